@@ -1,0 +1,87 @@
+// libvirt's qemu.d hook. It reads one local file and never calls libvirt, which waits for it.
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <iostream>
+#include <sstream>
+#include <string_view>
+#include <vector>
+
+#include "poolshift/hypervisor/disk_xml.hpp"
+#include "poolshift/model/codec.hpp"
+#include "poolshift/model/files.hpp"
+#include "poolshift/model/guard.hpp"
+#include "poolshift/model/text.hpp"
+
+namespace poolshift {
+namespace {
+
+constexpr auto usage = R"(usage: poolshift-guard DOMAIN OPERATION SUB-OPERATION EXTRA < DOMAIN-XML
+
+A libvirt hook that refuses to start, restore or receive a guest on an image that poolshift has
+moved or is switching. Link it into /etc/libvirt/hooks/qemu.d/ and reload libvirtd.
+It reads {}, or the file that POOLSHIFT_GUARD_FILE names.
+)";
+
+std::string refusal(const Disk& disk, const GuardEntry& entry) {
+    const auto destination = to_string(entry.destination);
+    if (entry.reason == GuardReason::moved) {
+        return fmt::format(
+            "disk {} names {}, which was moved to {} (move {}). Change the domain's XML to name "
+            "that image.",
+            disk.target, to_string(entry.image), destination, entry.move);
+    }
+    return fmt::format(
+        "disk {} names {}, which is being switched to {}. Start the guest when `poolshift wait {}` "
+        "has returned.",
+        disk.target, to_string(entry.image), destination, entry.move);
+}
+
+bool allows(const std::string& domain) {
+    const char* chosen = secure_getenv("POOLSHIFT_GUARD_FILE");
+    const auto file =
+        read_file(chosen != nullptr ? chosen : default_guard_file, 256 * mib).value_or("");
+    for (const auto& disk : xml::read_domain(domain, Definition::live).disks) {
+        for (const auto& source : disk.all_sources()) {
+            if (const auto entry = find_in_guard_file(file, source)) {
+                fmt::print(stderr, "poolshift-guard: {}\n", printable(refusal(disk, *entry)));
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+int run(const std::vector<std::string_view>& arguments) {
+    if (arguments.size() == 1 && arguments[0] == "--version") {
+        fmt::print("poolshift-guard {}\n", version());
+        return 0;
+    }
+    if (arguments.size() < 2) {
+        const bool asked =
+            arguments.size() == 1 && (arguments[0] == "--help" || arguments[0] == "-h");
+        fmt::print(asked ? stdout : stderr, usage, default_guard_file);
+        return asked ? 0 : 2;
+    }
+    std::ostringstream domain;
+    domain << std::cin.rdbuf();
+    // Only these are judged. Failing `reconnect` would make libvirt kill a running guest.
+    const auto operation = arguments[1];
+    const bool starts = operation == "prepare" || operation == "restore" || operation == "migrate";
+    return !starts || allows(domain.str()) ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace poolshift
+
+int main(int argc, char** argv) {
+    try {
+        return poolshift::run({argv + 1, argv + argc});
+    } catch (const std::exception& error) {
+        // The guard's own trouble must not keep every guest of the host from starting. A moved
+        // image cannot be opened by its old name anyway.
+        std::cerr << "poolshift-guard: " << error.what() << '\n';
+        return 0;
+    }
+}

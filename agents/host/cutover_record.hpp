@@ -1,0 +1,50 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "poolshift/model/messages.hpp"
+#include "poolshift/model/storage.hpp"
+
+namespace poolshift::agent {
+
+//   accepted -> started -> committed -> switched ------> outcome: switched
+//       |          |           |
+//       |          +-----------+------> backing out ---> outcome: backed-out
+//       +----------------------------------------------> outcome: backed-out
+//
+// Each flag is saved before what it announces is done. `committed` is the commit point: after
+// it, backing out needs proof that QEMU never switched.
+struct CutoverRecord {
+    CutoverRequest request{};
+    CutoverStatus status{};
+    /// Ceph or the guest may have been changed.
+    bool started = false;
+    OriginalDisk original{};
+    /// The run of the domain that the cutover began on.
+    int run = -1;
+    /// The guest was running, and we suspend it.
+    bool resume_owed = false;
+    std::optional<Time> suspended_at{};
+    bool switched = false;
+    bool backing_out = false;
+    /// QEMU is told to leave the overlay for the source. The overlay may be the older from then on.
+    bool leaving_overlay = false;
+    /// The guest is saved and restored, because libvirt is wrong about its disk.
+    bool restarting = false;
+    /// Connections whose writes may still be on their way.
+    std::vector<CephClient> clients{};
+    Time updated{};
+
+    bool settled() const { return status.outcome != CutoverOutcome::running; }
+    POOLSHIFT_FIELDS(request, status, started, original, run, resume_owed, suspended_at, switched,
+                     backing_out, leaving_overlay, restarting, clients, updated)
+};
+
+struct SeenEpoch {
+    Epoch epoch = 0;
+
+    POOLSHIFT_FIELDS(epoch)
+};
+
+}  // namespace poolshift::agent

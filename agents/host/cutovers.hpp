@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "agents/host/cutover.hpp"
+
+namespace poolshift::agent {
+
+/// Runs a task that outlives the call.
+using Spawn = std::function<void(std::function<void()>)>;
+
+/// The latest cutover of each move on this host. It decides which requests may start one.
+class Cutovers {
+public:
+    /// Loads the saved records. `changed` is told of each record as it is saved.
+    Cutovers(const Host& host, Spawn spawn, std::function<void(const CutoverRecord&)> changed);
+
+    /// Settles what was under way when the agent last stopped.
+    void recover();
+    /// Starts the attempt if it is new, and reports on it. Can be repeated at any time.
+    CutoverStatus submit(const CutoverRequest& request, Millis longest_wait);
+    /// Drops the records that nobody will ask about, given the moves that have not ended.
+    void prune(const std::vector<std::string>& unfinished);
+    /// Refuses new attempts, calls off those before the commit point, and waits for all to end.
+    void stop(Millis longest_wait);
+
+private:
+    std::shared_ptr<Cutover> make(CutoverRecord record);
+    /// Returns the work to start, if any.
+    std::function<void()> admit(const CutoverRequest& request);
+    std::optional<Problem> refusal(const CutoverRequest& request) const;
+
+    const Host& host_;
+    Spawn spawn_;
+    std::function<void(const CutoverRecord&)> changed_;
+    std::mutex mutex_;
+    std::map<std::string, std::shared_ptr<Cutover>> cutovers_;
+    bool stopping_ = false;
+};
+
+}  // namespace poolshift::agent

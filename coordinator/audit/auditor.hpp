@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+
+#include "coordinator/audit/findings.hpp"
+#include "coordinator/move/hosts.hpp"
+
+namespace poolshift {
+
+/// Gathers the facts for an audit, and carries out repairs. Both a coordinator and
+/// `verify --connect` use it.
+class Auditor {
+public:
+    Auditor(Storage& storage, Definitions& hosts, std::function<JournalContents()> journal,
+            Clock& clock);
+
+    /// Only reads.
+    AuditReport audit(const AuditFilter& filter);
+    RepairReport repair(const RepairRequest& request);
+
+private:
+    Facts gather(const AuditFilter& filter);
+    std::vector<Diagnosis> confirmed(const AuditFilter& filter, AuditReport& report);
+    void apply(const Mend& mend);
+
+    Storage& storage_;
+    Definitions& hosts_;
+    std::function<JournalContents()> journal_;
+    Clock& clock_;
+};
+
+}  // namespace poolshift

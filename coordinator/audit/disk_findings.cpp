@@ -1,0 +1,308 @@
+// What can be wrong with one disk in one of a domain's documents.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "coordinator/audit/catalog.hpp"
+#include "poolshift/model/text.hpp"
+
+namespace poolshift {
+namespace {
+
+class DiskAudit {
+public:
+    DiskAudit(const Catalog& catalog, const Attachment& attachment, std::vector<Diagnosis>& found)
+        : catalog_(catalog), attachment_(attachment), disk_(*attachment.disk), found_(found) {}
+
+    void run() {
+        const auto sources = disk_.all_sources();
+        if (std::ranges::any_of(sources, [&](const DiskSource& source) {
+                const auto spec = catalog_.resolve(source);
+                return spec && catalog_.in_move(*spec);
+            })) {
+            return;
+        }
+        for (const auto& source : sources) check_source(source);
+        if (!attachment_.live() || disk_.source.path.empty()) return;
+        const auto spec = catalog_.resolve(disk_.source);
+        if (!spec) return;
+        check_persistent(*spec);
+        if (disk_.job && disk_.job->ready) {
+            add("abandoned-block-job", Severity::warning, *spec,
+                fmt::format("{} has a finished {} job to {} that nobody has ended", where(),
+                            disk_.job->kind, disk_.job->target.path),
+                "End it with `virsh blockjob --abort` to stay on this image, or `--pivot` to "
+                "switch.");
+        }
+    }
+
+private:
+    std::string where() const { return to_string(attachment_); }
+
+    Diagnosis& add(const char* code, Severity severity, const ImageSpec& image, std::string message,
+                   std::string remedy) {
+        auto& diagnosis = found_.emplace_back(Diagnosis{{code,
+                                                         severity,
+                                                         image,
+                                                         attachment_.host->host,
+                                                         attachment_.domain->name,
+                                                         std::move(message),
+                                                         {},
+                                                         std::move(remedy)}});
+        for (const auto* entry : catalog_.namesakes(image.name)) {
+            diagnosis.finding.evidence.push_back(entry->describe());
+            diagnosis.involves.push_back(entry->spec);
+        }
+        return diagnosis;
+    }
+
+    Mend repoint(const ImageSpec& from, Location to) const {
+        return {.kind = Mend::Kind::repoint,
+                .host = attachment_.host->host,
+                .domain_name = attachment_.domain->name,
+                .repoint = {attachment_.domain->uuid,
+                            {from, std::move(to), catalog_.facts().clusters}}};
+    }
+
+    /// Makes a definition that names `from` name what this running disk has.
+    Mend repoint_to_live(const ImageSpec& from, const ImageSpec& live) const {
+        Location to{live};
+        if (from.pool.cluster != live.pool.cluster) to.monitors = disk_.source.monitors;
+        const auto* persistent = attachment_.domain->disk(Definition::persistent, disk_.target);
+        if (persistent != nullptr && persistent->credentials != disk_.credentials)
+            to.credentials = disk_.credentials;
+        return repoint(from, to);
+    }
+
+    std::optional<ImageSpec> persistent_spec() const {
+        const auto* persistent = attachment_.domain->disk(Definition::persistent, disk_.target);
+        return persistent == nullptr ? std::nullopt : catalog_.resolve(persistent->source);
+    }
+
+    void check_source(const DiskSource& source) {
+        const auto spec = catalog_.resolve(source);
+        if (!spec) {
+            std::vector<std::string> monitors;
+            for (const auto& monitor : source.monitors) monitors.push_back(to_string(monitor));
+            add("unknown-cluster", Severity::unknown, {},
+                fmt::format("{} names {} at monitors [{}], which tell no configured cluster",
+                            where(), source.path, join(monitors)),
+                "If those monitors are gone, the guest cannot start: correct its XML. If they are "
+                "another cluster's, configure it.");
+            return;
+        }
+        if (!catalog_.was_surveyed(spec->pool)) return;
+        check_monitors(source, *spec);
+        if (attachment_.live()) {
+            check_open(*spec);
+        } else if (catalog_.named(*spec) == nullptr && !explained_by_live_disk()) {
+            report_missing(*spec);
+        }
+    }
+
+    /// A running guest's own findings cover its persistent XML.
+    bool explained_by_live_disk() const {
+        return disk_.definition == Definition::persistent &&
+               attachment_.domain->disk(Definition::live, disk_.target) != nullptr;
+    }
+
+    void check_monitors(const DiskSource& source, const ImageSpec& spec) {
+        const auto& known = catalog_.facts().survey.monitors;
+        const auto current = known.find(spec.pool.cluster);
+        // A running guest learns of new monitors by itself; the next start is what matters.
+        if (current == known.end() || (attachment_.live() && attachment_.domain->persistent))
+            return;
+        std::vector<std::string> gone;
+        for (const auto& monitor : source.monitors) {
+            if (is_missing_from(monitor, current->second)) gone.push_back(to_string(monitor));
+        }
+        if (gone.empty()) return;
+        const bool all = gone.size() == source.monitors.size();
+        add("stale-monitors", all ? Severity::critical : Severity::warning, spec,
+            fmt::format("{} lists monitors that the cluster does not have: {}{}", where(),
+                        join(gone), all ? "; it lists no other, so the guest cannot start" : ""),
+            "Correct the <host> elements; `ceph mon dump` lists the monitors.");
+    }
+
+    void report_missing(const ImageSpec& spec) {
+        const auto* retired = catalog_.retired().find(spec);
+        if (retired == nullptr) {
+            add("missing-image", Severity::critical, spec,
+                fmt::format("{} names {}, which does not exist", where(), to_string(spec)),
+                "Find the image that has the guest's latest writes before you change the XML or "
+                "empty the trash.")
+                .note =
+                "Nothing has a copy open, so poolshift cannot tell which is the good one. Compare "
+                "`rbd info` of each.";
+            return;
+        }
+        const auto& latest = catalog_.retired().latest(*retired);
+        auto& diagnosis =
+            add("retired-image", Severity::critical, spec,
+                fmt::format("{} names {}, which was moved to {}", where(), to_string(spec),
+                            to_string(latest.location.image)),
+                fmt::format("Run `poolshift repair {} --yes`.", shell_word(to_string(spec))));
+        diagnosis.involves.push_back(latest.location.image);
+        const auto* successor = catalog_.named(latest.location.image);
+        const bool changeable =
+            (disk_.definition == Definition::persistent || disk_.definition == Definition::saved) &&
+            disk_.backing.empty();
+        if (successor != nullptr && successor->ref() == latest.successor && changeable) {
+            diagnosis.mends.push_back(repoint(spec, latest.location));
+        } else {
+            diagnosis.note =
+                "The image that it was moved to is gone, or this document cannot be changed.";
+        }
+    }
+
+    /// Other images of this name, or earlier and later copies of this one, that something has open.
+    std::vector<const Entry*> suspects(const ImageSpec& spec, const Entry* entry) const {
+        auto all = catalog_.namesakes(spec.name);
+        if (const auto* retired = catalog_.retired().find(spec)) {
+            all.insert(all.end(),
+                       {catalog_.by_ref(retired->image), catalog_.by_ref(retired->successor)});
+        }
+        std::erase_if(all, [&](const Entry* other) {
+            return other == nullptr || other == entry || !other->has_stray_watcher();
+        });
+        return all;
+    }
+
+    void check_open(const ImageSpec& spec) {
+        const auto* entry = catalog_.opened_by(spec);
+        if (entry != nullptr && entry->image->trashed) return report_trashed(*entry);
+        const bool watched = entry != nullptr && !entry->image->watchers.empty();
+        if (const auto others = suspects(spec, entry);
+            !others.empty() && (!watched || catalog_.every_host_answered())) {
+            add("image-not-open", Severity::critical, spec,
+                fmt::format("{} names {}, and QEMU {} {} (id {}) open instead", where(),
+                            to_string(spec), watched ? "may have" : "seems to have",
+                            to_string(others.front()->spec), others.front()->image->id),
+                fmt::format("Do not reboot it. `virsh qemu-monitor-command {} --pretty "
+                            "query-block` tells which image QEMU writes to.",
+                            shell_word(attachment_.domain->name)))
+                .note =
+                "Watchers do not say whose they are, so poolshift cannot tell which copy is the "
+                "good one.";
+        } else if (entry == nullptr) {
+            report_missing(spec);
+        } else if (!watched) {
+            add("no-watcher", Severity::critical, spec,
+                fmt::format("{} names {}, and nothing has it open", where(), to_string(spec)),
+                "The guest is stalled, blocklisted, or on another image. See `ceph osd blocklist "
+                "ls` and QEMU's log.");
+        }
+    }
+
+    /// The watcher shows which copy is live, so long as no other copy has a user too.
+    void report_trashed(const Entry& good) {
+        auto copies = catalog_.namesakes(good.spec.name);
+        std::erase_if(copies, [&](const Entry* entry) {
+            return entry == &good || (entry->image->trashed && entry->image->watchers.empty());
+        });
+        const bool unclear =
+            good.has_stray_watcher() || std::ranges::any_of(copies, [&](const Entry* copy) {
+                return !copy->image->watchers.empty() ||
+                       std::ranges::any_of(copy->named_by, [&](const Attachment& user) {
+                           return user.domain->uuid != attachment_.domain->uuid;
+                       });
+            });
+        std::vector<std::string> stale;
+        for (const auto* copy : copies) stale.push_back(to_string(copy->spec));
+        auto message = fmt::format("{} writes to {} (id {}), which is in the trash. ",
+                                   attachment_.domain->name, to_string(good.spec), good.image->id);
+        if (unclear) {
+            message += "Another image of that name, or another client, is in use too.";
+        } else {
+            message +=
+                stale.empty()
+                    ? "It is the only copy."
+                    : fmt::format("The trashed image is the good copy; {} is stale.", join(stale));
+        }
+        auto& diagnosis = add("trashed-image-in-use", Severity::critical, good.spec, message,
+                              fmt::format("Purging the trash, repointing the XML or migrating the "
+                                          "guest would destroy data. Run `poolshift repair {}`.",
+                                          shell_word(to_string(good.spec))));
+        if (unclear || !catalog_.every_host_answered()) {
+            diagnosis.note =
+                "Another copy is in use, or a host could not be asked, so poolshift cannot tell "
+                "which copy is the good one.";
+            return;
+        }
+        plan_restore(diagnosis, good, copies);
+    }
+
+    /// The good copy leaves the trash first, unless its name has to be freed.
+    void plan_restore(Diagnosis& diagnosis, const Entry& good,
+                      const std::vector<const Entry*>& copies) const {
+        auto& mends = diagnosis.mends;
+        mends.push_back({.kind = Mend::Kind::restore, .image = good.ref(), .name = good.spec.name});
+        for (const auto* copy : copies) {
+            const Mend aside{
+                .kind = Mend::Kind::set_aside, .image = copy->ref(), .name = copy->spec.name};
+            mends.insert(copy->spec == good.spec ? mends.begin() : mends.end(), aside);
+            if (copy->spec == good.spec) continue;
+            if (persistent_spec() == copy->spec)
+                mends.push_back(repoint_to_live(copy->spec, good.spec));
+            diagnosis.note = attachment_.domain->managed_by_nova
+                                 ? "Cinder's records still name the other pool; see docs/verify.md "
+                                   "before migrating this guest."
+                                 : fmt::format("To move it properly: poolshift move {} --to {}",
+                                               shell_word(to_string(good.spec)),
+                                               shell_word(to_string(copy->spec.pool)));
+        }
+    }
+
+    void check_persistent(const ImageSpec& live) {
+        if (!attachment_.domain->persistent) return;
+        if (attachment_.domain->disk(Definition::persistent, disk_.target) == nullptr) {
+            add("not-persistent", Severity::warning, live,
+                fmt::format(
+                    "{} has a disk that its persistent XML lacks, and would start without it",
+                    where()),
+                "Attach it with `virsh attach-device --config`.");
+            return;
+        }
+        const auto defined = persistent_spec();
+        if (!defined || *defined == live) return;
+        auto& diagnosis = add("xml-mismatch", Severity::critical, live,
+                              fmt::format("{} names {}, and after a restart the guest would use {}",
+                                          where(), to_string(live), to_string(*defined)),
+                              fmt::format("Do not restart it. Run `poolshift repair {}`.",
+                                          shell_word(to_string(live))));
+        diagnosis.involves.push_back(*defined);
+        const auto* running = catalog_.opened_by(live);
+        const auto* other = catalog_.named(*defined);
+        if (other != nullptr && defined->name != live.name)
+            diagnosis.finding.evidence.push_back(other->describe());
+        const bool live_is_sure = running != nullptr && !running->image->trashed &&
+                                  !running->image->watchers.empty() &&
+                                  suspects(live, running).empty();
+        // An image of another name may be one that an operator means the guest to have next.
+        const bool other_is_stale =
+            catalog_.was_surveyed(defined->pool) &&
+            (other == nullptr || (defined->name == live.name && other->image->watchers.empty()));
+        if (live_is_sure && other_is_stale) {
+            diagnosis.mends.push_back(repoint_to_live(*defined, live));
+        } else {
+            diagnosis.note =
+                "The persistent XML's image is in use or may be meant, or the live one is in "
+                "doubt.";
+        }
+    }
+
+    const Catalog& catalog_;
+    const Attachment& attachment_;
+    const Disk& disk_;
+    std::vector<Diagnosis>& found_;
+};
+
+}  // namespace
+
+void diagnose_disk(const Catalog& catalog, const Attachment& attachment,
+                   std::vector<Diagnosis>& found) {
+    DiskAudit(catalog, attachment, found).run();
+}
+
+}  // namespace poolshift

@@ -1,0 +1,49 @@
+#pragma once
+
+// Would every guest survive a reboot, on the right data? The rules, which do no I/O.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "coordinator/audit/report.hpp"
+#include "coordinator/journal.hpp"
+#include "poolshift/model/survey.hpp"
+
+namespace poolshift {
+
+struct Facts {
+    ClusterMap clusters{};
+    std::vector<HostReport> hosts{};
+    Survey survey{};
+    JournalContents journal{};
+};
+
+/// One step of a repair. None deletes data.
+struct Mend {
+    enum class Kind { set_aside, restore, repoint, trash, remove_snapshot };
+
+    Kind kind = Kind::restore;
+    ImageRef image{};
+    std::string name{};
+    Snapshot snapshot{};
+    std::string host{};
+    std::string domain_name{};
+    RepointRequest repoint{};
+};
+
+struct Diagnosis {
+    Finding finding{};
+    /// Besides the finding's own.
+    std::vector<ImageSpec> involves{};
+    /// Empty if no safe repair is known.
+    std::vector<Mend> mends{};
+    /// Why not, or what to do after them.
+    std::string note{};
+};
+
+/// The gravest first.
+std::vector<Diagnosis> diagnose(const Facts& facts);
+bool passes(const Diagnosis& diagnosis, const AuditFilter& filter);
+
+}  // namespace poolshift

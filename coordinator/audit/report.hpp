@@ -1,0 +1,81 @@
+#pragma once
+
+// What the API says about audits and repairs. These fields are a contract with users' programs.
+
+#include <string>
+#include <vector>
+
+#include "poolshift/model/image.hpp"
+#include "poolshift/model/time.hpp"
+
+namespace poolshift {
+
+/// In order of weight: something critical is reported even if a host could not be asked.
+enum class Severity { ok, warning, unknown, critical };
+constexpr auto names(Severity /*tag*/) { return name_list("ok", "warning", "unknown", "critical"); }
+
+struct Finding {
+    std::string code{};
+    Severity severity = Severity::warning;
+    /// Each of these three is empty where it does not apply.
+    ImageSpec image{};
+    std::string host{};
+    std::string domain{};
+    std::string message{};
+    std::vector<std::string> evidence{};
+    std::string remedy{};
+
+    POOLSHIFT_FIELDS(code, severity, image, host, domain, message, evidence, remedy)
+};
+
+/// An empty list lets everything through.
+struct AuditFilter {
+    std::vector<ImageSpec> images{};
+    std::vector<PoolSpec> pools{};
+    std::vector<std::string> hosts{};
+    std::vector<std::string> domains{};
+
+    POOLSHIFT_FIELDS(images, pools, hosts, domains)
+};
+
+struct AuditReport {
+    Severity status = Severity::ok;
+    Time at{};
+    std::size_t hosts = 0;
+    std::size_t disks = 0;
+    std::size_t images = 0;
+    std::vector<Finding> findings{};
+
+    POOLSHIFT_FIELDS(status, at, hosts, disks, images, findings)
+};
+
+struct RepairRequest {
+    AuditFilter filter{};
+    /// Otherwise it only says what it would do.
+    bool act = false;
+
+    POOLSHIFT_FIELDS(filter, act)
+};
+
+enum class RepairOutcome { planned, done, refused, failed };
+constexpr auto names(RepairOutcome /*tag*/) {
+    return name_list("planned", "done", "refused", "failed");
+}
+
+struct Repair {
+    Finding finding{};
+    RepairOutcome outcome = RepairOutcome::refused;
+    std::vector<std::string> steps{};
+    /// Why it was refused or failed, or what to do next.
+    std::string note{};
+
+    POOLSHIFT_FIELDS(finding, outcome, steps, note)
+};
+
+struct RepairReport {
+    std::vector<Repair> repairs{};
+
+    POOLSHIFT_FIELDS(repairs)
+};
+
+}  // namespace poolshift

@@ -1,0 +1,140 @@
+// The commands `verify` and `repair`.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "coordinator/cli/commands.hpp"
+#include "coordinator/cli/direct.hpp"
+#include "coordinator/cli/table.hpp"
+#include "poolshift/model/codec.hpp"
+#include "poolshift/model/text.hpp"
+
+namespace poolshift::cli {
+namespace {
+
+constexpr Millis audit_time = std::chrono::minutes(10);
+
+std::string upper(Severity severity) {
+    std::string name(name_of(severity));
+    for (char& letter : name) letter = char(letter - 'a' + 'A');
+    return name;
+}
+
+std::string summary(const AuditReport& report) {
+    std::vector<std::string> counts;
+    for (const auto severity : {Severity::critical, Severity::unknown, Severity::warning}) {
+        const auto count = std::ranges::count(report.findings, severity, &Finding::severity);
+        if (count > 0) counts.push_back(fmt::format("{} {}", count, name_of(severity)));
+    }
+    return fmt::format("{}: {}; {} disks on {} hosts, {} images", upper(report.status),
+                       counts.empty() ? "no findings" : join(counts), report.disks, report.hosts,
+                       report.images);
+}
+
+std::string plugin_line(const AuditReport& report) {
+    auto text = "POOLSHIFT " + summary(report);
+    if (!report.findings.empty())
+        text += fmt::format("; {}: {:.200}", report.findings.front().code,
+                            printable(report.findings.front().message));
+    // The bar begins the performance data.
+    std::ranges::replace(text, '|', '/');
+    return fmt::format("{} | findings={} disks={} hosts={}\n", text, report.findings.size(),
+                       report.disks, report.hosts);
+}
+
+std::string details(const Finding& finding) {
+    std::vector<Row> rows{{"what", finding.message}};
+    for (const auto& fact : finding.evidence) rows.push_back({"seen", fact});
+    rows.push_back({"do", finding.remedy});
+    return table(rows, 4);
+}
+
+std::string describe(const AuditReport& report) {
+    if (report.findings.empty()) return summary(report) + "\n";
+    const auto or_dash = [](const std::string& text) { return text.empty() ? "-" : text; };
+    std::vector<Row> rows{{"#", "SEVERITY", "CODE", "IMAGE", "DOMAIN", "HOST"}};
+    std::string explanations;
+    for (const auto& finding : report.findings) {
+        const auto number = std::to_string(rows.size());
+        rows.push_back({number, upper(finding.severity), finding.code,
+                        or_dash(to_string(finding.image)), or_dash(finding.domain),
+                        or_dash(finding.host)});
+        explanations += fmt::format("\n{}. {}\n{}", number, finding.code, details(finding));
+    }
+    return table(rows) + explanations + "\n" + summary(report) + "\n";
+}
+
+/// The exit statuses of monitoring plug-ins.
+int print_audit(const Session& session, const AuditReport& report) {
+    session.print(encode(report),
+                  session.format() == Format::plugin ? plugin_line(report) : describe(report));
+    return std::array{0, 1, 3, 2}.at(std::size_t(report.status));
+}
+
+/// An audit that could not be made is unknown, whatever stopped it.
+template <class Audit>
+int run_audit(const Session& session, const Audit& audit) {
+    try {
+        return print_audit(session, audit());
+    } catch (const Error& error) {
+        complain(error.problem());
+        const Finding finding{.code = "audit-failed",
+                              .severity = Severity::unknown,
+                              .message = error.what(),
+                              .remedy = error.problem().remedy};
+        const AuditReport report{
+            .status = Severity::unknown, .at = real_clock().now(), .findings = {finding}};
+        return session.format() == Format::table ? int(unreachable) : print_audit(session, report);
+    }
+}
+
+}  // namespace
+
+int verify(Session& session, const AuditFilter& filter, const std::vector<std::string>& uris) {
+    return run_audit(session, [&] {
+        if (uris.empty())
+            return decode<AuditReport>(
+                session.call({"POST", "/v1/audits", encode(filter)}, audit_time));
+        return DirectAudit(session.config(IfAbsent::use_defaults), uris).auditor().audit(filter);
+    });
+}
+
+int verify_latest(Session& session) {
+    return run_audit(session, [&] {
+        auto report = decode<AuditReport>(session.call({"GET", "/v1/audits/latest"}));
+        if (session.format() == Format::table) fmt::print("As of {}\n", to_string(report.at));
+        return report;
+    });
+}
+
+int repair(Session& session, const RepairRequest& request, const std::vector<std::string>& uris) {
+    const auto report =
+        uris.empty()
+            ? decode<RepairReport>(
+                  session.call({"POST", "/v1/repairs", encode(request)}, audit_time))
+            : DirectAudit(session.config(IfAbsent::use_defaults), uris).auditor().repair(request);
+    std::string text = report.repairs.empty() ? "Nothing needs repair.\n" : "";
+    for (const auto& one : report.repairs) {
+        text += fmt::format("{} {}: {}\n", one.finding.code,
+                            printable(to_string(one.finding.image)), name_of(one.outcome));
+        std::vector<Row> rows;
+        if (one.outcome == RepairOutcome::refused) {
+            text += details(one.finding);
+        } else {
+            rows.push_back({"what", one.finding.message});
+        }
+        for (const auto& step : one.steps) rows.push_back({request.act ? "did" : "will", step});
+        if (!one.note.empty()) rows.push_back({"note", one.note});
+        text += table(rows, 4);
+    }
+    const auto count = [&](RepairOutcome outcome) {
+        return std::ranges::count(report.repairs, outcome, &Repair::outcome);
+    };
+    if (count(RepairOutcome::planned) > 0)
+        text += "Nothing was changed. Run it again with --yes.\n";
+    session.print(encode(report), text);
+    return count(RepairOutcome::refused) + count(RepairOutcome::failed) > 0 ? failed : done;
+}
+
+}  // namespace poolshift::cli

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "coordinator/audit/auditor.hpp"
+#include "poolshift/config/config.hpp"
+
+namespace poolshift::cli {
+
+/// An auditor that needs no coordinator and no agent. Each host is named by its libvirt URI.
+class DirectAudit : private Definitions {
+public:
+    DirectAudit(const Config& config, const std::vector<std::string>& uris);
+
+    Auditor auditor();
+
+private:
+    std::vector<HostReport> inventory(const InventoryRequest& request) override;
+    void repoint(const std::string& host, const RepointRequest& request) override;
+    JournalContents read_journal();
+
+    Config config_;
+    std::map<std::string, std::shared_ptr<Hypervisor>> hosts_;
+    std::unique_ptr<Storage> storage_;
+    std::unique_ptr<Store> store_;
+};
+
+}  // namespace poolshift::cli

@@ -1,0 +1,186 @@
+#pragma once
+
+// What the API says about moves. These fields are a contract with users' programs.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "poolshift/model/messages.hpp"
+
+namespace poolshift {
+
+//  queued -> planning -> copying -> catching-up -> cutting-over -> verifying -> retiring ->
+//  complete
+//               |           |          |    ^          |
+//               |           |          |    +----------+  (an attempt backed out)
+//               +-----------+----------+---------------+-> backing-out -> failed | cancelled
+//
+//  Any of them -> needs-attention -> the same again, on `retry`.
+enum class MoveState {
+    queued,
+    planning,
+    copying,
+    catching_up,
+    cutting_over,
+    verifying,
+    retiring,
+    complete,
+    backing_out,
+    failed,
+    cancelled,
+    needs_attention,
+};
+constexpr auto names(MoveState /*tag*/) {
+    return name_list("queued", "planning", "copying", "catching-up", "cutting-over", "verifying",
+                     "retiring", "complete", "backing-out", "failed", "cancelled",
+                     "needs-attention");
+}
+
+constexpr bool has_ended(MoveState state) {
+    return state == MoveState::complete || state == MoveState::failed ||
+           state == MoveState::cancelled;
+}
+
+/// Nothing more happens without an operator.
+constexpr bool is_at_rest(MoveState state) {
+    return has_ended(state) || state == MoveState::needs_attention;
+}
+
+enum class Verification { standard, full };
+constexpr auto names(Verification /*tag*/) { return name_list("standard", "full"); }
+
+struct MoveRequest {
+    ImageSpec source{};
+    /// One of `to` and `type`.
+    std::optional<PoolSpec> to{};
+    std::string type{};
+    std::string name{};
+    std::string data_pool{};
+    bool flatten = false;
+    std::optional<Method> method{};
+    Millis max_pause_ms = std::chrono::seconds(1);
+    /// Bytes a second, or zero.
+    std::uint64_t bandwidth = 0;
+    Verification verify = Verification::standard;
+
+    POOLSHIFT_FIELDS(source, to, type, name, data_pool, flatten, method, max_pause_ms, bandwidth,
+                     verify)
+    bool operator==(const MoveRequest&) const = default;
+};
+
+/// What a move would do, as things stand.
+struct Plan {
+    ImageSpec source{};
+    ImageSpec destination{};
+    std::string data_pool{};
+    /// Empty unless a guest has the image open.
+    std::string host{};
+    std::string domain{};
+    Method method = Method::precopy;
+    std::string reason{};
+    /// Upper bounds.
+    std::uint64_t bytes_to_copy = 0;
+    std::uint64_t space_needed = 0;
+    std::uint64_t space_free = 0;
+    Millis shortest_pause_ms{};
+    std::vector<std::string> notes{};
+
+    POOLSHIFT_FIELDS(source, destination, data_pool, host, domain, method, reason, bytes_to_copy,
+                     space_needed, space_free, shortest_pause_ms, notes)
+};
+
+struct Check {
+    std::string name{};
+    bool ok = false;
+    std::string detail{};
+
+    POOLSHIFT_FIELDS(name, ok, detail)
+    bool operator==(const Check&) const = default;
+};
+
+struct StateChange {
+    MoveState state = MoveState::queued;
+    Time at{};
+
+    POOLSHIFT_FIELDS(state, at)
+};
+
+struct Job {
+    std::string id{};
+    MoveState state = MoveState::queued;
+    ImageSpec source{};
+    ImageSpec destination{};
+    Method method = Method::precopy;
+    std::string host{};
+    std::string domain{};
+    /// All bytes written, repeats included.
+    std::uint64_t bytes_copied = 0;
+    std::uint64_t bytes_to_copy = 0;
+    /// The longest time for which the guest was suspended.
+    Millis pause_ms{};
+    int cutover_attempts = 0;
+    bool cancellable = false;
+    std::vector<Check> checks{};
+    std::vector<std::string> notes{};
+    std::vector<StateChange> timeline{};
+    std::optional<Problem> waiting{};
+    std::optional<Problem> error{};
+
+    POOLSHIFT_FIELDS(id, state, source, destination, method, host, domain, bytes_copied,
+                     bytes_to_copy, pause_ms, cutover_attempts, cancellable, checks, notes,
+                     timeline, waiting, error)
+};
+
+struct JobList {
+    std::vector<Job> moves{};
+    /// Pass it as `after` for the next page.
+    std::optional<std::string> next{};
+
+    POOLSHIFT_FIELDS(moves, next)
+};
+
+struct MemberStatus {
+    std::string name{};
+    Role role = Role::agent;
+    std::string url{};
+    std::string version{};
+    std::string deployed_by{};
+    bool online = false;
+
+    POOLSHIFT_FIELDS(name, role, url, version, deployed_by, online)
+};
+
+struct FleetStatus {
+    std::string leader{};
+    std::vector<MemberStatus> members{};
+
+    POOLSHIFT_FIELDS(leader, members)
+};
+
+struct PurgeRequest {
+    bool dry_run = false;
+
+    POOLSHIFT_FIELDS(dry_run)
+};
+
+struct PurgedSource {
+    ImageSpec image{};
+    std::string image_id{};
+    std::string move{};
+    /// In a dry run: would be.
+    bool removed = false;
+    bool failed = false;
+    std::string detail{};
+
+    POOLSHIFT_FIELDS(image, image_id, move, removed, failed, detail)
+};
+
+struct PurgeReport {
+    std::vector<PurgedSource> sources{};
+
+    POOLSHIFT_FIELDS(sources)
+};
+
+}  // namespace poolshift

@@ -1,0 +1,243 @@
+// What each of the state machine's actions does. Any of them may be repeated after a crash.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "coordinator/move/mover.hpp"
+#include "coordinator/move/planner.hpp"
+#include "poolshift/model/text.hpp"
+
+namespace poolshift {
+namespace {
+
+/// With the copier's window of 32 MiB, a crash repeats at most 96 MiB.
+constexpr std::uint64_t checkpoint_bytes = 64 * mib;
+constexpr Millis checkpoint_interval{500};
+
+}  // namespace
+
+void Mover::perform(const Decision& decision, const MoveView& view) {
+    const auto& source = record_.route.source;
+    const auto& name = record_.request.source.name;
+    const auto fenced = record_.names().fenced(name);
+    const auto& snapshot = decision.snapshot;
+    switch (decision.action) {
+        case Action::plan: return plan();
+        case Action::create_destination: return create_destination(view.source.info.value());
+        case Action::resize_destination:
+            return storage().resize(record_.destination(), view.source.info.value().size);
+        case Action::configure_destination:
+            return storage().configure(record_.destination(), view.source.info.value().settings);
+        case Action::replay_snapshot: {
+            const auto made =
+                storage().create_snapshot(record_.destination(), snapshot.name, StaleLock::take);
+            return record_.copy.replayed.push_back({snapshot.id, made});
+        }
+        case Action::relabel_snapshot:
+            return storage().relabel_snapshot(record_.destination(), snapshot);
+        case Action::remove_destination_snapshot:
+            return storage().remove_snapshot(record_.destination(), snapshot.id, decision.lock);
+        case Action::take_work_snapshot:
+            storage().create_snapshot(source, snapshot.name, decision.lock);
+            return;
+        case Action::remove_work_snapshot:
+            return storage().remove_snapshot(source, snapshot.id, decision.lock);
+        case Action::copy: return copy(snapshot);
+        case Action::compare: return compare(view.source.info.value());
+        case Action::throttle: {
+            auto& held = record_.throttle.value();
+            fleet_.hosts.throttle(held.host, held.throttle);
+            held.applied = true;
+            return;
+        }
+        case Action::unthrottle: return unthrottle(view.hosts.value());
+        case Action::create_overlay:
+            storage().remove(record_.overlay());
+            record_.attempt.value().request.overlay =
+                storage().create_overlay(record_.overlay(), view.source.info.value().size);
+            return;
+        case Action::ask_agent: return ask_agent();
+        case Action::fence_source: return storage().rename(source, name, fenced);
+        case Action::unfence_source: return storage().rename(source, fenced, name);
+        case Action::copy_final: return copy_final();
+        case Action::publish_destination:
+            return storage().rename(record_.destination(), record_.names().staging(),
+                                    record_.route.destination.image.name);
+        case Action::repoint: return repoint(view);
+        case Action::remove_overlay: return remove_overlay();
+        case Action::retire_source: return retire_source();
+        case Action::trash_source: return storage().trash(source, fenced, fleet_.config.deferment);
+        case Action::remove_destination:
+            if (storage().exists(record_.staging().pool)) storage().remove(record_.staging());
+            record_.destination_removed = true;
+            return;
+        default:
+            throw std::logic_error(fmt::format("{} is not an action", name_of(decision.action)));
+    }
+}
+
+void Mover::plan() {
+    auto planned =
+        plan_move(record_.request, fleet_.types, fleet_.journal.retired(), storage(), fleet_.hosts);
+    if (planned.route.source != record_.route.source ||
+        planned.route.destination.image != record_.route.destination.image) {
+        throw Error(
+            "changed",
+            "the source was replaced, or its volume type changed, after the move was asked for",
+            "Move again.");
+    }
+    if (planned.delay) throw Error(code::busy, planned.delay->message, planned.delay->remedy);
+    record_.route = std::move(planned.route);
+    record_.enter(MoveState::copying, fleet_.clock.now());
+}
+
+void Mover::create_destination(const ImageInfo& source) {
+    storage().remove(record_.staging());
+    // Each pass sets the size. A thin image costs nothing to grow, and much to shrink.
+    record_.copy.destination_id =
+        storage()
+            .create({record_.staging(), 0, source.layout, record_.route.plan.data_pool,
+                     record_.route.destination_parent})
+            .id;
+}
+
+OnProgress Mover::checkpoints(bool resumable) {
+    return [this, resumable, before = record_.bytes_copied, saved = std::uint64_t{0},
+            saved_at = fleet_.clock.now()](const PassProgress& progress) mutable {
+        record_.bytes_copied = before + progress.bytes_written;
+        if (progress.bytes_written - saved < checkpoint_bytes &&
+            fleet_.clock.now() - saved_at < checkpoint_interval)
+            return;
+        fleet_.effects.run(record_.id, "checkpoint", [&] {
+            if (resumable) record_.copy.offset = progress.offset;
+            record_.waiting.reset();
+            save();
+        });
+        saved = progress.bytes_written;
+        saved_at = fleet_.clock.now();
+        if (record_.cancel_requested) throw Error(code::interrupted, "the move was cancelled");
+    };
+}
+
+void Mover::copy(const Snapshot& snapshot) {
+    auto& state = record_.copy;
+    storage().copy({.source = record_.route.source,
+                    .destination = record_.destination(),
+                    .from = state.base,
+                    .to = snapshot.id,
+                    .scan = state.dirty ? Scan::reconcile : Scan::thorough,
+                    .flatten = !record_.route.destination_parent,
+                    .offset = state.offset,
+                    .bandwidth = record_.request.bandwidth},
+                   checkpoints(true));
+    state.base = std::exchange(state.target, no_snapshot);
+    state.offset = 0;
+    state.dirty = false;
+    if (snapshot.name != state.round) return;
+    state.round.clear();
+    state.seeded = true;
+}
+
+void Mover::copy_final() {
+    auto pass = final_pass(record_);
+    pass.bandwidth = record_.request.bandwidth;
+    storage().copy(pass, checkpoints(false));
+    // Read apart from the copy, whose chunks a bandwidth limit cuts differently.
+    record_.attempt.value().status.seal = storage().digest(final_pass(record_));
+}
+
+void Mover::compare(const ImageInfo& source) {
+    const bool full = record_.request.verify == Verification::full;
+    Comparison sides{
+        .source = record_.route.source, .destination = record_.destination(), .exhaustive = full};
+    for (const auto& replay : record_.copy.replayed) {
+        const auto* snapshot = source.snapshot(replay.source);
+        if (!full || snapshot == nullptr) continue;
+        sides.source_snapshot = replay.source;
+        sides.destination_snapshot = replay.destination;
+        require_identical(storage(), sides, "the snapshot " + snapshot->name, checkpoints(false));
+    }
+    // The read-back showed that the writes arrived. This shows that none was left out, and that
+    // nothing has touched the copy since.
+    sides.source_snapshot =
+        record_.state == MoveState::cutting_over ? no_snapshot : record_.copy.base;
+    sides.destination_snapshot = no_snapshot;
+    require_identical(storage(), sides, to_string(record_.request.source), checkpoints(false));
+    record_.copy.compared = true;
+}
+
+void Mover::unthrottle(const std::vector<HostReport>& hosts) {
+    const auto held = record_.throttle.value();
+    // A live migration takes the limits along.
+    std::set<std::string> holders{held.host};
+    for (const auto& host : hosts) {
+        if (std::ranges::count(host.domains, held.throttle.disk.domain, &Domain::uuid) > 0)
+            holders.insert(host.host);
+    }
+    for (const auto& host : holders) fleet_.hosts.unthrottle(host, held.throttle);
+    record_.throttle.reset();
+}
+
+void Mover::ask_agent() {
+    auto& attempt = record_.attempt.value();
+    const auto status = fleet_.hosts.cutover(attempt.host, attempt.request);
+    record_.bytes_copied +=
+        status.bytes_written - std::min(status.bytes_written, attempt.status.bytes_written);
+    record_.pause_ms = std::max(record_.pause_ms, status.pause_ms);
+    attempt.status = status;
+    if (status.outcome == CutoverOutcome::switched) attempt.status.committed = true;
+    if (status.outcome == CutoverOutcome::running && status.problem) {
+        throw Error(
+            "cutover-stuck",
+            fmt::format("{} cannot end the cutover yet: {}", attempt.host, status.problem->message),
+            status.problem->remedy);
+    }
+}
+
+void Mover::repoint(const MoveView& view) {
+    const Relocation relocation{record_.request.source, record_.route.destination, view.clusters};
+    for (const auto& attachment :
+         attachments_of(relocation.from, view.hosts.value(), view.clusters)) {
+        fleet_.hosts.repoint(attachment.host->host, {attachment.domain->uuid, relocation});
+    }
+    record_.attempt.value().repointed = true;
+}
+
+void Mover::remove_overlay() {
+    const auto& attempt = record_.attempt;
+    if (attempt && attempt->sent && !attempt->status.overlay_spent) {
+        const auto overlay = storage().find(record_.overlay());
+        if (overlay && storage().inspect(*overlay) &&
+            storage().overlay_state(*overlay, record_.route.source) ==
+                OverlayState::ahead_of_base) {
+            throw Error("overlay-written",
+                        to_string(record_.overlay()) + " holds writes that the source lacks",
+                        "Follow \"Images that diverged\" in docs/recovery.md.");
+        }
+    }
+    storage().remove(record_.overlay());
+    record_.overlay_exists = false;
+}
+
+void Mover::retire_source() {
+    // An image that has come back to an earlier name may be started on again.
+    for (auto earlier : fleet_.journal.retired()) {
+        if (!earlier.guarded || earlier.name != record_.route.destination.image) continue;
+        earlier.guarded = false;
+        fleet_.journal.put_retired(earlier);
+    }
+    fleet_.journal.put_retired({.move = record_.id,
+                                .name = record_.request.source,
+                                .image = record_.route.source,
+                                .location = record_.route.destination,
+                                .successor = record_.destination(),
+                                .snapshots = record_.copy.replayed,
+                                .expires = fleet_.clock.now() + fleet_.config.deferment});
+    record_.source_retired = true;
+    save();
+    fleet_.hosts.wake();
+}
+
+}  // namespace poolshift

@@ -1,0 +1,70 @@
+#include "coordinator/move/decide.hpp"
+
+#include "coordinator/move/turn.hpp"
+
+namespace poolshift {
+namespace {
+
+bool agent_has_it(const MoveRecord& record) {
+    return record.state == MoveState::cutting_over && record.attempt && record.attempt->sent &&
+           record.attempt->status.outcome == CutoverOutcome::running;
+}
+
+/// Whether the coordinator may back out on its own word.
+bool can_back_out(const MoveRecord& record) {
+    if (record.state == MoveState::cutting_over)
+        return record.attempt && !record.attempt->sent && !record.committed();
+    return record.state == MoveState::planning || record.state == MoveState::copying ||
+           record.state == MoveState::catching_up;
+}
+
+}  // namespace
+
+bool needs_view(const MoveRecord& record) {
+    return record.state != MoveState::queued && record.state != MoveState::planning &&
+           !agent_has_it(record) && !(record.cancel_requested && can_back_out(record));
+}
+
+Decision decide(const MoveRecord& record, const MoveView& view, Moment moment) {
+    Turn turn{record, view, moment};
+    if (record.cancel_requested && can_back_out(record)) return turn.go(MoveState::backing_out);
+    switch (record.state) {
+        case MoveState::queued:
+            return turn.go(record.cancel_requested ? MoveState::cancelled : MoveState::planning);
+        case MoveState::planning: return turn.act(Action::plan);
+        case MoveState::copying:
+        case MoveState::catching_up: return decide_copy(turn);
+        case MoveState::cutting_over: return decide_cutover(turn);
+        case MoveState::verifying: return decide_verifying(turn);
+        case MoveState::retiring: return decide_retiring(turn);
+        case MoveState::backing_out: return decide_backing_out(turn);
+        default: return turn.act(Action::note);
+    }
+}
+
+Decision decide_after(const Error& error, const MoveRecord& record, Moment moment) {
+    const MoveView nothing;
+    Turn turn{record, nothing, moment};
+    const auto& cause = error.code();
+    if (cause == code::data_mismatch) turn.record.set_check({"data", false, error.what()});
+    if (record.state == MoveState::planning) {
+        const bool may_pass =
+            cause == code::unreachable || cause == "host-unreachable" || cause == code::busy;
+        return may_pass ? turn.wait(error.problem()) : turn.back_out(error.problem());
+    }
+    const bool hopeless =
+        cause == code::data_mismatch || cause == code::no_space || cause == code::no_access;
+    return hopeless && can_back_out(record) ? turn.back_out(error.problem())
+                                            : turn.wait(error.problem());
+}
+
+Pass final_pass(const MoveRecord& record) {
+    const bool live = record.attempt && record.attempt->live();
+    return {.source = record.route.source,
+            .destination = record.destination(),
+            .from = record.copy.base,
+            .scan = live ? Scan::quick : Scan::thorough,
+            .flatten = !record.route.destination_parent};
+}
+
+}  // namespace poolshift

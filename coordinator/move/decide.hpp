@@ -1,0 +1,107 @@
+#pragma once
+
+// The move's state machine. It does no I/O: given the record and what was observed, it returns
+// the record to journal and the one thing to do next. Recovery is the same call.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "coordinator/move/record.hpp"
+
+namespace poolshift {
+
+struct ImageView {
+    /// Nothing if the image does not exist.
+    std::optional<ImageInfo> info{};
+    Naming naming = Naming::neither;
+    std::vector<std::string> watchers{};
+};
+
+/// The optional parts are costly, and are observed only when a decision asks for them. If Ceph
+/// cannot be asked there is no view at all.
+struct MoveView {
+    ClusterMap clusters{};
+    ImageView source{};
+    ImageView destination{};
+    /// Some other image has the destination's name.
+    bool name_taken = false;
+    /// Of the latest attempt's overlay; nothing if there is none.
+    std::optional<std::vector<std::string>> overlay_watchers{};
+
+    std::optional<std::vector<HostReport>> hosts{};
+    std::optional<Backlog> backlog{};
+    /// The digest of the last diff, taken again now.
+    std::optional<std::string> seal{};
+};
+
+enum class Action {
+    observe_hosts,
+    observe_backlog,
+    observe_seal,
+    /// Only the record changes.
+    note,
+    wait,
+    plan,
+    create_destination,
+    resize_destination,
+    configure_destination,
+    replay_snapshot,
+    relabel_snapshot,
+    remove_destination_snapshot,
+    take_work_snapshot,
+    remove_work_snapshot,
+    copy,
+    compare,
+    throttle,
+    unthrottle,
+    create_overlay,
+    ask_agent,
+    fence_source,
+    copy_final,
+    publish_destination,
+    repoint,
+    remove_overlay,
+    retire_source,
+    trash_source,
+    unfence_source,
+    remove_destination,
+};
+constexpr auto names(Action /*tag*/) {
+    return name_list("observe-hosts", "observe-backlog", "observe-seal", "note", "wait", "plan",
+                     "create-destination", "resize-destination", "configure-destination",
+                     "replay-snapshot", "relabel-snapshot", "remove-destination-snapshot",
+                     "take-work-snapshot", "remove-work-snapshot", "copy", "compare", "throttle",
+                     "unthrottle", "create-overlay", "ask-agent", "fence-source", "copy-final",
+                     "publish-destination", "repoint", "remove-overlay", "retire-source",
+                     "trash-source", "unfence-source", "remove-destination");
+}
+
+struct Decision {
+    /// The intent: it is journalled before the action.
+    MoveRecord record{};
+    Action action = Action::note;
+    /// For the actions on a snapshot.
+    Snapshot snapshot{};
+    StaleLock lock = StaleLock::leave;
+};
+
+struct Moment {
+    Time now{};
+    /// How long a move may wait before it needs attention.
+    Millis patience{};
+};
+
+inline constexpr int max_failed_attempts = 5;
+inline constexpr int max_rounds = 8;
+
+/// False where the next decision follows from the record alone, so that Ceph is not asked.
+bool needs_view(const MoveRecord& record);
+Decision decide(const MoveRecord& record, const MoveView& view, Moment moment);
+/// What to do when observing or acting has failed.
+Decision decide_after(const Error& error, const MoveRecord& record, Moment moment);
+
+/// The pass that ends the copy: the agent's last diff, or the coordinator's own.
+Pass final_pass(const MoveRecord& record);
+
+}  // namespace poolshift

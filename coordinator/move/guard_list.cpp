@@ -1,0 +1,35 @@
+#include "coordinator/move/guard_list.hpp"
+
+#include <set>
+
+namespace poolshift {
+
+bool guards_source(const MoveRecord& record) {
+    if (has_ended(record.state) || record.source_retired || !record.attempt) return false;
+    // A mirror spends its whole copy in cutting-over, and its agent guards the end of that.
+    return record.committed() || (record.stage() == MoveState::cutting_over &&
+                                  record.attempt->request.method == Method::precopy);
+}
+
+std::vector<GuardEntry> guard_entries(const std::vector<MoveRecord>& unfinished,
+                                      const std::vector<Retired>& retired) {
+    std::vector<GuardEntry> entries;
+    std::set<ImageSpec> arriving;
+    for (const auto& record : unfinished) {
+        const auto& destination = record.route.destination.image;
+        if (record.stage() == MoveState::cutting_over || record.committed())
+            arriving.insert(destination);
+        if (guards_source(record))
+            entries.push_back(
+                {record.request.source, GuardReason::cutting_over, destination, record.id});
+    }
+    const RetiredIndex index(retired);
+    for (const auto& old : retired) {
+        if (!old.guarded || arriving.contains(old.name)) continue;
+        entries.push_back(
+            {old.name, GuardReason::moved, index.latest(old).location.image, old.move});
+    }
+    return entries;
+}
+
+}  // namespace poolshift

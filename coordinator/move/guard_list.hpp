@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "coordinator/move/record.hpp"
+
+namespace poolshift {
+
+/// Whether guests must not start on this unfinished move's source.
+bool guards_source(const MoveRecord& record);
+
+/// The names on which no guest may start, on any host.
+std::vector<GuardEntry> guard_entries(const std::vector<MoveRecord>& unfinished,
+                                      const std::vector<Retired>& retired);
+
+}  // namespace poolshift

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "poolshift/model/messages.hpp"
+
+namespace poolshift {
+
+/// The domains of some hosts, which is all that an audit and a repair need.
+class Definitions {
+public:
+    virtual ~Definitions() = default;
+
+    /// One report for each host, also for those that could not be asked.
+    virtual std::vector<HostReport> inventory(const InventoryRequest& request) = 0;
+    virtual void repoint(const std::string& host, const RepointRequest& request) = 0;
+};
+
+/// The fleet's agents, by name.
+class Hosts : public Definitions {
+public:
+    virtual void check_access(const std::string& host, const AccessRequest& request) = 0;
+    virtual CutoverStatus cutover(const std::string& host, const CutoverRequest& request) = 0;
+    virtual void throttle(const std::string& host, const Throttle& throttle) = 0;
+    virtual void unthrottle(const std::string& host, const Throttle& throttle) = 0;
+    /// Has the agents fetch the epoch and the guard's list now. One that misses this gets them
+    /// with its next heartbeat.
+    virtual void wake() = 0;
+};
+
+}  // namespace poolshift

@@ -1,0 +1,135 @@
+#include "coordinator/move/mover.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "coordinator/move/guard_list.hpp"
+
+namespace poolshift {
+namespace {
+
+constexpr Millis shortest_rest{100};
+constexpr Millis longest_rest{1000};
+
+}  // namespace
+
+Mover::Mover(const Fleet& fleet, const std::string& id)
+    : fleet_(fleet), record_(fleet.journal.get(id)) {}
+
+Storage& Mover::storage() {
+    if (!storage_) {
+        predecessors_ = record_.clients;
+        storage_ = fleet_.open_storage([this](const CephClient& client) {
+            record_.clients.push_back(client);
+            save();
+        });
+    }
+    // A deposed leader, or a request of our own that timed out, could still write to the copy.
+    for (; !predecessors_.empty(); predecessors_.pop_back()) {
+        storage_->fence({predecessors_.back()});
+        std::erase(record_.clients, predecessors_.back());
+    }
+    return *storage_;
+}
+
+void Mover::save() { record_.cancel_requested = fleet_.journal.put(record_).cancel_requested; }
+
+void Mover::adopt(MoveRecord record) {
+    const bool guard_changes = guards_source(record) != guards_source(record_);
+    if (record.state != record_.state) {
+        log::info(record.id, fmt::format("{}{}", name_of(record.state),
+                                         record.error ? ": " + record.error->message : ""));
+    } else if (record.waiting && record.waiting != record_.waiting) {
+        log::warning(record.id, "waiting: " + record.waiting->message);
+    }
+    // Observing may have opened a connection since the decision copied the record.
+    record.clients = record_.clients;
+    record_ = std::move(record);
+    save();
+    if (guard_changes) fleet_.hosts.wake();
+}
+
+void Mover::rest() {
+    rest_ = std::clamp(rest_ * 2, shortest_rest, longest_rest);
+    fleet_.clock.sleep(rest_);
+}
+
+bool Mover::step() {
+    record_.cancel_requested = fleet_.journal.get(record_.id).cancel_requested;
+    if (is_at_rest(record_.state)) return false;
+    try {
+        MoveView view;
+        const auto decision = observe_and_decide(view);
+        adopt(decision.record);
+        if (decision.action == Action::wait) {
+            rest();
+        } else if (decision.action != Action::note) {
+            fleet_.effects.run(record_.id, name_of(decision.action),
+                               [&] { perform(decision, view); });
+            record_.waiting.reset();
+            rest_ = {};
+            save();
+        }
+    } catch (const std::exception& exception) {
+        if (!fleet_.journal.open()) throw;
+        const auto error = as_error(exception);
+        if (error.outcome() == Outcome::unknown && needs_view(record_)) storage_.reset();
+        if (error.code() == code::interrupted) return true;
+        const auto decision = decide_after(error, record_, moment());
+        adopt(decision.record);
+        if (decision.action == Action::wait) rest();
+    }
+    return !is_at_rest(record_.state);
+}
+
+Decision Mover::observe_and_decide(MoveView& view) {
+    if (needs_view(record_)) view = observe();
+    auto decision = decide(record_, view, moment());
+    while (observe(decision.action, view)) decision = decide(record_, view, moment());
+    return decision;
+}
+
+MoveView Mover::observe() {
+    const auto look = [&](const ImageRef& image, const std::string& usual,
+                          const std::string& temporary) {
+        ImageView seen{storage().inspect(image)};
+        if (!seen.info) return seen;
+        seen.naming = naming_of(storage(), image, usual, temporary);
+        seen.watchers = storage().watchers(image);
+        return seen;
+    };
+    const auto& source = record_.request.source;
+    const auto& destination = record_.route.destination.image;
+    MoveView view{.source =
+                      look(record_.route.source, source.name, record_.names().fenced(source.name))};
+    if (!record_.copy.destination_id.empty())
+        view.destination = look(record_.destination(), destination.name, record_.names().staging());
+    if (record_.state != MoveState::backing_out) {
+        view.name_taken =
+            storage().find(destination).value_or(record_.destination()) != record_.destination();
+    }
+    if (record_.overlay_exists) {
+        const auto overlay = storage().find(record_.overlay());
+        view.overlay_watchers = overlay ? storage().watchers(*overlay) : std::vector<std::string>();
+    }
+    view.clusters = storage().clusters();
+    return view;
+}
+
+bool Mover::observe(Action action, MoveView& view) {
+    if (action == Action::observe_hosts) {
+        view.hosts = fleet_.hosts.inventory(
+            {{record_.request.source.path(), record_.route.destination.image.path(),
+              record_.overlay().path()}});
+    } else if (action == Action::observe_backlog) {
+        view.backlog = storage().backlog(record_.route.source, record_.copy.base);
+    } else if (action == Action::observe_seal) {
+        view.seal = storage().digest(final_pass(record_));
+    } else {
+        return false;
+    }
+    return true;
+}
+
+}  // namespace poolshift

@@ -1,0 +1,284 @@
+#include "coordinator/move/planner.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "coordinator/move/placement.hpp"
+#include "poolshift/model/text.hpp"
+
+namespace poolshift {
+namespace {
+
+constexpr Millis longest_max_pause = std::chrono::hours(1);
+constexpr std::uint64_t least_bandwidth = 64 * kib;
+
+/// The named type, or else what the types say of the pool's credentials.
+VolumeType type_of(const MoveRequest& request, const VolumeTypes& types) {
+    if (request.to) {
+        VolumeType type{*request.to};
+        for (const auto& [name, known] : types) {
+            if (known.pool == type.pool && !type.credentials) type.credentials = known.credentials;
+        }
+        return type;
+    }
+    if (const auto found = types.find(request.type); found != types.end()) return found->second;
+    std::vector<std::string> names;
+    for (const auto& [name, type] : types) names.push_back(name);
+    throw Error("unknown-type", fmt::format("there is no volume type '{}'", request.type),
+                names.empty() ? "Add [types.NAME] to the coordinators' configuration."
+                              : "The types are: " + join(names) + ".");
+}
+
+class Planner {
+public:
+    Planner(const MoveRequest& request, const VolumeTypes& types, Storage& storage, Hosts& hosts)
+        : request_(request),
+          storage_(storage),
+          hosts_(hosts),
+          route_{.destination = {destination_of(request, types)}} {
+        const auto type = type_of(request, types);
+        route_.destination.credentials = type.credentials;
+        plan().source = request.source;
+        plan().destination = route_.destination.image;
+        plan().data_pool = request.data_pool.empty() ? type.data_pool : request.data_pool;
+    }
+
+    Planned run(const RetiredIndex& retired) {
+        find_source(retired);
+        check_destination();
+        choose_parent(retired);
+        const auto reports =
+            hosts_.inventory({{request_.source.path(), plan().destination.path()}});
+        const auto placement =
+            place(request_, plan().destination, image_, storage_.watchers(route_.source), reports,
+                  storage_.clusters());
+        if (placement.refusal) throw Error(*placement.refusal);
+        if (placement.delay) note_delay(*placement.delay, placement.guest ? 1 : 0);
+        check_guests_access(placement);
+        describe(placement);
+        check_space(placement);
+        return {route_, placement.delay};
+    }
+
+private:
+    Plan& plan() { return route_.plan; }
+    bool other_cluster() const {
+        return route_.plan.destination.pool.cluster != request_.source.pool.cluster;
+    }
+
+    void require_pool(const PoolSpec& pool) {
+        if (storage_.exists(pool)) return;
+        throw Error("no-such-pool",
+                    fmt::format("there is no {} {}", pool.space.empty() ? "pool" : "namespace",
+                                to_string(pool)),
+                    "See `ceph osd pool ls` and `rbd namespace ls POOL`.");
+    }
+
+    void find_source(const RetiredIndex& retired) {
+        require_pool(request_.source.pool);
+        const auto source = storage_.find(request_.source);
+        const auto image = source ? storage_.inspect(*source) : std::nullopt;
+        if (!source || !image) {
+            std::string remedy =
+                fmt::format("See `rbd ls {}`.", shell_word(request_.source.pool.name));
+            if (const auto* old = retired.find(request_.source)) {
+                remedy = fmt::format("It was moved to {}.",
+                                     to_string(retired.latest(*old).location.image));
+            }
+            throw Error("no-such-image", "there is no image " + to_string(request_.source), remedy);
+        }
+        route_.source = *source;
+        image_ = *image;
+        if (const auto obstacle = image_obstacle(request_.source, image_)) throw Error(*obstacle);
+        // Two work snapshots exist at a time.
+        if (image_.settings.snapshot_limit &&
+            image_.snapshots.size() + 2 > *image_.settings.snapshot_limit) {
+            throw Error("snapshot-limit",
+                        to_string(request_.source) +
+                            " has no room for two work snapshots under its snapshot limit",
+                        "Raise it with `rbd snap limit set`.");
+        }
+    }
+
+    std::vector<PoolSpec> destination_pools() const {
+        std::vector pools{route_.plan.destination.pool};
+        if (!route_.plan.data_pool.empty())
+            pools.push_back({pools[0].cluster, route_.plan.data_pool, pools[0].space});
+        return pools;
+    }
+
+    void check_destination() {
+        const auto& destination = plan().destination;
+        require_pool(destination.pool);
+        if (!plan().data_pool.empty()) require_pool({destination.pool.cluster, plan().data_pool});
+        auto pools = destination_pools();
+        pools.push_back(request_.source.pool);
+        for (const auto& pool : pools) {
+            if (storage_.may_write(pool, std::nullopt)) continue;
+            throw Error(code::no_access,
+                        "the coordinator's Ceph user may not write to " + to_string(pool),
+                        "Extend its capabilities with `ceph auth caps`.");
+        }
+        if (const auto flaw = storage_.unfit_for_images(destination.pool, plan().data_pool))
+            throw Error(*flaw);
+        if (storage_.find(destination)) {
+            throw Error(code::name_taken, to_string(destination) + " exists already",
+                        "Choose another --name, or rename that image.");
+        }
+        if (other_cluster())
+            route_.destination.monitors = storage_.monitors(destination.pool.cluster);
+    }
+
+    /// The parent's snapshot, or its copy if the parent has been moved: only an image that has a
+    /// name can be cloned.
+    std::optional<Parent> usable_parent(Parent parent, const RetiredIndex& retired) {
+        while (const auto* old = retired.find(parent.image)) {
+            const auto copy =
+                std::ranges::find(old->snapshots, parent.snapshot, &ReplayedSnapshot::source);
+            if (copy == old->snapshots.end()) return std::nullopt;
+            parent = {old->successor, copy->destination};
+        }
+        if (parent.image.pool.cluster != plan().destination.pool.cluster) return std::nullopt;
+        const auto info = storage_.inspect(parent.image);
+        if (!info || info->trashed || info->snapshot(parent.snapshot) == nullptr)
+            return std::nullopt;
+        plan().notes.push_back(fmt::format("It stays a clone, of {}@{}.",
+                                           to_string(ImageSpec{parent.image.pool, info->name}),
+                                           info->snapshot(parent.snapshot)->name));
+        return parent;
+    }
+
+    void choose_parent(const RetiredIndex& retired) {
+        if (image_.partly_flattened)
+            plan().notes.emplace_back(
+                "Its older snapshots read from a parent; their copies are flattened.");
+        if (!image_.parent || request_.flatten) return;
+        route_.source_parent = image_.parent;
+        route_.destination_parent = usable_parent(*image_.parent, retired);
+        if (route_.destination_parent) return;
+        throw Error("parent-unavailable",
+                    to_string(request_.source) +
+                        " is a clone, and its parent's snapshot is removed, in the trash, or not "
+                        "in the destination's cluster",
+                    "Give --flatten.");
+    }
+
+    void note_delay(const Problem& delay, std::size_t guests) {
+        const bool passing =
+            delay.code == "guest-migrating" ||
+            (delay.code == unaccounted_watcher && storage_.live_watchers(route_.source) <= guests);
+        if (!passing) throw Error(delay);
+        if (delay.code == unaccounted_watcher) {
+            plan().notes.emplace_back(
+                "A watcher does not answer. The move waits the 30 s in which a dead client's watch "
+                "lapses.");
+        }
+    }
+
+    void check_guests_access(const Placement& placement) {
+        std::vector<std::pair<std::string, Credentials>> asked;
+        for (const auto& attachment : placement.attachments) {
+            const auto credentials = route_.destination.credentials.value_or(
+                attachment.disk->credentials.value_or(Credentials{}));
+            const auto& host = attachment.host->host;
+            if (std::ranges::count(asked, std::pair(host, credentials)) > 0) continue;
+            asked.emplace_back(host, credentials);
+            try {
+                hosts_.check_access(host, {credentials, destination_pools()});
+            } catch (const Error& error) {
+                throw Error(error.code(), fmt::format("on {}, {}", host, error.what()),
+                            error.problem().remedy);
+            }
+        }
+    }
+
+    void describe(const Placement& placement) {
+        plan().method = placement.method;
+        plan().reason = placement.reason;
+        auto& notes = plan().notes;
+        if (placement.guest) {
+            plan().host = placement.guest->host->host;
+            plan().domain = placement.guest->domain->name;
+            plan().shortest_pause_ms = estimate_pause(image_.size);
+        }
+        if (placement.method == Method::mirror) {
+            plan().shortest_pause_ms = std::chrono::seconds(2);
+            notes.emplace_back(
+                "A mirror suspends the guest three times, once for two snapshots; --max-pause does "
+                "not bound that.");
+            notes.emplace_back(
+                "A mirror writes the whole head, which then shares no space with snapshots or a "
+                "parent.");
+        }
+        if (!image_.snapshots.empty())
+            notes.emplace_back("The snapshots get new ids and timestamps.");
+        if (!image_.data_pool.empty() && plan().data_pool.empty()) {
+            notes.push_back(fmt::format(
+                "The data pool {} does not carry over; --data-pool names one.", image_.data_pool));
+        }
+        if (const auto children = storage_.children(route_.source); !children.empty()) {
+            notes.push_back(fmt::format(
+                "The retired source is kept for as long as its children need it: {:.500}.",
+                join(children)));
+        }
+    }
+
+    void check_space(const Placement& placement) {
+        auto bytes = storage_.used_bytes(
+            route_.source, !route_.destination_parent || placement.method == Method::mirror);
+        // The head is written whole, on top of the snapshots.
+        if (placement.method == Method::mirror && !image_.snapshots.empty())
+            bytes += std::min(bytes, image_.size);
+        plan().bytes_to_copy = plan().space_needed = bytes;
+        const auto pool = destination_pools().back();
+        plan().space_free = storage_.free_bytes(pool);
+        if (plan().space_needed <= plan().space_free) return;
+        throw Error(code::no_space,
+                    fmt::format("the move needs up to {}, and {} has {} free",
+                                format_size(plan().space_needed), pool.name,
+                                format_size(plan().space_free)),
+                    "Free space in that pool, or raise its quota.");
+    }
+
+    const MoveRequest& request_;
+    Storage& storage_;
+    Hosts& hosts_;
+    Route route_;
+    ImageInfo image_;
+};
+
+}  // namespace
+
+ImageSpec destination_of(const MoveRequest& request, const VolumeTypes& types) {
+    const auto require = [](bool holds, const char* what) {
+        if (!holds) throw Error(code::bad_request, what);
+    };
+    require(!request.source.name.empty(), "a move needs a source");
+    require(request.to.has_value() == request.type.empty() &&
+                (!request.to || !request.to->name.empty()),
+            "a move needs either `to` or `type`");
+    require(request.max_pause_ms > Millis(0) && request.max_pause_ms <= longest_max_pause,
+            "the longest pause must be from 1ms to 1h");
+    require(request.bandwidth == 0 ||
+                (request.bandwidth >= least_bandwidth && request.bandwidth <= tib),
+            "the bandwidth must be from 64K to 1T a second, or 0");
+    if (!request.data_pool.empty()) check_name("data pool", request.data_pool);
+    ImageSpec destination{type_of(request, types).pool,
+                          request.name.empty() ? request.source.name : request.name};
+    check_name("image", destination.name);
+    require(!MoveNames::move_of(request.source.name) && !MoveNames::move_of(destination.name),
+            "that name belongs to a move of poolshift's own");
+    if (destination == request.source) {
+        throw Error("same-place", to_string(destination) + " is there already",
+                    "Choose another pool, or another --name.");
+    }
+    return destination;
+}
+
+Planned plan_move(const MoveRequest& request, const VolumeTypes& types,
+                  const std::vector<Retired>& retired, Storage& storage, Hosts& hosts) {
+    return Planner(request, types, storage, hosts).run(RetiredIndex(retired));
+}
+
+}  // namespace poolshift

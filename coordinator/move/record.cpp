@@ -1,0 +1,116 @@
+#include "coordinator/move/record.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace poolshift {
+namespace {
+
+constexpr std::size_t longest_timeline = 200;
+
+void require_halted(const MoveRecord& record, std::string remedy) {
+    if (record.state == MoveState::needs_attention) return;
+    throw Error(
+        code::conflict,
+        fmt::format("move {} is {}, and does not need attention", record.id, name_of(record.state)),
+        std::move(remedy));
+}
+
+}  // namespace
+
+void MoveRecord::enter(MoveState next, Time now) {
+    if (next == MoveState::needs_attention) halted_in = state;
+    state = next;
+    waiting.reset();
+    if (timeline.size() == longest_timeline)
+        timeline.erase(timeline.begin() + longest_timeline / 2);
+    timeline.push_back({next, now});
+}
+
+void MoveRecord::set_check(Check check) {
+    const auto found = std::ranges::find(checks, check.name, &Check::name);
+    (found == checks.end() ? checks.emplace_back() : *found) = std::move(check);
+}
+
+bool MoveRecord::passed(std::string_view check) const {
+    const auto found = std::ranges::find(checks, check, &Check::name);
+    return found != checks.end() && found->ok;
+}
+
+Job job_of(const MoveRecord& record) {
+    const auto& plan = record.route.plan;
+    return {.id = record.id,
+            .state = record.state,
+            .source = record.request.source,
+            .destination = plan.destination,
+            .method = plan.method,
+            .host = plan.host,
+            .domain = plan.domain,
+            .bytes_copied = record.bytes_copied,
+            .bytes_to_copy = plan.bytes_to_copy,
+            .pause_ms = record.pause_ms,
+            .cutover_attempts = record.attempts,
+            .cancellable = !has_ended(record.state) && !record.committed(),
+            .checks = record.checks,
+            .notes = plan.notes,
+            .timeline = record.timeline,
+            .waiting = record.waiting,
+            .error = record.error};
+}
+
+void request_cancel(MoveRecord& record, Time now) {
+    if (record.state == MoveState::cancelled) return;
+    if (record.committed()) {
+        throw Error(
+            code::conflict,
+            fmt::format("move {} is past its commit point, and cannot be cancelled", record.id),
+            "When it is complete, move the image back.");
+    }
+    if (has_ended(record.state))
+        throw Error(code::conflict, fmt::format("move {} has failed already", record.id));
+    record.cancel_requested = true;
+    if (record.state == MoveState::needs_attention) request_retry(record, now);
+}
+
+void request_retry(MoveRecord& record, Time now) {
+    require_halted(record, "To repeat a move that has ended, run `poolshift move` again.");
+    record.enter(record.halted_in, now);
+    if (record.state != MoveState::backing_out) record.error.reset();
+    if (!record.attempt) return;
+    record.attempt->repointed = false;
+    ++record.attempt->request.look;
+    auto& outcome = record.attempt->status.outcome;
+    if (outcome == CutoverOutcome::needs_attention) outcome = CutoverOutcome::running;
+}
+
+void request_forget(MoveRecord& record, Time now) {
+    require_halted(record, "Use `poolshift cancel` for a move that is under way.");
+    record.enter(MoveState::failed, now);
+    record.error = Problem{
+        "forgotten", "an operator ended it after: " + record.error.value_or(Problem{}).message,
+        "Nothing was removed. `poolshift verify` lists what is left."};
+}
+
+RetiredIndex::RetiredIndex(const std::vector<Retired>& all) {
+    for (const auto& retired : all) by_image_[retired.image] = by_name_[retired.name] = &retired;
+}
+
+const Retired* RetiredIndex::find(const ImageRef& image) const {
+    const auto found = by_image_.find(image);
+    return found == by_image_.end() ? nullptr : found->second;
+}
+
+const Retired* RetiredIndex::find(const ImageSpec& name) const {
+    const auto found = by_name_.find(name);
+    return found == by_name_.end() ? nullptr : found->second;
+}
+
+const Retired& RetiredIndex::latest(const Retired& retired) const {
+    const Retired* last = &retired;
+    // Each move makes a new image, so the chain has no loop.
+    while (const auto* next = find(last->successor)) last = next;
+    return *last;
+}
+
+}  // namespace poolshift

@@ -1,0 +1,167 @@
+#pragma once
+
+// What the journal keeps about a move.
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "coordinator/job.hpp"
+#include "poolshift/model/storage.hpp"
+
+namespace poolshift {
+
+/// What planning settled.
+struct Route {
+    Plan plan{};
+    ImageRef source{};
+    Location destination{};
+    /// Both are set if the destination is a clone. They differ if the parent has been moved.
+    std::optional<Parent> source_parent{};
+    std::optional<Parent> destination_parent{};
+
+    POOLSHIFT_FIELDS(plan, source, destination, source_parent, destination_parent)
+};
+
+struct ReplayedSnapshot {
+    SnapshotId source = no_snapshot;
+    SnapshotId destination = no_snapshot;
+
+    POOLSHIFT_FIELDS(source, destination)
+};
+
+struct CopyState {
+    std::string destination_id{};
+    /// The last snapshot of the source that was copied.
+    SnapshotId base = no_snapshot;
+    /// The destination's head may not equal the source at `base`.
+    bool dirty = false;
+    /// The snapshot being copied, and the checkpoint in it.
+    SnapshotId target = no_snapshot;
+    std::uint64_t offset = 0;
+    std::vector<ReplayedSnapshot> replayed{};
+    /// A work snapshot has been copied; these were the source's watchers before it was taken.
+    bool seeded = false;
+    std::vector<std::string> watchers{};
+    /// The work snapshot that is to be taken or copied next.
+    std::string round{};
+    /// Rounds since the last cutover attempt.
+    int rounds = 0;
+    bool compared = false;
+
+    POOLSHIFT_FIELDS(destination_id, base, dirty, target, offset, replayed, seeded, watchers, round,
+                     rounds, compared)
+};
+
+struct Attempt {
+    /// Empty if no guest has the image open: the coordinator then cuts over by itself.
+    std::string host{};
+    CutoverRequest request{};
+    CutoverStatus status{};
+    /// The agent may have received the request.
+    bool sent = false;
+    bool repointed = false;
+
+    bool live() const { return !host.empty(); }
+    POOLSHIFT_FIELDS(host, request, status, sent, repointed)
+};
+
+struct HostThrottle {
+    std::string host{};
+    Throttle throttle{};
+    bool applied = false;
+
+    POOLSHIFT_FIELDS(host, throttle, applied)
+};
+
+struct MoveRecord {
+    std::string id{};
+    MoveState state = MoveState::queued;
+    /// Where `retry` goes on from, while it needs attention.
+    MoveState halted_in = MoveState::queued;
+    MoveRequest request{};
+    Route route{};
+    CopyState copy{};
+    std::optional<Attempt> attempt{};
+    int attempts = 0;
+    int failed_attempts = 0;
+    int work_snapshots = 0;
+    /// Each step halves the guest's write limit.
+    int throttle_step = 0;
+    std::optional<HostThrottle> throttle{};
+    /// Connections that may still write. Whoever carries on blocklists them first.
+    std::vector<CephClient> clients{};
+    bool cancel_requested = false;
+    /// Set before the overlay is created, and cleared after it is removed.
+    bool overlay_exists = false;
+    bool source_retired = false;
+    bool destination_removed = false;
+
+    std::uint64_t bytes_copied = 0;
+    Millis pause_ms{};
+    std::vector<Check> checks{};
+    std::vector<StateChange> timeline{};
+    std::optional<Problem> waiting{};
+    Time waiting_since{};
+    std::optional<Problem> error{};
+
+    MoveNames names() const { return MoveNames(id); }
+    ImageRef destination() const { return {route.destination.image.pool, copy.destination_id}; }
+    ImageSpec staging() const { return {route.destination.image.pool, names().staging()}; }
+    ImageSpec overlay() const { return {route.source.pool, names().overlay(attempts)}; }
+    /// The state, or the one that it halted in.
+    MoveState stage() const { return state == MoveState::needs_attention ? halted_in : state; }
+    bool committed() const { return attempt && attempt->status.committed; }
+
+    void enter(MoveState next, Time now);
+    void set_check(Check check);
+    bool passed(std::string_view check) const;
+
+    POOLSHIFT_FIELDS(id, state, halted_in, request, route, copy, attempt, attempts, failed_attempts,
+                     work_snapshots, throttle_step, throttle, clients, cancel_requested,
+                     overlay_exists, source_retired, destination_removed, bytes_copied, pause_ms,
+                     checks, timeline, waiting, waiting_since, error)
+};
+
+Job job_of(const MoveRecord& record);
+
+// What an operator can do to a move. Each throws if the move's state does not allow it.
+void request_cancel(MoveRecord& record, Time now);
+void request_retry(MoveRecord& record, Time now);
+/// Ends a move that needs attention, and leaves every image as it is.
+void request_forget(MoveRecord& record, Time now);
+
+/// A source in the trash, until it is purged.
+struct Retired {
+    std::string move{};
+    ImageSpec name{};
+    ImageRef image{};
+    Location location{};
+    ImageRef successor{};
+    std::vector<ReplayedSnapshot> snapshots{};
+    Time expires{};
+    /// False once another image has taken the name.
+    bool guarded = true;
+
+    POOLSHIFT_FIELDS(move, name, image, location, successor, snapshots, expires, guarded)
+};
+
+/// Finds what became of an image. It points into the list that it is made from.
+class RetiredIndex {
+public:
+    explicit RetiredIndex(const std::vector<Retired>& all);
+
+    const Retired* find(const ImageRef& image) const;
+    /// The newest source that had this name.
+    const Retired* find(const ImageSpec& name) const;
+    /// The last of the moves that the volume has been through since `retired`.
+    const Retired& latest(const Retired& retired) const;
+
+private:
+    std::map<ImageRef, const Retired*> by_image_;
+    std::map<ImageSpec, const Retired*> by_name_;
+};
+
+}  // namespace poolshift

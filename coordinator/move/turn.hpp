@@ -1,0 +1,55 @@
+#pragma once
+
+// What the parts of the state machine share.
+
+#include <optional>
+
+#include "coordinator/move/decide.hpp"
+#include "coordinator/move/placement.hpp"
+
+namespace poolshift {
+
+/// One decision in the making. `record` is a copy that becomes the decision's.
+struct Turn {
+    MoveRecord record;
+    const MoveView& view;
+    Moment moment;
+
+    Decision act(Action action, Snapshot snapshot = {}, StaleLock lock = StaleLock::leave) const;
+    Decision go(MoveState state);
+    /// Needs attention once it has waited too long.
+    Decision wait(Problem why);
+    Decision halt(Problem why);
+    Decision back_out(Problem why);
+    bool waited(Millis duration) const;
+
+    /// The parts of the view and the record that the caller has seen to be there.
+    const ImageInfo& source() const;
+    const ImageInfo& destination() const;
+    const std::vector<HostReport>& hosts() const;
+    Attempt& attempt();
+
+    Placement placement() const;
+    /// An image's lock may be taken from a dead owner only if no guest can be that owner.
+    StaleLock lock_for(const ImageSpec& image) const;
+    /// A step toward removing the last attempt's overlay, if there is one.
+    std::optional<Decision> clear_overlay();
+    /// A step toward removing the move's snapshots of the source, other than `keep`.
+    std::optional<Decision> clear_work_snapshots(SnapshotId keep = no_snapshot) const;
+    std::optional<Decision> clear_throttle() const;
+};
+
+/// A dead client's watch lapses after 30 s.
+inline constexpr Millis watch_lingers = std::chrono::seconds(45);
+
+Decision decide_copy(Turn& turn);
+Decision decide_catch_up(Turn& turn);
+Decision decide_cutover(Turn& turn);
+Decision decide_verifying(Turn& turn);
+Decision decide_retiring(Turn& turn);
+Decision decide_backing_out(Turn& turn);
+
+/// Compares names, order, sizes and protection, and image-meta.
+Check check_snapshots(const Turn& turn);
+
+}  // namespace poolshift

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "poolshift/model/effects.hpp"
+
+namespace poolshift::coordinator {
+
+/// The whole of poolshift-coordinator.
+int run(int argc, char** argv, Effects& effects);
+
+}  // namespace poolshift::coordinator

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "poolshift/config/config.hpp"
+#include "poolshift/model/storage.hpp"
+#include "poolshift/model/store.hpp"
+
+namespace poolshift::ceph {
+
+/// Connects to each cluster when it is first needed. Threads may share the result.
+std::unique_ptr<Storage> open_storage(Clusters clusters, OnConnect on_connect = {});
+
+/// Keeps its objects in RADOS omap, in a pool of the default cluster.
+std::unique_ptr<Store> open_store(const Clusters& clusters, const std::string& pool);
+
+}  // namespace poolshift::ceph

@@ -1,0 +1,47 @@
+#pragma once
+
+// Reading and changing the disks in libvirt's XML. No function here calls libvirt.
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "poolshift/model/hypervisor.hpp"
+
+namespace poolshift::xml {
+
+/// The name, UUID, run and RBD disks of a <domain>. Its state is not in the XML.
+Domain read_domain(std::string_view domain, Definition definition);
+/// The RBD disks that a <domainsnapshot> would go back to.
+std::vector<Disk> read_snapshot(std::string_view snapshot);
+/// The <disk> element with that target, or nothing.
+std::string disk_element(std::string_view domain, const std::string& target);
+std::string disk_alias(std::string_view domain, const std::string& target);
+
+/// Changes every disk that names the old image, and nothing else. Nothing if none does.
+std::optional<std::string> relocate(std::string_view domain, const Relocation& relocation);
+/// Gives a disk the source that it has in `original`, a <disk> element. Nothing if it has that
+/// already, is gone, or has been given an image other than `paths` or an overlay of ours.
+std::optional<std::string> restore_source(std::string_view domain, std::string_view original,
+                                          const std::vector<std::string>& paths);
+std::string with_limits(std::string_view domain, const std::string& target, const IoLimits& limits);
+std::string source_path(std::string_view disk);
+
+/// Each limit with its name in <iotune>, which is also its name in libvirt's API.
+inline auto named_limits(const IoLimits& limits) {
+    return std::array{std::pair{"write_iops_sec", limits.write_iops},
+                      std::pair{"write_bytes_sec", limits.write_bytes},
+                      std::pair{"total_iops_sec", limits.total_iops},
+                      std::pair{"total_bytes_sec", limits.total_bytes}};
+}
+
+/// The <domainsnapshot> that puts an existing qcow2 image on one disk and leaves the others.
+std::string overlay_snapshot(std::string_view domain, const std::string& target,
+                             const ImageSpec& overlay);
+/// The destination of a block copy of `disk`.
+std::string copy_destination(std::string_view disk, const Location& to);
+
+}  // namespace poolshift::xml

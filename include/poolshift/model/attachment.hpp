@@ -1,0 +1,176 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "poolshift/model/error.hpp"
+#include "poolshift/model/image.hpp"
+
+namespace poolshift {
+
+struct Monitor {
+    std::string host{};
+    /// Empty where the default ports are meant.
+    std::string port{};
+
+    static Monitor parse(std::string_view text);
+    POOLSHIFT_FIELDS(host, port)
+    bool operator==(const Monitor&) const = default;
+};
+
+std::string to_string(const Monitor& monitor);
+
+/// Whether a numeric address is none of these. A host name cannot be judged, and is not missing.
+bool is_missing_from(const Monitor& monitor, const std::vector<Monitor>& monitors);
+
+/// The addresses of each configured cluster's monitors.
+using ClusterMap = std::map<std::string, std::vector<Monitor>>;
+
+/// A Ceph user, and the libvirt secret that holds its key.
+struct Credentials {
+    std::string user{};
+    std::string secret_uuid{};
+    std::string secret_usage{};
+
+    POOLSHIFT_FIELDS(user, secret_uuid, secret_usage)
+    bool operator==(const Credentials&) const = default;
+};
+
+/// An RBD <source> element. It names its cluster only by its monitors.
+struct DiskSource {
+    std::string path{};
+    std::vector<Monitor> monitors{};
+
+    POOLSHIFT_FIELDS(path, monitors)
+    bool operator==(const DiskSource&) const = default;
+};
+
+/// The cluster that these monitors belong to, or nothing if that cannot be told.
+std::optional<std::string> cluster_of(const std::vector<Monitor>& monitors,
+                                      const ClusterMap& clusters);
+bool names_image(const DiskSource& source, const ImageSpec& image, const ClusterMap& clusters);
+
+struct BlockJob {
+    /// libvirt's word: "copy" or "active-commit".
+    std::string kind{};
+    bool ready = false;
+    DiskSource target{};
+
+    POOLSHIFT_FIELDS(kind, ready, target)
+};
+
+/// The <iotune> values that a throttle changes. Zero is no limit.
+struct IoLimits {
+    std::uint64_t write_iops = 0;
+    std::uint64_t write_bytes = 0;
+    std::uint64_t total_iops = 0;
+    std::uint64_t total_bytes = 0;
+
+    POOLSHIFT_FIELDS(write_iops, write_bytes, total_iops, total_bytes)
+    bool operator==(const IoLimits&) const = default;
+};
+
+/// Which of a domain's documents a disk stands in.
+enum class Definition { live, persistent, saved, snapshot };
+constexpr auto names(Definition /*tag*/) {
+    return name_list("live", "persistent", "saved", "snapshot");
+}
+
+/// A disk that has an RBD image anywhere in its chain.
+struct Disk {
+    Definition definition = Definition::live;
+    std::string target{};
+    /// Its path is empty if the top of the chain is not on RBD.
+    DiskSource source{};
+    std::vector<DiskSource> backing{};
+    std::string snapshot{};
+    std::optional<Credentials> credentials{};
+    /// Raw, and the whole image: the guest's bytes are the image's bytes.
+    bool raw = true;
+    bool read_only = false;
+    bool shareable = false;
+    bool encrypted = false;
+    std::optional<BlockJob> job{};
+    IoLimits limits{};
+
+    /// Its source, backing chain and block job's target.
+    std::vector<DiskSource> all_sources() const;
+    POOLSHIFT_FIELDS(definition, target, source, backing, snapshot, credentials, raw, read_only,
+                     shareable, encrypted, job, limits)
+};
+
+enum class DomainState { stopped, paused, running };
+constexpr auto names(DomainState /*tag*/) { return name_list("stopped", "paused", "running"); }
+
+struct Domain {
+    std::string uuid{};
+    std::string name{};
+    DomainState state = DomainState::stopped;
+    /// libvirt's id, which changes with each start.
+    int run = -1;
+    bool persistent = false;
+    bool managed_by_nova = false;
+    std::vector<Disk> disks{};
+
+    bool active() const { return state != DomainState::stopped; }
+    const Disk* disk(Definition definition, std::string_view target) const;
+    POOLSHIFT_FIELDS(uuid, name, state, run, persistent, managed_by_nova, disks)
+};
+
+struct HostReport {
+    std::string host{};
+    /// Set if the host could not be asked. Its domains are then unknown, not absent.
+    std::optional<Problem> failure{};
+    /// Nothing where that cannot be seen, as over a remote libvirt connection.
+    std::optional<bool> guarded{};
+    std::vector<Domain> domains{};
+
+    POOLSHIFT_FIELDS(host, failure, guarded, domains)
+};
+
+/// One disk of one domain on one host. It points into the reports it was found in.
+struct Attachment {
+    const HostReport* host = nullptr;
+    const Domain* domain = nullptr;
+    const Disk* disk = nullptr;
+
+    bool live() const { return disk->definition == Definition::live; }
+};
+
+/// Calls `visit` with each disk of each domain of each host.
+template <class Visit>
+void for_each_attachment(const std::vector<HostReport>& hosts, const Visit& visit) {
+    for (const auto& host : hosts) {
+        for (const auto& domain : host.domains) {
+            for (const auto& disk : domain.disks) visit(Attachment{&host, &domain, &disk});
+        }
+    }
+}
+
+/// Every disk that has the image anywhere in its chain.
+std::vector<Attachment> attachments_of(const ImageSpec& image, const std::vector<HostReport>& hosts,
+                                       const ClusterMap& clusters);
+/// "the live XML of web-1 (vda) on host-a"
+std::string to_string(const Attachment& attachment);
+
+/// What a disk's XML must say to reach an image. What is left empty stays as each disk has it.
+struct Location {
+    ImageSpec image{};
+    std::vector<Monitor> monitors{};
+    std::optional<Credentials> credentials{};
+
+    POOLSHIFT_FIELDS(image, monitors, credentials)
+};
+
+struct Relocation {
+    ImageSpec from{};
+    Location to{};
+    ClusterMap clusters{};
+
+    POOLSHIFT_FIELDS(from, to, clusters)
+};
+
+}  // namespace poolshift

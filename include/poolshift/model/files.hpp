@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace poolshift {
+
+/// Nothing if the file does not exist. Any other failure throws.
+std::optional<std::string> read_file(const std::filesystem::path& path, std::size_t max_bytes);
+
+/// Replaces the file in one step, and returns once that would survive a power cut.
+void write_file(const std::filesystem::path& path, std::string_view content);
+
+/// Keeps every other process from locking the same folder while it lives.
+class FolderLock {
+public:
+    explicit FolderLock(const std::filesystem::path& folder);
+    FolderLock(const FolderLock&) = delete;
+    FolderLock& operator=(const FolderLock&) = delete;
+    ~FolderLock();
+
+private:
+    int descriptor_;
+};
+
+}  // namespace poolshift

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "poolshift/model/attachment.hpp"
+
+namespace poolshift {
+
+inline constexpr auto default_guard_file = "/var/lib/poolshift/guard";
+
+enum class GuardReason { moved, cutting_over };
+constexpr auto names(GuardReason /*tag*/) { return name_list("moved", "cutting-over"); }
+
+/// A name on which no guest may start.
+struct GuardEntry {
+    ImageSpec image{};
+    GuardReason reason = GuardReason::moved;
+    ImageSpec destination{};
+    std::string move{};
+
+    POOLSHIFT_FIELDS(image, reason, destination, move)
+};
+
+struct GuardList {
+    ClusterMap clusters{};
+    std::vector<GuardEntry> entries{};
+
+    POOLSHIFT_FIELDS(clusters, entries)
+};
+
+/// The guard's file: the clusters on the first line, then an entry a line, each a JSON object.
+/// One damaged line spoils no other, and the hook parses only lines that mention its disks.
+std::string format_guard_file(const GuardList& list);
+/// The entry that forbids this source, if one does.
+std::optional<GuardEntry> find_in_guard_file(std::string_view file, const DiskSource& source);
+
+}  // namespace poolshift

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "poolshift/model/attachment.hpp"
+
+namespace poolshift {
+
+struct DiskRef {
+    std::string domain{};
+    std::string target{};
+
+    POOLSHIFT_FIELDS(domain, target)
+    bool operator==(const DiskRef&) const = default;
+};
+
+/// A disk's elements before a cutover. libvirt rewrites the persistent one from the live one,
+/// or silently does not, so both are put back from here. Empty where there was none.
+struct OriginalDisk {
+    std::string live{};
+    std::string persistent{};
+
+    POOLSHIFT_FIELDS(live, persistent)
+};
+
+enum class CopyDepth { top_only, whole };
+
+struct JobProgress {
+    std::uint64_t done = 0;
+    std::uint64_t total = 0;
+};
+
+/// One host's libvirt. Domains are named by UUID. A call that cannot find out throws.
+class Hypervisor {
+public:
+    virtual ~Hypervisor() = default;
+
+    /// Every domain that has an RBD disk. Does not wait for any QEMU.
+    virtual std::vector<Domain> domains() = 0;
+    virtual std::optional<Domain> domain(const std::string& uuid) = 0;
+    /// Returns once libvirt has finished the calls that anyone made on this domain before.
+    virtual void await_earlier_calls(const DiskRef& disk) = 0;
+    /// What QEMU itself says it has open. This marks the domain as tainted.
+    virtual DiskSource ask_qemu(const DiskRef& disk) = 0;
+    /// Closes what QEMU has open of these paths and does not use: a libvirtd that dies in the
+    /// middle of a call forgets it. QEMU refuses to close anything that the guest's disk needs.
+    virtual void close_strays(const DiskRef& disk, const std::vector<std::string>& paths) = 0;
+    /// The key in a secret, or nothing if libvirt keeps it private. Throws if there is none.
+    virtual std::optional<std::string> secret(const Credentials& credentials) = 0;
+
+    virtual void suspend(const std::string& uuid) = 0;
+    virtual void resume(const std::string& uuid) = 0;
+    virtual void save(const std::string& uuid) = 0;
+    virtual void start_paused(const std::string& uuid) = 0;
+    /// Changes the running domain or its saved image, and never the persistent XML.
+    virtual void set_limits(const DiskRef& disk, const IoLimits& limits) = 0;
+
+    virtual void add_overlay(const DiskRef& disk, const ImageSpec& overlay) = 0;
+    virtual void start_copy(const DiskRef& disk, const OriginalDisk& original, const Location& to,
+                            CopyDepth depth, std::uint64_t bandwidth) = 0;
+    virtual void start_commit(const DiskRef& disk) = 0;
+    virtual std::optional<JobProgress> job_progress(const DiskRef& disk) = 0;
+    virtual void pivot(const DiskRef& disk) = 0;
+    virtual void abort_job(const DiskRef& disk) = 0;
+
+    virtual OriginalDisk original_disk(const DiskRef& disk) = 0;
+    /// Puts the disk back into the persistent XML and any saved image, and relocates it if asked.
+    virtual void restore_disk(const DiskRef& disk, const OriginalDisk& original,
+                              const std::optional<Relocation>& relocation) = 0;
+    /// Changes each disk of the persistent XML and any saved image that names the old image.
+    virtual void repoint(const std::string& uuid, const Relocation& relocation) = 0;
+};
+
+}  // namespace poolshift

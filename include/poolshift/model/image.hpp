@@ -1,0 +1,138 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "poolshift/model/fields.hpp"
+
+namespace poolshift {
+
+inline constexpr std::string_view default_cluster = "ceph";
+
+/// [CLUSTER::]POOL[/NAMESPACE]
+struct PoolSpec {
+    std::string cluster{default_cluster};
+    std::string name{};
+    std::string space{};
+
+    static PoolSpec parse(std::string_view text);
+    auto operator<=>(const PoolSpec&) const = default;
+};
+
+/// [CLUSTER::]POOL[/NAMESPACE]/IMAGE
+struct ImageSpec {
+    PoolSpec pool{};
+    std::string name{};
+
+    static ImageSpec parse(std::string_view text);
+    /// Without the cluster, as libvirt writes it.
+    std::string path() const;
+    auto operator<=>(const ImageSpec&) const = default;
+};
+
+std::string to_string(const PoolSpec& pool);
+std::string to_string(const ImageSpec& image);
+/// Throws unless `name` can be one part of a spec. `what` names the part in the message.
+void check_name(std::string_view what, std::string_view name);
+
+/// One image, whatever it is called now and whether or not it is in the trash.
+struct ImageRef {
+    PoolSpec pool{};
+    std::string id{};
+
+    POOLSHIFT_FIELDS(pool, id)
+    auto operator<=>(const ImageRef&) const = default;
+};
+
+/// Ids grow with time. Zero is no snapshot: the empty start of a diff, or the head at its end.
+using SnapshotId = std::uint64_t;
+inline constexpr SnapshotId no_snapshot = 0;
+
+struct Snapshot {
+    SnapshotId id = no_snapshot;
+    std::string name{};
+    std::uint64_t size = 0;
+    bool is_protected = false;
+
+    bool operator==(const Snapshot&) const = default;
+};
+
+struct Parent {
+    ImageRef image{};
+    SnapshotId snapshot = no_snapshot;
+
+    POOLSHIFT_FIELDS(image, snapshot)
+    bool operator==(const Parent&) const = default;
+};
+
+/// What an image is created with, and a copy of it keeps.
+struct Layout {
+    std::uint64_t features = 0;
+    std::uint64_t object_size = 0;
+    std::uint64_t stripe_unit = 0;
+    std::uint64_t stripe_count = 1;
+
+    bool operator==(const Layout&) const = default;
+};
+
+struct ImageSettings {
+    std::map<std::string, std::string> meta{};
+    std::optional<std::uint64_t> snapshot_limit{};
+
+    bool operator==(const ImageSettings&) const = default;
+};
+
+struct ImageInfo {
+    std::string name{};
+    std::uint64_t size = 0;
+    Layout layout{};
+    std::string data_pool{};
+    /// Oldest first. Only those that `rbd snap ls` shows.
+    std::vector<Snapshot> snapshots{};
+    ImageSettings settings{};
+    std::optional<Parent> parent{};
+    std::uint64_t parent_overlap = 0;
+    /// The head was flattened, and a snapshot still reads from a parent.
+    bool partly_flattened = false;
+    bool valid_fast_diff = false;
+    bool trashed = false;
+    bool grouped = false;
+    bool mirrored = false;
+    bool migrating = false;
+    /// Has a journal or a dirty write cache: acknowledged writes may lie outside its objects.
+    bool journaled = false;
+
+    const Snapshot* snapshot(SnapshotId id) const;
+    const Snapshot* snapshot_named(std::string_view wanted) const;
+};
+
+/// Stands in each name that a move makes.
+inline constexpr std::string_view own_prefix = "poolshift-";
+
+/// The names that one move gives to what it makes. They hold its id, so nothing else has them.
+class MoveNames {
+public:
+    explicit MoveNames(std::string_view move);
+
+    std::string staging() const;
+    std::string fenced(std::string_view source) const;
+    std::string overlay(int attempt) const;
+    std::string work_snapshot(int round) const;
+    std::string mirror_snapshot(int attempt) const;
+    bool owns_snapshot(std::string_view name) const;
+
+    /// The move that made a name of one of the kinds above.
+    static std::optional<std::string> move_of(std::string_view name);
+
+private:
+    std::string prefix_;
+};
+
+/// A digest of all that a move must carry over except the data, and except its own snapshots.
+std::string fingerprint(const ImageInfo& image, const MoveNames& names);
+
+}  // namespace poolshift

@@ -1,0 +1,176 @@
+#pragma once
+
+// The definitions behind codec.hpp.
+
+#include <algorithm>
+#include <concepts>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "poolshift/model/codec.hpp"
+#include "poolshift/model/error.hpp"
+#include "poolshift/model/fields.hpp"
+#include "poolshift/model/image.hpp"
+#include "poolshift/model/time.hpp"
+
+#define POOLSHIFT_CODEC(Type)                            \
+    template std::string poolshift::encode(const Type&); \
+    template Type poolshift::decode(std::string_view, Reading)
+
+namespace poolshift {
+namespace json {
+
+using Value = nlohmann::json;
+
+template <class T>
+concept Record = requires { T::field_names; };
+template <class T>
+concept Spec = std::same_as<T, PoolSpec> || std::same_as<T, ImageSpec>;
+template <class T>
+concept Optional = std::same_as<T, std::optional<typename T::value_type>>;
+template <class T>
+concept List = std::same_as<T, std::vector<typename T::value_type>>;
+template <class T>
+concept Table = std::same_as<T, std::map<std::string, typename T::mapped_type>>;
+
+/// Where in a document a value is read, for the error message.
+struct Place {
+    Reading reading;
+    std::string_view key;
+
+    [[noreturn]] void refuse(std::string_view why) const;
+    void expect(bool holds, std::string_view what) const;
+};
+
+std::vector<std::string> split_field_names(std::string_view names);
+void refuse_unknown_keys(const Value& object, const std::vector<std::string>& known, Place place);
+/// Parses an object, and checks and removes its level.
+Value parse_document(std::string_view text, Reading reading);
+std::string dump_document(Value object);
+
+template <Record T>
+const std::vector<std::string>& keys_of() {
+    static const auto keys = split_field_names(T::field_names);
+    return keys;
+}
+
+template <class T>
+Value write(const T& value) {
+    if constexpr (Record<T>) {
+        Value object = Value::object();
+        auto key = keys_of<T>().begin();
+        const auto add = [&](const auto& field) {
+            if (Value written = write(field); !written.is_null()) object[*key] = std::move(written);
+            ++key;
+        };
+        std::apply([&](const auto&... field) { (add(field), ...); }, value.fields());
+        return object;
+    } else if constexpr (NamedEnum<T>) {
+        return name_of(value);
+    } else if constexpr (Spec<T> || std::same_as<T, Time>) {
+        return to_string(value);
+    } else if constexpr (std::same_as<T, Millis>) {
+        return value.count();
+    } else if constexpr (Optional<T>) {
+        return value ? write(*value) : Value();
+    } else if constexpr (List<T>) {
+        Value array = Value::array();
+        for (const auto& element : value) array.push_back(write(element));
+        return array;
+    } else if constexpr (Table<T>) {
+        Value object = Value::object();
+        for (const auto& [key, element] : value) object[key] = write(element);
+        return object;
+    } else {
+        return value;
+    }
+}
+
+template <class T>
+void read(const Value& from, T& value, Place place);
+
+template <Record T>
+void read_record(const Value& from, T& value, Place place) {
+    place.expect(from.is_object(), "an object");
+    refuse_unknown_keys(from, keys_of<T>(), place);
+    auto key = keys_of<T>().begin();
+    const auto take = [&]<class Field>(Field& field) {
+        const Place inner{place.reading, *key};
+        if (const auto found = from.find(*key++); found != from.end()) {
+            read(*found, field, inner);
+        } else if (!Optional<Field> && place.reading == Reading::exact) {
+            inner.refuse("is missing");
+        }
+    };
+    std::apply([&](auto&... field) { (take(field), ...); }, value.fields());
+}
+
+template <class T>
+void read_text(const Value& from, T& value, Place place) {
+    place.expect(from.is_string(), "a string");
+    const auto& text = from.get_ref<const std::string&>();
+    if constexpr (NamedEnum<T>) {
+        const auto known = enum_named<T>(text);
+        if (!known) place.refuse("has the unknown value '" + text + "'");
+        value = *known;
+    } else if constexpr (Spec<T>) {
+        // A spec that is not set yet is written as nothing.
+        value = text.empty() ? T{} : T::parse(text);
+    } else if constexpr (std::same_as<T, Time>) {
+        value = parse_time(text);
+    } else {
+        value = text;
+    }
+}
+
+template <class T>
+void read(const Value& from, T& value, Place place) {
+    if constexpr (Record<T>) {
+        read_record(from, value, place);
+    } else if constexpr (std::same_as<T, Millis>) {
+        Millis::rep count = 0;
+        read(from, count, place);
+        value = Millis(count);
+    } else if constexpr (Optional<T>) {
+        if (!from.is_null()) read(from, value.emplace(), place);
+    } else if constexpr (List<T>) {
+        place.expect(from.is_array(), "an array");
+        for (const auto& element : from) read(element, value.emplace_back(), place);
+    } else if constexpr (Table<T>) {
+        place.expect(from.is_object(), "an object");
+        for (auto item = from.begin(); item != from.end(); ++item) {
+            read(*item, value[item.key()], place);
+        }
+    } else if constexpr (std::same_as<T, bool>) {
+        place.expect(from.is_boolean(), "true or false");
+        value = from.get<bool>();
+    } else if constexpr (std::integral<T>) {
+        place.expect(from.is_number_integer(), "a whole number");
+        place.expect(from.is_number_unsigned() ? std::in_range<T>(from.get<std::uint64_t>())
+                                               : std::in_range<T>(from.get<std::int64_t>()),
+                     "a number in range");
+        value = from.get<T>();
+    } else {
+        read_text(from, value, place);
+    }
+}
+
+}  // namespace json
+
+template <class Value>
+std::string encode(const Value& value) {
+    return json::dump_document(json::write(value));
+}
+
+template <class Value>
+Value decode(std::string_view text, Reading reading) {
+    Value value;
+    json::read(json::parse_document(text, reading), value, {reading, {}});
+    return value;
+}
+
+}  // namespace poolshift

@@ -1,0 +1,169 @@
+#pragma once
+
+// What a coordinator and an agent say to each other.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "poolshift/model/attachment.hpp"
+#include "poolshift/model/error.hpp"
+#include "poolshift/model/guard.hpp"
+#include "poolshift/model/hypervisor.hpp"
+#include "poolshift/model/time.hpp"
+
+namespace poolshift {
+
+/// Counts leaderships. An agent refuses a request from an earlier one than it has seen.
+using Epoch = std::uint64_t;
+inline constexpr auto epoch_header = "poolshift-epoch";
+
+inline constexpr Millis heartbeat_interval = std::chrono::seconds(1);
+
+enum class Method { precopy, mirror };
+constexpr auto names(Method /*tag*/) { return name_list("precopy", "mirror"); }
+
+struct CutoverRequest {
+    std::string move{};
+    int attempt = 0;
+    /// Raised by `poolshift retry`, to make the agent look again at one that needs attention.
+    int look = 0;
+    /// Back out, unless it is past the commit point; and never start, if it has not arrived yet.
+    bool abandon = false;
+    Method method = Method::precopy;
+    DiskRef disk{};
+    Relocation relocation{};
+    ImageRef source{};
+    ImageRef destination{};
+    ImageRef overlay{};
+    std::string source_fingerprint{};
+    std::string destination_fingerprint{};
+    /// The destination equals the source at this snapshot.
+    SnapshotId base = no_snapshot;
+    /// The guest's watch on the source.
+    std::string watcher{};
+    Millis max_pause_ms{};
+    std::uint64_t bandwidth = 0;
+    bool exhaustive = false;
+
+    POOLSHIFT_FIELDS(move, attempt, look, abandon, method, disk, relocation, source, destination,
+                     overlay, source_fingerprint, destination_fingerprint, base, watcher,
+                     max_pause_ms, bandwidth, exhaustive)
+};
+
+enum class CutoverOutcome { running, switched, backed_out, needs_attention };
+constexpr auto names(CutoverOutcome /*tag*/) {
+    return name_list("running", "switched", "backed-out", "needs-attention");
+}
+
+struct CutoverStatus {
+    CutoverOutcome outcome = CutoverOutcome::running;
+    bool committed = false;
+    /// The destination may no longer equal the source at the base snapshot.
+    bool destination_written = false;
+    /// The agent saw to it that the overlay holds nothing that the guest's image lacks.
+    bool overlay_spent = false;
+    /// The digest of the last diff.
+    std::string seal{};
+    std::uint64_t bytes_written = 0;
+    /// The longest single suspension.
+    Millis pause_ms{};
+    /// Why it backed out, needs attention, or is stuck for now.
+    std::optional<Problem> problem{};
+
+    POOLSHIFT_FIELDS(outcome, committed, destination_written, overlay_spent, seal, bytes_written,
+                     pause_ms, problem)
+};
+
+struct Throttle {
+    std::string move{};
+    DiskRef disk{};
+    IoLimits original{};
+    IoLimits limited{};
+
+    POOLSHIFT_FIELDS(move, disk, original, limited)
+};
+
+struct InventoryRequest {
+    /// Only the domains that name one of these paths; all if it is empty.
+    std::vector<std::string> paths{};
+
+    POOLSHIFT_FIELDS(paths)
+};
+
+struct RepointRequest {
+    std::string domain{};
+    Relocation relocation{};
+
+    POOLSHIFT_FIELDS(domain, relocation)
+};
+
+/// Can a guest on this host write to these pools?
+struct AccessRequest {
+    Credentials credentials{};
+    std::vector<PoolSpec> pools{};
+
+    POOLSHIFT_FIELDS(credentials, pools)
+};
+
+enum class Role { coordinator, agent };
+constexpr auto names(Role /*tag*/) { return name_list("coordinator", "agent"); }
+
+struct Member {
+    std::string name{};
+    Role role = Role::agent;
+    std::string url{};
+    std::string version{};
+    /// The version that last wrote the member's generated files.
+    std::string deployed_by{};
+    int min_level = 0;
+    int max_level = 0;
+
+    /// This program, as a member.
+    static Member self(std::string name, Role role, std::string url);
+    POOLSHIFT_FIELDS(name, role, url, version, deployed_by, min_level, max_level)
+    bool operator==(const Member&) const = default;
+};
+
+struct Heartbeat {
+    Member member{};
+    std::string guard_revision{};
+
+    POOLSHIFT_FIELDS(member, guard_revision)
+};
+
+struct HeartbeatReply {
+    Epoch epoch = 0;
+    std::string guard_revision{};
+    /// Sent only when the revision is not the member's.
+    std::optional<GuardList> guard{};
+    /// The unfinished moves that have reached this member with a cutover.
+    std::vector<std::string> cutovers{};
+    /// The moves whose throttles are still wanted.
+    std::vector<std::string> throttles{};
+
+    POOLSHIFT_FIELDS(epoch, guard_revision, guard, cutovers, throttles)
+};
+
+struct Leadership {
+    /// Whether the coordinator that answers is the leader.
+    bool leading = false;
+    std::string leader{};
+    std::string url{};
+
+    POOLSHIFT_FIELDS(leading, leader, url)
+};
+
+/// The body of a request or reply that has nothing to say but its level.
+struct Nothing {
+    POOLSHIFT_FIELDS()
+};
+
+struct ErrorReply {
+    Problem error{};
+
+    POOLSHIFT_FIELDS(error)
+};
+
+}  // namespace poolshift

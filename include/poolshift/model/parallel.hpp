@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+namespace poolshift {
+
+/// Calls `work` with each index below `count`, on at most `threads` threads. After a failure no
+/// more calls start, and the first exception is thrown once the others have ended.
+void for_each_index(std::size_t count, std::size_t threads,
+                    const std::function<void(std::size_t)>& work);
+
+}  // namespace poolshift

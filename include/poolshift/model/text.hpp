@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "poolshift/model/time.hpp"
+
+namespace poolshift {
+
+inline constexpr std::uint64_t kib = 1024;
+inline constexpr std::uint64_t mib = kib * kib;
+inline constexpr std::uint64_t gib = kib * mib;
+inline constexpr std::uint64_t tib = kib * gib;
+
+/// "500ms", "1.5s", "10m", "2h", "7d". A bare number other than 0 is refused as ambiguous.
+Millis parse_duration(std::string_view text);
+/// "4096", "64K", "100M", "100MiB/s", "1.5G": powers of 1024.
+std::uint64_t parse_size(std::string_view text);
+
+std::string format_duration(Millis duration);
+std::string format_size(std::uint64_t bytes);
+
+std::string_view trim(std::string_view text);
+std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+/// Replaces control characters and invalid UTF-8 by \xNN, for terminals and logs.
+std::string printable(std::string_view text);
+/// Quotes a word for a command that the user will paste into a shell, if it needs that.
+std::string shell_word(std::string_view text);
+
+}  // namespace poolshift

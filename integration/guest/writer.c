@@ -1,0 +1,98 @@
+/* The lab guest's only program.
+ *
+ * Write number n fills one 4 KiB block in the first 64 MiB of every disk with n, and is
+ * reported on the console as "ACK n milliseconds" once it is durable, or as "ERR n". After a
+ * boot the numbers go on from the highest one on the first disk, reported as "BOOT n": a guest
+ * that starts on stale data shows it there.
+ *
+ * Kernel arguments:
+ *   heavy=N  N more processes write at random, without a rest, between 64 and 256 MiB
+ *   reader=1 read instead of writing, and report "READ n checksum"
+ */
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { BLOCK = 4096, BLOCKS = 16384, STRIDE = 7919, MAX_DISKS = 16, SCAN_BLOCKS = 256 };
+enum { WORDS = BLOCK / 8 };
+
+static _Alignas(BLOCK) uint64_t buffer[SCAN_BLOCKS * WORDS];
+
+static double now_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
+}
+
+static off_t offset_of(uint64_t number) { return number * STRIDE % BLOCKS * BLOCK; }
+
+static void fill(uint64_t number) {
+    for (int i = 0; i < WORDS; i++) buffer[i] = number;
+}
+
+static int open_disks(int* disks, int mode) {
+    int count = 0;
+    for (const char* bus = "vs"; *bus; bus++) {
+        for (char letter = 'a'; letter <= 'h'; letter++) {
+            char path[] = {'/', 'd', 'e', 'v', '/', *bus, 'd', letter, 0};
+            if ((disks[count] = open(path, mode | O_DIRECT | O_DSYNC)) >= 0) count++;
+        }
+    }
+    return count;
+}
+
+static uint64_t highest_number(int disk) {
+    uint64_t highest = 0;
+    for (off_t first = 0; first < BLOCKS; first += SCAN_BLOCKS) {
+        if (pread(disk, buffer, sizeof buffer, first * BLOCK) != sizeof buffer) break;
+        for (int i = 0; i < SCAN_BLOCKS; i++) {
+            uint64_t number = buffer[i * WORDS];
+            if (number > highest && number == buffer[i * WORDS + 1] &&
+                offset_of(number) == (first + i) * BLOCK)
+                highest = number;
+        }
+    }
+    return highest;
+}
+
+static void write_at_random(int disk, unsigned seed) {
+    for (srandom(seed);;) {
+        fill(random());
+        off_t block = BLOCKS + random() % (3 * BLOCKS);
+        if (pwrite(disk, buffer, BLOCK, block * BLOCK) != BLOCK) puts("ERR 0");
+    }
+}
+
+static void read_for_ever(int disk) {
+    for (uint64_t number = 1;; number++) {
+        int whole = pread(disk, buffer, BLOCK, 0) == BLOCK;
+        printf("%s %lu %lx\n", whole ? "READ" : "ERR", number, buffer[0]);
+        usleep(20000);
+    }
+}
+
+int main(void) {
+    int disks[MAX_DISKS + 1], count;
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    while ((count = open_disks(disks, getenv("reader") ? O_RDONLY : O_RDWR)) == 0) usleep(100000);
+    if (getenv("reader")) read_for_ever(disks[0]);
+
+    uint64_t number = highest_number(disks[0]);
+    printf("\nBOOT %lu\n", number);
+    for (int i = getenv("heavy") ? atoi(getenv("heavy")) : 0; i > 0; i--)
+        if (fork() == 0) write_at_random(disks[0], i);
+
+    for (;;) {
+        fill(++number);
+        double start = now_ms();
+        int written = 0;
+        for (int i = 0; i < count; i++)
+            written += pwrite(disks[i], buffer, BLOCK, offset_of(number)) == BLOCK;
+        printf("%s %lu %.1f\n", written == count ? "ACK" : "ERR", number, now_ms() - start);
+        usleep(10000);
+    }
+}

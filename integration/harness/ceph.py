@@ -1,0 +1,108 @@
+"""Images, through Ceph's own bindings: nothing here trusts poolshift."""
+import hashlib
+import json
+import random
+from contextlib import contextmanager
+from typing import Any, Iterator, Optional
+
+import rados
+import rbd
+
+MIB = 1 << 20
+GIB = 1 << 30
+
+
+class Ceph:
+    def __init__(self, conf: str) -> None:
+        self.cluster = rados.Rados(conffile=conf, conf={"rbd_cache": "false"})
+        self.cluster.connect()
+
+    def command(self, prefix: str, **arguments: Any) -> Any:
+        request = json.dumps({"prefix": prefix, "format": "json", **arguments})
+        status, output, error = self.cluster.mon_command(request, b"")
+        assert status == 0, error
+        return json.loads(output) if output.strip() else None
+
+    @contextmanager
+    def pool(self, spec: str) -> Iterator[Any]:
+        name, _, namespace = spec.partition("/")
+        with self.cluster.open_ioctx(name) as pool:
+            pool.set_namespace(namespace)
+            yield pool
+
+    @contextmanager
+    def open(self, spec: str, **options: Any) -> Iterator[Any]:
+        pool_spec, _, name = spec.rpartition("/")
+        with self.pool(pool_spec) as pool, rbd.Image(pool, name, **options) as image:
+            yield image
+
+    def create(self, spec: str, size: int = 256 * MIB, **options: Any) -> str:
+        pool_spec, _, name = spec.rpartition("/")
+        with self.pool(pool_spec) as pool:
+            rbd.RBD().create(pool, name, size, **options)
+        return spec
+
+    def fill(self, spec: str, offset: int, length: int) -> None:
+        with self.open(spec) as image:
+            for start in range(offset, offset + length, 16 * MIB):
+                image.write(random.randbytes(min(16 * MIB, offset + length - start)), start)
+
+    def snapshot(self, spec: str, name: str, protect: bool = False) -> None:
+        with self.open(spec) as image:
+            image.create_snap(name)
+            if protect:
+                image.protect_snap(name)
+
+    def read(self, spec: str, offset: int, length: int) -> bytes:
+        with self.open(spec, read_only=True) as image:
+            return bytes(image.read(offset, length))
+
+    def digest(self, spec: str, snapshot: Optional[str] = None, start: int = 0) -> str:
+        digest = hashlib.sha1()
+        with self.open(spec, read_only=True, snapshot=snapshot) as image:
+            for offset in range(start, image.size(), 16 * MIB):
+                digest.update(image.read(offset, min(16 * MIB, image.size() - offset)))
+        return digest.hexdigest()
+
+    def snapshots(self, spec: str) -> list[tuple[str, int, bool]]:
+        with self.open(spec, read_only=True) as image:
+            return [(one["name"], one["size"], image.is_protected_snap(one["name"]))
+                    for one in image.list_snaps() if one["namespace"] == 0]
+
+    def describe(self, spec: str, start: int = 0) -> dict[str, Any]:
+        """All that a move must keep. `start` leaves out the part of the head that a guest writes."""
+        with self.open(spec, read_only=True) as image:
+            facts = {"size": image.size(), "meta": dict(image.metadata_list()),
+                     "features": image.features() & 0b111101,
+                     "layout": (image.stat()["obj_size"], image.stripe_unit(), image.stripe_count())}
+        snapshots = [(*one, self.digest(spec, one[0])) for one in self.snapshots(spec)]
+        return {**facts, "snapshots": snapshots, "head": self.digest(spec, start=start)}
+
+    def allocated(self, spec: str) -> int:
+        """Bytes that the head holds itself, apart from any parent."""
+        lengths: list[int] = []
+        with self.open(spec, read_only=True) as image:
+            image.diff_iterate(0, image.size(), None, lambda _, length, __: lengths.append(length),
+                               include_parent=False)
+        return sum(lengths)
+
+    def watchers(self, spec: str) -> list[str]:
+        with self.open(spec, read_only=True) as image:
+            return [watcher["addr"] for watcher in image.watchers_list()]
+
+    def names(self, pool_spec: str) -> list[str]:
+        with self.pool(pool_spec) as pool:
+            return list(rbd.RBD().list(pool))
+
+    def exists(self, spec: str) -> bool:
+        pool, _, name = spec.rpartition("/")
+        return name in self.names(pool)
+
+    def trash(self, pool_spec: str, prefix: str = "") -> list[Any]:
+        with self.pool(pool_spec) as pool:
+            return [one for one in rbd.RBD().trash_list(pool) if one["name"].startswith(prefix)]
+
+    def leftovers(self, move: str) -> list[str]:
+        """The images of this move in the lab's two pools."""
+        return [name for pool in ("volumes", "volumes.hdd") for name in self.names(pool)
+                if move in name]

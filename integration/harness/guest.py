@@ -1,0 +1,148 @@
+"""A lab guest, and the judgement of its acknowledged writes."""
+import re
+import struct
+import uuid
+from pathlib import Path
+from typing import Any, Optional
+from xml.etree import ElementTree
+
+import libvirt
+
+from .ceph import Ceph
+from .lab import ROOT, Lab, until
+
+# As in guest/writer.c.
+BLOCK, BLOCKS, STRIDE = 4096, 16384, 7919
+WRITTEN = BLOCK * BLOCKS
+
+libvirt.registerErrorHandler(lambda *_: None, None)
+
+
+def auth_xml(user: str, secret: str) -> str:
+    return f"<auth username='{user}'><secret type='ceph' {secret}/></auth>"
+
+
+def disk_xml(lab: Lab, image: str, target: str = "vda", *, driver: str = "cache='writeback'",
+             inside: Optional[str] = None, beside: Optional[str] = None, extra: str = "") -> str:
+    """`inside` replaces the monitors within <source>, and `beside` the <auth> next to it."""
+    host, port = lab.env["LAB_MON"].split(":")
+    if inside is None:
+        inside = f"<host name='{host}' port='{port}'/>"
+    if beside is None:
+        beside = auth_xml("cinder", f"uuid='{lab.env['LAB_SECRET_UUID']}'")
+    bus = "virtio" if target.startswith("vd") else "scsi"
+    return f"""<disk type='network' device='disk'>
+      <driver name='qemu' type='raw' discard='unmap' {driver}/>{beside}
+      <source protocol='rbd' name='{image}'>{inside}</source>
+      <target dev='{target}' bus='{bus}'/>{extra}</disk>"""
+
+
+class Guest:
+    def __init__(self, lab: Lab, name: str, disks: str = "", arguments: str = "", extra: str = "") -> None:
+        self.lab, self.name, self.host = lab, name, "a"
+        self.log: Path = lab.dir / "guests" / f"{name}.log"
+        scsi = "<controller type='scsi' model='virtio-scsi'/>" if "bus='scsi'" in disks else ""
+        self.definition = f"""<domain type='qemu'>
+          <name>{name}</name><uuid>{uuid.uuid4()}</uuid>{extra}<memory unit='MiB'>128</memory>
+          <os><type arch='x86_64' machine='pc'>hvm</type>
+            <kernel>{ROOT}/build/guest/vmlinuz</kernel><initrd>{ROOT}/build/guest/initrd</initrd>
+            <cmdline>console=ttyS0 quiet {arguments}</cmdline></os>
+          <features><acpi/></features>
+          <devices>{disks}{scsi}
+            <serial type='file'><source path='{self.log}' append='on'/></serial>
+            <controller type='usb' model='none'/><memballoon model='none'/></devices></domain>"""
+
+    def connection(self, host: Optional[str] = None) -> Any:
+        return libvirt.open(self.lab.env[f"LAB_HOST_{(host or self.host).upper()}"])
+
+    def domain(self, host: Optional[str] = None) -> Any:
+        return self.connection(host).lookupByName(self.name)
+
+    def define(self, host: Optional[str] = None, xml: Optional[str] = None) -> "Guest":
+        self.connection(host).defineXML(xml or self.definition)
+        return self
+
+    def start(self) -> "Guest":
+        self.domain().create()
+        return self.alive()
+
+    def start_paused(self) -> "Guest":
+        """Opens the disks, without the seconds that a boot takes."""
+        self.domain().createWithFlags(libvirt.VIR_DOMAIN_START_PAUSED)
+        return self
+
+    def reboot_hard(self) -> "Guest":
+        self.domain().destroy()
+        return self.start()
+
+    def migrate(self) -> None:
+        other = "b" if self.host == "a" else "a"
+        flags = (libvirt.VIR_MIGRATE_LIVE | libvirt.VIR_MIGRATE_PERSIST_DEST
+                 | libvirt.VIR_MIGRATE_UNDEFINE_SOURCE | libvirt.VIR_MIGRATE_UNSAFE)
+        where = {"migrate_uri": "tcp://127.0.0.1", "listen_address": "127.0.0.1"}
+        self.domain().migrate3(self.connection(other), where, flags)
+        self.host = other
+
+    def remove(self) -> None:
+        for host in "ab":
+            for domain in self.connection(host).listAllDomains():
+                if domain.name() != self.name:
+                    continue
+                if domain.isPersistent():
+                    active = domain.isActive()
+                    domain.undefineFlags(libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE
+                                         | libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA)
+                    if not active:
+                        continue
+                domain.destroy()
+
+    def pid(self) -> int:
+        return int((self.lab.dir / f"host-{self.host}/run/qemu/{self.name}.pid").read_text())
+
+    def state(self) -> str:
+        return {1: "running", 3: "paused", 5: "stopped"}[self.domain().state()[0]]
+
+    def xml(self, persistent: bool = False, host: Optional[str] = None) -> str:
+        flags = libvirt.VIR_DOMAIN_XML_SECURE | (libvirt.VIR_DOMAIN_XML_INACTIVE if persistent else 0)
+        return str(self.domain(host).XMLDesc(flags))
+
+    def images(self, persistent: bool = False, host: Optional[str] = None) -> list[str]:
+        """Every image that the XML names, overlays and block jobs included."""
+        root = ElementTree.fromstring(self.xml(persistent, host))
+        return [source.attrib["name"] for source in root.iterfind(".//source[@protocol='rbd']")]
+
+    def reports(self) -> list[tuple[str, int, str]]:
+        text = self.log.read_text(errors="replace") if self.log.exists() else ""
+        found = re.findall(r"^(ACK|ERR|BOOT|READ) (\d+) ?([0-9a-f.]*)$", text[:text.rfind("\n")], re.M)
+        return [(kind, int(number), rest) for kind, number, rest in found]
+
+    def alive(self, more: int = 5) -> "Guest":
+        """Waits for further reports."""
+        seen = len(self.reports())
+        until(lambda: len(self.reports()) >= seen + more, f"{self.name} to go on")
+        return self
+
+    def lost_writes(self, ceph: Ceph, image: str) -> int:
+        """Acknowledged writes that the image lacks, failed writes, and boots on stale data."""
+        lost, highest, latest = 0, 0, {}
+        for kind, number, _ in self.reports():
+            lost += kind == "ERR" or (kind == "BOOT" and number < highest)
+            if kind == "ACK":
+                highest = max(highest, number)
+                latest[number * STRIDE % BLOCKS] = number
+        assert latest, f"{self.name} has acknowledged nothing"
+        data = ceph.read(image, 0, WRITTEN)
+        for block, number in latest.items():
+            content = data[block * BLOCK:(block + 1) * BLOCK]
+            found = struct.unpack_from("<Q", content)[0]
+            whole = content == content[:8] * (BLOCK // 8)
+            lost += not (whole and found >= number and found * STRIDE % BLOCKS == block)
+        return lost
+
+    def check_on(self, ceph: Ceph, image: str) -> None:
+        """It runs on this image alone, would restart on it, and has lost nothing."""
+        assert self.state() == "running"
+        assert self.images() == self.images(persistent=True) == [image]
+        assert "<iotune>" not in self.xml()
+        assert self.alive().lost_writes(ceph, image) == 0
+        assert not [one for one in ceph.snapshots(image) if one[0].startswith("poolshift-")]

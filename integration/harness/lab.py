@@ -1,0 +1,118 @@
+"""The lab's processes, and the poolshift command."""
+import json
+import os
+import signal
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Callable, Iterator, Optional, TypeVar
+
+ROOT = Path(__file__).resolve().parents[2]
+COORDINATORS = ["coordinator-1", "coordinator-2", "coordinator-3"]
+AGENTS = ["agent-a", "agent-b"]
+AT_REST = ("complete", "failed", "cancelled", "needs-attention")
+
+T = TypeVar("T")
+
+
+def until(probe: Callable[[], Optional[T]], what: str, seconds: float = 90) -> T:
+    """Returns the probe's first true result."""
+    deadline = time.monotonic() + seconds
+    while not (result := probe()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {seconds} s for {what}")
+        time.sleep(0.02)
+    return result
+
+
+class Lab:
+    def __init__(self) -> None:
+        self.env = dict(os.environ)
+        self.reload()
+        self.dir = Path(self.env["LAB_DIR"])
+
+    def reload(self) -> None:
+        script = 'settings=$("$0" env) && eval "$settings" && env -0'
+        pairs = self.run("bash", "-c", script, ROOT / "integration/lab").split("\0")
+        self.env = dict(pair.split("=", 1) for pair in pairs if pair)
+
+    def attempt(self, *command: Any, stdin: Optional[str] = None) -> "subprocess.CompletedProcess[str]":
+        return subprocess.run([str(word) for word in command], env=self.env, input=stdin,
+                              capture_output=True, text=True, timeout=600)
+
+    def run(self, *command: Any, stdin: Optional[str] = None) -> str:
+        result = self.attempt(*command, stdin=stdin)
+        assert result.returncode == 0, f"{command}: {result.stderr}"
+        return result.stdout
+
+    def control(self, *words: str) -> str:
+        return self.run(ROOT / "integration/lab", *words).strip()
+
+    def signal(self, name: str, number: int) -> None:
+        os.kill(int(self.control("pid", name)), number)
+
+    @contextmanager
+    def stalled(self, name: str) -> Iterator[None]:
+        self.signal(name, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.signal(name, signal.SIGCONT)
+
+    @contextmanager
+    def killed(self, *names: str) -> Iterator[None]:
+        for name in names:
+            self.control("kill", name)
+        try:
+            yield
+        finally:
+            for name in names:
+                self.control("start", name)
+
+    def restart(self, *names: str) -> None:
+        """Stops them cleanly, so that a coordinator gives up its lease, and starts them again."""
+        for name in names:
+            self.signal(name, signal.SIGTERM)
+        for name in names:
+            until(lambda: self.attempt(ROOT / "integration/lab", "pid", name).returncode, "a stop")
+            self.control("start", name)
+
+    @contextmanager
+    def configured(self, names: list[str], settings: str) -> Iterator[None]:
+        """Runs these daemons with more lines at the end of their configuration."""
+        files = [self.dir / "etc" / f"{name}.extra" for name in names]
+        for file in files:
+            file.write_text(settings)
+        self.restart(*names)
+        try:
+            yield
+        finally:
+            for file in files:
+                file.unlink()
+            self.restart(*names)
+
+    def poolshift(self, *words: Any, status: Optional[int] = 0) -> Any:
+        """Runs a command with --format json, and returns what it printed."""
+        result = self.attempt("poolshift", *words, "--format", "json")
+        assert status in (None, result.returncode), f"{words}: {result.stdout}{result.stderr}"
+        return json.loads(result.stdout)
+
+    def start_move(self, image: str, pool: str, *options: str) -> str:
+        return str(self.poolshift("move", image, "--to", pool, "--detach", *options)["id"])
+
+    def wait(self, move: str) -> Any:
+        job = self.poolshift("wait", move, "--timeout", "150s", status=None)
+        assert job.get("state") in AT_REST, job
+        return job
+
+    def leader(self) -> str:
+        return str(self.poolshift("fleet", "status")["leader"])
+
+    def url(self, name: str) -> str:
+        members = self.poolshift("fleet", "status")["members"]
+        return str(next(member["url"] for member in members if member["name"] == name))
+
+    def findings(self, *words: Any) -> dict[str, Any]:
+        report = self.poolshift("verify", *words, status=None)
+        return {finding["code"]: finding for finding in report["findings"]}

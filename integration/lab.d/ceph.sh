@@ -1,0 +1,127 @@
+# shellcheck shell=bash disable=SC2154
+# A Ceph cluster with cephx, in $dir/CLUSTER. The main one is called "ceph".
+
+ceph_in() { ceph -c "$dir/$1/ceph.conf" --connect-timeout 20 "${@:2}"; }
+
+# The main cluster's daemons are "mon", "mgr", "osd", "osd-1"...; another's have its prefix.
+daemon_name() {
+    local name=$2
+    [ "$1" = ceph ] || name=$1-$name
+    [ "${3:-0}" = 0 ] || name=$name-$3
+    echo "$name"
+}
+
+write_ceph_conf() {
+    local home=$dir/$1
+    cat >"$home/ceph.conf" <<CONF
+[global]
+fsid = $2
+mon host = $3
+public addr = 127.0.0.1
+cluster addr = 127.0.0.1
+run dir = $home
+log file = $home/\$name.log
+mon cluster log file = $home/cluster.log
+crash dir = $home
+admin socket =
+osd pool default size = 1
+osd pool default min size = 1
+osd pool default pg autoscale mode = off
+osd crush chooseleaf type = 0
+mon allow pool size one = true
+mon allow pool delete = true
+mon warn on pool no redundancy = false
+mon data avail warn = 1
+mon data avail crit = 1
+auth allow insecure global id reclaim = false
+[client]
+keyring = $home/keyring
+log file = /dev/null
+client mount timeout = 30
+[mon]
+mon data = $home/mon
+mgr initial modules = iostat
+paxos propose interval = $([ "$quick" = 1 ] && echo 0.01 || echo 1)
+paxos min wait = $([ "$quick" = 1 ] && echo 0.001 || echo 0.05)
+[mgr]
+mgr data = $home/mgr
+keyring = $home/mgr/keyring
+[osd]
+osd data = $home/osd\$id
+keyring = $home/osd\$id/keyring
+osd objectstore = bluestore
+bluestore block create = true
+bluestore block size = $((${LAB_OSD_GIB:-40} << 30))
+osd memory target = 2147483648
+osd class update on start = false
+osd max markdown count = 1000
+CONF
+}
+
+create_monitor() {
+    local home=$dir/$1 fsid addrs
+    fsid=$(new_uuid)
+    addrs="[v2:127.0.0.1:$(port "$1-v2"),v1:127.0.0.1:$(port "$1-v1")]"
+    rm -rf "$home"
+    mkdir -p "$home"/{mon,mgr}
+    write_ceph_conf "$1" "$fsid" "$addrs"
+    ceph-authtool -C "$home/keyring" -g -n mon. --cap mon 'allow *'
+    ceph-authtool "$home/keyring" -g -n client.admin \
+        --cap mon 'allow *' --cap osd 'allow *' --cap mgr 'allow *'
+    monmaptool --create --fsid "$fsid" --addv a "$addrs" "$home/monmap"
+    ceph-mon -c "$home/ceph.conf" --mkfs -i a --keyring "$home/keyring" --monmap "$home/monmap"
+    touch "$home/has-monitor"
+}
+
+create_osd() {
+    local data=$dir/$1/osd$2 uuid key
+    if [ ! -f "$data/identity" ]; then
+        mkdir -p "$data"
+        echo "$(new_uuid) $(ceph-authtool --gen-print-key)" >"$data/identity"
+    fi
+    read -r uuid key <"$data/identity"
+    echo "{\"cephx_secret\": \"$key\"}" | ceph_in "$1" osd new "$uuid" "$2" -i -
+    ceph-authtool -C "$data/keyring" -n "osd.$2" -a "$key"
+    ceph-osd -c "$dir/$1/ceph.conf" -i "$2" --mkfs --osd-uuid "$uuid"
+}
+
+# The map still calls a killed OSD "up" for a while, but its address ends in its pid.
+osd_is_up() { ceph_in "$1" osd dump | grep "^osd.$2 up .*/$(live_pid "$3")[],]"; }
+
+start_osd() {
+    local name
+    name=$(daemon_name "$1" osd "$2")
+    ! is_running "$name" || return 0
+    [ -f "$dir/$1/osd$2/ready" ] || create_osd "$1" "$2" >>"$dir/log/setup.log" 2>&1
+    spawn "$name" ceph-osd -c "$dir/$1/ceph.conf" -f -i "$2"
+    await "$name" osd_is_up "$1" "$2" "$name"
+}
+
+create_pools_and_users() {
+    local home=$dir/$1 pool
+    for pool in volumes volumes.hdd poolshift; do ceph_in "$1" osd pool create $pool 8; done
+    for pool in volumes volumes.hdd; do rbd -c "$home/ceph.conf" pool init $pool; done
+    ceph_in "$1" osd pool application enable poolshift poolshift
+    ceph_in "$1" auth get-or-create client.cinder mon 'profile rbd' osd 'profile rbd' \
+        >"$home/cinder.keyring"
+    ceph_in "$1" auth get-or-create client.poolshift mon 'profile rbd' osd 'profile rbd' \
+        >"$home/poolshift.keyring"
+    touch "$home/has-pools"
+}
+
+start_cluster() {
+    local home=$dir/$1 mon osd osds=1
+    mon=$(daemon_name "$1" mon)
+    [ -f "$home/has-monitor" ] || create_monitor "$1" >>"$dir/log/setup.log"
+    spawn "$mon" ceph-mon -c "$home/ceph.conf" -f -i a
+    await "$mon" ceph_in "$1" mon stat
+    [ -s "$home/mgr/keyring" ] || ceph_in "$1" auth get-or-create mgr.a \
+        mon 'allow profile mgr' osd 'allow *' mds 'allow *' >"$home/mgr/keyring"
+    spawn "$(daemon_name "$1" mgr)" ceph-mgr -c "$home/ceph.conf" -f -i a
+    [ "$1" != ceph ] || osds=${LAB_OSDS:-1}
+    for ((osd = 0; ; osd++)); do
+        ((osd < osds)) || [ -d "$home/osd$osd" ] || break
+        start_osd "$1" $osd
+    done
+    [ -f "$home/has-pools" ] || create_pools_and_users "$1" >>"$dir/log/setup.log" 2>&1
+}

@@ -1,0 +1,79 @@
+# shellcheck shell=bash disable=SC2154
+# The lab's guest: Debian's cloud kernel and an initrd that runs guest/writer.c.
+
+guest_files=$root/build/guest
+
+build_guest() (
+    local source=$root/integration/guest module
+    local modules="virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci
+        virtio_blk scsi_common scsi_mod virtio_scsi sd_mod"
+    mkdir -p "$guest_files"
+    cd "$guest_files" || exit
+    [ ! initrd -nt "$source/writer.c" ] || [ ! initrd -nt "$source/init" ] || exit 0
+    if [ ! -f vmlinuz ]; then
+        # Unpacked, not installed: the machine's own kernel stays as it is.
+        apt-get update -qq
+        apt-get download -qq \
+            "$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends/ {print $2}' | sed 1q)" 2>&1
+        dpkg -x linux-image-*.deb kernel
+        mkdir -p root/{bin,dev,proc,modules}
+        for module in $modules; do
+            find kernel -name "$module.ko" -exec cp {} root/modules/ \; -printf '%f\n'
+        done >root/modules/order
+        cp kernel/boot/vmlinuz-* vmlinuz
+        rm -rf kernel linux-image-*.deb
+    fi
+    cp /bin/busybox root/bin/
+    install "$source/init" root/init
+    gcc -O2 -Wall -Wextra -Werror -static -o root/bin/writer "$source/writer.c"
+    (cd root && find . | cpio --quiet -o -H newc) >initrd.new
+    mv initrd.new initrd
+) >&2
+
+xml_text() { sed "s/&/\&amp;/g; s/</\&lt;/g; s/'/\&apos;/g" <<<"$1"; }
+
+guest_disks() {
+    local image letters=abcdefgh index=0
+    for image; do
+        cat <<XML
+    <disk type='network' device='disk'>
+      <driver name='qemu' type='raw' cache='writeback' discard='unmap'/>
+      <auth username='cinder'><secret type='ceph' uuid='$secret_uuid'/></auth>
+      <source protocol='rbd' name='$(xml_text "$image")'>
+        <host name='127.0.0.1' port='$(port ceph-v1)'/>
+      </source>
+      <target dev='vd${letters:index++:1}' bus='virtio'/>
+    </disk>
+XML
+    done
+}
+
+boot_guest() {
+    local name=$1 host=${LAB_GUEST_HOST:-a} log=$dir/guests/$1.log
+    shift
+    [[ $name =~ ^[A-Za-z0-9._-]+$ ]] || die "a guest's name takes letters, digits and ._-"
+    [ $# -le 8 ] || die "a guest takes at most 8 images"
+    virsh_on "$host" define /dev/stdin >/dev/null <<XML
+<domain type='qemu'>
+  <name>$name</name>
+  <memory unit='MiB'>128</memory>
+  <os>
+    <type arch='x86_64' machine='pc'>hvm</type>
+    <kernel>$(xml_text "$guest_files")/vmlinuz</kernel>
+    <initrd>$(xml_text "$guest_files")/initrd</initrd>
+    <cmdline>console=ttyS0 quiet</cmdline>
+  </os>
+  <features><acpi/></features>
+  <devices>
+$(guest_disks "$@")
+    <serial type='file'><source path='$log' append='on'/></serial>
+    <controller type='usb' model='none'/>
+    <memballoon model='none'/>
+  </devices>
+</domain>
+XML
+    : >"$log"
+    virsh_on "$host" start "$name" >/dev/null
+    await "libvirtd-$host" grep -q ^ACK "$log"
+    echo "$log"
+}

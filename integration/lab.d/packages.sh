@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# The Debian 12 packages that each kind of work needs.
+
+packages_of() {
+    case $1 in
+    build)
+        echo g++ cmake ninja-build ccache pkg-config libvirt-dev librbd-dev librados-dev \
+            libradospp-dev libboost1.81-dev nlohmann-json3-dev libpugixml-dev \
+            libtomlplusplus-dev libcli11-dev libspdlog-dev libfmt-dev libxxhash-dev \
+            libssl-dev libgtest-dev librapidcheck-dev ;;
+    lab)
+        echo ceph-mon ceph-osd ceph-mgr ceph-common libvirt-daemon-system libvirt-clients \
+            qemu-system-x86 qemu-block-extra qemu-utils busybox-static cpio curl jq iproute2 \
+            python3-rados python3-rbd ;;
+    test)
+        echo git clang-format-16 clang-tidy-16 shellcheck flake8 mypy python3-pytest \
+            python3-libvirt ;;
+    esac
+}
+
+# install_packages KIND...: installs what is missing, without starting the packages' services.
+install_packages() {
+    local kind package missing=() policy=/usr/sbin/policy-rc.d ours=0 status=0
+    for kind; do
+        for package in $(packages_of "$kind"); do
+            [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+                missing+=("$package")
+        done
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    echo "installing: ${missing[*]}" >&2
+    if [ ! -e $policy ]; then
+        printf '#!/bin/sh\nexit 101\n' >$policy
+        chmod +x $policy
+        ours=1
+    fi
+    apt-get update -qq >&2 &&
+        DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
+            "${missing[@]}" >&2 || status=$?
+    [ $ours = 0 ] || rm $policy
+    return $status
+}

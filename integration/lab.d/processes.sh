@@ -1,0 +1,77 @@
+# shellcheck shell=bash disable=SC2154
+# The lab's processes and ports. A pid is recorded with its start time, so that a pid which
+# has been reused is never signalled.
+
+new_uuid() { cat /proc/sys/kernel/random/uuid; }
+
+started_at() { sed 's/.*) //' "/proc/$1/stat" 2>/dev/null | awk '$1 != "Z" {print $20}'; }
+
+live_pid() {
+    local pid born
+    [ -f "$dir/pid/$1" ] && read -r pid born <"$dir/pid/$1" &&
+        [ -n "$born" ] && [ "$(started_at "$pid")" = "$born" ] && echo "$pid"
+}
+
+is_running() { live_pid "$1" >/dev/null; }
+
+# spawn NAME COMMAND...: runs COMMAND in the background unless NAME is running.
+spawn() {
+    local name=$1
+    shift
+    ! is_running "$name" || return 0
+    setsid "$@" >>"$dir/log/$name.log" 2>&1 </dev/null &
+    echo "$! $(started_at $!)" >"$dir/pid/$name"
+    disown
+}
+
+# A dead process keeps its files and sockets until its last thread has gone.
+await_exit() {
+    local _
+    for _ in $(seq 1000); do
+        [ -n "$(started_at "$1")" ] ||
+            [ "$(find "/proc/$1/task" -mindepth 1 -maxdepth 1 2>/dev/null | wc -l)" -gt 1 ] ||
+            return 0
+        sleep 0.02
+    done
+    die "process $1 did not end"
+}
+
+kill_process() {
+    local pid
+    pid=$(live_pid "$1") || return 0
+    kill "-${2:-KILL}" "$pid" 2>/dev/null || true
+    await_exit "$pid"
+}
+
+# await NAME COMMAND...: waits until COMMAND succeeds, and gives up at once if NAME has died.
+await() {
+    local name=$1 deadline=$((SECONDS + 120))
+    shift
+    until "$@" >/dev/null 2>&1; do
+        if ! is_running "$name" || ((SECONDS > deadline)); then
+            tail -n 5 "$dir/log/$name.log" >&2
+            die "$name did not come up; see $dir/log/$name.log"
+        fi
+        sleep 0.1
+    done
+}
+
+# Twenty ports below the ephemeral range.
+free_port_block() {
+    local base
+    for base in $(seq 20000 20 29980 | shuf); do
+        if [ -z "$(ss -Hltn "sport >= :$base and sport < :$((base + 20))")" ]; then
+            echo "$base"
+            return
+        fi
+    done
+    die "no free ports between 20000 and 29999"
+}
+
+port() {
+    local name offset=0
+    for name in {ceph,second}-v{1,2} coordinator-{1,2,3} agent-{a,b}; do
+        [ "$name" != "$1" ] || echo $((port_base + offset))
+        offset=$((offset + 1))
+    done
+}

@@ -1,0 +1,74 @@
+import secrets
+
+from harness.ceph import MIB
+from harness.guest import WRITTEN, Guest, disk_xml
+
+CHECKS = {"data", "snapshots", "names", "live-xml", "persistent-xml", "source-watchers",
+          "destination-watchers", "source-unchanged"}
+
+
+def assert_proved(job):
+    assert job["state"] == "complete", job
+    assert {check["name"] for check in job["checks"] if check["ok"]} == CHECKS
+
+
+def failed_checks(job):
+    return {check["name"] for check in job["checks"] if not check["ok"]}
+
+
+def fast(image):
+    return image.replace("volumes.hdd/", "volumes/")
+
+
+class Scene:
+    """A writing guest whose one volume goes back and forth between the two pools."""
+
+    def __init__(self, lab, ceph):
+        self.lab, self.ceph, self.reusable = lab, ceph, True
+        self.name = "volume-" + secrets.token_hex(3)
+        self.pool, self.other = "volumes.hdd", "volumes"
+        ceph.create(self.image, WRITTEN + 32 * MIB)
+        ceph.fill(self.image, WRITTEN, 8 * MIB)
+        self.guest = Guest(lab, "guest-" + self.name, disk_xml(lab, self.image)).define().start()
+        self.remember()
+
+    @property
+    def image(self):
+        return f"{self.pool}/{self.name}"
+
+    @property
+    def destination(self):
+        return f"{self.other}/{self.name}"
+
+    def remember(self):
+        """Call after changing the volume."""
+        self.expected = self.ceph.describe(self.image, start=WRITTEN)
+
+    def start(self, *options):
+        # These tests are about faults. A busy machine must not add its own by overrunning the pause.
+        pause = () if "--max-pause" in options else ("--max-pause", "60s")
+        self.move = self.lab.start_move(self.image, self.other, *pause, *options)
+        return self.move
+
+    def staging(self):
+        return f"{self.other}/poolshift-{self.move}-staging"
+
+    def fenced(self):
+        return f"{self.image}.poolshift-{self.move}-source"
+
+    def finish(self, state="complete", running=True):
+        """Waits for the move, and checks that nothing was lost or left behind."""
+        job = self.lab.wait(self.move)
+        assert job["state"] in state.split(), job
+        if job["state"] == "complete":
+            assert_proved(job)
+            assert self.ceph.trash(self.pool, self.fenced().split("/")[1])
+            self.pool, self.other = self.other, self.pool
+        assert not self.ceph.exists(self.destination)
+        assert self.ceph.leftovers(self.move) == []
+        if not running:
+            assert self.guest.state() == "stopped"
+            self.guest.start()
+        self.guest.check_on(self.ceph, self.image)
+        assert self.ceph.describe(self.image, start=WRITTEN) == self.expected
+        return job

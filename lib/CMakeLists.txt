@@ -1,0 +1,51 @@
+add_library(poolshift_model STATIC
+  model/attachment.cpp
+  model/files.cpp
+  model/guard.cpp
+  model/image.cpp
+  model/json.cpp
+  model/log.cpp
+  model/messages.cpp
+  model/parallel.cpp
+  model/periodic.cpp
+  model/storage.cpp
+  model/text.cpp
+  model/time.cpp
+  model/url.cpp)
+target_include_directories(poolshift_model PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(poolshift_model
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+  PRIVATE spdlog::spdlog PkgConfig::xxhash)
+set_source_files_properties(model/json.cpp PROPERTIES
+  COMPILE_DEFINITIONS POOLSHIFT_VERSION="${PROJECT_VERSION}")
+
+add_library(poolshift_config STATIC config/config.cpp config/daemon.cpp)
+target_link_libraries(poolshift_config PUBLIC poolshift_model PRIVATE tomlplusplus::tomlplusplus CLI11::CLI11)
+
+add_library(poolshift_ceph STATIC
+  ceph/changes.cpp
+  ceph/copier.cpp
+  ceph/image.cpp
+  ceph/lock_care.cpp
+  ceph/objects.cpp
+  ceph/overlay.cpp
+  ceph/rados.cpp
+  ceph/storage.cpp
+  ceph/store.cpp
+  ceph/survey.cpp)
+target_link_libraries(poolshift_ceph
+  PUBLIC poolshift_model
+  PRIVATE ${LIBRBD} ${LIBRADOS} OpenSSL::Crypto PkgConfig::xxhash)
+
+# Apart from the rest, so that the guard does not load libvirt.
+add_library(poolshift_xml STATIC hypervisor/edit_xml.cpp hypervisor/read_xml.cpp)
+target_link_libraries(poolshift_xml PUBLIC poolshift_model PRIVATE pugixml::pugixml)
+
+add_library(poolshift_libvirt STATIC
+  hypervisor/connection.cpp
+  hypervisor/libvirt.cpp
+  hypervisor/qmp.cpp)
+target_link_libraries(poolshift_libvirt PUBLIC poolshift_xml PRIVATE PkgConfig::libvirt)
+
+add_library(poolshift_http STATIC http/leader_client.cpp http/message.cpp http/transport.cpp)
+target_link_libraries(poolshift_http PUBLIC poolshift_model PRIVATE Boost::headers)

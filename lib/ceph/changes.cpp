@@ -1,0 +1,199 @@
+#include "changes.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+
+#include "objects.hpp"
+#include "poolshift/model/text.hpp"
+
+namespace poolshift::ceph {
+namespace {
+
+/// The most that one exact diff covers, which bounds its list of extents.
+constexpr std::uint64_t diff_span = 256 * mib;
+constexpr std::uint64_t compare_span = 4 * mib;
+constexpr std::size_t checksums_in_flight = 8;
+
+/// Periods to copy whole, and periods of which to copy what the OSDs say has changed.
+struct Candidates {
+    Bits whole{};
+    Bits partial{};
+    std::string from{};
+};
+
+Candidates candidates(const Image& source, const Pass& pass) {
+    const Geometry geometry(source);
+    const auto present = existing_objects(source);
+    if (pass.from == no_snapshot) {
+        auto whole = geometry.periods_of(present);
+        if (pass.flatten) whole |= inherited_periods(source);
+        return {whole};
+    }
+    const auto earlier = source.reopened(pass.from);
+    // An object that came or went is taken whole: in a clone, an empty one hides the parent.
+    auto came_or_went = existing_objects(earlier);
+    came_or_went ^= present;
+    const auto marked = pass.scan == Scan::quick ? marked_objects(source, pass.from) : std::nullopt;
+    Candidates result{geometry.periods_of(came_or_went),
+                      geometry.periods_of(marked.value_or(present))};
+
+    // Shrinking a clone cuts it off from the rest of its parent for good, and no object shows it.
+    if (const auto overlap = source.parent_overlap(); overlap < earlier.parent_overlap()) {
+        const auto lost = inherited_periods(earlier);
+        for (auto period = lost.next(overlap / geometry.period_bytes());
+             period < geometry.periods(); period = lost.next(period + 1)) {
+            result.whole.set(period);
+        }
+    }
+    const auto snapshots = source.snapshots();
+    const auto from = std::ranges::find(snapshots, pass.from, &Snapshot::id);
+    if (from == snapshots.end()) fail(-ENOENT, "find the snapshot that the copy has reached");
+    result.from = from->name;
+    return result;
+}
+
+/// One side of a comparison.
+struct Side {
+    Side(const Image& opened, bool exhaustive)
+        : pool(opened.data_pool()),
+          prefix(opened.object_prefix()),
+          objects(existing_objects(opened)) {
+        if (exhaustive) objects |= probe_objects(opened);
+    }
+
+    Pool pool;
+    std::string prefix;
+    Bits objects;
+};
+
+/// Lets the OSDs show that a period is equal on both sides, without sending its data.
+class ChecksumProof {
+public:
+    ChecksumProof(const Side& left, const Side& right, const Geometry& geometry,
+                  std::uint64_t period, bool same_parent, bool exhaustive)
+        : period_(period), possible_(!exhaustive) {
+        const auto first = period * geometry.objects_per_period();
+        for (auto object = first; possible_ && object < first + geometry.objects_per_period();
+             ++object) {
+            const bool present = left.objects.test(object);
+            possible_ = present == right.objects.test(object) && (present || same_parent);
+            if (!possible_ || !present) continue;
+            requests_.emplace_back(left.pool, left.prefix, object, ObjectRequest::Kind::checksum);
+            requests_.emplace_back(right.pool, right.prefix, object, ObjectRequest::Kind::checksum);
+        }
+    }
+
+    std::uint64_t period() const { return period_; }
+
+    /// False proves nothing: objects of different lengths can hold equal data.
+    bool holds() {
+        for (std::size_t index = 0; possible_ && index < requests_.size(); index += 2) {
+            const auto checksum = requests_[index].answer();
+            possible_ = checksum && checksum == requests_[index + 1].answer();
+        }
+        return possible_;
+    }
+
+private:
+    std::uint64_t period_;
+    bool possible_;
+    std::deque<ObjectRequest> requests_;
+};
+
+bool report_differences(const Image& left, const Image& right, Extent range,
+                        const OnExtent& report) {
+    std::vector<char> ours(std::min(range.length, compare_span));
+    std::vector<char> theirs(ours.size());
+    for (auto offset = range.offset; offset < range.end(); offset += compare_span) {
+        const auto length = std::min(compare_span, range.end() - offset);
+        left.read(offset, std::span(ours).first(length));
+        right.read(offset, std::span(theirs).first(length));
+        if (std::memcmp(ours.data(), theirs.data(), length) == 0) continue;
+        constexpr std::uint64_t block = 4 * kib;
+        const auto first = std::uint64_t(std::ranges::mismatch(ours, theirs).in1 - ours.begin());
+        const auto skipped = first / block * block;
+        if (!report({offset + skipped, length - skipped})) return false;
+    }
+    return true;
+}
+
+}  // namespace
+
+void for_each_change(const Image& source, const Pass& pass, const OnExtent& report) {
+    const Geometry geometry(source);
+    const auto found = candidates(source, pass);
+    auto all = found.whole;
+    all |= found.partial;
+    const auto longest_run = std::max<std::uint64_t>(1, diff_span / geometry.period_bytes());
+    for (auto period = all.next(pass.offset / geometry.period_bytes());
+         period < geometry.periods();) {
+        const bool whole = found.whole.test(period);
+        std::uint64_t count = 1;
+        while (count < longest_run && all.test(period + count) &&
+               found.whole.test(period + count) == whole) {
+            ++count;
+        }
+        auto range = geometry.extent(period, count);
+        if (const auto start = std::min(pass.offset, range.end()); start > range.offset) {
+            range = {start, range.end() - start};
+        }
+        if (range.length > 0) {
+            for (const auto& extent :
+                 whole ? std::vector{range} : source.changes(found.from, range)) {
+                if (!report(extent)) return;
+            }
+        }
+        period = all.next(period + count);
+    }
+}
+
+void for_each_difference(const Image& left, const Image& right, std::uint64_t offset,
+                         bool exhaustive, const OnExtent& report,
+                         const std::function<void(std::uint64_t)>& reached) {
+    const Geometry geometry(left);
+    const Side ours(left, exhaustive);
+    const Side theirs(right, exhaustive);
+    const bool same_parent =
+        left.parent() == right.parent() && left.parent_overlap() == right.parent_overlap();
+    auto periods = geometry.periods_of(ours.objects);
+    periods |= geometry.periods_of(theirs.objects);
+    if (!same_parent || exhaustive) {
+        periods |= inherited_periods(left);
+        periods |= inherited_periods(right);
+    }
+
+    std::deque<ChecksumProof> proofs;
+    auto next = periods.next(offset / geometry.period_bytes());
+    while (next < geometry.periods() || !proofs.empty()) {
+        for (; next < geometry.periods() && proofs.size() < checksums_in_flight;
+             next = periods.next(next + 1)) {
+            proofs.emplace_back(ours, theirs, geometry, next, same_parent, exhaustive);
+        }
+        const auto range = geometry.extent(proofs.front().period());
+        if (!proofs.front().holds() && !report_differences(left, right, range, report)) return;
+        proofs.pop_front();
+        reached(range.end());
+    }
+}
+
+std::uint64_t used_bytes(const Image& head, bool with_parent) {
+    const Geometry geometry(head);
+    std::uint64_t objects = 0;
+    Bits seen;
+    auto snapshots = head.snapshots();
+    snapshots.emplace_back();
+    for (const auto& snapshot : snapshots) {
+        const auto view = head.reopened(snapshot.id);
+        const auto present = existing_objects(view);
+        // Without fast-diff, only objects that are new can be told from those that are shared.
+        const auto before = seen.count();
+        seen |= present;
+        objects += std::max(seen.count() - before, rewritten_objects(view).count());
+    }
+    const auto inherited =
+        with_parent ? inherited_periods(head.reopened(snapshots.front().id)).count() : 0;
+    return objects * head.layout().object_size + inherited * geometry.period_bytes();
+}
+
+}  // namespace poolshift::ceph

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <rbd/librbd.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "rados.hpp"
+
+namespace poolshift::ceph {
+
+struct Extent {
+    std::uint64_t offset = 0;
+    std::uint64_t length = 0;
+
+    std::uint64_t end() const { return offset + length; }
+};
+
+/// An open RBD image. A read-only one sets no watch and is never refreshed, so it shows the
+/// image as it was when it was opened. A writable one is a watcher.
+class Image {
+public:
+    static Image reading(const Pool& pool, const std::string& id, SnapshotId at = no_snapshot);
+    static Image writing(const Pool& pool, const std::string& id);
+    /// Read-only, or nothing if there is no such image.
+    static std::optional<Image> try_reading(const Pool& pool, const std::string& id);
+
+    rbd_image_t get() const { return handle_.get(); }
+    const Pool& pool() const { return *pool_; }
+    const std::string& id() const { return id_; }
+    SnapshotId at() const { return at_; }
+    /// The same image at another snapshot.
+    Image reopened(SnapshotId at) const { return reading(*pool_, id_, at); }
+
+    ImageInfo info() const;
+    std::uint64_t size() const;
+    Layout layout() const;
+    std::optional<Parent> parent() const;
+    std::uint64_t parent_overlap() const;
+    bool valid_object_map() const;
+    bool valid_fast_diff() const;
+    std::vector<Snapshot> snapshots() const;
+    /// With those of groups, and the removed ones that children keep alive.
+    std::vector<Snapshot> snapshots_of_every_kind() const;
+    ImageSettings settings() const;
+    std::vector<std::string> children() const;
+    /// The pool that holds its data objects, set to read them at this snapshot.
+    Pool data_pool() const;
+    std::string object_prefix() const;
+
+    void read(std::uint64_t offset, std::span<char> into) const;
+    void write(std::uint64_t offset, std::span<const char> data) const;
+    void resize(std::uint64_t size) const;
+    void configure(const ImageSettings& wanted) const;
+    void set_protection(const Snapshot& snapshot, bool wanted) const;
+    void remove_snapshot(const Snapshot& snapshot) const;
+
+    /// The parts of `range` that changed since `from`, sorted and merged.
+    std::vector<Extent> changes(const std::string& from, Extent range) const;
+
+private:
+    Image(const Pool& pool, std::string id, rbd_image_t handle);
+    std::uint64_t features() const;
+    bool has_valid(std::uint64_t feature, std::uint64_t invalid_flags) const;
+
+    const Pool* pool_;
+    std::string id_;
+    SnapshotId at_ = no_snapshot;
+    Handle<rbd_image_t, rbd_close> handle_;
+};
+
+/// Creates the image or clone, and returns its id.
+std::string create_image(const Pool& pool, const NewImage& image);
+
+}  // namespace poolshift::ceph

@@ -1,0 +1,56 @@
+#include "lock_care.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "poolshift/model/log.hpp"
+
+namespace poolshift::ceph {
+namespace {
+
+constexpr std::chrono::seconds longest_operation{15};
+
+bool has(const std::vector<Watcher>& watchers, const std::string& address) {
+    return std::ranges::count(watchers, address, &Watcher::address) > 0;
+}
+
+void require_answering_owner(const Pool& pool, const std::string& id, StaleLock stale) {
+    for (const auto& owner : pool.lock_owners(id)) {
+        if (stale == StaleLock::take && !has(pool.watchers(id), owner)) continue;
+        if (has(pool.answering_watchers(id), owner)) continue;
+        throw Error("silent-lock-owner",
+                    "the image's lock is held by " + owner + ", which does not answer",
+                    "Check the guest. poolshift takes a lock only if no guest has the image open.");
+    }
+}
+
+void blocklist_self_unless_stopped(const std::stop_token& stop, const Cluster& cluster) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any never;
+    for (auto wait = longest_operation;; wait = std::chrono::seconds(1)) {
+        if (never.wait_for(lock, stop, wait, [&] { return stop.stop_requested(); })) return;
+        try {
+            cluster.blocklist(cluster.address());
+            return;
+        } catch (const Error& error) {
+            log::warning("ceph", error.what());
+        }
+    }
+}
+
+}  // namespace
+
+void with_lock_care(const Pool& pool, const std::string& id, StaleLock stale,
+                    const std::function<void(const Image&)>& operation) {
+    require_answering_owner(pool, id, stale);
+    std::jthread watchdog;
+    if (stale == StaleLock::leave || !pool.watchers(id).empty()) {
+        watchdog = std::jthread(blocklist_self_unless_stopped, std::cref(pool.cluster()));
+    }
+    operation(Image::writing(pool, id));
+}
+
+}  // namespace poolshift::ceph

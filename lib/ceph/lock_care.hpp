@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "image.hpp"
+
+namespace poolshift::ceph {
+
+/// Runs an operation that librbd hands to the owner of the image's exclusive lock, such as a
+/// snapshot, without ever taking that lock from a guest.
+///
+/// If the owner does not answer, librbd keeps trying until its watch has lapsed, 30 s after it
+/// fell silent, then blocklists it: a QEMU that was only stalled would wake to I/O errors. So the
+/// owner must answer first, and if the operation still hangs, this client blocklists itself
+/// before that time is up.
+void with_lock_care(const Pool& pool, const std::string& id, StaleLock stale,
+                    const std::function<void(const Image&)>& operation);
+
+}  // namespace poolshift::ceph

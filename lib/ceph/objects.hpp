@@ -1,0 +1,80 @@
+#pragma once
+
+// Which RADOS objects an image has.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "image.hpp"
+
+namespace poolshift::ceph {
+
+/// A set of small numbers, a bit each: 512 KiB for the objects of a 16 TiB image.
+class Bits {
+public:
+    static constexpr std::uint64_t none = UINT64_MAX;
+
+    void set(std::uint64_t index);
+    bool test(std::uint64_t index) const;
+    /// The first member that is not below `from`, or `none`.
+    std::uint64_t next(std::uint64_t from) const;
+    std::uint64_t count() const;
+    Bits& operator|=(const Bits& other);
+    Bits& operator^=(const Bits& other);
+
+private:
+    std::vector<std::uint64_t> words_;
+};
+
+/// A period is the run of bytes that one set of striped objects holds: one object, by default.
+class Geometry {
+public:
+    explicit Geometry(const Image& image);
+
+    std::uint64_t period_bytes() const { return layout_.object_size * layout_.stripe_count; }
+    std::uint64_t objects_per_period() const { return layout_.stripe_count; }
+    std::uint64_t periods() const { return (size_ + period_bytes() - 1) / period_bytes(); }
+    std::uint64_t objects() const { return periods() * objects_per_period(); }
+    /// The bytes of `count` periods, cut off at the image's end.
+    Extent extent(std::uint64_t period, std::uint64_t count = 1) const;
+    Bits periods_of(const Bits& objects) const;
+
+private:
+    Layout layout_;
+    std::uint64_t size_;
+};
+
+/// From the object map if it is valid, and otherwise from the OSDs.
+Bits existing_objects(const Image& image);
+/// From the OSDs: one request for each object that the image could have.
+Bits probe_objects(const Image& image);
+/// The objects that fast-diff marks as written after `from`, or nothing if it cannot be trusted.
+std::optional<Bits> marked_objects(const Image& head, SnapshotId from);
+/// The objects that fast-diff marks as written since the snapshot before. Only for estimates.
+Bits rewritten_objects(const Image& image);
+/// The periods in which an ancestor of a clone has data.
+Bits inherited_periods(const Image& image);
+
+/// A request to an OSD about one object. Ending it waits for the answer.
+class ObjectRequest {
+public:
+    enum class Kind { exists, checksum };
+
+    ObjectRequest(const Pool& pool, const std::string& prefix, std::uint64_t object, Kind kind);
+    ObjectRequest(const ObjectRequest&) = delete;
+    ObjectRequest& operator=(const ObjectRequest&) = delete;
+    ~ObjectRequest();
+
+    /// Nothing if the object does not exist.
+    std::optional<std::string> answer();
+
+private:
+    /// A 32-bit count and one 64-bit checksum.
+    std::string answer_ = std::string(12, '\0');
+    Handle<rados_read_op_t, rados_release_read_op> operation_{rados_create_read_op()};
+    Handle<rados_completion_t, rados_aio_release> completion_;
+};
+
+}  // namespace poolshift::ceph

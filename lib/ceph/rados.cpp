@@ -1,0 +1,346 @@
+#include "rados.hpp"
+
+#include <fmt/core.h>
+#include <openssl/evp.h>
+
+#include <array>
+#include <nlohmann/json.hpp>
+#include <rados/librados.hpp>
+
+#include "poolshift/model/text.hpp"
+
+namespace poolshift::ceph {
+namespace {
+
+/// Longer than any stall that a process could wake from and carry on.
+constexpr std::chrono::seconds blocklist_time = std::chrono::days(30);
+constexpr std::uint64_t ping_timeout_ms = 2000;
+
+using Connection = Handle<rados_t, rados_shutdown>;
+
+Connection create(const ClusterConfig& config, const std::string& user) {
+    rados_t raw = nullptr;
+    check(rados_create(&raw, user.empty() ? nullptr : user.c_str()), "start a Ceph client");
+    Connection handle(raw);
+    const int read = rados_conf_read_file(raw, config.conf.empty() ? nullptr : config.conf.c_str());
+    if (read < 0) {
+        throw Error(
+            code::bad_config,
+            fmt::format("cannot read {}: {}", config.conf.empty() ? "ceph.conf" : config.conf,
+                        std::generic_category().message(-read)),
+            "Set the cluster's conf in poolshift.toml, or CEPH_CONF.");
+    }
+    return handle;
+}
+
+/// "v2:10.0.0.1:3300/0", or one with a bracket of the list it stood in.
+Monitor parse_address(std::string_view text) {
+    if (text.starts_with("[v") || text.starts_with("[[")) text.remove_prefix(1);
+    if (text.starts_with("v1:") || text.starts_with("v2:")) text.remove_prefix(3);
+    if (std::ranges::count(text, ']') > std::ranges::count(text, '[')) text.remove_suffix(1);
+    return Monitor::parse(text.substr(0, text.find('/')));
+}
+
+std::string base64(const std::string& bytes) {
+    const std::vector<unsigned char> input(bytes.begin(), bytes.end());
+    std::vector<unsigned char> output(4 * (input.size() / 3 + 1) + 1);
+    const int length = EVP_EncodeBlock(output.data(), input.data(), int(input.size()));
+    return {output.begin(), output.begin() + length};
+}
+
+/// Lists of watchers and of lockers by object are the two things that the C API lacks.
+librados::IoCtx cxx_context(rados_ioctx_t handle) {
+    librados::IoCtx context;
+    librados::IoCtx::from_rados_ioctx_t(handle, context);
+    return context;
+}
+
+template <class Prepare>
+std::map<std::string, std::string> read_omap(rados_ioctx_t pool, const std::string& object,
+                                             const Prepare& prepare) {
+    const Handle<rados_read_op_t, rados_release_read_op> operation(rados_create_read_op());
+    rados_omap_iter_t iterator = nullptr;
+    prepare(operation.get(), &iterator);
+    const Handle<rados_omap_iter_t, rados_omap_get_end> owner(iterator);
+    std::map<std::string, std::string> entries;
+    if (!found(rados_read_op_operate(operation.get(), pool, object.c_str(), 0), "read " + object))
+        return entries;
+    char* key = nullptr;
+    char* value = nullptr;
+    std::size_t key_length = 0;
+    std::size_t value_length = 0;
+    while (rados_omap_get_next2(iterator, &key, &value, &key_length, &value_length) == 0 &&
+           key != nullptr) {
+        entries.emplace(std::string(key, key_length), std::string(value, value_length));
+    }
+    return entries;
+}
+
+}  // namespace
+
+void fail(std::int64_t result, std::string_view action) {
+    const int number = int(-result);
+    const auto message = fmt::format("cannot {}: {}", action,
+                                     number == ESHUTDOWN ? "this client is blocklisted"
+                                                         : std::generic_category().message(number));
+    switch (number) {
+        case ETIMEDOUT:
+        case ESHUTDOWN:
+        case ENOTCONN:
+            throw Error(code::unreachable, message, "Check `ceph status`.", Outcome::unknown);
+        case ENOSPC:
+        case EDQUOT:
+            throw Error(code::no_space, message, "Free space in the pool, or raise its quota.");
+        case EPERM:
+        case EACCES:
+            throw Error(code::no_access, message, "Check the Ceph user's key and capabilities.");
+        case EEXIST:
+            throw Error(code::name_taken, message, "Rename or remove what has taken the name.");
+        default: throw Error("ceph-error", message, "Check `ceph status` and the image.");
+    }
+}
+
+bool found(std::int64_t result, std::string_view action) {
+    return result != -ENOENT && check(result, action) >= 0;
+}
+
+const ClusterConfig& config_of(const Clusters& clusters, const std::string& name) {
+    const auto config = clusters.find(name);
+    if (config != clusters.end()) return config->second;
+    throw Error("unknown-cluster", fmt::format("no cluster called '{}' is configured", name),
+                fmt::format("Add [clusters.{}] on the coordinators and the agents.", name));
+}
+
+Cluster::Cluster(std::string name, const ClusterConfig& config, std::chrono::seconds timeout,
+                 const std::optional<CephKey>& key)
+    : name_(std::move(name)), handle_(create(config, key ? key->user : config.user)) {
+    const auto set = [&](const char* option, const std::string& value) {
+        check(rados_conf_set(get(), option, value.c_str()), fmt::format("set Ceph's {}", option));
+    };
+    if (!config.keyring.empty()) set("keyring", config.keyring);
+    if (key) set("key", base64(key->secret));
+    set("client_mount_timeout", "10");
+    set("rados_mon_op_timeout", std::to_string(timeout.count()));
+    set("rados_osd_op_timeout", std::to_string(timeout.count()));
+    set("log_to_stderr", "false");
+    set("err_to_stderr", "false");
+    set("admin_socket", "");
+    // What is read back must come from the OSDs, and what is written must have reached them.
+    set("rbd_cache", "false");
+    set("rbd_plugins", "");
+    set("rbd_io_scheduler", "none");
+    set("rbd_clone_copy_on_read", "false");
+    set("rbd_discard_granularity_bytes", "4096");
+    set("rbd_concurrent_management_ops", "32");
+    // An image's data pool is chosen by the move alone, and a removal is a removal.
+    set("rbd_default_data_pool", "");
+    set("rbd_move_to_trash_on_remove", "false");
+    check(rados_connect(get()), fmt::format("connect to the Ceph cluster '{}'", name_));
+}
+
+std::vector<Monitor> Cluster::configured_monitors(const ClusterConfig& config) {
+    std::array<char, 8192> value{};
+    check(rados_conf_get(create(config, config.user).get(), "mon_host", value.data(), value.size()),
+          "read mon_host");
+    std::vector<Monitor> monitors;
+    for (std::string_view rest = value.data(); !rest.empty();) {
+        const auto end = std::min(rest.find_first_of(",; "), rest.size());
+        if (end > 0) monitors.push_back(parse_address(rest.substr(0, end)));
+        rest.remove_prefix(std::min(end + 1, rest.size()));
+    }
+    return monitors;
+}
+
+std::string Cluster::address() const {
+    char* text = nullptr;
+    check(rados_getaddrs(get(), &text), "learn this client's address");
+    return Handle<char*, free>(text).get();
+}
+
+std::string Cluster::command(const std::string& json) const {
+    const char* text = json.c_str();
+    char* output = nullptr;
+    std::size_t length = 0;
+    const int result =
+        rados_mon_command(get(), &text, 1, "", 0, &output, &length, nullptr, nullptr);
+    const Handle<char*, rados_buffer_free> owner(output);
+    check(result, fmt::format("ask the monitors of '{}'", name_));
+    return {output, length};
+}
+
+std::vector<std::vector<Monitor>> Cluster::monitors() const {
+    const auto dump = nlohmann::json::parse(command(R"({"prefix":"mon dump","format":"json"})"));
+    std::vector<std::vector<Monitor>> all;
+    for (const auto& monitor : dump.at("mons")) {
+        auto& addresses = all.emplace_back();
+        for (const auto& address : monitor.at("public_addrs").at("addrvec")) {
+            addresses.insert(address.at("type") == "v1" ? addresses.begin() : addresses.end(),
+                             parse_address(address.at("addr").get<std::string>()));
+        }
+    }
+    return all;
+}
+
+std::map<std::string, PoolTraits> Cluster::pools() const {
+    constexpr int erasure_type = 3;
+    std::map<std::string, PoolTraits> all;
+    for (const auto& pool : nlohmann::json::parse(
+             command(R"({"prefix":"osd pool ls","detail":"detail","format":"json"})"))) {
+        all[pool.at("pool_name")] = {
+            pool.at("application_metadata").contains("rbd"), pool.at("type") == erasure_type,
+            pool.at("flags_names").get<std::string>().find("ec_overwrites") != std::string::npos};
+    }
+    return all;
+}
+
+std::uint64_t Cluster::free_bytes(const std::string& pool) const {
+    const auto report =
+        nlohmann::json::parse(command(R"({"prefix":"df","detail":"detail","format":"json"})"));
+    // A new pool has no figures until the manager's next report.
+    auto available = report.at("stats").at("total_avail_bytes").get<std::uint64_t>();
+    std::uint64_t stored = 0;
+    for (const auto& entry : report.at("pools")) {
+        if (entry.at("name") != pool) continue;
+        stored = entry.at("stats").at("stored");
+        const std::uint64_t most = entry.at("stats").at("max_avail");
+        if (most > 0 || stored > 0) available = most;
+    }
+    const nlohmann::json ask{{"prefix", "osd pool get-quota"}, {"pool", pool}, {"format", "json"}};
+    const std::uint64_t quota = nlohmann::json::parse(command(ask.dump())).at("quota_max_bytes");
+    return quota == 0 ? available : std::min(available, quota - std::min(quota, stored));
+}
+
+std::string Cluster::pool_name(std::int64_t id) const {
+    std::array<char, 4096> name{};
+    check(rados_pool_reverse_lookup(get(), id, name.data(), name.size()), "name a pool");
+    return name.data();
+}
+
+void Cluster::blocklist(std::string address) const {
+    check(rados_blocklist_add(get(), address.data(), blocklist_time.count()),
+          "blocklist " + address);
+    // Our requests now carry the new map's number, and an OSD catches up before it serves them.
+    check(rados_wait_for_latest_osdmap(get()), "get the OSD map");
+}
+
+Pool::Pool(const Cluster& cluster, PoolSpec spec, rados_ioctx_t handle)
+    : cluster_(&cluster), spec_(std::move(spec)), handle_(handle) {
+    rados_ioctx_set_namespace(handle, spec_.space.c_str());
+    // Makes a full pool fail a write instead of blocking it, and lets removals through.
+    rados_set_pool_full_try(handle);
+}
+
+std::optional<Pool> Pool::open(const Cluster& cluster, const PoolSpec& spec) {
+    rados_ioctx_t handle = nullptr;
+    if (!found(rados_ioctx_create(cluster.get(), spec.name.c_str(), &handle),
+               "open the pool " + to_string(spec))) {
+        return std::nullopt;
+    }
+    return Pool(cluster, spec, handle);
+}
+
+Pool::Pool(const Cluster& cluster, const PoolSpec& spec)
+    : Pool([&] {
+          auto pool = open(cluster, spec);
+          if (!pool) fail(-ENOENT, "open the pool " + to_string(spec));
+          return std::move(*pool);
+      }()) {}
+
+std::map<std::string, std::string> Pool::list_keys(const std::string& object,
+                                                   const std::string& prefix,
+                                                   const std::string& after,
+                                                   std::size_t limit) const {
+    std::map<std::string, std::string> all;
+    // An OSD has its own limit on one answer.
+    for (unsigned char more = 1; more != 0 && all.size() < limit;) {
+        more = 0;
+        const auto last = all.empty() ? after : all.rbegin()->first;
+        all.merge(
+            read_omap(get(), object, [&](rados_read_op_t operation, rados_omap_iter_t* iterator) {
+                rados_read_op_omap_get_vals2(operation, last.c_str(), prefix.c_str(),
+                                             limit - all.size(), iterator, &more, nullptr);
+            }));
+    }
+    return all;
+}
+
+std::optional<std::string> Pool::read_key(const std::string& object, const std::string& key) const {
+    auto entries =
+        read_omap(get(), object, [&](rados_read_op_t operation, rados_omap_iter_t* iterator) {
+            const char* text = key.data();
+            const std::size_t length = key.size();
+            rados_read_op_omap_get_vals_by_keys2(operation, &text, 1, &length, iterator, nullptr);
+        });
+    if (entries.empty()) return std::nullopt;
+    return std::move(entries.begin()->second);
+}
+
+std::optional<std::string> Pool::image_id(const std::string& name) const {
+    // A 32-bit length and the id. One read, where opening the image takes six.
+    constexpr std::size_t length_bytes = 4;
+    std::array<char, 256> content{};
+    const int length =
+        rados_read(get(), ("rbd_id." + name).c_str(), content.data(), content.size(), 0);
+    if (!found(length, "look up " + to_string(ImageSpec{spec_, name})) ||
+        std::size_t(length) <= length_bytes) {
+        return std::nullopt;
+    }
+    return std::string(content.data() + length_bytes, std::size_t(length) - length_bytes);
+}
+
+std::vector<Watcher> Pool::watchers(const std::string& image_id) const {
+    std::list<obj_watch_t> listed;
+    found(cxx_context(get()).list_watchers(header_of(image_id), &listed),
+          "list an image's watchers");
+    std::vector<Watcher> all;
+    all.reserve(listed.size());
+    for (const auto& watch : listed) all.push_back({watch.addr, std::uint64_t(watch.watcher_id)});
+    std::ranges::sort(all, {}, &Watcher::address);
+    return all;
+}
+
+std::vector<Watcher> Pool::answering_watchers(const std::string& image_id) const {
+    // librbd takes an empty notification for "the header has changed", and acknowledges it.
+    char* reply = nullptr;
+    std::size_t length = 0;
+    const int result =
+        rados_notify2(get(), header_of(image_id).c_str(), "", 0, ping_timeout_ms, &reply, &length);
+    const Handle<char*, rados_buffer_free> owner(reply);
+    if ((result != -ETIMEDOUT || length == 0) && !found(result, "ping an image's watchers"))
+        return {};
+
+    notify_ack_t* acks = nullptr;
+    notify_timeout_t* timeouts = nullptr;
+    std::size_t ack_count = 0;
+    std::size_t timeout_count = 0;
+    check(rados_decode_notify_response(reply, length, &acks, &ack_count, &timeouts, &timeout_count),
+          "read the watchers' answers");
+    std::vector<std::uint64_t> silent(timeout_count);
+    for (std::size_t index = 0; index < timeout_count; ++index) {
+        silent[index] = timeouts[index].notifier_id;
+    }
+    rados_free_notify_response(acks, ack_count, timeouts);
+
+    auto all = watchers(image_id);
+    std::erase_if(all,
+                  [&](const Watcher& one) { return std::ranges::count(silent, one.client) > 0; });
+    return all;
+}
+
+std::vector<std::string> Pool::lock_owners(const std::string& image_id) const {
+    std::list<librados::locker_t> lockers;
+    int exclusive = 0;
+    std::string tag;
+    found(cxx_context(get()).list_lockers(header_of(image_id), "rbd_lock", &exclusive, &tag,
+                                          &lockers),
+          "list an image's locks");
+    std::vector<std::string> owners;
+    owners.reserve(lockers.size());
+    for (const auto& locker : lockers) {
+        const bool typed = locker.address.starts_with('v') || locker.address.starts_with("any:");
+        owners.push_back(locker.address.substr(typed ? locker.address.find(':') + 1 : 0));
+    }
+    return owners;
+}
+
+}  // namespace poolshift::ceph

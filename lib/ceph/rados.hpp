@@ -1,0 +1,106 @@
+#pragma once
+
+#include <rados/librados.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "poolshift/config/config.hpp"
+#include "poolshift/model/handle.hpp"
+#include "poolshift/model/storage.hpp"
+
+namespace poolshift::ceph {
+
+/// Throws the Error for a negative errno. `action` completes "cannot ...".
+[[noreturn]] void fail(std::int64_t result, std::string_view action);
+
+template <class Result>
+Result check(Result result, std::string_view action) {
+    if (result < 0) fail(result, action);
+    return result;
+}
+
+/// False for ENOENT. Any other failure throws.
+bool found(std::int64_t result, std::string_view action);
+
+struct PoolTraits {
+    bool for_rbd = false;
+    bool erasure_coded = false;
+    bool overwrites = false;
+};
+
+class Cluster {
+public:
+    /// RADOS waits for ever by default. A write that runs into this limit may still apply.
+    static constexpr std::chrono::seconds default_timeout{30};
+
+    Cluster(std::string name, const ClusterConfig& config,
+            std::chrono::seconds timeout = default_timeout,
+            const std::optional<CephKey>& key = std::nullopt);
+
+    /// The monitors that the cluster's ceph.conf names. Does not connect.
+    static std::vector<Monitor> configured_monitors(const ClusterConfig& config);
+
+    rados_t get() const { return handle_.get(); }
+    const std::string& name() const { return name_; }
+    std::string address() const;
+    /// Each monitor's addresses, the one that every client can use first.
+    std::vector<std::vector<Monitor>> monitors() const;
+    std::map<std::string, PoolTraits> pools() const;
+    std::uint64_t free_bytes(const std::string& pool) const;
+    std::string pool_name(std::int64_t id) const;
+    void blocklist(std::string address) const;
+
+private:
+    std::string command(const std::string& json) const;
+
+    std::string name_;
+    Handle<rados_t, rados_shutdown> handle_;
+};
+
+struct Watcher {
+    std::string address{};
+    std::uint64_t client = 0;
+};
+
+inline std::string header_of(const std::string& image_id) { return "rbd_header." + image_id; }
+
+/// A pool and a namespace in it.
+class Pool {
+public:
+    Pool(const Cluster& cluster, const PoolSpec& spec);
+    static std::optional<Pool> open(const Cluster& cluster, const PoolSpec& spec);
+
+    rados_ioctx_t get() const { return handle_.get(); }
+    const Cluster& cluster() const { return *cluster_; }
+    const PoolSpec& spec() const { return spec_; }
+
+    /// Up to `limit` omap keys of an object that begin with `prefix` and sort after `after`.
+    std::map<std::string, std::string> list_keys(const std::string& object,
+                                                 const std::string& prefix,
+                                                 const std::string& after = {},
+                                                 std::size_t limit = SIZE_MAX) const;
+    std::optional<std::string> read_key(const std::string& object, const std::string& key) const;
+
+    /// The id that opening this name would find.
+    std::optional<std::string> image_id(const std::string& name) const;
+    std::vector<Watcher> watchers(const std::string& image_id) const;
+    std::vector<Watcher> answering_watchers(const std::string& image_id) const;
+    /// The addresses of whoever holds a lock on the image.
+    std::vector<std::string> lock_owners(const std::string& image_id) const;
+
+private:
+    Pool(const Cluster& cluster, PoolSpec spec, rados_ioctx_t handle);
+
+    const Cluster* cluster_;
+    PoolSpec spec_;
+    Handle<rados_ioctx_t, rados_ioctx_destroy> handle_;
+};
+
+/// A cluster's settings. Throws if it has none.
+const ClusterConfig& config_of(const Clusters& clusters, const std::string& name);
+
+}  // namespace poolshift::ceph

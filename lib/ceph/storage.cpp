@@ -1,0 +1,347 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "changes.hpp"
+#include "copier.hpp"
+#include "lock_care.hpp"
+#include "overlay.hpp"
+#include "poolshift/ceph/ceph.hpp"
+#include "poolshift/model/text.hpp"
+#include "survey.hpp"
+
+namespace poolshift::ceph {
+namespace {
+
+constexpr std::uint64_t hopeless_extents = 200'000;
+constexpr std::uint64_t hopeless_bytes = 16 * gib;
+
+void remove_snapshots(const Pool& pool, const std::string& id) {
+    const auto snapshots = Image::reading(pool, id).snapshots();
+    if (snapshots.empty()) return;
+    const auto image = Image::writing(pool, id);
+    for (const auto& snapshot : snapshots) image.remove_snapshot(snapshot);
+}
+
+class CephStorage : public Storage {
+public:
+    CephStorage(Clusters clusters, OnConnect on_connect)
+        : configs_(std::move(clusters)), on_connect_(std::move(on_connect)) {}
+
+    ClusterMap clusters() override {
+        const std::scoped_lock lock(mutex_);
+        ClusterMap map;
+        for (const auto& [name, config] : configs_) {
+            if (!from_conf_.contains(name)) from_conf_[name] = Cluster::configured_monitors(config);
+            auto& all = map[name] = config.monitors;
+            for (const auto* more : {&from_conf_[name], &from_monitors_[name]}) {
+                for (const auto& monitor : *more) {
+                    if (std::ranges::count(all, monitor) == 0) all.push_back(monitor);
+                }
+            }
+        }
+        return map;
+    }
+
+    std::vector<Monitor> monitors(const std::string& name) override {
+        auto chosen = config_of(configs_, name).monitors;
+        if (!chosen.empty()) return chosen;
+        for (const auto& addresses : cluster(name).monitors()) chosen.push_back(addresses.at(0));
+        return chosen;
+    }
+
+    void fence(const std::vector<CephClient>& clients) override {
+        for (const auto& client : clients) cluster(client.cluster).blocklist(client.address);
+    }
+
+    Survey survey(const std::vector<PoolSpec>& also) override {
+        Survey result;
+        for (const auto& [name, config] : configs_) {
+            try {
+                add_to_survey(result, cluster(name), also);
+            } catch (const Error& error) {
+                result.pools.push_back({{name}, error.problem()});
+            }
+        }
+        return result;
+    }
+
+    bool exists(const PoolSpec& spec) override {
+        const auto whole = Pool::open(cluster(spec.cluster), {spec.cluster, spec.name});
+        bool present = whole.has_value();
+        if (whole && !spec.space.empty()) {
+            check(rbd_namespace_exists(whole->get(), spec.space.c_str(), &present),
+                  "look for the namespace " + to_string(spec));
+        }
+        return present;
+    }
+
+    std::optional<Problem> unfit_for_images(const PoolSpec& spec,
+                                            const std::string& data_pool) override {
+        const auto pools = cluster(spec.cluster).pools();
+        if (pools.at(spec.name).erasure_coded) {
+            return Problem{"erasure-coded",
+                           spec.name + " is erasure-coded, and cannot hold an image's header",
+                           "Give a replicated pool as --to, and this one as --data-pool."};
+        }
+        if (!data_pool.empty() && pools.at(data_pool).erasure_coded &&
+            !pools.at(data_pool).overwrites) {
+            return Problem{"erasure-coded", data_pool + " does not allow overwrites",
+                           fmt::format("Run `ceph osd pool set {} allow_ec_overwrites true`.",
+                                       shell_word(data_pool))};
+        }
+        return std::nullopt;
+    }
+
+    std::uint64_t free_bytes(const PoolSpec& spec) override {
+        return cluster(spec.cluster).free_bytes(spec.name);
+    }
+
+    bool may_write(const PoolSpec& spec, const std::optional<CephKey>& key) override {
+        try {
+            std::optional<Cluster> other;
+            if (key)
+                other.emplace(spec.cluster, config_of(configs_, spec.cluster),
+                              Cluster::default_timeout, key);
+            // Removing an object that does not exist needs write access, and changes nothing.
+            const Pool probed(other ? *other : cluster(spec.cluster), spec);
+            found(rados_remove(probed.get(), "rbd_data.poolshift-probe"),
+                  "write to " + to_string(spec));
+            return true;
+        } catch (const Error& error) {
+            if (error.code() != code::no_access) throw;
+            return false;
+        }
+    }
+
+    std::optional<ImageRef> find(const ImageSpec& image) override {
+        const auto id = pool(image.pool).image_id(image.name);
+        if (!id) return std::nullopt;
+        return ImageRef{image.pool, *id};
+    }
+
+    std::optional<ImageInfo> inspect(const ImageRef& image) override {
+        const auto home = Pool::open(cluster(image.pool.cluster), image.pool);
+        if (!home) return std::nullopt;
+        const auto opened = Image::try_reading(*home, image.id);
+        if (!opened) return std::nullopt;
+        return opened->info();
+    }
+
+    std::vector<std::string> watchers(const ImageRef& image) override {
+        std::vector<std::string> addresses;
+        for (const auto& watcher : pool(image.pool).watchers(image.id))
+            addresses.push_back(watcher.address);
+        return addresses;
+    }
+
+    std::size_t live_watchers(const ImageRef& image) override {
+        return pool(image.pool).answering_watchers(image.id).size();
+    }
+
+    std::vector<std::string> children(const ImageRef& image) override {
+        return Image::reading(pool(image.pool), image.id).children();
+    }
+
+    std::uint64_t used_bytes(const ImageRef& image, bool with_parent) override {
+        return ceph::used_bytes(Image::reading(pool(image.pool), image.id), with_parent);
+    }
+
+    ImageRef create(const NewImage& image) override {
+        return {image.spec.pool, create_image(pool(image.spec.pool), image)};
+    }
+
+    void remove(const ImageSpec& image) override {
+        const auto home = pool(image.pool);
+        if (const auto id = home.image_id(image.name); id && Image::try_reading(home, *id)) {
+            remove_snapshots(home, *id);
+        }
+        found(rbd_remove(home.get(), image.name.c_str()), "remove " + to_string(image));
+    }
+
+    void rename(const ImageRef& image, const std::string& from, const std::string& to) override {
+        const auto home = pool(image.pool);
+        const auto action =
+            fmt::format("rename {} to {}", to_string(ImageSpec{image.pool, from}), to);
+        // librbd writes the new name's object, changes the directory, and removes the old name's
+        // object. If both objects are there, the directory says which one is the stray.
+        if (naming_of(*this, image, from, to) == Naming::torn) {
+            const auto stray = Image::reading(home, image.id).info().name == to ? from : to;
+            check(rados_remove(home.get(), ("rbd_id." + stray).c_str()), action);
+        }
+        if (home.image_id(to) == image.id) return;
+        if (home.image_id(from) != image.id) fail(-ENOENT, action);
+        check(rbd_rename(home.get(), from.c_str(), to.c_str()), action);
+    }
+
+    void resize(const ImageRef& image, std::uint64_t size) override {
+        Image::writing(pool(image.pool), image.id).resize(size);
+    }
+
+    void configure(const ImageRef& image, const ImageSettings& settings) override {
+        Image::writing(pool(image.pool), image.id).configure(settings);
+    }
+
+    void trash(const ImageRef& image, const std::string& name, Millis deferment) override {
+        const auto home = pool(image.pool);
+        const auto action = "trash " + to_string(ImageSpec{image.pool, name});
+        // The call takes a name. One that no longer resolves belongs to a call that was cut short.
+        if (home.image_id(name).value_or(image.id) != image.id) fail(-EEXIST, action);
+        const auto seconds = std::chrono::ceil<std::chrono::seconds>(deferment).count();
+        found(rbd_trash_move(home.get(), name.c_str(), std::uint64_t(seconds)), action);
+    }
+
+    void restore(const ImageRef& image, const std::string& name) override {
+        check(rbd_trash_restore(pool(image.pool).get(), image.id.c_str(), name.c_str()),
+              "restore " + to_string(ImageSpec{image.pool, name}));
+    }
+
+    void purge(const ImageRef& image) override {
+        const auto home = pool(image.pool);
+        if (Image::try_reading(home, image.id)) remove_snapshots(home, image.id);
+        found(rbd_trash_remove(home.get(), image.id.c_str(), false),
+              "remove the trashed image " + image.id);
+    }
+
+    SnapshotId create_snapshot(const ImageRef& image, const std::string& name,
+                               StaleLock lock) override {
+        SnapshotId id = no_snapshot;
+        with_lock_care(pool(image.pool), image.id, lock, [&](const Image& opened) {
+            // Quiescing would run the hooks of other clients, which is not ours to ask.
+            check(rbd_snap_create2(opened.get(), name.c_str(), RBD_SNAP_CREATE_SKIP_QUIESCE,
+                                   ignore_progress, nullptr),
+                  "create the snapshot " + name);
+            check(rbd_snap_get_id(opened.reopened(no_snapshot).get(), name.c_str(), &id),
+                  "find the snapshot " + name);
+        });
+        return id;
+    }
+
+    void remove_snapshot(const ImageRef& image, SnapshotId id, StaleLock lock) override {
+        with_lock_care(pool(image.pool), image.id, lock, [&](const Image& opened) {
+            for (const auto& snapshot : opened.snapshots()) {
+                if (snapshot.id == id) opened.remove_snapshot(snapshot);
+            }
+        });
+    }
+
+    void relabel_snapshot(const ImageRef& image, const Snapshot& wanted) override {
+        const auto home = pool(image.pool);
+        const auto opened = Image::writing(home, image.id);
+        for (const auto& snapshot : opened.snapshots()) {
+            if (snapshot.id != wanted.id) continue;
+            opened.set_protection(snapshot, wanted.is_protected);
+            if (snapshot.name == wanted.name) return;
+            check(rbd_snap_rename(opened.get(), snapshot.name.c_str(), wanted.name.c_str()),
+                  "rename the snapshot " + snapshot.name);
+        }
+    }
+
+    std::string copy(const Pass& pass, const OnProgress& progress) override {
+        const auto from = pool(pass.source.pool);
+        const auto to = pool(pass.destination.pool);
+        const auto destination = Image::writing(to, pass.destination.id);
+        auto digest =
+            run_pass(Image::reading(from, pass.source.id, pass.to), &destination, pass, progress);
+        check(rbd_flush(destination.get()), "flush the destination");
+        // A snapshot that is removed under a reader gives wrong diffs and data, not errors.
+        if (pass.to != no_snapshot) {
+            Image::reading(from, pass.source.id, pass.to);
+            if (pass.scan != Scan::reconcile) Image::reading(from, pass.source.id, pass.from);
+        }
+        return digest;
+    }
+
+    std::string digest(const Pass& pass) override {
+        return run_pass(Image::reading(pool(pass.source.pool), pass.source.id, pass.to), nullptr,
+                        pass, [](const PassProgress& /*progress*/) {});
+    }
+
+    std::optional<std::uint64_t> compare(const Comparison& sides,
+                                         const OnProgress& progress) override {
+        const auto from = pool(sides.source.pool);
+        const auto to = pool(sides.destination.pool);
+        const auto left = Image::reading(from, sides.source.id, sides.source_snapshot);
+        const auto right = Image::reading(to, sides.destination.id, sides.destination_snapshot);
+        if (left.size() != right.size()) return std::min(left.size(), right.size());
+        std::optional<std::uint64_t> first;
+        const auto note = [&](Extent extent) {
+            first = extent.offset;
+            return false;
+        };
+        for_each_difference(left, right, 0, sides.exhaustive, note, [&](std::uint64_t offset) {
+            progress({offset, 0});
+        });
+        // As in `copy`: a snapshot that has gone meanwhile is an error, not a difference.
+        left.reopened(sides.source_snapshot);
+        return first;
+    }
+
+    Backlog backlog(const ImageRef& image, SnapshotId from) override {
+        const Time start = real_clock().now();
+        Backlog backlog;
+        for_each_change(Image::reading(pool(image.pool), image.id),
+                        {.from = from, .scan = Scan::quick}, [&](Extent extent) {
+                            backlog.bytes += extent.length;
+                            return ++backlog.extents < hopeless_extents &&
+                                   backlog.bytes < hopeless_bytes;
+                        });
+        backlog.scan_time = real_clock().now() - start;
+        return backlog;
+    }
+
+    ImageRef create_overlay(const ImageSpec& overlay, std::uint64_t disk_size) override {
+        return {overlay.pool, ceph::create_overlay(pool(overlay.pool), overlay, disk_size)};
+    }
+
+    OverlayState overlay_state(const ImageRef& overlay, const ImageRef& base) override {
+        return ceph::overlay_state(Image::reading(pool(overlay.pool), overlay.id),
+                                   Image::reading(pool(base.pool), base.id));
+    }
+
+    void merge_overlay(const ImageRef& overlay, const ImageRef& base) override {
+        ceph::merge_overlay(Image::reading(pool(overlay.pool), overlay.id),
+                            Image::writing(pool(base.pool), base.id));
+    }
+
+private:
+    static int ignore_progress(std::uint64_t /*done*/, std::uint64_t /*total*/,
+                               void* /*argument*/) {
+        return 0;
+    }
+
+    const Cluster& cluster(const std::string& name) {
+        {
+            const std::scoped_lock lock(mutex_);
+            if (const auto known = connected_.find(name); known != connected_.end())
+                return known->second;
+        }
+        // Not under the lock: a cluster that is down must not hold up the users of another.
+        Cluster made(name, config_of(configs_, name));
+        std::vector<Monitor> all;
+        for (const auto& addresses : made.monitors())
+            all.insert(all.end(), addresses.begin(), addresses.end());
+        if (on_connect_) on_connect_({name, made.address()});
+        const std::scoped_lock lock(mutex_);
+        from_monitors_[name] = std::move(all);
+        return connected_.try_emplace(name, std::move(made)).first->second;
+    }
+
+    Pool pool(const PoolSpec& spec) { return {cluster(spec.cluster), spec}; }
+
+    const Clusters configs_;
+    const OnConnect on_connect_;
+    std::mutex mutex_;
+    std::map<std::string, Cluster> connected_;
+    ClusterMap from_conf_;
+    ClusterMap from_monitors_;
+};
+
+}  // namespace
+
+std::unique_ptr<Storage> open_storage(Clusters clusters, OnConnect on_connect) {
+    return std::make_unique<CephStorage>(std::move(clusters), std::move(on_connect));
+}
+
+}  // namespace poolshift::ceph

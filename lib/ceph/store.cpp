@@ -1,0 +1,96 @@
+#include <fmt/core.h>
+
+#include "poolshift/ceph/ceph.hpp"
+#include "rados.hpp"
+
+namespace poolshift::ceph {
+namespace {
+
+/// Shorter than the lease, so that a leader cut off from Ceph learns it in time.
+constexpr std::chrono::seconds store_timeout{5};
+constexpr auto lease_object = "poolshift.lease";
+constexpr auto lease_name = "leader";
+constexpr auto lease_cookie = "poolshift";
+
+Pool open_pool(const Cluster& cluster, const std::string& name) {
+    auto pool = Pool::open(cluster, {cluster.name(), name});
+    if (pool) return std::move(*pool);
+    throw Error(code::bad_config, fmt::format("the journal's pool '{}' does not exist", name),
+                "Create a small replicated pool of that name, apart from any that holds volumes.");
+}
+
+class RadosStore : public Store {
+public:
+    RadosStore(const Clusters& clusters, const std::string& pool)
+        : cluster_(std::string(default_cluster), config_of(clusters, std::string(default_cluster)),
+                   store_timeout),
+          pool_(open_pool(cluster_, pool)) {}
+
+    std::optional<std::string> get(const std::string& object, const std::string& key) override {
+        return pool_.read_key(object, key);
+    }
+
+    std::map<std::string, std::string> list(const std::string& object, const std::string& prefix,
+                                            const std::string& after, std::size_t limit) override {
+        return pool_.list_keys(object, prefix, after, limit);
+    }
+
+    bool commit(const std::string& object, const Transaction& transaction) override {
+        const Handle<rados_write_op_t, rados_release_write_op> handle(rados_create_write_op());
+        auto* operation = handle.get();
+        rados_write_op_create(operation, LIBRADOS_CREATE_IDEMPOTENT, nullptr);
+        rados_write_op_omap_cmp(operation, revision_key, LIBRADOS_CMPXATTR_OP_EQ,
+                                transaction.expected_revision.data(),
+                                transaction.expected_revision.size(), nullptr);
+        const auto set = [&](const std::string& key, const std::string& value) {
+            const char* key_text = key.data();
+            const char* value_text = value.data();
+            const std::size_t key_length = key.size();
+            const std::size_t value_length = value.size();
+            rados_write_op_omap_set2(operation, &key_text, &value_text, &key_length, &value_length,
+                                     1);
+        };
+        for (const auto& key : transaction.erase) {
+            const char* text = key.data();
+            const std::size_t length = key.size();
+            rados_write_op_omap_rm_keys2(operation, &text, &length, 1);
+        }
+        for (const auto& [key, value] : transaction.set) set(key, value);
+        set(revision_key, transaction.new_revision);
+        const int result =
+            rados_write_op_operate(operation, pool_.get(), object.c_str(), nullptr, 0);
+        return result != -ECANCELED && check(result, "write the journal") >= 0;
+    }
+
+    bool acquire_lease(Millis duration) override { return lock(duration, 0); }
+
+    // MAY_RENEW would silently retake a lease that had expired.
+    bool renew_lease(Millis duration) override {
+        return lock(duration, LIBRADOS_LOCK_FLAG_MUST_RENEW);
+    }
+
+    void release_lease() override {
+        found(rados_unlock(pool_.get(), lease_object, lease_name, lease_cookie),
+              "release the lease");
+    }
+
+private:
+    bool lock(Millis duration, std::uint8_t flags) {
+        timeval limit{duration.count() / 1000, duration.count() % 1000 * 1000};
+        const int result = rados_lock_exclusive(pool_.get(), lease_object, lease_name, lease_cookie,
+                                                "", &limit, flags);
+        if (result == -EBUSY || result == -EEXIST) return false;
+        return found(result, "take the leader's lease");
+    }
+
+    Cluster cluster_;
+    Pool pool_;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> open_store(const Clusters& clusters, const std::string& pool) {
+    return std::make_unique<RadosStore>(clusters, pool);
+}
+
+}  // namespace poolshift::ceph

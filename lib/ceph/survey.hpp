@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "poolshift/model/survey.hpp"
+#include "rados.hpp"
+
+namespace poolshift::ceph {
+
+/// Adds the cluster's monitors, its RBD pools and those of `also`, with all their namespaces.
+void add_to_survey(Survey& survey, const Cluster& cluster, const std::vector<PoolSpec>& also);
+
+}  // namespace poolshift::ceph

@@ -1,0 +1,218 @@
+#include "poolshift/config/config.hpp"
+
+#include <fmt/core.h>
+#include <toml++/toml.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "poolshift/model/files.hpp"
+#include "poolshift/model/text.hpp"
+#include "poolshift/model/url.hpp"
+
+namespace poolshift {
+namespace {
+
+constexpr std::size_t max_config_bytes = mib;
+
+[[noreturn]] void refuse(const toml::source_region& where, std::string_view why,
+                         std::string remedy = {}) {
+    throw Error(
+        code::bad_config,
+        fmt::format("{}, line {}: {}", where.path ? *where.path : "", where.begin.line, why),
+        std::move(remedy));
+}
+
+/// Reads one table, and refuses the keys that nobody asked for.
+class Section {
+public:
+    explicit Section(const toml::node& node) : table_(node.as_table()) {
+        if (table_ == nullptr) refuse(node.source(), "a table is expected here");
+    }
+
+    const toml::node* find(const std::string& key) {
+        known_.push_back(key);
+        return table_->get(key);
+    }
+
+    template <class Value, class Parse>
+    void read(const std::string& key, Value& value, const Parse& parse) {
+        if (const auto* node = find(key)) value = parsed(key, *node, parse);
+    }
+
+    template <class Value>
+    void read(const std::string& key, Value& value) {
+        read(key, value, [](const std::string& text) { return text; });
+    }
+
+    template <class Value, class Parse>
+    void read_list(const std::string& key, std::vector<Value>& values, const Parse& parse) {
+        const auto* node = find(key);
+        if (node == nullptr) return;
+        if (!node->is_array()) refuse(node->source(), key + " must be a list of strings");
+        for (const auto& element : *node->as_array()) values.push_back(parsed(key, element, parse));
+    }
+
+    void read_count(const std::string& key, std::size_t& value, std::int64_t most) {
+        const auto* node = find(key);
+        if (node == nullptr) return;
+        const auto number = node->value_exact<std::int64_t>().value_or(0);
+        if (number < 1 || number > most) {
+            refuse(node->source(),
+                   fmt::format("{} must be a whole number from 1 to {}", key, most));
+        }
+        value = std::size_t(number);
+    }
+
+    template <class Visit>
+    void read_tables(const std::string& key, const Visit& visit) {
+        const auto* node = find(key);
+        if (node == nullptr) return;
+        for (const auto& [name, child] : *Section(*node).table_) {
+            Section section(child);
+            visit(std::string(name.str()), section);
+            section.finish();
+        }
+    }
+
+    void require(bool holds, std::string_view why) const {
+        if (!holds) refuse(table_->source(), why);
+    }
+
+    void finish() const {
+        for (const auto& [key, node] : *table_) {
+            if (std::ranges::find(known_, key.str()) == known_.end()) {
+                refuse(key.source(), fmt::format("unknown key '{}'", key.str()),
+                       "The keys here are: " + join(known_) + ".");
+            }
+        }
+    }
+
+private:
+    template <class Parse>
+    static auto parsed(const std::string& key, const toml::node& node, const Parse& parse) {
+        if (!node.is_string()) refuse(node.source(), key + " must be a string in quotes");
+        try {
+            return parse(std::string(trim(node.as_string()->get())));
+        } catch (const Error& error) {
+            refuse(node.source(), key + ": " + error.what(), error.problem().remedy);
+        }
+    }
+
+    const toml::table* table_;
+    std::vector<std::string> known_;
+};
+
+std::string checked_url(const std::string& text) { return to_string(Url::parse(text)); }
+
+std::string host_name() {
+    std::array<char, 256> name{};
+    gethostname(name.data(), name.size() - 1);
+    return name.data();
+}
+
+void read_daemon(Section& section, DaemonConfig& daemon, const std::string& default_listen) {
+    daemon.name = host_name();
+    daemon.listen = default_listen;
+    section.read("name", daemon.name, [](const std::string& name) {
+        check_name("member", name);
+        return name;
+    });
+    section.read("listen", daemon.listen, [](const std::string& address) {
+        Url::parse("http://" + address);
+        return address;
+    });
+    daemon.url = "http://" + daemon.listen;
+    section.read("url", daemon.url, checked_url);
+}
+
+CoordinatorConfig read_coordinator(Section section) {
+    CoordinatorConfig config;
+    read_daemon(section, config, "127.0.0.1:7470");
+    section.read("journal_pool", config.journal_pool);
+    section.read_count("max_moves", config.max_moves, 64);
+    section.read("deferment", config.deferment, parse_duration);
+    section.read("patience", config.patience, parse_duration);
+    section.read("verify_every", config.verify_every, parse_duration);
+    section.finish();
+    return config;
+}
+
+AgentConfig read_agent(Section section) {
+    AgentConfig config;
+    read_daemon(section, config, "127.0.0.1:7471");
+    section.read("libvirt_uri", config.libvirt_uri);
+    section.read("state_dir", config.state_dir);
+    section.read("hooks_dir", config.hooks_dir);
+    section.finish();
+    return config;
+}
+
+ClusterConfig read_cluster(Section& section) {
+    ClusterConfig cluster;
+    section.read("conf", cluster.conf);
+    section.read("user", cluster.user);
+    section.read("keyring", cluster.keyring);
+    section.read_list("monitors", cluster.monitors, Monitor::parse);
+    return cluster;
+}
+
+VolumeType read_type(Section& section, const Clusters& clusters) {
+    VolumeType type;
+    Credentials credentials;
+    section.read("pool", type.pool, PoolSpec::parse);
+    section.read("cluster", type.pool.cluster);
+    section.read("data_pool", type.data_pool);
+    section.read("user", credentials.user);
+    section.read("secret_uuid", credentials.secret_uuid);
+    section.finish();
+    section.require(!type.pool.name.empty(), "this type needs a pool");
+    section.require(clusters.contains(type.pool.cluster),
+                    fmt::format("there is no [clusters.{}]", type.pool.cluster));
+    section.require(credentials.user.empty() == credentials.secret_uuid.empty(),
+                    "user and secret_uuid go together");
+    if (!credentials.user.empty()) type.credentials = credentials;
+    return type;
+}
+
+}  // namespace
+
+Config parse_config(std::string_view text, const std::string& origin) {
+    toml::table document;
+    try {
+        document = toml::parse(text, origin);
+    } catch (const toml::parse_error& error) {
+        refuse(error.source(), error.description());
+    }
+    Config config;
+    Section root(document);
+    root.read_list("coordinators", config.coordinators, checked_url);
+    root.read_tables("clusters", [&](const std::string& name, Section& section) {
+        config.clusters[name] = read_cluster(section);
+        section.require(name == default_cluster || !config.clusters[name].conf.empty(),
+                        "this cluster needs a conf");
+    });
+    root.read_tables("types", [&](const std::string& name, Section& section) {
+        config.types[name] = read_type(section, config.clusters);
+    });
+    if (const auto* node = root.find("coordinator")) {
+        config.coordinator = read_coordinator(Section(*node));
+    }
+    if (const auto* node = root.find("agent")) config.agent = read_agent(Section(*node));
+    root.finish();
+    return config;
+}
+
+Config load_config(const std::string& option, IfAbsent absent) {
+    const char* variable = secure_getenv("POOLSHIFT_CONF");
+    const std::string chosen = option.empty() && variable != nullptr ? variable : option;
+    std::filesystem::path path = chosen.empty() ? "/etc/poolshift/poolshift.toml" : chosen;
+    if (std::error_code ignored; is_directory(path, ignored)) path /= "poolshift.toml";
+    if (const auto text = read_file(path, max_config_bytes)) return parse_config(*text, path);
+    if (chosen.empty() && absent == IfAbsent::use_defaults) return {};
+    throw Error(code::bad_config, fmt::format("there is no configuration at {}", path.string()),
+                "Name the file with --config or POOLSHIFT_CONF.");
+}
+
+}  // namespace poolshift

@@ -1,0 +1,71 @@
+#include <fmt/core.h>
+
+#include "poolshift/http/http.hpp"
+#include "poolshift/model/codec.hpp"
+#include "poolshift/model/messages.hpp"
+#include "poolshift/model/url.hpp"
+
+namespace poolshift::http {
+
+std::string Request::path() const { return target.substr(0, target.find('?')); }
+
+std::optional<std::string> Request::query(std::string_view name) const {
+    for (auto mark = target.find('?'); mark != std::string::npos;) {
+        const auto next = target.find('&', mark + 1);
+        const auto pair = target.substr(mark + 1, next - mark - 1);
+        if (pair.starts_with(std::string(name) + "="))
+            return percent_decode(pair.substr(name.size() + 1));
+        mark = next;
+    }
+    return std::nullopt;
+}
+
+std::string Request::header(const std::string& name) const {
+    const auto found = headers.find(name);
+    return found == headers.end() ? "" : found->second;
+}
+
+std::optional<std::string> Request::match(std::string_view route) const {
+    const auto line = method + " " + path();
+    const auto star = route.find('*');
+    if (star == std::string_view::npos)
+        return line == route ? std::optional<std::string>("") : std::nullopt;
+    if (line.size() < route.size() || !line.starts_with(route.substr(0, star)) ||
+        !line.ends_with(route.substr(star + 1))) {
+        return std::nullopt;
+    }
+    const auto segment = line.substr(star, line.size() - route.size() + 1);
+    if (segment.find('/') != std::string::npos) return std::nullopt;
+    return percent_decode(segment);
+}
+
+Response error_response(const Problem& problem) {
+    static const std::map<std::string_view, unsigned> statuses{
+        {code::bad_request, 400}, {code::bad_record, 400}, {code::unsupported_level, 400},
+        {code::not_found, 404},   {code::conflict, 409},   {code::stale_epoch, 409},
+        {"too-large", 413},       {"internal", 500},       {code::busy, 503},
+        {code::unreachable, 503}, {code::not_leader, 503}};
+    constexpr unsigned refused = 422;
+    const auto known = statuses.find(problem.code);
+    return {known == statuses.end() ? refused : known->second, encode(ErrorReply{problem})};
+}
+
+void throw_no_route(const Request& request) {
+    throw Error(code::not_found, fmt::format("there is no {} {}", request.method, request.path()));
+}
+
+std::string body_of(Response response) {
+    if (response.status / 100 == 2) return std::move(response.body);
+    Problem problem;
+    try {
+        problem = decode<ErrorReply>(response.body).error;
+    } catch (const Error& error) {
+        if (error.code() == code::unsupported_level) throw;
+        throw Error(code::unreachable,
+                    fmt::format("the answer, with status {}, is not poolshift's", response.status),
+                    "Check the addresses in poolshift.toml.", Outcome::unknown);
+    }
+    throw Error(problem);
+}
+
+}  // namespace poolshift::http

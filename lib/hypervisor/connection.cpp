@@ -1,0 +1,198 @@
+#include "connection.hpp"
+
+#include <fmt/core.h>
+#include <libvirt/virterror.h>
+
+#include <set>
+#include <span>
+
+#include "poolshift/hypervisor/disk_xml.hpp"
+#include "poolshift/model/parallel.hpp"
+
+namespace poolshift::virt {
+namespace {
+
+/// libvirtd serves five requests of one client at a time.
+constexpr std::size_t concurrent_calls = 4;
+
+/// What a domain has besides its XML. Listing them all at once saves three calls a domain.
+struct Traits {
+    bool persistent = false;
+    bool saved = false;
+    bool snapshots = false;
+};
+
+std::string uuid_of(const DomainHandle& domain) {
+    std::array<char, VIR_UUID_STRING_BUFLEN> uuid{};
+    check(virDomainGetUUIDString(domain.get(), uuid.data()), "read a domain's UUID");
+    return uuid.data();
+}
+
+std::string xml_of(const DomainHandle& domain, unsigned flags) {
+    // Without SECURE, defining the XML again would drop the domain's VNC password.
+    return take(virDomainGetXMLDesc(domain.get(), flags | VIR_DOMAIN_XML_SECURE),
+                "read a domain's XML");
+}
+
+DomainState state_of(const DomainHandle& domain) {
+    int state = 0;
+    check(virDomainGetState(domain.get(), &state, nullptr, 0), "read a domain's state");
+    if (state == VIR_DOMAIN_SHUTOFF) return DomainState::stopped;
+    const bool still = state == VIR_DOMAIN_PAUSED || state == VIR_DOMAIN_PMSUSPENDED ||
+                       state == VIR_DOMAIN_CRASHED;
+    return still ? DomainState::paused : DomainState::running;
+}
+
+void add(Domain& domain, const std::vector<Disk>& disks) {
+    domain.disks.insert(domain.disks.end(), disks.begin(), disks.end());
+}
+
+void add_snapshots(Domain& domain, const DomainHandle& handle) {
+    virDomainSnapshotPtr* listed = nullptr;
+    const int count =
+        check(virDomainListAllSnapshots(handle.get(), &listed, 0), "list a domain's snapshots");
+    const Handle<virDomainSnapshotPtr*, free> array(listed);
+    const std::vector<Handle<virDomainSnapshotPtr, virDomainSnapshotFree>> snapshots(
+        listed, listed + count);
+    for (const auto& snapshot : snapshots) {
+        add(domain, xml::read_snapshot(take(virDomainSnapshotGetXMLDesc(snapshot.get(), 0),
+                                            "read a domain's snapshot")));
+    }
+}
+
+std::optional<Domain> describe_domain(const DomainHandle& handle, Traits traits) try {
+    // One document says both whether the domain runs and what it then has, so the two agree.
+    Domain domain = xml::read_domain(live_xml(handle), Definition::live);
+    domain.persistent = traits.persistent;
+    if (domain.run >= 0) {
+        // One that has stopped this instant is still reported with the disks that it had open.
+        domain.state = std::max(state_of(handle), DomainState::paused);
+        if (traits.persistent) {
+            add(domain,
+                xml::read_domain(xml_of(handle, VIR_DOMAIN_XML_INACTIVE), Definition::persistent)
+                    .disks);
+        }
+    } else {
+        for (auto& disk : domain.disks) disk.definition = Definition::persistent;
+    }
+    if (const auto saved = traits.saved ? saved_xml(handle) : std::nullopt) {
+        add(domain, xml::read_domain(*saved, Definition::saved).disks);
+    }
+    if (traits.snapshots) add_snapshots(domain, handle);
+    return domain;
+} catch (const Error& error) {
+    if (error.code() != code::not_found) throw;
+    return std::nullopt;
+}
+
+}  // namespace
+
+void fail(std::string_view action) {
+    const auto message = fmt::format("cannot {}: {}", action, virGetLastErrorMessage());
+    switch (virGetLastErrorCode()) {
+        case VIR_ERR_NO_DOMAIN: throw Error(code::not_found, message);
+        case VIR_ERR_SYSTEM_ERROR:
+        case VIR_ERR_NO_CONNECT:
+        case VIR_ERR_RPC:
+        case VIR_ERR_OPERATION_TIMEOUT:
+            throw Error(code::unreachable, message, "Check libvirtd and the guest's QEMU.");
+        default: throw Error("libvirt-error", message, "See libvirtd's log on that host.");
+    }
+}
+
+int check(int result, std::string_view action) {
+    if (result < 0) fail(action);
+    return result;
+}
+
+std::string take(char* text, std::string_view action) {
+    if (text == nullptr) fail(action);
+    return Handle<char*, free>(text).get();
+}
+
+std::string live_xml(const DomainHandle& domain) { return xml_of(domain, 0); }
+
+std::optional<std::string> persistent_xml(const DomainHandle& domain) {
+    if (check(virDomainIsPersistent(domain.get()), "read a domain's state") == 0)
+        return std::nullopt;
+    return xml_of(domain, VIR_DOMAIN_XML_INACTIVE);
+}
+
+std::optional<std::string> saved_xml(const DomainHandle& domain) {
+    if (check(virDomainHasManagedSaveImage(domain.get(), 0), "look for a managed save image") == 0)
+        return std::nullopt;
+    return take(virDomainManagedSaveGetXMLDesc(domain.get(), VIR_DOMAIN_SAVE_IMAGE_XML_SECURE),
+                "read a managed save image");
+}
+
+Connection::Connection(std::string uri) : uri_(std::move(uri)) {
+    static std::once_flag once;
+    std::call_once(once, [] {
+        virInitialize();
+        virSetErrorFunc(nullptr, [](void* /*data*/, virErrorPtr /*error*/) {});
+    });
+}
+
+std::shared_ptr<virConnect> Connection::get() {
+    std::unique_lock lock(mutex_);
+    auto present = connection_;
+    lock.unlock();
+    unsigned long version = 0;
+    if (present && virConnectGetLibVersion(present.get(), &version) == 0) return present;
+    auto* opened = virConnectOpen(uri_.c_str());
+    if (opened == nullptr) fail("connect to " + uri_);
+    lock.lock();
+    return connection_ = {opened, virConnectClose};
+}
+
+DomainHandle Connection::find(const std::string& uuid) {
+    const auto connection = get();
+    DomainHandle domain(virDomainLookupByUUIDString(connection.get(), uuid.c_str()));
+    if (!domain && virGetLastErrorCode() != VIR_ERR_NO_DOMAIN) fail("find the domain " + uuid);
+    return domain;
+}
+
+DomainHandle Connection::require(const std::string& uuid) {
+    auto domain = find(uuid);
+    if (!domain) throw Error(code::not_found, fmt::format("the domain {} is gone", uuid));
+    return domain;
+}
+
+std::vector<DomainHandle> Connection::list(unsigned flags) {
+    const auto connection = get();
+    virDomainPtr* listed = nullptr;
+    const int count =
+        check(virConnectListAllDomains(connection.get(), &listed, flags), "list domains");
+    const Handle<virDomainPtr*, free> array(listed);
+    return std::vector<DomainHandle>(listed, listed + count);
+}
+
+std::vector<Domain> Connection::describe_all() {
+    const auto uuids = [&](unsigned flags) {
+        std::set<std::string> found;
+        for (const auto& domain : list(flags)) found.insert(uuid_of(domain));
+        return found;
+    };
+    const auto handles = list(0);
+    const auto transient = uuids(VIR_CONNECT_LIST_DOMAINS_TRANSIENT);
+    const auto saved = uuids(VIR_CONNECT_LIST_DOMAINS_MANAGEDSAVE);
+    const auto snapshots = uuids(VIR_CONNECT_LIST_DOMAINS_HAS_SNAPSHOT);
+    std::vector<Domain> domains(handles.size());
+    for_each_index(handles.size(), concurrent_calls, [&](std::size_t index) {
+        const auto uuid = uuid_of(handles[index]);
+        const Traits traits{!transient.contains(uuid), saved.contains(uuid),
+                            snapshots.contains(uuid)};
+        domains[index] = describe_domain(handles[index], traits).value_or(Domain{});
+    });
+    std::erase_if(domains, [](const Domain& domain) { return domain.disks.empty(); });
+    return domains;
+}
+
+std::optional<Domain> Connection::describe(const std::string& uuid) {
+    const auto handle = find(uuid);
+    if (!handle) return std::nullopt;
+    const bool persistent = check(virDomainIsPersistent(handle.get()), "read a domain's state") > 0;
+    return describe_domain(handle, {.persistent = persistent, .saved = true});
+}
+
+}  // namespace poolshift::virt

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <libvirt/libvirt.h>
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "poolshift/model/attachment.hpp"
+#include "poolshift/model/handle.hpp"
+
+namespace poolshift::virt {
+
+using DomainHandle = Handle<virDomainPtr, virDomainFree>;
+
+/// Throws this thread's last libvirt error. `action` completes "cannot ...".
+[[noreturn]] void fail(std::string_view action);
+int check(int result, std::string_view action);
+/// Takes over a string that libvirt allocated, or throws if there is none.
+std::string take(char* text, std::string_view action);
+
+std::string live_xml(const DomainHandle& domain);
+/// Nothing for a transient domain.
+std::optional<std::string> persistent_xml(const DomainHandle& domain);
+std::optional<std::string> saved_xml(const DomainHandle& domain);
+
+/// A connection to libvirtd that is made again when it has died.
+class Connection {
+public:
+    explicit Connection(std::string uri);
+
+    std::shared_ptr<virConnect> get();
+    /// Empty if there is no such domain.
+    DomainHandle find(const std::string& uuid);
+    DomainHandle require(const std::string& uuid);
+
+    std::vector<Domain> describe_all();
+    std::optional<Domain> describe(const std::string& uuid);
+
+private:
+    std::vector<DomainHandle> list(unsigned flags);
+
+    std::string uri_;
+    std::mutex mutex_;
+    std::shared_ptr<virConnect> connection_;
+};
+
+}  // namespace poolshift::virt

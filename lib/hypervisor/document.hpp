@@ -1,0 +1,23 @@
+#pragma once
+
+// What the reading and the changing of disk XML share.
+
+#include <pugixml.hpp>
+#include <string>
+#include <string_view>
+
+#include "poolshift/model/attachment.hpp"
+
+namespace poolshift::xml {
+
+/// Keeps white space and comments, so that writing it again changes nothing else.
+pugi::xml_document parse(std::string_view text);
+std::string to_text(pugi::xml_node node);
+
+pugi::xml_node find_disk(pugi::xml_node domain, const std::string& target);
+/// Has an empty path unless the element is an RBD <source>.
+DiskSource read_source(pugi::xml_node source);
+/// libvirt accepts <auth> and <encryption> both beside a disk's <source> and inside it.
+pugi::xml_node beside_or_inside(pugi::xml_node disk, const char* name);
+
+}  // namespace poolshift::xml

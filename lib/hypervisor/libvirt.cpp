@@ -1,0 +1,245 @@
+#include "poolshift/hypervisor/libvirt.hpp"
+
+#include <fmt/core.h>
+#include <libvirt/libvirt-qemu.h>
+#include <libvirt/virterror.h>
+
+#include "connection.hpp"
+#include "poolshift/hypervisor/disk_xml.hpp"
+#include "qmp.hpp"
+
+namespace poolshift {
+namespace {
+
+using virt::check;
+using virt::DomainHandle;
+
+class Parameters {
+public:
+    Parameters() = default;
+    Parameters(const Parameters&) = delete;
+    Parameters& operator=(const Parameters&) = delete;
+    ~Parameters() { virTypedParamsFree(list_, count_); }
+
+    void add(const char* name, std::uint64_t value) {
+        check(virTypedParamsAddULLong(&list_, &count_, &room_, name, value), "set a parameter");
+    }
+    virTypedParameterPtr list() const { return list_; }
+    int count() const { return count_; }
+
+private:
+    virTypedParameterPtr list_ = nullptr;
+    int count_ = 0;
+    int room_ = 0;
+};
+
+qmp::Send monitor_of(const DomainHandle& domain) {
+    return [&domain](const std::string& command) {
+        char* reply = nullptr;
+        check(virDomainQemuMonitorCommand(domain.get(), command.c_str(), &reply, 0), "ask QEMU");
+        return virt::take(reply, "ask QEMU");
+    };
+}
+
+void define(const DomainHandle& domain, const std::string& xml) {
+    if (!DomainHandle(virDomainDefineXML(virDomainGetConnect(domain.get()), xml.c_str()))) {
+        virt::fail("write the persistent XML");
+    }
+}
+
+void define_saved(const DomainHandle& domain, const std::string& xml) {
+    check(virDomainManagedSaveDefineXML(domain.get(), xml.c_str(), 0),
+          "change the managed save image");
+}
+
+class Libvirt : public Hypervisor {
+public:
+    explicit Libvirt(std::string uri) : connection_(std::move(uri)) {}
+
+    std::vector<Domain> domains() override { return connection_.describe_all(); }
+    std::optional<Domain> domain(const std::string& uuid) override {
+        return connection_.describe(uuid);
+    }
+
+    void await_earlier_calls(const DiskRef& disk) override {
+        // This call queues for the domain's job lock, which a restarted libvirtd also holds
+        // until it has caught up with QEMU.
+        const auto domain = connection_.find(disk.domain);
+        virDomainBlockJobInfo info{};
+        if (!domain || virDomainGetBlockJobInfo(domain.get(), disk.target.c_str(), &info, 0) >= 0)
+            return;
+        const int error = virGetLastErrorCode();
+        if (error != VIR_ERR_OPERATION_INVALID && error != VIR_ERR_INVALID_ARG &&
+            error != VIR_ERR_NO_DOMAIN) {
+            virt::fail("wait for the domain");
+        }
+    }
+
+    DiskSource ask_qemu(const DiskRef& disk) override {
+        const auto domain = connection_.require(disk.domain);
+        return qmp::top_image(monitor_of(domain),
+                              xml::disk_alias(virt::live_xml(domain), disk.target));
+    }
+
+    void close_strays(const DiskRef& disk, const std::vector<std::string>& paths) override {
+        const auto domain = connection_.require(disk.domain);
+        qmp::close_strays(monitor_of(domain), disk.target, paths);
+    }
+
+    std::optional<std::string> secret(const Credentials& credentials) override {
+        const auto connection = connection_.get();
+        const Handle<virSecretPtr, virSecretFree> secret(
+            credentials.secret_uuid.empty()
+                ? virSecretLookupByUsage(connection.get(), VIR_SECRET_USAGE_TYPE_CEPH,
+                                         credentials.secret_usage.c_str())
+                : virSecretLookupByUUIDString(connection.get(), credentials.secret_uuid.c_str()));
+        std::size_t length = 0;
+        const Handle<unsigned char*, free> value(
+            secret ? virSecretGetValue(secret.get(), &length, 0) : nullptr);
+        if (value) return std::string(value.get(), value.get() + length);
+        const int error = virGetLastErrorCode();
+        if (error == VIR_ERR_INVALID_SECRET) return std::nullopt;
+        if (error != VIR_ERR_NO_SECRET && error != VIR_ERR_INVALID_ARG)
+            virt::fail("read a libvirt secret");
+        throw Error(code::no_access,
+                    fmt::format("libvirt has no value for the secret {}{}", credentials.secret_uuid,
+                                credentials.secret_usage),
+                    "Define it there with `virsh secret-define` and `virsh secret-set-value`.");
+    }
+
+    void suspend(const std::string& uuid) override {
+        check(virDomainSuspend(connection_.require(uuid).get()), "suspend the guest");
+    }
+
+    void resume(const std::string& uuid) override {
+        check(virDomainResume(connection_.require(uuid).get()), "resume the guest");
+    }
+
+    void save(const std::string& uuid) override {
+        check(virDomainManagedSave(connection_.require(uuid).get(), 0), "save the guest");
+    }
+
+    void start_paused(const std::string& uuid) override {
+        check(virDomainCreateWithFlags(connection_.require(uuid).get(), VIR_DOMAIN_START_PAUSED),
+              "restore the guest");
+    }
+
+    void set_limits(const DiskRef& disk, const IoLimits& limits) override {
+        const auto domain = connection_.require(disk.domain);
+        if (const auto saved = virt::saved_xml(domain)) {
+            define_saved(domain, xml::with_limits(*saved, disk.target, limits));
+            return;
+        }
+        Parameters parameters;
+        for (const auto& [name, limit] : xml::named_limits(limits)) parameters.add(name, limit);
+        check(virDomainSetBlockIoTune(domain.get(), disk.target.c_str(), parameters.list(),
+                                      parameters.count(), VIR_DOMAIN_AFFECT_LIVE),
+              "set the disk's I/O limits");
+    }
+
+    void add_overlay(const DiskRef& disk, const ImageSpec& overlay) override {
+        const auto domain = connection_.require(disk.domain);
+        const auto request = xml::overlay_snapshot(virt::live_xml(domain), disk.target, overlay);
+        constexpr unsigned flags =
+            VIR_DOMAIN_SNAPSHOT_CREATE_DISK_ONLY | VIR_DOMAIN_SNAPSHOT_CREATE_NO_METADATA |
+            VIR_DOMAIN_SNAPSHOT_CREATE_REUSE_EXT | VIR_DOMAIN_SNAPSHOT_CREATE_ATOMIC;
+        const Handle<virDomainSnapshotPtr, virDomainSnapshotFree> made(
+            virDomainSnapshotCreateXML(domain.get(), request.c_str(), flags));
+        if (!made) virt::fail("put the overlay on the disk");
+    }
+
+    void start_copy(const DiskRef& disk, const OriginalDisk& original, const Location& to,
+                    CopyDepth depth, std::uint64_t bandwidth) override {
+        Parameters parameters;
+        if (bandwidth > 0) parameters.add(VIR_DOMAIN_BLOCK_COPY_BANDWIDTH, bandwidth);
+        // Synchronous writes make a whole copy catch up with any writer.
+        const unsigned flags =
+            VIR_DOMAIN_BLOCK_COPY_REUSE_EXT | VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB |
+            (depth == CopyDepth::top_only ? VIR_DOMAIN_BLOCK_COPY_SHALLOW
+                                          : VIR_DOMAIN_BLOCK_COPY_SYNCHRONOUS_WRITES);
+        check(virDomainBlockCopy(connection_.require(disk.domain).get(), disk.target.c_str(),
+                                 xml::copy_destination(original.live, to).c_str(),
+                                 parameters.list(), parameters.count(), flags),
+              "start the block copy");
+    }
+
+    void start_commit(const DiskRef& disk) override {
+        // SHALLOW: into the image just below the overlay.
+        check(virDomainBlockCommit(
+                  connection_.require(disk.domain).get(), disk.target.c_str(), nullptr, nullptr, 0,
+                  VIR_DOMAIN_BLOCK_COMMIT_ACTIVE | VIR_DOMAIN_BLOCK_COMMIT_SHALLOW),
+              "start committing the overlay");
+    }
+
+    std::optional<JobProgress> job_progress(const DiskRef& disk) override {
+        virDomainBlockJobInfo info{};
+        if (check(virDomainGetBlockJobInfo(connection_.require(disk.domain).get(),
+                                           disk.target.c_str(), &info,
+                                           VIR_DOMAIN_BLOCK_JOB_INFO_BANDWIDTH_BYTES),
+                  "read the block job") == 0) {
+            return std::nullopt;
+        }
+        return JobProgress{info.cur, info.end};
+    }
+
+    void pivot(const DiskRef& disk) override {
+        end_job(disk, VIR_DOMAIN_BLOCK_JOB_ABORT_PIVOT, "pivot");
+    }
+    void abort_job(const DiskRef& disk) override { end_job(disk, 0, "abort the block job"); }
+
+    OriginalDisk original_disk(const DiskRef& disk) override {
+        const auto domain = connection_.require(disk.domain);
+        const auto persistent = virt::persistent_xml(domain);
+        return {xml::disk_element(virt::live_xml(domain), disk.target),
+                persistent ? xml::disk_element(*persistent, disk.target) : ""};
+    }
+
+    void restore_disk(const DiskRef& disk, const OriginalDisk& original,
+                      const std::optional<Relocation>& relocation) override {
+        const auto domain = connection_.find(disk.domain);
+        if (!domain) return;
+        std::vector<std::string> paths{xml::source_path(original.live)};
+        if (relocation) paths.push_back(relocation->to.image.path());
+        // After a switch it is written even if unchanged: libvirt only logs a failure to store it.
+        const auto wanted = [&](const std::string& present, const std::string& element) {
+            auto restored = xml::restore_source(present, element, paths);
+            if (!relocation) return restored;
+            const auto base = restored.value_or(present);
+            return std::optional(xml::relocate(base, *relocation).value_or(base));
+        };
+        if (const auto present = virt::persistent_xml(domain)) {
+            if (const auto xml = wanted(*present, original.persistent)) define(domain, *xml);
+        }
+        if (const auto present = virt::saved_xml(domain)) {
+            if (const auto xml = wanted(*present, original.live)) define_saved(domain, *xml);
+        }
+    }
+
+    void repoint(const std::string& uuid, const Relocation& relocation) override {
+        const auto domain = connection_.find(uuid);
+        if (!domain) return;
+        if (const auto present = virt::persistent_xml(domain)) {
+            if (const auto xml = xml::relocate(*present, relocation)) define(domain, *xml);
+        }
+        if (const auto present = virt::saved_xml(domain)) {
+            if (const auto xml = xml::relocate(*present, relocation)) define_saved(domain, *xml);
+        }
+    }
+
+private:
+    void end_job(const DiskRef& disk, unsigned flags, std::string_view action) {
+        check(virDomainBlockJobAbort(connection_.require(disk.domain).get(), disk.target.c_str(),
+                                     flags),
+              action);
+    }
+
+    virt::Connection connection_;
+};
+
+}  // namespace
+
+std::unique_ptr<Hypervisor> open_libvirt(std::string uri) {
+    return std::make_unique<Libvirt>(std::move(uri));
+}
+
+}  // namespace poolshift

@@ -1,0 +1,91 @@
+#include "qmp.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "poolshift/model/time.hpp"
+
+namespace poolshift::qmp {
+namespace {
+
+using Json = nlohmann::json;
+
+/// Null if QEMU refused.
+Json execute(const Send& send, const char* command, const Json& arguments = Json::object()) {
+    return Json::parse(send(Json{{"execute", command}, {"arguments", arguments}}.dump()))
+        .value("return", Json());
+}
+
+/// QEMU names a node's file by the options that would open it: json:{"file": {"pool": ...}}.
+DiskSource source_of(const std::string& file) {
+    constexpr std::string_view prefix = "json:";
+    if (!file.starts_with(prefix)) return {};
+    const Json options = Json::parse(file.substr(prefix.size()));
+    const Json* node = &options;
+    while (node->contains("file")) node = &node->at("file");
+    if (!node->contains("pool")) return {};
+    DiskSource source{ImageSpec{{.name = node->at("pool"), .space = node->value("namespace", "")},
+                                node->at("image")}
+                          .path()};
+    for (int index = 0; node->contains(fmt::format("server.{}.host", index)); ++index) {
+        const auto port = node->value(fmt::format("server.{}.port", index), "");
+        source.monitors.push_back(
+            {node->at(fmt::format("server.{}.host", index)), port == "0" ? "" : port});
+    }
+    return source;
+}
+
+/// libvirt calls a job KIND-TARGET-NODE. The caller has seen that it lists none for this disk.
+void end_forgotten_jobs(const Send& send, const std::string& target) {
+    constexpr int tries = 100;
+    for (int tried = 0; tried < tries; ++tried) {
+        bool any = false;
+        for (const auto& job : execute(send, "query-jobs")) {
+            const std::string id = job.at("id");
+            if (id.find("-" + target + "-") == std::string::npos) continue;
+            execute(send, job.at("status") == "concluded" ? "job-dismiss" : "job-cancel",
+                    {{"id", id}});
+            any = true;
+        }
+        if (!any) return;
+        real_clock().sleep(Millis(10));
+    }
+}
+
+}  // namespace
+
+DiskSource top_image(const Send& send, const std::string& alias) {
+    for (const auto& device : execute(send, "query-block")) {
+        const auto path = device.value("qdev", "");
+        if (path == alias || path.starts_with("/machine/peripheral/" + alias + "/")) {
+            return source_of(device.at("inserted").at("file"));
+        }
+    }
+    throw Error("libvirt-error", "QEMU lists no disk called " + alias);
+}
+
+void close_strays(const Send& send, const std::string& target,
+                  const std::vector<std::string>& paths) {
+    end_forgotten_jobs(send, target);
+    std::vector<std::string> nodes;
+    for (const auto& node : execute(send, "query-named-block-nodes", {{"flat", true}})) {
+        if (std::ranges::count(paths, source_of(node.at("file")).path) > 0)
+            nodes.push_back(node.at("node-name"));
+    }
+    // A node can go only after those above it.
+    for (std::size_t before = nodes.size() + 1; nodes.size() < before;) {
+        before = nodes.size();
+        std::erase_if(nodes, [&](const std::string& node) {
+            if (execute(send, "blockdev-del", {{"node-name", node}}).is_null()) return false;
+            // libvirt will use these names again.
+            for (const char* secret : {"-auth-secret0", "-encryption-secret0"}) {
+                execute(send, "object-del", {{"id", node + secret}});
+            }
+            return true;
+        });
+    }
+}
+
+}  // namespace poolshift::qmp

@@ -1,0 +1,21 @@
+#pragma once
+
+// Questions to QEMU itself, for when libvirt's view of a disk is in doubt.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "poolshift/model/attachment.hpp"
+
+namespace poolshift::qmp {
+
+/// Sends one command and returns QEMU's reply.
+using Send = std::function<std::string(const std::string&)>;
+
+/// The image at the top of the chain of the device with this libvirt alias.
+DiskSource top_image(const Send& send, const std::string& alias);
+void close_strays(const Send& send, const std::string& target,
+                  const std::vector<std::string>& paths);
+
+}  // namespace poolshift::qmp

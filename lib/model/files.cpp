@@ -1,0 +1,70 @@
+#include "poolshift/model/files.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+
+#include "poolshift/model/error.hpp"
+#include "poolshift/model/handle.hpp"
+
+namespace poolshift {
+namespace {
+
+void close_file(std::FILE* file) { static_cast<void>(std::fclose(file)); }
+using File = Handle<std::FILE*, close_file>;
+
+void check(bool succeeded, std::string_view action, const std::filesystem::path& path) {
+    if (succeeded) return;
+    throw Error("file-error",
+                fmt::format("cannot {} {}: {}", action, path.string(),
+                            std::generic_category().message(errno)),
+                "Check its permissions, and the free space of its file system.");
+}
+
+}  // namespace
+
+std::optional<std::string> read_file(const std::filesystem::path& path, std::size_t max_bytes) {
+    const File file(std::fopen(path.c_str(), "re"));
+    if (!file && errno == ENOENT) return std::nullopt;
+    check(file != nullptr, "open", path);
+    std::string content;
+    std::array<char, 65536> block{};
+    while (const auto count = std::fread(block.data(), 1, block.size(), file.get())) {
+        content.append(block.data(), count);
+        if (content.size() > max_bytes) {
+            throw Error("file-error",
+                        fmt::format("{} is larger than {} bytes", path.string(), max_bytes));
+        }
+    }
+    check(std::ferror(file.get()) == 0, "read", path);
+    return content;
+}
+
+void write_file(const std::filesystem::path& path, std::string_view content) {
+    const std::filesystem::path draft = path.string() + ".new";
+    const File file(std::fopen(draft.c_str(), "we"));
+    check(file && std::fwrite(content.data(), 1, content.size(), file.get()) == content.size() &&
+              std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0,
+          "write", draft);
+    check(std::rename(draft.c_str(), path.c_str()) == 0, "replace", path);
+    const File folder(std::fopen(absolute(path).parent_path().c_str(), "re"));
+    check(folder && fsync(fileno(folder.get())) == 0, "sync the folder of", path);
+}
+
+FolderLock::FolderLock(const std::filesystem::path& folder)
+    : descriptor_(open(folder.c_str(), O_RDONLY | O_CLOEXEC)) {
+    check(descriptor_ >= 0, "open", folder);
+    if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0) {
+        close(descriptor_);
+        throw Error(code::conflict, fmt::format("another process is using {}", folder.string()),
+                    "Run one agent on each host.");
+    }
+}
+
+FolderLock::~FolderLock() { close(descriptor_); }
+
+}  // namespace poolshift
