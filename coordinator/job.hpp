@@ -67,7 +67,6 @@ struct MoveRequest {
 
     POOLSHIFT_FIELDS(source, to, type, name, data_pool, flatten, method, max_pause_ms, bandwidth,
                      verify)
-    bool operator==(const MoveRequest&) const = default;
 };
 
 /// What a move would do, as things stand.
@@ -97,7 +96,6 @@ struct Check {
     std::string detail{};
 
     POOLSHIFT_FIELDS(name, ok, detail)
-    bool operator==(const Check&) const = default;
 };
 
 struct StateChange {

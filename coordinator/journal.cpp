@@ -186,10 +186,10 @@ MoveRecord Journal::await_rest(const std::string& id, Millis longest) const {
 MoveRecord Journal::modify(const std::string& id, const std::function<void(MoveRecord&)>& change) {
     const std::scoped_lock lock(mutex_);
     auto record = get(id);
-    const auto before = encode(record);
+    const auto before = record;
     change(record);
+    if (record == before) return record;
     auto text = encode(record);
-    if (text == before) return record;
     if (has_ended(record.state)) {
         // A crash between the two leaves the move unfinished, and its last step is done again.
         commit(history_object, {{history_key(id), std::move(text)}});

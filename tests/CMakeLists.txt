@@ -1,3 +1,5 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 # The daemons with failpoints, for the lab. The shipped ones have none of this code.
 foreach(daemon agent coordinator)
   add_executable(failpoints-${daemon} failpoints/${daemon}.cpp)
@@ -5,4 +7,65 @@ foreach(daemon agent coordinator)
   set_target_properties(failpoints-${daemon} PROPERTIES
     OUTPUT_NAME poolshift-${daemon}
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/failpoints)
+endforeach()
+
+add_library(poolshift_fakes STATIC fakes/fake_ceph.cpp fakes/fake_host.cpp)
+target_link_libraries(poolshift_fakes PUBLIC poolshift_agent_core poolshift_coordinator_core)
+
+add_library(poolshift_simulation OBJECT
+  simulation/main.cpp simulation/promises.cpp simulation/schedule.cpp)
+target_link_libraries(poolshift_simulation PUBLIC poolshift_fakes)
+add_executable(simulation)
+target_link_libraries(simulation PRIVATE poolshift_simulation)
+if(POOLSHIFT_SANITIZE)
+  add_test(NAME simulation COMMAND simulation 100)
+else()
+  add_test(NAME simulation COMMAND simulation 10000)
+
+  # The simulation must catch a rule that is broken on purpose. The changed file is linked in
+  # front of the library's own.
+  function(break_rule name file right wrong)
+    set(original ${PROJECT_SOURCE_DIR}/${file})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${original})
+    file(READ ${original} text)
+    string(REPLACE "${right}" "${wrong}" text "${text}")
+    file(CONFIGURE OUTPUT ${name}.cpp CONTENT "${text}" @ONLY)
+    add_executable(${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+    target_link_libraries(${name} PRIVATE poolshift_simulation)
+    add_test(NAME simulation-catches-${name} COMMAND ${name} 10000)
+    set_tests_properties(simulation-catches-${name} PROPERTIES
+      PASS_REGULAR_EXPRESSION "a write is lost|definitions do not name")
+  endfunction()
+  break_rule(trusting-libvirt agents/host/settle.cpp
+    "*view_.qemu == Side::destination" "view_.live == Side::destination")
+  break_rule(dropping-the-overlay agents/host/settle.cpp
+    "*view_.overlay != OverlayState::ahead_of_base" "view_.overlay")
+
+  add_executable(large-audit simulation/large_audit.cpp)
+  target_link_libraries(large-audit PRIVATE poolshift_fakes)
+  add_test(NAME large-audit COMMAND large-audit)
+endif()
+
+find_package(GTest CONFIG REQUIRED)
+find_package(rapidcheck CONFIG REQUIRED)
+
+add_executable(unit-tests
+  unit/config_test.cpp
+  unit/decide_test.cpp
+  unit/disk_xml_test.cpp
+  unit/findings_test.cpp
+  unit/journal_test.cpp
+  unit/model_test.cpp
+  unit/settle_test.cpp)
+target_link_libraries(unit-tests PRIVATE
+  poolshift_fakes poolshift_config poolshift_xml GTest::gtest_main)
+add_test(NAME unit-tests COMMAND unit-tests)
+
+# These need the lab, so tests/run starts them and ctest does not.
+add_executable(ceph-tests ceph/contract_test.cpp ceph/copier_test.cpp)
+target_link_libraries(ceph-tests PRIVATE poolshift_fakes poolshift_ceph rapidcheck GTest::gtest_main)
+
+# Optimising these would only slow the build.
+foreach(target unit-tests ceph-tests)
+  target_compile_options(${target} PRIVATE -O0)
 endforeach()

@@ -69,6 +69,8 @@ public:
         commit();
     }
 
+    bool wrote_destination() const { return wrote_ || cutover_.progress().destination_involved; }
+
 private:
     Storage& storage() { return cutover_.storage(); }
 
@@ -102,7 +104,11 @@ private:
         record_.run = domain.run;
         record_.original = hypervisor_.original_disk(request_.disk);
         // A mirror leaves the persistent XML alone until its pivot, which may be hours away.
-        if (request_.method == Method::mirror) record_.original.persistent.clear();
+        if (request_.method == Method::mirror) {
+            record_.original.persistent.clear();
+            const auto* defined = domain.disk(Definition::persistent, request_.disk.target);
+            record_.pivot_may_not_show = defined == nullptr || defined->source != disk.source;
+        }
         record_.started = true;
         record_.status.destination_written = true;
         cutover_.effect("save-intent", [&] { cutover_.save(); });
@@ -157,7 +163,7 @@ private:
                         "Move again with a larger --max-pause.");
         };
         in_time({});
-        cutover_.progress().destination_involved = true;
+        wrote_ = true;
         record_.status.seal = storage().copy(cutover_.last_diff(), in_time);
     }
 
@@ -216,7 +222,10 @@ private:
         resume();
         cutover_.effect("compare-mirror", [&] {
             require_identical(storage(), comparison, "the disk",
-                              [&](const PassProgress& /*progress*/) { check_wanted(); });
+                              [&](const PassProgress& /*progress*/) {
+                                  cutover_.report(record_.status.bytes_written, std::nullopt);
+                                  check_wanted();
+                              });
         });
         record_.status.seal = name;
     }
@@ -238,15 +247,16 @@ private:
     const CutoverRequest& request_;
     Hypervisor& hypervisor_;
     Clock& clock_;
+    bool wrote_ = false;
 };
 
 }  // namespace
 
 void advance(Cutover& cutover) {
     auto& status = cutover.record().status;
-    cutover.progress().destination_involved = false;
+    cutover.progress() = {.recovered = false, .destination_involved = false};
+    Advance steps(cutover);
     try {
-        Advance steps(cutover);
         cutover.request().method == Method::precopy ? steps.precopy() : steps.mirror();
         return;
     } catch (const std::exception& exception) {
@@ -254,7 +264,7 @@ void advance(Cutover& cutover) {
         status.problem = error.problem();
         if (error.outcome() == Outcome::unknown) cutover.drop_storage();
     }
-    status.destination_written = cutover.progress().destination_involved;
+    status.destination_written = steps.wrote_destination();
     log::warning(cutover.request().move, "backing out: " + status.problem->message);
 }
 

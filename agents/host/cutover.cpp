@@ -6,7 +6,11 @@ namespace poolshift::agent {
 
 Cutover::Cutover(const Host& host, CutoverRecord record,
                  std::function<void(const CutoverRecord&)> saved)
-    : host_(host), record_(record), on_saved_(std::move(saved)), visible_(std::move(record)) {}
+    : host_(host),
+      record_(record),
+      on_saved_(std::move(saved)),
+      visible_(std::move(record)),
+      last_progress_(host.clock.now()) {}
 
 CutoverRecord Cutover::snapshot() const {
     const std::scoped_lock lock(mutex_);
@@ -18,7 +22,13 @@ CutoverStatus Cutover::await_outcome(Millis longest) const {
     if (longest > Millis(0)) changed_.wait_for(lock, longest, [&] { return visible_.settled(); });
     auto status = visible_.status;
     // While it runs, a problem means that it is stuck, not that it is backing out for a reason.
-    if (!visible_.settled()) status.problem = trouble_;
+    if (visible_.settled()) return status;
+    status.problem = trouble_;
+    if (!trouble_ && host_.clock.now() - last_progress_ > std::chrono::seconds(30)) {
+        status.problem = Problem{
+            "stalled", "a call to libvirt or Ceph has not returned, or a block job does not finish",
+            "Check libvirtd, the guest's QEMU and `ceph status`."};
+    }
     return status;
 }
 
@@ -44,6 +54,7 @@ void Cutover::report(std::uint64_t bytes_written, const std::optional<Problem>& 
     const std::scoped_lock lock(mutex_);
     visible_.status.bytes_written = bytes_written;
     trouble_ = trouble;
+    last_progress_ = host_.clock.now();
 }
 
 Storage& Cutover::storage() {

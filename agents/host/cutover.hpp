@@ -38,6 +38,8 @@ public:
     CutoverRecord snapshot() const;
     CutoverStatus await_outcome(Millis longest) const;
     void abandon() { abandoned_ = true; }
+    /// Its move has ended without it.
+    void forget() { abandoned_ = forgotten_ = true; }
 
     // For the thread that runs it.
 
@@ -46,6 +48,7 @@ public:
     const CutoverRequest& request() const { return record_.request; }
     SettleProgress& progress() { return progress_; }
     bool abandoned() const { return abandoned_; }
+    bool forgotten() const { return forgotten_; }
 
     void save();
     /// For notes that must not keep a guest suspended when the disk is full.
@@ -82,11 +85,13 @@ private:
     std::unique_ptr<Storage> storage_;
     std::vector<CephClient> stale_clients_;
     std::atomic<bool> abandoned_ = false;
+    std::atomic<bool> forgotten_ = false;
 
     mutable std::mutex mutex_;
     mutable std::condition_variable changed_;
     CutoverRecord visible_;
     std::optional<Problem> trouble_;
+    Time last_progress_;
 };
 
 }  // namespace poolshift::agent

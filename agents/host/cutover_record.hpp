@@ -26,6 +26,8 @@ struct CutoverRecord {
     /// The guest was running, and we suspend it.
     bool resume_owed = false;
     std::optional<Time> suspended_at{};
+    /// A mirror under a guest whose persistent XML is absent, or is one that a pivot would skip.
+    bool pivot_may_not_show = false;
     bool switched = false;
     bool backing_out = false;
     /// QEMU is told to leave the overlay for the source. The overlay may be the older from then on.
@@ -37,8 +39,9 @@ struct CutoverRecord {
     Time updated{};
 
     bool settled() const { return status.outcome != CutoverOutcome::running; }
-    POOLSHIFT_FIELDS(request, status, started, original, run, resume_owed, suspended_at, switched,
-                     backing_out, leaving_overlay, restarting, clients, updated)
+    POOLSHIFT_FIELDS(request, status, started, original, run, resume_owed, suspended_at,
+                     pivot_may_not_show, switched, backing_out, leaving_overlay, restarting,
+                     clients, updated)
 };
 
 struct SeenEpoch {

@@ -120,11 +120,15 @@ void Cutovers::prune(const std::vector<std::string>& unfinished) {
     std::erase_if(cutovers_, [&](const auto& entry) {
         auto record = entry.second->snapshot();
         const auto age = host_.clock.now() - record.updated;
-        if (!record.settled() || std::ranges::count(unfinished, entry.first) > 0 ||
+        if (std::ranges::count(unfinished, entry.first) > 0 ||
             age < (holds_guest(record) ? list_age : memory_of_ended)) {
             return false;
         }
-        // One that needs attention and has ended was forgotten by an operator.
+        // One that still holds its guest was forgotten by an operator.
+        if (!record.settled()) {
+            entry.second->forget();
+            return false;
+        }
         host_.folder.remove(cutover_file_prefix + entry.first);
         record.status.outcome = CutoverOutcome::backed_out;
         changed_(record);

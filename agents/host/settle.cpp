@@ -38,6 +38,8 @@ private:
     }
 
     Settlement confirm_switch() const {
+        if (!view_.same_run && record_.request.method == Method::precopy)
+            return switch_if_complete();
         if (!view_.watched) return Step::observe_watchers;
         if (!view_.watched->source && !view_.watched->overlay) return Step::note_switched;
         if (!view_.qemu) return Step::observe_qemu;
@@ -53,7 +55,7 @@ private:
             const bool go_on = in_doubt() && view_.job_ready && progress_.pivots < max_pivots;
             return go_on ? Step::pivot : Step::abort_job;
         }
-        if (!in_doubt()) return back_out();
+        if (!in_doubt()) return back_out_uncommitted();
 
         // A libvirtd that died in the pivot names the source and lists no job, whichever image
         // QEMU is on.
@@ -80,15 +82,31 @@ private:
             (in_doubt() && view_.watched->source)) {
             return wait_for_watchers();
         }
-        // libvirt rewrites the persistent XML only after QEMU has switched.
-        if (view_.defined == Side::destination) return Step::note_switched;
-        if (!in_doubt()) return back_out();
+        if (!in_doubt()) {
+            if (view_.defined != Side::destination) return back_out_uncommitted();
+            return cannot_tell("someone pointed the guest at the destination before it was proved");
+        }
         if (was_backing_out(*view_.destination)) return Step::note_backing_out;
-        // QEMU cannot be asked any more. The destination is right whether or not it switched,
-        // unless the guest went on writing to the other side.
+        return switch_if_complete();
+    }
+
+    /// The QEMU of the pivot cannot be asked any more, and anyone may have edited the XML since.
+    /// The destination is right whether or not it switched, unless the guest went on writing.
+    Settlement switch_if_complete() const {
         if (!view_.destination_complete) return Step::observe_completeness;
         if (*view_.destination_complete) return Step::note_switched;
         return cannot_tell("QEMU ended during the pivot, after someone had resumed the guest");
+    }
+
+    /// While the agent was down, someone may have pivoted its mirror and left no trace in the XML.
+    Settlement back_out_uncommitted() const {
+        if (record_.backing_out || !record_.pivot_may_not_show) return back_out();
+        if (view_.same_run || !progress_.recovered) return Step::note_backing_out;
+        if (!view_.destination_complete) return Step::observe_completeness;
+        if (*view_.destination_complete) return Step::note_backing_out;
+        return cannot_tell(
+            "QEMU ended during a mirror while the agent was down, and nothing shows which image it "
+            "wrote to last");
     }
 
     Settlement wait_for_watchers() const {
@@ -124,7 +142,8 @@ private:
                        ? restart_guest()
                        : cannot_tell("the guest was started on the source after the switch");
         }
-        return progress_.definitions_written ? release_guest() : Step::write_definitions;
+        return progress_.definitions_written ? release_guest()
+                                             : tidy(Step::write_definitions, Side::destination);
     }
 
     Settlement back_out() const {
@@ -138,9 +157,10 @@ private:
         const auto pending = attached() ? leave_overlay(*view_.watched)
                                         : recover_overlay(*view_.source, *view_.watched);
         if (pending) return *pending;
-        if (!progress_.definitions_written) return Step::write_definitions;
+        if (!progress_.definitions_written) return tidy(Step::write_definitions, Side::source);
         // Last, so that a source with its own name never has writes waiting in an overlay.
-        if (*view_.source != Naming::usual) return Step::unfence;
+        if (*view_.source == Naming::temporary || *view_.source == Naming::torn)
+            return tidy(Step::unfence, Side::source);
         return release_guest();
     }
 
@@ -170,6 +190,13 @@ private:
                 "QEMU ended as it left the overlay, after someone had resumed the guest");
         }
         return watched.source ? wait_for_watchers() : Step::merge_overlay;
+    }
+
+    /// A last step that keeps failing does not hold up a guest whose XMLs both name its image.
+    Settlement tidy(Step step, Side home) const {
+        const bool may_run = progress_.failed == step && view_.live == home &&
+                             (view_.defined == home || !view_.persistent);
+        return may_run && release_guest().step == Step::resume ? Step::resume : step;
     }
 
     Settlement release_guest() const {

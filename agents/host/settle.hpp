@@ -44,16 +44,6 @@ struct CutoverView {
     std::optional<bool> destination_complete{};
 };
 
-/// What this process has done so far. After a crash it is all done again.
-struct SettleProgress {
-    /// False only if this process knows that the destination was never published or opened.
-    bool destination_involved = true;
-    int pivots = 0;
-    bool strays_closed = false;
-    bool definitions_written = false;
-    Millis waited{};
-};
-
 enum class Step {
     observe_source,
     observe_watchers,
@@ -89,6 +79,20 @@ constexpr auto names(Step /*tag*/) {
                      "save-guest", "restore-guest", "write-definitions", "resume", "wait",
                      "give-up", "finish");
 }
+
+/// What this process has done so far. After a crash it is all done again.
+struct SettleProgress {
+    /// Another process began the cutover, and nobody watched it for some time.
+    bool recovered = true;
+    /// False only if this process knows that the destination was never published, so that the
+    /// guest need not wait for the destination's cluster.
+    bool destination_involved = true;
+    std::optional<Step> failed{};
+    int pivots = 0;
+    bool strays_closed = false;
+    bool definitions_written = false;
+    Millis waited{};
+};
 
 struct Settlement {
     // NOLINTNEXTLINE(google-explicit-constructor): most decisions are only a step.

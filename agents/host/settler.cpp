@@ -22,7 +22,7 @@ public:
         for (;;) {
             try {
                 if (step()) return;
-                trouble(std::nullopt);
+                if (progress_.waited < watch_patience) trouble(std::nullopt);
             } catch (const std::exception& exception) {
                 const auto error = as_error(exception);
                 if (error.outcome() == Outcome::unknown) cutover_.drop_storage();
@@ -49,6 +49,11 @@ private:
 
     /// True once the outcome is saved.
     bool step() {
+        // Hands off what an operator has taken over, but never leave a guest suspended for it.
+        if (cutover_.forgotten() && !record_.resume_owed) {
+            conclude(Settlement(Problem{"forgotten", "the move was ended by an operator"}));
+            return true;
+        }
         auto view = record_.started ? observe_guest() : CutoverView{};
         auto settlement = decide(record_, view, progress_);
         while (observe(settlement.step, view)) settlement = decide(record_, view, progress_);
@@ -58,9 +63,11 @@ private:
             rest();
             return false;
         }
+        progress_.failed = settlement.step;
         const bool last = settlement.step == Step::finish || settlement.step == Step::give_up;
         cutover_.effect(name_of(settlement.step),
                         [&] { last ? conclude(settlement) : perform(settlement.step); });
+        progress_.failed.reset();
         progress_.waited = {};
         rest_ = shortest_rest;
         return last;
@@ -113,6 +120,7 @@ private:
                 return true;
             case Step::observe_overlay:
                 view.overlay = storage().overlay_state(request_.overlay, request_.source);
+                record_.status.overlay_spent = view.overlay != OverlayState::ahead_of_base;
                 return true;
             case Step::observe_completeness:
                 view.destination_complete = destination_complete();
@@ -154,7 +162,10 @@ private:
             case Step::publish: return cutover_.publish();
             case Step::unpublish: return cutover_.unpublish();
             case Step::fence: return cutover_.fence();
-            case Step::unfence: return cutover_.unfence();
+            case Step::unfence:
+                // What is known of the overlay cannot be learnt again once the source is in use.
+                cutover_.try_to_save();
+                return cutover_.unfence();
             case Step::start_commit: return hypervisor_.start_commit(disk);
             case Step::leave_overlay: note(record_.leaving_overlay); return hypervisor_.pivot(disk);
             case Step::merge_overlay:
@@ -193,10 +204,14 @@ private:
             status.problem = settlement.problem;
         } else {
             cutover_.note_released();
+            // The coordinator may write to the destination next, so nothing of ours may follow.
+            progress_.destination_involved = true;
+            if (record_.started) storage();
             status.outcome =
                 record_.switched ? CutoverOutcome::switched : CutoverOutcome::backed_out;
             status.committed = record_.switched;
-            status.overlay_spent = true;
+            status.overlay_spent =
+                status.overlay_spent || record_.switched || record_.leaving_overlay;
             if (record_.switched) status.problem.reset();
             if (!record_.switched && !status.problem) {
                 status.problem = Problem{

@@ -127,7 +127,8 @@ private:
 
     void report_missing(const ImageSpec& spec) {
         const auto* retired = catalog_.retired().find(spec);
-        if (retired == nullptr) {
+        // Once another image has had the name, the move says nothing about this disk.
+        if (retired == nullptr || !retired->guarded) {
             add("missing-image", Severity::critical, spec,
                 fmt::format("{} names {}, which does not exist", where(), to_string(spec)),
                 "Find the image that has the guest's latest writes before you change the XML or "

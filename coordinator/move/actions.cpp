@@ -6,6 +6,7 @@
 #include <set>
 
 #include "coordinator/move/mover.hpp"
+#include "coordinator/move/placement.hpp"
 #include "coordinator/move/planner.hpp"
 #include "poolshift/model/text.hpp"
 
@@ -95,6 +96,7 @@ void Mover::plan() {
 
 void Mover::create_destination(const ImageInfo& source) {
     storage().remove(record_.staging());
+    record_.copy.layout = source.layout;
     // Each pass sets the size. A thin image costs nothing to grow, and much to shrink.
     record_.copy.destination_id =
         storage()
@@ -172,10 +174,15 @@ void Mover::unthrottle(const std::vector<HostReport>& hosts) {
     const auto held = record_.throttle.value();
     // A live migration takes the limits along.
     std::set<std::string> holders{held.host};
+    bool seen = false;
     for (const auto& host : hosts) {
-        if (std::ranges::count(host.domains, held.throttle.disk.domain, &Domain::uuid) > 0)
-            holders.insert(host.host);
+        const auto domain =
+            std::ranges::find(host.domains, held.throttle.disk.domain, &Domain::uuid);
+        if (domain == host.domains.end()) continue;
+        holders.insert(host.host);
+        seen = seen || domain->active();
     }
+    if (const auto unknown = unreachable_host(hosts); unknown && !seen) throw Error(*unknown);
     for (const auto& host : holders) fleet_.hosts.unthrottle(host, held.throttle);
     record_.throttle.reset();
 }

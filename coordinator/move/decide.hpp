@@ -93,6 +93,8 @@ struct Moment {
 };
 
 inline constexpr int max_failed_attempts = 5;
+/// With those that found the guest busy.
+inline constexpr int max_attempts = 50;
 inline constexpr int max_rounds = 8;
 
 /// False where the next decision follows from the record alone, so that Ceph is not asked.

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "coordinator/move/turn.hpp"
 #include "poolshift/model/text.hpp"
 
@@ -12,6 +14,10 @@ namespace {
 constexpr std::uint64_t offline_backlog = 256 * mib;
 /// The first round is long, so the second is the first that shows the guest's own pace.
 constexpr int rounds_before_throttle = 2;
+
+bool in_cutover(const Disk& disk) {
+    return disk.job || disk.source.path.find(own_prefix) != std::string::npos;
+}
 
 Decision another_round(Turn& turn) {
     auto& copy = turn.record.copy;
@@ -139,6 +145,12 @@ Decision decide_catch_up(Turn& turn) {
     if (placement.refusal) return turn.back_out(*placement.refusal);
     if (placement.delay) return turn.wait(*placement.delay);
     if (auto step = follow_throttle(turn, placement)) return *step;
+    if (record.guest_busy && placement.guest &&
+        std::ranges::any_of(placement.guest->domain->disks, in_cutover)) {
+        if (auto step = turn.clear_throttle()) return *step;
+        return turn.wait(
+            {code::busy, "another disk of the guest is being switched", "Let that move end."});
+    }
 
     auto step = !placement.guest                      ? prepare_offline(turn)
                 : placement.method == Method::precopy ? prepare_precopy(turn, *placement.guest)

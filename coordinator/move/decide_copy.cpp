@@ -34,7 +34,7 @@ const ReplayedSnapshot* replay_of(const CopyState& copy, SnapshotId source) {
 /// A snapshot can only be added after the others, and a layout or a parent only at creation.
 bool beyond_repair(const Turn& turn) {
     const auto& record = turn.record;
-    if (turn.source().layout != turn.destination().layout) return true;
+    if (turn.source().layout != record.copy.layout) return true;
     if (record.route.destination_parent && turn.source().parent != record.route.source_parent)
         return true;
     return std::ranges::any_of(turn.source().snapshots, [&](const Snapshot& snapshot) {

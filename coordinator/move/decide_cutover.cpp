@@ -17,9 +17,11 @@ Decision try_again(Turn& turn, Problem why) {
         why.code == code::name_taken) {
         return turn.back_out(std::move(why));
     }
-    if (why.code != code::busy && ++record.failed_attempts >= max_failed_attempts) {
+    record.guest_busy = why.code == code::busy;
+    if (!record.guest_busy) ++record.failed_attempts;
+    if (record.failed_attempts >= max_failed_attempts || record.attempts >= max_attempts) {
         why.message = fmt::format("the cutover backed out {} times, last because {}",
-                                  max_failed_attempts, why.message);
+                                  record.attempts, why.message);
         if (why.remedy.empty())
             why.remedy = "The guest is on the source. Move again when it is quiet.";
         return turn.back_out(std::move(why));

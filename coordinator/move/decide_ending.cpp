@@ -51,7 +51,18 @@ Decision decide_retiring(Turn& turn) {
                             turn.lock_for(record.route.destination.image));
         }
     }
+    if (!turn.view.destination.info && !record.source_retired) {
+        return turn.halt(
+            {"destination-gone", "the destination was removed before the source was retired",
+             fmt::format("The source is kept as {}, without the later writes. End the move with "
+                         "`poolshift forget {}`.",
+                         record.names().fenced(record.request.source.name), record.id)});
+    }
     if (!source.watchers.empty()) {
+        // The proof can be repeated for as long as the snapshot that it starts from is there.
+        const bool provable =
+            record.copy.base == no_snapshot || turn.source().snapshot(record.copy.base) != nullptr;
+        if (provable && !record.source_retired) return turn.go(MoveState::verifying);
         return turn.wait({"source-in-use", "the source has been opened by " + join(source.watchers),
                           "Close it there."});
     }

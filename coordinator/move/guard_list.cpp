@@ -19,6 +19,11 @@ std::vector<GuardEntry> guard_entries(const std::vector<MoveRecord>& unfinished,
         const auto& destination = record.route.destination.image;
         if (record.stage() == MoveState::cutting_over || record.committed())
             arriving.insert(destination);
+        // For a moment, or until its agent is back, a mirror's half-made copy has its final name.
+        if (record.stage() == MoveState::cutting_over && record.attempt && !record.committed() &&
+            record.attempt->request.method == Method::mirror) {
+            entries.push_back({destination, GuardReason::cutting_over, destination, record.id});
+        }
         if (guards_source(record))
             entries.push_back(
                 {record.request.source, GuardReason::cutting_over, destination, record.id});

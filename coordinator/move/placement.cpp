@@ -148,6 +148,14 @@ std::optional<Problem> image_obstacle(const ImageSpec& name, const ImageInfo& im
                        spec + " is mirrored, and its peers would keep following the old image",
                        "Run `rbd mirror image disable`.");
     }
+    for (const auto& [key, value] : image.settings.meta) {
+        if (value.find('\0') == std::string::npos) continue;
+        return problem("binary-image-meta",
+                       fmt::format("the image-meta '{}' of {} holds a NUL byte, which librbd's C "
+                                   "interface cannot write",
+                                   key, spec),
+                       "Remove it with `rbd image-meta remove`, and set it again after the move.");
+    }
     if (image.journaled) {
         return problem("image-journaled",
                        spec +

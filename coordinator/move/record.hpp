@@ -34,6 +34,8 @@ struct ReplayedSnapshot {
 
 struct CopyState {
     std::string destination_id{};
+    /// The source's, when the destination was created.
+    Layout layout{};
     /// The last snapshot of the source that was copied.
     SnapshotId base = no_snapshot;
     /// The destination's head may not equal the source at `base`.
@@ -51,8 +53,8 @@ struct CopyState {
     int rounds = 0;
     bool compared = false;
 
-    POOLSHIFT_FIELDS(destination_id, base, dirty, target, offset, replayed, seeded, watchers, round,
-                     rounds, compared)
+    POOLSHIFT_FIELDS(destination_id, layout, base, dirty, target, offset, replayed, seeded,
+                     watchers, round, rounds, compared)
 };
 
 struct Attempt {
@@ -87,6 +89,8 @@ struct MoveRecord {
     std::optional<Attempt> attempt{};
     int attempts = 0;
     int failed_attempts = 0;
+    /// The last attempt was refused because another disk of the guest was being switched.
+    bool guest_busy = false;
     int work_snapshots = 0;
     /// Each step halves the guest's write limit.
     int throttle_step = 0;
@@ -120,7 +124,7 @@ struct MoveRecord {
     bool passed(std::string_view check) const;
 
     POOLSHIFT_FIELDS(id, state, halted_in, request, route, copy, attempt, attempts, failed_attempts,
-                     work_snapshots, throttle_step, throttle, clients, cancel_requested,
+                     guest_busy, work_snapshots, throttle_step, throttle, clients, cancel_requested,
                      overlay_exists, source_retired, destination_removed, bytes_copied, pause_ms,
                      checks, timeline, waiting, waiting_since, error)
 };

@@ -7,6 +7,7 @@
  *
  * Kernel arguments:
  *   heavy=N  N more processes write at random, without a rest, between 64 and 256 MiB
+ *   disks=N  wait until that many disks have appeared
  *   reader=1 read instead of writing, and report "READ n checksum"
  */
 #define _GNU_SOURCE
@@ -75,15 +76,23 @@ static void read_for_ever(int disk) {
     }
 }
 
+static int argument(const char* name, int fallback) {
+    return getenv(name) ? atoi(getenv(name)) : fallback;
+}
+
 int main(void) {
     int disks[MAX_DISKS + 1], count;
     setvbuf(stdout, NULL, _IOLBF, 0);
-    while ((count = open_disks(disks, getenv("reader") ? O_RDONLY : O_RDWR)) == 0) usleep(100000);
-    if (getenv("reader")) read_for_ever(disks[0]);
+    int mode = argument("reader", 0) ? O_RDONLY : O_RDWR;
+    while ((count = open_disks(disks, mode)) < argument("disks", 1)) {
+        while (count > 0) close(disks[--count]);
+        usleep(100000);
+    }
+    if (mode == O_RDONLY) read_for_ever(disks[0]);
 
     uint64_t number = highest_number(disks[0]);
     printf("\nBOOT %lu\n", number);
-    for (int i = getenv("heavy") ? atoi(getenv("heavy")) : 0; i > 0; i--)
+    for (int i = argument("heavy", 0); i > 0; i--)
         if (fork() == 0) write_at_random(disks[0], i);
 
     for (;;) {

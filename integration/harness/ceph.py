@@ -8,6 +8,8 @@ from typing import Any, Iterator, Optional
 import rados
 import rbd
 
+from .lab import until
+
 MIB = 1 << 20
 GIB = 1 << 30
 
@@ -35,6 +37,19 @@ class Ceph:
         pool_spec, _, name = spec.rpartition("/")
         with self.pool(pool_spec) as pool, rbd.Image(pool, name, **options) as image:
             yield image
+
+    @contextmanager
+    def quota(self, pool: str, size: int) -> Iterator[None]:
+        self.command("osd pool set-quota", pool=pool, field="max_bytes", val=str(size))
+        try:
+            yield
+        finally:
+            self.command("osd pool set-quota", pool=pool, field="max_bytes", val="0")
+            until(lambda: not self.is_full(pool), f"{pool} to take writes")
+
+    def is_full(self, pool: str) -> bool:
+        pools = self.command("osd pool ls", detail="detail")
+        return any(one["pool_name"] == pool and "full" in one["flags_names"] for one in pools)
 
     def create(self, spec: str, size: int = 256 * MIB, **options: Any) -> str:
         pool_spec, _, name = spec.rpartition("/")

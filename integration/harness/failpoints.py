@@ -9,12 +9,17 @@ class Failpoint:
     """One failpoint, armed in every daemon of a role ("agent" or "coordinator")."""
 
     def __init__(self, lab: Lab, role: str, name: str, action: str) -> None:
-        self.name = name
+        self.name, self.action = name, action
         members = AGENTS if role == "agent" else COORDINATORS
         self.files = [lab.dir / "failpoints" / member / name for member in members]
+        self.rearm()
+
+    def rearm(self) -> None:
+        """Lets a held thread go on, to be caught again the next time."""
         for file in self.files:
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(action)
+            file.write_text(self.action)
+            file.with_suffix(".hit").unlink(missing_ok=True)
 
     def hit_by(self) -> Optional[str]:
         for file in self.files:

@@ -1,9 +1,11 @@
 """The lab's processes, and the poolshift command."""
+import http.client
 import json
 import os
 import signal
 import subprocess
 import time
+import urllib.parse
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Callable, Iterator, Optional, TypeVar
@@ -16,7 +18,7 @@ AT_REST = ("complete", "failed", "cancelled", "needs-attention")
 T = TypeVar("T")
 
 
-def until(probe: Callable[[], Optional[T]], what: str, seconds: float = 90) -> T:
+def until(probe: Callable[[], Optional[T]], what: str, seconds: float = 60) -> T:
     """Returns the probe's first true result."""
     deadline = time.monotonic() + seconds
     while not (result := probe()):
@@ -24,6 +26,16 @@ def until(probe: Callable[[], Optional[T]], what: str, seconds: float = 90) -> T
             raise TimeoutError(f"waited {seconds} s for {what}")
         time.sleep(0.02)
     return result
+
+
+def post(url: str, body: str, **headers: str) -> tuple[int, Any, Any]:
+    """Returns the status, the headers and the JSON. It follows no redirect and uses no proxy."""
+    parts = urllib.parse.urlsplit(url)
+    connection = http.client.HTTPConnection(parts.netloc)
+    named = {name.replace("_", "-"): value for name, value in headers.items()}
+    connection.request("POST", parts.path, body, named)
+    response = connection.getresponse()
+    return response.status, response.headers, json.load(response)
 
 
 class Lab:
@@ -91,6 +103,15 @@ class Lab:
             for file in files:
                 file.unlink()
             self.restart(*names)
+
+    @contextmanager
+    def second_cluster(self) -> Iterator[None]:
+        self.control("second-cluster", "up")
+        self.reload()
+        try:
+            yield
+        finally:
+            self.control("second-cluster", "down")
 
     def poolshift(self, *words: Any, status: Optional[int] = 0) -> Any:
         """Runs a command with --format json, and returns what it printed."""

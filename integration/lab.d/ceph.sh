@@ -106,11 +106,17 @@ create_pools_and_users() {
         >"$home/cinder.keyring"
     ceph_in "$1" auth get-or-create client.poolshift mon 'profile rbd' osd 'profile rbd' \
         >"$home/poolshift.keyring"
+    if [ "$1" = second ]; then
+        ceph_in "$1" osd erasure-code-profile set small k=2 m=1 crush-failure-domain=osd
+        ceph_in "$1" osd pool create volumes.ec 4 4 erasure small
+        ceph_in "$1" osd pool set volumes.ec allow_ec_overwrites true
+        ceph_in "$1" osd pool application enable volumes.ec rbd
+    fi
     touch "$home/has-pools"
 }
 
 start_cluster() {
-    local home=$dir/$1 mon osd osds=1
+    local home=$dir/$1 mon osd osds=3
     mon=$(daemon_name "$1" mon)
     [ -f "$home/has-monitor" ] || create_monitor "$1" >>"$dir/log/setup.log"
     spawn "$mon" ceph-mon -c "$home/ceph.conf" -f -i a

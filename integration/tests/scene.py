@@ -27,7 +27,7 @@ class Scene:
         self.lab, self.ceph, self.reusable = lab, ceph, True
         self.name = "volume-" + secrets.token_hex(3)
         self.pool, self.other = "volumes.hdd", "volumes"
-        ceph.create(self.image, WRITTEN + 32 * MIB)
+        ceph.create(self.image, WRITTEN + 48 * MIB)
         ceph.fill(self.image, WRITTEN, 8 * MIB)
         self.guest = Guest(lab, "guest-" + self.name, disk_xml(lab, self.image)).define().start()
         self.remember()
@@ -43,6 +43,8 @@ class Scene:
     def remember(self):
         """Call after changing the volume."""
         self.expected = self.ceph.describe(self.image, start=WRITTEN)
+        self.expected["snapshots"] = [one for one in self.expected["snapshots"]
+                                      if not one[0].startswith("poolshift-")]
 
     def start(self, *options):
         # These tests are about faults. A busy machine must not add its own by overrunning the pause.

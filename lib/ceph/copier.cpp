@@ -131,6 +131,7 @@ public:
 
     std::string finish() {
         while (!chunks_.empty()) step();
+        pace();
         return fmt::format("{:016x}", digest_);
     }
 
@@ -251,8 +252,10 @@ private:
         });
     }
 
-    void pace() const {
+    void pace() {
         if (bandwidth_ == 0) return;
+        // Only what has been read shows how much there is to write.
+        while (std::ranges::count(chunks_, Stage::reading, &Chunk::stage) > 0) step();
         const std::chrono::duration<double> due(double(state_.bytes_written) / double(bandwidth_));
         std::this_thread::sleep_until(started_ + due);
     }

@@ -199,6 +199,14 @@ public:
 
     void purge(const ImageRef& image) override {
         const auto home = pool(image.pool);
+        // Checked before the snapshots go: it may have been restored and trashed anew.
+        rbd_trash_image_info_t entry{};
+        if (!found(rbd_trash_get(home.get(), image.id.c_str(), &entry), "look into the trash"))
+            return;
+        const Time expires{std::chrono::seconds(entry.deferment_end_time)};
+        rbd_trash_get_cleanup(&entry);
+        if (real_clock().now() < expires)
+            throw Error(code::conflict, "the trash defers it until " + to_string(expires));
         if (Image::try_reading(home, image.id)) remove_snapshots(home, image.id);
         found(rbd_trash_remove(home.get(), image.id.c_str(), false),
               "remove the trashed image " + image.id);

@@ -29,7 +29,8 @@ private:
         const auto hit = std::filesystem::path(folder) / (name + ".hit");
         std::string action;
         std::ifstream(hit.parent_path() / name) >> action;
-        if (action.empty() || std::rename((hit.parent_path() / name).c_str(), hit.c_str()) != 0) return;
+        if (action.empty() || std::rename((hit.parent_path() / name).c_str(), hit.c_str()) != 0)
+            return;
         log::warning("failpoint", name + ": " + action);
         if (action == "kill") static_cast<void>(std::raise(SIGKILL));
         if (action == "error") throw Error("failpoint", "failpoint " + name, "", Outcome::unknown);

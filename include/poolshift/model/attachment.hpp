@@ -18,7 +18,6 @@ struct Monitor {
 
     static Monitor parse(std::string_view text);
     POOLSHIFT_FIELDS(host, port)
-    bool operator==(const Monitor&) const = default;
 };
 
 std::string to_string(const Monitor& monitor);
@@ -36,7 +35,6 @@ struct Credentials {
     std::string secret_usage{};
 
     POOLSHIFT_FIELDS(user, secret_uuid, secret_usage)
-    bool operator==(const Credentials&) const = default;
 };
 
 /// An RBD <source> element. It names its cluster only by its monitors.
@@ -45,7 +43,6 @@ struct DiskSource {
     std::vector<Monitor> monitors{};
 
     POOLSHIFT_FIELDS(path, monitors)
-    bool operator==(const DiskSource&) const = default;
 };
 
 /// The cluster that these monitors belong to, or nothing if that cannot be told.
@@ -70,7 +67,6 @@ struct IoLimits {
     std::uint64_t total_bytes = 0;
 
     POOLSHIFT_FIELDS(write_iops, write_bytes, total_iops, total_bytes)
-    bool operator==(const IoLimits&) const = default;
 };
 
 /// Which of a domain's documents a disk stands in.

@@ -15,7 +15,6 @@ struct Problem {
     std::string remedy{};
 
     POOLSHIFT_FIELDS(code, message, remedy)
-    bool operator==(const Problem&) const = default;
 };
 
 /// Whether a failed call is known to have had no effect that is still to come.

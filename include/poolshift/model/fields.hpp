@@ -15,6 +15,14 @@
 
 namespace poolshift {
 
+template <class T>
+concept Record = requires { T::field_names; };
+
+template <Record T>
+bool operator==(const T& left, const T& right) {
+    return left.fields() == right.fields();
+}
+
 /// An enum has names if `names(Enum)` returns them, in the order of its values.
 template <class Enum>
 concept NamedEnum = requires(Enum value) { names(value); };

@@ -14,7 +14,6 @@ struct DiskRef {
     std::string target{};
 
     POOLSHIFT_FIELDS(domain, target)
-    bool operator==(const DiskRef&) const = default;
 };
 
 /// A disk's elements before a cutover. libvirt rewrites the persistent one from the live one,

@@ -66,7 +66,6 @@ struct Parent {
     SnapshotId snapshot = no_snapshot;
 
     POOLSHIFT_FIELDS(image, snapshot)
-    bool operator==(const Parent&) const = default;
 };
 
 /// What an image is created with, and a copy of it keeps.
@@ -76,7 +75,7 @@ struct Layout {
     std::uint64_t stripe_unit = 0;
     std::uint64_t stripe_count = 1;
 
-    bool operator==(const Layout&) const = default;
+    POOLSHIFT_FIELDS(features, object_size, stripe_unit, stripe_count)
 };
 
 struct ImageSettings {

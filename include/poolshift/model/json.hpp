@@ -27,8 +27,6 @@ namespace json {
 using Value = nlohmann::json;
 
 template <class T>
-concept Record = requires { T::field_names; };
-template <class T>
 concept Spec = std::same_as<T, PoolSpec> || std::same_as<T, ImageSpec>;
 template <class T>
 concept Optional = std::same_as<T, std::optional<typename T::value_type>>;

@@ -123,7 +123,6 @@ struct Member {
     /// This program, as a member.
     static Member self(std::string name, Role role, std::string url);
     POOLSHIFT_FIELDS(name, role, url, version, deployed_by, min_level, max_level)
-    bool operator==(const Member&) const = default;
 };
 
 struct Heartbeat {

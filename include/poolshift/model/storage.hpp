@@ -20,7 +20,6 @@ struct CephClient {
     std::string address{};
 
     POOLSHIFT_FIELDS(cluster, address)
-    bool operator==(const CephClient&) const = default;
 };
 
 /// Called with each new connection before it is used, so that its owner can record it durably.

@@ -1,0 +1,223 @@
+"""Processes die or stall, messages go astray, disks fill, and operators interfere."""
+import json
+import os
+import signal
+import time
+from collections import Counter
+
+import pytest
+
+from harness.ceph import MIB
+from harness.failpoints import armed
+from harness.guest import WRITTEN
+from harness.lab import COORDINATORS, post, until
+from harness.proxy import agent_behind_proxy
+from situations import held, write_as_guest
+
+
+soak = pytest.mark.soak
+
+
+def test_a_restarted_agent_resumes_its_guest_without_any_coordinator(lab, scene):
+    with armed(lab, "agent", "after-add-overlay", "kill") as point:
+        scene.start()
+        point.reached()
+    with lab.killed(*COORDINATORS):
+        assert scene.guest.state() == "paused"
+        lab.control("start", "agent-a")
+        until(lambda: scene.guest.state() == "running", "the guest to be resumed")
+        assert scene.guest.alive().images() == [scene.image]
+    scene.finish()
+
+
+def test_an_agent_finishes_its_cutover_after_every_coordinator_has_died(lab, scene):
+    with held(lab, scene, "agent", "after-suspend") as point, lab.killed(*COORDINATORS):
+        point.release()
+        until(lambda: scene.guest.state() == "running", "the guest to be resumed")
+        assert scene.guest.alive().images() == [scene.destination]
+    scene.finish()
+
+
+@pytest.mark.parametrize("point", ["after-suspend", "after-add-overlay", "after-start-copy", "after-pivot"])
+def test_libvirtd_is_killed(lab, scene, point):
+    with held(lab, scene, "agent", point) as reached, lab.killed("libvirtd-a"):
+        reached.release()
+    scene.finish()
+
+
+@pytest.mark.parametrize("point, method", [
+    ("after-commit", "precopy"), pytest.param("after-commit", "mirror", marks=soak),
+    pytest.param("after-pivot", "precopy", marks=soak), pytest.param("before-snapshot-both", "mirror", marks=soak),
+    pytest.param("after-fence", "precopy", marks=soak)])
+def test_qemu_is_killed(lab, scene, point, method):
+    with held(lab, scene, "agent", point, "--method", method):
+        os.kill(scene.guest.pid(), signal.SIGKILL)
+    scene.finish(running=False)
+
+
+@soak
+def test_qemu_is_killed_after_writing_to_the_overlay(lab, scene):
+    with held(lab, scene, "agent", "after-add-overlay"):
+        scene.guest.domain().resume()
+        os.kill(scene.guest.alive().pid(), signal.SIGKILL)
+    scene.finish(running=False)
+
+
+@pytest.mark.parametrize("role, point", [("agent", "before-copy-last-diff"),
+                                         pytest.param("coordinator", "before-copy", marks=soak)])
+def test_the_osd_is_killed(lab, scene, role, point):
+    with held(lab, scene, role, point) as reached, lab.killed("osd"):
+        reached.release()
+    scene.finish()
+
+
+@pytest.mark.parametrize("victim, seconds", [
+    ("agent-a", 2), ("libvirtd-a", 2), ("qemu", 2), ("osd", 2),
+    *(pytest.param(victim, 40, marks=soak) for victim in ("agent-a", "libvirtd-a", "osd"))])
+def test_a_process_stalls_in_the_cutover(lab, scene, victim, seconds):
+    pid = scene.guest.pid() if victim == "qemu" else int(lab.control("pid", victim))
+    with held(lab, scene, "agent", "after-add-overlay", "--max-pause", "1s"):
+        os.kill(pid, signal.SIGSTOP)
+    time.sleep(seconds)
+    os.kill(pid, signal.SIGCONT)
+    scene.finish()
+
+
+@soak
+def test_a_qemu_that_stalls_until_its_watch_lapses_keeps_its_lock(lab, ceph, scene):
+    qemu = scene.guest.pid()
+    with held(lab, scene, "coordinator", "before-take-work-snapshot"):
+        os.kill(qemu, signal.SIGSTOP)
+    until(lambda: not ceph.watchers(scene.image), "the watch to lapse")
+    time.sleep(10)
+    os.kill(qemu, signal.SIGCONT)
+    scene.finish()
+
+
+@pytest.mark.parametrize("point, method", [
+    ("after-suspend", "precopy"), ("after-add-overlay", "precopy"), ("after-start-copy", "precopy"),
+    ("after-commit", "precopy"), ("after-commit", "mirror")])
+def test_someone_resumes_the_guest(lab, scene, point, method):
+    with held(lab, scene, "agent", point, "--method", method):
+        scene.guest.domain().resume()
+        scene.guest.alive()
+    scene.finish()
+
+
+@pytest.mark.parametrize("point, method", [("after-start-copy", "precopy"), ("after-commit", "precopy"),
+                                           ("after-start-copy", "mirror"), ("after-commit", "mirror")])
+def test_someone_resumes_the_guest_and_aborts_the_job(lab, scene, point, method):
+    with held(lab, scene, "agent", point, "--method", method):
+        scene.guest.domain().resume()
+        scene.guest.alive().domain().blockJobAbort("vda")
+        scene.guest.alive()
+    assert scene.finish()["cutover_attempts"] == 2
+
+
+def test_requests_and_replies_are_dropped_and_repeated(lab, scene):
+    seen = Counter()
+
+    def meddle(path, forward):
+        seen[path] += 1
+        if path != "/v1/cutovers" and not scene_has_started:
+            return forward()
+        if seen[path] % 3 == 1:
+            return None
+        forward()
+        return forward() if seen[path] % 3 == 0 else None
+
+    scene_has_started = False
+    with agent_behind_proxy(lab, "agent-a", meddle):
+        scene.start()
+        scene_has_started = True
+        assert scene.finish()["cutover_attempts"] == 1
+    assert seen["/v1/cutovers"] >= 3
+
+
+def test_the_destination_pool_fills(lab, ceph, scene):
+    with held(lab, scene, "coordinator", "before-copy") as point, ceph.quota(scene.other, 1):
+        until(lambda: ceph.is_full(scene.other), "the pool to be full")
+        point.release()
+        assert lab.wait(scene.move)["error"]["code"] == "no-space"
+    scene.finish("failed")
+
+
+@pytest.fixture
+def small_agent_disk(lab):
+    state = lab.dir / "agent-a"
+    with lab.killed("agent-a"):
+        lab.run("mount", "-t", "tmpfs", "-o", "size=1m", "poolshift-lab", state)
+    yield state / "filler"
+    with lab.killed("agent-a"):
+        lab.run("umount", state)
+
+
+@pytest.mark.parametrize("point", ["after-start-copy", "after-commit"])
+def test_the_agents_disk_fills_and_the_guest_is_resumed_all_the_same(lab, scene, small_agent_disk, point):
+    with held(lab, scene, "agent", point):
+        assert "No space" in lab.attempt("dd", "if=/dev/zero", f"of={small_agent_disk}").stderr
+    until(lambda: scene.guest.state() == "running", "the guest to be resumed")
+    until(lambda: "No space" in json.dumps(lab.poolshift("show", scene.move)), "the job to say why it waits")
+    small_agent_disk.unlink()
+    scene.finish()
+
+
+@pytest.mark.parametrize("method", ["precopy", "mirror"])
+def test_cancel_works_until_the_commit_point_and_says_so_after_it(lab, scene, method):
+    with held(lab, scene, "agent", "after-start-copy", "--method", method):
+        lab.poolshift("cancel", scene.move, "--detach")
+        # The coordinator's next poll, at most a second away, takes it to the agent.
+        time.sleep(2.5)
+    scene.finish("cancelled")
+    with held(lab, scene, "agent", "after-commit", "--method", method):
+        until(lambda: not lab.poolshift("show", scene.move)["cancellable"], "the commit to be known")
+        assert "commit point" in lab.poolshift("cancel", scene.move, status=1)["error"]["message"]
+    scene.finish()
+
+
+def test_a_throttle_is_lifted_even_if_no_coordinator_returns(lab, ceph, scene):
+    with armed(lab, "coordinator", "after-throttle") as throttling:
+        with held(lab, scene, "coordinator", "after-take-work-snapshot", "--max-pause", "700ms") as snapshot:
+            write_as_guest(lab, scene, 1)
+            snapshot.rearm()
+            snapshot.reached()
+            write_as_guest(lab, scene, 2)
+        throttling.reached()
+        assert "<write_iops_sec>" in scene.guest.xml() and "<iotune>" not in scene.guest.xml(persistent=True)
+        with lab.killed(*COORDINATORS):
+            until(lambda: "<iotune>" not in scene.guest.xml(), "the throttle's lease to end")
+    scene.finish()
+    scene.reusable = False
+
+
+def test_a_stalled_leader_is_replaced_and_can_change_nothing_when_it_wakes(lab, ceph, scene):
+    old = lab.leader()
+    with held(lab, scene, "coordinator", "before-copy") as point:
+        with lab.stalled(old):
+            started = time.monotonic()
+            assert lab.leader() != old
+            print(f"a standby led after {time.monotonic() - started:.1f} s")
+            job = scene.finish()
+            assert not next(one for one in lab.poolshift("fleet", "status")["members"] if one["name"] == old)["online"]
+            # What the old leader was about to copy is now stale.
+            ceph.fill(scene.image, WRITTEN, 8 * MIB)
+            scene.remember()
+            point.release()
+        log = lab.dir / "log" / f"{old}.log"
+        until(lambda: f"[{scene.move}] left for the next leader" in log.read_text(), "it to give up")
+    assert lab.poolshift("show", scene.move) == job
+    assert ceph.describe(scene.image, start=WRITTEN) == scene.expected
+    status, _, reply = post(lab.url("agent-a") + "/v1/inventory", "{}", Poolshift_Epoch="1")
+    assert (status, reply["error"]["code"]) == (409, "stale-epoch")
+    until(lambda: all(one["online"] for one in lab.poolshift("fleet", "status")["members"]), "it to stand by")
+
+
+def test_a_leader_stalled_in_mid_copy_is_blocklisted(lab, ceph, scene):
+    old = lab.leader()
+    with held(lab, scene, "coordinator", "after-checkpoint", "--bandwidth", "8M") as point:
+        [copier] = ceph.watchers(scene.staging())
+        with lab.stalled(old):
+            scene.finish()
+            assert copier in lab.run("ceph", "osd", "blocklist", "ls")
+            point.release()
+    scene.guest.check_on(ceph, scene.image)

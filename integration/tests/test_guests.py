@@ -1,0 +1,194 @@
+"""Guests and disks as operators have them."""
+import libvirt
+import pytest
+
+from harness.ceph import GIB, MIB
+from harness.guest import WRITTEN, auth_xml, disk_xml
+from scene import assert_proved, fast
+
+PASSPHRASE = "not a secret"
+
+
+def move(lab, image, *options):
+    job = lab.poolshift("move", image, "--to", "volumes", *options)
+    assert_proved(job)
+    return job
+
+
+def test_a_shut_off_guest_on_two_hosts_keeps_what_differs_between_them(lab, ceph, image, defined):
+    defined.define("b", defined.definition.replace("cache='writeback'", "cache='none'").replace("128", "192"))
+    before = {host: defined.xml(host=host) for host in "ab"}
+    digest = ceph.digest(image)
+    assert move(lab, image)["pause_ms"] == 0
+    assert {host: defined.xml(host=host) for host in "ab"} == {
+        host: xml.replace(image, fast(image)) for host, xml in before.items()}
+    assert ceph.digest(fast(image)) == digest
+    defined.start().check_on(ceph, fast(image))
+
+
+def test_a_paused_guest_stays_paused(lab, scene):
+    scene.guest.domain().suspend()
+    assert_proved(lab.wait(scene.start()))
+    assert scene.guest.state() == "paused"
+    scene.guest.domain().resume()
+    scene.finish()
+
+
+def test_a_managed_saved_guest_is_restored_on_the_destination(lab, scene):
+    scene.guest.domain().managedSave()
+    scene.start()
+    scene.finish(running=False)
+    assert [kind for kind, *_ in scene.guest.reports()].count("BOOT") == 1
+
+
+def test_a_running_guest_keeps_the_differences_of_its_persistent_xml(lab, scene):
+    """A different list of monitors is what makes libvirt skip the persistent XML in a pivot."""
+    guest, original = scene.guest, scene.guest.xml(persistent=True)
+    edited = original.replace("</source>", "<host name='127.0.0.1' port='1'/></source>")
+    guest.define(xml=edited.replace("cache='writeback'", "cache='none'")).define("b", original)
+    for method in ("precopy", "mirror"):
+        before = [guest.xml(persistent=True), guest.xml(host="b")]
+        expected = [xml.replace(scene.image, scene.destination) for xml in before]
+        scene.start("--method", method)
+        scene.finish()
+        assert [guest.xml(persistent=True), guest.xml(host="b")] == expected
+        assert "cache='writeback'" in guest.xml()
+    guest.domain("b").undefine()
+    guest.define(xml=original)
+
+
+def test_a_transient_guest_with_virtio_blk_and_scsi_disks_in_every_cache_mode(lab, ceph, guests, name):
+    modes = dict(vda="none", vdb="writethrough", vdc="writeback", sda="directsync", sdb="unsafe")
+    images = [ceph.create(f"volumes.hdd/{name}-{target}", WRITTEN) for target in modes]
+    guest = guests("".join(disk_xml(lab, image, target, driver=f"cache='{modes[target]}'")
+                           for image, target in zip(images, modes)), arguments="disks=5")
+    guest.connection().createXML(guest.definition)
+    guest.alive()
+    # All at once: the agent takes one cutover of a guest at a time.
+    for one in [lab.start_move(image, "volumes", "--max-pause", "10s") for image in images]:
+        assert_proved(lab.wait(one))
+    assert guest.images() == [fast(image) for image in images]
+    assert not guest.domain().isPersistent()
+    guest.alive().domain().suspend()
+    assert [guest.lost_writes(ceph, fast(image)) for image in images] == [0] * len(images)
+
+
+def test_a_read_only_disk(lab, ceph, guests, image):
+    ceph.fill(image, 0, 4096)
+    digest = ceph.digest(image)
+    guest = guests(disk_xml(lab, image, extra="<readonly/>"), arguments="reader=1").define().start()
+    assert move(lab, image)["method"] == "mirror"
+    assert guest.images() == guest.images(persistent=True) == [fast(image)]
+    assert "<readonly/>" in guest.xml() and ceph.digest(fast(image)) == digest
+    assert len({(kind, content) for kind, _, content in guest.alive().reports()}) == 1
+
+
+def test_a_shareable_disk_in_one_guest(lab, ceph, guests, image):
+    guest = guests(disk_xml(lab, image, driver="cache='none'", extra="<shareable/>")).define().start()
+    assert move(lab, image)["method"] == "mirror"
+    guest.check_on(ceph, fast(image))
+    assert "<shareable/>" in guest.xml()
+
+
+def qemu_img(lab, command, *words):
+    lab.run("qemu-img", command, "--object", f"secret,id=key,data={PASSPHRASE}", *words)
+
+
+def test_a_luks_disk_is_never_written_as_plaintext(lab, ceph, guests, name, tmp_path):
+    image, conf = f"volumes.hdd/{name}", lab.env["CEPH_CONF"]
+    qemu_img(lab, "create", "-f", "luks", "-o", "key-secret=key,iter-time=10", f"rbd:{image}:conf={conf}", "64M")
+    secret = libvirt.open(lab.env["LAB_HOST_A"]).secretDefineXML("<secret ephemeral='no' private='yes'/>")
+    secret.setValue(PASSPHRASE.encode())
+    encryption = f"<encryption format='luks'><secret type='passphrase' uuid='{secret.UUIDString()}'/></encryption>"
+    guest = guests(disk_xml(lab, image, extra=encryption)).define().start()
+
+    assert move(lab, image)["method"] == "mirror"
+    assert guest.images() == guest.images(persistent=True) == [fast(image)]
+    assert "<encryption format='luks'" in guest.xml() and "<encryption format='luks'" in guest.xml(persistent=True)
+    guest.reboot_hard().domain().destroy()
+    stored = ceph.read(fast(image), 0, WRITTEN)
+    assert stored.startswith(b"LUKS")
+    assert not any(number.to_bytes(8, "little") * 4 in stored for _, number, _ in guest.reports()[1::10] if number)
+    plain = ceph.create(f"volumes/{name}-plain", WRITTEN)
+    qemu_img(lab, "convert", "-n", "--image-opts",
+             f"driver=luks,key-secret=key,file.driver=rbd,file.pool=volumes,file.image={name},file.conf={conf}",
+             f"rbd:{plain}:conf={conf}")
+    assert guest.lost_writes(ceph, plain) == 0
+
+
+def shapes(lab):
+    host, port = lab.env["LAB_MON"].split(":")
+    monitor, config = f"<host name='{host}' port='{port}'/>", f"<config file='{lab.env['CEPH_CONF']}'/>"
+    auth = auth_xml("cinder", f"uuid='{lab.env['LAB_SECRET_UUID']}'")
+    return {"auth-inside": dict(inside=monitor + auth, beside=""),
+            "secret-by-usage": dict(beside=auth_xml("cinder", "usage='ceph cinder'")),
+            "config-without-hosts": dict(inside=config, beside=""),
+            "host-name": dict(inside=f"<host name='localhost' port='{port}'/>"),
+            "ipv6-and-no-port": dict(inside=f"{monitor}<host name='::1' port='{port}'/><host name='{host}'/>"),
+            "other-serial": dict(extra="<serial>not-the-image</serial>")}
+
+
+@pytest.mark.parametrize("shape", ["auth-inside", "secret-by-usage", "config-without-hosts", "host-name",
+                                   "ipv6-and-no-port", "other-serial"])
+def test_every_xml_shape(lab, ceph, guests, image, shape):
+    guest = guests(disk_xml(lab, image, **shapes(lab)[shape])).define().start_paused()
+    before, digest = guest.xml(persistent=True), ceph.digest(image)
+    assert move(lab, image)["host"] == "agent-a"
+    assert guest.xml(persistent=True) == before.replace(image, fast(image))
+    assert guest.images() == [fast(image)] and ceph.digest(fast(image)) == digest
+
+
+def test_a_name_with_xml_and_shell_characters_stays_text(lab, ceph, guests, name):
+    image = ceph.create(f"volumes.hdd/{name} <a>&\"$(b)\" é")
+    guest = guests(disk_xml(lab, image.replace("&", "&amp;").replace("<", "&lt;"))).define().start_paused()
+    assert move(lab, image)["destination"] == fast(image)
+    assert guest.images() == guest.images(persistent=True) == [fast(image)]
+
+
+def test_a_disk_that_shows_a_snapshot_moves_once_its_guest_is_off(lab, ceph, guests, image):
+    ceph.snapshot(image, "shown")
+    inside = shapes(lab)["auth-inside"]["inside"] + "<snapshot name='shown'/>"
+    guest = guests(disk_xml(lab, image, inside=inside, beside="", extra="<readonly/>")).define().start_paused()
+    assert lab.poolshift("move", image, "--to", "volumes", status=1)["error"]["code"] == "unsupported-disk"
+    guest.domain().destroy()
+    move(lab, image)
+    assert guest.start_paused().images() == [fast(image)] and "<snapshot name='shown'/>" in guest.xml()
+
+
+@pytest.mark.parametrize("flaw", ["no object map", "invalid fast-diff"])
+def test_an_image_without_valid_fast_diff_is_mirrored(lab, ceph, image, defined, flaw):
+    ceph.snapshot(image, "before")
+    lab.run("rbd", "feature", "disable", image, "object-map")
+    if flaw == "invalid fast-diff":
+        lab.run("rbd", "feature", "enable", image, "object-map", "fast-diff")
+    before = ceph.describe(image, start=WRITTEN)
+    defined.start()
+    assert "fast-diff" in lab.poolshift("move", image, "--to", "volumes", "--dry-run")["reason"]
+    assert lab.poolshift("move", image, "--to", "volumes", "--method", "precopy", status=1)["error"]["code"] == "method"
+    assert move(lab, image, "--verify", "full")["method"] == "mirror"
+    defined.check_on(ceph, fast(image))
+    assert ceph.describe(fast(image), start=WRITTEN) == before
+
+
+def test_a_nearly_empty_16_tib_image_names_the_pause_that_it_needs(lab, ceph, guests, name):
+    size = 16 * 1024 * GIB
+    image = ceph.create(f"volumes.hdd/{name}", size)
+    ceph.fill(image, size - MIB, MIB)
+    tail = ceph.read(image, size - MIB, MIB)
+    guest = guests(disk_xml(lab, image)).define().start()
+    refusal = lab.poolshift("move", image, "--to", "volumes", "--max-pause", "450ms", status=1)["error"]
+    assert refusal["code"] == "pause-too-short"
+    job = move(lab, image, "--max-pause", refusal["remedy"].split()[2])
+    print(job["pause_ms"], job["timeline"])
+    assert job["bytes_copied"] < 64 * MIB and ceph.read(fast(image), size - MIB, MIB) == tail
+    guest.check_on(ceph, fast(image))
+
+
+def test_a_heavy_writer_is_throttled_for_a_while(lab, ceph, guests, image):
+    limits = "<iotune><read_iops_sec>50000</read_iops_sec></iotune>"
+    guest = guests(disk_xml(lab, image, extra=limits), arguments="heavy=8").define().start()
+    job = lab.wait(lab.start_move(image, "volumes", "--max-pause", "700ms"))
+    assert_proved(job)
+    print(job["pause_ms"], job["cutover_attempts"], job["timeline"])
+    assert guest.images() == [fast(image)] and guest.alive().lost_writes(ceph, fast(image)) == 0
+    assert "write_" not in guest.xml() and "<read_iops_sec>50000" in guest.xml()

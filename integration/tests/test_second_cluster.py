@@ -1,0 +1,50 @@
+"""Moves to another Ceph cluster, which also has the OSDs for an erasure-coded pool."""
+import pytest
+
+from harness.ceph import MIB, Ceph
+from harness.guest import WRITTEN, disk_xml
+from scene import assert_proved, fast
+
+
+@pytest.fixture(scope="module")
+def second(lab):
+    with lab.second_cluster():
+        ceph = Ceph(lab.env["LAB_SECOND_CEPH_CONF"])
+        yield ceph
+        ceph.cluster.shutdown()
+
+
+def test_a_type_in_another_cluster_with_the_same_pool_and_name(lab, ceph, second, guests, name):
+    image = ceph.create(f"volumes/{name}")
+    ceph.fill(image, WRITTEN, 8 * MIB)
+    ceph.snapshot(image, "one", protect=True)
+    lab.run("rbd", "clone", f"{image}@one", image + "-clone")
+    refusal = lab.poolshift("retype", image + "-clone", "--type", "second", status=1)["error"]
+    assert refusal["code"] == "parent-unavailable"
+    before = ceph.describe(image, start=WRITTEN)
+    guest = guests(disk_xml(lab, image)).define().start()
+
+    job = lab.poolshift("retype", image, "--type", "second", "--max-pause", "10s")
+    assert_proved(job)
+    assert job["destination"] == f"second::{image}" and not ceph.exists(image)
+    assert second.describe(image, start=WRITTEN) == before
+    assert lab.env["LAB_MON"].split(":")[1] not in guest.xml(persistent=True)
+    # The guard tells the two clusters apart by their monitors.
+    guest.reboot_hard().check_on(second, image)
+    assert lab.poolshift("verify", f"second::{image}")["status"] == "ok"
+
+
+def test_an_erasure_coded_data_pool(lab, ceph, second, image, defined):
+    refusal = lab.poolshift("move", image, "--to", "second::volumes.ec", status=1)["error"]
+    assert refusal["code"] == "erasure-coded"
+    ceph.snapshot(image, "one")
+    before = ceph.describe(image, start=WRITTEN)
+    defined.start()
+
+    assert_proved(lab.poolshift("move", image, "--to", "second::volumes", "--data-pool", "volumes.ec", "--max-pause", "10s"))
+    defined.check_on(second, fast(image))
+    assert second.describe(fast(image), start=WRITTEN) == before
+    with second.open(fast(image), read_only=True) as moved:
+        assert moved.data_pool_id() == second.cluster.pool_lookup("volumes.ec")
+    plan = lab.poolshift("move", f"second::{fast(image)}", "--to", "second::volumes.hdd", "--dry-run")
+    assert any("data pool volumes.ec does not carry over" in note for note in plan["notes"])

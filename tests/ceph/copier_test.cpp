@@ -1,0 +1,189 @@
+// Random histories on real Ceph. RC_PARAMS sets the seed and the number of them.
+
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include <random>
+
+#include "lib/ceph/image.hpp"
+#include "poolshift/model/text.hpp"
+#include "tests/ceph/lab.hpp"
+#include "tests/unit/expect.hpp"
+
+namespace poolshift::testing {
+namespace {
+
+using ceph::Image;
+using Random = std::mt19937_64;
+
+constexpr std::uint64_t largest = mib;
+const OnProgress quietly = [](const PassProgress& /*progress*/) {};
+
+struct Lab {
+    ceph::Cluster cluster{std::string(default_cluster), lab_clusters().begin()->second};
+    ceph::Pool slow{cluster, {.name = "volumes.hdd"}};
+    ceph::Pool fast{cluster, {.name = "volumes"}};
+    std::unique_ptr<Storage> storage = ceph::open_storage(lab_clusters());
+};
+
+std::vector<char> content(const Image& image) {
+    std::vector<char> bytes(image.size());
+    if (!bytes.empty()) image.read(0, bytes);
+    return bytes;
+}
+
+/// A write, a discard or a resize. Half are aligned, so that whole objects come and go.
+void change(const Image& image, Random& random) {
+    const std::uint64_t unit = random() % 2 == 0 ? 64 * kib : 512;
+    const auto kind = random() % 8;
+    if (kind == 0 || image.size() == 0) return image.resize(random() % (largest + 1) / unit * unit);
+    const auto offset = random() % image.size() / unit * unit;
+    const auto length = std::min(image.size() - offset, (random() % (200 * kib) / unit + 1) * unit);
+    if (kind < 4) {
+        ceph::check(rbd_discard(image.get(), offset, length), "discard");
+        return;
+    }
+    std::vector<char> data(length);
+    if (kind > 4) std::ranges::generate(data, [&] { return char(random()); });
+    image.write(offset, data);
+}
+
+/// A source with a history, and a destination that the same passes as a move's bring level.
+class History {
+public:
+    History(Lab& lab, std::uint64_t seed) : lab_(lab), storage_(*lab.storage), random_(seed) {
+        const auto features = random_() % 4 == 0 ? RBD_FEATURE_LAYERING : RBD_FEATURES_DEFAULT;
+        const bool striped = random_() % 3 == 0;
+        layout_ = {features, 64 * kib, striped ? 16 * kib : 64 * kib, striped ? 3U : 1U};
+        if (random_() % 2 == 0) {
+            const auto parent = storage_.create({{lab.slow.spec(), unique_name()},
+                                                 largest,
+                                                 {RBD_FEATURES_DEFAULT, 128 * kib, 128 * kib, 1}});
+            run(parent, 6);
+            parent_ = {parent, storage_.create_snapshot(parent, "base", StaleLock::take)};
+        }
+        pass_ = {.source = storage_.create(
+                     {{lab.slow.spec(), unique_name()}, largest, layout_, "", parent_}),
+                 .flatten = random_() % 3 == 0};
+        pass_.destination = storage_.create({{lab.fast.spec(), unique_name()},
+                                             0,
+                                             layout_,
+                                             "",
+                                             pass_.flatten ? std::nullopt : parent_});
+    }
+
+    void copy_and_check() {
+        std::vector<SnapshotId> originals;
+        for (auto count = random_() % 4; count > 0; --count) {
+            run(pass_.source, random_() % 7);
+            originals.push_back(
+                storage_.create_snapshot(pass_.source, unique_name(), StaleLock::take));
+        }
+        run(pass_.source, random_() % 7);
+        originals.push_back(no_snapshot);
+
+        std::vector<SnapshotId> copies;
+        for (const auto original : originals) {
+            copy_up_to(original);
+            copies.push_back(
+                original == no_snapshot
+                    ? no_snapshot
+                    : storage_.create_snapshot(pass_.destination, unique_name(), StaleLock::take));
+        }
+        for (std::size_t index = 0; index < originals.size(); ++index) {
+            const bool same =
+                content(Image::reading(lab_.slow, pass_.source.id, originals[index])) ==
+                content(Image::reading(lab_.fast, pass_.destination.id, copies[index]));
+            RC_ASSERT(same);
+            RC_ASSERT(!storage_.compare({pass_.source, originals[index], pass_.destination,
+                                         copies[index], random_() % 2 == 0},
+                                        quietly));
+        }
+        check_that_a_flipped_byte_is_found();
+    }
+
+private:
+    void run(const ImageRef& ref, std::uint64_t changes) {
+        const auto image = Image::writing(lab_.slow, ref.id);
+        for (; changes > 0; --changes) change(image, random_);
+    }
+
+    void copy_up_to(SnapshotId snapshot) {
+        pass_.from = std::exchange(pass_.to, snapshot);
+        pass_.offset = 0;
+        pass_.scan = snapshot == no_snapshot && random_() % 2 == 0 ? Scan::quick : Scan::thorough;
+        if (const auto destination = Image::writing(lab_.fast, pass_.destination.id);
+            random_() % 4 == 0 && destination.size() > 0) {
+            destination.write(random_() % destination.size(), std::string_view("x"));
+            pass_.scan = Scan::reconcile;
+        }
+        try {
+            storage_.copy(pass_, [&](const PassProgress& progress) {
+                pass_.offset = progress.offset;
+                if (random_() % 16 == 0) throw Error(code::interrupted, "as by a crash");
+            });
+        } catch (const Error& error) {
+            if (error.code() != code::interrupted) throw;
+            storage_.copy(Pass(pass_), quietly);
+        }
+    }
+
+    void check_that_a_flipped_byte_is_found() {
+        const auto destination = Image::writing(lab_.fast, pass_.destination.id);
+        if (destination.size() == 0) return;
+        const auto offset = random_() % destination.size();
+        destination.write(offset, std::array{char(~content(destination).at(offset))});
+        RC_ASSERT(
+            storage_.compare({.source = pass_.source, .destination = pass_.destination}, quietly)
+                .value_or(largest) == offset / (4 * kib) * (4 * kib));
+    }
+
+    Lab& lab_;
+    Storage& storage_;
+    Random random_;
+    Layout layout_;
+    std::optional<Parent> parent_;
+    Pass pass_;
+};
+
+TEST(Copier, MakesEverySnapshotAndTheHeadIdenticalAfterAnyHistory) {
+    Lab lab;
+    EXPECT_TRUE(rc::check([&] {
+        History(lab, *rc::gen::noShrink(
+                         rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<std::uint64_t>())))
+            .copy_and_check();
+    }));
+}
+
+TEST(Rename, ThatWasTornIsFinishedOrUndone) {
+    Lab lab;
+    for (const bool forward : {true, false}) {
+        const auto name = unique_name();
+        const auto image = lab.storage->create(
+            {{lab.fast.spec(), name}, mib, {RBD_FEATURES_DEFAULT, mib, mib, 1}});
+        std::array<char, 64> id{};
+        const int length =
+            rados_read(lab.fast.get(), ("rbd_id." + name).c_str(), id.data(), id.size(), 0);
+        ASSERT_EQ(rados_write_full(lab.fast.get(), ("rbd_id." + name + "-new").c_str(), id.data(),
+                                   std::size_t(length)),
+                  0);
+        ASSERT_EQ(naming_of(*lab.storage, image, name, name + "-new"), Naming::torn);
+        lab.storage->rename(image, forward ? name : name + "-new", forward ? name + "-new" : name);
+        EXPECT_EQ(naming_of(*lab.storage, image, name, name + "-new"),
+                  forward ? Naming::temporary : Naming::usual);
+    }
+}
+
+TEST(Purge, LeavesTheSnapshotsOfAnImageThatTheTrashStillDefers) {
+    Lab lab;
+    const auto name = unique_name();
+    const auto image =
+        lab.storage->create({{lab.fast.spec(), name}, mib, {RBD_FEATURES_DEFAULT, mib, mib, 1}});
+    lab.storage->create_snapshot(image, "kept", StaleLock::take);
+    lab.storage->trash(image, name, std::chrono::hours(1));
+    EXPECT_EQ(problem_of([&] { lab.storage->purge(image); }).code, code::conflict);
+    EXPECT_EQ(Image::reading(lab.fast, image.id).snapshots().size(), 1U);
+}
+
+}  // namespace
+}  // namespace poolshift::testing

@@ -1,0 +1,289 @@
+#include "tests/fakes/fake_ceph.hpp"
+
+#include <algorithm>
+
+#include "poolshift/model/text.hpp"
+
+namespace poolshift::testing {
+namespace {
+
+[[noreturn]] void missing() { throw Error("ceph-error", "no such image or snapshot"); }
+
+class Connection : public Storage {
+public:
+    Connection(FakeCeph& ceph, OnConnect on_connect)
+        : ceph_(ceph),
+          on_connect_(std::move(on_connect)),
+          address_("client-" + std::to_string(++ceph.counter)) {}
+
+    ClusterMap clusters() override { return ceph_.survey.monitors; }
+    std::vector<Monitor> monitors(const std::string& /*cluster*/) override { return {}; }
+
+    void fence(const std::vector<CephClient>& clients) override {
+        step("blocklist");
+        for (const auto& client : clients) ceph_.blocklist.insert(client.address);
+    }
+
+    Survey survey(const std::vector<PoolSpec>& /*also*/) override { return ceph_.survey; }
+    bool exists(const PoolSpec& /*pool*/) override { return true; }
+    std::optional<Problem> unfit_for_images(const PoolSpec& /*pool*/,
+                                            const std::string& /*data_pool*/) override {
+        return std::nullopt;
+    }
+    std::uint64_t free_bytes(const PoolSpec& /*pool*/) override { return tib; }
+    bool may_write(const PoolSpec& /*pool*/, const std::optional<CephKey>& /*key*/) override {
+        return true;
+    }
+
+    std::optional<ImageRef> find(const ImageSpec& spec) override {
+        require_connection();
+        const auto found = ceph_.names.find(spec);
+        if (found == ceph_.names.end()) return std::nullopt;
+        return ImageRef{spec.pool, found->second};
+    }
+
+    std::optional<ImageInfo> inspect(const ImageRef& ref) override {
+        step("inspect");
+        return ceph_.images.contains(ref.id) ? std::optional(image(ref).info) : std::nullopt;
+    }
+
+    std::vector<std::string> watchers(const ImageRef& ref) override {
+        step("watchers");
+        return ceph_.watchers(ref.id);
+    }
+
+    std::size_t live_watchers(const ImageRef& ref) override {
+        return std::size_t(std::ranges::count_if(
+            image(ref).watchers, [](const auto& watch) { return watch.second == Time::max(); }));
+    }
+
+    std::vector<std::string> children(const ImageRef& /*image*/) override { return {}; }
+    std::uint64_t used_bytes(const ImageRef& /*image*/, bool /*with_parent*/) override {
+        return mib;
+    }
+
+    ImageRef create(const NewImage& wanted) override {
+        step("create");
+        if (ceph_.names.contains(wanted.spec)) throw Error(code::name_taken, "exists");
+        auto made = ceph_.add(wanted.spec);
+        step("created");
+        return made;
+    }
+
+    void remove(const ImageSpec& spec) override {
+        step("remove");
+        const auto found = find(spec);
+        if (!found) return;
+        if (!ceph_.watchers(found->id).empty()) throw Error("ceph-error", "the image has watchers");
+        ceph_.images.erase(found->id);
+        ceph_.names.erase(spec);
+        step("removed");
+    }
+
+    void rename(const ImageRef& ref, const std::string& from, const std::string& to) override {
+        step("rename");
+        if (find({ref.pool, to}).value_or(ref) != ref) throw Error(code::name_taken, "exists");
+        if (naming_of(*this, ref, from, to) == Naming::neither) missing();
+        ceph_.names[{ref.pool, to}] = ref.id;
+        step("rename's first write");
+        image(ref).info.name = to;
+        ceph_.names.erase({ref.pool, from});
+        step("renamed");
+    }
+
+    void resize(const ImageRef& ref, std::uint64_t size) override { image(ref).info.size = size; }
+
+    void configure(const ImageRef& ref, const ImageSettings& settings) override {
+        step("configure");
+        image(ref).info.settings = settings;
+    }
+
+    void trash(const ImageRef& ref, const std::string& name, Millis /*deferment*/) override {
+        step("trash");
+        image(ref).info.trashed = true;
+        step("trash's first write");
+        ceph_.names.erase({ref.pool, name});
+        step("trashed");
+    }
+
+    void restore(const ImageRef& ref, const std::string& name) override {
+        image(ref).info.trashed = false;
+        ceph_.names[{ref.pool, name}] = ref.id;
+    }
+
+    void purge(const ImageRef& ref) override { ceph_.images.erase(ref.id); }
+
+    SnapshotId create_snapshot(const ImageRef& ref, const std::string& name,
+                               StaleLock /*lock*/) override {
+        step("snapshot");
+        if (image(ref).info.snapshot_named(name) != nullptr)
+            throw Error(code::name_taken, "exists");
+        const auto id = ceph_.snapshot(ref.id, name);
+        step("snapshot made");
+        return id;
+    }
+
+    void remove_snapshot(const ImageRef& ref, SnapshotId id, StaleLock /*lock*/) override {
+        step("remove snapshot");
+        std::erase_if(image(ref).info.snapshots,
+                      [&](const Snapshot& snapshot) { return snapshot.id == id; });
+        image(ref).snapshots.erase(id);
+        step("snapshot removed");
+    }
+
+    void relabel_snapshot(const ImageRef& ref, const Snapshot& wanted) override {
+        step("relabel");
+        for (auto& snapshot : image(ref).info.snapshots) {
+            if (snapshot.id == wanted.id) snapshot = wanted;
+        }
+    }
+
+    std::string copy(const Pass& pass, const OnProgress& progress) override {
+        step("copy");
+        const Blocks data = image(pass.source).at(pass.to);
+        const Blocks before =
+            pass.scan == Scan::reconcile ? image(pass.destination).head : earlier(pass);
+        image(pass.destination).info.size = image(pass.source).info.size;
+        for (auto block = pass.offset; block < data.size(); ++block) {
+            if (data.at(block) == before.at(block)) continue;
+            if (ceph_.world.now() < ceph_.full_until)
+                throw Error(code::no_space, "the pool is full");
+            ceph_.late_writes.push_back({address_, pass.destination.id, block, data.at(block)});
+            step("write");
+            std::erase_if(ceph_.late_writes, [&](const auto& write) {
+                return write.client == address_ && write.block == block;
+            });
+            image(pass.destination).head.at(block) = data.at(block);
+            progress({block + 1, (block + 1 - pass.offset) * 32 * mib});
+        }
+        image(pass.source).at(pass.to);
+        return text_of(data);
+    }
+
+    std::string digest(const Pass& pass) override {
+        step("digest");
+        return text_of(image(pass.source).at(pass.to));
+    }
+
+    std::optional<std::uint64_t> compare(const Comparison& sides,
+                                         const OnProgress& /*progress*/) override {
+        step("compare");
+        if (image(sides.source).at(sides.source_snapshot) ==
+            image(sides.destination).at(sides.destination_snapshot))
+            return std::nullopt;
+        return 0;
+    }
+
+    Backlog backlog(const ImageRef& /*image*/, SnapshotId /*from*/) override {
+        step("backlog");
+        return ceph_.backlog();
+    }
+
+    ImageRef create_overlay(const ImageSpec& overlay, std::uint64_t /*disk_size*/) override {
+        return create({overlay});
+    }
+
+    OverlayState overlay_state(const ImageRef& overlay, const ImageRef& base) override {
+        step("read overlay");
+        auto state = OverlayState::unwritten;
+        for (const auto& [block, value] : image(overlay).clusters) {
+            state =
+                std::max(state, image(base).head.at(block) == value ? OverlayState::same_as_base
+                                                                    : OverlayState::ahead_of_base);
+        }
+        return state;
+    }
+
+    void merge_overlay(const ImageRef& overlay, const ImageRef& base) override {
+        for (const auto& [block, value] : std::map(image(overlay).clusters)) {
+            step("merge");
+            image(base).head.at(block) = value;
+        }
+    }
+
+private:
+    void require_connection() {
+        if (const auto announce = std::exchange(on_connect_, {})) {
+            try {
+                announce({std::string(default_cluster), address_});
+            } catch (const Error&) {
+                on_connect_ = announce;
+                throw;
+            }
+        }
+        if (ceph_.blocklist.contains(address_))
+            throw Error(code::unreachable, "blocklisted", "", Outcome::unknown);
+    }
+
+    void step(std::string_view what) {
+        require_connection();
+        ceph_.world.step(what);
+        require_connection();
+    }
+
+    FakeImage& image(const ImageRef& ref) {
+        if (!ceph_.images.contains(ref.id)) missing();
+        return ceph_.images.at(ref.id);
+    }
+
+    Blocks earlier(const Pass& pass) {
+        return pass.from == no_snapshot ? Blocks{} : image(pass.source).at(pass.from);
+    }
+
+    static std::string text_of(const Blocks& blocks) {
+        std::string text;
+        for (const int value : blocks) text += std::to_string(value) + " ";
+        return text;
+    }
+
+    FakeCeph& ceph_;
+    OnConnect on_connect_;
+    std::string address_;
+};
+
+}  // namespace
+
+const Blocks& FakeImage::at(SnapshotId id) const {
+    if (id == no_snapshot) return head;
+    if (!snapshots.contains(id)) missing();
+    return snapshots.at(id);
+}
+
+std::unique_ptr<Storage> FakeCeph::connect(const OnConnect& on_connect) {
+    return std::make_unique<Connection>(*this, on_connect);
+}
+
+ImageRef FakeCeph::add(const ImageSpec& spec) {
+    const auto id = names[spec] = "image-" + std::to_string(++counter);
+    images[id] = {spec.pool, {.name = spec.name, .size = gib, .valid_fast_diff = true}};
+    return {spec.pool, id};
+}
+
+SnapshotId FakeCeph::snapshot(const std::string& id, const std::string& name) {
+    auto& image = images.at(id);
+    image.info.snapshots.push_back({++counter, name, image.info.size});
+    image.snapshots[counter] = image.head;
+    return counter;
+}
+
+FakeImage* FakeCeph::named(const ImageSpec& spec) {
+    return names.contains(spec) ? &images.at(names.at(spec)) : nullptr;
+}
+
+std::vector<std::string> FakeCeph::watchers(const std::string& id) {
+    std::vector<std::string> current;
+    if (!images.contains(id)) return current;
+    for (const auto& [address, lapses] : images.at(id).watchers) {
+        if (lapses > world.now()) current.push_back(address);
+    }
+    return current;
+}
+
+void FakeCeph::deliver_late_writes() {
+    for (const auto& write : std::exchange(late_writes, {})) {
+        if (!blocklist.contains(write.client) && images.contains(write.image))
+            images.at(write.image).head.at(write.block) = write.value;
+    }
+}
+
+}  // namespace poolshift::testing

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <set>
+
+#include "poolshift/model/storage.hpp"
+#include "tests/fakes/world.hpp"
+
+namespace poolshift::testing {
+
+using Blocks = std::array<int, 6>;
+
+struct FakeImage {
+    PoolSpec pool{};
+    ImageInfo info{};
+    Blocks head{};
+    std::map<SnapshotId, Blocks> snapshots{};
+    /// What QEMU has written, if this is an overlay.
+    std::map<std::size_t, int> clusters{};
+    /// Each watcher, with the time at which its watch lapses.
+    std::map<std::string, Time> watchers{};
+
+    const Blocks& at(SnapshotId id) const;
+};
+
+/// A cluster's state. As in Ceph, a rename is three writes, a dead client's watch lingers, and a
+/// write whose call has failed may still arrive until its client is blocklisted.
+class FakeCeph {
+public:
+    explicit FakeCeph(World& simulated) : world(simulated) {}
+
+    std::unique_ptr<Storage> connect(const OnConnect& on_connect = {});
+
+    ImageRef add(const ImageSpec& spec);
+    SnapshotId snapshot(const std::string& id, const std::string& name);
+    FakeImage* named(const ImageSpec& spec);
+    std::vector<std::string> watchers(const std::string& id);
+    void deliver_late_writes();
+
+    struct LateWrite {
+        std::string client;
+        std::string image;
+        std::size_t block;
+        int value;
+    };
+
+    World& world;
+    std::map<std::string, FakeImage> images;
+    std::map<ImageSpec, std::string> names;
+    std::set<std::string> blocklist;
+    std::vector<LateWrite> late_writes;
+    Time full_until{};
+    Survey survey;
+    std::function<Backlog()> backlog = [] { return Backlog{}; };
+    std::uint64_t counter = 0;
+};
+
+}  // namespace poolshift::testing

@@ -1,0 +1,68 @@
+#include "tests/simulation/promises.hpp"
+
+#include <algorithm>
+
+namespace poolshift::testing {
+namespace {
+
+void require(bool holds, const char* otherwise) {
+    if (!holds) throw Violation{otherwise};
+}
+
+std::vector<std::pair<std::string, Blocks>> history(const FakeImage& image) {
+    std::vector<std::pair<std::string, Blocks>> all;
+    for (const auto& snapshot : image.info.snapshots)
+        all.emplace_back(snapshot.name, image.at(snapshot.id));
+    return all;
+}
+
+}  // namespace
+
+void Promises::check_always() const {
+    require(ceph.images.contains(source_id), "the source was deleted");
+    if (const auto seen = host.content()) {
+        require(*seen == acknowledged,
+                "a write is lost: the guest has, or would start on, stale data");
+        return;
+    }
+    const bool kept = std::ranges::any_of(ceph.images, [&](const auto& entry) {
+        Blocks overlaid = ceph.images.at(source_id).head;
+        for (const auto& [block, value] : entry.second.clusters) overlaid.at(block) = value;
+        return entry.second.head == acknowledged || overlaid == acknowledged;
+    });
+    require(kept, "a write is lost: no image has it");
+}
+
+void Promises::check_ended(const MoveRecord& record) const {
+    const bool moved = record.state == MoveState::complete;
+    const auto& home = moved ? destination : source;
+    const auto& old = ceph.images.at(source_id);
+    require(ceph.names.size() == 1 && ceph.named(home) != nullptr,
+            "there are other names than the volume's own");
+    require(ceph.images.size() == (moved ? 2U : 1U), "an image was left behind");
+    require(old.info.trashed == moved,
+            "the source is not in the trash exactly when the move is complete");
+    require(ceph.named(home)->head == acknowledged, "a write is lost: the volume lacks it");
+    require(history(*ceph.named(home)) == history(old), "the snapshots differ");
+    require(ceph.named(home)->info.settings == old.info.settings, "the image-meta differs");
+    require(std::ranges::none_of(
+                old.info.snapshots,
+                [](const Snapshot& one) { return MoveNames::move_of(one.name).has_value(); }),
+            "a work snapshot was left behind");
+    require(!moved || ceph.watchers(source_id).empty(), "the source was retired with a watcher");
+    require(!moved || (record.checks.size() == 8 && std::ranges::all_of(record.checks, &Check::ok)),
+            "complete without every check");
+
+    for (const auto& disk : host.describe().disks) {
+        require(disk.source.path == home.path() && disk.backing.empty() && !disk.job,
+                "an XML does not name the volume alone");
+        require(disk.limits == IoLimits{}, "a throttle was left behind");
+    }
+    require(host.describe().disk(Definition::saved, "vda") == nullptr, "the guest was left saved");
+    require(!host.alive() || host.paused == should_be_paused,
+            "the guest was not left running or paused as it was found");
+    require(!host.guard_refuses(home.path()), "the guard refuses the volume");
+    require(!moved || host.guard_refuses(source.path()), "the guard allows the old name");
+}
+
+}  // namespace poolshift::testing

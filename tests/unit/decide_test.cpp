@@ -1,0 +1,120 @@
+#include "coordinator/move/decide.hpp"
+
+#include "coordinator/move/placement.hpp"
+#include "poolshift/model/text.hpp"
+#include "tests/unit/expect.hpp"
+
+namespace poolshift::testing {
+namespace {
+
+using std::chrono::minutes;
+
+/// A move whose agent has reported the switch, in a world where all is well.
+struct Proof : ::testing::Test {
+    Proof() {
+        record.attempt =
+            Attempt{"host",
+                    {.source_fingerprint = fingerprint({}, record.names())},
+                    {.outcome = CutoverOutcome::switched, .committed = true, .seal = "seal"},
+                    true};
+    }
+
+    Decision next(Millis later = {}) {
+        view.hosts = {{.host = "host", .failure = failure, .domains = {domain}}};
+        auto decision = decide(record, view, {Time() + later, minutes(10)});
+        record = decision.record;
+        return decision;
+    }
+
+    void expect_halt_on(std::string_view check) {
+        next();
+        next(minutes(1));
+        EXPECT_EQ(record.state, MoveState::needs_attention);
+        EXPECT_FALSE(record.passed(check));
+    }
+
+    MoveRecord record{.id = "01",
+                      .state = MoveState::verifying,
+                      .request = {ImageSpec::parse("slow/x")},
+                      .route = {.destination = {ImageSpec::parse("fast/x")}},
+                      .copy = {.compared = true}};
+    MoveView view{.source = {ImageInfo(), Naming::temporary},
+                  .destination = {ImageInfo(), Naming::usual, {"qemu"}},
+                  .seal = "seal"};
+    Domain domain{.disks = {{Definition::live, "vda", {"fast/x"}},
+                            {Definition::persistent, "vda", {"fast/x"}}}};
+    std::optional<Problem> failure;
+};
+
+TEST_F(Proof, ThatHoldsLeadsToRetiring) {
+    next();
+    EXPECT_EQ(record.state, MoveState::retiring);
+}
+
+TEST_F(Proof, FailsWithoutTheGuestsWatchOnTheDestination) {
+    view.destination.watchers.clear();
+    expect_halt_on("destination-watchers");
+}
+
+TEST_F(Proof, FailsIfTheDataWasNeverCompared) {
+    record.copy.compared = false;
+    expect_halt_on("data");
+}
+
+TEST_F(Proof, FailsIfTheLastDiffReadsDifferentlyNow) {
+    view.seal = "other";
+    expect_halt_on("source-unchanged");
+}
+
+TEST_F(Proof, RepointsNoDefinitionWhileTheGuestIsStillOnTheSource) {
+    for (auto& disk : domain.disks) disk.source.path = "slow/x";
+    EXPECT_EQ(next().action, Action::note);
+    EXPECT_EQ(record.state, MoveState::needs_attention);
+}
+
+TEST_F(Proof, WaitsForAHostThatCannotBeAskedAndThenNeedsAttention) {
+    failure = Problem{code::unreachable, "down"};
+    EXPECT_EQ(next().action, Action::wait);
+    EXPECT_EQ(next(minutes(9)).action, Action::wait);
+    next(minutes(10));
+    EXPECT_EQ(record.state, MoveState::needs_attention);
+    EXPECT_TRUE(mentions(record.error.value_or(Problem{}).remedy, "poolshift retry 01"));
+}
+
+TEST_F(Proof, IsNeverGivenUpForAFullPoolOrACancel) {
+    EXPECT_EQ(decide_after(Error(code::no_space, "full"), record, {{}, minutes(10)}).action,
+              Action::wait);
+    EXPECT_EQ(problem_of([&] { request_cancel(record, {}); }).code, code::conflict);
+}
+
+TEST_F(Proof, IsRepeatedIfTheSourceIsOpenedBeforeItIsRetired) {
+    record.state = MoveState::retiring;
+    view.source.watchers = {"stranger"};
+    next();
+    EXPECT_EQ(record.state, MoveState::verifying);
+}
+
+TEST_F(Proof, AnAgentThatSaysItBackedOutIsNotBelievedAgainstTheNames) {
+    record.state = MoveState::cutting_over;
+    record.attempt = Attempt{"host", {}, {.outcome = CutoverOutcome::backed_out}, true};
+    record.cancel_requested = true;
+    next();
+    EXPECT_EQ(record.error.value_or(Problem{}).code, "agent-contradicted");
+}
+
+TEST(BackingOut, KeepsAnUnfinishedCopyThatIsTheLastOne) {
+    const MoveRecord record{.id = "01", .state = MoveState::backing_out};
+    const auto decision = decide(record, {.destination = {ImageInfo(), Naming::temporary}}, {});
+    EXPECT_EQ(decision.record.state, MoveState::needs_attention);
+}
+
+TEST(Throttles, HalveWithEachStepAndNeverLoosenOrMixWithATotalLimit) {
+    const auto first = throttled_limits({}, Millis(600), 1);
+    EXPECT_EQ(throttled_limits({}, Millis(600), 2).write_iops, first.write_iops / 2);
+    EXPECT_EQ(throttled_limits({.write_iops = 5}, Millis(600), 1).write_iops, 5U);
+    EXPECT_EQ(throttled_limits({.total_iops = 9000}, Millis(600), 1),
+              (IoLimits{0, first.write_bytes, first.write_iops}));
+}
+
+}  // namespace
+}  // namespace poolshift::testing

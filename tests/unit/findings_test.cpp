@@ -1,0 +1,65 @@
+// The audit's rules that are hard to reach in the lab.
+
+#include "tests/fakes/large_fleet.hpp"
+#include "tests/unit/expect.hpp"
+
+namespace poolshift::testing {
+namespace {
+
+struct Findings : ::testing::Test {
+    std::vector<std::string> codes() const {
+        std::vector<std::string> all;
+        for (const auto& diagnosis : diagnose(facts)) all.push_back(diagnosis.finding.code);
+        return all;
+    }
+
+    using Codes = std::vector<std::string>;
+    Facts facts = healthy_fleet(2, 1);
+    std::vector<SurveyedImage>& images = facts.survey.pools[0].images;
+    Domain& guest = facts.hosts[0].domains[0];
+};
+
+TEST_F(Findings, ALiveMigrationIsNotTwoWritersButASplitBrainIs) {
+    facts.hosts[1].domains.push_back(guest);
+    images[0].watchers.emplace_back("other");
+    EXPECT_EQ(codes(), Codes{"two-writers"});
+    guest.state = DomainState::paused;
+    EXPECT_EQ(codes(), Codes{});
+}
+
+TEST_F(Findings, NothingIsCalledMissingOrStrayForWantOfAnAnswer) {
+    facts.hosts[1] = {"host-1", Problem{}};
+    EXPECT_EQ(codes(), Codes{"host-unreachable"});
+    facts.survey.pools = {{{.name = "volumes"}, Problem{}}};
+    EXPECT_EQ(codes(), (Codes{"host-unreachable", "pool-unreachable"}));
+}
+
+TEST_F(Findings, AStaleCopyIsNotSetAsideWhileAHostCannotBeAsked) {
+    images[0].trashed = true;
+    EXPECT_EQ(diagnose(facts).at(0).mends.size(), 1U);
+    facts.hosts[1] = {"host-1", Problem{}};
+    EXPECT_TRUE(diagnose(facts).at(0).mends.empty());
+}
+
+TEST_F(Findings, AGuestIsNotPointedAtAnEarlierVolumeOfTheSameName) {
+    guest.disks = {{Definition::persistent, "vda", {"volumes/old"}}};
+    images[0].watchers.clear();
+    images[0].lock_owners.clear();
+    const PoolSpec pool{.name = "volumes"};
+    facts.journal.retired = {{.name = {pool, "old"},
+                              .location = {{pool, images[0].name}},
+                              .successor = {pool, images[0].id}}};
+    EXPECT_EQ(diagnose(facts).at(0).mends.size(), 1U);
+    facts.journal.retired[0].guarded = false;
+    EXPECT_EQ(codes(), Codes{"missing-image"});
+    EXPECT_TRUE(diagnose(facts).at(0).mends.empty());
+}
+
+TEST_F(Findings, AFencedSourceIsNeverCleanedUp) {
+    images.push_back({"id", MoveNames("1a").fenced("poolshift-volume")});
+    EXPECT_EQ(codes(), Codes{"leftover"});
+    EXPECT_TRUE(diagnose(facts).at(0).mends.empty());
+}
+
+}  // namespace
+}  // namespace poolshift::testing

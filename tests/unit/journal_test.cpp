@@ -1,0 +1,68 @@
+#include "coordinator/journal.hpp"
+
+#include "tests/fakes/fake_store.hpp"
+#include "tests/unit/expect.hpp"
+
+namespace poolshift::testing {
+namespace {
+
+MoveRecord move(const std::string& id, const std::string& source, const std::string& destination) {
+    return {.id = id,
+            .request = {ImageSpec::parse(source)},
+            .route = {.destination = {ImageSpec::parse(destination)}}};
+}
+
+struct Journals : ::testing::Test {
+    World world;
+    FakeStore store{world};
+    Journal journal{store, {"first"}};
+};
+
+TEST_F(Journals, ASuccessorFindsEverythingAndThePredecessorCanWriteNothing) {
+    journal.add(move("01", "a/x", "b/x"), "key");
+    const Journal successor(store, {"second"});
+    EXPECT_EQ(successor.epoch(), journal.epoch() + 1);
+    EXPECT_EQ(successor.find_by_key("key"), journal.get("01"));
+    const auto before = store.objects;
+    EXPECT_EQ(problem_of([&] { journal.put_retired({"01"}); }).code, code::not_leader);
+    EXPECT_FALSE(journal.open());
+    EXPECT_EQ(store.objects, before);
+}
+
+TEST_F(Journals, AnImageIsInOneMoveAtATimeOnEitherSide) {
+    journal.add(move("01", "a/x", "b/x"), "");
+    for (const auto& other : {move("02", "a/x", "c/x"), move("02", "c/x", "b/x"),
+                              move("02", "b/x", "c/x"), move("02", "c/x", "a/x")}) {
+        EXPECT_EQ(problem_of([&] { journal.add(other, ""); }).code, code::conflict);
+    }
+    journal.modify("01", [](MoveRecord& record) { record.state = MoveState::failed; });
+    EXPECT_EQ(journal.add(move("02", "a/x", "b/x"), "").id, "02");
+}
+
+TEST_F(Journals, AWorkersWriteKeepsACancelThatCameMeanwhile) {
+    auto workers = journal.add(move("01", "a/x", "b/x"), "");
+    journal.modify("01", [&](MoveRecord& record) { request_cancel(record, world.now()); });
+    workers.bytes_copied = 1;
+    EXPECT_TRUE(journal.put(workers).cancel_requested);
+}
+
+TEST_F(Journals, HistoryIsPagedNewestFirst) {
+    for (const char* id : {"09", "0a", "10"}) {
+        auto record = journal.add(move(id, "a/x", "b/x"), "");
+        record.state = MoveState::complete;
+        journal.put(record);
+    }
+    EXPECT_TRUE(journal.unfinished().empty());
+    EXPECT_EQ(journal.history("", 2).back().id, "0a");
+    EXPECT_EQ(journal.history("0a", 2).back().id, "09");
+}
+
+TEST_F(Journals, ARecordInAnUnknownStateStopsItsReader) {
+    journal.add(move("01", "a/x", "b/x"), "");
+    auto& text = store.objects["poolshift.journal"]["move/01"];
+    text.replace(text.rfind("queued"), 1, "Q");
+    EXPECT_TRUE(mentions(problem_of([&] { Journal(store, {"second"}); }).message, "move/01"));
+}
+
+}  // namespace
+}  // namespace poolshift::testing
