@@ -169,7 +169,7 @@ private:
         const bool on_overlay = view_.live == Side::overlay;
         const bool strays =
             (view_.destination && view_.destination->watched) || (watched.overlay && !on_overlay);
-        if (strays || (on_overlay && record_.leaving_overlay)) {
+        if (strays || (on_overlay && (record_.leaving_overlay || progress_.recovered))) {
             if (!view_.qemu) return Step::observe_qemu;
             if (*view_.qemu == Side::destination) return Step::note_switched;
             if (*view_.qemu != view_.live) return restart_guest();
@@ -182,6 +182,7 @@ private:
     std::optional<Settlement> recover_overlay(Naming source, Watched watched) const {
         if (record_.request.method != Method::precopy || source != Naming::temporary)
             return std::nullopt;
+        if (record_.status.overlay_spent) return std::nullopt;
         if (!view_.overlay) return Step::observe_overlay;
         if (*view_.overlay != OverlayState::ahead_of_base) return std::nullopt;
         // Without a restart of ours, a persistent XML on the source shows that someone committed.
@@ -202,7 +203,8 @@ private:
     Settlement release_guest() const {
         if (record_.restarting && view_.saved && view_.state == DomainState::stopped)
             return Step::restore_guest;
-        const bool ours = view_.same_run || record_.restarting;
+        // Before the commit, our suspension may have hit a run that had only just begun.
+        const bool ours = view_.same_run || record_.restarting || !record_.status.committed;
         if (record_.resume_owed && ours && view_.state == DomainState::paused) return Step::resume;
         return Step::finish;
     }

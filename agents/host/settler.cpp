@@ -56,17 +56,29 @@ private:
         }
         auto view = record_.started ? observe_guest() : CutoverView{};
         auto settlement = decide(record_, view, progress_);
-        while (observe(settlement.step, view)) settlement = decide(record_, view, progress_);
+        bool asked_more = false;
+        for (; observe(settlement.step, view); asked_more = true)
+            settlement = decide(record_, view, progress_);
+        // What Ceph said is about another guest if this one has stopped or started meanwhile.
+        if (asked_more) {
+            const auto again = observe_guest();
+            if (again.live != view.live || again.same_run != view.same_run) return false;
+        }
 
         if (settlement.step == Step::wait) {
             progress_.waited += rest_;
             rest();
             return false;
         }
+        // The one way for a QEMU to get from the overlay back to the source is to commit it.
+        const bool tidying =
+            settlement.step == Step::write_definitions || settlement.step == Step::unfence;
+        if (tidying && view.same_run && view.live == Side::source)
+            record_.status.overlay_spent = true;
         progress_.failed = settlement.step;
         const bool last = settlement.step == Step::finish || settlement.step == Step::give_up;
         cutover_.effect(name_of(settlement.step),
-                        [&] { last ? conclude(settlement) : perform(settlement.step); });
+                        [&] { last ? conclude(settlement) : perform(settlement.step, view); });
         progress_.failed.reset();
         progress_.waited = {};
         rest_ = shortest_rest;
@@ -146,7 +158,7 @@ private:
         cutover_.try_to_save();
     }
 
-    void perform(Step step) {
+    void perform(Step step, const CutoverView& view) {
         const auto& disk = request_.disk;
         switch (step) {
             case Step::pivot: ++progress_.pivots; return hypervisor_.pivot(disk);
@@ -167,11 +179,19 @@ private:
                 cutover_.try_to_save();
                 return cutover_.unfence();
             case Step::start_commit: return hypervisor_.start_commit(disk);
-            case Step::leave_overlay: note(record_.leaving_overlay); return hypervisor_.pivot(disk);
+            case Step::leave_overlay:
+                note(record_.leaving_overlay);
+                // A guest that is writing makes the note matter, and is not held up by waiting for
+                // it.
+                if (view.state == DomainState::running) cutover_.save();
+                return hypervisor_.pivot(disk);
             case Step::merge_overlay:
                 return storage().merge_overlay(request_.overlay, request_.source);
-            case Step::save_guest: return save_guest();
-            case Step::restore_guest: return hypervisor_.start_paused(disk.domain);
+            case Step::save_guest: return save_guest(view);
+            case Step::restore_guest:
+                // The guard lets it start once this record has reached its file.
+                cutover_.try_to_save();
+                return hypervisor_.restore(disk.domain);
             case Step::write_definitions:
                 hypervisor_.restore_disk(
                     disk, record_.original,
@@ -183,11 +203,11 @@ private:
         }
     }
 
-    void save_guest() {
-        const auto domain = hypervisor_.domain(request_.disk.domain);
-        // Someone may have resumed it, and it comes back paused.
-        record_.resume_owed =
-            record_.resume_owed || (domain && domain->state == DomainState::running);
+    void save_guest(const CutoverView& view) {
+        // What QEMU said cannot be asked again after this.
+        if (view.qemu == Side::source) record_.status.overlay_spent = true;
+        if (view.qemu == Side::overlay) record_.leaving_overlay = false;
+
         record_.restarting = true;
         progress_.definitions_written = false;
         // The transient guest of the remedy has a persistent XML only since then.
@@ -210,8 +230,7 @@ private:
             status.outcome =
                 record_.switched ? CutoverOutcome::switched : CutoverOutcome::backed_out;
             status.committed = record_.switched;
-            status.overlay_spent =
-                status.overlay_spent || record_.switched || record_.leaving_overlay;
+            status.overlay_spent = status.overlay_spent || record_.switched;
             if (record_.switched) status.problem.reset();
             if (!record_.switched && !status.problem) {
                 status.problem = Problem{

@@ -267,13 +267,15 @@ private:
         }
         const auto defined = persistent_spec();
         if (!defined || *defined == live) return;
+        const auto* running = catalog_.opened_by(live);
+        // That finding tells of the stale copy, and its repair corrects this XML.
+        if (running != nullptr && running->image->trashed && defined->name == live.name) return;
         auto& diagnosis = add("xml-mismatch", Severity::critical, live,
                               fmt::format("{} names {}, and after a restart the guest would use {}",
                                           where(), to_string(live), to_string(*defined)),
                               fmt::format("Do not restart it. Run `poolshift repair {}`.",
                                           shell_word(to_string(live))));
         diagnosis.involves.push_back(*defined);
-        const auto* running = catalog_.opened_by(live);
         const auto* other = catalog_.named(*defined);
         if (other != nullptr && defined->name != live.name)
             diagnosis.finding.evidence.push_back(other->describe());

@@ -11,10 +11,9 @@ packages_of() {
     lab)
         echo ceph-mon ceph-osd ceph-mgr ceph-common libvirt-daemon-system libvirt-clients \
             qemu-system-x86 qemu-block-extra qemu-utils busybox-static cpio curl jq iproute2 \
-            python3-rados python3-rbd ;;
+            python3-rados python3-rbd python3-libvirt ;;
     test)
-        echo git clang-format-16 clang-tidy-16 shellcheck flake8 mypy python3-pytest \
-            python3-libvirt ;;
+        echo git clang-format-16 clang-tidy-16 shellcheck flake8 mypy python3-pytest ;;
     esac
 }
 

@@ -3,6 +3,7 @@ import libvirt
 import pytest
 
 from harness.ceph import GIB, MIB
+from harness.failpoints import armed
 from harness.guest import WRITTEN, auth_xml, disk_xml
 from scene import assert_proved, fast
 
@@ -179,16 +180,21 @@ def test_a_nearly_empty_16_tib_image_names_the_pause_that_it_needs(lab, ceph, gu
     refusal = lab.poolshift("move", image, "--to", "volumes", "--max-pause", "450ms", status=1)["error"]
     assert refusal["code"] == "pause-too-short"
     job = move(lab, image, "--max-pause", refusal["remedy"].split()[2])
-    print(job["pause_ms"], job["timeline"])
     assert job["bytes_copied"] < 64 * MIB and ceph.read(fast(image), size - MIB, MIB) == tail
     guest.check_on(ceph, fast(image))
 
 
 def test_a_heavy_writer_is_throttled_for_a_while(lab, ceph, guests, image):
-    limits = "<iotune><read_iops_sec>50000</read_iops_sec></iotune>"
-    guest = guests(disk_xml(lab, image, extra=limits), arguments="heavy=8").define().start()
-    job = lab.wait(lab.start_move(image, "volumes", "--max-pause", "700ms"))
+    limits = "<iotune><read_iops_sec>50000</read_iops_sec><write_iops_sec>1200</write_iops_sec></iotune>"
+    guest = guests(disk_xml(lab, image, driver="cache='none'", extra=limits), arguments="heavy=8")
+    guest.define().start()
+    # Rounds as slow as a real cluster's, so that the guest outruns them.
+    with armed(lab, "agent", "after-apply-throttle") as throttled:
+        moving = lab.start_move(image, "volumes", "--max-pause", "800ms", "--bandwidth", "6M")
+        throttled.reached()
+        assert "<write_bytes_sec>" in guest.xml() and "<write_iops_sec>1200" not in guest.xml()
+    job = lab.wait(moving)
     assert_proved(job)
-    print(job["pause_ms"], job["cutover_attempts"], job["timeline"])
+    print(f"paused {job['pause_ms']} ms, in attempt {job['cutover_attempts']}")
     assert guest.images() == [fast(image)] and guest.alive().lost_writes(ceph, fast(image)) == 0
-    assert "write_" not in guest.xml() and "<read_iops_sec>50000" in guest.xml()
+    assert limits in "".join(guest.xml().split())

@@ -131,7 +131,8 @@ def test_a_type_whose_pool_needs_another_user_and_secret(lab, ceph, guests, imag
     assert refusal["code"] == "no-access" and old_user in refusal["message"]
     assert "fast, slow" in lab.poolshift("retype", image, "--type", "gold", status=1)["error"]["remedy"]
 
-    with lab.configured(COORDINATORS, f'[types.gold]\npool = "volumes"\nuser = "{new_user}"\nsecret_uuid = "{new_secret}"\n'):
+    gold = f'[types.gold]\npool = "volumes"\nuser = "{new_user}"\nsecret_uuid = "{new_secret}"\n'
+    with lab.configured(COORDINATORS, gold):
         assert_proved(lab.poolshift("retype", image, "--type", "gold"))
     assert new_secret in guest.xml() and old_secret not in guest.xml(persistent=True)
     guest.reboot_hard().check_on(ceph, fast(image))

@@ -6,6 +6,7 @@ import pytest
 from harness.ceph import MIB
 from harness.failpoints import armed
 from harness.guest import WRITTEN
+from harness.lab import COORDINATORS
 from harness.proxy import agent_behind_proxy
 from scene import assert_proved, failed_checks, fast
 
@@ -86,7 +87,7 @@ def test_a_stale_persistent_xml(lab, ceph, scene):
 
 
 def test_a_watcher_left_on_the_source(lab, ceph, scene):
-    with armed(lab, "agent", "before-finish") as point:
+    with lab.configured(COORDINATORS, 'patience = "3s"\n'), armed(lab, "agent", "before-finish") as point:
         scene.start()
         point.reached()
         with ceph.open(scene.fenced()):

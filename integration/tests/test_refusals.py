@@ -103,7 +103,8 @@ def test_an_image_in_an_rbd_migration(lab, image, refused):
 def test_a_domain_snapshot_that_names_the_image(defined, refused):
     domain = defined.domain()
     domain.snapshotCreateXML(
-        f"<domainsnapshot><name>old</name><state>shutoff</state><creationTime>1</creationTime>{domain.XMLDesc()}</domainsnapshot>",
+        "<domainsnapshot><name>old</name><state>shutoff</state><creationTime>1</creationTime>"
+        f"{domain.XMLDesc()}</domainsnapshot>",
         libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_REDEFINE)
     refused("domain-snapshot")
 

@@ -41,7 +41,8 @@ def test_an_erasure_coded_data_pool(lab, ceph, second, image, defined):
     before = ceph.describe(image, start=WRITTEN)
     defined.start()
 
-    assert_proved(lab.poolshift("move", image, "--to", "second::volumes", "--data-pool", "volumes.ec", "--max-pause", "10s"))
+    assert_proved(lab.poolshift("move", image, "--to", "second::volumes",
+                                "--data-pool", "volumes.ec", "--max-pause", "10s"))
     defined.check_on(second, fast(image))
     assert second.describe(fast(image), start=WRITTEN) == before
     with second.open(fast(image), read_only=True) as moved:

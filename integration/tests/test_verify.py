@@ -44,7 +44,8 @@ def test_an_unsafe_retype_is_found_and_repaired_with_every_write(lab, ceph, scen
     report = lab.poolshift("verify", scene.destination, *how, status=2)
     finding = report["findings"][0]
     assert report["status"] == "critical" and set(finding) == FIELDS
-    assert (finding["code"], finding["image"], finding["domain"]) == ("trashed-image-in-use", scene.image, scene.guest.name)
+    assert finding["code"] == "trashed-image-in-use"
+    assert (finding["image"], finding["domain"]) == (scene.image, scene.guest.name)
     assert f"trashed image is the good copy; {scene.destination} is stale" in finding["message"]
     assert "Purging the trash, repointing the XML" in finding["remedy"] and len(finding["evidence"]) == 2
 
@@ -118,6 +119,7 @@ def test_a_guest_without_a_watcher_and_a_stale_lock(lab, ceph, image, defined):
     with ceph.open(image):
         assert set(lab.findings(image)) == {"stale-lock"}
     os.kill(defined.pid(), signal.SIGKILL)
+    until(lambda: defined.state() == "stopped", "libvirt to notice")
 
 
 def test_a_watcher_without_a_guest_in_all_three_formats(lab, ceph, image):
@@ -165,7 +167,8 @@ def test_a_host_without_the_guard(lab):
 def test_what_could_not_be_asked_is_never_ok(lab, ceph, image, name, tmp_path):
     with lab.killed("libvirtd-b"):
         for how in ([], direct(lab)):
-            assert [one["code"] for one in lab.poolshift("verify", image, *how, status=3)["findings"]] == ["host-unreachable"]
+            [finding] = lab.poolshift("verify", image, *how, status=3)["findings"]
+            assert finding["code"] == "host-unreachable"
     assert "no image" in lab.poolshift("verify", "volumes/mistyped", status=3)["findings"][0]["message"]
 
     keyring = tmp_path / "keyring"

@@ -53,9 +53,9 @@ bool is_mirrored(rbd_image_t image) {
     return mirrored;
 }
 
-/// A value may hold NUL bytes, which the list's own values cannot show.
+/// Only the length that ERANGE reports shows whether a value goes on after a NUL byte.
 std::string meta_value(rbd_image_t image, const char* key) {
-    std::string value(256, '\0');
+    std::string value(1, '\0');
     std::size_t length = value.size();
     int result = 0;
     while ((result = rbd_metadata_get(image, key, value.data(), &length)) == -ERANGE) {

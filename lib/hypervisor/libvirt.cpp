@@ -119,9 +119,8 @@ public:
         check(virDomainManagedSave(connection_.require(uuid).get(), 0), "save the guest");
     }
 
-    void start_paused(const std::string& uuid) override {
-        check(virDomainCreateWithFlags(connection_.require(uuid).get(), VIR_DOMAIN_START_PAUSED),
-              "restore the guest");
+    void restore(const std::string& uuid) override {
+        check(virDomainCreate(connection_.require(uuid).get()), "restore the guest");
     }
 
     void set_limits(const DiskRef& disk, const IoLimits& limits) override {

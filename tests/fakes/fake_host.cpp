@@ -165,9 +165,9 @@ void FakeHost::save(const std::string& /*uuid*/) {
     call("saved");
 }
 
-void FakeHost::start_paused(const std::string& /*uuid*/) {
+void FakeHost::restore(const std::string& /*uuid*/) {
     call("restore");
-    require(start(true), "the domain cannot start");
+    require(start(paused), "the domain cannot start");
     call("restored");
 }
 

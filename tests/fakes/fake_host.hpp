@@ -49,7 +49,7 @@ public:
     void suspend(const std::string& uuid) override;
     void resume(const std::string& uuid) override;
     void save(const std::string& uuid) override;
-    void start_paused(const std::string& uuid) override;
+    void restore(const std::string& uuid) override;
     void set_limits(const DiskRef& disk, const IoLimits& wanted) override;
     void add_overlay(const DiskRef& disk, const ImageSpec& overlay) override;
     void start_copy(const DiskRef& disk, const OriginalDisk& original, const Location& to,
