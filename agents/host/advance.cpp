@@ -57,9 +57,14 @@ public:
         resume();
         cutover_.effect("unpublish", [&] { cutover_.unpublish(); });
         await_ready();
+
+        // Before the comparison: QEMU would not mirror what another client wrote after it.
+        record_.fencing = true;
+        cutover_.save();
+        cutover_.effect("fence", [&] { cutover_.fence(); });
+        recheck_source();
         compare_mirror();
 
-        cutover_.effect("fence", [&] { cutover_.fence(); });
         record_.original.persistent = hypervisor_.original_disk(request_.disk).persistent;
         suspend();
         await_drained();
@@ -104,11 +109,10 @@ private:
         record_.run = domain.run;
         record_.original = hypervisor_.original_disk(request_.disk);
         // A mirror leaves the persistent XML alone until its pivot, which may be hours away.
-        if (request_.method == Method::mirror) {
-            record_.original.persistent.clear();
-            const auto* defined = domain.disk(Definition::persistent, request_.disk.target);
-            record_.pivot_may_not_show = defined == nullptr || defined->source != disk.source;
-        }
+        if (request_.method == Method::mirror) record_.original.persistent.clear();
+        const auto* defined = domain.disk(Definition::persistent, request_.disk.target);
+        record_.pivot_may_not_show = defined == nullptr || defined->source != disk.source;
+        record_.fencing = request_.method == Method::precopy;
         record_.started = true;
         record_.status.destination_written = true;
         cutover_.effect("save-intent", [&] { cutover_.save(); });
@@ -220,11 +224,15 @@ private:
         });
         require(guest().state == DomainState::paused && job_ready(), "the guest was resumed");
         resume();
+        auto polled = clock_.now();
         cutover_.effect("compare-mirror", [&] {
             require_identical(storage(), comparison, "the disk",
                               [&](const PassProgress& /*progress*/) {
+                                  // A guest that stops must soon have its source back.
+                                  if (clock_.now() - polled < running_poll) return;
+                                  polled = clock_.now();
+                                  job_ready();
                                   cutover_.report(record_.status.bytes_written, std::nullopt);
-                                  check_wanted();
                               });
         });
         record_.status.seal = name;

@@ -26,7 +26,9 @@ struct CutoverRecord {
     /// The guest was running, and we suspend it.
     bool resume_owed = false;
     std::optional<Time> suspended_at{};
-    /// A mirror under a guest whose persistent XML is absent, or is one that a pivot would skip.
+    /// The source may have its fenced name.
+    bool fencing = false;
+    /// The persistent XML lacks the disk, or has it in a form that a pivot would skip.
     bool pivot_may_not_show = false;
     bool switched = false;
     bool backing_out = false;
@@ -39,7 +41,7 @@ struct CutoverRecord {
     Time updated{};
 
     bool settled() const { return status.outcome != CutoverOutcome::running; }
-    POOLSHIFT_FIELDS(request, status, started, original, run, resume_owed, suspended_at,
+    POOLSHIFT_FIELDS(request, status, started, original, run, resume_owed, suspended_at, fencing,
                      pivot_may_not_show, switched, backing_out, leaving_overlay, restarting,
                      clients, updated)
 };

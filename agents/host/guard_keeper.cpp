@@ -40,7 +40,7 @@ void GuardKeeper::follow(const CutoverRecord& record) {
     const bool ended = record.settled() && record.status.outcome != CutoverOutcome::needs_attention;
     Own own{.restarting = record.restarting && !record.settled()};
     // A guest may restart on the source during a mirror's long copy, which then backs out.
-    if (request.method == Method::precopy || !record.status.seal.empty()) {
+    if (record.fencing) {
         own.entries.push_back(
             {request.relocation.from, GuardReason::cutting_over, destination, request.move});
     }

@@ -98,14 +98,19 @@ private:
         return cannot_tell("QEMU ended during the pivot, after someone had resumed the guest");
     }
 
-    /// While the agent was down, someone may have pivoted its mirror and left no trace in the XML.
+    /// While the agent was down, someone may have pivoted its job and left no trace in the XML.
     Settlement back_out_uncommitted() const {
         if (record_.backing_out || !record_.pivot_may_not_show) return back_out();
         if (view_.same_run || !progress_.recovered) return Step::note_backing_out;
+        if (!view_.destination) return Step::observe_destination;
+        const bool never_had_job =
+            record_.request.method == Method::precopy && view_.destination->naming != Naming::usual;
+        if (never_had_job) return Step::note_backing_out;
         if (!view_.destination_complete) return Step::observe_completeness;
         if (*view_.destination_complete) return Step::note_backing_out;
         return cannot_tell(
-            "QEMU ended during a mirror while the agent was down, and nothing shows which image it "
+            "QEMU ended during a block copy while the agent was down, and nothing shows which "
+            "image it "
             "wrote to last");
     }
 
@@ -130,8 +135,8 @@ private:
     }
 
     Settlement finish_switch() const {
-        // Both names are in place already, unless someone else pivoted the job.
-        if (!record_.status.committed) {
+        // Both names are in place already, unless the pivot came as a surprise.
+        if (!record_.status.committed || record_.backing_out) {
             if (!view_.destination) return Step::observe_destination;
             if (view_.destination->naming != Naming::usual) return Step::publish;
             if (!view_.source) return Step::observe_source;
@@ -196,13 +201,15 @@ private:
     /// A last step that keeps failing does not hold up a guest whose XMLs both name its image.
     Settlement tidy(Step step, Side home) const {
         const bool may_run = progress_.failed == step && view_.live == home &&
-                             (view_.defined == home || !view_.persistent);
+                             (view_.defined == home || view_.defined == Side::elsewhere);
         return may_run && release_guest().step == Step::resume ? Step::resume : step;
     }
 
     Settlement release_guest() const {
         if (record_.restarting && view_.saved && view_.state == DomainState::stopped)
             return Step::restore_guest;
+        // Someone saved it while we had it suspended, and it would come back paused.
+        if (record_.resume_owed && view_.saved) return Step::resume;
         // Before the commit, our suspension may have hit a run that had only just begun.
         const bool ours = view_.same_run || record_.restarting || !record_.status.committed;
         if (record_.resume_owed && ours && view_.state == DomainState::paused) return Step::resume;

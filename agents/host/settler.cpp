@@ -142,7 +142,7 @@ private:
     }
 
     bool destination_complete() {
-        if (request_.method == Method::mirror) {
+        if (request_.method == Method::mirror || !record_.status.committed) {
             return !storage().compare(
                 {.source = request_.source, .destination = request_.destination},
                 [](const PassProgress& /*progress*/) {});

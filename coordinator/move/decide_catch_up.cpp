@@ -79,7 +79,8 @@ std::optional<Decision> prepare_precopy(Turn& turn, const Attachment& guest) {
     const auto& copy = turn.record.copy;
     // The last diff trusts fast-diff, which a rollback would falsify. None can have happened
     // while the same QEMU has held the image since the work snapshot.
-    if (!copy.seeded || copy.dirty || copy.watchers != turn.view.source.watchers)
+    if (!copy.seeded || copy.dirty || !copy.round.empty() ||
+        copy.watchers != turn.view.source.watchers)
         return another_round(turn);
     if (!turn.view.backlog) return turn.act(Action::observe_backlog);
     if (estimate_pause(turn.source().size, *turn.view.backlog) <= turn.record.request.max_pause_ms)

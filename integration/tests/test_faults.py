@@ -114,6 +114,18 @@ def test_someone_resumes_the_guest_and_aborts_the_job(lab, scene, point, method)
     assert scene.finish()["cutover_attempts"] == 2
 
 
+def test_a_guest_that_someone_saves_while_suspended_comes_back_running(lab, scene):
+    with held(lab, scene, "agent", "after-add-overlay"):
+        scene.guest.domain().managedSave()
+    scene.finish(running=False)
+
+
+def test_nobody_can_open_the_source_while_a_mirror_is_compared(lab, ceph, scene):
+    with held(lab, scene, "agent", "before-snapshot-both", "--method", "mirror"):
+        assert not ceph.exists(scene.image)
+    scene.finish()
+
+
 def test_requests_and_replies_are_dropped_and_repeated(lab, scene):
     seen = Counter()
 

@@ -47,8 +47,8 @@ void define(const DomainHandle& domain, const std::string& xml) {
     }
 }
 
-void define_saved(const DomainHandle& domain, const std::string& xml) {
-    check(virDomainManagedSaveDefineXML(domain.get(), xml.c_str(), 0),
+void define_saved(const DomainHandle& domain, const std::string& xml, unsigned flags = 0) {
+    check(virDomainManagedSaveDefineXML(domain.get(), xml.c_str(), flags),
           "change the managed save image");
 }
 
@@ -112,7 +112,11 @@ public:
     }
 
     void resume(const std::string& uuid) override {
-        check(virDomainResume(connection_.require(uuid).get()), "resume the guest");
+        const auto domain = connection_.require(uuid);
+        // A saved guest is made to come back running.
+        if (const auto saved = virt::saved_xml(domain))
+            return define_saved(domain, *saved, VIR_DOMAIN_SAVE_RUNNING);
+        check(virDomainResume(domain.get()), "resume the guest");
     }
 
     void save(const std::string& uuid) override {

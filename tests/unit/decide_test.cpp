@@ -102,6 +102,31 @@ TEST_F(Proof, AnAgentThatSaysItBackedOutIsNotBelievedAgainstTheNames) {
     EXPECT_EQ(record.error.value_or(Problem{}).code, "agent-contradicted");
 }
 
+TEST(CatchingUp, AfterTheGuestRestartedNeverSkipsARoundWhoseSnapshotFailed) {
+    MoveRecord record{.id = "01",
+                      .state = MoveState::catching_up,
+                      .request = {ImageSpec::parse("slow/x")},
+                      .copy = {.destination_id = "id",
+                               .base = 1,
+                               .seeded = true,
+                               .watchers = {"first qemu"},
+                               .compared = true}};
+    const ImageInfo source{
+        .snapshots = {{1, record.names().work_snapshot(++record.work_snapshots)}},
+        .valid_fast_diff = true};
+    const Domain guest{.state = DomainState::running,
+                       .disks = {{Definition::live, "vda", {"slow/x"}}}};
+    const MoveView view{.source = {source, Naming::usual, {"second qemu"}},
+                        .destination = {ImageInfo(), Naming::temporary},
+                        .hosts = {{{.host = "host", .domains = {guest}}}},
+                        .backlog = Backlog{}};
+    for (int turn = 0; turn < 2; ++turn) {
+        const auto decision = decide(record, view, {});
+        EXPECT_EQ(decision.action, Action::take_work_snapshot);
+        record = decision.record;
+    }
+}
+
 TEST(BackingOut, KeepsAnUnfinishedCopyThatIsTheLastOne) {
     const MoveRecord record{.id = "01", .state = MoveState::backing_out};
     const auto decision = decide(record, {.destination = {ImageInfo(), Naming::temporary}}, {});

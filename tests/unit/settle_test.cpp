@@ -35,9 +35,11 @@ TEST_F(Settling, AHalfMadeMirrorIsNotPublishedOnTheWordOfTheXml) {
     EXPECT_EQ(step(), Step::give_up);
 }
 
-TEST_F(Settling, AMirrorThatSomeoneMayHavePivotedUnseenIsKept) {
+TEST_F(Settling, ACopyThatSomeoneMayHavePivotedUnseenIsKept) {
     record = {.request = {.method = Method::mirror}, .started = true, .pivot_may_not_show = true};
     view.destination_complete = false;
+    EXPECT_EQ(step(), Step::give_up);
+    record.request.method = Method::precopy;
     EXPECT_EQ(step(), Step::give_up);
     progress.recovered = false;
     EXPECT_EQ(step(), Step::note_backing_out);
@@ -69,8 +71,16 @@ TEST_F(Settling, AnXmlThatCannotBeStoredHoldsTheGuestOnlyIfItIsWrong) {
             .defined = Side::source};
     progress.failed = Step::write_definitions;
     EXPECT_EQ(step(), Step::write_definitions);
-    view.defined = Side::destination;
-    EXPECT_EQ(step(), Step::resume);
+    for (const auto side : {Side::destination, Side::elsewhere}) {
+        view.defined = side;
+        EXPECT_EQ(step(), Step::resume);
+    }
+}
+
+TEST_F(Settling, ASwitchFoundWhileBackingOutGetsItsNameAgain) {
+    record.backing_out = record.switched = true;
+    view.destination = DestinationView{Naming::temporary};
+    EXPECT_EQ(step(), Step::publish);
 }
 
 }  // namespace
