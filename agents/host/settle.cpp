@@ -6,6 +6,8 @@ namespace poolshift::agent {
 namespace {
 
 constexpr int max_pivots = 3;
+/// A QEMU that is ending has closed its images by then.
+constexpr Millis closing_time = std::chrono::seconds(5);
 
 class Decider {
 public:
@@ -79,7 +81,7 @@ private:
         if (!view_.watched) return Step::observe_watchers;
         if (!view_.destination) return Step::observe_destination;
         if (view_.watched->overlay || view_.destination->watched ||
-            (in_doubt() && view_.watched->source)) {
+            view_.watched->source_by_guest || (in_doubt() && view_.watched->source)) {
             return wait_for_watchers();
         }
         if (!in_doubt()) {
@@ -115,7 +117,9 @@ private:
     }
 
     Settlement wait_for_watchers() const {
-        if (progress_.waited < watch_patience) return Step::wait;
+        if (progress_.waited < closing_time) return Step::wait;
+        if (!view_.answered) return Step::observe_answers;
+        if (!*view_.answered && progress_.waited < watch_patience) return Step::wait;
         return attention(
             "guest-lost-by-libvirt",
             "libvirt says that the guest does not have the disk open, and Ceph says that something "

@@ -14,6 +14,8 @@ enum class Job { none, copy, commit };
 
 struct Watched {
     bool source = false;
+    /// One of the source's watchers is the QEMU that the cutover began with.
+    bool source_by_guest = false;
     bool overlay = false;
 };
 
@@ -37,6 +39,8 @@ struct CutoverView {
 
     std::optional<Naming> source{};
     std::optional<Watched> watched{};
+    /// A watcher of one of the three images answers, and so is alive.
+    std::optional<bool> answered{};
     std::optional<DestinationView> destination{};
     std::optional<Side> qemu{};
     std::optional<OverlayState> overlay{};
@@ -47,6 +51,7 @@ struct CutoverView {
 enum class Step {
     observe_source,
     observe_watchers,
+    observe_answers,
     observe_destination,
     observe_qemu,
     observe_overlay,
@@ -72,12 +77,12 @@ enum class Step {
     finish,
 };
 constexpr auto names(Step /*tag*/) {
-    return name_list("observe-source", "observe-watchers", "observe-destination", "observe-qemu",
-                     "observe-overlay", "observe-completeness", "pivot", "abort-job",
-                     "note-switched", "note-backing-out", "close-strays", "publish", "unpublish",
-                     "fence", "unfence", "start-commit", "leave-overlay", "merge-overlay",
-                     "save-guest", "restore-guest", "write-definitions", "resume", "wait",
-                     "give-up", "finish");
+    return name_list("observe-source", "observe-watchers", "observe-answers", "observe-destination",
+                     "observe-qemu", "observe-overlay", "observe-completeness", "pivot",
+                     "abort-job", "note-switched", "note-backing-out", "close-strays", "publish",
+                     "unpublish", "fence", "unfence", "start-commit", "leave-overlay",
+                     "merge-overlay", "save-guest", "restore-guest", "write-definitions", "resume",
+                     "wait", "give-up", "finish");
 }
 
 /// What this process has done so far. After a crash it is all done again.

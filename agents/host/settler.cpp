@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace poolshift::agent {
 namespace {
 
@@ -54,6 +56,7 @@ private:
             conclude(Settlement(Problem{"forgotten", "the move was ended by an operator"}));
             return true;
         }
+        const auto began = clock_.now();
         auto view = record_.started ? observe_guest() : CutoverView{};
         auto settlement = decide(record_, view, progress_);
         bool asked_more = false;
@@ -66,8 +69,8 @@ private:
         }
 
         if (settlement.step == Step::wait) {
-            progress_.waited += rest_;
             rest();
+            progress_.waited += clock_.now() - began;
             return false;
         }
         // The one way for a QEMU to get from the overlay back to the source is to commit it.
@@ -110,6 +113,12 @@ private:
         return !image.id.empty() && !storage().watchers(image).empty();
     }
 
+    Watched observe_watchers() {
+        const auto source = storage().watchers(request_.source);
+        return {!source.empty(), std::ranges::count(source, request_.watcher) > 0,
+                watched(request_.overlay)};
+    }
+
     /// False if the step is not an observation.
     bool observe(Step step, CutoverView& view) {
         const auto& source_name = request_.relocation.from.name;
@@ -118,8 +127,13 @@ private:
                 view.source = naming_of(storage(), request_.source, source_name,
                                         cutover_.names().fenced(source_name));
                 return true;
-            case Step::observe_watchers:
-                view.watched = {watched(request_.source), watched(request_.overlay)};
+            case Step::observe_watchers: view.watched = observe_watchers(); return true;
+            case Step::observe_answers:
+                view.answered = std::ranges::any_of(
+                    std::array{request_.source, request_.overlay, request_.destination},
+                    [&](const ImageRef& image) {
+                        return watched(image) && storage().live_watchers(image) > 0;
+                    });
                 return true;
             case Step::observe_destination:
                 view.destination = {

@@ -99,6 +99,14 @@ class Guest:
     def pid(self) -> int:
         return int((self.lab.dir / f"host-{self.host}/run/qemu/{self.name}.pid").read_text())
 
+    def status_file(self) -> Path:
+        return self.lab.dir / f"host-{self.host}/run/qemu/{self.name}.xml"
+
+    def find_again(self) -> None:
+        """The remedy of docs/recovery.md for a guest that libvirt has lost."""
+        with self.lab.killed(f"libvirtd-{self.host}"):
+            self.lab.run("sed", "-i", r"/<mirror .*job=/,/<\/mirror>/d", self.status_file())
+
     def state(self) -> str:
         return {1: "running", 3: "paused", 5: "stopped"}[self.domain().state()[0]]
 

@@ -52,18 +52,23 @@ def test_the_same_under_a_transient_guest_needs_attention_and_its_remedy_works(l
     assert guest.alive().lost_writes(ceph, fast(image)) == 0
 
 
-def test_libvirt_has_lost_the_guest_which_needs_attention_and_its_remedy_works(lab, ceph, scene):
+@pytest.mark.parametrize("point, method, remedy", [
+    ("after-commit", "precopy", "mend"), ("after-commit", "precopy", "kill"), ("after-unpublish", "mirror", "mend")])
+def test_libvirt_has_lost_the_guest_which_needs_attention_and_each_remedy_works(
+        lab, ceph, scene, point, method, remedy):
     guest, qemu = scene.guest, scene.guest.pid()
-    with armed(lab, "agent", "after-give-up", "error") as giving_up:
-        with held(lab, scene, "agent", "after-commit"), lab.killed("libvirtd-a"):
-            status = lab.dir / f"host-a/run/qemu/{guest.name}.xml"
+    with armed(lab, "agent", "before-give-up", "error") as giving_up:
+        with held(lab, scene, "agent", point, "--method", method), lab.killed("libvirtd-a"):
+            status = guest.status_file()
             status.write_text(re.sub(r"(<mirror [^>]*job=')copy", r"\1", status.read_text()))
         job = lab.wait(scene.move)
         giving_up.reached()
     assert (job["state"], job["error"]["code"]) == ("needs-attention", "guest-lost-by-libvirt")
-    assert guest.state() == "stopped" and ceph.watchers(scene.fenced()) and ceph.watchers(scene.destination)
-    assert "commit point" in lab.poolshift("cancel", scene.move, status=1)["error"]["message"]
+    assert guest.state() == "stopped"
 
-    os.kill(qemu, signal.SIGTERM)
+    if remedy == "kill":
+        os.kill(qemu, signal.SIGTERM)
+    else:
+        guest.find_again()
     lab.poolshift("retry", scene.move)
-    scene.finish(running=False)
+    scene.finish(running=remedy == "mend")

@@ -45,10 +45,10 @@ Request from_wire(wire::request<wire::string_body> message) {
 }
 
 template <class Message>
-void finish(Message& message, std::string body) {
+void finish(Message& message) {
     message.set(wire::field::content_type, "application/json");
     message.keep_alive(false);
-    message.body() = std::move(body);
+
     message.prepare_payload();
 }
 
@@ -74,7 +74,8 @@ awaitable<void> exchange(Stream& stream, const Url& url, const Request& request,
                                              http_1_1);
     message.set(wire::field::host, url.authority());
     for (const auto& [name, value] : request.headers) message.set(name, value);
-    finish(message, request.body);
+    message.body() = request.body;
+    finish(message);
     co_await wire::async_write(stream, message, use_awaitable);
 
     beast::flat_buffer buffer;
@@ -154,7 +155,8 @@ private:
         }
         wire::response<wire::string_body> message(wire::int_to_status(response.status), http_1_1);
         if (!response.location.empty()) message.set(wire::field::location, response.location);
-        finish(message, std::move(response.body) + "\n");
+        message.body() = std::move(response.body) + "\n";
+        finish(message);
         beast::get_lowest_layer(stream).expires_after(transfer_time);
         co_await wire::async_write(stream, message, use_awaitable);
     }

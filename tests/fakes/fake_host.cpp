@@ -121,6 +121,15 @@ void FakeHost::die_maybe() {
     throw Error(code::unreachable, "libvirtd died");
 }
 
+void FakeHost::die_as_job_ends() {
+    try {
+        die_maybe();
+    } catch (const Error&) {
+        lost = loses_domain();
+        throw;
+    }
+}
+
 std::vector<Domain> FakeHost::domains() {
     call("list domains");
     return {describe()};
@@ -227,12 +236,7 @@ void FakeHost::pivot(const DiskRef& disk) {
     auto& qemu = qemu_.value();
     qemu.chain = {std::exchange(qemu.mirror, {}).value()};
     job_.reset();
-    try {
-        die_maybe();
-    } catch (const Error&) {
-        lost = loses_domain();
-        throw;
-    }
+    die_as_job_ends();
     if (persistent_ == live_ && !skips_persistent) persistent_ = {qemu.chain.front().path};
     live_ = {qemu.chain.front().path};
     close_unused();
@@ -243,6 +247,7 @@ void FakeHost::abort_job(const DiskRef& /*disk*/) {
     running("abort job");
     require(job_.has_value(), "there is no job");
     abort_any_job();
+    die_as_job_ends();
     call("job aborted");
 }
 

@@ -83,6 +83,7 @@ private:
     void call(std::string_view what);
     Qemu& running(std::string_view what);
     void die_maybe();
+    void die_as_job_ends();
     Node open(const std::string& path);
     void close_unused();
     Blocks read(const std::vector<Node>& chain);

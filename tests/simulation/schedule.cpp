@@ -300,7 +300,9 @@ private:
         }
         const auto cause = record.error.value_or(Problem{});
         if (cause.code == "guest-lost-by-libvirt") {
-            if (host_.lost) host_.kill_qemu(seconds(30));
+            // The two remedies of docs/recovery.md.
+            if (host_.lost && chance(2)) host_.kill_qemu(seconds(30));
+            host_.lost = false;
             qemu_ended_ = true;
             leader_->journal.modify(
                 move_id, [&](MoveRecord& stored) { request_retry(stored, world_.now()); });
