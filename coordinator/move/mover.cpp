@@ -91,12 +91,19 @@ Decision Mover::observe_and_decide(MoveView& view) {
 }
 
 MoveView Mover::observe() {
+    const auto watchers = [&](const ImageRef& image) {
+        auto listed = storage().watchers(image);
+        // A dead client's watch can fail to lapse until someone asks for its answer.
+        if (!listed.empty() && record_.waiting && rest_ == longest_rest)
+            storage().live_watchers(image);
+        return listed;
+    };
     const auto look = [&](const ImageRef& image, const std::string& usual,
                           const std::string& temporary) {
         ImageView seen{storage().inspect(image)};
         if (!seen.info) return seen;
         seen.naming = naming_of(storage(), image, usual, temporary);
-        seen.watchers = storage().watchers(image);
+        seen.watchers = watchers(image);
         return seen;
     };
     const auto& source = record_.request.source;
@@ -111,7 +118,7 @@ MoveView Mover::observe() {
     }
     if (record_.overlay_exists) {
         const auto overlay = storage().find(record_.overlay());
-        view.overlay_watchers = overlay ? storage().watchers(*overlay) : std::vector<std::string>();
+        view.overlay_watchers = overlay ? watchers(*overlay) : std::vector<std::string>();
     }
     view.clusters = storage().clusters();
     return view;

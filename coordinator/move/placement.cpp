@@ -9,7 +9,8 @@
 namespace poolshift {
 namespace {
 
-// Measured in the lab; see docs/performance.md. A cutover that overruns anyway backs out.
+// About twice what the lab measures (docs/measurements.md). A cutover that overruns anyway backs
+// out.
 constexpr Millis fixed_pause{400};
 constexpr std::uint64_t pause_ms_per_tib = 15;
 constexpr std::uint64_t extents_per_second = 2500;

@@ -107,6 +107,13 @@ def test_without_a_coordinator_it_exits_with_3_and_a_restart_carries_on(lab, sce
     scene.finish()
 
 
+def test_lab_up_brings_back_what_has_died(lab, image):
+    for name in ("agent-b", "libvirtd-b", "coordinator-3", "mgr", "mon"):
+        lab.control("kill", name)
+    lab.control("up")
+    assert_proved(lab.poolshift("move", image, "--to", "volumes"))
+
+
 def test_one_image_has_one_move_and_a_wait_can_time_out_and_cancel_leaves_nothing(lab, scene):
     move = scene.start("--bandwidth", "256K")
     refusal = lab.poolshift("move", scene.image, "--to", scene.pool, "--name", "other", status=1)

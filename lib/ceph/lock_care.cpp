@@ -1,11 +1,10 @@
 #include "lock_care.hpp"
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
 #include <thread>
 
 #include "poolshift/model/log.hpp"
+#include "poolshift/model/periodic.hpp"
 
 namespace poolshift::ceph {
 namespace {
@@ -27,11 +26,8 @@ void require_answering_owner(const Pool& pool, const std::string& id, StaleLock 
 }
 
 void blocklist_self_unless_stopped(const std::stop_token& stop, const Cluster& cluster) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any never;
-    for (auto wait = longest_operation;; wait = std::chrono::seconds(1)) {
-        if (never.wait_for(lock, stop, wait, [&] { return stop.stop_requested(); })) return;
+    for (auto wait = longest_operation; sleep_unless_stopped(stop, wait);
+         wait = std::chrono::seconds(1)) {
         try {
             cluster.blocklist(cluster.address());
             return;

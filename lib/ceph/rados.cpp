@@ -6,6 +6,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 #include <rados/librados.hpp>
+#include <set>
+#include <span>
 
 #include "poolshift/model/text.hpp"
 
@@ -53,6 +55,20 @@ librados::IoCtx cxx_context(rados_ioctx_t handle) {
     librados::IoCtx context;
     librados::IoCtx::from_rados_ioctx_t(handle, context);
     return context;
+}
+
+/// A client that dies just as its watch is being stored leaves one that the OSD lists, but never
+/// notifies or expires, and that keeps the image from being removed. The OSD takes it up when it
+/// next loads the object. It caches 64 objects for each placement group, so asking it to remove
+/// more than that, none of which exist, makes it do so.
+void reload_in_osd(const Pool& home, const std::string& object) {
+    constexpr int others = 128;
+    const Pool pool(home.cluster(), home.spec());
+    rados_ioctx_locator_set_key(pool.get(), object.c_str());
+    for (int index = 0; index < others; ++index) {
+        found(rados_remove(pool.get(), fmt::format("{}-{}", probe_object, index).c_str()),
+              "refresh an image's watchers");
+    }
 }
 
 template <class Prepare>
@@ -315,15 +331,17 @@ std::vector<Watcher> Pool::answering_watchers(const std::string& image_id) const
     std::size_t timeout_count = 0;
     check(rados_decode_notify_response(reply, length, &acks, &ack_count, &timeouts, &timeout_count),
           "read the watchers' answers");
-    std::vector<std::uint64_t> silent(timeout_count);
-    for (std::size_t index = 0; index < timeout_count; ++index) {
-        silent[index] = timeouts[index].notifier_id;
-    }
+    std::set<std::uint64_t> answered;
+    std::set<std::uint64_t> silent;
+    for (const auto& ack : std::span(acks, ack_count)) answered.insert(ack.notifier_id);
+    for (const auto& timeout : std::span(timeouts, timeout_count))
+        silent.insert(timeout.notifier_id);
     rados_free_notify_response(acks, ack_count, timeouts);
 
     auto all = watchers(image_id);
-    std::erase_if(all,
-                  [&](const Watcher& one) { return std::ranges::count(silent, one.client) > 0; });
+    std::erase_if(all, [&](const Watcher& one) { return silent.contains(one.client); });
+    const auto unasked = [&](const Watcher& one) { return !answered.contains(one.client); };
+    if (std::erase_if(all, unasked) > 0) reload_in_osd(*this, header_of(image_id));
     return all;
 }
 

@@ -66,6 +66,9 @@ struct Watcher {
     std::uint64_t client = 0;
 };
 
+/// Never exists. Removing it needs write access, and changes nothing.
+inline constexpr auto probe_object = "rbd_data.poolshift-probe";
+
 inline std::string header_of(const std::string& image_id) { return "rbd_header." + image_id; }
 
 /// A pool and a namespace in it.

@@ -104,10 +104,9 @@ public:
             if (key)
                 other.emplace(spec.cluster, config_of(configs_, spec.cluster),
                               Cluster::default_timeout, key);
-            // Removing an object that does not exist needs write access, and changes nothing.
+
             const Pool probed(other ? *other : cluster(spec.cluster), spec);
-            found(rados_remove(probed.get(), "rbd_data.poolshift-probe"),
-                  "write to " + to_string(spec));
+            found(rados_remove(probed.get(), probe_object), "write to " + to_string(spec));
             return true;
         } catch (const Error& error) {
             if (error.code() != code::no_access) throw;

@@ -1,20 +1,24 @@
 #include "poolshift/model/periodic.hpp"
 
+#include <condition_variable>
+#include <mutex>
+
 #include "poolshift/model/log.hpp"
 
 namespace poolshift {
+
+bool sleep_unless_stopped(const std::stop_token& stop, Millis duration) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    return !std::condition_variable_any().wait_for(lock, stop, duration,
+                                                   [&] { return stop.stop_requested(); });
+}
 
 Periodic::Periodic(std::string name, Millis interval, std::function<void()> task)
     : name_(std::move(name)),
       interval_(interval),
       task_(std::move(task)),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
-
-void Periodic::wake() {
-    const std::scoped_lock lock(mutex_);
-    due_ = true;
-    woken_.notify_one();
-}
 
 void Periodic::run(const std::stop_token& stop) {
     std::string last_failure;
@@ -26,9 +30,7 @@ void Periodic::run(const std::stop_token& stop) {
             if (last_failure != error.what()) log::warning(name_, error.what());
             last_failure = error.what();
         }
-        std::unique_lock lock(mutex_);
-        woken_.wait_for(lock, stop, interval_, [&] { return due_; });
-        due_ = false;
+        sleep_unless_stopped(stop, interval_);
     }
 }
 
