@@ -48,8 +48,8 @@ Decision decide_after(const Error& error, const MoveRecord& record, Moment momen
     const auto& cause = error.code();
     if (cause == code::data_mismatch) turn.record.set_check({"data", false, error.what()});
     if (record.state == MoveState::planning) {
-        const bool may_pass =
-            cause == code::unreachable || cause == "host-unreachable" || cause == code::busy;
+        const bool may_pass = error.outcome() == Outcome::unknown || cause == code::unreachable ||
+                              cause == "host-unreachable" || cause == code::busy;
         return may_pass ? turn.wait(error.problem()) : turn.back_out(error.problem());
     }
     const bool hopeless =

@@ -37,7 +37,7 @@ bool FakeHost::start(bool start_paused) {
     const auto chain = saved_.empty() ? persistent_ : saved_;
     if (alive() || !content() || std::ranges::any_of(chain, guard_refuses)) return false;
     ++run_;
-    auto& qemu = qemu_.emplace();
+    auto& qemu = qemu_.emplace(Qemu{});
     for (const auto& path : chain) qemu.chain.push_back(open(path));
     if (saved_.empty()) limits = {};
     live_ = chain;
