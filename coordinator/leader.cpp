@@ -67,7 +67,15 @@ void Leader::work(const std::string& id) {
 }
 
 void Leader::housekeep() {
-    names_checked_ = release_reused_names(journal_, *reader_, names_checked_);
+    try {
+        release_reused_names(journal_, *reader_, names_checked_);
+    } catch (const Error& error) {
+        log::debug("housekeeping", error.what());
+        // A connection that has timed out may never recover.
+        auto fresh = fleet_.open_storage({});
+        const std::scoped_lock lock(news_mutex_);
+        reader_.swap(fresh);
+    }
     const auto interval = fleet_.config.verify_every;
     if (interval == Millis(0) || fleet_.clock.now() - audited_ < interval) return;
     audited_ = fleet_.clock.now();
@@ -81,7 +89,8 @@ void Leader::housekeep() {
 
 Route Leader::route(const MoveRequest& request) {
     journal_.require_free(request.source, destination_of(request, fleet_.types));
-    return plan_move(request, fleet_.types, journal_.retired(), *reader_, members_).route;
+    return plan_move(request, fleet_.types, journal_.retired(), *fleet_.open_storage({}), members_)
+        .route;
 }
 
 Plan Leader::plan(const MoveRequest& request) { return route(request).plan; }
@@ -129,7 +138,7 @@ HeartbeatReply Leader::heartbeat(const Heartbeat& heartbeat) {
     if (const auto generation = journal_.generation(); generation != news_generation_) {
         const auto moves = journal_.unfinished();
         news_ = {.epoch = journal_.epoch(),
-                 .guard = GuardList{reader_->clusters(), guard_entries(moves, journal_.retired())}};
+                 .guard = guard_list(reader_->clusters(), moves, journal_.retired())};
         news_.guard_revision = std::to_string(std::hash<std::string>()(encode(*news_.guard)));
         for (const auto& move : moves) {
             if (move.attempt) news_.cutovers.push_back(move.id);
@@ -154,7 +163,9 @@ Auditor Leader::auditor(Storage& storage) {
             fleet_.clock};
 }
 
-AuditReport Leader::audit(const AuditFilter& filter) { return auditor(*reader_).audit(filter); }
+AuditReport Leader::audit(const AuditFilter& filter) {
+    return auditor(*fleet_.open_storage({})).audit(filter);
+}
 
 RepairReport Leader::repair(const RepairRequest& request) {
     const std::scoped_lock lock(mending_mutex_);

@@ -44,6 +44,7 @@ private:
     Members members_;
     Fleet fleet_;
     /// For reading only: it is in no move's record, so no successor would blocklist it.
+    /// Housekeeping replaces it under the news' mutex.
     std::unique_ptr<Storage> reader_;
 
     std::mutex workers_mutex_;

@@ -49,15 +49,17 @@ PurgeReport purge_retired(Journal& journal, Storage& storage, Time now, bool dry
     return report;
 }
 
-std::string release_reused_names(Journal& journal, Storage& storage, const std::string& after) {
+void release_reused_names(Journal& journal, Storage& storage, std::string& position) {
     std::size_t looked = 0;
     for (auto retired : journal.retired()) {
-        if (!retired.guarded || retired.move <= after) continue;
+        if (!retired.guarded || retired.move <= position) continue;
+        position = retired.move;
         std::optional<ImageRef> holder;
         try {
             holder = storage.find(retired.name);
-        } catch (const Error&) {
-            // Its pool is gone or out of reach, so the name stays guarded.
+        } catch (const Error& error) {
+            // Otherwise its pool or cluster is gone, and the name stays guarded.
+            if (error.outcome() == Outcome::unknown) throw;
         }
         // A move back to this name holds it only for now, and may yet back out.
         const auto unfinished = holder ? journal.unfinished() : std::vector<MoveRecord>();
@@ -66,9 +68,9 @@ std::string release_reused_names(Journal& journal, Storage& storage, const std::
             retired.guarded = false;
             journal.put_retired(retired);
         }
-        if (++looked == names_at_a_time) return retired.move;
+        if (++looked == names_at_a_time) return;
     }
-    return {};
+    position.clear();
 }
 
 }  // namespace poolshift

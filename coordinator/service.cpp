@@ -52,6 +52,9 @@ private:
             if (!store_) store_ = ceph::open_store(config_.clusters, own_.journal_pool);
             leader_ ? keep_leading() : stand_by();
         } catch (const Error& error) {
+            // A connection that has timed out may keep to an OSD's old address for ever. The lease
+            // cannot be released through it, and expires.
+            if (error.outcome() == Outcome::unknown) store_.reset();
             step_down();
             if (error.code() != code::bad_config && error.code() != code::unsupported_level &&
                 error.code() != code::bad_record)

@@ -1,5 +1,6 @@
 #include "coordinator/move/guard_list.hpp"
 
+#include <algorithm>
 #include <set>
 
 namespace poolshift {
@@ -11,12 +12,21 @@ bool guards_source(const MoveRecord& record) {
                                   record.attempt->request.method == Method::precopy);
 }
 
-std::vector<GuardEntry> guard_entries(const std::vector<MoveRecord>& unfinished,
-                                      const std::vector<Retired>& retired) {
+GuardList guard_list(ClusterMap clusters, const std::vector<MoveRecord>& unfinished,
+                     const std::vector<Retired>& retired) {
     std::vector<GuardEntry> entries;
     std::set<ImageSpec> arriving;
+    // What a move writes into an XML must be recognised as that cluster, whatever its ceph.conf
+    // says.
+    const auto learn = [&](const Location& location) {
+        for (const auto& monitor : location.monitors) {
+            auto& known = clusters[location.image.pool.cluster];
+            if (std::ranges::count(known, monitor) == 0) known.push_back(monitor);
+        }
+    };
     for (const auto& record : unfinished) {
         const auto& destination = record.route.destination.image;
+        learn(record.route.destination);
         if (record.stage() == MoveState::cutting_over || record.committed())
             arriving.insert(destination);
         // For a moment, or until its agent is back, a mirror's half-made copy has its final name.
@@ -30,11 +40,12 @@ std::vector<GuardEntry> guard_entries(const std::vector<MoveRecord>& unfinished,
     }
     const RetiredIndex index(retired);
     for (const auto& old : retired) {
+        learn(old.location);
         if (!old.guarded || arriving.contains(old.name)) continue;
         entries.push_back(
             {old.name, GuardReason::moved, index.latest(old).location.image, old.move});
     }
-    return entries;
+    return {std::move(clusters), std::move(entries)};
 }
 
 }  // namespace poolshift

@@ -10,7 +10,7 @@ namespace poolshift {
 bool guards_source(const MoveRecord& record);
 
 /// The names on which no guest may start, on any host.
-std::vector<GuardEntry> guard_entries(const std::vector<MoveRecord>& unfinished,
-                                      const std::vector<Retired>& retired);
+GuardList guard_list(ClusterMap clusters, const std::vector<MoveRecord>& unfinished,
+                     const std::vector<Retired>& retired);
 
 }  // namespace poolshift

@@ -12,13 +12,17 @@ daemon_name() {
 }
 
 write_ceph_conf() {
-    local home=$dir/$1
+    # Ports of its own: a client that found another cluster's OSD at its dead one's address would hang.
+    local home=$dir/$1 first=$((port_base + 10)) last=$((port_base + 149))
+    [ "$1" = ceph ] || first=$((port_base + 150)) last=$((port_base + 199))
     cat >"$home/ceph.conf" <<CONF
 [global]
 fsid = $2
 mon host = $3
 public addr = 127.0.0.1
 cluster addr = 127.0.0.1
+ms bind port min = $first
+ms bind port max = $last
 run dir = $home
 log file = $home/\$name.log
 mon cluster log file = $home/cluster.log

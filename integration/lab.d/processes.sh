@@ -56,11 +56,11 @@ await() {
     done
 }
 
-# Twenty ports below the ephemeral range.
+# 200 ports below the ephemeral range.
 free_port_block() {
     local base
-    for base in $(seq 20000 20 29980 | shuf); do
-        if [ -z "$(ss -Hltn "sport >= :$base and sport < :$((base + 20))")" ]; then
+    for base in $(seq 20000 200 29800 | shuf); do
+        if [ -z "$(ss -Hltn "sport >= :$base and sport < :$((base + 200))")" ]; then
             echo "$base"
             return
         fi

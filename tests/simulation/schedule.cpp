@@ -84,12 +84,11 @@ public:
 
     void wake() override {
         const auto& journal = leader_->journal;
-        const HeartbeatReply news{
-            journal.epoch(),
-            "",
-            GuardList{{}, guard_entries(journal.unfinished(), journal.retired())},
-            {move_id},
-            {move_id}};
+        const HeartbeatReply news{journal.epoch(),
+                                  "",
+                                  guard_list({}, journal.unfinished(), journal.retired()),
+                                  {move_id},
+                                  {move_id}};
         try {
             call([&](agent::Agent& agent) { agent.hear(news); });
         } catch (const Error& error) {
