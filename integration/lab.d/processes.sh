@@ -4,7 +4,9 @@
 
 new_uuid() { cat /proc/sys/kernel/random/uuid; }
 
-started_at() { sed 's/.*) //' "/proc/$1/stat" 2>/dev/null | awk '$1 != "Z" {print $20}'; }
+stat_of() { sed 's/.*) //' "/proc/$1/stat" 2>/dev/null; }
+
+started_at() { stat_of "$1" | awk '$1 != "Z" {print $20}'; }
 
 live_pid() {
     local pid born
@@ -19,6 +21,7 @@ spawn() {
     local name=$1
     shift
     ! is_running "$name" || return 0
+    kill_process "$name"
     setsid "$@" >>"$dir/log/$name.log" 2>&1 </dev/null &
     echo "$! $(started_at $!)" >"$dir/pid/$name"
     disown
@@ -37,8 +40,10 @@ await_exit() {
 }
 
 kill_process() {
-    local pid
-    pid=$(live_pid "$1") || return 0
+    local pid born
+    [ -f "$dir/pid/$1" ] && read -r pid born <"$dir/pid/$1" || return 0
+    # A zombie counts: its other threads may still be there.
+    [ -n "$born" ] && [ "$(stat_of "$pid" | awk '{print $20}')" = "$born" ] || return 0
     kill "-${2:-KILL}" "$pid" 2>/dev/null || true
     await_exit "$pid"
 }
