@@ -5,6 +5,7 @@ add_library(poolshift_agent_core STATIC
   host/cutover.cpp
   host/cutovers.cpp
   host/guard_keeper.cpp
+  host/levelled_folder.cpp
   host/records.cpp
   host/settle.cpp
   host/settler.cpp
@@ -16,7 +17,7 @@ target_link_libraries(poolshift_agent_core PUBLIC poolshift_model)
 add_library(poolshift_agent_service STATIC host/service.cpp)
 target_link_libraries(poolshift_agent_service
   PUBLIC poolshift_agent_core
-  PRIVATE poolshift_ceph poolshift_config poolshift_http poolshift_libvirt)
+  PRIVATE poolshift_ceph poolshift_daemon poolshift_libvirt)
 
 add_executable(poolshift-agent host/main.cpp)
 target_link_libraries(poolshift-agent PRIVATE poolshift_agent_service)

@@ -1,12 +1,27 @@
-# The logic of moves and audits, which the simulation runs too.
+# The logic of moves, batches, upgrades and audits, which the simulations run too.
 add_library(poolshift_coordinator_core STATIC
-  api_codecs.cpp
+  api/codecs.cpp
   audit/auditor.cpp
   audit/catalog.cpp
   audit/disk_findings.cpp
   audit/findings.cpp
-  journal.cpp
-  journal_codecs.cpp
+  batch/orders.cpp
+  batch/pins.cpp
+  batch/planner.cpp
+  batch/record.cpp
+  batch/scheduler.cpp
+  dispatcher.cpp
+  fleet/enrolment.cpp
+  fleet/levels.cpp
+  fleet/news.cpp
+  fleet/rollout.cpp
+  journal/backup.cpp
+  journal/fleet.cpp
+  journal/formats.cpp
+  journal/history.cpp
+  journal/journal.cpp
+  journal/ledger.cpp
+  journal/load.cpp
   move/actions.cpp
   move/decide.cpp
   move/decide_catch_up.cpp
@@ -14,33 +29,61 @@ add_library(poolshift_coordinator_core STATIC
   move/decide_cutover.cpp
   move/decide_ending.cpp
   move/decide_proof.cpp
+  move/decide_restored.cpp
   move/guard_list.cpp
   move/mover.cpp
   move/placement.cpp
   move/planner.cpp
   move/record.cpp
+  move/retired.cpp
   move/turn.cpp
   retirement.cpp)
 target_include_directories(poolshift_coordinator_core PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(poolshift_coordinator_core PUBLIC poolshift_model)
+target_link_libraries(poolshift_coordinator_core PUBLIC poolshift_config poolshift_trust)
 
-add_library(poolshift_coordinator_service STATIC api.cpp leader.cpp members.cpp service.cpp)
+add_library(poolshift_coordinator_service STATIC
+  api/api.cpp
+  api/fleet.cpp
+  api/jobs.cpp
+  fleet/doctor.cpp
+  fleet/members.cpp
+  fleet/upgrader.cpp
+  leader.cpp
+  metrics.cpp
+  service.cpp
+  webhook.cpp)
 target_link_libraries(poolshift_coordinator_service
   PUBLIC poolshift_coordinator_core
-  PRIVATE poolshift_ceph poolshift_config poolshift_http)
+  PRIVATE poolshift_ceph poolshift_daemon prometheus-cpp::core)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS alerts.yml)
+file(READ alerts.yml alerts)
+file(CONFIGURE OUTPUT alerts.inc CONTENT "R\"yaml(@alerts@)yaml\"\n" @ONLY)
+target_include_directories(poolshift_coordinator_service PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(poolshift-coordinator main.cpp)
 target_link_libraries(poolshift-coordinator PRIVATE poolshift_coordinator_service)
 
-add_executable(poolshift
+# What the CLI does without any I/O.
+add_library(poolshift_cli_core STATIC cli/lists.cpp cli/openstack/compare.cpp)
+target_link_libraries(poolshift_cli_core PUBLIC poolshift_coordinator_core)
+
+add_library(poolshift_cli OBJECT
   cli/audits.cpp
+  cli/describe.cpp
   cli/direct.cpp
   cli/fleet.cpp
+  cli/follow.cpp
+  cli/jobs.cpp
   cli/main.cpp
   cli/moves.cpp
+  cli/openstack/cloud.cpp
+  cli/openstack/retype.cpp
   cli/progress.cpp
   cli/session.cpp
-  cli/table.cpp)
-target_link_libraries(poolshift PRIVATE
-  poolshift_coordinator_core poolshift_ceph poolshift_config poolshift_http poolshift_libvirt
-  CLI11::CLI11)
+  cli/state.cpp
+  cli/table.cpp
+  cli/trust.cpp
+  cli/upgrades.cpp)
+target_link_libraries(poolshift_cli PUBLIC poolshift_cli_core poolshift_ceph poolshift_http poolshift_libvirt)
+add_executable(poolshift)
+target_link_libraries(poolshift PRIVATE poolshift_cli)

@@ -51,6 +51,16 @@ constexpr bool is_at_rest(MoveState state) {
 enum class Verification { standard, full };
 constexpr auto names(Verification /*tag*/) { return name_list("standard", "full"); }
 
+/// Says that a workflow such as OpenStack's has asked for the move, and will bring its own records
+/// into line. The move is listed as an open hand-over until that workflow closes it.
+struct HandOver {
+    std::string owner{};
+    /// Whatever it needs to carry on after a crash of its own. No secrets: readers see it.
+    std::map<std::string, std::string> details{};
+
+    POOLSHIFT_FIELDS(owner, details)
+};
+
 struct MoveRequest {
     ImageSpec source{};
     /// One of `to` and `type`.
@@ -64,9 +74,18 @@ struct MoveRequest {
     /// Bytes a second, or zero.
     std::uint64_t bandwidth = 0;
     Verification verify = Verification::standard;
+    /// An empty image of the same size may have the destination's name, and is replaced.
+    bool adopt = false;
+    /// For the guest's XML, instead of what the types or the cluster say.
+    std::optional<Credentials> credentials{};
+    std::vector<Monitor> monitors{};
+    std::optional<HandOver> hand_over{};
+    /// The operator will mend OpenStack's records by hand.
+    bool behind_openstack = false;
 
+    bool may_move_openstacks() const { return hand_over || behind_openstack; }
     POOLSHIFT_FIELDS(source, to, type, name, data_pool, flatten, method, max_pause_ms, bandwidth,
-                     verify)
+                     verify, adopt, credentials, monitors, hand_over, behind_openstack)
 };
 
 /// What a move would do, as things stand.
@@ -105,6 +124,15 @@ struct StateChange {
     POOLSHIFT_FIELDS(state, at)
 };
 
+/// Who asked for what.
+struct Order {
+    std::string what{};
+    std::string by{};
+    Time at{};
+
+    POOLSHIFT_FIELDS(what, by, at)
+};
+
 struct Job {
     std::string id{};
     MoveState state = MoveState::queued;
@@ -125,10 +153,15 @@ struct Job {
     std::vector<StateChange> timeline{};
     std::optional<Problem> waiting{};
     std::optional<Problem> error{};
+    /// The first is the one that made it.
+    std::vector<Order> orders{};
+    std::string batch{};
+    std::uint64_t bandwidth = 0;
+    std::optional<HandOver> hand_over{};
 
     POOLSHIFT_FIELDS(id, state, source, destination, method, host, domain, bytes_copied,
                      bytes_to_copy, pause_ms, cutover_attempts, cancellable, checks, notes,
-                     timeline, waiting, error)
+                     timeline, waiting, error, orders, batch, bandwidth, hand_over)
 };
 
 struct JobList {
@@ -137,24 +170,6 @@ struct JobList {
     std::optional<std::string> next{};
 
     POOLSHIFT_FIELDS(moves, next)
-};
-
-struct MemberStatus {
-    std::string name{};
-    Role role = Role::agent;
-    std::string url{};
-    std::string version{};
-    std::string deployed_by{};
-    bool online = false;
-
-    POOLSHIFT_FIELDS(name, role, url, version, deployed_by, online)
-};
-
-struct FleetStatus {
-    std::string leader{};
-    std::vector<MemberStatus> members{};
-
-    POOLSHIFT_FIELDS(leader, members)
 };
 
 struct PurgeRequest {

@@ -4,109 +4,126 @@
 
 #include <thread>
 
-#include "coordinator/move/guard_list.hpp"
-#include "coordinator/move/planner.hpp"
 #include "coordinator/retirement.hpp"
 #include "poolshift/ceph/ceph.hpp"
-#include "poolshift/model/codec.hpp"
 
 namespace poolshift {
 namespace {
 
-constexpr std::size_t max_unfinished = 10'000;
 /// The stored audit is one omap value.
 constexpr std::size_t max_stored_findings = 1000;
+constexpr Millis prune_every = std::chrono::minutes(10);
 
 }  // namespace
 
-Leader::Leader(std::shared_ptr<Store> store, const Member& self, const Config& config,
-               Effects& effects)
-    : store_(std::move(store)),
+Leader::Leader(std::shared_ptr<Store> store, const Member& self, const Daemon& daemon,
+               http::Tls& tls, Effects& effects)
+    : daemon_(daemon),
+      effects_(effects),
+      store_(std::move(store)),
       journal_(*store_, self),
-      members_(journal_, real_clock()),
-      fleet_{journal_,
-             members_,
-             [clusters = config.clusters](OnConnect on_connect) {
-                 return ceph::open_storage(clusters, std::move(on_connect));
-             },
-             real_clock(),
-             effects,
-             config.coordinator.value(),
-             config.types},
-      reader_(fleet_.open_storage({})) {}
+      members_(journal_, self.name, tls, clock_),
+      reader_(connect()),
+      reader_config_(config()) {
+    if (const auto report = journal_.last_audit()) summarise(*report);
+}
+
+std::shared_ptr<Storage> Leader::reader() const {
+    const std::scoped_lock lock(mutex_);
+    return reader_;
+}
+
+std::unique_ptr<Storage> Leader::connect() const { return ceph::open_storage(config()->clusters); }
+
+void Leader::plan(const std::function<void(const Planning&)>& use) {
+    use({*config(), journal_.retired(), *connect(), members_});
+}
 
 void Leader::schedule() {
-    const std::scoped_lock lock(workers_mutex_);
-    const auto moves = journal_.unfinished();
-    // Moves that have begun go first and whatever the limit: one may have a source fenced.
-    for (const bool begun : {true, false}) {
-        for (const auto& move : moves) {
-            if (is_at_rest(move.state) || working_.contains(move.id)) continue;
-            if (begun != (move.state != MoveState::queued || move.cancel_requested)) continue;
-            if (!begun && working_.size() >= fleet_.config.max_moves) return;
-            working_.insert(move.id);
-            std::thread([self = shared_from_this(), id = move.id] { self->work(id); }).detach();
-        }
-    }
+    const auto settings = config();
+    journal_.set_notifying(!settings->coordinator->webhook.empty());
+    for (const auto& id : dispatcher_.due(settings->coordinator->max_moves))
+        std::thread([self = shared_from_this(), id] { self->work(id); }).detach();
 }
 
 void Leader::work(const std::string& id) {
-    bool rested = false;
+    const Fleet fleet{journal_,
+                      members_,
+                      [this](OnConnect on_connect) {
+                          return ceph::open_storage(config()->clusters, std::move(on_connect));
+                      },
+                      clock_,
+                      effects_,
+                      *config(),
+                      [&] { return dispatcher_.permit(id); },
+                      pacer_};
     try {
-        for (Mover mover(fleet_, id); mover.step();) {
+        Mover mover(fleet, id);
+        while (mover.step()) {
         }
-        rested = true;
+        // Before its connections are closed, which takes a while.
+        dispatcher_.finished(id);
+        if (journal_.open()) schedule();
     } catch (const std::exception& error) {
         log::warning(id, fmt::format("left for the next leader: {}", error.what()));
+        dispatcher_.finished(id);
     }
-    {
-        const std::scoped_lock lock(workers_mutex_);
-        working_.erase(id);
+}
+
+void Leader::watch_pools() {
+    const auto settings = config();
+    try {
+        const auto storage = reader();
+        dispatcher_.look_at_pools(*storage, settings->coordinator->full_percent);
+        release_reused_names(journal_, *storage, names_checked_);
+        if (std::exchange(reader_config_, settings) == settings) return;
+    } catch (const Error& error) {
+        if (needs_operator(error) && error.code() != code::bad_config) throw;
+        log::debug("housekeeping", error.what());
     }
-    if (rested && journal_.open()) schedule();
+    // A connection that has timed out may never recover, and a reload may have added a cluster.
+    std::shared_ptr<Storage> fresh = connect();
+    const std::scoped_lock lock(mutex_);
+    reader_.swap(fresh);
 }
 
 void Leader::housekeep() {
-    try {
-        release_reused_names(journal_, *reader_, names_checked_);
-    } catch (const Error& error) {
-        log::debug("housekeeping", error.what());
-        // A connection that has timed out may never recover.
-        auto fresh = fleet_.open_storage({});
-        const std::scoped_lock lock(news_mutex_);
-        reader_.swap(fresh);
+    const auto own = config()->coordinator.value();
+    const auto now = clock_.now();
+    upgrader_.settle_level();
+    if (own.keep_history > Millis(0) && now - pruned_ >= std::min(prune_every, own.keep_history)) {
+        pruned_ = now;
+        journal_.prune(now - std::min(own.keep_history, now.time_since_epoch()));
     }
-    const auto interval = fleet_.config.verify_every;
-    if (interval == Millis(0) || fleet_.clock.now() - audited_ < interval) return;
-    audited_ = fleet_.clock.now();
+    if (own.verify_every == Millis(0) || now - audited_ < own.verify_every) return;
+    audited_ = now;
     auto report = audit({});
     if (report.status != Severity::ok)
         log::warning("audit", fmt::format("{}: {} findings", name_of(report.status),
                                           report.findings.size()));
     report.findings.resize(std::min(report.findings.size(), max_stored_findings));
-    journal_.put_last_audit(encode(report));
+    journal_.put_last_audit(report);
 }
 
 Route Leader::route(const MoveRequest& request) {
-    journal_.require_free(request.source, destination_of(request, fleet_.types));
-    return plan_move(request, fleet_.types, journal_.retired(), *fleet_.open_storage({}), members_)
-        .route;
+    if (const auto taken = journal_.taken(request.source, destination_of(request, config()->types)))
+        throw Error(*taken);
+    Route route;
+    plan([&](const Planning& planning) { route = plan_move(request, planning).route; });
+    return route;
 }
 
-Plan Leader::plan(const MoveRequest& request) { return route(request).plan; }
-
-MoveRecord Leader::submit(const MoveRequest& request, const std::string& key) {
+MoveRecord Leader::submit(const MoveRequest& request, const std::string& key, const Order& order) {
     auto record = journal_.find_by_key(key);
     if (!record) {
-        if (journal_.unfinished().size() >= max_unfinished) {
-            throw Error(code::busy, fmt::format("{} moves are unfinished already", max_unfinished),
-                        "Wait for some to end.");
-        }
-        MoveRecord fresh{.id = new_move_id(fleet_.clock.now()), .request = request};
         try {
-            fresh.route = route(request);
-            fresh.enter(MoveState::queued, fleet_.clock.now());
-            record = journal_.add(fresh, key);
+            const auto planned = route(request);
+            auto fresh = new_move(journal_.new_id(order.at), request, planned, order);
+            fresh.key = key;
+            record = journal_.add(fresh);
+            log::info(record->id,
+                      fmt::format("{} asks to move {} to {}", order.by, to_string(request.source),
+                                  to_string(planned.destination.image)));
         } catch (const Error&) {
             // A repeat of this request may have got in meanwhile, and be what stands in the way.
             record = journal_.find_by_key(key);
@@ -124,52 +141,49 @@ MoveRecord Leader::submit(const MoveRequest& request, const std::string& key) {
     return *record;
 }
 
-MoveRecord Leader::command(const std::string& id, void (*change)(MoveRecord&, Time)) {
-    auto record =
-        journal_.modify(id, [&](MoveRecord& stored) { change(stored, fleet_.clock.now()); });
-    schedule();
-    return record;
-}
-
-HeartbeatReply Leader::heartbeat(const Heartbeat& heartbeat) {
-    members_.heard_from(heartbeat.member);
-    if (heartbeat.member.role != Role::agent) return {journal_.epoch()};
-    const std::scoped_lock lock(news_mutex_);
-    if (const auto generation = journal_.generation(); generation != news_generation_) {
-        const auto moves = journal_.unfinished();
-        news_ = {.epoch = journal_.epoch(),
-                 .guard = guard_list(reader_->clusters(), moves, journal_.retired())};
-        news_.guard_revision = std::to_string(std::hash<std::string>()(encode(*news_.guard)));
-        for (const auto& move : moves) {
-            if (move.attempt) news_.cutovers.push_back(move.id);
-            if (move.throttle && !is_at_rest(move.state)) news_.throttles.push_back(move.id);
-        }
-        news_generation_ = generation;
-    }
-    if (heartbeat.guard_revision != news_.guard_revision) return news_;
-    return {news_.epoch, news_.guard_revision, std::nullopt, news_.cutovers, news_.throttles};
+HeartbeatReply Leader::heartbeat(const Heartbeat& heartbeat, const Peer& peer) {
+    const bool deploy = members_.heard_from(heartbeat, peer);
+    auto reply = news_.reply_to(heartbeat, reader()->clusters());
+    reply.deploy = deploy;
+    reply.interval_ms = members_.interval();
+    return reply;
 }
 
 PurgeReport Leader::purge(bool dry_run) {
     const std::scoped_lock lock(mending_mutex_);
-    return purge_retired(journal_, *fleet_.open_storage({}), fleet_.clock.now(), dry_run);
+    return purge_retired(journal_, *connect(), clock_.now(), dry_run);
 }
 
 Auditor Leader::auditor(Storage& storage) {
     return {storage, members_,
             [this] {
-                return JournalContents{journal_.unfinished(), journal_.retired()};
+                return JournalContents{journal_.unfinished(), journal_.retired().newest()};
             },
-            fleet_.clock};
+            clock_};
 }
 
 AuditReport Leader::audit(const AuditFilter& filter) {
-    return auditor(*fleet_.open_storage({})).audit(filter);
+    auto report = auditor(*connect()).audit(filter);
+    if (filter == AuditFilter{.observe = filter.observe}) summarise(report);
+    return report;
+}
+
+void Leader::summarise(const AuditReport& report) {
+    AuditSummary made{report.at,
+                      {{Severity::warning, 0}, {Severity::unknown, 0}, {Severity::critical, 0}}};
+    for (const auto& finding : report.findings) ++made.findings[finding.severity];
+    const std::scoped_lock lock(mutex_);
+    summary_ = made;
+}
+
+std::optional<AuditSummary> Leader::audit_summary() const {
+    const std::scoped_lock lock(mutex_);
+    return summary_;
 }
 
 RepairReport Leader::repair(const RepairRequest& request) {
     const std::scoped_lock lock(mending_mutex_);
-    return auditor(*fleet_.open_storage({})).repair(request);
+    return auditor(*connect()).repair(request);
 }
 
 }  // namespace poolshift

@@ -2,61 +2,84 @@
 
 #include <memory>
 #include <mutex>
-#include <set>
 #include <string>
 
 #include "coordinator/audit/auditor.hpp"
-#include "coordinator/members.hpp"
-#include "coordinator/move/mover.hpp"
+#include "coordinator/dispatcher.hpp"
+#include "coordinator/fleet/members.hpp"
+#include "coordinator/fleet/news.hpp"
+#include "coordinator/fleet/upgrader.hpp"
+#include "coordinator/move/planner.hpp"
+#include "coordinator/webhook.hpp"
+#include "poolshift/config/daemon.hpp"
 
 namespace poolshift {
+
+struct AuditSummary {
+    Time at{};
+    std::map<Severity, std::size_t> findings{};
+};
 
 /// What a coordinator does for as long as it leads. Its threads keep it alive, and end at their
 /// next step once the journal is closed.
 class Leader : public std::enable_shared_from_this<Leader> {
 public:
-    Leader(std::shared_ptr<Store> store, const Member& self, const Config& config,
+    Leader(std::shared_ptr<Store> store, const Member& self, const Daemon& daemon, http::Tls& tls,
            Effects& effects);
 
     Journal& journal() { return journal_; }
     Members& members() { return members_; }
+    Dispatcher& dispatcher() { return dispatcher_; }
+    Upgrader& upgrader() { return upgrader_; }
+    Webhook& webhook() { return webhook_; }
+    std::shared_ptr<const Config> config() const { return daemon_.config(); }
+    /// For reading only: it is in no move's record, so no successor would blocklist it.
+    std::shared_ptr<Storage> reader() const;
+    /// A connection of the caller's own, with the same caveat.
+    std::unique_ptr<Storage> connect() const;
+    /// Calls `use` with what planning needs.
+    void plan(const std::function<void(const Planning&)>& use);
 
     /// Starts a worker for each move that is due one.
     void schedule();
-    /// Call about once a second, from a thread that may block.
+    // Call these two about once a second, each from a thread that may block.
+    void watch_pools();
     void housekeep();
 
-    Plan plan(const MoveRequest& request);
-    MoveRecord submit(const MoveRequest& request, const std::string& key);
-    MoveRecord command(const std::string& id, void (*change)(MoveRecord&, Time));
-    HeartbeatReply heartbeat(const Heartbeat& heartbeat);
+    Route route(const MoveRequest& request);
+    MoveRecord submit(const MoveRequest& request, const std::string& key, const Order& order);
+    HeartbeatReply heartbeat(const Heartbeat& heartbeat, const Peer& peer);
     PurgeReport purge(bool dry_run);
     AuditReport audit(const AuditFilter& filter);
+    std::optional<AuditSummary> audit_summary() const;
     RepairReport repair(const RepairRequest& request);
 
 private:
-    Route route(const MoveRequest& request);
     void work(const std::string& id);
     Auditor auditor(Storage& storage);
+    void summarise(const AuditReport& report);
 
+    const Daemon& daemon_;
+    Effects& effects_;
+    Clock& clock_ = real_clock();
     std::shared_ptr<Store> store_;
     Journal journal_;
     Members members_;
-    Fleet fleet_;
-    /// For reading only: it is in no move's record, so no successor would blocklist it.
-    /// Housekeeping replaces it under the news' mutex.
-    std::unique_ptr<Storage> reader_;
+    Dispatcher dispatcher_{journal_, clock_};
+    Upgrader upgrader_{journal_, members_, clock_};
+    Webhook webhook_{journal_, clock_};
+    News news_{journal_};
+    Pacer pacer_;
 
-    std::mutex workers_mutex_;
-    std::set<std::string> working_;
-
-    std::mutex news_mutex_;
-    std::optional<std::uint64_t> news_generation_;
-    HeartbeatReply news_;
+    mutable std::mutex mutex_;
+    std::shared_ptr<Storage> reader_;
+    std::optional<AuditSummary> summary_;
 
     std::mutex mending_mutex_;
+    std::shared_ptr<const Config> reader_config_;
     std::string names_checked_;
     Time audited_{};
+    Time pruned_{};
 };
 
 }  // namespace poolshift

@@ -26,9 +26,10 @@ std::optional<std::string> reason_to_keep(const Retired& retired, const ImageInf
 
 PurgeReport purge_retired(Journal& journal, Storage& storage, Time now, bool dry_run) {
     PurgeReport report;
-    const auto unfinished = journal.unfinished();
-    for (const auto& retired : journal.retired()) {
-        if (std::ranges::count(unfinished, retired.move, &MoveRecord::id) > 0) continue;
+    // Newest first: a clone is retired after its parent, which it keeps from being removed.
+    for (const auto& retired : journal.retired().newest()) {
+        if (journal.look([&](const Live& live) { return live.moves.contains(retired.move); }))
+            continue;
         auto& entry =
             report.sources.emplace_back(PurgedSource{retired.name, retired.image.id, retired.move});
         try {
@@ -50,10 +51,10 @@ PurgeReport purge_retired(Journal& journal, Storage& storage, Time now, bool dry
 }
 
 void release_reused_names(Journal& journal, Storage& storage, std::string& position) {
-    std::size_t looked = 0;
-    for (auto retired : journal.retired()) {
-        if (!retired.guarded || retired.move <= position) continue;
-        position = retired.move;
+    auto page = journal.retired().newest(names_at_a_time, position);
+    position = page.size() < names_at_a_time ? "" : page.back().move;
+    for (auto& retired : page) {
+        if (!retired.guarded) continue;
         std::optional<ImageRef> holder;
         try {
             holder = storage.find(retired.name);
@@ -62,15 +63,11 @@ void release_reused_names(Journal& journal, Storage& storage, std::string& posit
             if (error.outcome() == Outcome::unknown) throw;
         }
         // A move back to this name holds it only for now, and may yet back out.
-        const auto unfinished = holder ? journal.unfinished() : std::vector<MoveRecord>();
-        if (holder && *holder != retired.image &&
-            std::ranges::count(unfinished, *holder, &MoveRecord::destination) == 0) {
+        if (holder && *holder != retired.image && !journal.taken(retired.name, retired.name)) {
             retired.guarded = false;
             journal.put_retired(retired);
         }
-        if (++looked == names_at_a_time) return;
     }
-    position.clear();
 }
 
 }  // namespace poolshift

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "coordinator/journal.hpp"
+#include "coordinator/journal/journal.hpp"
 
 namespace poolshift {
 
@@ -12,7 +12,7 @@ namespace poolshift {
 PurgeReport purge_retired(Journal& journal, Storage& storage, Time now, bool dry_run);
 
 /// Stops guarding the names that new images have taken. Looks at a bounded number of them,
-/// those after the move `position`, which it advances. Throws if a cluster is out of reach.
+/// those before the move `position`, which it advances. Throws if a cluster is out of reach.
 void release_reused_names(Journal& journal, Storage& storage, std::string& position);
 
 }  // namespace poolshift

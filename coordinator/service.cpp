@@ -1,12 +1,12 @@
 #include "coordinator/service.hpp"
 
 #include <fmt/core.h>
-#include <sysexits.h>
 
-#include "coordinator/api.hpp"
+#include "coordinator/api/api.hpp"
+#include "coordinator/metrics.hpp"
 #include "poolshift/ceph/ceph.hpp"
-#include "poolshift/config/daemon.hpp"
-#include "poolshift/model/codec.hpp"
+#include "poolshift/http/leader_client.hpp"
+#include "poolshift/model/files.hpp"
 #include "poolshift/model/periodic.hpp"
 
 namespace poolshift::coordinator {
@@ -16,28 +16,52 @@ namespace {
 constexpr Millis lease = std::chrono::seconds(5);
 constexpr Millis tick{500};
 constexpr unsigned temporary_redirect = 307;
+constexpr unsigned unavailable = 503;
+constexpr Millis longest_wind_down = std::chrono::seconds(15);
+
+constexpr std::string_view alert_rules =
+#include "alerts.inc"
+    ;
+
+void write_alert_rules(const Config& config) {
+    write_file(config.coordinator->state_dir / "alerts.yml", alert_rules);
+}
 
 class Service {
 public:
-    Service(const Config& config, const CoordinatorConfig& own, Effects& effects)
-        : config_(config),
-          own_(own),
-          effects_(effects),
-          self_(Member::self(own.name, Role::coordinator, own.url)) {}
+    Service(Daemon& daemon, Effects& effects)
+        : daemon_(daemon), own_(daemon.config()->coordinator.value()), effects_(effects) {}
 
     [[noreturn]] void serve() {
-        const http::Server server(own_.listen,
-                                  [this](const auto& request) { return handle(request); });
-        log::info("coordinator", own_.name + " listens on " + own_.listen);
+        check_journal();
+        if (daemon_.deployed_by().empty()) daemon_.deploy();
+        const http::Server server(
+            own_.listen, &tls_, [this](const auto& request) { return handle(request); },
+            Daemon::pulse);
+        std::optional<http::Server> status;
+        if (!own_.status_listen.empty()) {
+            status.emplace(own_.status_listen, nullptr, [this](const http::Request& request) {
+                if (auto response = handle_status(request)) return std::move(*response);
+                http::throw_no_route(request);
+            });
+        }
+        log::info("coordinator", name_ + " listens on " + own_.listen);
         const Periodic election("election", tick, [this] { elect(); });
-        const Periodic housekeeping("housekeeping", tick, [this] {
-            if (const auto held = leader()) held->housekeep();
+        const Periodic renewal("trust", 2 * tick, [this] { renew(); });
+        const auto pools = while_leading("housekeeping", [](Leader& held) { held.watch_pools(); });
+        const auto upkeep = while_leading("housekeeping", [](Leader& held) { held.housekeep(); });
+        const auto webhook = while_leading("webhook", [](Leader& held) {
+            held.webhook().deliver(held.config()->coordinator->webhook);
         });
-        wait_for_stop_signal();
+        const auto upgrade = while_leading("upgrade", [this](Leader& held) {
+            if (held.upgrader().roll(held.config()->coordinator.value())) hand_over(held);
+        });
+        daemon_.run_until_stopped();
+        if (const auto held = leader()) wind_down(*held);
         // Never released: the election must not begin again.
         election_mutex_.lock();
         step_down();
-        exit_now();
+        Daemon::exit_now();
     }
 
 private:
@@ -46,62 +70,124 @@ private:
         return leader_ && leader_->journal().open() ? leader_ : nullptr;
     }
 
+    Periodic while_leading(const char* name, const std::function<void(Leader&)>& task) {
+        return {name, tick, [this, task] {
+                    try {
+                        if (const auto held = leader()) task(*held);
+                    } catch (const Error& error) {
+                        if (needs_operator(error) && error.code() != code::bad_config)
+                            Daemon::fail(error);
+                        throw;
+                    }
+                }};
+    }
+
+    Member self() { return Member::self(tls_.self(), own_.url, daemon_.deployed_by()); }
+
+    /// Throws if this program cannot be a member.
+    void read_level() {
+        if (!store_) store_ = ceph::open_store(daemon_.config()->clusters, own_.journal_pool);
+        const auto levels = Journal::levels_in(*store_);
+        if (!levels) {
+            throw Error(code::bad_config,
+                        fmt::format("the pool '{}' holds no journal", own_.journal_pool),
+                        "Run `poolshift init`, or `poolshift state restore`.");
+        }
+        adopt_level(*levels);
+    }
+
+    /// Before it listens or writes. A Ceph that is down for now is no reason not to start.
+    void check_journal() {
+        try {
+            read_level();
+        } catch (const Error& error) {
+            if (needs_operator(error)) throw;
+            store_.reset();
+        }
+    }
+
     void elect() {
         const std::scoped_lock lock(election_mutex_);
         try {
-            if (!store_) store_ = ceph::open_store(config_.clusters, own_.journal_pool);
             leader_ ? keep_leading() : stand_by();
+            reached_journal_ = real_clock().now();
         } catch (const Error& error) {
             // A connection that has timed out may keep to an OSD's old address for ever. The lease
             // cannot be released through it, and expires.
             if (error.outcome() == Outcome::unknown) store_.reset();
             step_down();
-            if (error.code() != code::bad_config && error.code() != code::unsupported_level &&
-                error.code() != code::bad_record)
-                throw;
-            fmt::print(stderr, "poolshift-coordinator: {}\n{}\n", error.what(),
-                       error.problem().remedy);
-            std::_Exit(EX_CONFIG);
+            // A coordinator that has been removed must not lead, although Ceph would let it.
+            if (error.code() == code::forbidden)
+                Daemon::fail({code::bad_config, error.what(), error.problem().remedy});
+            if (needs_operator(error)) Daemon::fail(error);
+            throw;
         }
     }
 
     void keep_leading() {
         if (!leader_->journal().open() || !store_->renew_lease(lease)) return step_down();
-        leader_->members().heard_from(self_);
+        if (leader_->members().heard_from({self()}, tls_.self())) daemon_.deploy();
         leader_->schedule();
     }
 
     void stand_by() {
-        if (store_->acquire_lease(lease)) return lead();
-        const auto known = Journal::last_leader(*store_).value_or(Leadership{});
+        read_level();
+        if (real_clock().now() >= abstain_until_ && store_->acquire_lease(lease)) return lead();
+        auto known = Journal::last_leader(*store_).value_or(Member{});
+        if (known.name == name_) known = {};
         {
             const std::scoped_lock lock(mutex_);
-            known_ = known.leader == own_.name ? Leadership{} : known;
+            known_ = {false, known.name, known.url};
         }
-        if (known.url.empty() || known.leader == own_.name) return;
+        if (known.url.empty()) return;
         try {
-            http::body_of(http::send(known.url,
-                                     {"POST", "/v1/fleet/heartbeat", encode(Heartbeat{self_})},
-                                     heartbeat_interval));
+            const http::Callee callee{
+                known.url, [](const Peer& peer) { require_role(peer, {Role::coordinator}); }};
+            const http::Request request{"POST", "/v1/fleet/heartbeat", encode(Heartbeat{self()})};
+            if (decode<HeartbeatReply>(
+                    http::body_of(http::send(tls_, callee, request, heartbeat_interval)))
+                    .deploy)
+                daemon_.deploy();
         } catch (const Error& error) {
-            if (error.code() == code::conflict) throw;
+            if (error.code() == code::conflict || error.code() == code::forbidden) throw;
             log::debug("election", error.what());
         }
     }
 
     void lead() {
-        const auto made = std::make_shared<Leader>(store_, self_, config_, effects_);
-        made->members().heard_from(self_);
+        const auto made = std::make_shared<Leader>(store_, self(), daemon_, tls_, effects_);
+        made->members().heard_from({self()}, tls_.self());
         {
             const std::scoped_lock lock(mutex_);
             leader_ = made;
             known_ = {};
         }
-        log::info("election",
-                  fmt::format("{} leads, in epoch {}", own_.name, made->journal().epoch()));
+        log::info("election", fmt::format("{} leads, in epoch {}", name_, made->journal().epoch()));
         // So that the agents refuse the predecessor from now on.
         std::thread([made] { made->members().wake(); }).detach();
         made->schedule();
+    }
+
+    static void wind_down(Leader& held) {
+        const auto deadline = real_clock().now() + longest_wind_down;
+        while (!held.dispatcher().wind_down() && held.journal().open() &&
+               real_clock().now() < deadline)
+            real_clock().sleep(Millis(20));
+    }
+
+    void hand_over(Leader& held) {
+        wind_down(held);
+        const std::scoped_lock lock(election_mutex_);
+        abstain_until_ = real_clock().now() + 2 * lease;
+        step_down();
+    }
+
+    void renew() {
+        const auto now = real_clock().now();
+        const auto own = tls_.self();
+        if (!own.due_for_renewal(now) || now < next_renewal_) return;
+        next_renewal_ = now + (own.expires - now) / 10;
+        http::LeaderClient(tls_, {own_.url}).renew(own_.hosts());
     }
 
     void step_down() {
@@ -110,7 +196,7 @@ private:
         lock.unlock();
         if (former) {
             former->journal().close();
-            log::warning("election", own_.name + " no longer leads");
+            log::warning("election", name_ + " no longer leads");
         }
         try {
             if (store_) store_->release_lease();
@@ -120,14 +206,33 @@ private:
         }
     }
 
+    std::optional<http::Response> handle_status(const http::Request& request) {
+        const auto held = leader();
+        const auto now = real_clock().now();
+        if (request.match("GET /metrics"))
+            return http::Response{200, metrics_of(held.get(), now), "",
+                                  "text/plain; version=0.0.4"};
+        if (!request.match("GET /healthz")) return std::nullopt;
+        if (now - reached_journal_.load() > 2 * lease)
+            return http::Response{unavailable, "cannot reach the journal", "", "text/plain"};
+        const bool fit = held || request.query("leader") != "true";
+        return http::Response{fit ? 200 : unavailable, held ? "leading" : "standing by", "",
+                              "text/plain"};
+    }
+
     http::Response handle(const http::Request& request) {
         const auto held = leader();
+        if (held)
+            held->journal().look(
+                [&](const Live& live) { require_unrevoked(request.peer, live.fleet.revoked); });
+        if (auto response = handle_status(request)) return std::move(*response);
         std::unique_lock lock(mutex_);
-        const auto known = held ? Leadership{true, own_.name, own_.url} : known_;
+        auto known = held ? Leadership{true, name_, own_.url} : known_;
         lock.unlock();
+        known.levels = fleet_level();
         if (request.match("GET /v1/leader")) return {200, encode(known)};
-        if (held) return serve_api(*held, own_.name, request);
-        auto response = http::error_response({code::not_leader, own_.name + " does not lead",
+        if (held) return serve_api(*held, request);
+        auto response = http::error_response({code::not_leader, name_ + " does not lead",
                                               "Ask the leader, which GET /v1/leader names."});
         if (!known.url.empty()) {
             response.status = temporary_redirect;
@@ -136,11 +241,16 @@ private:
         return response;
     }
 
-    const Config& config_;
-    const CoordinatorConfig& own_;
+    Daemon& daemon_;
+    /// As it was at the start.
+    const CoordinatorConfig own_;
     Effects& effects_;
-    const Member self_;
+    http::Tls tls_{own_.identity};
+    const std::string name_ = tls_.self().name;
+    Time next_renewal_{};
+    std::atomic<Time> reached_journal_{};
     std::mutex election_mutex_;
+    Time abstain_until_{};
     std::shared_ptr<Store> store_;
     /// Only the election changes what follows, so it reads without this.
     mutable std::mutex mutex_;
@@ -152,13 +262,9 @@ private:
 
 int run(int argc, char** argv, Effects& effects) {
     return run_daemon(
-        argc, argv, "poolshift-coordinator", "Plans, copies and proves moves, and serves the API.",
-        [&](const Config& config) {
-            if (!config.coordinator)
-                throw Error(code::bad_config, "the configuration has no [coordinator] section",
-                            "Add one.");
-            Service(config, *config.coordinator, effects).serve();
-        });
+        argc, argv,
+        {Role::coordinator, "Plans, copies and proves moves, and serves the API.",
+         write_alert_rules, [&](Daemon& daemon) { Service(daemon, effects).serve(); }});
 }
 
 }  // namespace poolshift::coordinator

@@ -4,10 +4,13 @@ add_library(poolshift_model STATIC
   model/guard.cpp
   model/image.cpp
   model/json.cpp
+  model/levels.cpp
   model/log.cpp
   model/messages.cpp
   model/parallel.cpp
+  model/peer.cpp
   model/periodic.cpp
+  model/release.cpp
   model/storage.cpp
   model/text.cpp
   model/time.cpp
@@ -16,11 +19,14 @@ target_include_directories(poolshift_model PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(poolshift_model
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE spdlog::spdlog PkgConfig::xxhash)
-set_source_files_properties(model/json.cpp PROPERTIES
+set_source_files_properties(model/release.cpp PROPERTIES
   COMPILE_DEFINITIONS POOLSHIFT_VERSION="${PROJECT_VERSION}")
 
-add_library(poolshift_config STATIC config/config.cpp config/daemon.cpp)
+add_library(poolshift_config STATIC config/command.cpp config/config.cpp)
 target_link_libraries(poolshift_config PUBLIC poolshift_model PRIVATE tomlplusplus::tomlplusplus CLI11::CLI11)
+
+add_library(poolshift_trust STATIC trust/certificates.cpp trust/identity.cpp)
+target_link_libraries(poolshift_trust PUBLIC poolshift_model PRIVATE OpenSSL::Crypto)
 
 add_library(poolshift_ceph STATIC
   ceph/changes.cpp
@@ -47,5 +53,14 @@ add_library(poolshift_libvirt STATIC
   hypervisor/qmp.cpp)
 target_link_libraries(poolshift_libvirt PUBLIC poolshift_xml PRIVATE PkgConfig::libvirt)
 
-add_library(poolshift_http STATIC http/leader_client.cpp http/message.cpp http/transport.cpp)
-target_link_libraries(poolshift_http PUBLIC poolshift_model PRIVATE Boost::headers)
+add_library(poolshift_http STATIC
+  http/client.cpp
+  http/leader_client.cpp
+  http/message.cpp
+  http/server.cpp
+  http/tls.cpp
+  http/web.cpp)
+target_link_libraries(poolshift_http PUBLIC poolshift_trust PRIVATE Boost::headers OpenSSL::SSL CURL::libcurl)
+
+add_library(poolshift_daemon STATIC config/daemon.cpp)
+target_link_libraries(poolshift_daemon PUBLIC poolshift_config poolshift_http PRIVATE PkgConfig::systemd)

@@ -9,6 +9,31 @@ foreach(daemon agent coordinator)
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/failpoints)
 endforeach()
 
+# An agent's hook runs the guard that lies beside it.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/failpoints)
+file(CREATE_LINK ../bin/poolshift-guard ${PROJECT_BINARY_DIR}/failpoints/poolshift-guard SYMBOLIC)
+
+# Two releases to come, whose levels really change records and messages: for the levels 1 and 2,
+# and for 2 and 3. Their file is linked in front of the library's own.
+foreach(release 2 3)
+  set(folder ${PROJECT_BINARY_DIR}/level-${release})
+  add_library(release-${release} OBJECT levels/release.cpp)
+  target_compile_definitions(release-${release} PRIVATE POOLSHIFT_NEWEST_LEVEL=${release})
+  target_link_libraries(release-${release} PRIVATE poolshift_model)
+  add_executable(level-${release}-cli)
+  target_link_libraries(level-${release}-cli PRIVATE release-${release} poolshift_cli)
+  add_executable(level-${release}-guard ${PROJECT_SOURCE_DIR}/agents/guard/main.cpp)
+  target_link_libraries(level-${release}-guard PRIVATE release-${release} poolshift_xml)
+  foreach(daemon agent coordinator)
+    add_executable(level-${release}-${daemon} failpoints/${daemon}.cpp)
+    target_link_libraries(level-${release}-${daemon} PRIVATE release-${release} poolshift_${daemon}_service)
+  endforeach()
+  foreach(program cli guard agent coordinator)
+    string(REPLACE "-cli" "" name poolshift-${program})
+    set_target_properties(level-${release}-${program} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${folder})
+  endforeach()
+endforeach()
+
 add_library(poolshift_fakes STATIC fakes/fake_ceph.cpp fakes/fake_host.cpp)
 target_link_libraries(poolshift_fakes PUBLIC poolshift_agent_core poolshift_coordinator_core)
 

@@ -20,7 +20,7 @@ namespace {
 constexpr auto usage = R"(usage: poolshift-guard DOMAIN OPERATION SUB-OPERATION EXTRA < DOMAIN-XML
 
 A libvirt hook that refuses to start, restore or receive a guest on an image that poolshift has
-moved or is switching. Link it into /etc/libvirt/hooks/qemu.d/ and reload libvirtd.
+moved or is switching. poolshift-agent writes the script in /etc/libvirt/hooks/qemu.d/ that runs it.
 It reads {}, or the file that POOLSHIFT_GUARD_FILE names.
 )";
 

@@ -188,8 +188,11 @@ private:
     }
 
     void await_ready() {
+        auto bandwidth = request_.bandwidth;
         for (bool ready = false; !ready;) {
             ready = job_ready();
+            if (const auto wanted = cutover_.bandwidth(); wanted != bandwidth)
+                hypervisor_.set_bandwidth(request_.disk, bandwidth = wanted);
             cutover_.report(hypervisor_.job_progress(request_.disk).value_or(JobProgress{}).done,
                             std::nullopt);
             if (!ready) clock_.sleep(running_poll);

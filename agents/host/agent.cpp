@@ -20,23 +20,23 @@ Agent::Agent(const Host& host, Spawn spawn)
       cutovers_(host, std::move(spawn),
                 [this](const CutoverRecord& record) { guard_.follow(record); }) {
     for (const auto& [name, content] : host.folder.read(epoch_file)) {
-        epoch_ = saved_epoch_ = decode<SeenEpoch>(content).epoch;
+        seen_ = saved_ = decode<SeenEpoch>(content);
     }
 }
 
 void Agent::obey(Epoch epoch) {
     const std::scoped_lock lock(epoch_mutex_);
-    if (epoch < epoch_) {
+    if (epoch < seen_.epoch) {
         throw Error(code::stale_epoch,
                     fmt::format("the request is from leadership {}, and this agent has seen {}",
-                                epoch, epoch_),
-                    "If the journal was recreated, stop the agent and remove its `epoch` file.");
+                                epoch, seen_.epoch),
+                    "Ask the leader.");
     }
-    epoch_ = epoch;
-    if (saved_epoch_ == epoch) return;
+    seen_.epoch = epoch;
+    if (saved_ == seen_) return;
     try {
-        host_.folder.write(epoch_file, encode(SeenEpoch{epoch}));
-        saved_epoch_ = epoch;
+        host_.folder.write(epoch_file, encode(seen_));
+        saved_ = seen_;
     } catch (const Error& error) {
         // A full disk must not hide this host's attachments from the new leader.
         log::warning("agent", error.what());
@@ -45,9 +45,19 @@ void Agent::obey(Epoch epoch) {
 
 void Agent::hear(const HeartbeatReply& reply) {
     obey(reply.epoch);
+    {
+        const std::scoped_lock lock(epoch_mutex_);
+        seen_.revoked = reply.revoked;
+    }
+    obey(reply.epoch);
     throttles_.renew(reply.throttles);
     cutovers_.prune(reply.cutovers);
     if (reply.guard) guard_.accept(*reply.guard, reply.guard_revision);
+}
+
+std::vector<Revocation> Agent::revoked() const {
+    const std::scoped_lock lock(epoch_mutex_);
+    return seen_.revoked;
 }
 
 void Agent::tidy() {
@@ -91,6 +101,22 @@ void Agent::check_access(const AccessRequest& request) const {
         require(CephKey{request.credentials.user, *secret},
                 "the guest's Ceph user " + request.credentials.user);
     }
+}
+
+HostHealth Agent::health() const {
+    HostHealth health{host_.hypervisor.libvirt_version()};
+    const auto clusters = host_.open_storage({})->clusters();
+    for (const auto& domain : host_.hypervisor.domains()) {
+        for (const auto& disk : domain.disks) {
+            const auto cluster = cluster_of(disk.source.monitors, clusters);
+            if (!cluster || disk.source.path.empty()) continue;
+            const AccessRequest use{
+                disk.credentials.value_or(Credentials{}),
+                {{*cluster, disk.source.path.substr(0, disk.source.path.find('/'))}}};
+            if (std::ranges::count(health.uses, use) == 0) health.uses.push_back(use);
+        }
+    }
+    return health;
 }
 
 void Agent::repoint(const RepointRequest& request) const {

@@ -19,6 +19,7 @@ public:
     /// Throws if a later leader has been heard from.
     void obey(Epoch epoch);
     void hear(const HeartbeatReply& reply);
+    std::vector<Revocation> revoked() const;
     /// Call every few seconds.
     void tidy();
     void stop(Millis longest_wait);
@@ -27,6 +28,7 @@ public:
     /// Throws unless a guest with these credentials can write to the pools.
     void check_access(const AccessRequest& request) const;
     void repoint(const RepointRequest& request) const;
+    HostHealth health() const;
 
     Cutovers& cutovers() { return cutovers_; }
     Throttles& throttles() { return throttles_; }
@@ -34,9 +36,9 @@ public:
 
 private:
     const Host& host_;
-    std::mutex epoch_mutex_;
-    Epoch epoch_ = 0;
-    Epoch saved_epoch_ = 0;
+    mutable std::mutex epoch_mutex_;
+    SeenEpoch seen_;
+    SeenEpoch saved_;
     GuardKeeper guard_;
     Throttles throttles_;
     Cutovers cutovers_;

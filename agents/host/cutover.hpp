@@ -38,6 +38,7 @@ public:
     CutoverRecord snapshot() const;
     CutoverStatus await_outcome(Millis longest) const;
     void abandon() { abandoned_ = true; }
+    void set_bandwidth(std::uint64_t bandwidth) { bandwidth_ = bandwidth; }
     /// Its move has ended without it.
     void forget() { abandoned_ = forgotten_ = true; }
 
@@ -49,6 +50,7 @@ public:
     SettleProgress& progress() { return progress_; }
     bool abandoned() const { return abandoned_; }
     bool forgotten() const { return forgotten_; }
+    std::uint64_t bandwidth() const { return bandwidth_; }
 
     void save();
     /// For notes that must not keep a guest suspended when the disk is full.
@@ -86,6 +88,7 @@ private:
     std::vector<CephClient> stale_clients_;
     std::atomic<bool> abandoned_ = false;
     std::atomic<bool> forgotten_ = false;
+    std::atomic<std::uint64_t> bandwidth_ = record_.request.bandwidth;
 
     mutable std::mutex mutex_;
     mutable std::condition_variable changed_;

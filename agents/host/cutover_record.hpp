@@ -48,8 +48,15 @@ struct CutoverRecord {
 
 struct SeenEpoch {
     Epoch epoch = 0;
+    std::vector<Revocation> revoked{};
 
-    POOLSHIFT_FIELDS(epoch)
+    POOLSHIFT_FIELDS(epoch, revoked)
+};
+
+struct SeenLevel {
+    FleetLevel levels{};
+
+    POOLSHIFT_FIELDS(levels)
 };
 
 }  // namespace poolshift::agent

@@ -80,6 +80,7 @@ std::function<void()> Cutovers::admit(const CutoverRequest& request) {
         }
         if (request.attempt == record.request.attempt) {
             if (request.abandon) known->second->abandon();
+            known->second->set_bandwidth(request.bandwidth);
             if (record.status.outcome != CutoverOutcome::needs_attention ||
                 request.look <= record.request.look)
                 return {};
@@ -141,9 +142,26 @@ void Cutovers::stop(Millis longest_wait) {
     stopping_ = true;
     const auto all = cutovers_;
     lock.unlock();
-    for (const auto& [move, cutover] : all) cutover->abandon();
-    const auto deadline = host_.clock.now() + longest_wait;
-    for (const auto& [move, cutover] : all) cutover->await_outcome(deadline - host_.clock.now());
+    const auto start = host_.clock.now();
+    for (const auto deadline : {start + longest_wait / 4, start + longest_wait}) {
+        for (const auto& [move, cutover] : all) {
+            if (deadline == start + longest_wait ||
+                cutover->snapshot().request.method == Method::mirror)
+                cutover->abandon();
+        }
+        for (const auto& [move, cutover] : all)
+            cutover->await_outcome(deadline - host_.clock.now());
+    }
+}
+
+std::vector<CutoverRecord> Cutovers::holding() {
+    const std::scoped_lock lock(mutex_);
+    std::vector<CutoverRecord> records;
+    for (const auto& [move, cutover] : cutovers_) {
+        if (auto record = cutover->snapshot(); holds_guest(record))
+            records.push_back(std::move(record));
+    }
+    return records;
 }
 
 }  // namespace poolshift::agent

@@ -26,8 +26,11 @@ public:
     CutoverStatus submit(const CutoverRequest& request, Millis longest_wait);
     /// Drops the records that nobody will ask about, given the moves that have not ended.
     void prune(const std::vector<std::string>& unfinished);
-    /// Refuses new attempts, calls off those before the commit point, and waits for all to end.
+    /// Refuses new attempts, and waits for all to end. A mirror, and a cutover that is slow, are
+    /// called off if they are before the commit point.
     void stop(Millis longest_wait);
+    /// The records that have not let go of their guest.
+    std::vector<CutoverRecord> holding();
 
 private:
     std::shared_ptr<Cutover> make(CutoverRecord record);

@@ -51,6 +51,9 @@ void GuardKeeper::follow(const CutoverRecord& record) {
     if (ended) {
         if (own_.erase(request.move) == 0) return;
     } else {
+        // Most saves change nothing here, and some come while the guest is suspended.
+        if (const auto known = own_.find(request.move); known != own_.end() && known->second == own)
+            return;
         own_[request.move] = std::move(own);
     }
     if (fleet_.clusters.empty()) fleet_.clusters = request.relocation.clusters;

@@ -27,6 +27,8 @@ private:
         std::vector<GuardEntry> entries{};
         /// The agent starts this guest itself, on whichever image it has proved right.
         bool restarting = false;
+
+        bool operator==(const Own&) const = default;
     };
 
     void write();

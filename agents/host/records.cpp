@@ -1,5 +1,10 @@
 #include "agents/host/cutover_record.hpp"
 #include "poolshift/model/json.hpp"
 
-POOLSHIFT_CODEC(poolshift::agent::CutoverRecord);
-POOLSHIFT_CODEC(poolshift::agent::SeenEpoch);
+namespace poolshift {
+
+POOLSHIFT_FORMAT(agent::CutoverRecord, "cutover");
+POOLSHIFT_FORMAT(agent::SeenEpoch, "seen-epoch");
+POOLSHIFT_FORMAT(agent::SeenLevel, "seen-level");
+
+}  // namespace poolshift

@@ -1,17 +1,21 @@
 #include "agents/host/service.hpp"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <charconv>
 #include <semaphore>
 
 #include "agents/host/agent.hpp"
+#include "agents/host/levelled_folder.hpp"
 #include "poolshift/ceph/ceph.hpp"
 #include "poolshift/config/daemon.hpp"
 #include "poolshift/http/leader_client.hpp"
 #include "poolshift/hypervisor/libvirt.hpp"
 #include "poolshift/model/codec.hpp"
+#include "poolshift/model/files.hpp"
 #include "poolshift/model/periodic.hpp"
+#include "poolshift/model/text.hpp"
 
 namespace poolshift::agent {
 namespace {
@@ -21,46 +25,66 @@ using std::chrono::seconds;
 /// A stalled libvirtd must not take up all of the server's threads.
 constexpr std::ptrdiff_t max_libvirt_requests = 8;
 
+std::filesystem::path hook_of(const AgentConfig& config) {
+    return config.hooks_dir / "qemu.d/poolshift-guard";
+}
+
+void write_hook(const Config& config) {
+    const auto& own = config.agent.value();
+    const auto guard =
+        std::filesystem::read_symlink("/proc/self/exe").replace_filename("poolshift-guard");
+    create_directories(hook_of(own).parent_path());
+    // libvirt starts no guest if a hook fails, so one whose package is gone must succeed.
+    write_file(hook_of(own),
+               fmt::format("#!/bin/sh\n# Written by poolshift-agent {0}.\n[ -x {1} ] || exit 0\n"
+                           "POOLSHIFT_GUARD_FILE={2} exec {1} \"$@\"\n",
+                           version(), shell_word(guard.string()),
+                           shell_word((own.state_dir / "guard").string())),
+               std::filesystem::perms(0755));
+}
+
 class Service {
 public:
-    Service(const Config& config, const AgentConfig& own, Effects& effects)
-        : config_(own),
-          leader_(config.coordinators),
-          folder_(open_state_folder(own.state_dir)),
-          hypervisor_(open_libvirt(own.libvirt_uri)),
+    Service(Daemon& daemon, Effects& effects)
+        : daemon_(daemon),
+          config_(daemon.config()->agent.value()),
+          folder_(open_state_folder(config_.state_dir)),
+          hypervisor_(open_libvirt(config_.libvirt_uri)),
           host_{*hypervisor_,
-                [clusters = config.clusters](OnConnect on_connect) {
-                    return ceph::open_storage(clusters, std::move(on_connect));
+                [&daemon](OnConnect on_connect) {
+                    return ceph::open_storage(daemon.config()->clusters, std::move(on_connect));
                 },
-                *folder_, real_clock(), effects},
+                folder_, real_clock(), effects},
           agent_(host_, [](std::function<void()> task) { std::thread(std::move(task)).detach(); }) {
     }
 
     [[noreturn]] void serve() {
         agent_.recover();
-        const auto server = listen();
-        const Periodic heartbeats("heartbeat", heartbeat_interval, [this] { beat(); });
-        const Periodic tidying("agent", seconds(2), [this] { agent_.tidy(); });
-        log::info("agent", config_.name + " listens on " + config_.listen);
-        wait_for_stop_signal();
-        stop();
-        exit_now();
-    }
-
-private:
-    std::unique_ptr<http::Server> listen() {
         try {
-            return std::make_unique<http::Server>(config_.listen, [this](const auto& request) {
-                return http::Response{200, handle(request)};
-            });
-        } catch (const Error& error) {
-            // Not by unwinding: the threads of recovered cutovers are using this object.
-            log::warning("agent", error.what());
+            auto& tls = tls_.emplace(config_.identity);
+            leader_.emplace(tls, daemon_.config()->coordinators);
+            name_ = tls.self().name;
+            if (daemon_.deployed_by().empty()) daemon_.deploy();
+            const http::Server server(
+                config_.listen, &tls,
+                [this](const auto& request) {
+                    return http::Response{200, handle(request)};
+                },
+                Daemon::pulse);
+            const Periodic heartbeats("heartbeat", heartbeat_interval, [this] { keep_in_touch(); });
+            const Periodic tidying("agent", seconds(2), [this] { agent_.tidy(); });
+            log::info("agent", name_ + " listens on " + config_.listen);
+            daemon_.run_until_stopped();
             stop();
-            std::_Exit(EXIT_FAILURE);
+            Daemon::exit_now();
+        } catch (const std::exception& exception) {
+            // Not by unwinding: the threads of recovered cutovers are using this object.
+            stop();
+            Daemon::fail(as_error(exception));
         }
     }
 
+private:
     void stop() {
         try {
             agent_.stop(seconds(60));
@@ -69,15 +93,51 @@ private:
         }
     }
 
-    Member self() const { return Member::self(config_.name, Role::agent, config_.url); }
+    Member self() { return Member::self(tls_->self(), config_.url, daemon_.deployed_by()); }
 
-    void beat() {
+    Millis longest_suspension() {
+        Millis longest{};
+        for (const auto& record : agent_.cutovers().holding()) {
+            if (record.suspended_at)
+                longest = std::max(longest, host_.clock.now() - *record.suspended_at);
+        }
+        return longest;
+    }
+
+    void keep_in_touch() {
+        try {
+            beat(false);
+        } catch (const Error& error) {
+            if (error.code() != code::unsupported_level) throw;
+            stop();
+            Daemon::fail(error);
+        }
+    }
+
+    void beat(bool woken) {
         const std::unique_lock lock(beat_mutex_, seconds(2));
         if (!lock) throw Error(code::busy, "an earlier heartbeat has not been answered");
-        const Heartbeat heartbeat{self(), agent_.guard().revision()};
-        agent_.hear(decode<HeartbeatReply>(
-            leader_.call({"POST", "/v1/fleet/heartbeat", encode(heartbeat)}, seconds(3))));
+        const auto now = host_.clock.now();
+        if (!woken && now < next_beat_) return;
+        leader_->use(daemon_.config()->coordinators);
+        leader_->distrust(agent_.revoked());
+        leader_->locate();
+        const Heartbeat heartbeat{self(), agent_.guard().revision(), folder_.rewritten_for(),
+                                  longest_suspension()};
+        const auto reply = decode<HeartbeatReply>(
+            leader_->call({"POST", "/v1/fleet/heartbeat", encode(heartbeat)}, seconds(3)));
+        next_beat_ = now + reply.interval_ms - heartbeat_interval;
+        adopt_level(reply.levels);
+        agent_.hear(reply);
+        folder_.follow_fleet();
+        if (reply.deploy) daemon_.deploy();
+        if (tls_->self().due_for_renewal(now) && now >= next_renewal_) {
+            next_renewal_ = now + (tls_->self().expires - now) / 10;
+            leader_->renew({});
+        }
     }
+
+    bool guarded() const { return access(hook_of(config_).c_str(), X_OK) == 0; }
 
     static Epoch epoch_of(const http::Request& request) {
         const auto text = request.header(epoch_header);
@@ -89,6 +149,8 @@ private:
     }
 
     std::string handle(const http::Request& request) {
+        require_role(request.peer, {Role::coordinator});
+        require_unrevoked(request.peer, agent_.revoked());
         if (request.match("GET /v1/status")) return encode(self());
         agent_.obey(epoch_of(request));
         if (request.match("POST /v1/cutovers")) {
@@ -96,12 +158,12 @@ private:
                 agent_.cutovers().submit(decode<CutoverRequest>(request.body), seconds(1)));
         }
         if (request.match("POST /v1/wake")) {
-            beat();
+            beat(true);
             return encode(Nothing{});
         }
         if (!libvirt_slots_.try_acquire_for(seconds(3))) {
             throw Error(code::unreachable, "libvirtd does not answer",
-                        "Check libvirtd on " + config_.name + ".");
+                        "Check libvirtd on " + name_ + ".");
         }
         const auto release = [](Slots* slots) { slots->release(); };
         const std::unique_ptr<Slots, decltype(release)> slot(&libvirt_slots_);
@@ -110,12 +172,16 @@ private:
 
     std::string handle_with_libvirt(const http::Request& request) {
         if (request.match("POST /v1/inventory")) {
-            const bool guarded =
-                access((config_.hooks_dir / "qemu.d/poolshift-guard").c_str(), X_OK) == 0;
-            return encode(
-                HostReport{.host = config_.name,
-                           .guarded = guarded,
-                           .domains = agent_.inventory(decode<InventoryRequest>(request.body))});
+            HostReport report{.host = name_, .guarded = guarded()};
+            for (const auto& record : agent_.cutovers().holding())
+                report.cutovers.push_back(record.request.move);
+            report.domains = agent_.inventory(decode<InventoryRequest>(request.body));
+            return encode(report);
+        }
+        if (request.match("POST /v1/health")) {
+            auto health = agent_.health();
+            health.guarded = guarded();
+            return encode(health);
         }
         if (request.match("POST /v1/access")) {
             agent_.check_access(decode<AccessRequest>(request.body));
@@ -133,10 +199,15 @@ private:
 
     using Slots = std::counting_semaphore<max_libvirt_requests>;
 
-    AgentConfig config_;
+    Daemon& daemon_;
+    const AgentConfig config_;
+    std::string name_;
+    std::optional<http::Tls> tls_;
     std::timed_mutex beat_mutex_;
-    http::LeaderClient leader_;
-    std::unique_ptr<StateFolder> folder_;
+    std::optional<http::LeaderClient> leader_;
+    Time next_beat_{};
+    Time next_renewal_{};
+    LevelledFolder folder_;
     std::unique_ptr<Hypervisor> hypervisor_;
     Host host_;
     Agent agent_;
@@ -146,14 +217,10 @@ private:
 }  // namespace
 
 int run(int argc, char** argv, Effects& effects) {
-    return run_daemon(argc, argv, "poolshift-agent",
-                      "Reports this host's RBD attachments, and switches its guests' disks.",
-                      [&](const Config& config) {
-                          if (!config.agent)
-                              throw Error(code::bad_config,
-                                          "the configuration has no [agent] section", "Add one.");
-                          Service(config, *config.agent, effects).serve();
-                      });
+    return run_daemon(
+        argc, argv,
+        {Role::agent, "Reports this host's RBD attachments, and switches its guests' disks.",
+         write_hook, [&](Daemon& daemon) { Service(daemon, effects).serve(); }});
 }
 
 }  // namespace poolshift::agent

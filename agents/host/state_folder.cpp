@@ -15,8 +15,9 @@ public:
         std::map<std::string, std::string> files;
         for (const auto& entry : std::filesystem::directory_iterator(path_)) {
             const std::string name = entry.path().filename();
-            // A name with an extension is a draft that a crash left.
-            if (!name.starts_with(prefix) || entry.path().has_extension()) continue;
+            // A name with an extension is no record, but a stamp or a draft that a crash left.
+            if (!name.starts_with(prefix) || entry.path().has_extension() || entry.is_directory())
+                continue;
             if (auto content = read_file(entry.path(), 256 * mib))
                 files[name] = std::move(*content);
         }
@@ -36,7 +37,7 @@ private:
 }  // namespace
 
 std::unique_ptr<StateFolder> open_state_folder(const std::filesystem::path& path) {
-    if (create_directories(path)) permissions(path, std::filesystem::perms::owner_all);
+    make_private_folder(path);
     return std::make_unique<DiskFolder>(path);
 }
 

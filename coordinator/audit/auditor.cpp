@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "coordinator/audit/catalog.hpp"
 #include "poolshift/model/parallel.hpp"
 
 namespace poolshift {
@@ -87,6 +88,27 @@ void require_known(const AuditFilter& filter, const Facts& facts) {
     }
 }
 
+Observations observations(const Facts& facts) {
+    const Catalog catalog(facts);
+    Observations seen{.every_host_answered = catalog.every_host_answered()};
+    std::map<ImageSpec, ObservedImage> images;
+    for (const auto& pool : facts.survey.pools) {
+        if (!pool.failure) seen.pools.push_back(pool.pool);
+    }
+    for (const auto& entry : catalog.entries()) {
+        if (!entry.image->trashed) images[entry.spec] = {entry.spec, true};
+    }
+    for_each_attachment(facts.hosts, [&](const Attachment& attachment) {
+        const auto spec = catalog.resolve(attachment.disk->source);
+        if (!spec) return;
+        auto& domains = images.try_emplace(*spec, ObservedImage{*spec}).first->second.domains;
+        if (std::ranges::count(domains, attachment.domain->uuid) == 0)
+            domains.push_back(attachment.domain->uuid);
+    });
+    for (auto& [spec, image] : images) seen.images.push_back(std::move(image));
+    return seen;
+}
+
 auto identity(const Finding& finding) {
     return std::tuple(finding.code, finding.image, finding.host, finding.domain);
 }
@@ -126,6 +148,7 @@ std::vector<Diagnosis> Auditor::confirmed(const AuditFilter& filter, AuditReport
         const auto facts = gather(filter);
         require_known(filter, facts);
         report = {.at = clock_.now(), .hosts = facts.hosts.size()};
+        if (filter.observe) report.observed = observations(facts);
         for (const auto& pool : facts.survey.pools) report.images += pool.images.size();
         for_each_attachment(facts.hosts, [&](const Attachment& one) {
             if (one.live() || one.domain->disk(Definition::live, one.disk->target) == nullptr)

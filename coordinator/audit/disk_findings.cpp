@@ -126,9 +126,9 @@ private:
     }
 
     void report_missing(const ImageSpec& spec) {
-        const auto* retired = catalog_.retired().find(spec);
+        const auto retired = catalog_.retired().find(spec);
         // Once another image has had the name, the move says nothing about this disk.
-        if (retired == nullptr || !retired->guarded) {
+        if (!retired || !retired->guarded) {
             add("missing-image", Severity::critical, spec,
                 fmt::format("{} names {}, which does not exist", where(), to_string(spec)),
                 "Find the image that has the guest's latest writes before you change the XML or "
@@ -138,7 +138,7 @@ private:
                 "`rbd info` of each.";
             return;
         }
-        const auto& latest = catalog_.retired().latest(*retired);
+        const auto latest = catalog_.retired().latest(*retired);
         auto& diagnosis =
             add("retired-image", Severity::critical, spec,
                 fmt::format("{} names {}, which was moved to {}", where(), to_string(spec),
@@ -160,7 +160,7 @@ private:
     /// Other images of this name, or earlier and later copies of this one, that something has open.
     std::vector<const Entry*> suspects(const ImageSpec& spec, const Entry* entry) const {
         auto all = catalog_.namesakes(spec.name);
-        if (const auto* retired = catalog_.retired().find(spec)) {
+        if (const auto retired = catalog_.retired().find(spec)) {
             all.insert(all.end(),
                        {catalog_.by_ref(retired->image), catalog_.by_ref(retired->successor)});
         }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "coordinator/audit/report.hpp"
-#include "coordinator/journal.hpp"
+#include "coordinator/journal/journal.hpp"
 #include "poolshift/model/survey.hpp"
 
 namespace poolshift {

@@ -34,8 +34,27 @@ struct AuditFilter {
     std::vector<PoolSpec> pools{};
     std::vector<std::string> hosts{};
     std::vector<std::string> domains{};
+    /// Adds what was seen to the report, to be held against another system's records.
+    bool observe = false;
 
-    POOLSHIFT_FIELDS(images, pools, hosts, domains)
+    POOLSHIFT_FIELDS(images, pools, hosts, domains, observe)
+};
+
+struct ObservedImage {
+    ImageSpec image{};
+    bool exists = false;
+    /// The UUIDs of the domains whose XML names it.
+    std::vector<std::string> domains{};
+
+    POOLSHIFT_FIELDS(image, exists, domains)
+};
+
+struct Observations {
+    std::vector<PoolSpec> pools{};
+    bool every_host_answered = false;
+    std::vector<ObservedImage> images{};
+
+    POOLSHIFT_FIELDS(pools, every_host_answered, images)
 };
 
 struct AuditReport {
@@ -45,8 +64,9 @@ struct AuditReport {
     std::size_t disks = 0;
     std::size_t images = 0;
     std::vector<Finding> findings{};
+    std::optional<Observations> observed{};
 
-    POOLSHIFT_FIELDS(status, at, hosts, disks, images, findings)
+    POOLSHIFT_FIELDS(status, at, hosts, disks, images, findings, observed)
 };
 
 struct RepairRequest {

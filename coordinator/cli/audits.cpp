@@ -6,6 +6,7 @@
 
 #include "coordinator/cli/commands.hpp"
 #include "coordinator/cli/direct.hpp"
+#include "coordinator/cli/openstack/compare.hpp"
 #include "coordinator/cli/table.hpp"
 #include "poolshift/model/codec.hpp"
 #include "poolshift/model/text.hpp"
@@ -78,6 +79,7 @@ int run_audit(const Session& session, const Audit& audit) {
     try {
         return print_audit(session, audit());
     } catch (const Error& error) {
+        if (error.code() == code::unsupported_level && session.format() != Format::plugin) throw;
         complain(error.problem());
         const Finding finding{.code = "audit-failed",
                               .severity = Severity::unknown,
@@ -89,14 +91,66 @@ int run_audit(const Session& session, const Audit& audit) {
     }
 }
 
-}  // namespace
+AuditReport audit(Session& session, const AuditFilter& filter,
+                  const std::vector<std::string>& uris) {
+    if (uris.empty()) return session.post<AuditReport>("/v1/audits", filter, audit_time);
+    return DirectAudit(session.config(IfAbsent::use_defaults), uris).auditor().audit(filter);
+}
+
+/// A filter on hosts or domains names what Cinder does not know, and so leaves Cinder out.
+bool passes(const Finding& finding, const AuditFilter& filter) {
+    return finding.image.name.empty() ||
+           ((filter.images.empty() ||
+             std::ranges::count(filter.images, finding.image.name, &ImageSpec::name) > 0) &&
+            (filter.pools.empty() || std::ranges::count(filter.pools, finding.image.pool) > 0));
+}
+
+AuditReport audit_with_cinder(Session& session, AuditFilter filter,
+                              const std::vector<std::string>& uris) {
+    filter.observe = true;
+    std::optional<AuditReport> report;
+    std::vector<Finding> found;
+    try {
+        openstack::Cloud cloud;
+        auto volumes = cloud.volumes();
+        cloud.add_paths(volumes);
+        report = audit(session, filter, uris);
+        // Only a volume that was the same before and after the audit can be held against it.
+        std::map<std::string, openstack::Volume> after;
+        for (const auto& volume : cloud.volumes()) after[volume.id] = volume;
+        std::erase_if(volumes, [&](const openstack::Volume& before) {
+            const auto& now = after[before.id];
+            return std::tie(now.status, now.host, now.name_id) !=
+                       std::tie(before.status, before.host, before.name_id) ||
+                   !std::ranges::equal(now.attachments, before.attachments, {},
+                                       &openstack::VolumeAttachment::id,
+                                       &openstack::VolumeAttachment::id);
+        });
+        found = openstack::compare(volumes, cloud.backends(), report->observed.value());
+    } catch (const Error& error) {
+        if (error.code() != "openstack") throw;
+        if (!report) report = audit(session, filter, uris);
+        found = {{.code = "cinder-unknown",
+                  .severity = Severity::unknown,
+                  .message = error.what(),
+                  .remedy = error.problem().remedy}};
+    }
+    report->observed.reset();
+    for (auto& finding : found) {
+        if (!passes(finding, filter)) continue;
+        report->status = std::max(report->status, finding.severity);
+        report->findings.push_back(std::move(finding));
+    }
+    std::ranges::stable_sort(report->findings, std::greater(), &Finding::severity);
+    return *report;
+}
 
 int verify(Session& session, const AuditFilter& filter, const std::vector<std::string>& uris) {
+    const bool with_cinder =
+        openstack::Cloud::configured() && filter.hosts.empty() && filter.domains.empty();
     return run_audit(session, [&] {
-        if (uris.empty())
-            return decode<AuditReport>(
-                session.call({"POST", "/v1/audits", encode(filter)}, audit_time));
-        return DirectAudit(session.config(IfAbsent::use_defaults), uris).auditor().audit(filter);
+        return with_cinder ? audit_with_cinder(session, filter, uris)
+                           : audit(session, filter, uris);
     });
 }
 
@@ -135,6 +189,42 @@ int repair(Session& session, const RepairRequest& request, const std::vector<std
         text += "Nothing was changed. Run it again with --yes.\n";
     session.print(encode(report), text);
     return count(RepairOutcome::refused) + count(RepairOutcome::failed) > 0 ? failed : done;
+}
+
+}  // namespace
+
+void add_audit_commands(Command& root, Session& session) {
+    static RepairRequest request;
+    static std::vector<std::string> uris;
+    static bool latest = false;
+    auto& filter = request.filter;
+    const auto add_filter = [&](Command command) {
+        return command
+            .many("IMAGE", "", "Only what involves these images",
+                  [&](const auto& text) { filter.images.push_back(ImageSpec::parse(text)); })
+            .many("--pool", "POOL", "Only this pool; repeatable",
+                  [&](const auto& text) { filter.pools.push_back(PoolSpec::parse(text)); })
+            .many("--host", "NAME", "Only this host; repeatable",
+                  [&](const auto& text) { filter.hosts.push_back(text); })
+            .many("--domain", "NAME", "Only this domain; repeatable",
+                  [&](const auto& text) { filter.domains.push_back(text); })
+            .many("--connect", "URI",
+                  "Ask this libvirt and Ceph directly, with no coordinator; repeatable",
+                  [](const auto& text) { uris.push_back(text); });
+    };
+    const auto run_verify = [&] {
+        if (latest && (filter != AuditFilter{} || !uris.empty()))
+            throw Error(code::bad_request, "--latest excludes every filter and --connect");
+        return latest ? verify_latest(session) : verify(session, filter, uris);
+    };
+    add_filter(
+        session.add(root, "verify",
+                    "Audit attachments: would every guest survive a reboot, on the right data?",
+                    run_verify, true))
+        .flag("--latest", "Print the coordinator's last scheduled audit", latest);
+    add_filter(session.add(root, "repair", "Show what can be mended safely, and mend it with --yes",
+                           [&] { return repair(session, request, uris); }))
+        .flag("--yes", "Act", request.act);
 }
 
 }  // namespace poolshift::cli

@@ -54,7 +54,7 @@ void DirectAudit::repoint(const std::string& host, const RepointRequest& request
 
 /// Without a journal's pool, poolshift has never moved anything here.
 JournalContents DirectAudit::read_journal() {
-    const auto pool = config_.coordinator.value_or(CoordinatorConfig{}).journal_pool;
+    const auto pool = config_.coordinator.value_or(default_coordinator()).journal_pool;
     if (!store_ && !storage_->exists({.name = pool})) return {};
     if (!store_) store_ = ceph::open_store(config_.clusters, pool);
     return Journal::read(*store_);

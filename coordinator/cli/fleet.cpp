@@ -1,10 +1,13 @@
-// The commands about the fleet and its trash.
+// The commands about the fleet, its health and its trash.
+
+#include "coordinator/fleet/fleet.hpp"
 
 #include <fmt/core.h>
 
 #include "coordinator/cli/commands.hpp"
 #include "coordinator/cli/table.hpp"
-#include "poolshift/model/codec.hpp"
+#include "coordinator/job.hpp"
+#include "poolshift/model/text.hpp"
 #include "poolshift/model/url.hpp"
 
 namespace poolshift::cli {
@@ -12,41 +15,97 @@ namespace {
 
 int print_fleet(const Session& session, const std::string& json) {
     const auto fleet = decode<FleetStatus>(json);
-    std::vector<Row> rows{{"NAME", "ROLE", "STATE", "VERSION", "DEPLOYED BY", "URL"}};
+    std::vector<Row> rows{
+        {"NAME", "ROLE", "STATE", "VERSION", "DEPLOYED BY", "LEVELS", "URL", "BEHIND"}};
     for (const auto& member : fleet.members) {
         const char* state = member.online ? "online" : "offline";
         rows.push_back({member.name, std::string(name_of(member.role)),
                         member.name == fleet.leader ? "leading" : state, member.version,
-                        member.deployed_by, member.url});
+                        member.deployed_by,
+                        fmt::format("{}-{}", member.min_level, member.max_level), member.url,
+                        join(member.behind)});
     }
-    session.print(json, table(rows));
+    session.print(json,
+                  table(rows) + fmt::format("The fleet is at level {}.\n", fleet_level().level));
     return done;
 }
 
-}  // namespace
-
-int fleet_status(Session& session) {
-    return print_fleet(session, session.call({"GET", "/v1/fleet"}));
-}
-
-int fleet_remove(Session& session, const std::string& name, bool force) {
-    return print_fleet(session, session.call({"DELETE", fmt::format("/v1/fleet/members/{}?force={}",
-                                                                    percent_encode(name), force)}));
-}
-
 int purge(Session& session, bool dry_run) {
-    const auto json =
-        session.call({"POST", "/v1/purges", encode(PurgeRequest{dry_run})}, std::chrono::hours(12));
+    const auto report =
+        session.post<PurgeReport>("/v1/purges", PurgeRequest{dry_run}, std::chrono::hours(12));
     std::vector<Row> rows{{"SOURCE", "IMAGE ID", "MOVE", "RESULT"}};
     const char* removed = dry_run ? "would be removed" : "removed";
     int status = done;
-    for (const auto& source : decode<PurgeReport>(json).sources) {
+    for (const auto& source : report.sources) {
         rows.push_back({to_string(source.image), source.image_id, source.move,
                         fmt::format("{}: {}", source.removed ? removed : "kept", source.detail)});
         if (source.failed) status = failed;
     }
-    session.print(json, table(rows));
+    session.print(encode(report), table(rows));
     return status;
+}
+
+int doctor(Session& session) {
+    constexpr auto here = "this host";
+    HealthReport report;
+    const char* check = "identity";
+    try {
+        const auto self = session.tls().self();
+        const bool fresh = self.expires - real_clock().now() > (self.expires - self.issued) / 6;
+        report.checks.push_back(
+            {check, here, fresh,
+             fmt::format("{}, {}, until {}", self.name, name_of(self.role),
+                         to_string(self.expires)),
+             fresh ? "" : "Run `poolshift renew`; once it has expired, `poolshift join`."});
+        check = "leader";
+        const auto others =
+            session.get<HealthReport>("/v1/doctor", std::chrono::minutes(10)).checks;
+        report.checks.insert(report.checks.end(), others.begin(), others.end());
+    } catch (const Error& error) {
+        report.checks.push_back({check, here, false, error.what(), error.problem().remedy});
+    }
+    std::vector<Row> rows;
+    int faults = 0;
+    for (const auto& one : report.checks) {
+        rows.push_back({one.ok ? "ok" : "FAULT", one.member, one.check, one.detail});
+        if (one.ok) continue;
+        rows.push_back({"", "", "fix", one.fix});
+        ++faults;
+    }
+    session.print(
+        encode(report),
+        table(rows) + (faults == 0 ? "All is well.\n" : fmt::format("Faults: {}.\n", faults)));
+    return faults == 0 ? done : failed;
+}
+
+}  // namespace
+
+void add_fleet_commands(Command& root, Session& session) {
+    static bool dry_run = false;
+    static bool force = false;
+    static std::string name;
+    session
+        .add(root, "purge", "Remove retired sources whose deferment has ended",
+             [&] { return purge(session, dry_run); })
+        .flag("--dry-run", "Only list them", dry_run);
+    session.add(root, "doctor",
+                "Check Ceph, every member, libvirt, the secrets and the certificates",
+                [&] { return doctor(session); });
+    auto fleet = session.add(root, "fleet", "The coordinators and agents");
+    session.add(fleet, "status", "Show the leader and every member", [&] {
+        return print_fleet(session, session.call({"GET", "/v1/fleet"}));
+    });
+    session
+        .add(fleet, "remove", "Drop a member, and refuse its certificate",
+             [&] {
+                 return print_fleet(
+                     session, session.call({"DELETE", fmt::format("/v1/fleet/members/{}?force={}",
+                                                                  percent_encode(name), force)}));
+             })
+        .text("NAME", "", "", name)
+        .required()
+        .flag("--force", "Even if it is online or has a cutover, or is a user and no member",
+              force);
 }
 
 }  // namespace poolshift::cli

@@ -1,104 +1,39 @@
-// The commands about moves.
+// The commands that start moves: `move`, `retype` and `drain`.
 
 #include <fmt/core.h>
-#include <unistd.h>
 
-#include <csignal>
+#include <algorithm>
 #include <random>
 
+#include "coordinator/batch/record.hpp"
 #include "coordinator/cli/commands.hpp"
-#include "coordinator/cli/progress.hpp"
-#include "coordinator/cli/table.hpp"
-#include "poolshift/model/codec.hpp"
+#include "coordinator/cli/describe.hpp"
+#include "coordinator/cli/follow.hpp"
+#include "coordinator/cli/lists.hpp"
+#include "coordinator/cli/openstack/retype.hpp"
 #include "poolshift/model/text.hpp"
-#include "poolshift/model/url.hpp"
 
 namespace poolshift::cli {
 namespace {
 
-constexpr Millis planning_time = std::chrono::minutes(10);
-constexpr int interrupted = 128 + SIGINT;
+constexpr std::size_t max_list_bytes = 16 * mib;
 
-std::string route(const std::string& id, std::string_view rest = {}) {
-    return fmt::format("/v1/moves/{}{}", percent_encode(id), rest);
-}
+struct Options {
+    BatchRequest batch{};
+    std::vector<Listed> images{};
+    std::string file{};
+    std::optional<PoolSpec> pool{};
+    std::string from_type{};
+    bool dry_run = false;
+    WaitOptions waiting{};
+};
 
-std::string guest_of(const std::string& domain, const std::string& host) {
-    return host.empty() ? "none running" : domain + " on " + host;
-}
-
-std::string describe(const Job& job) {
-    std::vector<Row> rows{{"move", job.id},
-                          {"state", std::string(name_of(job.state))},
-                          {"source", to_string(job.source)},
-                          {"destination", to_string(job.destination)},
-                          {"guest", guest_of(job.domain, job.host)},
-                          {"method", std::string(name_of(job.method))},
-                          {"copied", format_size(job.bytes_copied)},
-                          {"pause", format_duration(job.pause_ms)}};
-    if (job.waiting) rows.push_back({"waiting", job.waiting->message});
-    if (job.error)
-        rows.insert(rows.end(), {{"error", job.error->message}, {"remedy", job.error->remedy}});
-    for (const auto& note : job.notes) rows.push_back({"note", note});
-    std::vector<Row> checks;
-    for (const auto& check : job.checks)
-        checks.push_back({check.ok ? "ok" : "FAILED", check.name, check.detail});
-    return table(rows) + (checks.empty() ? "" : "checks\n" + table(checks, 2));
-}
-
-/// Only async-signal-safe calls are allowed here, so the text is made beforehand.
-void detach_on_interrupt(const std::string& id) {
-    static std::string farewell;
-    farewell = fmt::format(
-        "\nDetached; the move goes on. Use `poolshift wait {0}` or `poolshift cancel {0}`.\n",
-        printable(id));
-    static_cast<void>(std::signal(SIGINT, [](int /*signal*/) {
-        [[maybe_unused]] const auto written =
-            write(STDERR_FILENO, farewell.data(), farewell.size());
-        _exit(interrupted);
-    }));
-}
-
-/// Follows the job until it is at rest, prints it, and succeeds if it has reached `goal`.
-int follow(Session& session, Job job, const WaitOptions& options, MoveState goal) {
-    auto& clock = real_clock();
-    const auto deadline = options.timeout ? clock.now() + *options.timeout : Time::max();
-    if (!options.detach) {
-        detach_on_interrupt(job.id);
-        for (Progress progress; !is_at_rest(job.state) && clock.now() < deadline;) {
-            progress.show(job, clock.now());
-            job = decode<Job>(session.call({"GET", route(job.id, "?wait_ms=250")}));
-        }
+int move_one(Session& session, const MoveRequest& request, const Options& options) {
+    if (options.dry_run) {
+        const auto plan = session.post<Plan>("/v1/plans", request, planning_time);
+        session.print(encode(plan), describe(plan));
+        return done;
     }
-    session.print(encode(job), describe(job));
-    if (options.detach || job.state == goal) return done;
-    if (!is_at_rest(job.state)) {
-        complain({"timeout", fmt::format("move {} is still {}", job.id, name_of(job.state)),
-                  "It goes on."});
-        return timed_out;
-    }
-    if (job.state == MoveState::complete) {
-        complain({code::conflict,
-                  fmt::format("move {} had passed its commit point, and is complete", job.id),
-                  "Move the image back."});
-    } else {
-        complain(
-            job.error.value_or(Problem{"cancelled", fmt::format("move {} was cancelled", job.id)}));
-    }
-    return failed;
-}
-
-Job fetch(Session& session, const std::string& id) {
-    return decode<Job>(session.call({"GET", route(id)}));
-}
-
-Job command(Session& session, const std::string& id, std::string_view name) {
-    return decode<Job>(session.call({"POST", route(id, name)}));
-}
-
-}  // namespace
-
-int move(Session& session, const MoveRequest& request, const WaitOptions& options) {
     std::random_device random;
     const auto key =
         fmt::format("cli-{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
@@ -117,65 +52,148 @@ int move(Session& session, const MoveRequest& request, const WaitOptions& option
         complain(error.problem());
         return failed;
     }
-    return follow(session, job, options, MoveState::complete);
+    return follow(session, job, options.waiting);
 }
 
-int dry_run(Session& session, const MoveRequest& request) {
-    const auto json = session.call({"POST", "/v1/plans", encode(request)}, planning_time);
-    const auto plan = decode<Plan>(json);
-    std::vector<Row> rows{
-        {"source", to_string(plan.source)},
-        {"destination", to_string(plan.destination) +
-                            (plan.data_pool.empty() ? "" : ", data in " + plan.data_pool)},
-        {"guest", guest_of(plan.domain, plan.host)},
-        {"method", fmt::format("{}: {}", name_of(plan.method), plan.reason)},
-        {"to copy", "up to " + format_size(plan.bytes_to_copy)},
-        {"space", fmt::format("up to {} needed, {} free", format_size(plan.space_needed),
-                              format_size(plan.space_free))},
-        {"pause", plan.host.empty() ? "none" : "about " + format_duration(plan.shortest_pause_ms)}};
-    for (const auto& note : plan.notes) rows.push_back({"note", note});
-    session.print(json, table(rows));
-    return done;
+int move_many(Session& session, const Options& options) {
+    if (!options.dry_run)
+        return follow(session, session.post<Batch>("/v1/batches", options.batch, planning_time),
+                      options.waiting);
+    const auto plan = session.post<BatchPlan>("/v1/batch-plans", options.batch, planning_time);
+    session.print(encode(plan), describe(plan));
+    return std::ranges::count(plan.entries, EntryState::refused, &BatchEntry::state) > 0 ? failed
+                                                                                         : done;
 }
 
-int list(Session& session, std::size_t limit) {
-    const auto json = session.call({"GET", fmt::format("/v1/moves?limit={}", limit)});
-    const auto page = decode<JobList>(json);
-    std::vector<Row> rows{{"ID", "STATE", "SOURCE", "DESTINATION", "COPIED", "PAUSE"}};
-    for (const auto& job : page.moves) {
-        rows.push_back({job.id, std::string(name_of(job.state)), to_string(job.source),
-                        to_string(job.destination), format_size(job.bytes_copied),
-                        format_duration(job.pause_ms)});
+ImageSpec image_in(const Listed& listed, const std::optional<PoolSpec>& pool) {
+    const bool bare = listed.text.find('/') == std::string::npos;
+    try {
+        return ImageSpec::parse(bare && pool ? to_string(*pool) + "/" + listed.text : listed.text);
+    } catch (const Error& error) {
+        if (listed.place.empty()) throw;
+        throw Error(error.code(), fmt::format("{} of the list: {}", listed.place, error.what()),
+                    bare && !pool ? "Give its pool with --pool." : error.problem().remedy);
     }
-    session.print(json, table(rows));
-    if (page.next && session.format() == Format::table)
-        fmt::print(stderr, "There are older moves; raise --limit.\n");
-    return done;
 }
 
-int show(Session& session, const std::string& id) {
-    const auto job = fetch(session, id);
-    std::vector<Row> timeline;
-    for (const auto& change : job.timeline)
-        timeline.push_back({to_string(change.at), std::string(name_of(change.state))});
-    session.print(encode(job), describe(job) + "timeline\n" + table(timeline, 2));
-    return done;
+/// Cinder makes the moves, as its back ends are configured.
+int through_cinder(Session& session, const Options& options) {
+    const auto& type = options.batch.move.type;
+    if (options.batch != BatchRequest{.move = {.type = type}} || options.waiting.detach) {
+        throw Error(code::bad_request, "a retype through Cinder takes only --dry-run and --timeout",
+                    "Set the others under [poolshift] in nova.conf and cinder.conf.");
+    }
+    openstack::RetypeRequest request{
+        {}, options.from_type, type, options.dry_run, options.waiting.deadline()};
+    for (const auto& listed : options.images) request.volumes.push_back(listed.text);
+    return openstack::retype(session, request);
 }
 
-int wait(Session& session, const std::string& id, const WaitOptions& options) {
-    return follow(session, fetch(session, id), options, MoveState::complete);
+int start(Session& session, Options& options) {
+    auto& batch = options.batch;
+    if (!options.file.empty()) {
+        const auto listed = parse_list(read_input(options.file, max_list_bytes));
+        options.images.insert(options.images.end(), listed.begin(), listed.end());
+    }
+    const auto is_cinders = [&](const Listed& one) {
+        return !options.pool && openstack::is_volume_id(one.text);
+    };
+    if (!options.from_type.empty() ||
+        (!batch.move.type.empty() && std::ranges::any_of(options.images, is_cinders)))
+        return through_cinder(session, options);
+    if (options.images.empty())
+        throw Error(code::bad_request, options.file.empty() ? "name an IMAGE, or give --from-file"
+                                                            : "the list names no image");
+    for (const auto& listed : options.images)
+        batch.sources.push_back(image_in(listed, options.pool));
+    if (batch.sources.size() > 1 || !options.file.empty() || !batch.window.empty())
+        return move_many(session, options);
+    batch.move.source = batch.sources[0];
+    return move_one(session, batch.move, options);
 }
 
-int cancel(Session& session, const std::string& id, const WaitOptions& options) {
-    return follow(session, command(session, id, "/cancel"), options, MoveState::cancelled);
+void add_how(Command& command, Options& options) {
+    auto& move = options.batch.move;
+    command
+        .text("--data-pool", "POOL", "Keep the data in this pool, such as an erasure-coded one",
+              move.data_pool)
+        .flag("--flatten", "Make the copy of a clone independent of its parent", move.flatten)
+        .one("--method", "METHOD", "Default: auto",
+             [&](const auto& text) { move.method = enum_named<Method>(text); })
+        .among({"auto", "precopy", "mirror"})
+        .one("--max-pause", "DURATION", "The longest suspension of a guest; default 1s",
+             [&](const auto& text) { move.max_pause_ms = parse_duration(text); })
+        .one("--bandwidth", "BYTES", "Limit on each move's bytes a second, such as 100M",
+             [&](const auto& text) { move.bandwidth = parse_size(text); })
+        .one("--verify", "DEPTH", "full also compares every snapshot, trusting no change list",
+             [&](const auto& text) {
+                 move.verify = enum_named<Verification>(text).value_or(move.verify);
+             })
+        .among({"standard", "full"})
+        .one("--window", "HH:MM-HH:MM", "Start cutovers only between these times, in UTC",
+             [&](const auto& text) { Window::parse(options.batch.window = text); })
+        .one("--max-failures", "N", "Start no more moves after this many have failed",
+             [&](const auto& text) {
+                 options.batch.max_failures =
+                     parse_count("--max-failures", text, 1, max_unfinished_moves);
+             })
+        .flag("--behind-openstack", "Move OpenStack's disks too; you then mend its records",
+              move.behind_openstack)
+        .flag("--dry-run", "Run the checks, print the plan, and change nothing", options.dry_run);
+    options.waiting.add_to(command, true);
 }
 
-int retry(Session& session, const std::string& id, const WaitOptions& options) {
-    return follow(session, command(session, id, "/retry"), options, MoveState::complete);
+void add_images(Command& command, Options& options) {
+    command
+        .many("IMAGE", "", "POOL[/NAMESPACE]/IMAGE; several make a batch",
+              [&](const auto& text) { options.images.push_back({text}); })
+        .text("--from-file", "FILE", "Lines, CSV, or `rbd ls --format json`; - for standard input",
+              options.file)
+        .one("--pool", "POOL", "Of the images that are named without one",
+             [&](const auto& text) { options.pool = PoolSpec::parse(text); })
+        .text("--name", "NAME", "The image's new name", options.batch.move.name);
+    add_how(command, options);
 }
 
-int forget(Session& session, const std::string& id) {
-    return follow(session, command(session, id, "/forget"), {}, MoveState::failed);
+}  // namespace
+
+void add_move_commands(Command& root, Session& session) {
+    static Options options;
+    auto& batch = options.batch;
+    const auto add_to = [&](Command& command) {
+        command
+            .one("--to", "POOL", "[CLUSTER::]POOL[/NAMESPACE]",
+                 [&](const auto& text) { batch.move.to = PoolSpec::parse(text); })
+            .required();
+    };
+    auto move = session.add(root, "move", "Move images to another pool",
+                            [&] { return start(session, options); });
+    add_to(move);
+    add_images(move, options);
+
+    auto retype = session.add(root, "retype", "Move images, or Cinder's volumes, to a volume type",
+                              [&] { return start(session, options); });
+    retype
+        .text("--type", "NAME",
+              "A [types.NAME] of the coordinators; for volume ids, a type of Cinder's",
+              batch.move.type)
+        .required()
+        .text("--from-type", "NAME", "Every Cinder volume of this type", options.from_type);
+    add_images(retype, options);
+
+    auto drain = session.add(root, "drain", "Move every image of a pool, as one batch",
+                             [&] { return move_many(session, options); });
+    drain
+        .one("POOL", "", "[CLUSTER::]POOL[/NAMESPACE]",
+             [&](const auto& text) { batch.drain = PoolSpec::parse(text); })
+        .required();
+    add_to(drain);
+    drain
+        .many("--match", "GLOB", "Only images with such a name; repeatable",
+              [&](const auto& text) { batch.match.push_back(text); })
+        .many("--exclude", "GLOB", "No images with such a name; repeatable",
+              [&](const auto& text) { batch.exclude.push_back(text); });
+    add_how(drain, options);
 }
 
 }  // namespace poolshift::cli

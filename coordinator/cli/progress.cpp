@@ -6,61 +6,127 @@
 
 #include <algorithm>
 
+#include "coordinator/cli/describe.hpp"
 #include "poolshift/model/text.hpp"
 
 namespace poolshift::cli {
 namespace {
 
-constexpr auto clear_line = "\r\x1b[K";
-constexpr Millis rate_window = std::chrono::seconds(5);
+constexpr Millis rate_window = std::chrono::seconds(10);
+constexpr std::size_t wide = 80;
 
-std::size_t terminal_width() {
+struct Screen {
+    std::size_t columns = wide;
+    std::size_t rows = 24;
+};
+
+Screen screen_of(std::FILE* stream) {
     winsize size{};
-    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+    if (ioctl(fileno(stream), TIOCGWINSZ, &size) != 0 || size.ws_col == 0 || size.ws_row == 0)
+        return {};
+    return {size.ws_col, size.ws_row};
+}
+
+bool can_redraw(std::FILE* stream) {
+    const char* kind = secure_getenv("TERM");
+    return isatty(fileno(stream)) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+}
+
+std::string bar(std::uint64_t behind, std::uint64_t total, std::size_t width) {
+    const auto filled = total == 0 ? 0 : std::min(behind, total) * width / total;
+    return fmt::format("[{:<{}}]", std::string(filled, '#'), width);
+}
+
+/// The plan's figure is an upper bound, to which a writing guest adds.
+std::uint64_t total_of(const Job& job) { return std::max(job.bytes_to_copy, job.bytes_copied); }
+
+std::string bar(const Job& job, std::size_t width) {
+    const bool copied = job.state == MoveState::verifying || job.state == MoveState::retiring;
+    return copied ? bar(1, 1, width) : bar(job.bytes_copied, total_of(job), width);
+}
+
+std::string state_of(const Job& job) {
+    return std::string(name_of(job.state)) +
+           (job.waiting ? ": waiting: " + printable(job.waiting->message) : "");
+}
+
+std::string row(const Job& job, std::size_t columns) {
+    if (columns < wide)
+        return fmt::format("{} {:<12} {}", bar(job, 8), name_of(job.state),
+                           printable(job.source.name));
+    return fmt::format("{} {:<12} {:>10}  {}{}", bar(job, 20), name_of(job.state),
+                       format_size(job.bytes_copied), printable(to_string(job.source)),
+                       job.waiting ? ": " + printable(job.waiting->message) : "");
 }
 
 }  // namespace
 
-Progress::Progress() : terminal_(isatty(STDERR_FILENO) != 0) {}
+Progress::Progress(std::FILE* stream) : stream_(stream), terminal_(can_redraw(stream)) {}
 
 Progress::~Progress() {
-    if (terminal_) static_cast<void>(std::fputs(clear_line, stderr));
+    if (drawn_ > 0) static_cast<void>(std::fprintf(stream_, "\x1b[%zuA\r\x1b[J", drawn_));
 }
 
-std::string Progress::line(const Job& job, std::size_t width) const {
-    if (job.waiting)
-        return fmt::format("{}: waiting: {}", name_of(job.state), printable(job.waiting->message));
-    // The plan's figure is an upper bound, to which a writing guest adds.
-    const auto total = std::max({job.bytes_to_copy, job.bytes_copied, std::uint64_t{1}});
-    const auto elapsed = samples_.back().first - samples_.front().first;
-    const auto rate = (job.bytes_copied - std::min(job.bytes_copied, samples_.front().second)) *
-                      1000 / std::uint64_t(std::max(elapsed, Millis(1)).count());
-    const auto eta =
-        rate == 0 ? "-"
-                  : format_duration(std::chrono::seconds((total - job.bytes_copied) / rate + 1));
-    const auto figures = fmt::format("{} of {}  {}/s  ETA {}", format_size(job.bytes_copied),
-                                     format_size(total), format_size(rate), eta);
-    constexpr std::size_t bar_width = 20;
-    constexpr std::size_t width_with_bar = 80;
-    if (width < width_with_bar) return fmt::format("{}  {}", name_of(job.state), figures);
-    const auto filled =
-        job.state > MoveState::cutting_over ? bar_width : job.bytes_copied * bar_width / total;
-    return fmt::format("{:<12} [{:<{}}] {}", name_of(job.state), std::string(filled, '#'),
-                       bar_width, figures);
+std::string Progress::figures(std::uint64_t copied, std::uint64_t behind, std::uint64_t total) {
+    const auto now = real_clock().now();
+    samples_.emplace_back(now, copied);
+    while (now - samples_.front().first > rate_window) samples_.pop_front();
+    const auto [since, before] = samples_.front();
+    const auto rate = (copied - std::min(copied, before)) * 1000 /
+                      std::uint64_t(std::max(now - since, Millis(1)).count());
+    const auto left = total - std::min(total, behind);
+    return fmt::format("{} of {}  {}/s  ETA {}", format_size(behind), format_size(total),
+                       format_size(rate),
+                       rate == 0 ? "-" : format_duration(std::chrono::seconds(left / rate + 1)));
 }
 
-void Progress::show(const Job& job, Time now) {
-    if (is_at_rest(job.state)) return;
-    if (terminal_) {
-        samples_.emplace_back(now, job.bytes_copied);
-        while (now - samples_.front().first > rate_window) samples_.pop_front();
-        const auto width = terminal_width();
-        fmt::print(stderr, "{}{:.{}}", clear_line, line(job, width), width - 1);
-        return;
+/// With wrapping off, a line is one row however wide its letters are.
+void Progress::draw(const std::vector<std::string>& lines) {
+    std::string text = drawn_ > 0 ? fmt::format("\x1b[{}A", drawn_) : "";
+    text += "\x1b[?7l";
+    const auto columns = screen_of(stream_).columns;
+    for (const auto& line : lines) text += fmt::format("\r{:.{}}\x1b[K\n", line, columns - 1);
+    fmt::print(stream_, "{}\x1b[J\x1b[?7h", text);
+    static_cast<void>(std::fflush(stream_));
+    drawn_ = lines.size();
+}
+
+void Progress::note(const std::string& id, const std::string& text) {
+    if (std::exchange(noted_[id], text) == text) return;
+    fmt::print(stream_, "{} {}\n", id, text);
+    static_cast<void>(std::fflush(stream_));
+}
+
+void Progress::show(const Job& job) {
+    if (!terminal_) return note(job.id, state_of(job));
+    const auto text = figures(job.bytes_copied, job.bytes_copied, total_of(job));
+    if (job.waiting) return draw({state_of(job)});
+    if (screen_of(stream_).columns < wide)
+        return draw({fmt::format("{} {}", bar(job, 8), name_of(job.state)), text});
+    draw({fmt::format("{:<12} {} {}", name_of(job.state), bar(job, 20), text)});
+}
+
+void Progress::show(const Batch& batch) {
+    const auto name = batch.id.empty() ? "all" : batch.id;
+    const auto waiting = batch.waiting ? "waiting: " + printable(batch.waiting->message) : "";
+    if (!terminal_) {
+        for (const auto& job : batch.active)
+            note(job.id, state_of(job) + " " + printable(to_string(job.source)));
+        return note(name,
+                    tally(batch) + (batch.active.empty() && batch.waiting ? "; " + waiting : ""));
     }
-    const auto state = job.waiting ? line(job, 0) : std::string(name_of(job.state));
-    if (state != last_) fmt::print(stderr, "{} {}\n", job.id, state);
-    last_ = state;
+    const auto screen = screen_of(stream_);
+    const auto text = figures(batch.bytes_copied, batch.bytes_done, batch.bytes_to_copy);
+    const bool narrow = screen.columns < wide;
+    std::vector lines{narrow ? tally(batch) : name + "  " + tally(batch),
+                      narrow ? text : bar(batch.bytes_done, batch.bytes_to_copy, 20) + " " + text};
+    for (const auto& job : batch.active) lines.push_back(row(job, screen.columns));
+    if (batch.waiting) lines.push_back(waiting);
+    if (const auto room = std::max<std::size_t>(screen.rows, 4) - 1; lines.size() > room) {
+        lines.resize(room);
+        lines.back() = "...";
+    }
+    draw(lines);
 }
 
 }  // namespace poolshift::cli

@@ -1,28 +1,35 @@
 #pragma once
 
+#include <cstdio>
 #include <deque>
+#include <map>
 #include <string>
 
-#include "coordinator/job.hpp"
+#include "coordinator/batch/batch.hpp"
 
 namespace poolshift::cli {
 
-/// Shows a move's progress on standard error: one line that is redrawn on a terminal, and a line
-/// for each new state elsewhere.
+/// Shows progress: a view that is redrawn on a terminal, and a line for each change elsewhere.
 class Progress {
 public:
-    Progress();
+    explicit Progress(std::FILE* stream = stderr);
     Progress(const Progress&) = delete;
     Progress& operator=(const Progress&) = delete;
     ~Progress();
 
-    void show(const Job& job, Time now);
+    void show(const Job& job);
+    void show(const Batch& batch);
 
 private:
-    std::string line(const Job& job, std::size_t width) const;
+    /// "1.2 GiB of 4.0 GiB  80 MiB/s  ETA 36s"
+    std::string figures(std::uint64_t copied, std::uint64_t behind, std::uint64_t total);
+    void draw(const std::vector<std::string>& lines);
+    void note(const std::string& id, const std::string& text);
 
+    std::FILE* stream_;
     bool terminal_;
-    std::string last_;
+    std::size_t drawn_ = 0;
+    std::map<std::string, std::string> noted_;
     std::deque<std::pair<Time, std::uint64_t>> samples_;
 };
 

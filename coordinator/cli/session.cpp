@@ -1,7 +1,9 @@
-#include <fmt/core.h>
+#include "coordinator/cli/session.hpp"
 
-#include "coordinator/cli/commands.hpp"
-#include "poolshift/model/codec.hpp"
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "poolshift/model/files.hpp"
 #include "poolshift/model/text.hpp"
 
 namespace poolshift::cli {
@@ -13,18 +15,60 @@ constexpr Millis restart_time = std::chrono::seconds(60);
 
 }  // namespace
 
-Session::Session(std::string config_option, Format format)
-    : config_option_(std::move(config_option)), format_(format) {}
+void Session::add_common(Command& command, bool has_plugin_format) {
+    command
+        .text("--config", "FILE", "Configuration; else POOLSHIFT_CONF, else /etc/poolshift/",
+              config_option_)
+        .one("--format", "FORMAT", "Default: table",
+             [this](const auto& text) { format_ = enum_named<Format>(text).value_or(format_); })
+        .among(has_plugin_format ? std::vector<std::string>{"table", "json", "plugin"}
+                                 : std::vector<std::string>{"table", "json"});
+}
+
+Command Session::add(Command& parent, const std::string& name, const std::string& help,
+                     const Action& action, bool has_plugin_format) {
+    const std::function<void()> choose = [this, action, has_plugin_format] {
+        if (format_ == Format::plugin && !has_plugin_format)
+            throw Error(code::bad_request, "only verify has --format plugin");
+        chosen_ = action;
+    };
+    auto command = parent.add(name, help, action ? choose : nullptr);
+    add_common(command, has_plugin_format);
+    return command;
+}
 
 Config Session::config(IfAbsent absent) const { return load_config(config_option_, absent); }
 
+void Session::use(const trust::Identity& identity, const std::vector<std::string>& coordinators) {
+    client_.emplace(tls_.emplace(identity), coordinators);
+}
+
+http::Tls& Session::tls() { return tls_ ? *tls_ : tls_.emplace(config().identity); }
+
+http::LeaderClient& Session::client() {
+    if (client_) return *client_;
+    const auto coordinators = config().coordinators;
+    return client_.emplace(tls(), coordinators);
+}
+
+void Session::renew_if_due() {
+    if (tls().folder().empty() || !tls().self().due_for_renewal(real_clock().now()) ||
+        access(tls().folder().c_str(), W_OK) != 0)
+        return;
+    try {
+        client().renew({});
+    } catch (const Error& error) {
+        if (error.code() != "no-authority")
+            complain({"", std::string("cannot renew the certificate: ") + error.what()});
+    }
+}
+
 std::string Session::call(const http::Request& request, Millis timeout) {
-    if (!client_) client_.emplace(config(IfAbsent::fail).coordinators);
     std::optional<Time> failing_since;
     for (auto& clock = real_clock();; clock.sleep(Millis(250))) {
         try {
-            auto body = client_->call(request, timeout);
-            reached_ = true;
+            auto body = client().call(request, timeout);
+            if (!std::exchange(reached_, true)) renew_if_due();
             return body;
         } catch (const Error& error) {
             if (error.code() != code::no_coordinator && error.code() != code::not_leader) throw;
@@ -37,10 +81,12 @@ std::string Session::call(const http::Request& request, Millis timeout) {
 
 void Session::print(const std::string& json, const std::string& table) const {
     fmt::print("{}", format_ == Format::json ? pretty_json(json) + "\n" : table);
+    static_cast<void>(std::fflush(stdout));
 }
 
 Exit exit_status_of(const Error& error) {
     if (error.code() == code::bad_request || error.code() == code::bad_config) return usage;
+    if (error.code() == code::unsupported_level) return wrong_level;
     return error.code() == code::no_coordinator || error.code() == code::not_leader ? unreachable
                                                                                     : failed;
 }
@@ -48,6 +94,16 @@ Exit exit_status_of(const Error& error) {
 void complain(const Problem& problem) {
     fmt::print(stderr, "poolshift: {}\n", printable(problem.message));
     if (!problem.remedy.empty()) fmt::print(stderr, "{}\n", printable(problem.remedy));
+}
+
+std::string read_input(const std::string& path, std::size_t max_bytes) {
+    try {
+        if (auto text = read_file(path == "-" ? "/dev/stdin" : path, max_bytes))
+            return std::move(*text);
+    } catch (const Error& error) {
+        throw Error(code::bad_request, error.what());
+    }
+    throw Error(code::bad_request, "there is no file " + path);
 }
 
 }  // namespace poolshift::cli

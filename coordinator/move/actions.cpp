@@ -16,6 +16,8 @@ namespace {
 /// With the copier's window of 32 MiB, a crash repeats at most 96 MiB.
 constexpr std::uint64_t checkpoint_bytes = 64 * mib;
 constexpr Millis checkpoint_interval{500};
+/// So that a new limit or a cancel is soon seen.
+constexpr Millis longest_nap{100};
 
 }  // namespace
 
@@ -69,19 +71,16 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
         case Action::repoint: return repoint(view);
         case Action::remove_overlay: return remove_overlay();
         case Action::retire_source: return retire_source();
-        case Action::trash_source: return storage().trash(source, fenced, fleet_.config.deferment);
-        case Action::remove_destination:
-            if (storage().exists(record_.staging().pool)) storage().remove(record_.staging());
-            record_.destination_removed = true;
-            return;
+        case Action::trash_source: return storage().trash(source, fenced, own().deferment);
+        case Action::remove_destination: return remove_destination();
         default:
             throw std::logic_error(fmt::format("{} is not an action", name_of(decision.action)));
     }
 }
 
 void Mover::plan() {
-    auto planned =
-        plan_move(record_.request, fleet_.types, fleet_.journal.retired(), storage(), fleet_.hosts);
+    auto planned = plan_move(record_.request,
+                             {fleet_.config, fleet_.journal.retired(), storage(), fleet_.hosts});
     if (planned.route.source != record_.route.source ||
         planned.route.destination.image != record_.route.destination.image) {
         throw Error(
@@ -90,11 +89,22 @@ void Mover::plan() {
             "Move again.");
     }
     if (planned.delay) throw Error(code::busy, planned.delay->message, planned.delay->remedy);
+    // On a second planning it has been set aside.
+    if (!planned.route.placeholder) planned.route.placeholder = record_.route.placeholder;
     record_.route = std::move(planned.route);
     record_.enter(MoveState::copying, fleet_.clock.now());
 }
 
 void Mover::create_destination(const ImageInfo& source) {
+    if (const auto& placeholder = record_.route.placeholder) {
+        const auto& name = record_.route.destination.image;
+        const auto aside = record_.names().placeholder();
+        // Its owner may have deleted it. Once it is aside, nobody can open it by name.
+        if (naming_of(storage(), *placeholder, name.name, aside) != Naming::neither) {
+            storage().rename(*placeholder, name.name, aside);
+            require_empty(storage(), *placeholder, name);
+        }
+    }
     storage().remove(record_.staging());
     record_.copy.layout = source.layout;
     // Each pass sets the size. A thin image costs nothing to grow, and much to shrink.
@@ -105,21 +115,41 @@ void Mover::create_destination(const ImageInfo& source) {
             .id;
 }
 
+/// Its own limit, or its share of the fleet's if that is lower.
+std::uint64_t Mover::bandwidth() const {
+    const auto permit = fleet_.permit();
+    const auto share = permit.fleet_bandwidth / permit.sharers;
+    return share > 0 && (record_.bandwidth == 0 || share < record_.bandwidth) ? share
+                                                                              : record_.bandwidth;
+}
+
+Millis Mover::owe(std::uint64_t bytes) {
+    const auto now = fleet_.clock.now();
+    return std::max(pacer_.owe(bytes, record_.bandwidth, now),
+                    fleet_.pacer.owe(bytes, fleet_.permit().fleet_bandwidth, now));
+}
+
 OnProgress Mover::checkpoints(bool resumable) {
     return [this, resumable, before = record_.bytes_copied, saved = std::uint64_t{0},
             saved_at = fleet_.clock.now()](const PassProgress& progress) mutable {
-        record_.bytes_copied = before + progress.bytes_written;
-        if (progress.bytes_written - saved < checkpoint_bytes &&
-            fleet_.clock.now() - saved_at < checkpoint_interval)
-            return;
-        fleet_.effects.run(record_.id, "checkpoint", [&] {
-            if (resumable) record_.copy.offset = progress.offset;
-            record_.waiting.reset();
-            save();
-        });
-        saved = progress.bytes_written;
-        saved_at = fleet_.clock.now();
-        if (record_.cancel_requested) throw Error(code::interrupted, "the move was cancelled");
+        const auto fresh = before + progress.bytes_written - record_.bytes_copied;
+        record_.bytes_copied += fresh;
+        for (auto debt = fresh > 0 ? owe(fresh) : Millis(0);; debt = owe(0)) {
+            if (progress.bytes_written - saved >= checkpoint_bytes ||
+                fleet_.clock.now() - saved_at >= checkpoint_interval) {
+                fleet_.effects.run(record_.id, "checkpoint", [&] {
+                    if (resumable) record_.copy.offset = progress.offset;
+                    record_.waiting.reset();
+                    save();
+                });
+                saved = progress.bytes_written;
+                saved_at = fleet_.clock.now();
+                if (record_.cancel_requested || (can_park(record_) && !fleet_.permit().copy))
+                    throw Error(code::interrupted, "the move was cancelled or held");
+            }
+            if (debt == Millis(0)) return;
+            fleet_.clock.sleep(std::min(debt, longest_nap));
+        }
     };
 }
 
@@ -132,7 +162,8 @@ void Mover::copy(const Snapshot& snapshot) {
                     .scan = state.dirty ? Scan::reconcile : Scan::thorough,
                     .flatten = !record_.route.destination_parent,
                     .offset = state.offset,
-                    .bandwidth = record_.request.bandwidth},
+                    .bandwidth = bandwidth(),
+                    .compared_next = snapshot.name == state.round && !state.compared},
                    checkpoints(true));
     state.base = std::exchange(state.target, no_snapshot);
     state.offset = 0;
@@ -144,7 +175,7 @@ void Mover::copy(const Snapshot& snapshot) {
 
 void Mover::copy_final() {
     auto pass = final_pass(record_);
-    pass.bandwidth = record_.request.bandwidth;
+    pass.bandwidth = bandwidth();
     storage().copy(pass, checkpoints(false));
     // Read apart from the copy, whose chunks a bandwidth limit cuts differently.
     record_.attempt.value().status.seal = storage().digest(final_pass(record_));
@@ -189,9 +220,13 @@ void Mover::unthrottle(const std::vector<HostReport>& hosts) {
 
 void Mover::ask_agent() {
     auto& attempt = record_.attempt.value();
+    attempt.request.bandwidth = bandwidth();
     const auto status = fleet_.hosts.cutover(attempt.host, attempt.request);
-    record_.bytes_copied +=
+    const auto fresh =
         status.bytes_written - std::min(status.bytes_written, attempt.status.bytes_written);
+    record_.bytes_copied += fresh;
+    // QEMU keeps a mirror to its share, and the other moves get what is left.
+    owe(fresh);
     record_.pause_ms = std::max(record_.pause_ms, status.pause_ms);
     attempt.status = status;
     if (status.outcome == CutoverOutcome::switched) attempt.status.committed = true;
@@ -229,22 +264,44 @@ void Mover::remove_overlay() {
 }
 
 void Mover::retire_source() {
+    const auto& destination = record_.route.destination.image;
+    // A record from a backup may be from before the copy was made.
+    if (record_.restored)
+        record_.copy.destination_id =
+            storage().find(destination).value_or(record_.destination()).id;
+    if (record_.route.placeholder)
+        storage().remove({destination.pool, record_.names().placeholder()});
     // An image that has come back to an earlier name may be started on again.
-    for (auto earlier : fleet_.journal.retired()) {
-        if (!earlier.guarded || earlier.name != record_.route.destination.image) continue;
+    for (auto earlier : fleet_.journal.retired().named(destination)) {
+        if (!earlier.guarded || record_.restored) continue;
         earlier.guarded = false;
         fleet_.journal.put_retired(earlier);
     }
-    fleet_.journal.put_retired({.move = record_.id,
-                                .name = record_.request.source,
-                                .image = record_.route.source,
-                                .location = record_.route.destination,
-                                .successor = record_.destination(),
-                                .snapshots = record_.copy.replayed,
-                                .expires = fleet_.clock.now() + fleet_.config.deferment});
+    // After a restore, the journal may still have the fuller record of the real retirement.
+    if (!record_.restored || !fleet_.journal.retired().find(record_.route.source))
+        fleet_.journal.put_retired({.move = record_.id,
+                                    .name = record_.request.source,
+                                    .image = record_.route.source,
+                                    .location = record_.route.destination,
+                                    .successor = record_.destination(),
+                                    .snapshots = record_.copy.replayed,
+                                    .expires = fleet_.clock.now() + own().deferment});
     record_.source_retired = true;
     save();
     fleet_.hosts.wake();
+}
+
+void Mover::remove_destination() {
+    const auto& name = record_.route.destination.image;
+    if (storage().exists(name.pool)) {
+        storage().remove(record_.staging());
+        const auto& placeholder = record_.route.placeholder;
+        const auto aside = record_.names().placeholder();
+        if (placeholder && storage().find({name.pool, aside}) &&
+            storage().find(name).value_or(*placeholder) == *placeholder)
+            storage().rename(*placeholder, aside, name.name);
+    }
+    record_.destination_removed = true;
 }
 
 }  // namespace poolshift

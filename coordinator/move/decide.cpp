@@ -21,13 +21,16 @@ bool can_back_out(const MoveRecord& record) {
 }  // namespace
 
 bool needs_view(const MoveRecord& record) {
+    if (record.restored) return true;
     return record.state != MoveState::queued && record.state != MoveState::planning &&
            !agent_has_it(record) && !(record.cancel_requested && can_back_out(record));
 }
 
 Decision decide(const MoveRecord& record, const MoveView& view, Moment moment) {
     Turn turn{record, view, moment};
+    if (record.restored) return decide_restored(turn);
     if (record.cancel_requested && can_back_out(record)) return turn.go(MoveState::backing_out);
+    if (!moment.permit.copy && can_park(record) && !record.cancel_requested) return turn.park();
     switch (record.state) {
         case MoveState::queued:
             return turn.go(record.cancel_requested ? MoveState::cancelled : MoveState::planning);
@@ -45,6 +48,7 @@ Decision decide(const MoveRecord& record, const MoveView& view, Moment moment) {
 Decision decide_after(const Error& error, const MoveRecord& record, Moment moment) {
     const MoveView nothing;
     Turn turn{record, nothing, moment};
+    if (record.restored) return turn.wait(error.problem());
     const auto& cause = error.code();
     if (cause == code::data_mismatch) turn.record.set_check({"data", false, error.what()});
     if (record.state == MoveState::planning) {
@@ -52,8 +56,9 @@ Decision decide_after(const Error& error, const MoveRecord& record, Moment momen
                               cause == "host-unreachable" || cause == code::busy;
         return may_pass ? turn.wait(error.problem()) : turn.back_out(error.problem());
     }
-    const bool hopeless =
-        cause == code::data_mismatch || cause == code::no_space || cause == code::no_access;
+    const bool hopeless = cause == code::data_mismatch || cause == code::no_space ||
+                          cause == code::no_access ||
+                          (cause == code::name_taken && record.state == MoveState::copying);
     return hopeless && can_back_out(record) ? turn.back_out(error.problem())
                                             : turn.wait(error.problem());
 }

@@ -42,6 +42,8 @@ enum class Action {
     /// Only the record changes.
     note,
     wait,
+    /// The move gives up its worker, until the scheduler starts another.
+    park,
     plan,
     create_destination,
     resize_destination,
@@ -68,8 +70,8 @@ enum class Action {
     remove_destination,
 };
 constexpr auto names(Action /*tag*/) {
-    return name_list("observe-hosts", "observe-backlog", "observe-seal", "note", "wait", "plan",
-                     "create-destination", "resize-destination", "configure-destination",
+    return name_list("observe-hosts", "observe-backlog", "observe-seal", "note", "wait", "park",
+                     "plan", "create-destination", "resize-destination", "configure-destination",
                      "replay-snapshot", "relabel-snapshot", "remove-destination-snapshot",
                      "take-work-snapshot", "remove-work-snapshot", "copy", "compare", "throttle",
                      "unthrottle", "create-overlay", "ask-agent", "fence-source", "copy-final",
@@ -86,10 +88,22 @@ struct Decision {
     StaleLock lock = StaleLock::leave;
 };
 
+/// What the scheduler allows a move just now.
+struct Permit {
+    bool copy = true;
+    bool cut_over = true;
+    /// Its agent is being upgraded.
+    std::string held_host{};
+    /// For all moves together, or zero; and how many they are.
+    std::uint64_t fleet_bandwidth = 0;
+    std::size_t sharers = 1;
+};
+
 struct Moment {
     Time now{};
     /// How long a move may wait before it needs attention.
     Millis patience{};
+    Permit permit{};
 };
 
 inline constexpr int max_failed_attempts = 5;

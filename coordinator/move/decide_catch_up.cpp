@@ -119,7 +119,7 @@ Decision begin_attempt(Turn& turn, const Placement& placement) {
         .destination_fingerprint = fingerprint(turn.destination(), record.names()),
         .base = record.copy.base,
         .max_pause_ms = record.request.max_pause_ms,
-        .bandwidth = record.request.bandwidth,
+        .bandwidth = record.bandwidth,
         .exhaustive = record.request.verify == Verification::full};
     auto& plan = record.route.plan;
     plan.method = placement.method;
@@ -136,10 +136,6 @@ Decision begin_attempt(Turn& turn, const Placement& placement) {
 
 Decision decide_catch_up(Turn& turn) {
     auto& record = turn.record;
-    const bool have_base = record.copy.base != no_snapshot && !record.copy.dirty;
-    if (record.state == MoveState::copying && record.copy.seeded)
-        return turn.go(MoveState::catching_up);
-    if (record.copy.seeded && have_base && !record.copy.compared) return turn.act(Action::compare);
     if (!turn.view.hosts) return turn.act(Action::observe_hosts);
 
     const auto placement = turn.placement();
@@ -151,6 +147,17 @@ Decision decide_catch_up(Turn& turn) {
         if (auto step = turn.clear_throttle()) return *step;
         return turn.wait(
             {code::busy, "another disk of the guest is being switched", "Let that move end."});
+    }
+
+    if (!turn.moment.permit.cut_over) {
+        if (placement.method == Method::precopy && !record.copy.seeded) return another_round(turn);
+        record.ready = true;
+        return turn.park();
+    }
+    if (placement.guest && placement.guest->host->host == turn.moment.permit.held_host) {
+        if (auto step = turn.clear_throttle()) return *step;
+        return turn.wait({code::busy, turn.moment.permit.held_host + " is being upgraded",
+                          "See `poolshift upgrade status`."});
     }
 
     auto step = !placement.guest                      ? prepare_offline(turn)

@@ -133,6 +133,12 @@ Decision decide_copy(Turn& turn) {
     }
     forget_vanished_snapshots(turn);
     if (auto step = align_snapshots(turn)) return *step;
+    const auto& copy = turn.record.copy;
+    if (turn.record.state == MoveState::copying && copy.seeded)
+        return turn.go(MoveState::catching_up);
+    // Before anything is built on it: the first round's writes were not all read back.
+    if (copy.seeded && copy.base != no_snapshot && !copy.dirty && !copy.compared)
+        return turn.act(Action::compare);
     if (auto step = copy_next_snapshot(turn)) return *step;
     if (auto step = turn.clear_work_snapshots(turn.record.copy.base)) return *step;
     return decide_catch_up(turn);

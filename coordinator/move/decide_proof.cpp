@@ -73,7 +73,7 @@ Check check_data(Turn& turn) {
                         extent)};
     }
     return {"data", turn.record.copy.compared,
-            fmt::format("each write was read back, and {} compared", extent)};
+            fmt::format("{} compared, and each later write read back", extent)};
 }
 
 Check check_source_unchanged(Turn& turn) {

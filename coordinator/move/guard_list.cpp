@@ -5,15 +5,8 @@
 
 namespace poolshift {
 
-bool guards_source(const MoveRecord& record) {
-    if (has_ended(record.state) || record.source_retired || !record.attempt) return false;
-    // A mirror spends its whole copy in cutting-over, and its agent guards the end of that.
-    return record.committed() || (record.stage() == MoveState::cutting_over &&
-                                  record.attempt->request.method == Method::precopy);
-}
-
 GuardList guard_list(ClusterMap clusters, const std::vector<MoveRecord>& unfinished,
-                     const std::vector<Retired>& retired) {
+                     const RetiredIndex& retired) {
     std::vector<GuardEntry> entries;
     std::set<ImageSpec> arriving;
     // What a move writes into an XML must be recognised as that cluster, whatever its ceph.conf
@@ -38,12 +31,11 @@ GuardList guard_list(ClusterMap clusters, const std::vector<MoveRecord>& unfinis
             entries.push_back(
                 {record.request.source, GuardReason::cutting_over, destination, record.id});
     }
-    const RetiredIndex index(retired);
-    for (const auto& old : retired) {
+    for (const auto& old : retired.newest(max_guarded_names)) {
         learn(old.location);
         if (!old.guarded || arriving.contains(old.name)) continue;
         entries.push_back(
-            {old.name, GuardReason::moved, index.latest(old).location.image, old.move});
+            {old.name, GuardReason::moved, retired.latest(old).location.image, old.move});
     }
     return {std::move(clusters), std::move(entries)};
 }

@@ -2,15 +2,16 @@
 
 #include <vector>
 
-#include "coordinator/move/record.hpp"
+#include "coordinator/move/retired.hpp"
 
 namespace poolshift {
 
-/// Whether guests must not start on this unfinished move's source.
-bool guards_source(const MoveRecord& record);
+/// Every agent gets the list with each change. An older name cannot be opened either; libvirt
+/// only says so less helpfully.
+inline constexpr std::size_t max_guarded_names = 2000;
 
 /// The names on which no guest may start, on any host.
 GuardList guard_list(ClusterMap clusters, const std::vector<MoveRecord>& unfinished,
-                     const std::vector<Retired>& retired);
+                     const RetiredIndex& retired);
 
 }  // namespace poolshift

@@ -7,20 +7,29 @@
 
 namespace poolshift {
 
-/// The domains of some hosts, which is all that an audit and a repair need.
-class Definitions {
+class Inventory {
 public:
-    virtual ~Definitions() = default;
+    virtual ~Inventory() = default;
 
     /// One report for each host, also for those that could not be asked.
     virtual std::vector<HostReport> inventory(const InventoryRequest& request) = 0;
+};
+
+/// All that an audit and a repair need of the hosts.
+class Definitions : public virtual Inventory {
+public:
     virtual void repoint(const std::string& host, const RepointRequest& request) = 0;
 };
 
-/// The fleet's agents, by name.
-class Hosts : public Definitions {
+/// All that planning needs of them.
+class Inspection : public virtual Inventory {
 public:
     virtual void check_access(const std::string& host, const AccessRequest& request) = 0;
+};
+
+/// The fleet's agents, by name.
+class Hosts : public Definitions, public Inspection {
+public:
     virtual CutoverStatus cutover(const std::string& host, const CutoverRequest& request) = 0;
     virtual void throttle(const std::string& host, const Throttle& throttle) = 0;
     virtual void unthrottle(const std::string& host, const Throttle& throttle) = 0;

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "coordinator/move/guard_list.hpp"
-
 namespace poolshift {
 namespace {
 
@@ -33,7 +31,13 @@ Storage& Mover::storage() {
     return *storage_;
 }
 
-void Mover::save() { record_.cancel_requested = fleet_.journal.put(record_).cancel_requested; }
+void Mover::save() {
+    auto stored = fleet_.journal.put(record_);
+    // Not by assigning all of it: callers hold references into the record.
+    record_.take_orders(stored);
+    // A batch's cancel ends a queued move without asking its worker.
+    if (has_ended(stored.state)) record_.state = stored.state;
+}
 
 void Mover::adopt(MoveRecord record) {
     const bool guard_changes = guards_source(record) != guards_source(record_);
@@ -55,8 +59,16 @@ void Mover::rest() {
     fleet_.clock.sleep(rest_);
 }
 
+void Mover::park() {
+    // A connection that has met no unknown outcome, and is closed, needs no blocklisting.
+    if (!storage_ || !predecessors_.empty()) return;
+    storage_.reset();
+    record_.clients.clear();
+    save();
+}
+
 bool Mover::step() {
-    record_.cancel_requested = fleet_.journal.get(record_.id).cancel_requested;
+    record_.take_orders(fleet_.journal.get(record_.id));
     if (is_at_rest(record_.state)) return false;
     try {
         MoveView view;
@@ -64,6 +76,9 @@ bool Mover::step() {
         adopt(decision.record);
         if (decision.action == Action::wait) {
             rest();
+        } else if (decision.action == Action::park) {
+            park();
+            return false;
         } else if (decision.action != Action::note) {
             fleet_.effects.run(record_.id, name_of(decision.action),
                                [&] { perform(decision, view); });
@@ -74,7 +89,8 @@ bool Mover::step() {
     } catch (const std::exception& exception) {
         if (!fleet_.journal.open()) throw;
         const auto error = as_error(exception);
-        if (error.outcome() == Outcome::unknown && needs_view(record_)) storage_.reset();
+        if (error.outcome() == Outcome::unknown && (needs_view(record_) || can_park(record_)))
+            storage_.reset();
         if (error.code() == code::interrupted) return true;
         const auto decision = decide_after(error, record_, moment());
         adopt(decision.record);
@@ -113,8 +129,9 @@ MoveView Mover::observe() {
     if (!record_.copy.destination_id.empty())
         view.destination = look(record_.destination(), destination.name, record_.names().staging());
     if (record_.state != MoveState::backing_out) {
+        const auto holder = storage().find(destination);
         view.name_taken =
-            storage().find(destination).value_or(record_.destination()) != record_.destination();
+            holder && *holder != record_.destination() && holder != record_.route.placeholder;
     }
     if (record_.overlay_exists) {
         const auto overlay = storage().find(record_.overlay());

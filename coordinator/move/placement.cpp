@@ -20,18 +20,21 @@ Problem problem(const char* code, std::string message, std::string remedy) {
     return {code, std::move(message), std::move(remedy)};
 }
 
-std::optional<Problem> attachment_obstacle(const Attachment& attachment, const ImageSpec& source,
+std::optional<Problem> attachment_obstacle(const Attachment& attachment, const MoveRequest& request,
                                            const ImageSpec& destination,
                                            const ClusterMap& clusters) {
     const auto& disk = *attachment.disk;
     const auto where = to_string(attachment);
-    if (attachment.domain->managed_by_nova) {
+    if (attachment.domain->managed_by_nova && !request.may_move_openstacks()) {
         return problem("nova-domain",
                        fmt::format("{} belongs to Nova, which would put it back on the old image "
                                    "at its next hard reboot",
                                    where),
-                       "Use `cinder retype --migration-policy on-demand`, on a Cinder that has the "
-                       "fix for Launchpad bug 2019190.");
+                       request.source.name.starts_with(attachment.domain->uuid)
+                           ? "Nova cannot swap an ephemeral disk. Follow \"An ephemeral disk\" in "
+                             "docs/openstack.md."
+                           : "Run `poolshift retype VOLUME-ID --type CINDER-TYPE`, with "
+                             "OpenStack's OS_* variables set.");
     }
     if (disk.definition == Definition::snapshot) {
         return problem(
@@ -43,7 +46,7 @@ std::optional<Problem> attachment_obstacle(const Attachment& attachment, const I
         return problem("block-job", fmt::format("{} has a block job", where),
                        "Let it finish, or end it with `virsh blockjob --abort`.");
     }
-    if (!names_image(disk.source, source, clusters) || !disk.backing.empty()) {
+    if (!names_image(disk.source, request.source, clusters) || !disk.backing.empty()) {
         return problem("backing-chain", fmt::format("{} has the image in a backing chain", where),
                        "Merge the chain with `virsh blockcommit`.");
     }
@@ -188,8 +191,7 @@ Placement place(const MoveRequest& request, const ImageSpec& destination, const 
                         .attachments = attachments_of(request.source, hosts, clusters)};
     for (const auto& attachment : placement.attachments) {
         if (!placement.refusal)
-            placement.refusal =
-                attachment_obstacle(attachment, request.source, destination, clusters);
+            placement.refusal = attachment_obstacle(attachment, request, destination, clusters);
         if (!attachment.live()) continue;
         if (!placement.guest) {
             placement.guest = attachment;

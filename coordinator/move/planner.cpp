@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "coordinator/move/placement.hpp"
+#include "poolshift/model/codec.hpp"
 #include "poolshift/model/text.hpp"
 
 namespace poolshift {
@@ -12,6 +13,20 @@ namespace {
 
 constexpr Millis longest_max_pause = std::chrono::hours(1);
 constexpr std::uint64_t least_bandwidth = 64 * kib;
+/// It is written again with each checkpoint.
+constexpr std::size_t max_request_bytes = 16 * kib;
+
+/// Nothing tells Cinder's detached volumes from others but their pool and their names.
+void refuse_cinder_volume(const MoveRequest& request, const std::vector<PoolSpec>& pools) {
+    const auto& source = request.source;
+    if (request.may_move_openstacks() || std::ranges::count(pools, source.pool) == 0 ||
+        !source.name.starts_with("volume-"))
+        return;
+    throw Error("cinder-volume",
+                to_string(source) + " belongs to Cinder, which would not find it after the move",
+                "Run `poolshift retype VOLUME-ID --type CINDER-TYPE`, with OpenStack's OS_* "
+                "variables set.");
+}
 
 /// The named type, or else what the types say of the pool's credentials.
 VolumeType type_of(const MoveRequest& request, const VolumeTypes& types) {
@@ -32,13 +47,15 @@ VolumeType type_of(const MoveRequest& request, const VolumeTypes& types) {
 
 class Planner {
 public:
-    Planner(const MoveRequest& request, const VolumeTypes& types, Storage& storage, Hosts& hosts)
+    Planner(const MoveRequest& request, const Planning& planning)
         : request_(request),
-          storage_(storage),
-          hosts_(hosts),
-          route_{.destination = {destination_of(request, types)}} {
-        const auto type = type_of(request, types);
-        route_.destination.credentials = type.credentials;
+          storage_(planning.storage),
+          hosts_(planning.hosts),
+          route_{
+              .destination = {destination_of(request, planning.config.types), request.monitors}} {
+        const auto type = type_of(request, planning.config.types);
+        route_.destination.credentials =
+            request.credentials ? request.credentials : type.credentials;
         plan().source = request.source;
         plan().destination = route_.destination.image;
         plan().data_pool = request.data_pool.empty() ? type.data_pool : request.data_pool;
@@ -67,22 +84,14 @@ private:
         return route_.plan.destination.pool.cluster != request_.source.pool.cluster;
     }
 
-    void require_pool(const PoolSpec& pool) {
-        if (storage_.exists(pool)) return;
-        throw Error("no-such-pool",
-                    fmt::format("there is no {} {}", pool.space.empty() ? "pool" : "namespace",
-                                to_string(pool)),
-                    "See `ceph osd pool ls` and `rbd namespace ls POOL`.");
-    }
-
     void find_source(const RetiredIndex& retired) {
-        require_pool(request_.source.pool);
+        require_pool(storage_, request_.source.pool);
         const auto source = storage_.find(request_.source);
         const auto image = source ? storage_.inspect(*source) : std::nullopt;
         if (!source || !image) {
             std::string remedy =
                 fmt::format("See `rbd ls {}`.", shell_word(request_.source.pool.name));
-            if (const auto* old = retired.find(request_.source)) {
+            if (const auto old = retired.find(request_.source)) {
                 remedy = fmt::format("It was moved to {}.",
                                      to_string(retired.latest(*old).location.image));
             }
@@ -110,8 +119,9 @@ private:
 
     void check_destination() {
         const auto& destination = plan().destination;
-        require_pool(destination.pool);
-        if (!plan().data_pool.empty()) require_pool({destination.pool.cluster, plan().data_pool});
+        require_pool(storage_, destination.pool);
+        if (!plan().data_pool.empty())
+            require_pool(storage_, {destination.pool.cluster, plan().data_pool});
         auto pools = destination_pools();
         pools.push_back(request_.source.pool);
         for (const auto& pool : pools) {
@@ -122,18 +132,31 @@ private:
         }
         if (const auto flaw = storage_.unfit_for_images(destination.pool, plan().data_pool))
             throw Error(*flaw);
-        if (storage_.find(destination)) {
+        route_.placeholder = storage_.find(destination);
+        if (route_.placeholder && !request_.adopt) {
             throw Error(code::name_taken, to_string(destination) + " exists already",
                         "Choose another --name, or rename that image.");
         }
-        if (other_cluster())
+        if (route_.placeholder) {
+            require_empty(storage_, *route_.placeholder, destination);
+            if (storage_.inspect(*route_.placeholder).value_or(ImageInfo{}).size != image_.size) {
+                throw Error("size-differs", to_string(destination) + " is not of the source's size",
+                            "A move does not resize. Resize before or after it.");
+            }
+        }
+        if (!request_.monitors.empty() &&
+            cluster_of(request_.monitors, storage_.clusters()) != destination.pool.cluster) {
+            throw Error("unknown-cluster", "those monitors are not known as the destination's",
+                        "List them under `monitors` of their cluster in poolshift.toml.");
+        }
+        if (other_cluster() && request_.monitors.empty())
             route_.destination.monitors = storage_.monitors(destination.pool.cluster);
     }
 
     /// The parent's snapshot, or its copy if the parent has been moved: only an image that has a
     /// name can be cloned.
     std::optional<Parent> usable_parent(Parent parent, const RetiredIndex& retired) {
-        while (const auto* old = retired.find(parent.image)) {
+        while (const auto old = retired.find(parent.image)) {
             const auto copy =
                 std::ranges::find(old->snapshots, parent.snapshot, &ReplayedSnapshot::source);
             if (copy == old->snapshots.end()) return std::nullopt;
@@ -232,7 +255,7 @@ private:
             bytes += std::min(bytes, image_.size);
         plan().bytes_to_copy = plan().space_needed = bytes;
         const auto pool = destination_pools().back();
-        plan().space_free = storage_.free_bytes(pool);
+        plan().space_free = storage_.space(pool).free;
         if (plan().space_needed <= plan().space_free) return;
         throw Error(code::no_space,
                     fmt::format("the move needs up to {}, and {} has {} free",
@@ -243,7 +266,7 @@ private:
 
     const MoveRequest& request_;
     Storage& storage_;
-    Hosts& hosts_;
+    Inspection& hosts_;
     Route route_;
     ImageInfo image_;
 };
@@ -260,9 +283,13 @@ ImageSpec destination_of(const MoveRequest& request, const VolumeTypes& types) {
             "a move needs either `to` or `type`");
     require(request.max_pause_ms > Millis(0) && request.max_pause_ms <= longest_max_pause,
             "the longest pause must be from 1ms to 1h");
-    require(request.bandwidth == 0 ||
-                (request.bandwidth >= least_bandwidth && request.bandwidth <= tib),
-            "the bandwidth must be from 64K to 1T a second, or 0");
+    check_bandwidth(request.bandwidth);
+    require(!request.credentials || (!request.credentials->user.empty() &&
+                                     request.credentials->secret_uuid.empty() !=
+                                         request.credentials->secret_usage.empty()),
+            "credentials need a `user`, and one of `secret_uuid` and `secret_usage`");
+    require(encode(request).size() <= max_request_bytes,
+            "a move's fields may hold 16 KiB together");
     if (!request.data_pool.empty()) check_name("data pool", request.data_pool);
     ImageSpec destination{type_of(request, types).pool,
                           request.name.empty() ? request.source.name : request.name};
@@ -276,9 +303,32 @@ ImageSpec destination_of(const MoveRequest& request, const VolumeTypes& types) {
     return destination;
 }
 
-Planned plan_move(const MoveRequest& request, const VolumeTypes& types,
-                  const std::vector<Retired>& retired, Storage& storage, Hosts& hosts) {
-    return Planner(request, types, storage, hosts).run(RetiredIndex(retired));
+Planned plan_move(const MoveRequest& request, const Planning& planning) {
+    refuse_cinder_volume(request, planning.config.openstack_pools);
+    return Planner(request, planning).run(planning.retired);
+}
+
+void check_bandwidth(std::uint64_t bandwidth) {
+    if (bandwidth == 0 || (bandwidth >= least_bandwidth && bandwidth <= tib)) return;
+    throw Error(code::bad_request, "the bandwidth must be from 64K to 1T a second, or 0");
+}
+
+void require_pool(Storage& storage, const PoolSpec& pool) {
+    if (storage.exists(pool)) return;
+    throw Error("no-such-pool",
+                fmt::format("there is no {} {}", pool.space.empty() ? "pool" : "namespace",
+                            to_string(pool)),
+                "See `ceph osd pool ls` and `rbd namespace ls POOL`.");
+}
+
+void require_empty(Storage& storage, const ImageRef& image, const ImageSpec& name) {
+    const auto info = storage.inspect(image);
+    if (!info || (info->snapshots.empty() && !info->parent && !image_obstacle(name, *info) &&
+                  storage.watchers(image).empty() && storage.used_bytes(image, false) == 0))
+        return;
+    throw Error(code::name_taken,
+                to_string(name) + " cannot be adopted: it has data, snapshots or a watcher",
+                "Name an empty image that nothing has open.");
 }
 
 }  // namespace poolshift

@@ -3,10 +3,18 @@
 #include <vector>
 
 #include "coordinator/move/hosts.hpp"
-#include "coordinator/move/record.hpp"
+#include "coordinator/move/retired.hpp"
 #include "poolshift/config/config.hpp"
 
 namespace poolshift {
+
+/// All that planning looks at.
+struct Planning {
+    const Config& config;
+    const RetiredIndex& retired;
+    Storage& storage;
+    Inspection& hosts;
+};
 
 struct Planned {
     Route route{};
@@ -18,7 +26,11 @@ struct Planned {
 ImageSpec destination_of(const MoveRequest& request, const VolumeTypes& types);
 
 /// Runs every check and changes nothing. Throws the reason if the move is refused.
-Planned plan_move(const MoveRequest& request, const VolumeTypes& types,
-                  const std::vector<Retired>& retired, Storage& storage, Hosts& hosts);
+Planned plan_move(const MoveRequest& request, const Planning& planning);
+
+void check_bandwidth(std::uint64_t bandwidth);
+void require_pool(Storage& storage, const PoolSpec& pool);
+/// Throws `name-taken` unless nothing would be lost with this image.
+void require_empty(Storage& storage, const ImageRef& image, const ImageSpec& name);
 
 }  // namespace poolshift

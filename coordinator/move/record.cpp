@@ -9,6 +9,11 @@ namespace {
 
 constexpr std::size_t longest_timeline = 200;
 
+void require_unfinished(const MoveRecord& record) {
+    if (has_ended(record.state))
+        throw Error(code::conflict, fmt::format("move {} is {}", record.id, name_of(record.state)));
+}
+
 void require_halted(const MoveRecord& record, std::string remedy) {
     if (record.state == MoveState::needs_attention) return;
     throw Error(
@@ -38,6 +43,39 @@ bool MoveRecord::passed(std::string_view check) const {
     return found != checks.end() && found->ok;
 }
 
+void MoveRecord::take_orders(const MoveRecord& from) {
+    cancel_requested = from.cancel_requested;
+    paused = from.paused;
+    bandwidth = from.bandwidth;
+    orders = from.orders;
+}
+
+MoveRecord new_move(std::string id, const MoveRequest& request, Route route, const Order& order) {
+    MoveRecord record{.id = std::move(id),
+                      .request = request,
+                      .route = std::move(route),
+                      .bandwidth = request.bandwidth,
+                      .orders = {order}};
+    record.enter(MoveState::queued, order.at);
+    return record;
+}
+
+bool can_park(const MoveRecord& record) {
+    return record.state <= MoveState::catching_up && !record.restored;
+}
+
+bool guards_source(const MoveRecord& record) {
+    if (has_ended(record.state) || record.source_retired || !record.attempt) return false;
+    // A mirror spends its whole copy in cutting-over, and its agent guards the end of that.
+    return record.committed() || (record.stage() == MoveState::cutting_over &&
+                                  record.attempt->request.method == Method::precopy);
+}
+
+void note_order(std::vector<Order>& orders, const Order& order) {
+    if (orders.size() == longest_timeline) orders.erase(orders.begin() + 1);
+    orders.push_back(order);
+}
+
 Job job_of(const MoveRecord& record) {
     const auto& plan = record.route.plan;
     return {.id = record.id,
@@ -56,7 +94,11 @@ Job job_of(const MoveRecord& record) {
             .notes = plan.notes,
             .timeline = record.timeline,
             .waiting = record.waiting,
-            .error = record.error};
+            .error = record.error,
+            .orders = record.orders,
+            .batch = record.batch,
+            .bandwidth = record.bandwidth,
+            .hand_over = record.request.hand_over};
 }
 
 void request_cancel(MoveRecord& record, Time now) {
@@ -92,25 +134,14 @@ void request_forget(MoveRecord& record, Time now) {
         "Nothing was removed. `poolshift verify` lists what is left."};
 }
 
-RetiredIndex::RetiredIndex(const std::vector<Retired>& all) {
-    for (const auto& retired : all) by_image_[retired.image] = by_name_[retired.name] = &retired;
+void request_pause(MoveRecord& record, bool paused) {
+    require_unfinished(record);
+    record.paused = paused;
 }
 
-const Retired* RetiredIndex::find(const ImageRef& image) const {
-    const auto found = by_image_.find(image);
-    return found == by_image_.end() ? nullptr : found->second;
-}
-
-const Retired* RetiredIndex::find(const ImageSpec& name) const {
-    const auto found = by_name_.find(name);
-    return found == by_name_.end() ? nullptr : found->second;
-}
-
-const Retired& RetiredIndex::latest(const Retired& retired) const {
-    const Retired* last = &retired;
-    // Each move makes a new image, so the chain has no loop.
-    while (const auto* next = find(last->successor)) last = next;
-    return *last;
+void request_limit(MoveRecord& record, std::uint64_t bandwidth) {
+    require_unfinished(record);
+    record.bandwidth = bandwidth;
 }
 
 }  // namespace poolshift

@@ -21,8 +21,11 @@ struct Route {
     /// Both are set if the destination is a clone. They differ if the parent has been moved.
     std::optional<Parent> source_parent{};
     std::optional<Parent> destination_parent{};
+    /// The empty image that has the destination's name, if one is adopted. It is set aside for the
+    /// move, and put back if that backs out.
+    std::optional<ImageRef> placeholder{};
 
-    POOLSHIFT_FIELDS(plan, source, destination, source_parent, destination_parent)
+    POOLSHIFT_FIELDS(plan, source, destination, source_parent, destination_parent, placeholder)
 };
 
 struct ReplayedSnapshot {
@@ -97,11 +100,24 @@ struct MoveRecord {
     std::optional<HostThrottle> throttle{};
     /// Connections that may still write. Whoever carries on blocklists them first.
     std::vector<CephClient> clients{};
-    bool cancel_requested = false;
     /// Set before the overlay is created, and cleared after it is removed.
     bool overlay_exists = false;
     bool source_retired = false;
     bool destination_removed = false;
+    /// It has copied all that it can before its cutover.
+    bool ready = false;
+    /// The record is from a backup, and has not been held against the hosts and Ceph.
+    bool restored = false;
+    /// Each of these three may be empty. `after` is the move of its parent.
+    std::string key{};
+    std::string batch{};
+    std::string after{};
+
+    // An operator changes these while the move's worker has the record.
+    bool cancel_requested = false;
+    bool paused = false;
+    std::uint64_t bandwidth = 0;
+    std::vector<Order> orders{};
 
     std::uint64_t bytes_copied = 0;
     Millis pause_ms{};
@@ -121,51 +137,30 @@ struct MoveRecord {
 
     void enter(MoveState next, Time now);
     void set_check(Check check);
+    void take_orders(const MoveRecord& from);
     bool passed(std::string_view check) const;
 
     POOLSHIFT_FIELDS(id, state, halted_in, request, route, copy, attempt, attempts, failed_attempts,
                      guest_busy, work_snapshots, throttle_step, throttle, clients, cancel_requested,
                      overlay_exists, source_retired, destination_removed, bytes_copied, pause_ms,
-                     checks, timeline, waiting, waiting_since, error)
+                     checks, timeline, waiting, waiting_since, error, ready, restored, key, batch,
+                     after, paused, bandwidth, orders)
 };
 
+MoveRecord new_move(std::string id, const MoveRequest& request, Route route, const Order& order);
 Job job_of(const MoveRecord& record);
+/// Whether it may be left without a worker: nothing is fenced, and nothing is to be cleared up.
+bool can_park(const MoveRecord& record);
+/// Whether guests must not start on this unfinished move's source.
+bool guards_source(const MoveRecord& record);
+void note_order(std::vector<Order>& orders, const Order& order);
 
 // What an operator can do to a move. Each throws if the move's state does not allow it.
 void request_cancel(MoveRecord& record, Time now);
 void request_retry(MoveRecord& record, Time now);
 /// Ends a move that needs attention, and leaves every image as it is.
 void request_forget(MoveRecord& record, Time now);
-
-/// A source in the trash, until it is purged.
-struct Retired {
-    std::string move{};
-    ImageSpec name{};
-    ImageRef image{};
-    Location location{};
-    ImageRef successor{};
-    std::vector<ReplayedSnapshot> snapshots{};
-    Time expires{};
-    /// False once another image has taken the name.
-    bool guarded = true;
-
-    POOLSHIFT_FIELDS(move, name, image, location, successor, snapshots, expires, guarded)
-};
-
-/// Finds what became of an image. It points into the list that it is made from.
-class RetiredIndex {
-public:
-    explicit RetiredIndex(const std::vector<Retired>& all);
-
-    const Retired* find(const ImageRef& image) const;
-    /// The newest source that had this name.
-    const Retired* find(const ImageSpec& name) const;
-    /// The last of the moves that the volume has been through since `retired`.
-    const Retired& latest(const Retired& retired) const;
-
-private:
-    std::map<ImageRef, const Retired*> by_image_;
-    std::map<ImageSpec, const Retired*> by_name_;
-};
+void request_pause(MoveRecord& record, bool paused);
+void request_limit(MoveRecord& record, std::uint64_t bandwidth);
 
 }  // namespace poolshift

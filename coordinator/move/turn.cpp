@@ -49,6 +49,14 @@ Decision Turn::back_out(Problem why) {
     return go(MoveState::backing_out);
 }
 
+Decision Turn::park() {
+    if (auto step = clear_throttle()) return *step;
+    record.waiting.reset();
+    // The rounds so far say nothing of how the source will change by then.
+    record.copy.rounds = std::min(record.copy.rounds, record.copy.round.empty() ? 0 : 1);
+    return act(Action::park);
+}
+
 const ImageInfo& Turn::source() const { return view.source.info.value(); }
 const ImageInfo& Turn::destination() const { return view.destination.info.value(); }
 const std::vector<HostReport>& Turn::hosts() const { return view.hosts.value(); }

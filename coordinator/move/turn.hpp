@@ -21,6 +21,8 @@ struct Turn {
     Decision wait(Problem why);
     Decision halt(Problem why);
     Decision back_out(Problem why);
+    /// Lifts the throttle first.
+    Decision park();
     bool waited(Millis duration) const;
 
     /// The parts of the view and the record that the caller has seen to be there.
@@ -48,6 +50,7 @@ Decision decide_cutover(Turn& turn);
 Decision decide_verifying(Turn& turn);
 Decision decide_retiring(Turn& turn);
 Decision decide_backing_out(Turn& turn);
+Decision decide_restored(Turn& turn);
 
 /// Compares names, order, sizes and protection, and image-meta.
 Check check_snapshots(const Turn& turn);

@@ -8,6 +8,7 @@
  * Kernel arguments:
  *   heavy=N  N more processes write at random, without a rest, between 64 and 256 MiB
  *   disks=N  wait until that many disks have appeared
+ *   skip=N   leave the first N MiB of each disk alone, since it boots from them
  *   reader=1 read instead of writing, and report "READ n checksum"
  */
 #define _GNU_SOURCE
@@ -29,7 +30,9 @@ static double now_ms(void) {
     return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
 }
 
-static off_t offset_of(uint64_t number) { return number * STRIDE % BLOCKS * BLOCK; }
+static off_t skipped;
+
+static off_t offset_of(uint64_t number) { return skipped + number * STRIDE % BLOCKS * BLOCK; }
 
 static void fill(uint64_t number) {
     for (int i = 0; i < WORDS; i++) buffer[i] = number;
@@ -49,11 +52,11 @@ static int open_disks(int* disks, int mode) {
 static uint64_t highest_number(int disk) {
     uint64_t highest = 0;
     for (off_t first = 0; first < BLOCKS; first += SCAN_BLOCKS) {
-        if (pread(disk, buffer, sizeof buffer, first * BLOCK) != sizeof buffer) break;
+        if (pread(disk, buffer, sizeof buffer, skipped + first * BLOCK) != sizeof buffer) break;
         for (int i = 0; i < SCAN_BLOCKS; i++) {
             uint64_t number = buffer[i * WORDS];
             if (number > highest && number == buffer[i * WORDS + 1] &&
-                offset_of(number) == (first + i) * BLOCK)
+                offset_of(number) == skipped + (first + i) * BLOCK)
                 highest = number;
         }
     }
@@ -83,6 +86,7 @@ static int argument(const char* name, int fallback) {
 int main(void) {
     int disks[MAX_DISKS + 1], count;
     setvbuf(stdout, NULL, _IOLBF, 0);
+    skipped = (off_t)argument("skip", 0) << 20;
     int mode = argument("reader", 0) ? O_RDONLY : O_RDWR;
     while ((count = open_disks(disks, mode)) < argument("disks", 1)) {
         while (count > 0) close(disks[--count]);

@@ -121,3 +121,27 @@ class Ceph:
         """The images of this move in the lab's two pools."""
         return [name for pool in ("volumes", "volumes.hdd") for name in self.names(pool)
                 if move in name]
+
+    def stored(self, spec: str) -> int:
+        """Bytes that the head and the snapshots hold, with what they share counted once."""
+        lengths: list[int] = []
+        earlier = None
+        for snapshot in [*(one[0] for one in self.snapshots(spec)), None]:
+            with self.open(spec, read_only=True, snapshot=snapshot) as image:
+                image.diff_iterate(0, image.size(), earlier, lambda _, length, __: lengths.append(length),
+                                   whole_object=True)
+            earlier = snapshot
+        return sum(lengths)
+
+    def erase(self, prefix: str) -> None:
+        """Removes the images whose names begin so, from the lab's two pools and their trash."""
+        for name in ("volumes", "volumes.hdd"):
+            with self.pool(name) as pool:
+                for image in self.names(name):
+                    if image.startswith(prefix):
+                        rbd.RBD().trash_move(pool, image)
+                for trashed in self.trash(name, prefix):
+                    with rbd.Image(pool, image_id=trashed["id"]) as image:
+                        for snapshot in list(image.list_snaps()):
+                            image.remove_snap(snapshot["name"])
+                    rbd.RBD().trash_remove(pool, trashed["id"], force=True)

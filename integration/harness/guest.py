@@ -38,6 +38,8 @@ def disk_xml(lab: Lab, image: str, target: str = "vda", *, driver: str = "cache=
 
 
 class Guest:
+    skipped = 0
+
     def __init__(self, lab: Lab, name: str, disks: str = "", arguments: str = "", extra: str = "") -> None:
         self.lab, self.name, self.host = lab, name, "a"
         self.log: Path = lab.dir / "guests" / f"{name}.log"
@@ -139,7 +141,7 @@ class Guest:
                 highest = max(highest, number)
                 latest[number * STRIDE % BLOCKS] = number
         assert latest, f"{self.name} has acknowledged nothing"
-        data = ceph.read(image, 0, WRITTEN)
+        data = ceph.read(image, self.skipped, WRITTEN)
         for block, number in latest.items():
             content = data[block * BLOCK:(block + 1) * BLOCK]
             found = struct.unpack_from("<Q", content)[0]

@@ -2,7 +2,9 @@
 import http.client
 import json
 import os
+import shutil
 import signal
+import ssl
 import subprocess
 import time
 import urllib.parse
@@ -28,14 +30,24 @@ def until(probe: Callable[[], Optional[T]], what: str, seconds: float = 60) -> T
     return result
 
 
-def post(url: str, body: str, **headers: str) -> tuple[int, Any, Any]:
-    """Returns the status, the headers and the JSON. It follows no redirect and uses no proxy."""
+def tls(identity: Path, side: "ssl._SSLMethod" = ssl.PROTOCOL_TLS_CLIENT) -> ssl.SSLContext:
+    context = ssl.SSLContext(side)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.load_verify_locations(identity / "ca.pem")
+    context.load_cert_chain(identity / "cert.pem", identity / "key.pem")
+    return context
+
+
+def request(identity: Path, method: str, url: str, body: str = "", **headers: str) -> tuple[int, Any, Any]:
+    """Returns the status, the headers and the JSON or text. It follows no redirect and uses no proxy."""
     parts = urllib.parse.urlsplit(url)
-    connection = http.client.HTTPConnection(parts.netloc)
+    connection = http.client.HTTPSConnection(parts.netloc, context=tls(identity), timeout=60)
     named = {name.replace("_", "-"): value for name, value in headers.items()}
-    connection.request("POST", parts.path, body, named)
+    connection.request(method, url.partition(parts.netloc)[2], body, named)
     response = connection.getresponse()
-    return response.status, response.headers, json.load(response)
+    text = response.read().decode()
+    return response.status, response.headers, json.loads(text) if "json" in response.headers["Content-Type"] else text
 
 
 class Lab:
@@ -105,6 +117,22 @@ class Lab:
             self.restart(*names)
 
     @contextmanager
+    def reloaded(self, settings: str) -> Iterator[None]:
+        """Likewise for the coordinators, by SIGHUP."""
+        def apply(text: str) -> None:
+            for name in COORDINATORS:
+                (self.dir / "etc" / f"{name}.extra").write_text(text)
+                self.control("start", name)
+                seen = self.log(name).count("reloaded the configuration")
+                self.signal(name, signal.SIGHUP)
+                until(lambda: self.log(name).count("reloaded the configuration") > seen, "the reload")
+        apply(settings)
+        try:
+            yield
+        finally:
+            apply("")
+
+    @contextmanager
     def second_cluster(self) -> Iterator[None]:
         self.control("second-cluster", "up")
         self.reload()
@@ -127,12 +155,36 @@ class Lab:
         assert job.get("state") in AT_REST, job
         return job
 
+    def identity(self, name: str = "admin") -> Path:
+        return self.dir / "identities" / name
+
+    def enrol(self, name: str, role: str) -> Path:
+        token = self.run("poolshift", "token", name, "--role", role)
+        self.run("poolshift", "join", "-", "--into", self.identity(name), stdin=token)
+        return self.identity(name)
+
+    def rejoin(self, member: str) -> None:
+        self.control("kill", member)
+        shutil.rmtree(self.identity(member))
+        self.control("start", member)
+
+    def post(self, url: str, body: str, **headers: str) -> tuple[int, Any, Any]:
+        return request(self.identity(), "POST", url, body, **headers)
+
+    def members(self) -> dict[str, Any]:
+        return {member["name"]: member for member in self.poolshift("fleet", "status")["members"]}
+
+    def await_fleet(self) -> None:
+        until(lambda: sum(member["online"] for member in self.members().values()) == 5, "all five members")
+
+    def log(self, name: str) -> str:
+        return (self.dir / "log" / f"{name}.log").read_text(errors="replace")
+
     def leader(self) -> str:
         return str(self.poolshift("fleet", "status")["leader"])
 
     def url(self, name: str) -> str:
-        members = self.poolshift("fleet", "status")["members"]
-        return str(next(member["url"] for member in members if member["name"] == name))
+        return str(self.members()[name]["url"])
 
     def findings(self, *words: Any) -> dict[str, Any]:
         report = self.poolshift("verify", *words, status=None)

@@ -13,7 +13,7 @@ daemon_name() {
 
 write_ceph_conf() {
     # Ports of its own: a client that found another cluster's OSD at its dead one's address would hang.
-    local home=$dir/$1 first=$((port_base + 10)) last=$((port_base + 149))
+    local home=$dir/$1 first=$((port_base + 30)) last=$((port_base + 149))
     [ "$1" = ceph ] || first=$((port_base + 150)) last=$((port_base + 199))
     cat >"$home/ceph.conf" <<CONF
 [global]
@@ -102,14 +102,17 @@ start_osd() {
 }
 
 create_pools_and_users() {
-    local home=$dir/$1 pool
+    local home=$dir/$1 pool user
     for pool in volumes volumes.hdd poolshift; do ceph_in "$1" osd pool create $pool 8; done
     for pool in volumes volumes.hdd; do rbd -c "$home/ceph.conf" pool init $pool; done
     ceph_in "$1" osd pool application enable poolshift poolshift
-    ceph_in "$1" auth get-or-create client.cinder mon 'profile rbd' osd 'profile rbd' \
-        >"$home/cinder.keyring"
-    ceph_in "$1" auth get-or-create client.poolshift mon 'profile rbd' osd 'profile rbd' \
-        >"$home/poolshift.keyring"
+    # The capabilities of docs/security.md. Only a coordinator may read the journal.
+    local volumes='profile rbd pool=volumes, profile rbd pool=volumes.hdd, profile rbd pool=volumes.ec'
+    for user in cinder poolshift-agent; do
+        ceph_in "$1" auth get-or-create "client.$user" mon 'profile rbd' osd "$volumes" >"$home/$user.keyring"
+    done
+    ceph_in "$1" auth get-or-create client.poolshift mon 'profile rbd' \
+        osd "$volumes, allow rwx pool=poolshift" >"$home/poolshift.keyring"
     if [ "$1" = second ]; then
         ceph_in "$1" osd erasure-code-profile set small k=2 m=1 crush-failure-domain=osd
         ceph_in "$1" osd pool create volumes.ec 4 4 erasure small

@@ -18,11 +18,6 @@ namespaces = [ ]
 remember_owner = 0
 stdio_handler = "file"
 CONF
-    cat >"$home/etc/hooks/qemu.d/poolshift-guard" <<HOOK
-#!/bin/sh
-POOLSHIFT_GUARD_FILE=$dir/agent-$1/guard exec "$root/build/bin/poolshift-guard" "\$@"
-HOOK
-    chmod +x "$home/etc/hooks/qemu.d/poolshift-guard"
     cat >"$home/etc/libvirtd.conf" <<CONF
 host_uuid = "$(new_uuid)"
 auth_unix_rw = "none"
@@ -48,6 +43,7 @@ define_secrets() {
 start_host() {
     local home=$dir/host-$1
     [ -f "$home/etc/libvirtd.conf" ] || configure_host "$1"
+    deploy_guard "$1"
     mkdir -p /run/libvirt
     # shellcheck disable=SC2016
     spawn "libvirtd-$1" unshare --mount --uts bash -ec '

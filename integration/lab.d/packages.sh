@@ -7,13 +7,20 @@ packages_of() {
         echo g++ cmake ninja-build ccache pkg-config libvirt-dev librbd-dev librados-dev \
             libradospp-dev libboost1.81-dev nlohmann-json3-dev libpugixml-dev \
             libtomlplusplus-dev libcli11-dev libspdlog-dev libfmt-dev libxxhash-dev \
-            libssl-dev libgtest-dev librapidcheck-dev ;;
+            libssl-dev libcurl4-openssl-dev libsystemd-dev prometheus-cpp-dev zlib1g-dev \
+            dpkg-dev file libgtest-dev librapidcheck-dev ;;
     lab)
         echo ceph-mon ceph-osd ceph-mgr ceph-common libvirt-daemon-system libvirt-clients \
             qemu-system-x86 qemu-block-extra qemu-utils busybox-static cpio curl jq iproute2 \
             python3-rados python3-rbd python3-libvirt ;;
     test)
-        echo git clang-format-16 clang-tidy-16 shellcheck flake8 mypy python3-pytest ;;
+        echo git clang-format-16 clang-tidy-16 shellcheck flake8 mypy python3-pytest \
+            python3-jsonschema python3-yaml python3-cryptography prometheus systemd tmux openssl ;;
+    fuzz)
+        echo clang-16 libclang-rt-16-dev ;;
+    openstack)
+        echo python3-{keystone,placement,neutron,cinder,nova} rabbitmq-server postgresql \
+            syslinux mtools dosfstools ;;
     esac
 }
 

@@ -1,9 +1,15 @@
 # shellcheck shell=bash disable=SC2154
-# poolshift's own daemons and their configuration.
+# poolshift's own daemons, their configuration and their identities.
 
-url_of() { echo "http://127.0.0.1:$(port "$1")"; }
+url_of() { echo "https://127.0.0.1:$(port "$1")"; }
 
-api() { curl -fsS --noproxy '*' --max-time 2 "$(url_of "$1")$2"; }
+cli() { "$bin/poolshift" "$@" --config "$dir/etc/poolshift.toml"; }
+
+api() {
+    local identity=$dir/identities/admin
+    curl -fsS --noproxy '*' --max-time 2 --cacert "$identity/ca.pem" --cert "$identity/cert.pem" \
+        --key "$identity/key.pem" "$(url_of "$1")$2"
+}
 
 leader_url() {
     local name
@@ -14,67 +20,91 @@ leader_url() {
 }
 
 cluster_settings() {
-    printf '\n[clusters.%s]\nconf = "%s"\nuser = "poolshift"\nkeyring = "%s"\n' \
-        "$1" "$dir/$1/ceph.conf" "$dir/$1/poolshift.keyring"
+    printf '\n[clusters.%s]\nconf = "%s"\nuser = "%s"\nkeyring = "%s"\n' \
+        "$1" "$dir/$1/ceph.conf" "$2" "$dir/$1/$2.keyring"
 }
 
+# shared_settings CEPH-USER
 shared_settings() {
-    printf 'coordinators = ["%s", "%s", "%s"]\n' \
-        "$(url_of coordinator-1)" "$(url_of coordinator-2)" "$(url_of coordinator-3)"
-    cluster_settings ceph
+    printf 'coordinators = ["%s", "%s", "%s"]\nidentity = "%s"\n' \
+        "$(url_of coordinator-1)" "$(url_of coordinator-2)" "$(url_of coordinator-3)" \
+        "$dir/identities/admin"
+    cluster_settings ceph "$1"
     if [ -d "$dir/second" ]; then
-        cluster_settings second
+        cluster_settings second "$1"
         printf '\n[types.second]\ncluster = "second"\npool = "volumes"\n'
         printf 'user = "cinder"\nsecret_uuid = "%s"\n' "$second_secret_uuid"
     fi
     printf '\n[types.fast]\npool = "volumes"\n\n[types.slow]\npool = "volumes.hdd"\n'
 }
 
-# write_settings NAME: the shared settings, standard input, then $dir/etc/NAME.extra if any.
+# write_settings NAME CEPH-USER: the shared settings, standard input, then $dir/etc/NAME.extra.
 write_settings() {
     mkdir -p "$dir/etc"
-    { shared_settings; echo; cat; cat "$dir/etc/$1.extra" 2>/dev/null || true; } >"$dir/etc/$1.toml"
+    { shared_settings "$2"; echo; cat; cat "$dir/etc/$1.extra" 2>/dev/null || true; } >"$dir/etc/$1.toml"
 }
 
-spawn_daemon() {
-    # Only the test builds of the daemons read this variable.
-    spawn "$1" env POOLSHIFT_FAILPOINTS="$dir/failpoints/$1" "$programs/$2" --config "$dir/etc/$1.toml"
-}
-
-start_coordinator() {
-    write_settings "$1" <<CONF
+configure_coordinator() {
+    write_settings "$1" poolshift <<CONF
 [coordinator]
-name = "$1"
 listen = "127.0.0.1:$(port "$1")"
+status_listen = "127.0.0.1:$(port "$1-status")"
+state_dir = "$dir/$1"
+identity = "$dir/identities/$1"
 journal_pool = "poolshift"
 CONF
-    spawn_daemon "$1" poolshift-coordinator
-    await "$1" api "$1" /v1/leader
 }
 
-start_agent() {
-    local host=${1#agent-}
-    write_settings "$1" <<CONF
+configure_agent() {
+    write_settings "$1" poolshift-agent <<CONF
 [agent]
-name = "$1"
 listen = "127.0.0.1:$(port "$1")"
-libvirt_uri = "$(host_uri "$host")"
+libvirt_uri = "$(host_uri "${1#agent-}")"
 state_dir = "$dir/$1"
-hooks_dir = "$dir/host-$host/etc/hooks"
+identity = "$dir/identities/$1"
+hooks_dir = "$dir/host-${1#agent-}/etc/hooks"
 CONF
-    spawn_daemon "$1" poolshift-agent
-    await "$1" api "$1" /v1/status
 }
 
-all_online() {
-    "$root/build/bin/poolshift" --config "$dir/etc/poolshift.toml" fleet status --format json |
-        jq -e '[.members[] | select(.online)] | length >= 5'
+# A member whose identity's folder has been removed joins again.
+enrol() {
+    [ ! -f "$dir/identities/$1/cert.pem" ] || return 0
+    if [ ! -f "$dir/identities/admin/cert.pem" ]; then
+        "$bin/poolshift" init --name "$1" --config "$dir/etc/$1.toml"
+    else
+        cli token "$1" --role "${1%-*}" | "$bin/poolshift" join - --config "$dir/etc/$1.toml"
+    fi >>"$dir/log/setup.log"
 }
+
+# A link $dir/programs/NAME gives that member another version.
+program_of() {
+    local folder=$programs
+    [ ! -e "$dir/programs/$1" ] || folder=$dir/programs/$1
+    echo "$folder/poolshift-${1%-*}"
+}
+
+listens() { [ -n "$(ss -Hltn "sport = :$(port "$1")")" ]; }
+
+start_member() {
+    "configure_${1%-*}" "$1"
+    enrol "$1"
+    # Only the test builds of the daemons read this variable.
+    spawn "$1" env POOLSHIFT_FAILPOINTS="$dir/failpoints/$1" "$(program_of "$1")" --config "$dir/etc/$1.toml"
+    await "$1" listens "$1"
+}
+
+# libvirtd looks for hooks as it starts.
+deploy_guard() {
+    [ ! -f "$dir/host-$1/etc/hooks/qemu.d/poolshift-guard" ] || return 0
+    configure_agent "agent-$1"
+    "$(program_of "agent-$1")" --config "$dir/etc/agent-$1.toml" --deploy 2>>"$dir/log/setup.log"
+}
+
+all_online() { cli fleet status --format json | jq -e '[.members[] | select(.online)] | length >= 5'; }
 
 start_fleet() {
     local name
-    write_settings poolshift </dev/null
-    for name in coordinator-{1,2,3}; do start_coordinator "$name"; done
-    for name in agent-{a,b}; do start_agent "$name"; done
+    write_settings poolshift poolshift </dev/null
+    for name in coordinator-{1,2,3} agent-{a,b}; do start_member "$name"; done
     await coordinator-1 all_online
 }

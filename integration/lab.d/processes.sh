@@ -44,7 +44,8 @@ kill_process() {
     [ -f "$dir/pid/$1" ] && read -r pid born <"$dir/pid/$1" || return 0
     # A zombie counts: its other threads may still be there.
     [ -n "$born" ] && [ "$(stat_of "$pid" | awk '{print $20}')" = "$born" ] || return 0
-    kill "-${2:-KILL}" "$pid" 2>/dev/null || true
+    # SIGKILL goes to its whole group: `spawn` made it the leader, and some services fork.
+    if [ -n "${2:-}" ]; then kill "-$2" "$pid"; else kill -KILL -- "-$pid" || kill -KILL "$pid"; fi 2>/dev/null || true
     await_exit "$pid"
 }
 
@@ -75,7 +76,8 @@ free_port_block() {
 
 port() {
     local name offset=0
-    for name in {ceph,second}-v{1,2} coordinator-{1,2,3} agent-{a,b}; do
+    for name in {ceph,second}-v{1,2} coordinator-{1,2,3}{,-status} agent-{a,b} \
+        postgres rabbitmq epmd erlang keystone placement neutron-server cinder-api nova-api; do
         [ "$name" != "$1" ] || echo $((port_base + offset))
         offset=$((offset + 1))
     done

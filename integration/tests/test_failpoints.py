@@ -49,7 +49,7 @@ def test_the_lists_name_every_effect():
     effects = set(re.findall(r'(?:effect\(|effects\.run\([\w.]+, )"([a-z-]+)"', sources))
     for enum in ("Step", "Action"):
         effects |= set(re.findall(r'"([a-z-]+)"', re.search(rf"names\({enum} .*?;", sources, re.S)[0]))
-    effects = {name for name in effects if not name.startswith("observe-")} - {"wait", "note"}
+    effects = {name for name in effects if not name.startswith("observe-")} - {"wait", "note", "park"}
     assert effects == ELSEWHERE | set(" ".join([*AGENT.values(), *COORDINATOR.values()]).split())
 
 

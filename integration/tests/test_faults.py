@@ -10,7 +10,7 @@ import pytest
 from harness.ceph import MIB
 from harness.failpoints import armed
 from harness.guest import WRITTEN
-from harness.lab import COORDINATORS, post, until
+from harness.lab import COORDINATORS, request, until
 from harness.proxy import agent_behind_proxy
 from situations import held, write_as_guest
 
@@ -147,7 +147,8 @@ def test_requests_and_replies_are_dropped_and_repeated(lab, scene):
 
 
 def test_the_destination_pool_fills(lab, ceph, scene):
-    with held(lab, scene, "coordinator", "before-copy") as point, ceph.quota(scene.other, 1):
+    with lab.reloaded("full_percent = 100\n"), held(lab, scene, "coordinator", "before-copy") as point, \
+            ceph.quota(scene.other, 1):
         until(lambda: ceph.is_full(scene.other), "the pool to be full")
         point.release()
         assert lab.wait(scene.move)["error"]["code"] == "no-space"
@@ -215,11 +216,11 @@ def test_a_stalled_leader_is_replaced_and_can_change_nothing_when_it_wakes(lab, 
             ceph.fill(scene.image, WRITTEN, 8 * MIB)
             scene.remember()
             point.release()
-        log = lab.dir / "log" / f"{old}.log"
-        until(lambda: f"[{scene.move}] left for the next leader" in log.read_text(), "it to give up")
+        until(lambda: f'job={scene.move} message="left for the next leader' in lab.log(old), "it to give up")
     assert lab.poolshift("show", scene.move) == job
     assert ceph.describe(scene.image, start=WRITTEN) == scene.expected
-    status, _, reply = post(lab.url("agent-a") + "/v1/inventory", "{}", Poolshift_Epoch="1")
+    status, _, reply = request(lab.identity(old), "POST", lab.url("agent-a") + "/v1/inventory", "{}",
+                               Poolshift_Epoch="1")
     assert (status, reply["error"]["code"]) == (409, "stale-epoch")
     until(lambda: all(one["online"] for one in lab.poolshift("fleet", "status")["members"]), "it to stand by")
 

@@ -1,4 +1,5 @@
 """Guests and disks as operators have them."""
+import re
 import libvirt
 import pytest
 
@@ -197,4 +198,4 @@ def test_a_heavy_writer_is_throttled_for_a_while(lab, ceph, guests, image):
     assert_proved(job)
     print(f"paused {job['pause_ms']} ms, in attempt {job['cutover_attempts']}")
     assert guest.images() == [fast(image)] and guest.alive().lost_writes(ceph, fast(image)) == 0
-    assert limits in "".join(guest.xml().split())
+    assert limits == re.search("<iotune>.*</iotune>", "".join(guest.xml().split()))[0]

@@ -86,7 +86,7 @@ def test_a_retired_source_is_purged_only_when_expired_unwatched_and_childless(la
     deferred, foreign = (ceph.create(f"volumes.hdd/{kind}-{name}") for kind in ("deferred", "foreign"))
     lab.poolshift("move", deferred, "--to", "volumes")
     lab.run("rbd", "trash", "mv", foreign)
-    with lab.configured(COORDINATORS, 'deferment = "0s"\n'):
+    with lab.reloaded('deferment = "0s"\n'):
         assert any(clone in note for note in move_intact(lab, ceph, image)["notes"])
         assert clone in purge(lab)[image]["detail"]
         # The clone follows its parent, so that the old pool can empty.
@@ -132,7 +132,7 @@ def test_a_type_whose_pool_needs_another_user_and_secret(lab, ceph, guests, imag
     assert "fast, slow" in lab.poolshift("retype", image, "--type", "gold", status=1)["error"]["remedy"]
 
     gold = f'[types.gold]\npool = "volumes"\nuser = "{new_user}"\nsecret_uuid = "{new_secret}"\n'
-    with lab.configured(COORDINATORS, gold):
+    with lab.reloaded(gold):
         assert_proved(lab.poolshift("retype", image, "--type", "gold"))
     assert new_secret in guest.xml() and old_secret not in guest.xml(persistent=True)
     guest.reboot_hard().check_on(ceph, fast(image))

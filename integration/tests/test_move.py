@@ -12,7 +12,7 @@ import pytest
 from harness.ceph import GIB, MIB
 from harness.failpoints import armed
 from harness.guest import WRITTEN, Guest
-from harness.lab import COORDINATORS, post, until
+from harness.lab import COORDINATORS, until
 from scene import assert_proved, fast
 
 
@@ -144,23 +144,23 @@ def test_the_api_accepts_a_move_once_for_each_idempotency_key(lab, image, name):
     leader = lab.leader()
     url = lab.url(leader) + "/v1/moves"
     body = json.dumps({"source": image, "to": "volumes"})
-    status, headers, job = post(url, body, Idempotency_Key=name)
+    status, headers, job = lab.post(url, body, Idempotency_Key=name)
     assert (status, headers["Location"], job["level"]) == (202, f"/v1/moves/{job['id']}", 1)
-    assert post(url, body, Idempotency_Key=name)[2]["id"] == job["id"]
+    assert lab.post(url, body, Idempotency_Key=name)[2]["id"] == job["id"]
     assert_proved(lab.wait(job["id"]))
-    assert post(url, body, Idempotency_Key=name)[2]["id"] == job["id"]
-    assert post(url, body.replace('"volumes"', '"other"'), Idempotency_Key=name)[0] == 409
+    assert lab.post(url, body, Idempotency_Key=name)[2]["id"] == job["id"]
+    assert lab.post(url, body.replace('"volumes"', '"other"'), Idempotency_Key=name)[0] == 409
 
     standby = lab.url(next(one for one in COORDINATORS if one != leader))
-    until(lambda: post(standby + "/v1/moves", body)[1]["Location"] == url, "a redirect to the leader")
+    until(lambda: lab.post(standby + "/v1/moves", body)[1]["Location"] == url, "a redirect to the leader")
 
 
 @pytest.mark.parametrize("body, cause", [
     ("{", "cannot be read"), ("[]", "object"), ('{"source": 5}', "'source' must be a string"),
-    ('{"sorce": "a/b"}', "'sorce' is unknown"), ('{"level": 2}', "format level 2"),
+    ('{"sorce": "a/b"}', "'sorce' is unknown"), ('{"level": 2}', "level 2"),
     ('{"source": "a/b"}', "`to` or `type`"), ("[" * 100, "nested")])
 def test_the_api_refuses_a_bad_body_with_its_cause(lab, body, cause):
-    status, _, reply = post(lab.url(lab.leader()) + "/v1/moves", body)
+    status, _, reply = lab.post(lab.url(lab.leader()) + "/v1/moves", body)
     assert status == 400 and cause in reply["error"]["message"]
 
 

@@ -87,7 +87,7 @@ def test_a_stale_persistent_xml(lab, ceph, scene):
 
 
 def test_a_watcher_left_on_the_source(lab, ceph, scene):
-    with lab.configured(COORDINATORS, 'patience = "3s"\n'), armed(lab, "agent", "before-finish") as point:
+    with lab.reloaded('patience = "3s"\n'), armed(lab, "agent", "before-finish") as point:
         scene.start()
         point.reached()
         with ceph.open(scene.fenced()):

@@ -68,7 +68,10 @@ def test_a_host_that_is_gone_can_be_removed_from_the_fleet(lab, image):
     with lab.killed("agent-b"):
         until(lambda: lab.attempt("poolshift", "fleet", "remove", "agent-b").returncode == 0, "it to be offline")
         assert_proved(lab.poolshift("move", image, "--to", "volumes"))
-    until(lambda: len(lab.poolshift("fleet", "status")["members"]) == 5, "it to join again")
+    until(lambda: "agent-b was removed from the fleet" in lab.log("agent-b"), "it to be refused")
+    assert "agent-b" not in lab.members()
+    lab.rejoin("agent-b")
+    lab.await_fleet()
 
 
 def test_a_disk_with_another_block_job(defined, refused, tmp_path):

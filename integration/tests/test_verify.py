@@ -202,6 +202,6 @@ def test_the_coordinator_audits_on_a_schedule_and_keeps_the_result(lab, ceph, im
     def latest():
         return [one["image"] for one in lab.poolshift("verify", "--latest", status=None)["findings"]]
 
-    with ceph.open(image), lab.configured(COORDINATORS, 'verify_every = "1h"\n'):
+    with ceph.open(image), lab.reloaded('verify_every = "1h"\n'):
         until(lambda: image in latest(), "the scheduled audit")
     assert image in latest()

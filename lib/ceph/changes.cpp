@@ -71,7 +71,7 @@ struct Side {
 class ChecksumProof {
 public:
     ChecksumProof(const Side& left, const Side& right, const Geometry& geometry,
-                  std::uint64_t period, bool same_parent, bool exhaustive)
+                  std::uint64_t period, bool same_parent, bool exhaustive, const SourceSums& known)
         : period_(period), possible_(!exhaustive) {
         const auto first = period * geometry.objects_per_period();
         for (auto object = first; possible_ && object < first + geometry.objects_per_period();
@@ -79,7 +79,12 @@ public:
             const bool present = left.objects.test(object);
             possible_ = present == right.objects.test(object) && (present || same_parent);
             if (!possible_ || !present) continue;
-            requests_.emplace_back(left.pool, left.prefix, object, ObjectRequest::Kind::checksum);
+            const auto sum =
+                std::ranges::lower_bound(known.sums, std::pair(object, std::uint64_t{0}));
+            if (sum != known.sums.end() && sum->first == object) expected_ = sum->second;
+            if (!expected_)
+                requests_.emplace_back(left.pool, left.prefix, object,
+                                       ObjectRequest::Kind::checksum);
             requests_.emplace_back(right.pool, right.prefix, object, ObjectRequest::Kind::checksum);
         }
     }
@@ -88,6 +93,7 @@ public:
 
     /// False proves nothing: objects of different lengths can hold equal data.
     bool holds() {
+        if (expected_) return requests_.front().answer() == expected_;
         for (std::size_t index = 0; possible_ && index < requests_.size(); index += 2) {
             const auto checksum = requests_[index].answer();
             possible_ = checksum && checksum == requests_[index + 1].answer();
@@ -98,6 +104,8 @@ public:
 private:
     std::uint64_t period_;
     bool possible_;
+    /// Only ever of a period that is one object.
+    std::optional<std::uint64_t> expected_;
     std::deque<ObjectRequest> requests_;
 };
 
@@ -150,7 +158,8 @@ void for_each_change(const Image& source, const Pass& pass, const OnExtent& repo
 
 void for_each_difference(const Image& left, const Image& right, std::uint64_t offset,
                          bool exhaustive, const OnExtent& report,
-                         const std::function<void(std::uint64_t)>& reached) {
+                         const std::function<void(std::uint64_t)>& reached,
+                         const SourceSums& left_sums) {
     const Geometry geometry(left);
     const Side ours(left, exhaustive);
     const Side theirs(right, exhaustive);
@@ -168,7 +177,7 @@ void for_each_difference(const Image& left, const Image& right, std::uint64_t of
     while (next < geometry.periods() || !proofs.empty()) {
         for (; next < geometry.periods() && proofs.size() < checksums_in_flight;
              next = periods.next(next + 1)) {
-            proofs.emplace_back(ours, theirs, geometry, next, same_parent, exhaustive);
+            proofs.emplace_back(ours, theirs, geometry, next, same_parent, exhaustive, left_sums);
         }
         const auto range = geometry.extent(proofs.front().period());
         if (!proofs.front().holds() && !report_differences(left, right, range, report)) return;

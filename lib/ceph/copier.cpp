@@ -10,9 +10,7 @@
 #include <cstring>
 #include <deque>
 #include <mutex>
-#include <thread>
 
-#include "changes.hpp"
 #include "poolshift/model/text.hpp"
 
 namespace poolshift::ceph {
@@ -80,8 +78,10 @@ struct Chunk {
 class Window {
 public:
     Window(const Image& source, const Image* destination, const Pass& pass,
-           const OnProgress& progress)
+           const OnProgress& progress, SourceSums* sums)
         : source_(source),
+          layout_(source.layout()),
+          sums_(sums),
           destination_(destination),
           bandwidth_(pass.bandwidth),
           progress_(progress),
@@ -99,7 +99,6 @@ public:
     }
 
     void add(Extent extent) {
-        // Under a low limit, large chunks would make long silences.
         const auto most =
             bandwidth_ == 0 ? chunk_bytes
                             : std::clamp(std::bit_floor(bandwidth_ / 4), block_bytes, chunk_bytes);
@@ -109,7 +108,6 @@ public:
                                         bytes_ + length > most * (window_bytes / chunk_bytes))) {
                 step();
             }
-            pace();
             Chunk& chunk = chunks_.emplace_back(
                 Chunk{.window = this, .extent = {offset, length}, .data = allocate(length)});
             bytes_ += length;
@@ -131,7 +129,6 @@ public:
 
     std::string finish() {
         while (!chunks_.empty()) step();
-        pace();
         return fmt::format("{:016x}", digest_);
     }
 
@@ -186,6 +183,9 @@ private:
             write(chunk);
         } else if (chunk.stage == Stage::reading_back) {
             verify(chunk);
+        } else if (sums_ != nullptr && chunk.runs.size() == 1 &&
+                   chunk.runs[0].length == chunk.extent.length) {
+            leave_to_comparison(chunk);
         } else {
             read_back(chunk);
         }
@@ -210,6 +210,14 @@ private:
             return rbd_aio_write(destination_->get(), chunk.extent.offset + run.offset, run.length,
                                  chunk.data.get() + run.offset, completion);
         });
+    }
+
+    void leave_to_comparison(Chunk& chunk) {
+        const auto [offset, length] = chunk.extent;
+        if (layout_.stripe_count == 1 && length == layout_.object_size && offset % length == 0 &&
+            sums_->sums.size() < SourceSums::most)
+            sums_->sums.emplace_back(offset / length, XXH64(chunk.data.get(), length, 0));
+        chunk.stage = Stage::done;
     }
 
     void read_back(Chunk& chunk) {
@@ -252,20 +260,14 @@ private:
         });
     }
 
-    void pace() {
-        if (bandwidth_ == 0) return;
-        // Only what has been read shows how much there is to write.
-        while (std::ranges::count(chunks_, Stage::reading, &Chunk::stage) > 0) step();
-        const std::chrono::duration<double> due(double(state_.bytes_written) / double(bandwidth_));
-        std::this_thread::sleep_until(started_ + due);
-    }
-
     const Image& source_;
+    Layout layout_;
+    /// Set if a comparison follows.
+    SourceSums* sums_;
     const Image* destination_;
     std::uint64_t bandwidth_;
     const OnProgress& progress_;
     PassProgress state_;
-    std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
     std::uint64_t digest_ = 0;
     std::uint64_t bytes_ = 0;
     std::deque<Chunk> chunks_;
@@ -285,9 +287,9 @@ void match_size(const Image& source, const Image& destination) {
 }  // namespace
 
 std::string run_pass(const Image& source, const Image* destination, const Pass& pass,
-                     const OnProgress& progress) {
+                     const OnProgress& progress, SourceSums* sums) {
     if (destination != nullptr) match_size(source, *destination);
-    Window window(source, destination, pass, progress);
+    Window window(source, destination, pass, progress, sums);
     const auto add = [&](Extent extent) {
         window.add(extent);
         return true;

@@ -207,11 +207,13 @@ ObjectRequest::ObjectRequest(const Pool& pool, const std::string& prefix, std::u
 
 ObjectRequest::~ObjectRequest() { rados_aio_wait_for_complete(completion_.get()); }
 
-std::optional<std::string> ObjectRequest::answer() {
+std::optional<std::uint64_t> ObjectRequest::answer() {
     rados_aio_wait_for_complete(completion_.get());
     if (!found(rados_aio_get_return_value(completion_.get()), "ask about an object"))
         return std::nullopt;
-    return answer_;
+    std::uint64_t sum = 0;
+    std::memcpy(&sum, &answer_[answer_.size() - sizeof sum], sizeof sum);
+    return sum;
 }
 
 }  // namespace poolshift::ceph

@@ -67,8 +67,8 @@ public:
     ObjectRequest& operator=(const ObjectRequest&) = delete;
     ~ObjectRequest();
 
-    /// Nothing if the object does not exist.
-    std::optional<std::string> answer();
+    /// Its XXH64 if that was asked for, or nothing if the object does not exist.
+    std::optional<std::uint64_t> answer();
 
 private:
     /// A 32-bit count and one 64-bit checksum.

@@ -209,7 +209,7 @@ std::map<std::string, PoolTraits> Cluster::pools() const {
     return all;
 }
 
-std::uint64_t Cluster::free_bytes(const std::string& pool) const {
+PoolSpace Cluster::space(const std::string& pool) const {
     const auto report =
         nlohmann::json::parse(command(R"({"prefix":"df","detail":"detail","format":"json"})"));
     // A new pool has no figures until the manager's next report.
@@ -223,7 +223,7 @@ std::uint64_t Cluster::free_bytes(const std::string& pool) const {
     }
     const nlohmann::json ask{{"prefix", "osd pool get-quota"}, {"pool", pool}, {"format", "json"}};
     const std::uint64_t quota = nlohmann::json::parse(command(ask.dump())).at("quota_max_bytes");
-    return quota == 0 ? available : std::min(available, quota - std::min(quota, stored));
+    return {stored, quota == 0 ? available : std::min(available, quota - std::min(quota, stored))};
 }
 
 std::string Cluster::pool_name(std::int64_t id) const {

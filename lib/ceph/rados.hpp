@@ -50,7 +50,7 @@ public:
     /// Each monitor's addresses, the one that every client can use first.
     std::vector<std::vector<Monitor>> monitors() const;
     std::map<std::string, PoolTraits> pools() const;
-    std::uint64_t free_bytes(const std::string& pool) const;
+    PoolSpace space(const std::string& pool) const;
     std::string pool_name(std::int64_t id) const;
     void blocklist(std::string address) const;
 

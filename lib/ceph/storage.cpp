@@ -94,9 +94,11 @@ public:
         return std::nullopt;
     }
 
-    std::uint64_t free_bytes(const PoolSpec& spec) override {
-        return cluster(spec.cluster).free_bytes(spec.name);
+    PoolSpace space(const PoolSpec& spec) override {
+        return cluster(spec.cluster).space(spec.name);
     }
+
+    std::vector<SurveyedPool> list(const PoolSpec& spec) override { return list_pool(pool(spec)); }
 
     bool may_write(const PoolSpec& spec, const std::optional<CephKey>& key) override {
         try {
@@ -249,14 +251,19 @@ public:
         const auto from = pool(pass.source.pool);
         const auto to = pool(pass.destination.pool);
         const auto destination = Image::writing(to, pass.destination.id);
+        SourceSums sums{pass.source, pass.to};
         auto digest =
-            run_pass(Image::reading(from, pass.source.id, pass.to), &destination, pass, progress);
+            run_pass(Image::reading(from, pass.source.id, pass.to), &destination, pass, progress,
+                     pass.compared_next && pass.to != no_snapshot ? &sums : nullptr);
         check(rbd_flush(destination.get()), "flush the destination");
         // A snapshot that is removed under a reader gives wrong diffs and data, not errors.
         if (pass.to != no_snapshot) {
             Image::reading(from, pass.source.id, pass.to);
             if (pass.scan != Scan::reconcile) Image::reading(from, pass.source.id, pass.from);
         }
+        std::ranges::sort(sums.sums);
+        const std::scoped_lock lock(mutex_);
+        last_pass_ = std::move(sums);
         return digest;
     }
 
@@ -277,9 +284,16 @@ public:
             first = extent.offset;
             return false;
         };
-        for_each_difference(left, right, 0, sides.exhaustive, note, [&](std::uint64_t offset) {
-            progress({offset, 0});
-        });
+        std::unique_lock lock(mutex_);
+        auto known = std::exchange(last_pass_, {});
+        lock.unlock();
+        if (known.image != sides.source || known.snapshot != sides.source_snapshot) known = {};
+        for_each_difference(
+            left, right, 0, sides.exhaustive, note,
+            [&](std::uint64_t offset) {
+                progress({offset, 0});
+            },
+            known);
         // As in `copy`: a snapshot that has gone meanwhile is an error, not a difference.
         left.reopened(sides.source_snapshot);
         return first;
@@ -343,6 +357,7 @@ private:
     std::map<std::string, Cluster> connected_;
     ClusterMap from_conf_;
     ClusterMap from_monitors_;
+    SourceSums last_pass_;
 };
 
 }  // namespace

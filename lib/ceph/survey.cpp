@@ -75,6 +75,16 @@ std::vector<SurveyedImage> survey_images(const Pool& pool) {
 
 }  // namespace
 
+std::vector<SurveyedPool> list_pool(const Pool& pool) {
+    if (!pool.spec().space.empty()) return {{pool.spec(), std::nullopt, list_images(pool)}};
+    std::vector<SurveyedPool> all;
+    for (const auto& space : namespaces(pool)) {
+        const Pool part(pool.cluster(), {pool.spec().cluster, pool.spec().name, space});
+        all.push_back({part.spec(), std::nullopt, list_images(part)});
+    }
+    return all;
+}
+
 void add_to_survey(Survey& survey, const Cluster& cluster, const std::vector<PoolSpec>& also) {
     for (const auto& addresses : cluster.monitors()) {
         auto& all = survey.monitors[cluster.name()];

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <toml++/toml.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -106,45 +105,68 @@ private:
 
 std::string checked_url(const std::string& text) { return to_string(Url::parse(text)); }
 
-std::string host_name() {
-    std::array<char, 256> name{};
-    gethostname(name.data(), name.size() - 1);
-    return name.data();
+std::string checked_listen(const std::string& address) {
+    Url::parse("https://" + address);
+    return address;
 }
 
-void read_daemon(Section& section, DaemonConfig& daemon, const std::string& default_listen) {
-    daemon.name = host_name();
-    daemon.listen = default_listen;
-    section.read("name", daemon.name, [](const std::string& name) {
-        check_name("member", name);
-        return name;
-    });
-    section.read("listen", daemon.listen, [](const std::string& address) {
-        Url::parse("http://" + address);
-        return address;
-    });
-    daemon.url = "http://" + daemon.listen;
+std::string checked_webhook(const std::string& url) {
+    if (url.starts_with("https://") || url.starts_with("http://")) return url;
+    throw Error(code::bad_config, "it must begin with https:// or http://");
+}
+
+auto at_least(Millis least) {
+    return [least](const std::string& text) {
+        if (const auto duration = parse_duration(text); duration >= least) return duration;
+        throw Error(code::bad_config, "it must be at least " + format_duration(least));
+    };
+}
+
+std::filesystem::path absolute_path(const std::string& text) {
+    if (text.starts_with('/')) return text;
+    throw Error(code::bad_config, "it must be an absolute path");
+}
+
+void read_daemon(Section& section, DaemonConfig& daemon) {
+    section.read("listen", daemon.listen, checked_listen);
+    auto url = Url::parse("https://" + daemon.listen);
+    if (url.host == "0.0.0.0" || url.host == "::") url.host = own_host_name();
+    daemon.url = to_string(url);
     section.read("url", daemon.url, checked_url);
+    section.read("state_dir", daemon.state_dir, absolute_path);
+    daemon.identity = daemon.state_dir / "identity";
+    section.read("identity", daemon.identity, absolute_path);
 }
 
 CoordinatorConfig read_coordinator(Section section) {
-    CoordinatorConfig config;
-    read_daemon(section, config, "127.0.0.1:7470");
+    constexpr std::int64_t most_moves = 64;
+    auto config = default_coordinator();
+    read_daemon(section, config);
+    section.read("status_listen", config.status_listen, checked_listen);
     section.read("journal_pool", config.journal_pool);
-    section.read_count("max_moves", config.max_moves, 64);
+    section.read_count("max_moves", config.max_moves.fleet, most_moves);
+    config.max_moves.pool = config.max_moves.fleet;
+    section.read_count("max_moves_per_pool", config.max_moves.pool, most_moves);
+    section.read_count("max_moves_per_host", config.max_moves.host, most_moves);
+    section.read_count("full_percent", config.full_percent, 100);
     section.read("deferment", config.deferment, parse_duration);
     section.read("patience", config.patience, parse_duration);
     section.read("verify_every", config.verify_every, parse_duration);
+    section.read("keep_history", config.keep_history, parse_duration);
+    section.read("webhook", config.webhook, checked_webhook);
+    section.read("certificate_lifetime", config.certificate_lifetime,
+                 at_least(std::chrono::seconds(10)));
+    section.read_list("upgrade_command", config.upgrade_command, std::identity());
+    section.read("upgrade_timeout", config.upgrade_timeout, at_least(std::chrono::seconds(1)));
     section.finish();
     return config;
 }
 
 AgentConfig read_agent(Section section) {
-    AgentConfig config;
-    read_daemon(section, config, "127.0.0.1:7471");
+    auto config = default_agent();
+    read_daemon(section, config);
     section.read("libvirt_uri", config.libvirt_uri);
-    section.read("state_dir", config.state_dir);
-    section.read("hooks_dir", config.hooks_dir);
+    section.read("hooks_dir", config.hooks_dir, absolute_path);
     section.finish();
     return config;
 }
@@ -178,6 +200,18 @@ VolumeType read_type(Section& section, const Clusters& clusters) {
 
 }  // namespace
 
+std::vector<std::string> DaemonConfig::hosts() const { return {Url::parse(url).host}; }
+
+CoordinatorConfig default_coordinator() {
+    return {{"127.0.0.1:7470", "https://127.0.0.1:7470", "/var/lib/poolshift-coordinator",
+             "/var/lib/poolshift-coordinator/identity"}};
+}
+
+AgentConfig default_agent() {
+    return {{"127.0.0.1:7471", "https://127.0.0.1:7471", "/var/lib/poolshift",
+             "/var/lib/poolshift/identity"}};
+}
+
 Config parse_config(std::string_view text, const std::string& origin) {
     toml::table document;
     try {
@@ -188,6 +222,7 @@ Config parse_config(std::string_view text, const std::string& origin) {
     Config config;
     Section root(document);
     root.read_list("coordinators", config.coordinators, checked_url);
+    root.read("identity", config.identity, absolute_path);
     root.read_tables("clusters", [&](const std::string& name, Section& section) {
         config.clusters[name] = read_cluster(section);
         section.require(name == default_cluster || !config.clusters[name].conf.empty(),
@@ -196,6 +231,11 @@ Config parse_config(std::string_view text, const std::string& origin) {
     root.read_tables("types", [&](const std::string& name, Section& section) {
         config.types[name] = read_type(section, config.clusters);
     });
+    if (const auto* node = root.find("openstack")) {
+        Section section(*node);
+        section.read_list("pools", config.openstack_pools, PoolSpec::parse);
+        section.finish();
+    }
     if (const auto* node = root.find("coordinator")) {
         config.coordinator = read_coordinator(Section(*node));
     }

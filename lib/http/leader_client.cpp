@@ -1,5 +1,7 @@
 #include "poolshift/http/leader_client.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -15,29 +17,50 @@ constexpr Millis probe_timeout{1500};
 
 }  // namespace
 
-LeaderClient::LeaderClient(std::vector<std::string> coordinators)
-    : coordinators_(std::move(coordinators)) {
-    if (coordinators_.empty()) {
-        throw Error(code::bad_config, "the configuration names no coordinator",
-                    R"(Add coordinators = ["http://127.0.0.1:7470"] at its top.)");
-    }
+LeaderClient::LeaderClient(Tls& tls, std::vector<std::string> coordinators) : tls_(tls) {
+    use(std::move(coordinators));
 }
 
-std::string LeaderClient::find_leader() const {
+void LeaderClient::use(std::vector<std::string> coordinators) {
+    if (coordinators.empty()) {
+        throw Error(code::bad_config, "the configuration names no coordinator",
+                    R"(Add coordinators = ["https://HOST:7470"] at its top.)");
+    }
+    coordinators_ = std::move(coordinators);
+}
+
+Callee LeaderClient::callee(const std::string& url) const {
+    return {url, [this](const Peer& peer) {
+                require_role(peer, {Role::coordinator});
+                require_unrevoked(peer, revoked_);
+            }};
+}
+
+void LeaderClient::locate() {
+    if (!leader_.empty()) return;
     auto candidates = coordinators_;
     std::vector<std::string> failures;
+    std::optional<Problem> refusal;
     for (std::size_t index = 0; index < candidates.size(); ++index) {
         try {
-            const auto answer = decode<Leadership>(
-                body_of(send(candidates[index], {"GET", "/v1/leader"}, probe_timeout)));
-            if (answer.leading) return candidates[index];
+            const auto answer = decode<Leadership>(body_of(
+                send(tls_, callee(candidates[index]), {"GET", "/v1/leader"}, probe_timeout)));
+            if (answer.leading) {
+                adopt_level(answer.levels);
+                leader_ = candidates[index];
+                return;
+            }
             if (!answer.url.empty() && std::ranges::count(candidates, answer.url) == 0)
                 candidates.push_back(answer.url);
         } catch (const Error& error) {
-            if (error.code() != code::unreachable) throw;
+            if (error.code() == code::unsupported_level) throw;
+            if (error.code() != code::unreachable) refusal = error.problem();
             failures.emplace_back(error.what());
         }
     }
+    // A standby does not know who has been removed, so it answers where the leader refuses.
+    if (refusal && (failures.size() == candidates.size() || refusal->code == code::forbidden))
+        throw Error(*refusal);
     if (failures.size() == candidates.size()) {
         throw Error(code::no_coordinator, "no coordinator answers: " + join(failures, "; "),
                     "Start poolshift-coordinator, or correct `coordinators` in poolshift.toml.");
@@ -48,11 +71,11 @@ std::string LeaderClient::find_leader() const {
 }
 
 std::string LeaderClient::call(const Request& request, Millis timeout) {
-    if (leader_.empty()) leader_ = find_leader();
+    locate();
     const auto url = std::exchange(leader_, {});
     Response response;
     try {
-        response = send(url, request, timeout);
+        response = send(tls_, callee(url), request, timeout);
     } catch (const Error& error) {
         throw Error(code::not_leader, std::string("the leader did not answer: ") + error.what(),
                     error.problem().remedy, error.outcome());
@@ -60,6 +83,15 @@ std::string LeaderClient::call(const Request& request, Millis timeout) {
     auto body = body_of(std::move(response));
     leader_ = url;
     return body;
+}
+
+void LeaderClient::renew(const std::vector<std::string>& hosts) {
+    auto identity = tls_.identity();
+    const CertificateRequest request{trust::public_part(identity.key), hosts};
+    identity.certificate =
+        decode<Certificate>(call({"POST", "/v1/renew", encode(request)}, std::chrono::seconds(5)))
+            .certificate;
+    trust::save_identity(tls_.folder(), identity);
 }
 
 }  // namespace poolshift::http

@@ -41,10 +41,11 @@ std::optional<std::string> Request::match(std::string_view route) const {
 
 Response error_response(const Problem& problem) {
     static const std::map<std::string_view, unsigned> statuses{
-        {code::bad_request, 400}, {code::bad_record, 400}, {code::unsupported_level, 400},
-        {code::not_found, 404},   {code::conflict, 409},   {code::stale_epoch, 409},
-        {"too-large", 413},       {"internal", 500},       {code::busy, 503},
-        {code::unreachable, 503}, {code::not_leader, 503}};
+        {code::bad_request, 400}, {code::bad_record, 400},  {code::unsupported_level, 400},
+        {code::forbidden, 403},   {code::untrusted, 403},   {code::not_found, 404},
+        {code::conflict, 409},    {code::stale_epoch, 409}, {"too-large", 413},
+        {"internal", 500},        {code::busy, 503},        {code::unreachable, 503},
+        {code::not_leader, 503}};
     constexpr unsigned refused = 422;
     const auto known = statuses.find(problem.code);
     return {known == statuses.end() ? refused : known->second, encode(ErrorReply{problem})};

@@ -57,6 +57,12 @@ public:
     explicit Libvirt(std::string uri) : connection_(std::move(uri)) {}
 
     std::vector<Domain> domains() override { return connection_.describe_all(); }
+    std::uint64_t libvirt_version() override {
+        unsigned long number = 0;
+        check(virConnectGetLibVersion(connection_.get().get(), &number), "ask libvirt's version");
+        return number;
+    }
+
     std::optional<Domain> domain(const std::string& uuid) override {
         return connection_.describe(uuid);
     }
@@ -164,6 +170,12 @@ public:
                                  xml::copy_destination(original.live, to).c_str(),
                                  parameters.list(), parameters.count(), flags),
               "start the block copy");
+    }
+
+    void set_bandwidth(const DiskRef& disk, std::uint64_t bandwidth) override {
+        check(virDomainBlockJobSetSpeed(connection_.require(disk.domain).get(), disk.target.c_str(),
+                                        bandwidth, VIR_DOMAIN_BLOCK_JOB_SPEED_BANDWIDTH_BYTES),
+              "change the block copy's speed");
     }
 
     void start_commit(const DiskRef& disk) override {

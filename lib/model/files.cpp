@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -44,15 +45,29 @@ std::optional<std::string> read_file(const std::filesystem::path& path, std::siz
     return content;
 }
 
-void write_file(const std::filesystem::path& path, std::string_view content) {
+void write_file(const std::filesystem::path& path, std::string_view content,
+                std::filesystem::perms mode) {
     const std::filesystem::path draft = path.string() + ".new";
-    const File file(std::fopen(draft.c_str(), "we"));
+    // Made afresh and closed to others: it may get a key, and must not be a link to elsewhere.
+    unlink(draft.c_str());
+    const int descriptor = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    check(descriptor >= 0, "create", draft);
+    const File file(fdopen(descriptor, "w"));
     check(file && std::fwrite(content.data(), 1, content.size(), file.get()) == content.size() &&
-              std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0,
+              fchmod(descriptor, mode_t(mode)) == 0 && std::fflush(file.get()) == 0 &&
+              fsync(fileno(file.get())) == 0,
           "write", draft);
     check(std::rename(draft.c_str(), path.c_str()) == 0, "replace", path);
     const File folder(std::fopen(absolute(path).parent_path().c_str(), "re"));
     check(folder && fsync(fileno(folder.get())) == 0, "sync the folder of", path);
+}
+
+void make_private_folder(const std::filesystem::path& path) {
+    std::error_code error;
+    if (create_directories(path, error))
+        permissions(path, std::filesystem::perms::owner_all, error);
+    errno = error.value();
+    check(!error, "create", path);
 }
 
 FolderLock::FolderLock(const std::filesystem::path& folder)

@@ -3,6 +3,10 @@
 #include "poolshift/model/json.hpp"
 
 namespace poolshift {
+
+POOLSHIFT_FORMAT(GuardEntry, "guard-entry");
+POOLSHIFT_FORMAT(GuardList, "guard-list");
+
 namespace {
 
 template <class Value>
@@ -41,7 +45,5 @@ std::optional<GuardEntry> find_in_guard_file(std::string_view file, const DiskSo
     }
     return std::nullopt;
 }
-
-POOLSHIFT_CODEC(GuardList);
 
 }  // namespace poolshift

@@ -110,6 +110,8 @@ MoveNames::MoveNames(std::string_view move) : prefix_(fmt::format("{}{}-", own_p
 
 std::string MoveNames::staging() const { return prefix_ + "staging"; }
 
+std::string MoveNames::placeholder() const { return prefix_ + "placeholder"; }
+
 std::string MoveNames::fenced(std::string_view source) const {
     return fmt::format("{}.{}source", source, prefix_);
 }
@@ -137,9 +139,9 @@ std::optional<std::string> MoveNames::move_of(std::string_view name) {
     const MoveNames names(move);
     const auto numbered = name.substr(0, name.find_last_not_of("0123456789") + 1);
     const std::string first = std::string(numbered) + "1";
-    const bool ours = name == names.staging() || name.ends_with(names.fenced("")) ||
-                      first == names.overlay(1) || first == names.work_snapshot(1) ||
-                      first == names.mirror_snapshot(1);
+    const bool ours = name == names.staging() || name == names.placeholder() ||
+                      name.ends_with(names.fenced("")) || first == names.overlay(1) ||
+                      first == names.work_snapshot(1) || first == names.mirror_snapshot(1);
     return ours ? std::optional(move) : std::nullopt;
 }
 

@@ -9,6 +9,7 @@ namespace json {
 namespace {
 
 constexpr auto level_key = "level";
+constexpr auto kind_key = "kind";
 
 /// Checked before parsing, so that no later walk over the document can exhaust the stack.
 bool too_deep(std::string_view text) {
@@ -26,6 +27,42 @@ bool too_deep(std::string_view text) {
         }
     }
     return false;
+}
+
+Value parse_object(std::string_view text, Reading reading) {
+    const Place whole{reading, {}};
+    if (too_deep(text)) whole.refuse(fmt::format("is nested deeper than {}", max_json_depth));
+    Value document;
+    try {
+        document = Value::parse(text);
+    } catch (const Value::exception& error) {
+        // The rest quotes the text, which may be a key.
+        const std::string_view why = error.what();
+        whole.refuse(
+            fmt::format("cannot be read: {:.200}", why.substr(0, why.find("; last read"))));
+    }
+    whole.expect(document.is_object(), "an object");
+    return document;
+}
+
+void open_envelope(Value& document, Reading reading, std::string_view kind) {
+    const Place place{reading, level_key};
+    int level = supported_levels().oldest;
+    if (const auto found = document.find(level_key); found != document.end()) {
+        read(*found, level, place);
+        document.erase(found);
+    } else if (reading == Reading::exact) {
+        place.refuse("is missing");
+    }
+    // The API only grows, so a request of any earlier level is good.
+    const LevelRange range{kind.empty() ? 1 : supported_levels().oldest, supported_levels().newest};
+    if (reading != Reading::reply) {
+        require_level({level, level, level}, range, fmt::format("poolshift {}", version()));
+    }
+    if (kind.empty()) return;
+    Place{reading, kind_key}.expect(document[kind_key] == kind, fmt::format("'{}'", kind));
+    document.erase(kind_key);
+    from_level(level, kind, document);
 }
 
 }  // namespace
@@ -51,6 +88,7 @@ std::vector<std::string> split_field_names(std::string_view names) {
 }
 
 void refuse_unknown_keys(const Value& object, const std::vector<std::string>& known, Place place) {
+    if (place.reading == Reading::reply) return;
     for (auto item = object.begin(); item != object.end(); ++item) {
         if (std::ranges::find(known, item.key()) == known.end()) {
             Place{place.reading, item.key()}.refuse("is unknown; there are: " + join(known));
@@ -58,43 +96,33 @@ void refuse_unknown_keys(const Value& object, const std::vector<std::string>& kn
     }
 }
 
-Value parse_document(std::string_view text, Reading reading) {
-    const Place whole{reading, {}};
-    if (too_deep(text)) whole.refuse(fmt::format("is nested deeper than {}", max_json_depth));
-    Value document;
-    try {
-        document = Value::parse(text);
-    } catch (const Value::exception& error) {
-        whole.refuse(fmt::format("cannot be read: {:.200}", printable(error.what())));
-    }
-    whole.expect(document.is_object(), "an object");
-
-    const Place place{reading, level_key};
-    const auto found = document.find(level_key);
-    if (found == document.end()) {
-        if (reading == Reading::exact) place.refuse("is missing");
-        return document;
-    }
-    int level = 0;
-    read(*found, level, place);
-    if (level < oldest_format_level || level > format_level) {
-        throw Error(code::unsupported_level,
-                    fmt::format("format level {} is outside the levels {} to {} of poolshift {}",
-                                level, oldest_format_level, format_level, version()),
-                    "Run a version of poolshift that supports that level.");
-    }
-    document.erase(found);
+Value parse_document(std::string_view text, Reading reading, std::string_view kind) {
+    auto document = parse_object(text, reading);
+    open_envelope(document, reading, kind);
     return document;
 }
 
-std::string dump_document(Value object) {
-    object[level_key] = format_level;
+std::string dump_document(Value object, std::string_view kind) {
+    const auto fleet = fleet_level();
+    if (!kind.empty()) {
+        to_level(fleet.writing, kind, object);
+        object[kind_key] = kind;
+    }
+    object[level_key] = kind.empty() ? fleet.level : fleet.writing;
     return object.dump(-1, ' ', false, Value::error_handler_t::replace);
 }
 
 }  // namespace json
 
-std::string_view version() { return POOLSHIFT_VERSION; }
+std::string relevel(std::string_view text) {
+    auto document = json::parse_object(text, Reading::exact);
+    const auto stated = document.find(json::kind_key);
+    json::Place{Reading::exact, json::kind_key}.expect(
+        stated != document.end() && stated->is_string() && !stated->empty(), "a string");
+    const std::string kind = *stated;
+    json::open_envelope(document, Reading::exact, kind);
+    return json::dump_document(std::move(document), kind);
+}
 
 std::string pretty_json(std::string_view text) { return json::Value::parse(text).dump(2); }
 

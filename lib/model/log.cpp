@@ -3,44 +3,56 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
+#include <atomic>
+#include <iomanip>
+#include <sstream>
+
 #include "poolshift/model/text.hpp"
 
 namespace poolshift::log {
 namespace {
 
-spdlog::logger& logger() {
-    static spdlog::logger instance = [] {
+void to_standard_error(Level level, const Entry& entry) {
+    static spdlog::logger logger = [] {
         spdlog::logger made("poolshift", std::make_shared<spdlog::sinks::stderr_sink_mt>());
-        made.set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
+        made.set_pattern("time=%Y-%m-%dT%H:%M:%S.%eZ level=%l %v", spdlog::pattern_time_type::utc);
+        made.set_level(spdlog::level::debug);
         return made;
     }();
-    return instance;
+    std::ostringstream line;
+    line << (entry.about_job ? "job=" : "part=") << entry.subject
+         << " message=" << std::quoted(entry.message);
+    logger.log(std::array{spdlog::level::debug, spdlog::level::info, spdlog::level::warn}.at(
+                   std::size_t(level)),
+               spdlog::string_view_t(line.str()));
 }
 
-void write(spdlog::level::level_enum level, std::string_view subject, std::string_view message) {
-    if (!logger().should_log(level)) return;
-    const std::string line = "[" + printable(subject) + "] " + printable(message);
-    logger().log(level, spdlog::string_view_t(line));
+std::atomic<Level> threshold = Level::info;
+std::atomic<Sink> sink = to_standard_error;
+
+void write(Level level, std::string_view subject, std::string_view message) {
+    if (level < threshold) return;
+    const bool about_job = subject.starts_with("batch-") ||
+                           subject.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+    sink.load()(level, {about_job, printable(subject), printable(message)});
 }
 
 }  // namespace
 
-void set_level(Level level) {
-    using namespace spdlog::level;
-    logger().set_level(
-        std::array{spdlog::level::debug, spdlog::level::info, warn, off}.at(std::size_t(level)));
-}
+void set_level(Level level) { threshold = level; }
+
+void set_sink(Sink chosen) { sink = chosen; }
 
 void debug(std::string_view subject, std::string_view message) {
-    write(spdlog::level::debug, subject, message);
+    write(Level::debug, subject, message);
 }
 
 void info(std::string_view subject, std::string_view message) {
-    write(spdlog::level::info, subject, message);
+    write(Level::info, subject, message);
 }
 
 void warning(std::string_view subject, std::string_view message) {
-    write(spdlog::level::warn, subject, message);
+    write(Level::warning, subject, message);
 }
 
 }  // namespace poolshift::log

@@ -4,23 +4,32 @@
 
 namespace poolshift {
 
-Member Member::self(std::string name, Role role, std::string url) {
-    const std::string own(poolshift::version());
-    return {std::move(name), role, std::move(url), own, own, oldest_format_level, format_level};
+Member Member::self(const Peer& peer, std::string url, std::string deployed_by) {
+    return {peer.name,
+            peer.role,
+            std::move(url),
+            std::string(poolshift::version()),
+            std::move(deployed_by),
+            supported_levels().oldest,
+            supported_levels().newest};
 }
 
-POOLSHIFT_CODEC(AccessRequest);
-POOLSHIFT_CODEC(CutoverRequest);
-POOLSHIFT_CODEC(CutoverStatus);
+POOLSHIFT_FORMAT(AccessRequest, "access-request");
+POOLSHIFT_FORMAT(CutoverRequest, "cutover-request");
+POOLSHIFT_FORMAT(CutoverStatus, "cutover-status");
+POOLSHIFT_FORMAT(Heartbeat, "heartbeat");
+POOLSHIFT_FORMAT(HeartbeatReply, "heartbeat-reply");
+POOLSHIFT_FORMAT(HostHealth, "host-health");
+POOLSHIFT_FORMAT(HostReport, "host-report");
+POOLSHIFT_FORMAT(InventoryRequest, "inventory-request");
+POOLSHIFT_FORMAT(Member, "member");
+POOLSHIFT_FORMAT(RepointRequest, "repoint-request");
+POOLSHIFT_FORMAT(Throttle, "throttle");
+
+POOLSHIFT_CODEC(Certificate);
+POOLSHIFT_CODEC(CertificateRequest);
 POOLSHIFT_CODEC(ErrorReply);
-POOLSHIFT_CODEC(Heartbeat);
-POOLSHIFT_CODEC(HeartbeatReply);
-POOLSHIFT_CODEC(HostReport);
-POOLSHIFT_CODEC(InventoryRequest);
 POOLSHIFT_CODEC(Leadership);
-POOLSHIFT_CODEC(Member);
 POOLSHIFT_CODEC(Nothing);
-POOLSHIFT_CODEC(RepointRequest);
-POOLSHIFT_CODEC(Throttle);
 
 }  // namespace poolshift

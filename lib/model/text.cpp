@@ -1,6 +1,7 @@
 #include "poolshift/model/text.hpp"
 
 #include <fmt/core.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <cctype>
@@ -87,6 +88,41 @@ std::string format_size(std::uint64_t bytes) {
         if (bytes >= size) return fmt::format("{:.1f} {}", double(bytes) / double(size), unit);
     }
     return fmt::format("{} B", bytes);
+}
+
+std::string lower_case(std::string text) {
+    for (char& letter : text) letter = char(std::tolower(static_cast<unsigned char>(letter)));
+    return text;
+}
+
+std::string_view without_bom(std::string_view text) {
+    constexpr std::string_view mark = "\xef\xbb\xbf";
+    return text.starts_with(mark) ? text.substr(mark.size()) : text;
+}
+
+std::vector<std::string_view> lines_of(std::string_view text) {
+    std::vector<std::string_view> lines;
+    for (text = without_bom(text); !text.empty();) {
+        const auto end = std::min(text.find_first_of("\r\n"), text.size());
+        if (const auto line = trim(text.substr(0, end)); !line.empty()) lines.push_back(line);
+        text.remove_prefix(std::min(end + 1, text.size()));
+    }
+    return lines;
+}
+
+std::string digest_of(std::string_view text) {
+    const auto digest = XXH3_128bits(text.data(), text.size());
+    return fmt::format("{:016x}{:016x}", digest.high64, digest.low64);
+}
+
+std::size_t parse_count(std::string_view what, std::string_view text, std::size_t least,
+                        std::size_t most) {
+    std::size_t value = 0;
+    const char* end = text.data() + text.size();
+    const auto [rest, error] = std::from_chars(text.data(), end, value);
+    if (error == std::errc() && rest == end && least <= value && value <= most) return value;
+    throw Error(code::bad_request,
+                fmt::format("{} must be a whole number from {} to {}", what, least, most));
 }
 
 std::string_view trim(std::string_view text) {

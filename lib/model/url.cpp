@@ -2,7 +2,10 @@
 
 #include <arpa/inet.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cctype>
 #include <charconv>
 
@@ -11,31 +14,49 @@
 namespace poolshift {
 namespace {
 
-constexpr std::string_view scheme = "http://";
-
-bool is_loopback(const std::string& host) {
-    in_addr address{};
-    return host == "::1" || (inet_pton(AF_INET, host.c_str(), &address) == 1 &&
-                             ntohl(address.s_addr) >> 24U == IN_LOOPBACKNET);
-}
+constexpr std::string_view scheme = "https://";
+constexpr std::size_t longest_host = 253;
 
 }  // namespace
+
+bool is_address(const std::string& host) {
+    in6_addr address{};
+    return host.find('\0') == std::string::npos &&
+           (inet_pton(AF_INET, host.c_str(), &address) == 1 ||
+            inet_pton(AF_INET6, host.c_str(), &address) == 1);
+}
+
+void check_host(const std::string& host) {
+    const auto plain = [](unsigned char letter) {
+        return std::isalnum(letter) != 0 || letter == '.' || letter == '-' || letter == '_';
+    };
+    if (is_address(host) || (!host.empty() && host.size() <= longest_host && host[0] != '-' &&
+                             std::ranges::all_of(host, plain)))
+        return;
+    throw Error(code::bad_request, fmt::format("'{:.100}' is no host name or address", host));
+}
+
+std::string own_host_name() {
+    std::array<char, longest_host + 2> name{};
+    gethostname(name.data(), name.size() - 1);
+    return name.data();
+}
 
 Url Url::parse(std::string_view text) {
     const auto refuse = [&](std::string_view why) {
         return Error(code::bad_request, fmt::format("'{}' {}", text, why),
-                     "Use an address such as http://127.0.0.1:7470.");
+                     "Use an address such as https://HOST:7470.");
     };
-    if (!text.starts_with(scheme)) throw refuse("does not begin with http://");
+    if (!text.starts_with(scheme)) throw refuse("does not begin with https://");
     auto rest = text.substr(scheme.size());
     if (rest.ends_with('/')) rest.remove_suffix(1);
     const auto address = Monitor::parse(rest);
-    Url url{address.host == "localhost" ? "127.0.0.1" : address.host};
+    Url url{address.host};
     const char* end = address.port.data() + address.port.size();
     if (std::from_chars(address.port.data(), end, url.port).ptr != end || url.port == 0) {
         throw refuse("has no port from 1 to 65535");
     }
-    if (!is_loopback(url.host)) throw refuse("is not on loopback, and poolshift has no TLS yet");
+    check_host(url.host);
     return url;
 }
 

@@ -30,7 +30,8 @@ public:
                                             const std::string& /*data_pool*/) override {
         return std::nullopt;
     }
-    std::uint64_t free_bytes(const PoolSpec& /*pool*/) override { return tib; }
+    PoolSpace space(const PoolSpec& /*pool*/) override { return {0, tib}; }
+    std::vector<SurveyedPool> list(const PoolSpec& /*pool*/) override { return ceph_.survey.pools; }
     bool may_write(const PoolSpec& /*pool*/, const std::optional<CephKey>& /*key*/) override {
         return true;
     }

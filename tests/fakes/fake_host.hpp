@@ -54,6 +54,8 @@ public:
     void add_overlay(const DiskRef& disk, const ImageSpec& overlay) override;
     void start_copy(const DiskRef& disk, const OriginalDisk& original, const Location& to,
                     CopyDepth depth, std::uint64_t bandwidth) override;
+    void set_bandwidth(const DiskRef& /*disk*/, std::uint64_t /*bandwidth*/) override {}
+    std::uint64_t libvirt_version() override { return 0; }
     void start_commit(const DiskRef& disk) override;
     std::optional<JobProgress> job_progress(const DiskRef& disk) override;
     void pivot(const DiskRef& disk) override;

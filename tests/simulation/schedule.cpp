@@ -24,16 +24,19 @@ struct Crash {};
 
 /// One coordinator process while it leads.
 struct Leadership {
-    Leadership(Store& store, Hosts& hosts, FakeCeph& ceph, Effects& effects)
+    Leadership(Store& store, Hosts& hosts, FakeCeph& ceph, Effects& effects,
+               const std::function<Permit()>& permit)
         : journal(store, {"coordinator"}), fleet{journal,
                                                  hosts,
                                                  [&ceph](const OnConnect& announce) { return ceph.connect(announce); },
                                                  ceph.world,
                                                  effects,
-                                                 {},
-                                                 {}} {}
+                                                 {.coordinator = CoordinatorConfig{}},
+                                                 permit,
+                                                 pacer} {}
 
     Journal journal;
+    Pacer pacer;
     Fleet fleet;
     std::optional<Mover> mover;
 };
@@ -134,13 +137,13 @@ private:
             };
 
         start_agent();
-        leader_ = std::make_unique<Leadership>(store_, *this, ceph_, effects_);
+        leader_ = std::make_unique<Leadership>(store_, *this, ceph_, effects_, permit_);
         MoveRecord record{
             .id = move_id,
             .request = {.source = promises_.source, .to = promises_.destination.pool}};
         if (chance(4)) record.request.method = Method::mirror;
-        record.route = plan_move(record.request, {}, {}, *ceph_.connect(), *this).route;
-        leader_->journal.add(record, "");
+        record.route = plan_move(record.request, {{}, {}, *ceph_.connect(), *this}).route;
+        leader_->journal.add(record);
 
         faults_left_ = below(7);
         host_.dies = [this] { return fault(4); };
@@ -250,7 +253,7 @@ private:
     void step(std::unique_ptr<Leadership>& leadership) {
         try {
             if (!leadership)
-                leadership = std::make_unique<Leadership>(store_, *this, ceph_, effects_);
+                leadership = std::make_unique<Leadership>(store_, *this, ceph_, effects_, permit_);
             acting_epoch_ = leadership->journal.epoch();
             if (std::exchange(cancel_, false) && !leadership->journal.get(move_id).committed()) {
                 leadership->journal.modify(move_id, [&](MoveRecord& record) {
@@ -258,7 +261,10 @@ private:
                 });
             }
             if (!leadership->mover) leadership->mover.emplace(leadership->fleet, move_id);
-            if (!leadership->mover->step()) leadership->mover.reset();
+            if (!leadership->mover->step()) {
+                leadership->mover.reset();
+                if (world_.now() < held_until_) world_.sleep(seconds(1));
+            }
             return;
         } catch (const Crash&) {
             note("! died");
@@ -271,6 +277,10 @@ private:
 
     void step_coordinator() {
         if (std::exchange(depose_, false) && leader_) deposed_ = std::move(leader_);
+        if (faults_left_ > 0 && chance(100)) {
+            hold_ = {chance(2), chance(2), chance(2) ? "host" : ""};
+            held_until_ = world_.now() + Millis(below(3000));
+        }
         step(leader_);
         if (deposed_ && leader_ && chance(3)) step(deposed_);
         if (held_up_ && chance(8)) deliver_held_up_request();
@@ -330,6 +340,13 @@ private:
     std::unique_ptr<Leadership> leader_;
     std::unique_ptr<Leadership> deposed_;
     std::optional<CutoverRequest> held_up_;
+
+    /// A pause, a closed window or an upgrade of the host, for a while.
+    Permit hold_;
+    Time held_until_{};
+    std::function<Permit()> permit_ = [this] {
+        return world_.now() < held_until_ ? hold_ : Permit{};
+    };
 
     Time agent_returns_{};
     Epoch acting_epoch_ = 0;

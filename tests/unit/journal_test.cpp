@@ -1,4 +1,4 @@
-#include "coordinator/journal.hpp"
+#include "coordinator/journal/journal.hpp"
 
 #include "tests/fakes/fake_store.hpp"
 #include "tests/unit/expect.hpp"

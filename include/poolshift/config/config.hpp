@@ -32,33 +32,60 @@ struct VolumeType {
 using VolumeTypes = std::map<std::string, VolumeType>;
 
 struct DaemonConfig {
-    std::string name{};
     std::string listen{};
     /// Where the other members reach this one.
     std::string url{};
+    std::filesystem::path state_dir{};
+    std::filesystem::path identity{};
+
+    /// What a coordinator's certificate names, for clients that check host names.
+    std::vector<std::string> hosts() const;
+};
+
+/// How many moves may copy at once.
+struct MoveLimits {
+    std::size_t fleet = 4;
+    std::size_t pool = 4;
+    std::size_t host = 2;
 };
 
 struct CoordinatorConfig : DaemonConfig {
+    /// For /healthz and /metrics without TLS. Empty for none.
+    std::string status_listen{};
     std::string journal_pool = "poolshift";
-    std::size_t max_moves = 4;
+    MoveLimits max_moves{};
+    /// Copying holds off while the destination is fuller than this.
+    std::size_t full_percent = 90;
     Millis deferment = std::chrono::days(7);
     /// How long a move waits for something it cannot ask before it needs attention.
     Millis patience = std::chrono::minutes(10);
     /// Zero for never.
     Millis verify_every{};
+    /// Zero for ever.
+    Millis keep_history = std::chrono::days(90);
+    std::string webhook{};
+    Millis certificate_lifetime = std::chrono::days(90);
+    std::vector<std::string> upgrade_command{};
+    Millis upgrade_timeout = std::chrono::minutes(15);
 };
 
 struct AgentConfig : DaemonConfig {
     std::string libvirt_uri = "qemu:///system";
-    std::filesystem::path state_dir = "/var/lib/poolshift";
     std::filesystem::path hooks_dir = "/etc/libvirt/hooks";
 };
 
+CoordinatorConfig default_coordinator();
+AgentConfig default_agent();
+
 struct Config {
     std::vector<std::string> coordinators{};
+    /// The CLI's.
+    std::filesystem::path identity = "/etc/poolshift/identity";
     /// Always has the default cluster.
     Clusters clusters{{std::string(default_cluster), {}}};
     VolumeTypes types{};
+    /// The pools of Cinder's back ends.
+    std::vector<PoolSpec> openstack_pools{};
     std::optional<CoordinatorConfig> coordinator{};
     std::optional<AgentConfig> agent{};
 };

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "poolshift/model/error.hpp"
+#include "poolshift/model/peer.hpp"
 #include "poolshift/model/time.hpp"
 
 namespace poolshift::http {
@@ -16,8 +17,14 @@ namespace poolshift::http {
 inline constexpr std::size_t max_request_bytes = 1U << 20U;
 inline constexpr std::size_t max_response_bytes = 256U << 20U;
 inline constexpr std::size_t max_connections = 512;
+/// For the fleet's members, and as many again for everyone else.
+inline constexpr std::size_t handler_threads = 32;
 /// For a client to send its request, and again to take the response.
 inline constexpr std::chrono::seconds transfer_time{10};
+
+inline constexpr auto json_type = "application/json";
+
+class Tls;
 
 struct Request {
     std::string method{};
@@ -26,6 +33,8 @@ struct Request {
     std::string body{};
     /// With names in lower case.
     std::map<std::string, std::string> headers{};
+    /// Who sent it, as the server found.
+    Peer peer{};
 
     std::string path() const;
     std::optional<std::string> query(std::string_view name) const;
@@ -36,9 +45,9 @@ struct Request {
 
 struct Response {
     unsigned status = 200;
-    /// JSON.
     std::string body{};
     std::string location{};
+    std::string type = json_type;
 };
 
 /// The status for the problem's code, and {"error": {"code", "message", "remedy"}}.
@@ -53,7 +62,8 @@ class Server {
 public:
     using Handler = std::function<Response(const Request&)>;
 
-    Server(const std::string& listen, Handler handler);
+    /// Without `tls` it serves anyone, in the clear. Its event loop calls `pulse` each second.
+    Server(const std::string& listen, Tls* tls, Handler handler, std::function<void()> pulse = {});
     Server(const Server&) = delete;
     Server& operator=(const Server&) = delete;
     ~Server();
@@ -63,8 +73,14 @@ private:
     std::unique_ptr<Impl> impl_;
 };
 
+struct Callee {
+    std::string url{};
+    /// Throws if the request must not go to that peer. This stands in for a check of host names.
+    std::function<void(const Peer&)> check{};
+};
+
 /// Throws `unreachable` if there is no response in time, with a known outcome only if the
 /// request was never sent.
-Response send(const std::string& url, const Request& request, Millis timeout);
+Response send(Tls& tls, const Callee& callee, const Request& request, Millis timeout);
 
 }  // namespace poolshift::http

@@ -4,22 +4,33 @@
 #include <vector>
 
 #include "poolshift/http/http.hpp"
+#include "poolshift/http/tls.hpp"
 
 namespace poolshift::http {
 
 /// Sends requests to whichever coordinator leads. For one thread.
 class LeaderClient {
 public:
-    explicit LeaderClient(std::vector<std::string> coordinators);
+    LeaderClient(Tls& tls, std::vector<std::string> coordinators);
 
-    /// Throws `no-coordinator` if none answers, and `not-leader` if none of those that do leads.
-    /// After either, the next call looks for the leader again.
+    /// Finds the leader if it is not known, and adopts the fleet's level from it. Throws
+    /// `no-coordinator` if none answers, and `not-leader` if none of those that do leads.
+    void locate();
+    /// After a failure, the next call looks for the leader again.
     std::string call(const Request& request, Millis timeout);
+    /// Gets a new certificate for the same key, and saves it.
+    void renew(const std::vector<std::string>& hosts);
+
+    void use(std::vector<std::string> coordinators);
+    /// Removed coordinators, whose answers no longer count.
+    void distrust(std::vector<Revocation> revoked) { revoked_ = std::move(revoked); }
 
 private:
-    std::string find_leader() const;
+    Callee callee(const std::string& url) const;
 
+    Tls& tls_;
     std::vector<std::string> coordinators_;
+    std::vector<Revocation> revoked_;
     std::string leader_;
 };
 

@@ -123,8 +123,10 @@ struct HostReport {
     /// Nothing where that cannot be seen, as over a remote libvirt connection.
     std::optional<bool> guarded{};
     std::vector<Domain> domains{};
+    /// The moves whose cutovers hold one of its guests.
+    std::vector<std::string> cutovers{};
 
-    POOLSHIFT_FIELDS(host, failure, guarded, domains)
+    POOLSHIFT_FIELDS(host, failure, guarded, domains, cutovers)
 };
 
 /// One disk of one domain on one host. It points into the reports it was found in.

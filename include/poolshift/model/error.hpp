@@ -62,6 +62,14 @@ inline constexpr auto no_access = "no-access";
 inline constexpr auto name_taken = "name-taken";
 inline constexpr auto interrupted = "interrupted";
 inline constexpr auto over_budget = "over-budget";
+inline constexpr auto forbidden = "forbidden";
+inline constexpr auto untrusted = "untrusted";
 }  // namespace code
+
+/// Starting a daemon again cannot help with such an error.
+inline bool needs_operator(const Error& error) {
+    return error.code() == code::bad_config || error.code() == code::bad_record ||
+           error.code() == code::unsupported_level;
+}
 
 }  // namespace poolshift

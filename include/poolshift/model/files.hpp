@@ -12,7 +12,11 @@ namespace poolshift {
 std::optional<std::string> read_file(const std::filesystem::path& path, std::size_t max_bytes);
 
 /// Replaces the file in one step, and returns once that would survive a power cut.
-void write_file(const std::filesystem::path& path, std::string_view content);
+void write_file(const std::filesystem::path& path, std::string_view content,
+                std::filesystem::perms mode = std::filesystem::perms(0644));
+
+/// Creates it with its parents, for its owner alone, unless it is there.
+void make_private_folder(const std::filesystem::path& path);
 
 /// Keeps every other process from locking the same folder while it lives.
 class FolderLock {

@@ -37,6 +37,7 @@ class Hypervisor {
 public:
     virtual ~Hypervisor() = default;
 
+    virtual std::uint64_t libvirt_version() = 0;
     /// Every domain that has an RBD disk. Does not wait for any QEMU.
     virtual std::vector<Domain> domains() = 0;
     virtual std::optional<Domain> domain(const std::string& uuid) = 0;
@@ -61,6 +62,7 @@ public:
     virtual void add_overlay(const DiskRef& disk, const ImageSpec& overlay) = 0;
     virtual void start_copy(const DiskRef& disk, const OriginalDisk& original, const Location& to,
                             CopyDepth depth, std::uint64_t bandwidth) = 0;
+    virtual void set_bandwidth(const DiskRef& disk, std::uint64_t bandwidth) = 0;
     virtual void start_commit(const DiskRef& disk) = 0;
     virtual std::optional<JobProgress> job_progress(const DiskRef& disk) = 0;
     virtual void pivot(const DiskRef& disk) = 0;

@@ -118,6 +118,7 @@ public:
     explicit MoveNames(std::string_view move);
 
     std::string staging() const;
+    std::string placeholder() const;
     std::string fenced(std::string_view source) const;
     std::string overlay(int attempt) const;
     std::string work_snapshot(int round) const;

@@ -21,10 +21,23 @@
     template std::string poolshift::encode(const Type&); \
     template Type poolshift::decode(std::string_view, Reading)
 
+/// For what members store or send to each other. A change to one needs a new level.
+#define POOLSHIFT_FORMAT(Type, kind)                         \
+    template <>                                              \
+    constexpr std::string_view json::kind_of<Type> = (kind); \
+    POOLSHIFT_CODEC(Type)
+
 namespace poolshift {
 namespace json {
 
 using Value = nlohmann::json;
+
+template <class T>
+constexpr std::string_view kind_of{};
+
+/// Between a document of that level and the shape that this program's types have.
+void from_level(int level, std::string_view kind, Value& document);
+void to_level(int level, std::string_view kind, Value& document);
 
 template <class T>
 concept Spec = std::same_as<T, PoolSpec> || std::same_as<T, ImageSpec>;
@@ -46,9 +59,9 @@ struct Place {
 
 std::vector<std::string> split_field_names(std::string_view names);
 void refuse_unknown_keys(const Value& object, const std::vector<std::string>& known, Place place);
-/// Parses an object, and checks and removes its level.
-Value parse_document(std::string_view text, Reading reading);
-std::string dump_document(Value object);
+/// Parses an object, and checks and removes its level and kind.
+Value parse_document(std::string_view text, Reading reading, std::string_view kind);
+std::string dump_document(Value object, std::string_view kind);
 
 template <Record T>
 const std::vector<std::string>& keys_of() {
@@ -161,13 +174,14 @@ void read(const Value& from, T& value, Place place) {
 
 template <class Value>
 std::string encode(const Value& value) {
-    return json::dump_document(json::write(value));
+    return json::dump_document(json::write(value), json::kind_of<Value>);
 }
 
 template <class Value>
 Value decode(std::string_view text, Reading reading) {
     Value value;
-    json::read(json::parse_document(text, reading), value, {reading, {}});
+    if (reading == Reading::exact && json::kind_of<Value>.empty()) reading = Reading::reply;
+    json::read(json::parse_document(text, reading, json::kind_of<Value>), value, {reading, {}});
     return value;
 }
 

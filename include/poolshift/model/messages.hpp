@@ -11,6 +11,8 @@
 #include "poolshift/model/error.hpp"
 #include "poolshift/model/guard.hpp"
 #include "poolshift/model/hypervisor.hpp"
+#include "poolshift/model/levels.hpp"
+#include "poolshift/model/peer.hpp"
 #include "poolshift/model/time.hpp"
 
 namespace poolshift {
@@ -107,8 +109,15 @@ struct AccessRequest {
     POOLSHIFT_FIELDS(credentials, pools)
 };
 
-enum class Role { coordinator, agent };
-constexpr auto names(Role /*tag*/) { return name_list("coordinator", "agent"); }
+struct HostHealth {
+    /// As libvirt counts: 9000000 is 9.0.0.
+    std::uint64_t libvirt_version = 0;
+    bool guarded = false;
+    /// Those of its disks.
+    std::vector<AccessRequest> uses{};
+
+    POOLSHIFT_FIELDS(libvirt_version, guarded, uses)
+};
 
 struct Member {
     std::string name{};
@@ -121,15 +130,20 @@ struct Member {
     int max_level = 0;
 
     /// This program, as a member.
-    static Member self(std::string name, Role role, std::string url);
+    static Member self(const Peer& peer, std::string url, std::string deployed_by);
+    LevelRange levels() const { return {min_level, max_level}; }
     POOLSHIFT_FIELDS(name, role, url, version, deployed_by, min_level, max_level)
 };
 
 struct Heartbeat {
     Member member{};
     std::string guard_revision{};
+    /// The generation of the fleet's level at which all of the member's own files are written.
+    std::uint64_t rewritten_for = 0;
+    /// For how long one of its guests has now been suspended by a cutover.
+    Millis suspended_ms{};
 
-    POOLSHIFT_FIELDS(member, guard_revision)
+    POOLSHIFT_FIELDS(member, guard_revision, rewritten_for, suspended_ms)
 };
 
 struct HeartbeatReply {
@@ -141,8 +155,15 @@ struct HeartbeatReply {
     std::vector<std::string> cutovers{};
     /// The moves whose throttles are still wanted.
     std::vector<std::string> throttles{};
+    FleetLevel levels{};
+    std::vector<Revocation> revoked{};
+    /// The member is to write its generated files again.
+    bool deploy = false;
+    /// Longer in a large fleet.
+    Millis interval_ms = heartbeat_interval;
 
-    POOLSHIFT_FIELDS(epoch, guard_revision, guard, cutovers, throttles)
+    POOLSHIFT_FIELDS(epoch, guard_revision, guard, cutovers, throttles, levels, revoked, deploy,
+                     interval_ms)
 };
 
 struct Leadership {
@@ -150,8 +171,26 @@ struct Leadership {
     bool leading = false;
     std::string leader{};
     std::string url{};
+    /// Only the leader's count.
+    FleetLevel levels{};
 
-    POOLSHIFT_FIELDS(leading, leader, url)
+    POOLSHIFT_FIELDS(leading, leader, url, levels)
+};
+
+struct CertificateRequest {
+    /// PEM.
+    std::string public_key{};
+    /// A coordinator's names and addresses.
+    std::vector<std::string> hosts{};
+
+    POOLSHIFT_FIELDS(public_key, hosts)
+};
+
+struct Certificate {
+    /// PEM.
+    std::string certificate{};
+
+    POOLSHIFT_FIELDS(certificate)
 };
 
 /// The body of a request or reply that has nothing to say but its level.

@@ -31,6 +31,12 @@ struct CephKey {
     std::string secret{};
 };
 
+/// Within its quota, if it has one.
+struct PoolSpace {
+    std::uint64_t used = 0;
+    std::uint64_t free = 0;
+};
+
 struct NewImage {
     ImageSpec spec{};
     std::uint64_t size = 0;
@@ -61,8 +67,12 @@ struct Pass {
     bool flatten = false;
     /// Everything before this offset is done.
     std::uint64_t offset = 0;
-    /// Bytes a second, or zero.
+    /// The limit that the caller will keep by waiting in its OnProgress, or zero. Under a low one
+    /// the chunks are small, since large ones would make long silences.
     std::uint64_t bandwidth = 0;
+    /// The caller will `compare` the two before it relies on them, so a chunk that was written
+    /// whole need not be read back.
+    bool compared_next = false;
 };
 
 struct PassProgress {
@@ -116,7 +126,9 @@ public:
     /// Why images cannot be made in this pool with that data pool (or none), if they cannot.
     virtual std::optional<Problem> unfit_for_images(const PoolSpec& pool,
                                                     const std::string& data_pool) = 0;
-    virtual std::uint64_t free_bytes(const PoolSpec& pool) = 0;
+    virtual PoolSpace space(const PoolSpec& pool) = 0;
+    /// Ids and names alone, with the trash. The pool itself comes first, then its namespaces.
+    virtual std::vector<SurveyedPool> list(const PoolSpec& pool) = 0;
     /// Whether this user, or else our own, may write to the pool. Writes nothing.
     virtual bool may_write(const PoolSpec& pool, const std::optional<CephKey>& key) = 0;
 

@@ -23,6 +23,16 @@ std::string format_duration(Millis duration);
 std::string format_size(std::uint64_t bytes);
 
 std::string_view trim(std::string_view text);
+/// Of ASCII letters.
+std::string lower_case(std::string text);
+std::string_view without_bom(std::string_view text);
+/// Trimmed, without a byte order mark or blank lines.
+std::vector<std::string_view> lines_of(std::string_view text);
+/// 32 hexadecimal digits. It tells texts apart, and is no defence against forgery.
+std::string digest_of(std::string_view text);
+/// Throws unless it is a whole number in that range. `what` names it in the message.
+std::size_t parse_count(std::string_view what, std::string_view text, std::size_t least,
+                        std::size_t most);
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 /// Replaces control characters and invalid UTF-8 by \xNN, for terminals and logs.
 std::string printable(std::string_view text);

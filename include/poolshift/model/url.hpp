@@ -6,8 +6,7 @@
 
 namespace poolshift {
 
-/// Where a member listens: http://ADDRESS:PORT. Nothing is authenticated or encrypted, so the
-/// address must be on loopback.
+/// Where a member listens: https://HOST:PORT.
 struct Url {
     std::string host{};
     std::uint16_t port = 0;
@@ -17,6 +16,12 @@ struct Url {
 };
 
 std::string to_string(const Url& url);
+
+/// Whether it is an IPv4 or IPv6 address, and not a name.
+bool is_address(const std::string& host);
+/// Throws unless it is an address or a plain host name.
+void check_host(const std::string& host);
+std::string own_host_name();
 
 /// For one segment of a path, or one value of a query.
 std::string percent_encode(std::string_view text);

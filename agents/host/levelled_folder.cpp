@@ -1,0 +1,87 @@
+#include "agents/host/levelled_folder.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "agents/host/cutover_record.hpp"
+#include "poolshift/model/codec.hpp"
+
+namespace poolshift::agent {
+namespace {
+
+constexpr auto level_file = "level";
+
+/// The guard's two files are copies, which the agent writes afresh and never needs to read.
+bool is_copy(const std::string& name) { return name == "guard" || name == "fleet-guard"; }
+
+void require_known(const std::string& name) {
+    if (is_copy(name) || name == level_file || name == "epoch" || name.starts_with("cutover-") ||
+        name.starts_with("throttle-"))
+        return;
+    throw Error(code::bad_record, fmt::format("the state file '{}' is of an unknown kind", name),
+                "Run the version that wrote it. If it is not poolshift's, move it away.");
+}
+
+std::string relevel_lines(const std::string& content) {
+    std::string lines;
+    for (std::size_t start = 0; start < content.size();) {
+        const auto end = std::min(content.find('\n', start), content.size());
+        lines += relevel(std::string_view(content).substr(start, end - start));
+        if (end < content.size()) lines += '\n';
+        start = end + 1;
+    }
+    return lines;
+}
+
+}  // namespace
+
+LevelledFolder::LevelledFolder(std::unique_ptr<StateFolder> inner) : inner_(std::move(inner)) {
+    for (const auto& [name, content] : inner_->read("")) {
+        require_known(name);
+        if (name == level_file) adopt_level(decode<SeenLevel>(content).levels);
+    }
+}
+
+std::map<std::string, std::string> LevelledFolder::read(const std::string& prefix) {
+    return inner_->read(prefix);
+}
+
+void LevelledFolder::write(const std::string& name, const std::string& content) {
+    const std::shared_lock lock(mutex_);
+    // It may have been encoded just before the level changed, and that change be acknowledged.
+    const bool may_differ = supported_levels().oldest != supported_levels().newest;
+    inner_->write(name, may_differ ? relevel_lines(content) : content);
+}
+
+void LevelledFolder::remove(const std::string& name) {
+    const std::shared_lock lock(mutex_);
+    inner_->remove(name);
+}
+
+void LevelledFolder::follow_fleet() {
+    const auto levels = fleet_level();
+    if (levels.generation == rewritten_for_) return;
+    const auto files = [&] {
+        // Waits out the writes that began at the earlier level.
+        const std::scoped_lock lock(mutex_);
+        return inner_->read("");
+    }();
+    // First, so that after a crash no program starts that can read only some of the files.
+    inner_->write(level_file, encode(SeenLevel{levels}));
+    for (const auto& [name, old] : files) {
+        const std::scoped_lock lock(mutex_);
+        const auto content = inner_->read(name)[name];
+        try {
+            if (const auto next = relevel_lines(content); next != content)
+                inner_->write(name, next);
+        } catch (const Error& error) {
+            if (!is_copy(name) || !needs_operator(error)) throw;
+            inner_->remove(name);
+        }
+    }
+    rewritten_for_ = levels.generation;
+}
+
+}  // namespace poolshift::agent

@@ -1,0 +1,1 @@
+"""Hands Cinder's RBD migrations to a poolshift coordinator."""

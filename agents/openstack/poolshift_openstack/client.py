@@ -1,0 +1,92 @@
+"""The coordinators' API, over mutual TLS."""
+import http.client
+import json
+import os
+import ssl
+import urllib.parse
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Optional
+
+from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+
+Json = dict[str, Any]
+PLANNING_SECONDS = 600
+
+
+class Refused(Exception):
+    """The leader said no, and did nothing."""
+
+    def __init__(self, problem: Json) -> None:
+        super().__init__(f"{problem['message']}. {problem['remedy']}".strip())
+        self.code: str = problem["code"]
+
+
+class Unavailable(Exception):
+    """No leader gave an answer. The request may have taken effect."""
+
+
+class Client:
+    def __init__(self, coordinators: list[str], identity: str) -> None:
+        if not coordinators:
+            raise ValueError("[poolshift] coordinators is not set")
+        self._urls = list(coordinators)
+        self._identity = Path(identity)
+        self._context()
+
+    def call(self, method: str, route: str, body: Optional[Json] = None, key: str = "") -> Json:
+        failures = []
+        for url in list(self._urls):
+            try:
+                status, reply = self._send(url, method, route, body, key)
+            except (OSError, ValueError, http.client.HTTPException) as error:
+                failures.append(f"{url}: {error}")
+                continue
+            # With 403 it has not even looked, so an earlier request may still have taken effect.
+            if status in (307, 403) or status >= 500:
+                failures.append(f"{url}: {reply['error']['message']}")
+                continue
+            self._urls = [url] + [other for other in self._urls if other != url]
+            if status >= 400:
+                raise Refused(reply["error"])
+            return reply
+        raise Unavailable("; ".join(failures))
+
+    def renew_if_due(self) -> None:
+        path = self._identity / "cert.pem"
+        own = x509.load_pem_x509_certificate(path.read_bytes())
+        due = own.not_valid_after - (own.not_valid_after - own.not_valid_before) / 3
+        if datetime.utcnow() < due or not os.access(self._identity, os.W_OK):
+            return
+        key = own.public_key().public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
+        renewed = self.call("POST", "/v1/renew", {"public_key": key.decode()})["certificate"]
+        draft = path.with_suffix(f".{os.getpid()}")
+        with draft.open("w") as file:
+            file.write(renewed)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+
+    def _context(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        # The role is checked instead.
+        context.check_hostname = False
+        context.load_verify_locations(self._identity / "ca.pem")
+        context.load_cert_chain(self._identity / "cert.pem", self._identity / "key.pem")
+        return context
+
+    def _send(self, url: str, method: str, route: str, body: Optional[Json], key: str) -> tuple[int, Json]:
+        connection = http.client.HTTPSConnection(urllib.parse.urlsplit(url).netloc, timeout=5, context=self._context())
+        try:
+            connection.connect()
+            subject = [pair for part in connection.sock.getpeercert()["subject"] for pair in part]
+            if [value for field, value in subject if field == "organizationalUnitName"] != ["coordinator"]:
+                raise ValueError("it is no coordinator")
+            connection.sock.settimeout(PLANNING_SECONDS if key else 15)
+            connection.request(method, route, None if body is None else json.dumps(body),
+                               {"Idempotency-Key": key} if key else {})
+            response = connection.getresponse()
+            return response.status, json.load(response)
+        finally:
+            connection.close()

@@ -1,0 +1,91 @@
+"""Brings Cinder's and Nova's records into line with a move that Nova did not see through."""
+import json
+from typing import Any, Optional
+
+from cinderclient import exceptions as cinder_errors
+from nova import context, exception, objects, utils
+from nova.volume import cinder
+from oslo_log import log
+
+from .client import Json
+from .hand_over import HandOvers
+
+LOG = log.getLogger(__name__)
+
+
+class Records:
+    def __init__(self, job: Json, hand_overs: HandOvers) -> None:
+        self._job, self._hand_overs = job, hand_overs
+        details = job["hand_over"]["details"]
+        self._id, self._temporary, self._server = details["volume"], details["temporary"], details["server"]
+        self._back = json.loads(details["back"])
+        self._context = context.get_admin_context()
+        self._api = cinder.API()
+
+    def settle(self) -> bool:
+        """True once they agree. Each step can be repeated."""
+        # The lock of Nova's own swap, which may still be making its last calls, and of a reboot.
+        return bool(utils.synchronized(self._server)(self._settle)())
+
+    def _settle(self) -> bool:
+        volume, moved = self._volume(self._id), self._job["state"] == "complete"
+        if volume is None:
+            return True
+        if getattr(volume, "os-vol-mig-status-attr:name_id") == self._temporary:
+            if volume.migration_status == "completing":
+                return False
+            self._point_nova_at_destination()
+            return True
+        if volume.migration_status == "completing":
+            return False
+        temporary = self._volume(self._temporary)
+        if volume.migration_status == "migrating" and temporary and temporary.migration_status == f"target:{self._id}":
+            attachments = self._attachments(self._temporary)
+            self._complete(attachments[0]) if moved and attachments else self._roll_back(attachments)
+            return False
+        if moved:
+            LOG.warning("Cinder has given up on volume %s; undoing poolshift move %s", self._id, self._job["id"])
+        return not moved or self._hand_overs.undo(self._job, self._back)
+
+    def _volume(self, volume: str) -> Optional[Any]:
+        """As Cinder gives it: Nova's own view leaves out the name id."""
+        try:
+            return cinder.cinderclient(self._context).volumes.get(volume)
+        except cinder_errors.NotFound:
+            return None
+
+    def _attachments(self, volume: str) -> list[Any]:
+        client = cinder.cinderclient(self._context, "3.44", skip_version_check=True)
+        listed = client.attachments.list(search_opts={"volume_id": volume, "all_tenants": 1})
+        return [one for one in listed if one.instance == self._server]
+
+    def _complete(self, attachment: Any) -> None:
+        LOG.warning("Completing the migration of volume %s after poolshift move %s", self._id, self._job["id"])
+        if attachment.status != "attached":
+            self._api.attachment_complete(self._context, attachment.id)
+        for old in self._attachments(self._id):
+            self._api.attachment_delete(self._context, old.id)
+        self._api.migrate_volume_completion(self._context, self._id, self._temporary, error=False)
+        self._point_nova_at_destination()
+
+    def _roll_back(self, attachments: list[Any]) -> None:
+        LOG.warning("Calling off the migration of volume %s after poolshift move %s", self._id, self._job["id"])
+        for attachment in attachments:
+            self._api.attachment_delete(self._context, attachment.id)
+        self._api.migrate_volume_completion(self._context, self._id, self._temporary, error=True)
+
+    def _point_nova_at_destination(self) -> None:
+        try:
+            mapping = objects.BlockDeviceMapping.get_by_volume_and_instance(self._context, self._id, self._server)
+        except exception.VolumeBDMNotFound:
+            return
+        path = self._job["destination"].rpartition("::")[2]
+        if json.loads(mapping.connection_info)["data"]["name"] == path:
+            return
+        [attachment] = self._attachments(self._id)
+        connection = self._api.attachment_get(self._context, attachment.id)["connection_info"]
+        if connection["data"]["name"] != path:
+            raise exception.InvalidVolume(reason=f"the attachment of {self._id} does not name {path}")
+        connection["serial"] = connection["volume_id"] = connection["data"]["volume_id"] = self._id
+        mapping.update({"connection_info": json.dumps(connection), "attachment_id": attachment.id})
+        mapping.save()

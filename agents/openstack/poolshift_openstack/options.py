@@ -1,0 +1,30 @@
+"""The [poolshift] section of nova.conf and cinder.conf."""
+from typing import Any
+
+from oslo_config import cfg, types
+
+OPTIONS = [
+    cfg.ListOpt("coordinators", item_type=types.URI(schemes=["https"]), default=[],
+                help="The coordinators' URLs."),
+    cfg.StrOpt("identity", default="/var/lib/poolshift-openstack/identity",
+               help="The folder that `poolshift join` filled from a token of the role workflow. "
+                    "If the service can write to it, the certificate is renewed."),
+    cfg.IntOpt("max_pause_ms", default=1000, min=1, help="The longest suspension of a guest."),
+    cfg.IntOpt("bandwidth", default=0, min=0, help="Bytes a second for each move, or 0 for no limit."),
+    cfg.IntOpt("reconcile_interval", default=10, min=1,
+               help="Seconds between looks for hand-overs that were left unfinished."),
+]
+
+BACKEND_OPTIONS = [
+    cfg.StrOpt("poolshift_cluster", default="ceph", help="This back end's cluster, as poolshift.toml names it."),
+]
+
+cfg.CONF.register_opts(OPTIONS, group="poolshift")
+
+
+def settings() -> Any:
+    return cfg.CONF.poolshift
+
+
+def list_opts() -> list[tuple[str, list[Any]]]:
+    return [("poolshift", OPTIONS), ("backend_defaults", BACKEND_OPTIONS)]

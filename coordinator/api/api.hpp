@@ -1,0 +1,11 @@
+#pragma once
+
+#include "coordinator/leader.hpp"
+#include "poolshift/http/http.hpp"
+
+namespace poolshift {
+
+/// The routes of openapi.yaml that the leader serves. The caller has refused removed peers.
+http::Response serve_api(Leader& leader, const http::Request& request);
+
+}  // namespace poolshift

@@ -1,0 +1,53 @@
+#pragma once
+
+// What the routes share.
+
+#include <span>
+
+#include "coordinator/leader.hpp"
+#include "poolshift/http/http.hpp"
+#include "poolshift/model/text.hpp"
+
+namespace poolshift::api {
+
+inline constexpr unsigned accepted = 202;
+
+struct Call {
+    Leader& leader;
+    const http::Request& request;
+    /// What stood for the route's star.
+    std::string id;
+    Time now = real_clock().now();
+
+    template <class Value>
+    Value body() const {
+        return decode<Value>(trim(request.body).empty() ? "{}" : request.body, Reading::request);
+    }
+
+    std::size_t number(const char* name, std::size_t fallback, std::size_t least,
+                       std::size_t most) const {
+        const auto text = request.query(name);
+        return text ? parse_count(name, *text, least, most) : fallback;
+    }
+
+    Order order(std::string what) const { return {std::move(what), request.peer.name, now}; }
+};
+
+template <class Value>
+http::Response ok(const Value& value) {
+    return {200, encode(value)};
+}
+
+/// Who may call a route. Each of the first three takes in those before it.
+enum class Access { admin, workflow, read_only, member, token, enrolled };
+
+struct Endpoint {
+    const char* route;
+    Access access;
+    http::Response (*serve)(const Call&);
+};
+
+std::span<const Endpoint> job_endpoints();
+std::span<const Endpoint> fleet_endpoints();
+
+}  // namespace poolshift::api

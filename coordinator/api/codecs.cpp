@@ -1,0 +1,38 @@
+#include "coordinator/audit/report.hpp"
+#include "coordinator/batch/batch.hpp"
+#include "coordinator/fleet/fleet.hpp"
+#include "poolshift/model/json.hpp"
+
+namespace poolshift {
+
+POOLSHIFT_CODEC(AuditFilter);
+POOLSHIFT_CODEC(AuditReport);
+POOLSHIFT_CODEC(BackupSummary);
+POOLSHIFT_CODEC(Batch);
+POOLSHIFT_CODEC(BatchList);
+POOLSHIFT_CODEC(BatchPlan);
+POOLSHIFT_CODEC(BatchRequest);
+POOLSHIFT_CODEC(ClusterList);
+POOLSHIFT_CODEC(DowngradeRequest);
+POOLSHIFT_CODEC(EnrolledList);
+POOLSHIFT_CODEC(Event);
+POOLSHIFT_CODEC(FleetStatus);
+POOLSHIFT_CODEC(HealthReport);
+POOLSHIFT_CODEC(Job);
+POOLSHIFT_CODEC(JobList);
+POOLSHIFT_CODEC(LevelStatus);
+POOLSHIFT_CODEC(Limit);
+POOLSHIFT_CODEC(MoveRequest);
+POOLSHIFT_CODEC(Plan);
+POOLSHIFT_CODEC(PurgeReport);
+POOLSHIFT_CODEC(PurgeRequest);
+POOLSHIFT_CODEC(RepairReport);
+POOLSHIFT_CODEC(RepairRequest);
+POOLSHIFT_CODEC(RetypeReport);
+POOLSHIFT_CODEC(Token);
+POOLSHIFT_CODEC(TokenReply);
+POOLSHIFT_CODEC(TokenRequest);
+POOLSHIFT_CODEC(UpgradeRequest);
+POOLSHIFT_CODEC(UpgradeStatus);
+
+}  // namespace poolshift

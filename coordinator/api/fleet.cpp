@@ -1,0 +1,122 @@
+// The routes about the fleet: its members, its health and its level.
+
+#include "coordinator/api/call.hpp"
+#include "coordinator/fleet/doctor.hpp"
+#include "coordinator/fleet/enrolment.hpp"
+#include "coordinator/fleet/levels.hpp"
+
+namespace poolshift::api {
+namespace {
+
+http::Response heartbeat(const Call& call) {
+    return ok(call.leader.heartbeat(decode<Heartbeat>(call.request.body), call.request.peer));
+}
+
+http::Response fleet_status(const Call& call) { return ok(call.leader.members().status()); }
+
+http::Response remove_member(const Call& call) {
+    call.leader.members().check_removal(call.id, call.request.query("force") == "true");
+    if (call.id == call.request.peer.name)
+        throw Error(code::conflict, "that would lock you out", "Use another admin's identity.");
+    revoke(call.leader.journal(), call.id, call.now);
+    log::info("fleet", call.request.peer.name + " has removed " + call.id);
+    return fleet_status(call);
+}
+
+http::Response token(const Call& call) {
+    const auto request = call.body<TokenRequest>();
+    const auto made = make_token(call.leader.journal(), request, call.now);
+    log::info("fleet", call.request.peer.name + " has made a token for " + request.name);
+    return ok(made);
+}
+
+template <auto issue>
+http::Response certify(const Call& call) {
+    return ok(issue(call.leader.journal(), call.request.peer, call.body<CertificateRequest>(),
+                    call.leader.config()->coordinator->certificate_lifetime, call.now));
+}
+
+http::Response doctor(const Call& call) {
+    auto& leader = call.leader;
+    return ok(examine(*leader.config(), leader.members(), *leader.connect(), call.now));
+}
+
+http::Response latest_audit(const Call& call) {
+    if (const auto report = call.leader.journal().last_audit()) return ok(*report);
+    throw Error(code::not_found, "no scheduled audit has run",
+                "Set verify_every under [coordinator].");
+}
+
+http::Response upgrade_status(const Call& call) { return ok(call.leader.upgrader().status()); }
+
+http::Response start_upgrade(const Call& call) {
+    call.leader.upgrader().start(call.body<UpgradeRequest>().to,
+                                 call.leader.config()->coordinator.value());
+    return upgrade_status(call);
+}
+
+template <bool paused>
+http::Response pause_upgrade(const Call& call) {
+    call.leader.upgrader().pause(paused);
+    return upgrade_status(call);
+}
+
+http::Response level_status(const Call& call) { return ok(call.leader.upgrader().level_status()); }
+
+template <class Rule>
+http::Response change_level(const Call& call, const Rule& rule) {
+    auto& journal = call.leader.journal();
+    journal.change_levels([&](const Live& live) { return rule(live.levels, journal.members()); },
+                          call.now);
+    log::info("fleet", call.request.peer.name + " asks: " + call.request.path());
+    return level_status(call);
+}
+
+template <bool act>
+http::Response downgrade(const Call& call) {
+    return change_level(call, [&](const FleetLevel& levels, const std::vector<Member>& members) {
+        const auto lowered = downgrading(levels, call.body<DowngradeRequest>().to, members);
+        return act ? lowered : levels;
+    });
+}
+
+http::Response cancel_downgrade(const Call& call) {
+    return change_level(call, [](const FleetLevel& levels, const auto& /*members*/) {
+        return downgrade_cancelled(levels);
+    });
+}
+
+constexpr Endpoint endpoints[]{
+    {"POST /v1/fleet/heartbeat", Access::member, heartbeat},
+    {"GET /v1/fleet", Access::read_only, fleet_status},
+    {"DELETE /v1/fleet/members/*", Access::admin, remove_member},
+    {"GET /v1/clusters", Access::read_only,
+     [](const Call& call) { return ok(ClusterList{call.leader.reader()->clusters()}); }},
+    {"POST /v1/tokens", Access::admin, token},
+    {"POST /v1/join", Access::token, certify<redeem_token>},
+    {"POST /v1/renew", Access::enrolled, certify<renew_certificate>},
+    {"GET /v1/doctor", Access::read_only, doctor},
+    {"POST /v1/audits", Access::read_only,
+     [](const Call& call) { return ok(call.leader.audit(call.body<AuditFilter>())); }},
+    {"GET /v1/audits/latest", Access::read_only, latest_audit},
+    {"POST /v1/repairs", Access::admin,
+     [](const Call& call) { return ok(call.leader.repair(call.body<RepairRequest>())); }},
+    {"POST /v1/purges", Access::admin,
+     [](const Call& call) { return ok(call.leader.purge(call.body<PurgeRequest>().dry_run)); }},
+    {"GET /v1/upgrade", Access::read_only, upgrade_status},
+    {"POST /v1/upgrade/start", Access::admin, start_upgrade},
+    {"POST /v1/upgrade/pause", Access::admin, pause_upgrade<true>},
+    {"POST /v1/upgrade/resume", Access::admin, pause_upgrade<false>},
+    {"POST /v1/upgrade/finalize", Access::admin,
+     [](const Call& call) { return change_level(call, finalized); }},
+    {"GET /v1/downgrade", Access::read_only, level_status},
+    {"POST /v1/downgrade/validate", Access::read_only, downgrade<false>},
+    {"POST /v1/downgrade/enable", Access::admin, downgrade<true>},
+    {"POST /v1/downgrade/cancel", Access::admin, cancel_downgrade},
+};
+
+}  // namespace
+
+std::span<const Endpoint> fleet_endpoints() { return endpoints; }
+
+}  // namespace poolshift::api

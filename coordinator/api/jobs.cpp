@@ -1,0 +1,195 @@
+// The routes about moves and batches.
+
+#include <fmt/core.h>
+
+#include "coordinator/api/call.hpp"
+#include "coordinator/batch/orders.hpp"
+
+namespace poolshift::api {
+namespace {
+
+constexpr std::size_t max_key_bytes = 200;
+constexpr std::size_t max_page = 1000;
+constexpr std::size_t max_wait_ms = 1000;
+
+http::Response submit_move(const Call& call) {
+    const auto key = call.request.header("idempotency-key");
+    if (key.size() > max_key_bytes || printable(key) != key) {
+        throw Error(
+            code::bad_request,
+            fmt::format("an idempotency key is printable text of at most {} bytes", max_key_bytes));
+    }
+    const auto move = call.leader.submit(call.body<MoveRequest>(), key, call.order("move"));
+    return {accepted, encode(call.leader.dispatcher().describe(move)), "/v1/moves/" + move.id};
+}
+
+/// `read` gives the records, and `items` gets them as the API shows them.
+template <class Page, class Items, class Records>
+http::Response list(const Call& call, Items Page::*items,
+                    Records (Journal::*read)(const std::string&, std::size_t) const) {
+    const auto limit = call.number("limit", 100, 1, max_page);
+    auto records =
+        (call.leader.journal().*read)(call.request.query("after").value_or(""), limit + 1);
+    Page page;
+    if (records.size() > limit) {
+        records.pop_back();
+        page.next = records.back().id;
+    }
+    for (const auto& record : records)
+        (page.*items).push_back(call.leader.dispatcher().describe(record));
+    return ok(page);
+}
+
+void await_rest(const Call& call) {
+    call.leader.journal().await_rest(call.id, Millis(call.number("wait_ms", 0, 0, max_wait_ms)));
+}
+
+http::Response show_move(const Call& call) {
+    await_rest(call);
+    return ok(call.leader.dispatcher().describe(call.leader.journal().get(call.id)));
+}
+
+/// The last part of the route.
+Order order_in(const Call& call) {
+    const auto path = call.request.path();
+    return call.order(path.substr(path.rfind('/') + 1));
+}
+
+std::uint64_t bandwidth_in(const Call& call) {
+    const auto bandwidth = call.body<Limit>().bandwidth;
+    check_bandwidth(bandwidth);
+    return bandwidth;
+}
+
+http::Response order_move(const Call& call) {
+    const auto order = order_in(call);
+    const auto& what = order.what;
+    const auto move = call.leader.journal().modify(call.id, [&](MoveRecord& stored) {
+        if (what == "cancel") request_cancel(stored, call.now);
+        if (what == "retry") request_retry(stored, call.now);
+        if (what == "forget") request_forget(stored, call.now);
+        if (what == "pause" || what == "resume") request_pause(stored, what == "pause");
+        if (what == "limit") request_limit(stored, bandwidth_in(call));
+        note_order(stored.orders, order);
+    });
+    log::info(move.id, fmt::format("{} asks: {}", order.by, what));
+    call.leader.schedule();
+    return {accepted, encode(call.leader.dispatcher().describe(move))};
+}
+
+http::Response list_hand_overs(const Call& call) {
+    const auto& journal = call.leader.journal();
+    JobList open;
+    for (const auto& id : journal.look([](const Live& live) { return live.hand_overs; }))
+        open.moves.push_back(call.leader.dispatcher().describe(journal.get(id)));
+    return ok(open);
+}
+
+http::Response close_hand_over(const Call& call) {
+    call.leader.journal().close_hand_over(call.id);
+    return ok(Nothing{});
+}
+
+http::Response plan_of_batch(const Call& call) {
+    const auto request = call.body<BatchRequest>();
+    BatchPlan plan;
+    call.leader.plan([&](const Planning& planning) {
+        auto planned = plan_batch(sources_of(request, planning.config, planning.storage),
+                                  request.move, planning);
+        for (auto& one : planned) refuse_if_taken(one.entry, call.leader.journal());
+        plan = summarise(planned);
+    });
+    return ok(plan);
+}
+
+http::Response batch_accepted(const Call& call, const std::string& id, const std::string& what) {
+    log::info(id, fmt::format("{} asks: {}", call.request.peer.name, what));
+    call.leader.schedule();
+    return {accepted, encode(call.leader.dispatcher().describe(call.leader.journal().batch(id))),
+            "/v1/batches/" + id};
+}
+
+http::Response submit_as_batch(const Call& call) {
+    const auto request = call.body<BatchRequest>();
+    const auto order = call.order(request.drain ? "drain" : "move");
+    std::string id;
+    call.leader.plan([&](const Planning& planning) {
+        id = submit_batch(call.leader.journal(), request, order, planning);
+    });
+    return batch_accepted(call, id, order.what);
+}
+
+http::Response show_batch(const Call& call) {
+    await_rest(call);
+    const auto& journal = call.leader.journal();
+    const auto record = journal.batch(call.id);
+    auto batch = call.leader.dispatcher().describe(record);
+    if (call.request.query("entries") != "true") return ok(batch);
+    batch.entries = journal.entries(call.id);
+    call.leader.dispatcher().explain(batch.entries);
+    if (record.request.drain && batch.counts.unfinished() == 0)
+        batch.pins =
+            pins_of(*record.request.drain, batch.entries, journal.retired(), *call.leader.reader());
+    return ok(batch);
+}
+
+http::Response order_batch(const Call& call) {
+    const auto order = order_in(call);
+    const auto& what = order.what;
+    auto& journal = call.leader.journal();
+    if (what == "cancel") cancel_batch(journal, call.id, order);
+    if (what == "pause" || what == "resume") pause_batch(journal, call.id, order, what == "pause");
+    if (what == "limit") limit_batch(journal, call.id, order, bandwidth_in(call));
+    if (what == "retry")
+        call.leader.plan(
+            [&](const Planning& planning) { retry_batch(journal, call.id, order, planning); });
+    return batch_accepted(call, call.id, what);
+}
+
+http::Response show_limit(const Call& call) {
+    return ok(
+        Limit{call.leader.journal().look([](const Live& live) { return live.fleet.bandwidth; })});
+}
+
+http::Response set_limit(const Call& call) {
+    call.leader.journal().modify_fleet(
+        [&](FleetRecord& fleet) { fleet.bandwidth = bandwidth_in(call); });
+    return show_limit(call);
+}
+
+constexpr Endpoint endpoints[]{
+    {"POST /v1/plans", Access::read_only,
+     [](const Call& call) { return ok(call.leader.route(call.body<MoveRequest>()).plan); }},
+    {"POST /v1/moves", Access::workflow, submit_move},
+    {"GET /v1/moves", Access::read_only,
+     [](const Call& call) { return list(call, &JobList::moves, &Journal::moves); }},
+    {"GET /v1/moves/*", Access::read_only, show_move},
+    {"POST /v1/moves/*/cancel", Access::workflow, order_move},
+    {"POST /v1/moves/*/retry", Access::workflow, order_move},
+    {"POST /v1/moves/*/pause", Access::workflow, order_move},
+    {"POST /v1/moves/*/resume", Access::workflow, order_move},
+    {"POST /v1/moves/*/limit", Access::workflow, order_move},
+    {"POST /v1/moves/*/forget", Access::admin, order_move},
+    {"GET /v1/hand-overs", Access::read_only, list_hand_overs},
+    {"DELETE /v1/hand-overs/*", Access::workflow, close_hand_over},
+    {"POST /v1/batch-plans", Access::read_only, plan_of_batch},
+    {"POST /v1/batches", Access::workflow, submit_as_batch},
+    {"GET /v1/batches", Access::read_only,
+     [](const Call& call) { return list(call, &BatchList::batches, &Journal::batches); }},
+    {"GET /v1/batches/*", Access::read_only, show_batch},
+    {"POST /v1/batches/*/cancel", Access::workflow, order_batch},
+    {"POST /v1/batches/*/retry", Access::workflow, order_batch},
+    {"POST /v1/batches/*/pause", Access::workflow, order_batch},
+    {"POST /v1/batches/*/resume", Access::workflow, order_batch},
+    {"POST /v1/batches/*/limit", Access::workflow, order_batch},
+    {"GET /v1/activity", Access::read_only,
+     [](const Call& call) { return ok(call.leader.dispatcher().activity()); }},
+    {"GET /v1/limit", Access::read_only, show_limit},
+    {"POST /v1/limit", Access::admin, set_limit},
+};
+
+}  // namespace
+
+std::span<const Endpoint> job_endpoints() { return endpoints; }
+
+}  // namespace poolshift::api

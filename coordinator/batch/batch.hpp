@@ -1,0 +1,151 @@
+#pragma once
+
+// What the API says about batches. These fields are a contract with users' programs.
+
+#include "coordinator/job.hpp"
+
+namespace poolshift {
+
+inline constexpr std::string_view batch_id_prefix = "batch-";
+/// Of a batch, and of the whole fleet.
+inline constexpr std::size_t max_unfinished_moves = 10'000;
+
+struct BatchRequest {
+    /// One of `sources` and `drain`.
+    std::vector<ImageSpec> sources{};
+    std::optional<PoolSpec> drain{};
+    /// Globs on the image's name. With no `match`, all match.
+    std::vector<std::string> match{};
+    std::vector<std::string> exclude{};
+    /// For each image; it has no source.
+    MoveRequest move{};
+    /// "22:00-04:00" in UTC, or empty for always.
+    std::string window{};
+    /// Zero for no limit.
+    std::size_t max_failures = 0;
+
+    POOLSHIFT_FIELDS(sources, drain, match, exclude, move, window, max_failures)
+};
+
+enum class EntryState { planned, unfinished, complete, skipped, refused, failed, cancelled };
+constexpr auto names(EntryState /*tag*/) {
+    return name_list("planned", "unfinished", "complete", "skipped", "refused", "failed",
+                     "cancelled");
+}
+
+/// One image of a batch.
+struct BatchEntry {
+    ImageSpec source{};
+    ImageSpec destination{};
+    EntryState state = EntryState::planned;
+    /// Empty if no move was made for it.
+    std::string move{};
+    /// An upper bound.
+    std::uint64_t bytes_to_copy = 0;
+    /// Why it waits, or is not complete.
+    std::optional<Problem> reason{};
+
+    POOLSHIFT_FIELDS(source, destination, state, move, bytes_to_copy, reason)
+};
+
+struct BatchPlan {
+    /// Parents before their clones.
+    std::vector<BatchEntry> entries{};
+    std::uint64_t bytes_to_copy = 0;
+    std::uint64_t space_needed = 0;
+    std::uint64_t space_free = 0;
+
+    POOLSHIFT_FIELDS(entries, bytes_to_copy, space_needed, space_free)
+};
+
+struct BatchCounts {
+    std::size_t volumes = 0;
+    std::size_t complete = 0;
+    std::size_t skipped = 0;
+    std::size_t refused = 0;
+    std::size_t failed = 0;
+    std::size_t cancelled = 0;
+
+    std::size_t unfinished() const {
+        return volumes - complete - skipped - refused - failed - cancelled;
+    }
+    POOLSHIFT_FIELDS(volumes, complete, skipped, refused, failed, cancelled)
+};
+
+/// `stopped` is by too many failures. `failed` has ended with a failure or a refusal in it.
+enum class BatchState { running, paused, stopped, needs_attention, complete, failed, cancelled };
+constexpr auto names(BatchState /*tag*/) {
+    return name_list("running", "paused", "stopped", "needs-attention", "complete", "failed",
+                     "cancelled");
+}
+
+/// Something that keeps a drained pool from being empty.
+struct Pin {
+    /// Has no name where it stands for several.
+    ImageSpec image{};
+    std::string reason{};
+
+    POOLSHIFT_FIELDS(image, reason)
+};
+
+struct Batch {
+    std::string id{};
+    BatchState state = BatchState::running;
+    BatchCounts counts{};
+    std::size_t need_attention = 0;
+    std::uint64_t bytes_copied = 0;
+    std::uint64_t bytes_to_copy = 0;
+    /// How much of `bytes_to_copy` is behind it.
+    std::uint64_t bytes_done = 0;
+    /// The moves that are being worked on.
+    std::vector<Job> active{};
+    /// Why the first of the others waits.
+    std::optional<Problem> waiting{};
+    std::vector<Order> orders{};
+    /// These two only on request.
+    std::vector<BatchEntry> entries{};
+    std::vector<Pin> pins{};
+
+    POOLSHIFT_FIELDS(id, state, counts, need_attention, bytes_copied, bytes_to_copy, bytes_done,
+                     active, waiting, orders, entries, pins)
+};
+
+struct BatchList {
+    std::vector<Batch> batches{};
+    std::optional<std::string> next{};
+
+    POOLSHIFT_FIELDS(batches, next)
+};
+
+/// One of the retypes that the CLI asks of Cinder.
+struct Retype {
+    std::string volume{};
+    EntryState state = EntryState::planned;
+    std::string move{};
+    std::optional<Problem> reason{};
+
+    POOLSHIFT_FIELDS(volume, state, move, reason)
+};
+
+struct RetypeReport {
+    std::vector<Retype> volumes{};
+
+    POOLSHIFT_FIELDS(volumes)
+};
+
+struct Limit {
+    /// Bytes a second, or zero.
+    std::uint64_t bandwidth = 0;
+
+    POOLSHIFT_FIELDS(bandwidth)
+};
+
+/// What the webhook gets: one of the two.
+struct Event {
+    std::optional<Job> move{};
+    std::optional<Batch> batch{};
+
+    POOLSHIFT_FIELDS(move, batch)
+};
+
+}  // namespace poolshift

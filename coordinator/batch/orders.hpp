@@ -1,0 +1,26 @@
+#pragma once
+
+// What an operator can do to a batch. Each changes it and its moves in one write.
+
+#include "coordinator/batch/planner.hpp"
+#include "coordinator/journal/journal.hpp"
+
+namespace poolshift {
+
+void refuse_if_taken(BatchEntry& entry, const Journal& journal);
+
+/// Returns the id. A request that an unfinished batch was made from gives that batch.
+std::string submit_batch(Journal& journal, const BatchRequest& request, const Order& order,
+                         const Planning& planning);
+
+/// Looks again at its moves that need attention, and plans anew each image that was refused, has
+/// failed or was cancelled.
+void retry_batch(Journal& journal, const std::string& id, const Order& order,
+                 const Planning& planning);
+
+void cancel_batch(Journal& journal, const std::string& id, const Order& order);
+void pause_batch(Journal& journal, const std::string& id, const Order& order, bool paused);
+void limit_batch(Journal& journal, const std::string& id, const Order& order,
+                 std::uint64_t bandwidth);
+
+}  // namespace poolshift

@@ -1,0 +1,89 @@
+#include "coordinator/batch/record.hpp"
+
+#include <fmt/core.h>
+
+#include "poolshift/model/text.hpp"
+
+namespace poolshift {
+namespace {
+
+constexpr std::chrono::minutes day = std::chrono::days(1);
+
+std::chrono::minutes time_of_day(std::string_view text) {
+    const auto colon = std::min(text.find(':'), text.size());
+    const auto minutes = text.substr(std::min(colon + 1, text.size()));
+    return std::chrono::hours(parse_count("the hour", text.substr(0, colon), 0, 24)) +
+           std::chrono::minutes(parse_count("the minute", minutes, 0, 59));
+}
+
+}  // namespace
+
+bool BatchRecord::too_many_failures(std::size_t need_attention) const {
+    return request.max_failures > 0 &&
+           counts.failed + need_attention >= failures_accepted + request.max_failures;
+}
+
+void BatchRecord::count(const BatchEntry& entry, int times) {
+    // Unsigned arithmetic wraps, so this subtracts too.
+    const auto step = std::size_t(times);
+    switch (entry.state) {
+        case EntryState::complete: counts.complete += step; break;
+        case EntryState::skipped: counts.skipped += step; break;
+        case EntryState::refused: counts.refused += step; break;
+        case EntryState::failed: counts.failed += step; break;
+        case EntryState::cancelled: counts.cancelled += step; break;
+        default: return;
+    }
+    bytes_done += entry.bytes_to_copy * step;
+}
+
+BatchEntry entry_of(const MoveRecord& move) {
+    const auto state = move.state == MoveState::complete    ? EntryState::complete
+                       : move.state == MoveState::failed    ? EntryState::failed
+                       : move.state == MoveState::cancelled ? EntryState::cancelled
+                                                            : EntryState::unfinished;
+    return {move.request.source,
+            move.route.destination.image,
+            state,
+            move.id,
+            move.route.plan.bytes_to_copy,
+            move.error};
+}
+
+Batch batch_of(const BatchRecord& record) {
+    const auto& counts = record.counts;
+    const auto ending = counts.cancelled > 0                 ? BatchState::cancelled
+                        : counts.failed + counts.refused > 0 ? BatchState::failed
+                                                             : BatchState::complete;
+    const auto going = record.paused ? BatchState::paused : BatchState::running;
+    return {.id = record.id,
+            .state = record.ended() ? ending : going,
+            .counts = counts,
+            .bytes_copied = record.bytes_copied,
+            .bytes_to_copy = record.bytes_to_copy,
+            .bytes_done = record.bytes_done,
+            .orders = record.orders};
+}
+
+Window Window::parse(std::string_view text) {
+    Window window;
+    if (text.empty()) return window;
+    const auto refuse = [&](std::string_view why) {
+        return Error(code::bad_request, fmt::format("'{:.100}' is not a window: {}", text, why),
+                     "Give two times in UTC, such as 22:00-04:00.");
+    };
+    const auto dash = text.find('-');
+    if (dash == std::string_view::npos) throw refuse("it has no end");
+    try {
+        window.from_ = time_of_day(trim(text.substr(0, dash))) % day;
+        window.length_ = (time_of_day(trim(text.substr(dash + 1))) + day - window.from_) % day;
+    } catch (const Error& error) {
+        throw refuse(error.what());
+    }
+    if (window.length_.count() == 0) throw refuse("it ends when it begins");
+    return window;
+}
+
+bool Window::holds(Time time) const { return (time.time_since_epoch() - from_) % day < length_; }
+
+}  // namespace poolshift

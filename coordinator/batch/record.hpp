@@ -1,0 +1,52 @@
+#pragma once
+
+// What the journal keeps about a batch. Its moves have records of their own.
+
+#include "coordinator/batch/batch.hpp"
+#include "coordinator/move/record.hpp"
+
+namespace poolshift {
+
+struct BatchRecord {
+    std::string id{};
+    /// Without its sources, which the entries have: this record is written as each move ends.
+    BatchRequest request{};
+    /// Of the whole request.
+    std::string digest{};
+    BatchCounts counts{};
+    std::uint64_t bytes_to_copy = 0;
+    /// These two are of the moves that have ended.
+    std::uint64_t bytes_done = 0;
+    std::uint64_t bytes_copied = 0;
+    bool paused = false;
+    /// The failures that an operator has seen, and resumed it after.
+    std::size_t failures_accepted = 0;
+    std::vector<Order> orders{};
+    Time updated{};
+
+    bool ended() const { return counts.unfinished() == 0; }
+    bool too_many_failures(std::size_t need_attention) const;
+    /// `times` is -1 to take an entry out again.
+    void count(const BatchEntry& entry, int times = 1);
+
+    POOLSHIFT_FIELDS(id, request, digest, counts, bytes_to_copy, bytes_done, bytes_copied, paused,
+                     failures_accepted, orders, updated)
+};
+
+BatchEntry entry_of(const MoveRecord& move);
+/// As far as the record alone tells.
+Batch batch_of(const BatchRecord& record);
+
+/// A part of each day, in UTC. It may span midnight.
+class Window {
+public:
+    /// "22:00-04:00", or empty for the whole day.
+    static Window parse(std::string_view text);
+    bool holds(Time time) const;
+
+private:
+    std::chrono::minutes from_{};
+    std::chrono::minutes length_ = std::chrono::days(1);
+};
+
+}  // namespace poolshift

@@ -1,0 +1,162 @@
+#include "coordinator/batch/scheduler.hpp"
+
+#include <fmt/core.h>
+
+namespace poolshift {
+namespace {
+
+/// It may have a source fenced or a guest slowed, or has only to clear up: nothing holds it.
+bool must_run(const MoveRecord& move) {
+    return !can_park(move) || move.cancel_requested || move.throttle;
+}
+
+PoolSpec whole(const PoolSpec& pool) { return {pool.cluster, pool.name}; }
+
+class Scheduler {
+public:
+    Scheduler(const Live& live, const Conditions& conditions)
+        : live_(live), conditions_(conditions) {}
+
+    Schedule run() {
+        std::map<std::string, std::size_t> halted;
+        for (const auto& [id, move] : live_.moves) {
+            if (is_at_rest(move.state)) ++halted[move.batch];
+        }
+        for (const auto& [id, batch] : live_.batches) {
+            batches_[id] = {batch.paused, batch.too_many_failures(halted[id]),
+                            !Window::parse(batch.request.window).holds(conditions_.now)};
+        }
+        std::vector<const MoveRecord*> begun;
+        std::vector<const MoveRecord*> queued;
+        for (const auto& [id, move] : live_.moves) {
+            if (is_at_rest(move.state)) continue;
+            const auto hold = hold_on(move);
+            if (hold) result_.holds[id] = *hold;
+            if (conditions_.working.contains(id)) {
+                occupy(move);
+            } else if (must_run(move)) {
+                urgent_.push_back(&move);
+            } else if (!hold || (hold == Hold::window && !move.ready)) {
+                (move.state == MoveState::queued ? queued : begun).push_back(&move);
+            }
+        }
+        for (const auto* move : urgent_) start_urgent(*move);
+        // Those that have begun go first: each keeps a work snapshot, which grows.
+        for (const auto* move : begun) start_within_limits(*move);
+        for (const auto* move : queued) start_within_limits(*move);
+        return std::move(result_);
+    }
+
+private:
+    struct BatchHolds {
+        bool paused = false;
+        bool stopped = false;
+        bool outside_window = false;
+    };
+
+    std::optional<Hold> hold_on(const MoveRecord& move) {
+        const auto& batch = batches_[move.batch];
+        const bool queued = move.state == MoveState::queued;
+        if (move.paused) return Hold::paused;
+        if (batch.paused) return Hold::batch_paused;
+        if (queued && batch.stopped) return Hold::too_many_failures;
+        if (queued && live_.moves.contains(move.after)) return Hold::parent;
+        if (conditions_.full_pools.contains(filled_pool(move))) return Hold::pool_full;
+        return batch.outside_window ? std::optional(Hold::window) : std::nullopt;
+    }
+
+    static std::set<PoolSpec> pools_of(const MoveRecord& move) {
+        return {whole(move.request.source.pool), whole(move.route.destination.image.pool)};
+    }
+
+    void occupy(const MoveRecord& move) {
+        ++in_fleet_;
+        for (const auto& pool : pools_of(move)) ++in_pool_[pool];
+        if (!move.route.plan.host.empty()) ++on_host_[move.route.plan.host];
+    }
+
+    void start(const MoveRecord& move) {
+        occupy(move);
+        result_.start.push_back(move.id);
+    }
+
+    /// After a restore or a cancel there can be thousands, and each worker has a connection.
+    void start_urgent(const MoveRecord& move) {
+        constexpr std::size_t most_clearing_up = 16;
+        const bool can_wait = move.state <= MoveState::catching_up && !move.throttle;
+        if (can_wait && in_fleet_ >= conditions_.limits.fleet + most_clearing_up) {
+            result_.holds[move.id] = Hold::fleet_limit;
+        } else {
+            start(move);
+        }
+    }
+
+    std::optional<Hold> limit_on(const MoveRecord& move) {
+        const auto& limits = conditions_.limits;
+        if (in_fleet_ >= limits.fleet) return Hold::fleet_limit;
+        for (const auto& pool : pools_of(move)) {
+            if (in_pool_[pool] >= limits.pool) return Hold::pool_limit;
+        }
+        if (on_host_[move.route.plan.host] >= limits.host) return Hold::host_limit;
+        return std::nullopt;
+    }
+
+    void start_within_limits(const MoveRecord& move) {
+        if (const auto limit = limit_on(move)) {
+            result_.holds[move.id] = *limit;
+        } else {
+            start(move);
+        }
+    }
+
+    const Live& live_;
+    const Conditions& conditions_;
+    Schedule result_;
+    std::vector<const MoveRecord*> urgent_;
+    std::map<std::string, BatchHolds> batches_;
+    std::size_t in_fleet_ = 0;
+    std::map<PoolSpec, std::size_t> in_pool_;
+    std::map<std::string, std::size_t> on_host_;
+};
+
+}  // namespace
+
+PoolSpec filled_pool(const MoveRecord& move) {
+    const auto& pool = move.route.destination.image.pool;
+    const auto& data_pool = move.route.plan.data_pool;
+    return {pool.cluster, data_pool.empty() ? pool.name : data_pool};
+}
+
+Schedule schedule(const Live& live, const Conditions& conditions) {
+    return Scheduler(live, conditions).run();
+}
+
+Problem explain(Hold hold, const MoveRecord& move, const Live& live) {
+    const auto resume = [](const std::string& id) {
+        return fmt::format("Run `poolshift resume {}`.", id);
+    };
+    switch (hold) {
+        case Hold::paused: return {"paused", "it is paused", resume(move.id)};
+        case Hold::batch_paused: return {"paused", "its batch is paused", resume(move.batch)};
+        case Hold::too_many_failures:
+            return {"too-many-failures", "its batch has reached --max-failures",
+                    resume(move.batch)};
+        case Hold::pool_full:
+            return {"pool-full", to_string(filled_pool(move)) + " is nearly full",
+                    "Free space there, or raise its quota or `full_percent`."};
+        case Hold::window: {
+            const auto batch = live.batches.find(move.batch);
+            return {"window",
+                    fmt::format("its cutover waits for the window {} UTC",
+                                batch == live.batches.end() ? "" : batch->second.request.window)};
+        }
+        case Hold::parent:
+            return {"parent", "it is a clone, and waits for its parent's move " + move.after};
+        case Hold::fleet_limit: return {"fleet-limit", "the fleet is at `max_moves`"};
+        case Hold::pool_limit: return {"pool-limit", "one of its pools is at `max_moves_per_pool`"};
+        case Hold::host_limit: break;
+    }
+    return {"host-limit", move.route.plan.host + " is at `max_moves_per_host`"};
+}
+
+}  // namespace poolshift

@@ -1,0 +1,46 @@
+#pragma once
+
+// Which moves may go on now. It does no I/O, and takes time in proportion to the unfinished moves.
+
+#include <map>
+#include <set>
+
+#include "coordinator/journal/journal.hpp"
+#include "poolshift/config/config.hpp"
+
+namespace poolshift {
+
+enum class Hold {
+    paused,
+    batch_paused,
+    too_many_failures,
+    pool_full,
+    /// The only one under which a move still copies, up to its cutover.
+    window,
+    parent,
+    fleet_limit,
+    pool_limit,
+    host_limit,
+};
+
+struct Conditions {
+    MoveLimits limits{};
+    Time now{};
+    std::set<PoolSpec> full_pools{};
+    /// The moves that have a worker.
+    std::set<std::string> working{};
+};
+
+struct Schedule {
+    std::vector<std::string> start{};
+    /// Also of moves that have a worker, which is to heed it.
+    std::map<std::string, Hold> holds{};
+};
+
+Schedule schedule(const Live& live, const Conditions& conditions);
+Problem explain(Hold hold, const MoveRecord& move, const Live& live);
+
+/// Where the move's data goes.
+PoolSpec filled_pool(const MoveRecord& move);
+
+}  // namespace poolshift

@@ -1,0 +1,134 @@
+#include "coordinator/cli/describe.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "coordinator/cli/table.hpp"
+#include "poolshift/model/text.hpp"
+
+namespace poolshift::cli {
+namespace {
+
+std::string guest_of(const std::string& domain, const std::string& host) {
+    return host.empty() ? "none running" : domain + " on " + host;
+}
+
+std::string section(const char* title, const std::vector<Row>& rows) {
+    return rows.empty() ? "" : fmt::format("{}\n{}", title, table(rows, 2));
+}
+
+std::string space(std::uint64_t needed, std::uint64_t free) {
+    return fmt::format("up to {} needed, {} free{}", format_size(needed), format_size(free),
+                       needed > free ? ": it may not all fit" : "");
+}
+
+std::string reason_of(const BatchEntry& entry) {
+    if (!entry.reason) return {};
+    return entry.reason->message +
+           (entry.reason->remedy.empty() ? "" : ". " + entry.reason->remedy);
+}
+
+}  // namespace
+
+std::string describe(const Job& job) {
+    std::vector<Row> rows{{"move", job.id},
+                          {"state", std::string(name_of(job.state))},
+                          {"source", to_string(job.source)},
+                          {"destination", to_string(job.destination)},
+                          {"guest", guest_of(job.domain, job.host)},
+                          {"method", std::string(name_of(job.method))},
+                          {"copied", format_size(job.bytes_copied)},
+                          {"pause", format_duration(job.pause_ms)}};
+    if (!job.batch.empty()) rows.push_back({"batch", job.batch});
+    if (job.bandwidth > 0) rows.push_back({"limit", format_size(job.bandwidth) + "/s"});
+    if (job.waiting) rows.push_back({"waiting", job.waiting->message});
+    if (job.error)
+        rows.insert(rows.end(), {{"error", job.error->message}, {"remedy", job.error->remedy}});
+    for (const auto& note : job.notes) rows.push_back({"note", note});
+    std::vector<Row> checks;
+    for (const auto& check : job.checks)
+        checks.push_back({check.ok ? "ok" : "FAILED", check.name, check.detail});
+    return table(rows) + section("checks", checks);
+}
+
+std::string describe(const Plan& plan) {
+    std::vector<Row> rows{
+        {"source", to_string(plan.source)},
+        {"destination", to_string(plan.destination) +
+                            (plan.data_pool.empty() ? "" : ", data in " + plan.data_pool)},
+        {"guest", guest_of(plan.domain, plan.host)},
+        {"method", fmt::format("{}: {}", name_of(plan.method), plan.reason)},
+        {"to copy", "up to " + format_size(plan.bytes_to_copy)},
+        {"space", space(plan.space_needed, plan.space_free)},
+        {"pause", plan.host.empty() ? "none" : "about " + format_duration(plan.shortest_pause_ms)}};
+    for (const auto& note : plan.notes) rows.push_back({"note", note});
+    return table(rows);
+}
+
+std::string tally(const Batch& batch) {
+    const auto& counts = batch.counts;
+    auto text = fmt::format("{} of {} complete", counts.complete, counts.volumes);
+    for (const auto& [count, what] : {std::pair{counts.skipped, "skipped"},
+                                      {counts.refused, "refused"},
+                                      {counts.failed, "failed"},
+                                      {counts.cancelled, "cancelled"},
+                                      {batch.need_attention, "in need of attention"}}) {
+        if (count > 0) text += fmt::format(", {} {}", count, what);
+    }
+    return text;
+}
+
+std::string describe(const Batch& batch) {
+    std::vector<Row> rows{{"batch", batch.id},
+                          {"state", std::string(name_of(batch.state))},
+                          {"volumes", tally(batch)},
+                          {"copied", format_size(batch.bytes_copied)}};
+    if (batch.waiting) rows.push_back({"waiting", batch.waiting->message});
+    std::vector<Row> others;
+    for (const auto& entry : batch.entries) {
+        if (entry.state == EntryState::complete || entry.state == EntryState::skipped) continue;
+        const auto job = std::ranges::find(batch.active, entry.move, &Job::id);
+        others.push_back(
+            {std::string(job == batch.active.end() ? name_of(entry.state) : name_of(job->state)),
+             to_string(entry.source), entry.move, reason_of(entry)});
+    }
+    std::vector<Row> pins;
+    for (const auto& pin : batch.pins)
+        pins.push_back(pin.image.name.empty() ? Row{pin.reason}
+                                              : Row{to_string(pin.image), pin.reason});
+    return table(rows) + section("not complete", others) + section("still in the pool", pins);
+}
+
+std::string describe(const BatchPlan& plan) {
+    std::vector<Row> entries{{"SOURCE", "PLAN", "UP TO", "DESTINATION OR REASON"}};
+    for (const auto& entry : plan.entries) {
+        const bool moves = entry.state == EntryState::planned;
+        entries.push_back({to_string(entry.source),
+                           moves ? "move" : std::string(name_of(entry.state)),
+                           moves ? format_size(entry.bytes_to_copy) : "",
+                           moves ? to_string(entry.destination) : reason_of(entry)});
+    }
+    const auto count = [&](EntryState state) {
+        return std::ranges::count(plan.entries, state, &BatchEntry::state);
+    };
+    std::vector<Row> rows{
+        {"volumes", fmt::format("{} to move, {} skipped, {} refused", count(EntryState::planned),
+                                count(EntryState::skipped), count(EntryState::refused))},
+        {"to copy", "up to " + format_size(plan.bytes_to_copy)}};
+    if (count(EntryState::planned) > 0)
+        rows.push_back({"space", space(plan.space_needed, plan.space_free)});
+    return table(entries) + "\n" + table(rows);
+}
+
+std::string timeline(const std::vector<Order>& orders, const std::vector<StateChange>& changes) {
+    std::vector<Row> rows;
+    for (const auto& order : orders)
+        rows.push_back({to_string(order.at), order.by + " asks: " + order.what});
+    for (const auto& change : changes)
+        rows.push_back({to_string(change.at), std::string(name_of(change.state))});
+    std::ranges::stable_sort(rows, {}, [](const Row& row) { return row[0]; });
+    return section("timeline", rows);
+}
+
+}  // namespace poolshift::cli

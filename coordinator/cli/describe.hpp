@@ -1,0 +1,19 @@
+#pragma once
+
+// Jobs and plans, as tables.
+
+#include "coordinator/batch/batch.hpp"
+
+namespace poolshift::cli {
+
+std::string describe(const Job& job);
+std::string describe(const Batch& batch);
+std::string describe(const Plan& plan);
+std::string describe(const BatchPlan& plan);
+/// Who asked for what, and each state, in order of time.
+std::string timeline(const std::vector<Order>& orders,
+                     const std::vector<StateChange>& changes = {});
+/// "3 of 10 complete, 1 failed"
+std::string tally(const Batch& batch);
+
+}  // namespace poolshift::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+// Waiting for a job to come to rest.
+
+#include "coordinator/batch/batch.hpp"
+#include "coordinator/cli/session.hpp"
+
+namespace poolshift::cli {
+
+inline constexpr Millis planning_time = std::chrono::minutes(30);
+
+struct WaitOptions {
+    bool detach = false;
+    std::optional<Millis> timeout{};
+
+    void add_to(Command& command, bool can_detach);
+    Time deadline() const { return timeout ? real_clock().now() + *timeout : Time::max(); }
+};
+
+/// The route of a move or a batch.
+std::string route_of(const std::string& id, std::string_view rest = {});
+
+/// These two print the job at the end, and succeed if it has reached `goal`.
+int follow(Session& session, Job job, const WaitOptions& options,
+           MoveState goal = MoveState::complete);
+int follow(Session& session, Batch batch, const WaitOptions& options,
+           BatchState goal = BatchState::complete);
+
+}  // namespace poolshift::cli

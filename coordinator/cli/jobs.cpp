@@ -1,0 +1,154 @@
+// The commands about moves and batches that exist.
+
+#include <fmt/core.h>
+
+#include "coordinator/cli/commands.hpp"
+#include "coordinator/cli/describe.hpp"
+#include "coordinator/cli/follow.hpp"
+#include "coordinator/cli/progress.hpp"
+#include "coordinator/cli/table.hpp"
+#include "poolshift/model/text.hpp"
+#include "poolshift/model/url.hpp"
+
+namespace poolshift::cli {
+namespace {
+
+struct Options {
+    std::string id{};
+    std::size_t limit = 100;
+    std::string after{};
+    bool batches = false;
+    bool watch = false;
+    std::optional<std::uint64_t> bandwidth{};
+    WaitOptions waiting{};
+
+    bool about_batch() const { return id.starts_with(batch_id_prefix); }
+};
+
+template <class Page>
+int print_page(const Session& session, const Page& page, const std::vector<Row>& rows) {
+    session.print(encode(page), table(rows));
+    if (page.next && session.format() == Format::table)
+        fmt::print(stderr, "For older ones, add --after {}\n", *page.next);
+    return done;
+}
+
+[[noreturn]] void watch(Session& session) {
+    for (Progress progress(stdout);; real_clock().sleep(Millis(500))) {
+        const auto all = session.get<Batch>("/v1/activity");
+        session.format() == Format::json ? session.print(encode(all), "") : progress.show(all);
+    }
+}
+
+int list(Session& session, const Options& options) {
+    if (options.watch) watch(session);
+    const auto query =
+        fmt::format("?limit={}&after={}", options.limit, percent_encode(options.after));
+    if (options.batches) {
+        const auto page = session.get<BatchList>("/v1/batches" + query);
+        std::vector<Row> rows{{"ID", "STATE", "COPIED", "VOLUMES"}};
+        for (const auto& batch : page.batches)
+            rows.push_back({batch.id, std::string(name_of(batch.state)),
+                            format_size(batch.bytes_copied), tally(batch)});
+        return print_page(session, page, rows);
+    }
+    const auto page = session.get<JobList>("/v1/moves" + query);
+    std::vector<Row> rows{
+        {"ID", "STATE", "SOURCE", "DESTINATION", "COPIED", "PAUSE", "BATCH", "WAITING"}};
+    for (const auto& job : page.moves) {
+        rows.push_back({job.id, std::string(name_of(job.state)), to_string(job.source),
+                        to_string(job.destination), format_size(job.bytes_copied),
+                        format_duration(job.pause_ms), job.batch,
+                        job.waiting ? job.waiting->code : ""});
+    }
+    return print_page(session, page, rows);
+}
+
+int show(Session& session, const Options& options) {
+    if (options.about_batch()) {
+        const auto batch = session.get<Batch>(route_of(options.id, "?entries=true"), planning_time);
+        session.print(encode(batch), describe(batch) + timeline(batch.orders));
+    } else {
+        const auto job = session.get<Job>(route_of(options.id));
+        session.print(encode(job), describe(job) + timeline(job.orders, job.timeline));
+    }
+    return done;
+}
+
+/// Sends the request, and then follows the job that comes back.
+int order(Session& session, const Options& options, const http::Request& request,
+          const WaitOptions& waiting, MoveState goal = MoveState::complete) {
+    const auto reply =
+        session.call(request, request.method == "GET" ? std::chrono::seconds(10) : planning_time);
+    if (!options.about_batch()) return follow(session, decode<Job>(reply), waiting, goal);
+    return follow(session, decode<Batch>(reply), waiting,
+                  goal == MoveState::cancelled ? BatchState::cancelled : BatchState::complete);
+}
+
+int limit(Session& session, const Options& options) {
+    if (!options.id.empty()) {
+        if (!options.bandwidth) throw Error(code::bad_request, "a job's limit needs --bandwidth");
+        return order(session, options,
+                     {"POST", route_of(options.id, "/limit"), encode(Limit{*options.bandwidth})},
+                     {true});
+    }
+    const auto now = options.bandwidth ? session.post<Limit>("/v1/limit", Limit{*options.bandwidth})
+                                       : session.get<Limit>("/v1/limit");
+    session.print(encode(now), now.bandwidth == 0
+                                   ? "The fleet has no bandwidth limit.\n"
+                                   : fmt::format("All moves together write at most {}/s.\n",
+                                                 format_size(now.bandwidth)));
+    return done;
+}
+
+}  // namespace
+
+void add_job_commands(Command& root, Session& session) {
+    static Options options;
+    session.add(root, "list", "List moves, newest first", [&] { return list(session, options); })
+        .flag("--batches", "List batches instead", options.batches)
+        .flag("--watch", "Show all that is under way, until Ctrl-C", options.watch)
+        .one("--limit", "N", "Default: 100",
+             [](const auto& text) { options.limit = parse_count("--limit", text, 1, 1000); })
+        .text("--after", "ID", "The page of those older than this", options.after);
+
+    const auto for_job = [&](const char* name, const char* help, const Session::Action& action) {
+        return session.add(root, name, help, action)
+            .text("ID", "", "A move's or a batch's id", options.id)
+            .required();
+    };
+    const auto posting = [&](const std::string& what, const char* help, const WaitOptions* waiting,
+                             MoveState goal) {
+        return for_job(what.c_str(), help, [&session, what, waiting, goal] {
+            return order(session, options, {"POST", route_of(options.id, "/" + what)},
+                         waiting != nullptr ? *waiting : WaitOptions{true}, goal);
+        });
+    };
+    for_job("show", "Show a job with its checks and timeline",
+            [&] { return show(session, options); });
+    auto wait = for_job("wait", "Wait for a job to end", [&] {
+        return order(session, options, {"GET", route_of(options.id)}, options.waiting);
+    });
+    options.waiting.add_to(wait, false);
+    auto cancel = posting("cancel", "Back out of what has not passed its commit point",
+                          &options.waiting, MoveState::cancelled);
+    options.waiting.add_to(cancel, true);
+    auto retry =
+        posting("retry", "Look again at a move that needs attention, or at what a batch left",
+                &options.waiting, MoveState::complete);
+    options.waiting.add_to(retry, true);
+    posting("pause", "Stop copying, and keep what is copied; a cutover under way goes on", nullptr,
+            MoveState::complete);
+    posting("resume", "Go on after a pause, or after a batch's --max-failures", nullptr,
+            MoveState::complete);
+    posting("forget", "End a move that needs attention, leaving every image as it is", nullptr,
+            MoveState::failed);
+    session
+        .add(root, "limit", "Show or change the bandwidth of the fleet, or change a job's",
+             [&] { return limit(session, options); })
+        .text("ID", "", "A move, or a batch for each of its moves; default: the fleet", options.id)
+        .one("--bandwidth", "BYTES", "A second, such as 100M; 0 for no limit",
+             [](const auto& text) { options.bandwidth = parse_size(text); });
+}
+
+}  // namespace poolshift::cli

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "coordinator/audit/report.hpp"
+#include "coordinator/cli/openstack/cloud.hpp"
+
+namespace poolshift::cli::openstack {
+
+/// Where Cinder's records disagree with what an audit saw. It does no I/O.
+std::vector<Finding> compare(const std::vector<Volume>& volumes,
+                             const std::map<std::string, Backend>& backends,
+                             const Observations& seen);
+
+}  // namespace poolshift::cli::openstack

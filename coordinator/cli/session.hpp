@@ -1,0 +1,78 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "poolshift/config/command.hpp"
+#include "poolshift/config/config.hpp"
+#include "poolshift/http/leader_client.hpp"
+#include "poolshift/model/codec.hpp"
+
+namespace poolshift::cli {
+
+enum Exit : int {
+    done = 0,
+    failed = 1,
+    usage = 2,
+    unreachable = 3,
+    timed_out = 4,
+    wrong_level = 78
+};
+
+enum class Format { table, json, plugin };
+constexpr auto names(Format /*tag*/) { return name_list("table", "json", "plugin"); }
+
+/// What every command has: its common options, and the way to the leader.
+class Session {
+public:
+    using Action = std::function<int()>;
+
+    /// Adds a command that has the common options. Without an action it is a group.
+    Command add(Command& parent, const std::string& name, const std::string& help,
+                const Action& action = {}, bool has_plugin_format = false);
+    void add_common(Command& command, bool has_plugin_format = false);
+    /// Does what the command line chose.
+    int run() const { return chosen_(); }
+
+    Format format() const { return format_; }
+    Config config(IfAbsent absent = IfAbsent::fail) const;
+    /// For a token, in place of the configuration's.
+    void use(const trust::Identity& identity, const std::vector<std::string>& coordinators);
+    http::Tls& tls();
+    http::LeaderClient& client();
+    /// Keeps trying through a change of leader. Only for requests that may be repeated.
+    std::string call(const http::Request& request, Millis timeout = std::chrono::seconds(10));
+    /// Prints the JSON, or else the table.
+    void print(const std::string& json, const std::string& table) const;
+
+    template <class Reply>
+    Reply get(const std::string& route, Millis timeout = std::chrono::seconds(10)) {
+        return decode<Reply>(call({"GET", route}, timeout));
+    }
+
+    template <class Reply, class Body>
+    Reply post(const std::string& route, const Body& body,
+               Millis timeout = std::chrono::seconds(10)) {
+        return decode<Reply>(call({"POST", route, encode(body)}, timeout));
+    }
+
+private:
+    void renew_if_due();
+
+    std::string config_option_;
+    Format format_ = Format::table;
+    Action chosen_;
+    std::optional<http::Tls> tls_;
+    std::optional<http::LeaderClient> client_;
+    bool reached_ = false;
+};
+
+Exit exit_status_of(const Error& error);
+/// Prints the cause and the remedy on standard error.
+void complain(const Problem& problem);
+/// A file, or standard input for "-".
+std::string read_input(const std::string& path, std::size_t max_bytes);
+
+}  // namespace poolshift::cli

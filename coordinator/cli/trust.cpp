@@ -1,0 +1,171 @@
+// The commands that hand out identities: `init`, `token`, `join` and `renew`.
+
+#include <fmt/core.h>
+
+#include "coordinator/cli/commands.hpp"
+#include "coordinator/fleet/enrolment.hpp"
+#include "poolshift/ceph/ceph.hpp"
+#include "poolshift/model/files.hpp"
+#include "poolshift/model/text.hpp"
+#include "poolshift/model/url.hpp"
+
+namespace poolshift::cli {
+namespace {
+
+struct Options {
+    std::string coordinator = own_host_name() + "-coordinator";
+    std::string admin = "admin";
+    bool no_authority = false;
+    TokenRequest request{};
+    std::string token{};
+    std::string into{};
+};
+
+Enrolled enrolled(const std::filesystem::path& folder, const std::string& certificate) {
+    const auto peer = trust::describe(certificate);
+    return {peer.name, peer.role, folder, peer.expires};
+}
+
+int print(const Session& session, const EnrolledList& list, std::string text = {}) {
+    for (const auto& one : list.identities) {
+        text += fmt::format("{} is enrolled as {} until {}, in {}\n", one.name, name_of(one.role),
+                            to_string(one.expires), printable(one.folder));
+    }
+    session.print(encode(list), text);
+    return done;
+}
+
+/// An identity that is there keeps its name and key, so that running `init` again only renews it.
+Enrolled issue_here(const trust::Authority& authority, trust::Grant grant,
+                    const std::filesystem::path& folder) {
+    trust::Identity identity{authority.certificate, "", trust::new_key()};
+    if (exists(folder / "cert.pem")) {
+        const auto old = trust::load_identity(folder);
+        const auto peer = trust::describe(old.certificate);
+        if (old.authority == authority.certificate && peer.role == grant.role) {
+            identity.key = old.key;
+            grant.name = peer.name;
+        }
+    }
+    identity.certificate =
+        trust::issue(authority, grant, trust::public_part(identity.key), real_clock().now());
+    trust::save_identity(folder, identity);
+    return enrolled(folder, identity.certificate);
+}
+
+int init(const Session& session, const Options& options) {
+    const auto config = session.config();
+    if (!config.coordinator) {
+        throw Error(code::bad_config, "the configuration has no [coordinator] section",
+                    "Run `poolshift init` on the first coordinator.");
+    }
+    for (const auto& name : {options.coordinator, options.admin}) trust::check_member_name(name);
+    const auto& own = *config.coordinator;
+    const auto store = ceph::open_store(config.clusters, own.journal_pool);
+    const auto now = real_clock().now();
+    const auto levels = Journal::levels_in(*store);
+    if (levels) adopt_level(*levels);
+    // A journal that a coordinator has led keeps the kind of authority that it has.
+    const bool unused = !levels || Journal::last_leader(*store).value_or(Member{}).url.empty();
+    if (!levels || (unused && !options.no_authority && !Journal::authority_in(*store))) {
+        // From the clock, so that agents which knew an earlier journal obey this one.
+        Journal journal(*store, {}, Epoch(now.time_since_epoch() / std::chrono::seconds(1)));
+        if (!options.no_authority && !journal.authority())
+            journal.put_authority(trust::new_authority(now));
+    }
+    EnrolledList list;
+    if (const auto authority = Journal::authority_in(*store); authority && !options.no_authority) {
+        list.identities = {
+            issue_here(
+                *authority,
+                {options.coordinator, Role::coordinator, own.hosts(), own.certificate_lifetime},
+                own.identity),
+            issue_here(*authority, {options.admin, Role::admin, {}, own.certificate_lifetime},
+                       config.identity)};
+    }
+    return print(session, list,
+                 fmt::format("The journal {} in the pool {}.\n", levels ? "is already" : "is now",
+                             printable(own.journal_pool)));
+}
+
+int join(Session& session, const Options& options) {
+    const auto token =
+        parse_token(options.token == "-" ? read_input("-", 64 * kib) : options.token);
+    const auto invited = trust::describe(token.certificate);
+    if (invited.expires <= real_clock().now())
+        throw Error(code::forbidden, "the token expired at " + to_string(invited.expires),
+                    "Make another with `poolshift token`.");
+    const auto config = session.config(IfAbsent::use_defaults);
+    if (token.role == Role::coordinator && !config.coordinator) {
+        throw Error(code::bad_config, "the configuration has no [coordinator] section",
+                    "Add it first: the certificate names the host of its `url`.");
+    }
+    const auto folder = !options.into.empty()             ? std::filesystem::path(options.into)
+                        : token.role == Role::coordinator ? config.coordinator->identity
+                        : token.role == Role::agent
+                            ? config.agent.value_or(default_agent()).identity
+                            : config.identity;
+    // Before the token is spent.
+    make_private_folder(folder);
+    write_file(folder / "probe", "");
+    remove(folder / "probe");
+
+    auto coordinators = config.coordinators;
+    coordinators.insert(coordinators.end(), token.coordinators.begin(), token.coordinators.end());
+    session.use({token.authority, token.certificate, token.key}, coordinators);
+    trust::Identity identity{token.authority, "", trust::new_key()};
+    CertificateRequest request{trust::public_part(identity.key)};
+    if (token.role == Role::coordinator) request.hosts = config.coordinator->hosts();
+    identity.certificate = session.post<Certificate>("/v1/join", request).certificate;
+    trust::save_identity(folder, identity);
+    return print(session, {{enrolled(folder, identity.certificate)}});
+}
+
+int renew(Session& session) {
+    session.call({"GET", "/v1/leader"});
+    session.client().renew({});
+    const auto folder = session.tls().folder();
+    return print(session, {{enrolled(folder, trust::load_identity(folder).certificate)}});
+}
+
+}  // namespace
+
+void add_trust_commands(Command& root, Session& session) {
+    static Options options;
+    session
+        .add(root, "init",
+             "Create the journal and the authority, and enrol this coordinator and an admin",
+             [&] { return init(session, options); })
+        .text("--name", "NAME", "The coordinator's; default: HOST-coordinator", options.coordinator)
+        .text("--admin", "NAME", "Default: admin", options.admin)
+        .flag("--no-authority", "Certificates will come from an authority of your own",
+              options.no_authority);
+    session
+        .add(root, "token", "Make a one-use token with which a host or a user can join",
+             [&] {
+                 const auto made = session.post<TokenReply>("/v1/tokens", options.request);
+                 session.print(encode(made), made.token + "\n");
+                 return done;
+             })
+        .text("NAME", "", "Who may join with it", options.request.name)
+        .required()
+        .one("--role", "ROLE", "Default: agent",
+             [](const auto& text) {
+                 options.request.role = enum_named<Role>(text).value_or(Role::agent);
+             })
+        .among({"agent", "coordinator", "admin", "workflow", "read-only"})
+        .one("--lifetime", "DURATION", "Default: 1h",
+             [](const auto& text) { options.request.lifetime_ms = parse_duration(text); });
+    session
+        .add(root, "join", "Make a key here, and exchange a token for its certificate",
+             [&] { return join(session, options); })
+        .text("TOKEN", "", "- for standard input, which keeps it out of the process list",
+              options.token)
+        .required()
+        .text("--into", "FOLDER", "Default: the `identity` of its role in the configuration",
+              options.into);
+    session.add(root, "renew", "Renew this identity's certificate now",
+                [&] { return renew(session); });
+}
+
+}  // namespace poolshift::cli

@@ -1,0 +1,143 @@
+#include "coordinator/fleet/doctor.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "coordinator/move/planner.hpp"
+#include "poolshift/model/parallel.hpp"
+#include "poolshift/model/text.hpp"
+
+namespace poolshift {
+namespace {
+
+constexpr std::uint64_t tested_libvirt = 9'000'000;
+constexpr std::size_t concurrent_hosts = 32;
+
+class Checks {
+public:
+    explicit Checks(std::string member) : member_(std::move(member)) {}
+
+    /// `look` returns what it saw, or throws the fault with its fix.
+    template <class Look>
+    bool add(const char* check, const Look& look) {
+        try {
+            all.push_back({check, member_, true, look()});
+        } catch (const Error& error) {
+            all.push_back({check, member_, false, error.what(), error.problem().remedy});
+        }
+        return all.back().ok;
+    }
+
+    std::vector<HealthCheck> all;
+
+private:
+    std::string member_;
+};
+
+std::string require(bool holds, std::string fine, std::string fault, std::string fix) {
+    if (!holds) throw Error("unhealthy", std::move(fault), std::move(fix));
+    return fine;
+}
+
+void examine_ceph(Checks& checks, const Config& config, Storage& storage) {
+    for (const auto& cluster : config.clusters) {
+        checks.add("ceph", [&] {
+            return fmt::format("cluster {} has {} monitors", cluster.first,
+                               storage.monitors(cluster.first).size());
+        });
+    }
+    for (const auto& named : config.types) {
+        checks.add("ceph", [&] {
+            const auto& pool = named.second.pool;
+            require_pool(storage, pool);
+            return require(
+                storage.may_write(pool, std::nullopt),
+                fmt::format("it may write to {}, of the type {}", to_string(pool), named.first),
+                "its Ceph user may not write to " + to_string(pool),
+                "Add `profile rbd` for that pool with `ceph auth caps`.");
+        });
+    }
+}
+
+void examine_host(Checks& checks, const std::string& name, const Config& config, Members& members) {
+    HostHealth health;
+    const bool answered = checks.add("libvirt", [&] {
+        health = members.health(name);
+        const auto number = health.libvirt_version;
+        const auto text = fmt::format("libvirt {}.{}.{}", number / 1'000'000, number / 1000 % 1000,
+                                      number % 1000);
+        return require(number >= tested_libvirt, text,
+                       text + " is older than any that poolshift has run on",
+                       "Upgrade it to 9.0 or later.");
+    });
+    if (!answered && health.libvirt_version == 0) return;
+    checks.add("guard", [&] {
+        return require(health.guarded, "its hook is in place", "its hook is missing",
+                       "Run `poolshift-agent --deploy` there, and reload libvirtd.");
+    });
+    for (const auto& [type_name, type] : config.types) {
+        const AccessRequest use{type.credentials.value_or(Credentials{}), {type.pool}};
+        if (std::ranges::count(health.uses, use) == 0) health.uses.push_back(use);
+    }
+    for (const auto& use : health.uses) {
+        const auto& user = use.credentials.user;
+        checks.add(user.empty() ? "ceph" : "secret", [&] {
+            members.check_access(name, use);
+            return fmt::format("{} may write to {}", user.empty() ? "it" : user,
+                               to_string(use.pools.at(0)));
+        });
+    }
+}
+
+void examine_member(Checks& checks, const MemberStatus& member, const Config& config,
+                    Members& members, Time now) {
+    const auto unit = fmt::format("poolshift-{}", name_of(member.role));
+    const bool online = checks.add("online", [&] {
+        return require(member.online, fmt::format("{} at {}", member.version, member.url),
+                       "it sends no heartbeat",
+                       fmt::format("See `journalctl -u {}` there. If it is gone for good, run "
+                                   "`poolshift fleet remove {}`.",
+                                   unit, member.name));
+    });
+    if (!online) return;
+    checks.add("deployed", [&] {
+        return require(member.deployed_by == member.version, "by " + member.deployed_by,
+                       fmt::format("its files are from '{}'", member.deployed_by),
+                       fmt::format("Run `poolshift upgrade start --to {}`, or `{} --deploy` there.",
+                                   member.version, unit));
+    });
+    checks.add("certificate", [&] {
+        const auto expires = member.certificate_expires.value_or(now);
+        const auto margin =
+            std::min<Millis>(std::chrono::days(14), config.coordinator->certificate_lifetime / 6);
+        return require(expires - now > margin, "until " + to_string(expires),
+                       "it expires at " + to_string(expires),
+                       "Its log says why it is not renewed. With an authority of your own, replace "
+                       "its files.");
+    });
+    if (member.role == Role::agent) examine_host(checks, member.name, config, members);
+}
+
+}  // namespace
+
+HealthReport examine(const Config& config, Members& members, Storage& storage, Time now) {
+    const auto fleet = members.status();
+    Checks own(fleet.leader);
+    examine_ceph(own, config, storage);
+    own.add("agents", [&] {
+        const auto agents = std::ranges::count(fleet.members, Role::agent, &MemberStatus::role);
+        return require(agents > 0, fmt::format("{} have joined", agents), "no agent has joined",
+                       "Enrol each libvirt host with `poolshift token` and `poolshift join`.");
+    });
+    std::vector<Checks> each;
+    for (const auto& member : fleet.members) each.emplace_back(member.name);
+    for_each_index(each.size(), concurrent_hosts, [&](std::size_t index) {
+        examine_member(each[index], fleet.members[index], config, members, now);
+    });
+    for (const auto& checks : each)
+        own.all.insert(own.all.end(), checks.all.begin(), checks.all.end());
+    return {own.all};
+}
+
+}  // namespace poolshift

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "coordinator/fleet/members.hpp"
+#include "poolshift/config/config.hpp"
+
+namespace poolshift {
+
+/// Tries all that a move will need of Ceph and of each member. It changes nothing.
+HealthReport examine(const Config& config, Members& members, Storage& storage, Time now);
+
+}  // namespace poolshift

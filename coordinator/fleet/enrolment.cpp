@@ -1,0 +1,127 @@
+#include "coordinator/fleet/enrolment.hpp"
+
+#include <fmt/core.h>
+
+#include "poolshift/model/text.hpp"
+
+namespace poolshift {
+namespace {
+
+constexpr std::size_t max_invitations = 2000;
+constexpr std::size_t max_hosts = 16;
+constexpr Millis longest_token = std::chrono::days(7);
+
+trust::Authority authority_of(const Journal& journal) {
+    if (auto authority = journal.authority()) return std::move(*authority);
+    throw Error("no-authority", "this fleet's certificates come from an authority of your own",
+                "Issue the certificate there, and replace the identity's files.");
+}
+
+std::string issue(const Journal& journal, const std::string& name, Role role,
+                  const CertificateRequest& request, Millis lifetime, Time now) {
+    if (request.hosts.size() > max_hosts)
+        throw Error(code::bad_request,
+                    fmt::format("a certificate names at most {} hosts", max_hosts));
+    // Anyone else with a host name could pose as a coordinator to a client such as curl.
+    const auto hosts = role == Role::coordinator ? request.hosts : std::vector<std::string>();
+    try {
+        return trust::issue(authority_of(journal), {name, role, hosts, lifetime},
+                            request.public_key, now);
+    } catch (const Error& error) {
+        if (error.code() != code::untrusted) throw;
+        throw Error(code::bad_request, error.what());
+    }
+}
+
+}  // namespace
+
+TokenReply make_token(Journal& journal, const TokenRequest& request, Time now) {
+    trust::check_member_name(request.name);
+    if (request.role == Role::joining) throw Error(code::bad_request, "a token needs another role");
+    if (request.lifetime_ms < std::chrono::seconds(1) || request.lifetime_ms > longest_token)
+        throw Error(code::bad_request, "a token lasts from 1s to 7d");
+    Token token{authority_of(journal).certificate, "", trust::new_key(), request.role};
+    for (const auto& member : journal.members()) {
+        if (member.role == Role::coordinator) token.coordinators.push_back(member.url);
+        if (member.name != request.name || member.role == request.role) continue;
+        throw Error(code::conflict,
+                    fmt::format("the {} at {} is called {} already", name_of(member.role),
+                                member.url, member.name),
+                    "Choose another name.");
+    }
+    token.certificate = issue(journal, request.name, Role::joining, {trust::public_part(token.key)},
+                              request.lifetime_ms, now);
+    const auto expires = now + request.lifetime_ms;
+    journal.modify_fleet([&](FleetRecord& fleet) {
+        std::erase_if(fleet.invitations, [&](const auto& one) { return one.second.expires < now; });
+        if (fleet.invitations.size() >= max_invitations) {
+            throw Error(code::busy, fmt::format("{} tokens have not expired", max_invitations),
+                        "Wait, and give later ones a shorter --lifetime.");
+        }
+        fleet.invitations[trust::describe(token.certificate).key] = {request.name, request.role,
+                                                                     expires};
+    });
+    return {std::string(token_prefix) + trust::to_base64(encode(token)), expires};
+}
+
+Certificate redeem_token(Journal& journal, const Peer& peer, const CertificateRequest& request,
+                         Millis lifetime, Time now) {
+    Certificate issued;
+    journal.modify_fleet([&](FleetRecord& fleet) {
+        const auto refuse = [](const char* why) {
+            return Error(code::forbidden, why, "Make another with `poolshift token`.");
+        };
+        const auto found = fleet.invitations.find(peer.key);
+        if (found == fleet.invitations.end() || found->second.expires < now)
+            throw refuse("the token has expired or was taken back");
+        auto& invitation = found->second;
+        issued.certificate =
+            issue(journal, invitation.name, invitation.role, request, lifetime, now);
+        const auto key = trust::describe(issued.certificate).key;
+        if (!invitation.used_by.empty() && invitation.used_by != key)
+            throw refuse("the token has been used");
+        invitation.used_by = key;
+        for (auto& revocation : fleet.revoked) {
+            if (revocation.name == invitation.name) revocation.rejoined = key;
+        }
+    });
+    return issued;
+}
+
+Certificate renew_certificate(const Journal& journal, const Peer& peer,
+                              const CertificateRequest& request, Millis lifetime, Time now) {
+    Certificate issued{issue(journal, peer.name, peer.role, request, lifetime, now)};
+    if (trust::describe(issued.certificate).key == peer.key) return issued;
+    throw Error(code::bad_request, "a renewal keeps its key", "For a new key, join again.");
+}
+
+void revoke(Journal& journal, const std::string& name, Time now) {
+    trust::check_member_name(name);
+    const auto member = journal.member(name);
+    journal.erase_member(name, [&](FleetRecord& fleet) {
+        Revocation made{name, now, "", member && member->role == Role::agent};
+        std::erase_if(fleet.revoked, [&](const Revocation& old) {
+            if (old.name == name) made.only_agent = made.only_agent && old.only_agent;
+            return old.name == name;
+        });
+        fleet.revoked.push_back(made);
+        std::erase_if(fleet.invitations, [&](const auto& one) { return one.second.name == name; });
+    });
+}
+
+Token parse_token(std::string_view text) {
+    text = trim(without_bom(text));
+    try {
+        if (text.starts_with(token_prefix)) {
+            auto token = decode<Token>(trust::from_base64(text.substr(token_prefix.size())));
+            trust::describe(token.certificate);
+            return token;
+        }
+    } catch (const Error& /*it would quote the secret*/) {
+        throw Error(code::bad_request, "the token is damaged or cut short", "Copy all of it.");
+    }
+    throw Error(code::bad_request, fmt::format("a token begins with '{}'", token_prefix),
+                "Make one with `poolshift token`.");
+}
+
+}  // namespace poolshift

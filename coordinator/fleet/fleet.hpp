@@ -1,0 +1,151 @@
+#pragma once
+
+// What the API says about the fleet. These fields are a contract with users' programs.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "poolshift/model/messages.hpp"
+
+namespace poolshift {
+
+struct MemberStatus {
+    std::string name{};
+    Role role = Role::agent;
+    std::string url{};
+    std::string version{};
+    std::string deployed_by{};
+    bool online = false;
+    int min_level = 0;
+    int max_level = 0;
+    /// "version" if it is not the rollout's target, or else the leader's; "deployed_by" if that
+    /// is not its version.
+    std::vector<std::string> behind{};
+    /// Nothing if this leader has not heard from it.
+    std::optional<Time> certificate_expires{};
+
+    POOLSHIFT_FIELDS(name, role, url, version, deployed_by, online, min_level, max_level, behind,
+                     certificate_expires)
+};
+
+struct FleetStatus {
+    std::string leader{};
+    std::vector<MemberStatus> members{};
+
+    POOLSHIFT_FIELDS(leader, members)
+};
+
+struct ClusterList {
+    ClusterMap clusters{};
+
+    POOLSHIFT_FIELDS(clusters)
+};
+
+struct TokenRequest {
+    std::string name{};
+    Role role = Role::agent;
+    Millis lifetime_ms = std::chrono::hours(1);
+
+    POOLSHIFT_FIELDS(name, role, lifetime_ms)
+};
+
+struct TokenReply {
+    std::string token{};
+    Time expires{};
+
+    POOLSHIFT_FIELDS(token, expires)
+};
+
+/// What a token holds: an identity of the role `joining`, and where to exchange it.
+struct Token {
+    std::string authority{};
+    std::string certificate{};
+    std::string key{};
+    Role role = Role::agent;
+    std::vector<std::string> coordinators{};
+
+    POOLSHIFT_FIELDS(authority, certificate, key, role, coordinators)
+};
+
+inline constexpr std::string_view token_prefix = "poolshift-token:";
+
+struct Enrolled {
+    std::string name{};
+    Role role = Role::agent;
+    std::string folder{};
+    Time expires{};
+
+    POOLSHIFT_FIELDS(name, role, folder, expires)
+};
+
+struct EnrolledList {
+    std::vector<Enrolled> identities{};
+
+    POOLSHIFT_FIELDS(identities)
+};
+
+struct BackupSummary {
+    std::size_t records = 0;
+    std::size_t unfinished = 0;
+
+    POOLSHIFT_FIELDS(records, unfinished)
+};
+
+struct UpgradeRequest {
+    std::string to{};
+
+    POOLSHIFT_FIELDS(to)
+};
+
+enum class UpgradeState { none, running, blocked, paused, stopped, done };
+constexpr auto names(UpgradeState /*tag*/) {
+    return name_list("none", "running", "blocked", "paused", "stopped", "done");
+}
+
+struct UpgradeStatus {
+    UpgradeState state = UpgradeState::none;
+    std::string target{};
+    /// What it does or waits for.
+    std::string step{};
+    std::vector<std::string> remaining{};
+    std::optional<Problem> error{};
+
+    POOLSHIFT_FIELDS(state, target, step, remaining, error)
+};
+
+struct DowngradeRequest {
+    int to = 0;
+
+    POOLSHIFT_FIELDS(to)
+};
+
+/// Its "level" is the fleet's.
+struct LevelStatus {
+    int writing = 0;
+    bool downgrading = false;
+    /// Every record is at the fleet's level.
+    bool settled = true;
+    /// The members, or "the journal", whose records are still to be rewritten.
+    std::vector<std::string> waiting_for{};
+
+    POOLSHIFT_FIELDS(writing, downgrading, settled, waiting_for)
+};
+
+struct HealthCheck {
+    std::string check{};
+    std::string member{};
+    bool ok = true;
+    std::string detail{};
+    std::string fix{};
+
+    POOLSHIFT_FIELDS(check, member, ok, detail, fix)
+};
+
+struct HealthReport {
+    std::vector<HealthCheck> checks{};
+
+    POOLSHIFT_FIELDS(checks)
+};
+
+}  // namespace poolshift

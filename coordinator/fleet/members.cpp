@@ -1,0 +1,225 @@
+#include "coordinator/fleet/members.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "poolshift/model/codec.hpp"
+#include "poolshift/model/log.hpp"
+#include "poolshift/model/parallel.hpp"
+#include "poolshift/model/url.hpp"
+
+namespace poolshift {
+namespace {
+
+using std::chrono::seconds;
+
+constexpr int missed_heartbeats = 4;
+constexpr Millis::rep interval_ms_per_member = 5;
+constexpr std::size_t concurrent_hosts = 64;
+
+}  // namespace
+
+Members::Members(Journal& journal, std::string leader, http::Tls& tls, Clock& clock)
+    : journal_(journal), leader_(std::move(leader)), tls_(tls), clock_(clock) {}
+
+Members::Heard Members::heard(const std::string& name) const {
+    const std::scoped_lock lock(mutex_);
+    const auto found = heard_.find(name);
+    return found == heard_.end() ? Heard{} : found->second;
+}
+
+Millis Members::interval() const {
+    const auto members = journal_.look([](const Live& live) { return live.members.size(); });
+    return std::clamp(Millis(interval_ms_per_member * Millis::rep(members)), heartbeat_interval,
+                      Millis(seconds(5)));
+}
+
+bool Members::online(const std::string& name) const {
+    return clock_.now() - heard(name).at < missed_heartbeats * interval();
+}
+
+bool Members::heard_from(const Heartbeat& heartbeat, const Peer& peer) {
+    const auto& member = heartbeat.member;
+    if (member.name != peer.name || member.role != peer.role) {
+        throw Error(code::forbidden, fmt::format("the {} {} may speak only for itself",
+                                                 name_of(peer.role), peer.name));
+    }
+    Url::parse(member.url);
+    {
+        // One step, so that a heartbeat under way cannot bring back a member that is removed.
+        const auto lock = journal_.lock();
+        journal_.look([&](const Live& live) { require_unrevoked(peer, live.fleet.revoked); });
+        // Two hosts under one name would hide each other's guests.
+        if (const auto known = journal_.member(member.name);
+            known &&
+            (known->role != member.role || (known->url != member.url && online(member.name)))) {
+            throw Error(code::conflict,
+                        fmt::format("the {} at {} is called {} already", name_of(known->role),
+                                    known->url, member.name),
+                        "Enrol each member with a token of its own name.");
+        }
+        journal_.put_member(member);
+    }
+    const std::scoped_lock lock(mutex_);
+    const Heard now{clock_.now(), peer.expires, heartbeat.rewritten_for, heartbeat.suspended_ms};
+    return std::exchange(heard_[member.name], now).deploy && member.deployed_by != member.version;
+}
+
+void Members::ask_to_deploy(const std::string& name) {
+    const std::scoped_lock lock(mutex_);
+    heard_[name].deploy = true;
+}
+
+FleetStatus Members::status() const {
+    const auto wanted = journal_.look([](const Live& live) {
+        const auto& rollout = live.fleet.rollout;
+        return rollout && !rollout->done ? rollout->target : std::string(version());
+    });
+    FleetStatus fleet{leader_};
+    for (const auto& one : journal_.members()) {
+        auto& member =
+            fleet.members.emplace_back(MemberStatus{one.name,
+                                                    one.role,
+                                                    one.url,
+                                                    one.version,
+                                                    one.deployed_by,
+                                                    online(one.name),
+                                                    one.min_level,
+                                                    one.max_level,
+                                                    {},
+                                                    heard(one.name).certificate_expires});
+        if (one.version != wanted) member.behind.emplace_back("version");
+        if (one.deployed_by != one.version) member.behind.emplace_back("deployed_by");
+    }
+    std::ranges::stable_sort(fleet.members, {}, &MemberStatus::role);
+    return fleet;
+}
+
+void Members::check_removal(const std::string& name, bool force) const {
+    if (name == leader_) throw Error(code::conflict, name + " leads", "Stop it first.");
+    if (force) return;
+    member(name);
+    if (online(name)) {
+        throw Error(code::conflict, name + " is online", "Stop it first, or give --force.");
+    }
+    for (const auto& move : journal_.unfinished()) {
+        if (!move.attempt || move.attempt->host != name) continue;
+        throw Error(code::conflict, fmt::format("{} has the cutover of move {}", name, move.id),
+                    "Let that move end, or give --force.");
+    }
+}
+
+std::vector<std::string> Members::not_rewritten_for(std::uint64_t generation) const {
+    std::vector<std::string> names;
+    for (const auto& agent : agents()) {
+        if (heard(agent.name).rewritten_for != generation) names.push_back(agent.name);
+    }
+    return names;
+}
+
+std::map<std::string, Millis> Members::suspensions() const {
+    std::map<std::string, Millis> longest;
+    for (const auto& agent : agents()) {
+        const auto last = heard(agent.name);
+        if (last.suspended > Millis(0))
+            longest[agent.name] = last.suspended + (clock_.now() - last.at);
+    }
+    // An agent that died in a cutover has not said so.
+    journal_.look([&](const Live& live) {
+        for (const auto& [id, move] : live.moves) {
+            if (move.state != MoveState::cutting_over || !guards_source(move) ||
+                !move.attempt->sent)
+                continue;
+            auto& known = longest[move.attempt->host];
+            known = std::max(known, clock_.now() - move.timeline.back().at);
+        }
+    });
+    return longest;
+}
+
+std::vector<Member> Members::agents() const {
+    auto all = journal_.members();
+    std::erase_if(all, [](const Member& one) { return one.role != Role::agent; });
+    return all;
+}
+
+Member Members::member(const std::string& name) const {
+    if (auto known = journal_.member(name)) return std::move(*known);
+    throw Error(code::not_found, "the fleet has no member " + name,
+                "See `poolshift fleet status`.");
+}
+
+std::string Members::call(const Member& agent, const std::string& route, std::string body,
+                          Millis timeout) {
+    try {
+        const auto is_that_agent = [&](const Peer& peer) {
+            require_role(peer, {Role::agent});
+            if (peer.name != agent.name)
+                throw Error(code::conflict, "its address is now that of " + peer.name);
+            journal_.look([&](const Live& live) { require_unrevoked(peer, live.fleet.revoked); });
+        };
+        return http::body_of(http::send(
+            tls_, {agent.url, is_that_agent},
+            {"POST", route, std::move(body), {{epoch_header, std::to_string(journal_.epoch())}}},
+            timeout));
+    } catch (const Error& error) {
+        // Its outcome is known as far as Ceph goes: each agent looks after its own writes.
+        throw Error(error.problem());
+    }
+}
+
+std::vector<HostReport> Members::inventory(const InventoryRequest& request) {
+    const auto all = agents();
+    const auto body = encode(request);
+    std::vector<HostReport> reports(all.size());
+    for_each_index(all.size(), concurrent_hosts, [&](std::size_t index) {
+        auto& report = reports[index];
+        try {
+            report = decode<HostReport>(call(all[index], "/v1/inventory", body, seconds(10)));
+            // An agent speaks only for its own host.
+            report.host = all[index].name;
+        } catch (const Error& error) {
+            report = {all[index].name, error.problem()};
+        }
+    });
+    return reports;
+}
+
+HostHealth Members::health(const std::string& host) {
+    return decode<HostHealth>(call(member(host), "/v1/health", encode(Nothing{}), seconds(10)));
+}
+
+void Members::repoint(const std::string& host, const RepointRequest& request) {
+    call(member(host), "/v1/repoint", encode(request), seconds(30));
+}
+
+void Members::check_access(const std::string& host, const AccessRequest& request) {
+    call(member(host), "/v1/access", encode(request), seconds(30));
+}
+
+CutoverStatus Members::cutover(const std::string& host, const CutoverRequest& request) {
+    return decode<CutoverStatus>(call(member(host), "/v1/cutovers", encode(request), seconds(10)));
+}
+
+void Members::throttle(const std::string& host, const Throttle& throttle) {
+    call(member(host), "/v1/throttle", encode(throttle), seconds(30));
+}
+
+void Members::unthrottle(const std::string& host, const Throttle& throttle) {
+    if (const auto agent = journal_.member(host))
+        call(*agent, "/v1/unthrottle", encode(throttle), seconds(30));
+}
+
+void Members::wake() {
+    const auto all = agents();
+    for_each_index(all.size(), concurrent_hosts, [&](std::size_t index) {
+        try {
+            call(all[index], "/v1/wake", encode(Nothing{}), seconds(1));
+        } catch (const Error& error) {
+            log::debug(all[index].name, error.what());
+        }
+    });
+}
+
+}  // namespace poolshift

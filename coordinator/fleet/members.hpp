@@ -1,0 +1,67 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "coordinator/fleet/fleet.hpp"
+#include "coordinator/journal/journal.hpp"
+#include "coordinator/move/hosts.hpp"
+#include "poolshift/http/http.hpp"
+
+namespace poolshift {
+
+/// The fleet's members: who they are (in the journal), when each was last heard from (in
+/// memory), and the calls to the agents among them.
+class Members : public Hosts {
+public:
+    Members(Journal& journal, std::string leader, http::Tls& tls, Clock& clock);
+
+    /// Records a new member too. Throws if it speaks for another, or one that is online has its
+    /// name. True if it is to write its generated files again.
+    bool heard_from(const Heartbeat& heartbeat, const Peer& peer);
+    /// Between heartbeats. Each costs a TLS handshake, so a large fleet sends them less often.
+    Millis interval() const;
+    FleetStatus status() const;
+    /// Throws why the name should stay.
+    void check_removal(const std::string& name, bool force) const;
+    void ask_to_deploy(const std::string& name);
+    /// The agents that have not said that their files are at that generation's level.
+    std::vector<std::string> not_rewritten_for(std::uint64_t generation) const;
+    /// For how long a guest of each host has been held, where one is.
+    std::map<std::string, Millis> suspensions() const;
+
+    HostHealth health(const std::string& host);
+    std::vector<HostReport> inventory(const InventoryRequest& request) override;
+    void repoint(const std::string& host, const RepointRequest& request) override;
+    void check_access(const std::string& host, const AccessRequest& request) override;
+    CutoverStatus cutover(const std::string& host, const CutoverRequest& request) override;
+    void throttle(const std::string& host, const Throttle& throttle) override;
+    void unthrottle(const std::string& host, const Throttle& throttle) override;
+    void wake() override;
+
+private:
+    struct Heard {
+        Time at{};
+        std::optional<Time> certificate_expires{};
+        std::uint64_t rewritten_for = 0;
+        Millis suspended{};
+        bool deploy = false;
+    };
+
+    Heard heard(const std::string& name) const;
+    bool online(const std::string& name) const;
+    std::vector<Member> agents() const;
+    Member member(const std::string& name) const;
+    std::string call(const Member& agent, const std::string& route, std::string body,
+                     Millis timeout);
+
+    Journal& journal_;
+    std::string leader_;
+    http::Tls& tls_;
+    Clock& clock_;
+    mutable std::mutex mutex_;
+    std::map<std::string, Heard> heard_;
+};
+
+}  // namespace poolshift

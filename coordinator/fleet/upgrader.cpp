@@ -1,0 +1,257 @@
+#include "coordinator/fleet/upgrader.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <thread>
+
+#include "coordinator/fleet/levels.hpp"
+#include "poolshift/model/log.hpp"
+#include "poolshift/model/text.hpp"
+#include "poolshift/model/url.hpp"
+
+namespace poolshift {
+namespace {
+
+using Kind = RolloutStep::Kind;
+
+/// No shell sees the words. The values are plain all the same, since ssh hands them to one.
+std::vector<std::string> command_for(std::vector<std::string> words, const Member& member,
+                                     const std::string& target) {
+    const std::map<std::string, std::string> values{{"{name}", member.name},
+                                                    {"{role}", std::string(name_of(member.role))},
+                                                    {"{host}", Url::parse(member.url).host},
+                                                    {"{version}", target}};
+    for (auto& word : words) {
+        for (const auto& [mark, value] : values) {
+            for (auto at = word.find(mark); at != std::string::npos;
+                 at = word.find(mark, at + value.size()))
+                word.replace(at, mark.size(), value);
+        }
+    }
+    return words;
+}
+
+/// In a process group of its own, with none of our descriptors or blocked signals.
+pid_t spawn(std::vector<std::string> words) {
+    std::vector<char*> arguments;
+    for (auto& word : words) arguments.push_back(word.data());
+    arguments.push_back(nullptr);
+    posix_spawn_file_actions_t files;
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+    posix_spawnattr_t settings;
+    posix_spawnattr_init(&settings);
+    posix_spawnattr_setflags(&settings, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+    pid_t process = 0;
+    const int error = words.empty() ? ENOENT
+                                    : posix_spawnp(&process, arguments[0], &files, &settings,
+                                                   arguments.data(), environ);
+    posix_spawnattr_destroy(&settings);
+    posix_spawn_file_actions_destroy(&files);
+    if (error == 0) return process;
+    throw Error("upgrade-failed",
+                "cannot run `upgrade_command`: " + std::generic_category().message(error));
+}
+
+std::string failure_of(pid_t process) {
+    int status = 0;
+    waitpid(process, &status, 0);
+    if (status == 0) return {};
+    return WIFEXITED(status) ? fmt::format("exited with {}", WEXITSTATUS(status)) : "was killed";
+}
+
+void stop(Rollout& rollout, const std::string& why) {
+    log::warning("upgrade", why);
+    rollout = {rollout.target, true, "", std::nullopt,
+               Problem{"upgrade-failed", why,
+                       "The command's output is in the leader's log. Mend that member, then run "
+                       "`poolshift upgrade resume`."}};
+}
+
+}  // namespace
+
+Upgrader::Upgrader(Journal& journal, Members& members, Clock& clock)
+    : journal_(journal), members_(members), clock_(clock) {}
+
+std::optional<Rollout> Upgrader::rollout() const {
+    return journal_.look([](const Live& live) { return live.fleet.rollout; });
+}
+
+RolloutView Upgrader::view(const std::string& target) const {
+    auto fleet = members_.status();
+    RolloutView seen{target, fleet.leader, std::move(fleet.members)};
+    journal_.look([&](const Live& live) {
+        for (const auto& [id, move] : live.moves) {
+            if (move.attempt && move.stage() == MoveState::cutting_over)
+                seen.cutting_over.insert(move.attempt->host);
+        }
+    });
+    return seen;
+}
+
+void Upgrader::change(const std::function<void(Rollout&)>& change) {
+    journal_.modify_fleet([&](FleetRecord& fleet) {
+        if (!fleet.rollout || fleet.rollout->done)
+            throw Error(code::conflict, "no upgrade is under way",
+                        "Use `poolshift upgrade start`.");
+        change(*fleet.rollout);
+    });
+}
+
+bool Upgrader::roll(const CoordinatorConfig& config) {
+    const auto now = rollout();
+    if (!now || now->done) return false;
+    if (now->launched) await_member(*now, config.upgrade_timeout);
+    if (now->launched || now->paused) return false;
+    // A move looks for the hold after it has journalled its cutover, and we look for cutovers
+    // after we have journalled the hold. So one of the two sees the other.
+    const auto step = next_step(view(now->target));
+    const bool holds = step.kind == Kind::upgrade || step.kind == Kind::await_cutover;
+    if (step.kind == Kind::upgrade && now->member == step.member) {
+        launch(*now, config);
+        return false;
+    }
+    change([&](Rollout& stored) {
+        if (stored != *now) return;
+        stored.member = holds ? step.member : "";
+        stored.done = step.kind == Kind::done;
+    });
+    if (step.kind == Kind::deploy) members_.ask_to_deploy(step.member);
+    return step.kind == Kind::hand_over;
+}
+
+void Upgrader::launch(const Rollout& rollout, const CoordinatorConfig& config) {
+    const auto member = journal_.member(rollout.member);
+    bool wanted = false;
+    change([&](Rollout& stored) {
+        wanted = member && stored == rollout;
+        if (wanted) stored.launched = clock_.now();
+    });
+    if (!wanted) return;
+    log::info("upgrade", fmt::format("upgrading {} to {}", rollout.member, rollout.target));
+    try {
+        process_ = spawn(command_for(config.upgrade_command, *member, rollout.target));
+    } catch (const Error& error) {
+        return change([&](Rollout& stored) { stop(stored, error.what()); });
+    }
+    std::packaged_task<std::string(pid_t)> task(failure_of);
+    failure_ = task.get_future();
+    std::thread(std::move(task), process_).detach();
+}
+
+/// A successor does not run the command again: its predecessor's may still be at work.
+void Upgrader::await_member(const Rollout& rollout, Millis timeout) {
+    const bool late = clock_.now() - *rollout.launched > timeout;
+    std::string failure;
+    if (failure_.valid()) {
+        if (failure_.wait_for(Millis(0)) == std::future_status::ready) {
+            failure = failure_.get();
+        } else if (late) {
+            kill(-process_, SIGTERM);
+            failure_ = {};
+            failure = "did not end within " + format_duration(timeout);
+        } else {
+            return;
+        }
+    }
+    const auto members = members_.status().members;
+    const auto member = std::ranges::find(members, rollout.member, &MemberStatus::name);
+    change([&](Rollout& stored) {
+        if (!failure.empty()) {
+            stop(stored, fmt::format("the command for {} {}", rollout.member, failure));
+        } else if (member == members.end() ||
+                   (member->online && member->version == rollout.target)) {
+            stored = {stored.target, stored.paused};
+        } else if (late) {
+            stop(stored, fmt::format("{} did not come back on {} within {}", rollout.member,
+                                     rollout.target, format_duration(timeout)));
+        }
+    });
+}
+
+void Upgrader::start(const std::string& target, const CoordinatorConfig& config) {
+    constexpr std::size_t longest = 64;
+    const auto plain = [](unsigned char letter) {
+        return std::isalnum(letter) != 0 ||
+               std::string_view(".+~-").find(char(letter)) != std::string_view::npos;
+    };
+    if (target.empty() || target.size() > longest || target[0] < '0' || target[0] > '9' ||
+        !std::ranges::all_of(target, plain)) {
+        throw Error(code::bad_request, fmt::format("'{:.100}' is not a version", target),
+                    "Give it as `poolshift --version` prints it, such as 0.1.0.");
+    }
+    const auto members = journal_.members();
+    if (config.upgrade_command.empty() &&
+        std::size_t(std::ranges::count(members, target, &Member::version)) != members.size()) {
+        throw Error("no-upgrade-command", "the leader's configuration has no `upgrade_command`",
+                    "Add it under [coordinator] on every coordinator, and reload them.");
+    }
+    journal_.modify_fleet([&](FleetRecord& fleet) {
+        const auto& old = fleet.rollout;
+        if (old && !old->done && (!old->paused || old->launched)) {
+            if (old->target == target) return;
+            throw Error(code::conflict, "an upgrade to " + old->target + " is under way",
+                        "Pause it, and let its present step end.");
+        }
+        fleet.rollout = Rollout{target};
+    });
+}
+
+void Upgrader::pause(bool paused) {
+    change([&](Rollout& stored) {
+        stored.paused = paused;
+        if (!paused) stored.error.reset();
+        if (!stored.launched) stored.member.clear();
+    });
+}
+
+UpgradeStatus Upgrader::status() const {
+    const auto now = rollout();
+    if (!now) return {};
+    if (now->done) return {UpgradeState::done, now->target};
+    const auto seen = view(now->target);
+    const auto step = next_step(seen);
+    UpgradeStatus status{UpgradeState::running,
+                         now->target,
+                         now->launched ? "upgrading " + now->member : step.text,
+                         {},
+                         now->error};
+    if (!now->launched && step.kind == Kind::blocked) status.state = UpgradeState::blocked;
+    if (now->paused) status.state = now->error ? UpgradeState::stopped : UpgradeState::paused;
+    for (const auto& member : seen.members) {
+        if (!is_upgraded(member, now->target)) status.remaining.push_back(member.name);
+    }
+    return status;
+}
+
+LevelStatus Upgrader::level_status() const {
+    return journal_.look([&](const Live& live) {
+        const auto& levels = live.levels;
+        LevelStatus status{levels.writing, levels.downgrading(), levels.settled()};
+        if (levels.settled()) return status;
+        status.waiting_for = members_.not_rewritten_for(levels.generation);
+        if (rewritten_for_ != levels.generation) status.waiting_for.emplace_back("the journal");
+        return status;
+    });
+}
+
+void Upgrader::settle_level() {
+    const auto levels = journal_.look([](const Live& live) { return live.levels; });
+    if (levels.settled()) return;
+    if (rewritten_for_ != levels.generation) journal_.rewrite_records();
+    rewritten_for_ = levels.generation;
+    journal_.change_levels(
+        [&](const Live& live) {
+            return level_status().waiting_for.empty() ? settled(live.levels) : live.levels;
+        },
+        clock_.now());
+}
+
+}  // namespace poolshift

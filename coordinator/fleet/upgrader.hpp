@@ -1,0 +1,42 @@
+#pragma once
+
+#include <future>
+
+#include "coordinator/fleet/members.hpp"
+#include "coordinator/fleet/rollout.hpp"
+#include "poolshift/config/config.hpp"
+
+namespace poolshift {
+
+/// Carries out a rollout's steps, and sees a change of level through.
+class Upgrader {
+public:
+    Upgrader(Journal& journal, Members& members, Clock& clock);
+
+    /// Call twice a second, from one thread. True if the leader is to hand over.
+    bool roll(const CoordinatorConfig& config);
+    /// Likewise, from a thread that may block for long.
+    void settle_level();
+
+    void start(const std::string& target, const CoordinatorConfig& config);
+    void pause(bool paused);
+    UpgradeStatus status() const;
+    LevelStatus level_status() const;
+
+private:
+    std::optional<Rollout> rollout() const;
+    RolloutView view(const std::string& target) const;
+    void change(const std::function<void(Rollout&)>& change);
+    void launch(const Rollout& rollout, const CoordinatorConfig& config);
+    void await_member(const Rollout& rollout, Millis timeout);
+
+    Journal& journal_;
+    Members& members_;
+    Clock& clock_;
+    /// The operator's command, if this leader started it: its process, and why it failed.
+    int process_ = 0;
+    std::future<std::string> failure_;
+    std::atomic<std::uint64_t> rewritten_for_ = 0;
+};
+
+}  // namespace poolshift

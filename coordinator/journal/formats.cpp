@@ -1,0 +1,19 @@
+#include "coordinator/journal/journal.hpp"
+#include "poolshift/model/json.hpp"
+
+namespace poolshift {
+
+POOLSHIFT_FORMAT(BackupLine, "backup-line");
+POOLSHIFT_FORMAT(BackupMark, "backup");
+POOLSHIFT_FORMAT(BatchRecord, "batch");
+POOLSHIFT_FORMAT(FleetRecord, "fleet");
+POOLSHIFT_FORMAT(MoveKey, "move-key");
+POOLSHIFT_FORMAT(MoveRecord, "move");
+POOLSHIFT_FORMAT(Notice, "notice");
+POOLSHIFT_FORMAT(Retired, "retired");
+POOLSHIFT_FORMAT(StoredAudit, "audit");
+POOLSHIFT_FORMAT(StoredEntry, "batch-entry");
+POOLSHIFT_FORMAT(StoredLevel, "level");
+POOLSHIFT_FORMAT(trust::Authority, "authority");
+
+}  // namespace poolshift

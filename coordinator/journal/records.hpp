@@ -1,0 +1,99 @@
+#pragma once
+
+// The journal's records, other than those of moves and batches.
+
+#include "coordinator/audit/report.hpp"
+#include "coordinator/batch/batch.hpp"
+
+namespace poolshift {
+
+/// What an idempotency key or an open hand-over points to.
+struct MoveKey {
+    std::string move{};
+
+    POOLSHIFT_FIELDS(move)
+};
+
+/// The webhook has yet to get it.
+struct Notice {
+    std::string job{};
+    /// An Event, as JSON.
+    std::string event{};
+    Time made{};
+
+    POOLSHIFT_FIELDS(job, event, made)
+};
+
+struct StoredEntry {
+    BatchEntry entry{};
+
+    POOLSHIFT_FIELDS(entry)
+};
+
+struct StoredAudit {
+    AuditReport report{};
+
+    POOLSHIFT_FIELDS(report)
+};
+
+struct StoredLevel {
+    FleetLevel levels{};
+
+    POOLSHIFT_FIELDS(levels)
+};
+
+struct Invitation {
+    std::string name{};
+    Role role = Role::agent;
+    Time expires{};
+    /// The key that it was exchanged for. Only that one may ask again, after a lost reply.
+    std::string used_by{};
+
+    POOLSHIFT_FIELDS(name, role, expires, used_by)
+};
+
+struct Rollout {
+    std::string target{};
+    bool paused = false;
+    /// Whose turn it is. No cutover starts on that host.
+    std::string member{};
+    /// When its command was started.
+    std::optional<Time> launched{};
+    /// What paused it.
+    std::optional<Problem> error{};
+    bool done = false;
+
+    POOLSHIFT_FIELDS(target, paused, member, launched, error, done)
+};
+
+struct FleetRecord {
+    /// For all moves together. Zero is no limit.
+    std::uint64_t bandwidth = 0;
+    std::optional<Rollout> rollout{};
+    std::vector<Revocation> revoked{};
+    /// By the token's key.
+    std::map<std::string, Invitation> invitations{};
+
+    POOLSHIFT_FIELDS(bandwidth, rollout, revoked, invitations)
+};
+
+/// A backup's first line, and again its last, so that one which was cut short is noticed.
+struct BackupMark {
+    FleetLevel levels{};
+    Time made{};
+    std::size_t records = 0;
+    /// Of the lines between the two.
+    std::string digest{};
+
+    POOLSHIFT_FIELDS(levels, made, records, digest)
+};
+
+struct BackupLine {
+    std::string book{};
+    std::string key{};
+    std::string text{};
+
+    POOLSHIFT_FIELDS(book, key, text)
+};
+
+}  // namespace poolshift

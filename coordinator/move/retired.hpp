@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "coordinator/move/record.hpp"
+
+namespace poolshift {
+
+/// A source in the trash, until it is purged.
+struct Retired {
+    std::string move{};
+    ImageSpec name{};
+    ImageRef image{};
+    Location location{};
+    ImageRef successor{};
+    std::vector<ReplayedSnapshot> snapshots{};
+    Time expires{};
+    /// False once another image has taken the name.
+    bool guarded = true;
+
+    POOLSHIFT_FIELDS(move, name, image, location, successor, snapshots, expires, guarded)
+};
+
+/// Finds what became of an image. For any number of threads.
+class RetiredIndex {
+public:
+    RetiredIndex() = default;
+    explicit RetiredIndex(const std::vector<Retired>& all);
+
+    void put(const Retired& retired);
+    void erase(const std::string& move);
+
+    std::optional<Retired> find(const ImageRef& image) const;
+    /// The newest source that had this name.
+    std::optional<Retired> find(const ImageSpec& name) const;
+    std::vector<Retired> named(const ImageSpec& name) const;
+    /// The last of the moves that the volume has been through since `retired`.
+    Retired latest(Retired retired) const;
+    /// Newest first, from before the move `before` if there is one.
+    std::vector<Retired> newest(std::size_t limit = SIZE_MAX, const std::string& before = {}) const;
+
+private:
+    mutable std::recursive_mutex mutex_;
+    std::map<std::string, Retired> by_move_;
+    std::multimap<ImageSpec, const Retired*> by_name_;
+    std::map<ImageRef, const Retired*> by_image_;
+};
+
+}  // namespace poolshift

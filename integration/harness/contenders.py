@@ -1,0 +1,157 @@
+"""The ways to move a volume that the benchmark times, and what a guest feels of each."""
+import re
+import secrets
+import statistics
+import threading
+import time
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Iterator, Optional
+
+import libvirt
+
+from .ceph import MIB, Ceph
+from .guest import WRITTEN, Guest, disk_xml
+from .lab import Lab, until
+
+Figures = dict[str, float]
+STALL_MS = 250
+
+
+class Stopwatch:
+    """Times acknowledgements from outside, since a suspended guest's own clock stands still."""
+
+    def __init__(self, guest: Optional[Guest]) -> None:
+        self.guest, self.done = guest, threading.Event()
+        self.figures: Figures = {}
+        self.arrivals: list[float] = []
+
+    def listen(self, log: Path) -> None:
+        size = 0
+        while not self.done.wait(0.004):
+            if (now := log.stat().st_size) != size:
+                size = now
+                self.arrivals.append(time.time())
+
+    def silences(self, start: float = 0, end: float = float("inf")) -> list[float]:
+        return [(later - earlier) * 1000 for earlier, later in zip(self.arrivals, self.arrivals[1:])
+                if later >= start and earlier <= end]
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        time.sleep(2)  # so that the OSD has finished with the last contender
+        before = len(self.guest.reports()) if self.guest else 0
+        if self.guest:
+            threading.Thread(target=self.listen, args=[self.guest.log], daemon=True).start()
+        start = time.monotonic()
+        yield
+        self.figures["seconds"] = time.monotonic() - start
+        if self.guest:
+            self.guest.alive()
+            self.done.set()
+            self.figures["median-write-ms"] = statistics.median(
+                float(took) for kind, _, took in self.guest.reports()[before:] if kind == "ACK")
+            self.figures["longest-write-ms"] = max(self.silences())
+
+
+class Volume:
+    """Incompressible data, under a writing guest. A contender may leave it in the other pool."""
+
+    def __init__(self, lab: Lab, ceph: Ceph, size: int, data: int, snapshots: int = 0,
+                 attached: bool = True) -> None:
+        self.lab, self.ceph, self.size = lab, ceph, size
+        self.name = "bench-" + secrets.token_hex(3)
+        self.image, self.other = f"volumes.hdd/{self.name}", f"volumes/{self.name}"
+        ceph.create(self.image, size)
+        part = data // (snapshots + 1) // (4 * MIB) * 4 * MIB
+        for index in range(snapshots + 1):
+            ceph.fill(self.image, WRITTEN + index * part, part)
+            if index < snapshots:
+                ceph.snapshot(self.image, f"snapshot-{index}")
+        self.guest = Guest(lab, self.name, disk_xml(lab, self.image)).define().start() if attached else None
+
+    def __enter__(self) -> "Volume":
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        if self.guest:
+            assert self.guest.lost_writes(self.ceph, self.image) == 0
+            self.guest.remove()
+        self.ceph.erase(self.name)
+
+    def poolshift(self) -> Figures:
+        leader = Path("/proc", self.lab.control("pid", self.lab.leader()))
+        (leader / "clear_refs").write_text("5")
+        space = self.ceph.stored(self.image)
+        watch = Stopwatch(self.guest)
+        with watch.running():
+            job = self.lab.poolshift("move", self.image, "--to", self.other.split("/")[0])
+        self.image, self.other = self.other, self.image
+        at = {one["state"]: datetime.fromisoformat(one["at"]).timestamp() for one in job["timeline"]}
+        peak = re.findall(r"VmHWM:\s+(\d+)", (leader / "status").read_text())[0]
+        figures = {**watch.figures, "copy-seconds": at["catching-up"] - at["copying"], "peak-mib": int(peak) / 1024,
+                   "space-before": space / MIB, "space-after": self.ceph.stored(self.image) / MIB}
+        if self.guest:
+            figures["pause-ms"] = max(watch.silences(at["cutting-over"], at["verifying"]))
+            figures["stalls"] = sum(gap > STALL_MS for gap in watch.silences(end=at["cutting-over"]))
+        self.ceph.erase(self.name + ".")
+        return figures
+
+    def block_copy(self) -> Figures:
+        """Until the copy is ready. Leaving out its pivot, some 35 ms, keeps the volume's snapshots."""
+        assert self.guest
+        domain, watch = self.guest.domain(), Stopwatch(self.guest)
+        inside = re.findall(r"<host [^>]*>", self.guest.xml())[0] + re.findall(r"(?s)<auth .*</auth>", self.guest.xml())[0]
+        with watch.running():
+            self.ceph.create(self.other, self.size)
+            domain.blockCopy("vda", disk_xml(self.lab, self.other, inside=inside, beside=""),
+                             flags=libvirt.VIR_DOMAIN_BLOCK_COPY_REUSE_EXT | libvirt.VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB)
+            while "ready='yes'" not in domain.XMLDesc():
+                time.sleep(0.1)
+        domain.blockJobAbort("vda")
+        self.remove_copy()
+        return watch.figures
+
+    def deep_cp(self) -> Figures:
+        watch = Stopwatch(self.guest)
+        with watch.running():
+            self.lab.run("rbd", "deep", "cp", self.image, self.other)
+        self.remove_copy()
+        return watch.figures
+
+    def migration(self) -> Figures:
+        assert self.guest
+        watch = Stopwatch(self.guest)
+        with watch.running():
+            self.guest.domain().managedSave()
+            self.lab.run("rbd", "migration", "prepare", self.image, self.other)
+            domain = self.guest.domain()
+            domain.managedSaveDefineXML(domain.managedSaveGetXMLDesc(1).replace(self.image, self.other))
+            self.guest.define(xml=self.guest.xml(persistent=True).replace(self.image, self.other))
+            # An earlier move left this name, and the guard takes a moment to see it in use again.
+            virsh = "virsh", "-c", self.lab.env["LAB_HOST_A"], "start", self.name
+            until(lambda: self.lab.attempt(*virsh).returncode == 0, "the guest to be restored")
+            self.lab.run("rbd", "migration", "execute", self.other)
+            self.lab.run("rbd", "migration", "commit", self.other)
+        self.image, self.other = self.other, self.image
+        return watch.figures
+
+    def remove_copy(self) -> None:
+        self.lab.run("rbd", "snap", "purge", self.other)
+        self.lab.run("rbd", "rm", self.other)
+
+
+def drain(lab: Lab, prefix: str) -> Figures:
+    watch = Stopwatch(None)
+    with watch.running():
+        lab.poolshift("drain", "volumes.hdd", "--to", "volumes", "--match", prefix + "*")
+    return watch.figures
+
+
+def shell_loop(lab: Lab, prefix: str) -> Figures:
+    watch = Stopwatch(None)
+    with watch.running():
+        lab.run("bash", "-ec", 'for name in $(rbd ls volumes.hdd | grep "^$0"); do '
+                'rbd deep cp "volumes.hdd/$name" "volumes/$name"; rbd trash mv "volumes.hdd/$name"; done', prefix)
+    return watch.figures

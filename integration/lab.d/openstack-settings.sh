@@ -1,0 +1,228 @@
+# shellcheck shell=bash disable=SC2154
+# The configuration of the lab's OpenStack, in $cloud/etc. One admin is every service's user.
+
+http_of() { echo "http://127.0.0.1:$(port "$1")"; }
+
+database() { printf '[%s]\nconnection = postgresql+psycopg2://postgres:%s@127.0.0.1:%s/%s\n' "$1" "$password" "$(port postgres)" "$2"; }
+
+login() {
+    printf '[%s]\n' "$1"
+    printf '%s\n' "${@:2}" auth_type=password "auth_url=$(http_of keystone)/v3" username=admin \
+        "password=$password" project_name=admin user_domain_id=default project_domain_id=default
+}
+
+# No cache, so that a revoked token is refused at once, as an expired one would be.
+token_check() {
+    login keystone_authtoken "www_authenticate_uri=$(http_of keystone)/v3" interface=public \
+        service_token_roles=admin service_token_roles_required=true token_cache_time=1
+}
+
+# service_defaults PROJECT HOST, which ends inside [DEFAULT].
+service_defaults() {
+    cat <<CONF
+[oslo_concurrency]
+lock_path = $cloud/locks/$2
+[privsep_osbrick]
+helper_command = privsep-helper --config-file $cloud/etc/$1.conf
+[nova_sys_admin]
+helper_command = privsep-helper --config-file $cloud/etc/$1.conf
+[poolshift]
+coordinators = $(url_of coordinator-1),$(url_of coordinator-2),$(url_of coordinator-3)
+identity = $dir/identities/openstack
+max_pause_ms = 60000
+reconcile_interval = 1
+[DEFAULT]
+host = $2
+my_ip = 127.0.0.1
+state_path = $cloud/$1
+transport_url = rabbit://lab:$password@127.0.0.1:$(port rabbitmq)/
+api_paste_config = $cloud/etc/$1-paste.ini
+CONF
+}
+
+# pipeline APPLICATION FILTER...: each is MODULE:FACTORY. The token check comes before the last filter.
+pipeline() {
+    local filters=("${@:2:$#-2}" keystonemiddleware.auth_token:filter_factory "${@: -1}") index
+    for index in "${!filters[@]}"; do
+        printf '[filter:f%s]\npaste.filter_factory = %s\n' "$index" "${filters[index]}"
+    done
+    printf '[app:app]\npaste.app_factory = %s\n[pipeline:api]\npipeline = ' "$1"
+    printf 'f%s ' "${!filters[@]}"
+    echo "${after_filters:-} app"
+}
+
+configure_identity() {
+    cat >keystone.conf <<CONF
+$(database database keystone)
+[identity]
+password_hash_rounds = 4
+[token]
+expiration = 86400
+[fernet_tokens]
+key_repository = $cloud/fernet
+[fernet_receipts]
+key_repository = $cloud/fernet
+[credential]
+key_repository = $cloud/fernet
+CONF
+    { database placement_database placement; echo sync_on_startup=true; token_check; } >placement.conf
+    cat >openrc <<CONF
+export OS_AUTH_URL=$(http_of keystone)/v3 OS_USERNAME=admin OS_PASSWORD=$password OS_PROJECT_NAME=admin
+export OS_USER_DOMAIN_ID=default OS_PROJECT_DOMAIN_ID=default no_proxy=127.0.0.1
+CONF
+}
+
+# It has no network. Nova asks it for ports all the same.
+configure_neutron() {
+    cat >neutron.conf <<CONF
+$(database database neutron)
+$(token_check)
+$(service_defaults neutron control)
+bind_host = 127.0.0.1
+bind_port = $(port neutron-server)
+core_plugin = ml2
+api_workers = 0
+rpc_workers = 0
+rpc_state_report_workers = 0
+notify_nova_on_port_status_changes = false
+notify_nova_on_port_data_changes = false
+CONF
+    cat >neutron-paste.ini <<CONF
+$(after_filters=extensions pipeline neutron.api.v2.router:APIRouter.factory \
+        oslo_middleware:{RequestId,CatchErrors}.factory neutron.auth:NeutronKeystoneContext.factory)
+[filter:extensions]
+paste.filter_factory = neutron.api.extensions:plugin_aware_extension_middleware_factory
+[app:versions]
+paste.app_factory = neutron.pecan_wsgi.app:versions_factory
+[composite:neutron]
+use = egg:Paste#urlmap
+/: versions
+/v2.0: api
+CONF
+}
+
+configure_cinder() {
+    local backend driver=cinder.volume.drivers.rbd.RBDDriver manager=cinder.volume.manager.VolumeManager
+    if [ "$1" = poolshift ]; then
+        driver=poolshift_openstack.cinder_driver.PoolshiftDriver
+        manager=poolshift_openstack.cinder_manager.PoolshiftManager
+    fi
+    printf '[global]\nmon host = %s\nkeyring = %s\nlog file = /dev/null\n' \
+        "$(ceph-conf -c "$dir/ceph/ceph.conf" --lookup mon_host)" "$dir/ceph/cinder.keyring" >ceph.conf
+    cat >cinder.conf <<CONF
+$(database database cinder)
+$(token_check)
+$(login nova interface=public)
+$(login service_user send_service_user_token=true)
+$(service_defaults cinder control)
+osapi_volume_listen = 127.0.0.1
+osapi_volume_listen_port = $(port cinder-api)
+osapi_volume_workers = 1
+enabled_backends = fast,slow
+quota_volumes = -1
+volume_manager = $manager
+CONF
+    for backend in fast=volumes slow=volumes.hdd; do
+        printf '[%s]\n' "${backend%=*}"
+        printf '%s\n' "volume_backend_name=${backend%=*}" "volume_driver=$driver" "rbd_pool=${backend#*=}" \
+            "rbd_ceph_conf=$cloud/etc/ceph.conf" rbd_user=cinder "rbd_secret_uuid=$secret_uuid"
+    done >>cinder.conf
+    cat >cinder-paste.ini <<CONF
+$(pipeline cinder.api.v3.router:APIRouter.factory \
+        cinder.api.middleware.{request_id:RequestId,fault:FaultWrapper,auth:CinderKeystoneContext}.factory)
+[app:versions]
+paste.app_factory = cinder.api.versions:Versions.factory
+[composite:osapi_volume]
+use = call:cinder.api:root_app_factory
+/: versions
+/v3: api
+CONF
+}
+
+nova_settings() {
+    local section
+    token_check
+    login service_user send_service_user_token=true
+    for section in placement neutron cinder; do login $section; done
+    cat <<CONF
+# There is no Glance. Nova only formats this address into notifications.
+[glance]
+api_servers = $(http_of keystone)/no-glance
+[conductor]
+workers = 1
+[scheduler]
+workers = 1
+[vnc]
+enabled = false
+[image_cache]
+manager_interval = -1
+[notifications]
+notification_format = unversioned
+[workarounds]
+skip_cpu_compare_on_dest = true
+$(service_defaults nova "$1")
+instance_name_template = server-%08x
+running_deleted_instance_action = noop
+shutdown_timeout = 0
+default_ephemeral_format = vfat
+CONF
+}
+
+configure_nova() {
+    local hosts driver=libvirt.LibvirtDriver
+    [ "$1" = stock ] || driver=poolshift.PoolshiftDriver
+    cat >nova.conf <<CONF
+$(database api_database nova_api)
+$(database database nova)
+$(nova_settings control)
+enabled_apis = osapi_compute
+osapi_compute_listen = 127.0.0.1
+osapi_compute_listen_port = $(port nova-api)
+osapi_compute_workers = 1
+CONF
+    for hosts in a:b b:a; do
+        cat - "nova-compute-${hosts%:*}.extra" >"nova-compute-${hosts%:*}.conf" 2>/dev/null <<CONF || true
+$(nova_settings "host-${hosts%:*}")
+compute_driver = $driver
+[libvirt]
+connection_uri = $(host_uri "${hosts%:*}")
+live_migration_uri = $(host_uri "${hosts#*:}")%.0s
+# Through libvirtd, since QEMU would listen on every address.
+live_migration_tunnelled = true
+virt_type = qemu
+cpu_mode = none
+images_type = rbd
+images_rbd_pool = volumes.hdd
+images_rbd_ceph_conf = $cloud/etc/ceph.conf
+rbd_user = cinder
+rbd_secret_uuid = $secret_uuid
+CONF
+    done
+    cat >nova-paste.ini <<CONF
+$(pipeline nova.api.openstack.compute:APIRouterV21.factory \
+        nova.api.{compute_req_id:ComputeReqIdMiddleware,openstack:FaultWrapper,auth:NovaKeystoneContext}.factory)
+[app:versions]
+paste.app_factory = nova.api.openstack.compute.versions:Versions.factory
+[app:version]
+paste.app_factory = nova.api.openstack.compute.versions:VersionsV2.factory
+[composite:osapi_compute]
+use = call:nova.api.openstack.urlmap:urlmap_factory
+/: versions
+/v2.1: version
+/v2.1/+: api
+CONF
+}
+
+# configure_openstack stock|poolshift
+configure_openstack() (
+    cd "$cloud/etc" || exit
+    configure_identity
+    configure_neutron
+    configure_cinder "$1"
+    configure_nova "$1"
+    printf '%s\n' "listeners.tcp.1 = 127.0.0.1:$(port rabbitmq)" \
+        "distribution.listener.interface = 127.0.0.1" "default_user = lab" \
+        "default_pass = $password" >rabbitmq.conf
+    echo '[].' >rabbitmq.plugins
+    echo '{lookup, [file]}.' >inetrc
+)

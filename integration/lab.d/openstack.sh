@@ -1,0 +1,157 @@
+# shellcheck shell=bash disable=SC2154
+# A small, real OpenStack on the lab's Ceph and its two hosts, with its files in $dir/openstack.
+
+cloud=$dir/openstack
+
+# An empty environment keeps proxies out, and without eventlet's resolver no DNS query is sent.
+bare=(env -i -C "$cloud" PATH=/usr/sbin:/usr/bin "HOME=$cloud" LANG=C.UTF-8 EVENTLET_NO_GREENDNS=yes)
+launch=("${bare[@]}" "$root/integration/openstack-service")
+as_postgres=(setpriv --reuid postgres --regid postgres --clear-groups)
+
+# define_service NAME COMMAND...: so that `lab start NAME` can run it again.
+define_service() {
+    printf '%q ' exec "${@:2}" >"$cloud/commands/$1"
+    start_service "$1"
+}
+
+start_service() { spawn "$1" bash "$cloud/commands/$1"; }
+
+quietly() { "$@" >>"$dir/log/setup.log" 2>&1 || die "OpenStack's setup failed; see $dir/log/setup.log"; }
+
+start_database_and_queue() {
+    postgres_bin=$(find /usr/lib/postgresql -maxdepth 2 -name bin | sort -V | tail -n 1)
+    if [ ! -f "$cloud/ready" ]; then
+        kill_process postgres
+        rm -rf "$cloud/postgres"
+        chmod go+x "$dir"
+        install -d -o postgres -m 700 "$cloud/postgres"
+        install -o postgres -m 600 "$cloud/password" "$cloud/postgres.password"
+        quietly "${bare[@]}" "${as_postgres[@]}" "$postgres_bin/initdb" -D "$cloud/postgres" -N -E UTF8 \
+            -A scram-sha-256 --pwfile "$cloud/postgres.password"
+    fi
+    define_service postgres "${bare[@]}" "${as_postgres[@]}" "$postgres_bin/postgres" -D "$cloud/postgres" \
+        -h 127.0.0.1 -p "$(port postgres)" -k '' -c fsync=off -c shared_buffers=32MB -c max_connections=300
+    # Erlang would otherwise start an epmd of its own, on every address.
+    define_service epmd epmd -address 127.0.0.1 -port "$(port epmd)"
+    await epmd listens epmd
+    define_service rabbitmq "${bare[@]}" ERL_EPMD_ADDRESS=127.0.0.1 "ERL_EPMD_PORT=$(port epmd)" \
+        "ERL_INETRC=$cloud/etc/inetrc" RABBITMQ_NODENAME=lab@localhost "RABBITMQ_DIST_PORT=$(port erlang)" \
+        RABBITMQ_CONF_ENV_FILE=/dev/null "RABBITMQ_CONFIG_FILE=$cloud/etc/rabbitmq.conf" \
+        "RABBITMQ_MNESIA_BASE=$cloud/rabbitmq" RABBITMQ_LOGS=- "RABBITMQ_LOG_BASE=$dir/log" \
+        "RABBITMQ_ENABLED_PLUGINS_FILE=$cloud/etc/rabbitmq.plugins" \
+        "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-start_epmd false +sbwt none -kernel inet_dist_use_interface {127,0,0,1}" \
+        /usr/lib/rabbitmq/bin/rabbitmq-server
+    await postgres "$postgres_bin/pg_isready" -h 127.0.0.1 -p "$(port postgres)"
+}
+
+manage() { quietly "${launch[@]}" "$1" --config-file "$cloud/etc/${1%%-*}.conf" "${@:2}"; }
+
+create_schemas() {
+    local name
+    for name in keystone placement neutron cinder nova_api nova nova_cell0; do
+        PGPASSWORD=$password "$postgres_bin/createdb" -h 127.0.0.1 -p "$(port postgres)" -U postgres $name
+    done
+    {
+        manage keystone-manage db_sync
+        manage keystone-manage fernet_setup --keystone-user root --keystone-group root
+        manage keystone-manage bootstrap --bootstrap-password "$password" --bootstrap-region-id RegionOne \
+            --bootstrap-public-url "$(http_of keystone)/v3"
+        manage neutron-db-manage upgrade heads
+    } &
+    manage cinder-manage db sync
+    manage nova-manage api_db sync
+    manage nova-manage cell_v2 map_cell0
+    manage nova-manage cell_v2 create_cell --name cell1
+    manage nova-manage db sync
+    wait $!
+}
+
+# ask URL [JSON]
+ask() {
+    curl -fsS --noproxy '*' -H "X-Auth-Token: ${token:-}" -H 'Content-Type: application/json' \
+        -H 'OpenStack-API-Version: placement 1.10' "$1" ${2:+-d "$2"} "${@:3}"
+}
+
+log_in() {
+    token=$(ask "$(http_of keystone)/v3/auth/tokens" "$(jq -n --arg password "$password" '
+        {name: "admin", domain: {id: "default"}} as $admin | {auth: {scope: {project: $admin},
+         identity: {methods: ["password"], password: {user: ($admin + {password: $password})}}}}')" \
+        -o /dev/null -w '%header{x-subject-token}')
+}
+
+register() {
+    local id
+    id=$(ask "$(http_of keystone)/v3/services" "{\"service\": {\"type\": \"$1\", \"name\": \"$1\"}}" | jq .service.id)
+    quietly ask "$(http_of keystone)/v3/endpoints" \
+        "{\"endpoint\": {\"service_id\": $id, \"interface\": \"public\", \"region_id\": \"RegionOne\", \"url\": \"$2\"}}"
+}
+
+backends_run() {
+    ask "$(http_of cinder-api)/v3/scheduler-stats/get_pools?detail=True" | jq -e --arg drivers "$1" \
+        '[.pools[].capabilities | select(has("poolshift_cluster") == ($drivers == "poolshift"))] | length == 2'
+}
+
+hosts_run() { ask "$(http_of placement)/allocation_candidates?resources=VCPU:1" | jq -e '.provider_summaries | length == 2'; }
+
+compute_started() { [ "$(grep -c 'Starting compute node' "$dir/log/nova-compute-$1.log")" -gt "$2" ]; }
+
+create_types_and_flavours() {
+    local name
+    manage nova-manage cell_v2 discover_hosts
+    for name in fast slow; do
+        quietly ask "$(http_of cinder-api)/v3/types" \
+            "{\"volume_type\": {\"name\": \"$name\", \"extra_specs\": {\"volume_backend_name\": \"$name\"}}}"
+    done
+    for name in 0 1; do
+        quietly ask "$(http_of nova-api)/v2.1/flavors" "{\"flavor\": {\"id\": \"ephemeral-$name\", \"name\": \"ephemeral-$name\",
+            \"ram\": 160, \"vcpus\": 1, \"disk\": 0, \"OS-FLV-EXT-DATA:ephemeral\": $name}}"
+    done
+}
+
+# start_openstack stock|poolshift: also restarts the services whose drivers or settings changed.
+start_openstack() {
+    local name
+    install_packages openstack
+    mkdir -p "$cloud"/{etc,commands,locks,rabbitmq,nova/instances,cinder,neutron}
+    [ -f "$cloud/password" ] || (umask 077; new_uuid | tr -d '\n-' >"$cloud/password")
+    password=$(cat "$cloud/password")
+    [ -f "$dir/identities/openstack/cert.pem" ] ||
+        cli token openstack --role workflow | cli join - --into "$dir/identities/openstack" >/dev/null
+    cp -r "$cloud/etc" "$cloud/etc.before"
+    configure_openstack "$1"
+    for name in cinder-volume:cinder nova-compute-{a:nova-compute-a,b:nova-compute-b}; do
+        cmp -s "$cloud"/etc{,.before}/"${name#*:}.conf" || kill_process "${name%:*}"
+    done
+    rm -r "$cloud/etc.before"
+    start_database_and_queue
+    [ -f "$cloud/ready" ] || create_schemas
+    define_service keystone "${bare[@]}" keystone-wsgi-public --host 127.0.0.1 --port "$(port keystone)" \
+        -- --config-file "$cloud/etc/keystone.conf"
+    define_service placement "${bare[@]}" "OS_PLACEMENT_CONFIG_DIR=$cloud/etc" placement-api \
+        --host 127.0.0.1 --port "$(port placement)"
+    await keystone log_in
+    if [ ! -f "$cloud/ready" ]; then
+        register placement "$(http_of placement)"
+        register network "$(http_of neutron-server)"
+        register volumev3 "$(http_of cinder-api)/v3"
+        register compute "$(http_of nova-api)/v2.1"
+    fi
+    for name in placement rabbitmq; do await $name listens $name; done
+    for name in nova-{conductor,scheduler,api} neutron-server cinder-{scheduler,api,volume}; do
+        define_service "$name" "${launch[@]}" "$name" --config-file "$cloud/etc/${name%%-*}.conf"
+    done
+    declare -A before
+    for name in a b; do
+        touch "$dir/log/nova-compute-$name.log"
+        before[$name]=$(grep -c 'Starting compute node' "$dir/log/nova-compute-$name.log" || true)
+        ! is_running "nova-compute-$name" || before[$name]=-1
+        define_service "nova-compute-$name" "${launch[@]}" nova-compute --config-file "$cloud/etc/nova-compute-$name.conf"
+    done
+    for name in neutron-server {cinder,nova}-api; do await "$name" listens "$name"; done
+    await cinder-volume backends_run "$1"
+    for name in a b; do await "nova-compute-$name" compute_started $name "${before[$name]}"; done
+    await nova-compute-a hosts_run
+    [ -f "$cloud/ready" ] || create_types_and_flavours
+    touch "$cloud/ready"
+    echo "$cloud/etc/openrc"
+}

@@ -1,0 +1,210 @@
+#include <fmt/core.h>
+
+#include <boost/asio/detached.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/thread_pool.hpp>
+#include <thread>
+
+#include "poolshift/model/log.hpp"
+#include "poolshift/model/text.hpp"
+#include "wire.hpp"
+
+namespace poolshift::http {
+namespace {
+
+Request from_wire(wire::request<wire::string_body> message) {
+    Request request{std::string(message.method_string()), std::string(message.target()),
+                    std::move(message.body())};
+    for (const auto& field : message)
+        request.headers[lower_case(std::string(field.name_string()))] = std::string(field.value());
+    return request;
+}
+
+Response answer(const Server::Handler& handler, const Request& request) {
+    try {
+        // A web page can make a browser post with its client certificate, but not without this.
+        if (request.headers.contains("origin"))
+            throw Error(code::bad_request, "requests from web pages are refused");
+        return handler(request);
+    } catch (const Error& error) {
+        return error_response(error.problem());
+    } catch (const std::exception& error) {
+        log::warning("http",
+                     fmt::format("{} {}: {}", request.method, request.path(), error.what()));
+        return error_response({"internal", error.what(), "See the daemon's log."});
+    }
+}
+
+Problem unreadable(const boost::system::error_code& error) {
+    if (error != wire::error::body_limit)
+        return {code::bad_request, "cannot read the request: " + error.message()};
+    return {"too-large", fmt::format("a request may hold {} bytes", max_request_bytes)};
+}
+
+/// Closing with unread input sends a reset, which would overtake the reason for a refusal.
+awaitable<void> linger(beast::tcp_stream& stream) {
+    stream.socket().shutdown(tcp::socket::shutdown_send);
+    stream.expires_after(std::chrono::seconds(1));
+    std::string ignored(1U << 14U, '\0');
+    for (;;) co_await stream.async_read_some(asio::buffer(ignored), use_awaitable);
+}
+
+}  // namespace
+
+class Server::Impl {
+public:
+    Impl(const Url& url, Tls* tls, Handler handler, std::function<void()> pulse)
+        : tls_(tls),
+          handler_(std::move(handler)),
+          pulse_(std::move(pulse)),
+          others_(tls == nullptr ? 2 : handler_threads),
+          members_(tls == nullptr ? 1 : handler_threads),
+          acceptor_(context_, resolve(context_, url).begin()->endpoint()) {
+        asio::co_spawn(context_, accept(), asio::detached);
+        if (pulse_) asio::co_spawn(context_, beat(), asio::detached);
+        thread_ = std::thread([this] { context_.run(); });
+    }
+    Impl(const Impl&) = delete;
+    Impl& operator=(const Impl&) = delete;
+
+    ~Impl() {
+        context_.stop();
+        thread_.join();
+        for (auto* pool : {&others_, &members_}) {
+            pool->stop();
+            pool->join();
+        }
+    }
+
+private:
+    struct Connection {
+        beast::tcp_stream stream;
+        bool known = false;
+        /// Its request is with a handler.
+        bool served = false;
+    };
+
+    awaitable<void> beat() {
+        for (asio::steady_timer timer(context_);;) {
+            pulse_();
+            timer.expires_after(std::chrono::seconds(1));
+            co_await timer.async_wait(use_awaitable);
+        }
+    }
+
+    /// At the limit the oldest idler goes, a stranger before a peer, so that no client can keep
+    /// others out by being slow.
+    bool make_room() {
+        if (connections_.size() < max_connections) return true;
+        for (const bool known : {false, true}) {
+            for (const auto& [number, connection] : connections_) {
+                if (connection->served || connection->known != known) continue;
+                connection->stream.close();
+                connections_.erase(std::uint64_t{number});
+                return true;
+            }
+        }
+        return false;
+    }
+
+    awaitable<void> accept() {
+        for (std::uint64_t number = 0;; ++number) {
+            try {
+                auto socket = co_await acceptor_.async_accept(use_awaitable);
+                if (!make_room()) continue;
+                const auto connection = connections_[number] =
+                    std::make_shared<Connection>(beast::tcp_stream(std::move(socket)));
+                asio::co_spawn(context_, serve(*connection),
+                               [this, number, connection](const std::exception_ptr& /*gone*/) {
+                                   connections_.erase(number);
+                               });
+                continue;
+            } catch (const boost::system::system_error& error) {
+                log::warning("http", error.what());
+            }
+            asio::steady_timer rest(context_, std::chrono::milliseconds(100));
+            co_await rest.async_wait(use_awaitable);
+        }
+    }
+
+    awaitable<void> serve(Connection& connection) {
+        connection.stream.socket().set_option(tcp::no_delay(true));
+        connection.stream.expires_after(transfer_time);
+        if (tls_ == nullptr) {
+            co_await exchange(connection.stream, connection, nullptr);
+        } else {
+            asio::ssl::context settings(tls_->new_reference());
+            asio::ssl::stream<beast::tcp_stream&> secure(connection.stream, settings);
+            try {
+                co_await secure.async_handshake(asio::ssl::stream_base::server, use_awaitable);
+                connection.known = true;
+            } catch (const boost::system::system_error& error) {
+                log::debug("http", error.what());
+            }
+            const std::function<Peer()> peer = [&] { return peer_of(secure); };
+            if (connection.known) co_await exchange(secure, connection, &peer);
+        }
+        co_await linger(connection.stream);
+    }
+
+    awaitable<void> handle(const Request& request, Response& response) {
+        response = answer(handler_, request);
+        co_return;
+    }
+
+    template <class Stream>
+    awaitable<void> exchange(Stream& stream, Connection& connection,
+                             const std::function<Peer()>* peer) {
+        beast::flat_buffer buffer;
+        wire::request_parser<wire::string_body> parser;
+        parser.body_limit(max_request_bytes);
+        Response response;
+        try {
+            co_await wire::async_read(stream, buffer, parser, use_awaitable);
+            auto request = from_wire(parser.release());
+            if (peer != nullptr) request.peer = (*peer)();
+            connection.served = true;
+            // Heartbeats must get through however many clients wait for something slow.
+            auto& pool = is_member(request.peer.role) ? members_ : others_;
+            co_await asio::co_spawn(pool, handle(request, response), use_awaitable);
+            connection.served = false;
+        } catch (const boost::system::system_error& error) {
+            response = error_response(unreadable(error.code()));
+        } catch (const Error& error) {
+            response = error_response(error.problem());
+        }
+        wire::response<wire::string_body> message(wire::int_to_status(response.status), http_1_1);
+        if (!response.location.empty()) message.set(wire::field::location, response.location);
+        message.body() = std::move(response.body);
+        if (!message.body().ends_with('\n')) message.body() += '\n';
+        finish(message, response.type);
+        connection.stream.expires_after(transfer_time);
+        co_await wire::async_write(stream, message, use_awaitable);
+    }
+
+    Tls* tls_;
+    Handler handler_;
+    std::function<void()> pulse_;
+    asio::io_context context_{1};
+    /// Oldest first.
+    std::map<std::uint64_t, std::shared_ptr<Connection>> connections_;
+    asio::thread_pool others_;
+    asio::thread_pool members_;
+    tcp::acceptor acceptor_;
+    std::thread thread_;
+};
+
+Server::Server(const std::string& listen, Tls* tls, Handler handler, std::function<void()> pulse) {
+    try {
+        impl_ = std::make_unique<Impl>(Url::parse("https://" + listen), tls, std::move(handler),
+                                       std::move(pulse));
+    } catch (const boost::system::system_error& error) {
+        throw Error("cannot-listen",
+                    fmt::format("cannot listen on {}: {}", listen, error.code().message()),
+                    "Stop what uses that port, or change `listen`.");
+    }
+}
+
+Server::~Server() = default;
+
+}  // namespace poolshift::http
