@@ -12,7 +12,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 option(BUILD_TESTING "Build the tests" ON)
-option(POOLSHIFT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(POOLSHIFT_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
 find_program(CCACHE ccache)
 if(CCACHE)
@@ -24,8 +24,8 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror -Wno-
 add_link_options(-Wl,--as-needed)
 if(POOLSHIFT_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1 -D_GLIBCXX_ASSERTIONS")
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=address,undefined)
+  add_compile_options(-fsanitize=${POOLSHIFT_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${POOLSHIFT_SANITIZE})
 endif()
 
 find_package(Threads REQUIRED)
@@ -52,7 +52,7 @@ add_subdirectory(coordinator)
 
 set(programs poolshift poolshift-agent poolshift-coordinator poolshift-guard)
 add_custom_target(programs DEPENDS ${programs})
-install(TARGETS ${programs})
+include(lib/packaging/packages.cmake)
 
 if(BUILD_TESTING)
   enable_testing()

@@ -66,24 +66,44 @@ else()
   break_rule(dropping-the-overlay agents/host/settle.cpp
     "*view_.overlay != OverlayState::ahead_of_base" "view_.overlay")
 
-  add_executable(large-audit simulation/large_audit.cpp)
-  target_link_libraries(large-audit PRIVATE poolshift_fakes)
-  add_test(NAME large-audit COMMAND large-audit)
+  foreach(subject audit fleet)
+    add_executable(large-${subject} simulation/large_${subject}.cpp)
+    target_link_libraries(large-${subject} PRIVATE poolshift_fakes)
+    add_test(NAME large-${subject} COMMAND large-${subject})
+  endforeach()
+endif()
+
+# Compiled in every build, so that it cannot rot, and linked in that of `tests/run fuzz`.
+add_library(fuzz-target OBJECT fuzz/parsers.cpp)
+target_link_libraries(fuzz-target PUBLIC poolshift_agent_core poolshift_cli_core poolshift_http poolshift_xml)
+if(POOLSHIFT_SANITIZE MATCHES fuzzer)
+  add_executable(fuzz)
+  target_link_libraries(fuzz PRIVATE fuzz-target -fsanitize=fuzzer)
 endif()
 
 find_package(GTest CONFIG REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
 
 add_executable(unit-tests
+  unit/cinder_test.cpp
   unit/config_test.cpp
   unit/decide_test.cpp
   unit/disk_xml_test.cpp
+  unit/enrolment_test.cpp
   unit/findings_test.cpp
+  unit/golden_test.cpp
   unit/journal_test.cpp
+  unit/levels_test.cpp
+  unit/lists_test.cpp
   unit/model_test.cpp
+  unit/restored_test.cpp
+  unit/rollout_test.cpp
+  unit/scheduler_test.cpp
   unit/settle_test.cpp)
-target_link_libraries(unit-tests PRIVATE
-  poolshift_fakes poolshift_config poolshift_xml GTest::gtest_main)
+target_link_libraries(unit-tests PRIVATE poolshift_fakes poolshift_cli_core poolshift_xml GTest::gtest_main)
+# Only where it is needed, since ccache cannot share an object that holds the checkout's path.
+set_source_files_properties(unit/golden_test.cpp unit/levels_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS POOLSHIFT_SOURCE="${PROJECT_SOURCE_DIR}")
 add_test(NAME unit-tests COMMAND unit-tests)
 
 # These need the lab, so tests/run starts them and ctest does not.

@@ -84,6 +84,8 @@ Window Window::parse(std::string_view text) {
     return window;
 }
 
-bool Window::holds(Time time) const { return (time.time_since_epoch() - from_) % day < length_; }
+bool Window::holds(Time time) const {
+    return (time.time_since_epoch() + day - from_) % day < length_;
+}
 
 }  // namespace poolshift

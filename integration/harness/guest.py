@@ -121,8 +121,11 @@ class Guest:
         root = ElementTree.fromstring(self.xml(persistent, host))
         return [source.attrib["name"] for source in root.iterfind(".//source[@protocol='rbd']")]
 
+    def console(self) -> str:
+        return self.log.read_text(errors="replace").replace("\0", "") if self.log.exists() else ""
+
     def reports(self) -> list[tuple[str, int, str]]:
-        text = self.log.read_text(errors="replace") if self.log.exists() else ""
+        text = self.console()
         found = re.findall(r"^(ACK|ERR|BOOT|READ) (\d+) ?([0-9a-f.]*)$", text[:text.rfind("\n")], re.M)
         return [(kind, int(number), rest) for kind, number, rest in found]
 

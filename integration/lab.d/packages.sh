@@ -18,6 +18,8 @@ packages_of() {
             python3-jsonschema python3-yaml python3-cryptography prometheus systemd tmux openssl ;;
     fuzz)
         echo clang-16 libclang-rt-16-dev ;;
+    containers)
+        echo debootstrap systemd-container ;;
     openstack)
         echo python3-{keystone,placement,neutron,cinder,nova} rabbitmq-server postgresql \
             syslinux mtools dosfstools ;;

@@ -54,7 +54,8 @@ def test_a_guest_survives_a_reconnect_and_others_start_whatever_the_file_holds(l
     file = lab.dir / "agent-a/guard"
     with lab.killed("agent-a"):
         defined.start_paused()
-        file.write_text(f'{{"destination":"a/b","image":"{image}","level":1,"move":"1","reason":"moved"}}\n')
+        file.write_text(f'{{"destination":"a/b","image":"{image}","kind":"guard-entry","level":1,'
+                        '"move":"1","reason":"moved"}\n')
         with lab.killed("libvirtd-a"):
             pass
         assert defined.state() == "paused"

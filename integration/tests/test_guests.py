@@ -191,7 +191,7 @@ def test_a_heavy_writer_is_throttled_for_a_while(lab, ceph, guests, image):
     guest.define().start()
     # Rounds as slow as a real cluster's, so that the guest outruns them.
     with armed(lab, "agent", "after-apply-throttle") as throttled:
-        moving = lab.start_move(image, "volumes", "--max-pause", "800ms", "--bandwidth", "6M")
+        moving = lab.start_move(image, "volumes", "--max-pause", "800ms", "--bandwidth", "3M")
         throttled.reached()
         assert "<write_bytes_sec>" in guest.xml() and "<write_iops_sec>1200" not in guest.xml()
     job = lab.wait(moving)

@@ -22,7 +22,7 @@ def test_an_agent_that_claims_success_without_pivoting(lab, ceph, scene):
         if path != "/v1/cutovers":
             return forward()
         return 200, json.dumps({
-            "level": 1, "outcome": "switched", "committed": True, "destination_written": True,
+            "kind": "cutover-status", "level": 1, "outcome": "switched", "committed": True, "destination_written": True,
             "overlay_spent": True, "seal": "0", "bytes_written": 0, "pause_ms": 1}).encode()
 
     with agent_behind_proxy(lab, "agent-a", lie):

@@ -20,9 +20,12 @@ public:
     std::map<std::string, std::string> list(const std::string& object, const std::string& prefix,
                                             const std::string& after, std::size_t limit) override {
         std::map<std::string, std::string> page;
-        for (const auto& [key, value] : objects[object]) {
-            if (key.starts_with(prefix) && key > after && page.size() < limit) page[key] = value;
+        const auto& keys = objects[object];
+        for (auto one = after < prefix ? keys.lower_bound(prefix) : keys.upper_bound(after);
+             one != keys.end() && one->first.starts_with(prefix) && page.size() < limit; ++one) {
+            page.insert(*one);
         }
+        reads += page.size();
         return page;
     }
 
@@ -42,6 +45,7 @@ public:
     void release_lease() override {}
 
     std::map<std::string, std::map<std::string, std::string>> objects;
+    std::size_t reads = 0;
 
 private:
     World& world_;

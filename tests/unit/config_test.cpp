@@ -7,22 +7,24 @@ namespace {
 
 TEST(Configuration, SavedOnWindowsReadsLikeACleanOne) {
     const auto config = parse_config(
-        "\xef\xbb\xbf\r\n  coordinators = [ \" http://127.0.0.1:1/ \" ]  "
+        "\xef\xbb\xbf\r\n  coordinators = [ \" https://127.0.0.1:1/ \" ]  "
         "\r\n\r\n[types.fast]\r\npool = \"ssd \"\r\n"
-        "[coordinator]\r\nname = 'one'\r\ndeferment = \"2h\"\r\n",
+        "[coordinator]\r\ndeferment = \"2h\"\r\n",
         "file");
-    EXPECT_EQ(config.coordinators, std::vector<std::string>{"http://127.0.0.1:1"});
+    EXPECT_EQ(config.coordinators, std::vector<std::string>{"https://127.0.0.1:1"});
     EXPECT_EQ(config.types.at("fast").pool.name, "ssd");
     const auto own = config.coordinator.value_or(CoordinatorConfig{});
     EXPECT_EQ(own.deferment, std::chrono::hours(2));
-    EXPECT_EQ(own.url, "http://127.0.0.1:7470");
+    EXPECT_EQ(own.url, "https://127.0.0.1:7470");
     EXPECT_FALSE(config.agent);
 }
 
 TEST(Configuration, NamesEachMistakeWithItsLine) {
     const std::vector<std::pair<const char*, const char*>> mistakes{
         {"\n[agent]\nlisen = 'x'", "line 3: unknown key 'lisen'"},
-        {"[agent]\nlisten = '0.0.0.0:1'", "line 2: listen: 'http://0.0.0.0:1' is not on loopback"},
+        {"[agent]\nlisten = 'host'", "line 2: listen: 'https://host' has no port"},
+        {"coordinators = ['http://a:1']", "does not begin with https://"},
+        {"[coordinator]\nwebhook = 'file:///secret'", "line 2: webhook: it must begin with"},
         {"[coordinator]\npatience = 5", "line 2: patience must be a string"},
         {"[coordinator]\nmax_moves = 0", "line 2: max_moves must be a whole number from 1"},
         {"coordinators = 'x'", "line 1: coordinators must be a list"},

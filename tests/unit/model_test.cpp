@@ -71,11 +71,11 @@ TEST(UsersText, StaysTextOnATerminalInAShellAndInAUrl) {
     EXPECT_EQ(problem_of([] { percent_decode("%4"); }).code, code::bad_request);
 }
 
-TEST(Urls, MustBeOnLoopback) {
-    EXPECT_EQ(to_string(Url::parse("http://localhost:7470/")), "http://127.0.0.1:7470");
-    EXPECT_EQ(Url::parse("http://[::1]:1").host, "::1");
-    for (const char* text : {"http://0.0.0.0:1", "http://example.invalid:1", "http://127.0.0.1",
-                             "http://127.0.0.1:65536", "127.0.0.1:1"}) {
+TEST(Urls, AreHttpsWithAPlainHostAndAPort) {
+    EXPECT_EQ(to_string(Url::parse("https://host.example:7470/")), "https://host.example:7470");
+    EXPECT_EQ(Url::parse("https://[::1]:1").host, "::1");
+    for (const char* text : {"http://127.0.0.1:1", "https://a;b:1", "https://-o:1",
+                             "https://127.0.0.1", "https://127.0.0.1:65536", "127.0.0.1:1"}) {
         EXPECT_EQ(problem_of([&] { Url::parse(text); }).code, code::bad_request) << text;
     }
 }
@@ -88,7 +88,7 @@ TEST(Times, AreWrittenInUtcAndReadBack) {
 }
 
 TEST(Records, CarryTheirLevelAndAreReadExactly) {
-    const auto member = Member::self("name", Role::agent, "url");
+    const auto member = Member::self({"name", Role::agent}, "url", "");
     const auto text = encode(member);
     EXPECT_EQ(decode<Member>(text), member);
     const auto problem_with = [&](const std::string& from, const std::string& to) {

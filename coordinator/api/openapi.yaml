@@ -1,0 +1,318 @@
+openapi: 3.1.0
+info:
+  title: poolshift
+  version: "1"
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+  description: >
+    The coordinators' API. `x-roles` lists the certificate roles that may call a route. Only the
+    leader serves; a standby answers 307. A request may leave out any field that has a default, and
+    may hold no unknown one. Later releases may add fields to replies. api.md explains the fields.
+servers: [{url: "https://coordinator.example:7470"}]
+security: [{certificate: []}]
+paths:
+  /v1/leader:
+    get: {summary: Who leads. Every coordinator answers this itself, x-roles: [admin, workflow, read-only, coordinator, agent, joining],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Leadership'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/plans:
+    post: {summary: 'Run a move''s checks, and change nothing', x-roles: [admin, workflow, read-only],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/MoveRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Plan'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/moves:
+    post: {summary: Start a move, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/key'}],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/MoveRequest'}}}}, responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
+    get: {summary: 'List moves, newest first', x-roles: [admin, workflow, read-only], parameters: [{$ref: '#/components/parameters/limit'}, {$ref: '#/components/parameters/after'}],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/JobList'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/moves/{id}:
+    get: {summary: Show a move, x-roles: [admin, workflow, read-only], parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/wait_ms'}],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/moves/{id}/cancel:
+    post: {summary: 'Back out, up to the commit point', x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+      responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/moves/{id}/retry:
+    post: {summary: Look again at a move that needs attention, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+      responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/moves/{id}/pause:
+    post: {summary: 'Stop copying, and keep what is copied', x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+      responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/moves/{id}/resume:
+    post: {summary: Go on after a pause, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+      responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/moves/{id}/limit:
+    post: {summary: Change its bandwidth, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/Limit'}}}}, responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/moves/{id}/forget:
+    post: {summary: 'End a move that needs attention, as it is', x-roles: [admin], parameters: [{$ref: '#/components/parameters/id'}],
+      responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/hand-overs:
+    get: {summary: The moves whose workflow has not closed them, x-roles: [admin, workflow, read-only],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/JobList'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/hand-overs/{id}:
+    delete: {summary: Close the hand-over of a move that has ended, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Nothing'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/batch-plans:
+    post: {summary: 'Plan a batch, and change nothing', x-roles: [admin, workflow, read-only],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/BatchRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/BatchPlan'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/batches:
+    post: {summary: 'Start a batch, or find the unfinished one of the same request', x-roles: [admin, workflow],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/BatchRequest'}}}}, responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Batch'}}}}, default: {$ref: '#/components/responses/Error'}}}
+    get: {summary: 'List batches, newest first', x-roles: [admin, workflow, read-only], parameters: [{$ref: '#/components/parameters/limit'}, {$ref: '#/components/parameters/after'}],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/BatchList'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/batches/{id}:
+    get: {summary: Show a batch, x-roles: [admin, workflow, read-only], parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/wait_ms'}, {$ref: '#/components/parameters/entries'}],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Batch'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/batches/{id}/cancel:
+    post: {summary: Cancel each of its moves that can be, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+      responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Batch'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/batches/{id}/retry:
+    post: {summary: Try again all that is not complete, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+      responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Batch'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/batches/{id}/pause:
+    post: {summary: Stop its copying, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+      responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Batch'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/batches/{id}/resume:
+    post: {summary: 'Go on after a pause, or after too many failures', x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+      responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Batch'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/batches/{id}/limit:
+    post: {summary: Change the bandwidth of each of its moves, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/Limit'}}}}, responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Batch'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/activity:
+    get: {summary: 'All that is unfinished, as if it were one batch', x-roles: [admin, workflow, read-only],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Batch'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/limit:
+    get: {summary: The fleet's bandwidth, x-roles: [admin, workflow, read-only],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Limit'}}}}, default: {$ref: '#/components/responses/Error'}}}
+    post: {summary: Change the fleet's bandwidth, x-roles: [admin],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/Limit'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Limit'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/audits:
+    post: {summary: Audit attachments, x-roles: [admin, workflow, read-only],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/AuditFilter'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/AuditReport'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/audits/latest:
+    get: {summary: 'The last scheduled audit, with up to 1,000 findings', x-roles: [admin, workflow, read-only],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/AuditReport'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/repairs:
+    post: {summary: Plan or make the safe repairs, x-roles: [admin],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/RepairRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/RepairReport'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/purges:
+    post: {summary: Remove retired sources whose deferment has ended, x-roles: [admin],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/PurgeRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/PurgeReport'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/fleet:
+    get: {summary: The leader and the members, x-roles: [admin, workflow, read-only],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/FleetStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/fleet/members/{id}:
+    delete: {summary: 'Drop a member, and refuse its certificate', x-roles: [admin], parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/force'}],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/FleetStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/fleet/heartbeat:
+    post: {summary: For members. Its format follows the fleet's level, x-roles: [coordinator, agent],
+      responses: {'200': {description: Done}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/clusters:
+    get: {summary: Each cluster's monitors, x-roles: [admin, workflow, read-only],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/ClusterList'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/doctor:
+    get: {summary: Check Ceph and every member, x-roles: [admin, workflow, read-only],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/HealthReport'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/tokens:
+    post: {summary: Make a one-use token, x-roles: [admin],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/TokenRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/TokenReply'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/join:
+    post: {summary: Exchange a token for a certificate, x-roles: [joining],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/CertificateRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Certificate'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/renew:
+    post: {summary: Renew the caller's certificate, x-roles: [admin, workflow, read-only, coordinator, agent],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/CertificateRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Certificate'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/upgrade:
+    get: {summary: The rolling upgrade, x-roles: [admin, workflow, read-only],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/UpgradeStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/upgrade/start:
+    post: {summary: Start a rolling upgrade, x-roles: [admin],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/UpgradeRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/UpgradeStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/upgrade/pause:
+    post: {summary: Start no further step, x-roles: [admin],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/UpgradeStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/upgrade/resume:
+    post: {summary: Go on after a pause or a failure, x-roles: [admin],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/UpgradeStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/upgrade/finalize:
+    post: {summary: Raise the level by one, x-roles: [admin],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/LevelStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/downgrade:
+    get: {summary: 'The level, and whom a change of it waits for', x-roles: [admin, workflow, read-only],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/LevelStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/downgrade/validate:
+    post: {summary: Check a downgrade, x-roles: [admin, workflow, read-only],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/DowngradeRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/LevelStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/downgrade/enable:
+    post: {summary: Lower the level by one, x-roles: [admin],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/DowngradeRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/LevelStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/downgrade/cancel:
+    post: {summary: Stay at the present level, x-roles: [admin],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/LevelStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
+webhooks:
+  event:
+    post: {summary: A move or a batch has come to rest, requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/Event'}}}}, responses: {'200': {description: Taken}}}
+components:
+  securitySchemes:
+    certificate: {type: mutualTLS}
+  parameters:
+    id: {name: id, in: path, required: true, schema: {type: string}}
+    key: {name: Idempotency-Key, in: header, description: The same key gives the same move, schema: {type: string, maxLength: 200}}
+    limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+    after: {name: after, in: query, description: The `next` of the page before, schema: {type: string}}
+    wait_ms: {name: wait_ms, in: query, description: Waits this long for it to come to rest, schema: {type: integer, maximum: 1000}}
+    entries: {name: entries, in: query, description: Adds `entries` and `pins`, schema: {type: boolean}}
+    force: {name: force, in: query, schema: {type: boolean}}
+  responses:
+    Error: {description: An error, content: {application/json: {schema: {$ref: '#/components/schemas/ErrorReply'}}}}
+  schemas:
+    AuditFilter: {type: object, properties: {
+      images: {type: array, items: {type: string}}, pools: {type: array, items: {type: string}},
+      hosts: {type: array, items: {type: string}}, domains: {type: array, items: {type: string}},
+      observe: {type: boolean}, level: {type: integer}}}
+    AuditReport: {type: object, properties: {
+      status: {$ref: '#/components/schemas/Severity'}, at: {type: string, format: date-time}, hosts: {type: integer},
+      disks: {type: integer}, images: {type: integer},
+      findings: {type: array, items: {$ref: '#/components/schemas/Finding'}},
+      observed: {$ref: '#/components/schemas/Observations'}, level: {type: integer}}}
+    Batch: {type: object, properties: {
+      id: {type: string}, state: {$ref: '#/components/schemas/BatchState'},
+      counts: {$ref: '#/components/schemas/BatchCounts'}, need_attention: {type: integer},
+      bytes_copied: {type: integer}, bytes_to_copy: {type: integer}, bytes_done: {type: integer},
+      active: {type: array, items: {$ref: '#/components/schemas/Job'}},
+      waiting: {$ref: '#/components/schemas/Problem'},
+      orders: {type: array, items: {$ref: '#/components/schemas/Order'}},
+      entries: {type: array, items: {$ref: '#/components/schemas/BatchEntry'}},
+      pins: {type: array, items: {$ref: '#/components/schemas/Pin'}}, level: {type: integer}}}
+    BatchCounts: {type: object, properties: {
+      volumes: {type: integer}, complete: {type: integer}, skipped: {type: integer}, refused: {type: integer},
+      failed: {type: integer}, cancelled: {type: integer}}}
+    BatchEntry: {type: object, properties: {
+      source: {type: string}, destination: {type: string}, state: {$ref: '#/components/schemas/EntryState'},
+      move: {type: string}, bytes_to_copy: {type: integer}, reason: {$ref: '#/components/schemas/Problem'}}}
+    BatchList: {type: object, properties: {
+      batches: {type: array, items: {$ref: '#/components/schemas/Batch'}}, next: {type: string},
+      level: {type: integer}}}
+    BatchPlan: {type: object, properties: {
+      entries: {type: array, items: {$ref: '#/components/schemas/BatchEntry'}}, bytes_to_copy: {type: integer},
+      space_needed: {type: integer}, space_free: {type: integer}, level: {type: integer}}}
+    BatchRequest: {type: object, properties: {
+      sources: {type: array, items: {type: string}}, drain: {type: string},
+      match: {type: array, items: {type: string}}, exclude: {type: array, items: {type: string}},
+      move: {$ref: '#/components/schemas/MoveRequest'}, window: {type: string}, max_failures: {type: integer},
+      level: {type: integer}}}
+    BatchState: {type: string, enum: [running, paused, stopped, needs-attention, complete, failed, cancelled]}
+    Certificate: {type: object, properties: {
+      certificate: {type: string}, level: {type: integer}}}
+    CertificateRequest: {type: object, properties: {
+      public_key: {type: string}, hosts: {type: array, items: {type: string}}, level: {type: integer}}}
+    Check: {type: object, properties: {
+      name: {type: string}, ok: {type: boolean}, detail: {type: string}}}
+    ClusterList: {type: object, properties: {
+      clusters: {type: object, additionalProperties: {type: array, items: {$ref: '#/components/schemas/Monitor'}}},
+      level: {type: integer}}}
+    Credentials: {type: object, properties: {
+      user: {type: string}, secret_uuid: {type: string}, secret_usage: {type: string}}}
+    DowngradeRequest: {type: object, properties: {
+      to: {type: integer}, level: {type: integer}}}
+    EntryState: {type: string, enum: [planned, unfinished, complete, skipped, refused, failed, cancelled]}
+    ErrorReply: {type: object, properties: {
+      error: {$ref: '#/components/schemas/Problem'}, level: {type: integer}}}
+    Event: {type: object, properties: {
+      move: {$ref: '#/components/schemas/Job'}, batch: {$ref: '#/components/schemas/Batch'}, level: {type: integer}}}
+    Finding: {type: object, properties: {
+      code: {type: string}, severity: {$ref: '#/components/schemas/Severity'}, image: {type: string},
+      host: {type: string}, domain: {type: string}, message: {type: string},
+      evidence: {type: array, items: {type: string}}, remedy: {type: string}}}
+    FleetLevel: {type: object, properties: {
+      level: {type: integer}, oldest: {type: integer}, writing: {type: integer}, generation: {type: integer}}}
+    FleetStatus: {type: object, properties: {
+      leader: {type: string}, members: {type: array, items: {$ref: '#/components/schemas/MemberStatus'}},
+      level: {type: integer}}}
+    HandOver: {type: object, properties: {
+      owner: {type: string}, details: {type: object, additionalProperties: {type: string}}}}
+    HealthCheck: {type: object, properties: {
+      check: {type: string}, member: {type: string}, ok: {type: boolean}, detail: {type: string}, fix: {type: string}}}
+    HealthReport: {type: object, properties: {
+      checks: {type: array, items: {$ref: '#/components/schemas/HealthCheck'}}, level: {type: integer}}}
+    Job: {type: object, properties: {
+      id: {type: string}, state: {$ref: '#/components/schemas/MoveState'}, source: {type: string},
+      destination: {type: string}, method: {$ref: '#/components/schemas/Method'}, host: {type: string},
+      domain: {type: string}, bytes_copied: {type: integer}, bytes_to_copy: {type: integer},
+      pause_ms: {type: integer}, cutover_attempts: {type: integer}, cancellable: {type: boolean},
+      checks: {type: array, items: {$ref: '#/components/schemas/Check'}}, notes: {type: array, items: {type: string}},
+      timeline: {type: array, items: {$ref: '#/components/schemas/StateChange'}},
+      waiting: {$ref: '#/components/schemas/Problem'}, error: {$ref: '#/components/schemas/Problem'},
+      orders: {type: array, items: {$ref: '#/components/schemas/Order'}}, batch: {type: string},
+      bandwidth: {type: integer}, hand_over: {$ref: '#/components/schemas/HandOver'}, level: {type: integer}}}
+    JobList: {type: object, properties: {
+      moves: {type: array, items: {$ref: '#/components/schemas/Job'}}, next: {type: string}, level: {type: integer}}}
+    Leadership: {type: object, properties: {
+      leading: {type: boolean}, leader: {type: string}, url: {type: string},
+      levels: {$ref: '#/components/schemas/FleetLevel'}, level: {type: integer}}}
+    LevelStatus: {type: object, properties: {
+      writing: {type: integer}, downgrading: {type: boolean}, settled: {type: boolean},
+      waiting_for: {type: array, items: {type: string}}, level: {type: integer}}}
+    Limit: {type: object, properties: {
+      bandwidth: {type: integer}, level: {type: integer}}}
+    MemberStatus: {type: object, properties: {
+      name: {type: string}, role: {$ref: '#/components/schemas/Role'}, url: {type: string}, version: {type: string},
+      deployed_by: {type: string}, online: {type: boolean}, min_level: {type: integer}, max_level: {type: integer},
+      behind: {type: array, items: {type: string}}, certificate_expires: {type: string, format: date-time}}}
+    Method: {type: string, enum: [precopy, mirror]}
+    Monitor: {type: object, properties: {
+      host: {type: string}, port: {type: string}}}
+    MoveRequest: {type: object, properties: {
+      source: {type: string}, to: {type: string}, type: {type: string}, name: {type: string},
+      data_pool: {type: string}, flatten: {type: boolean}, method: {$ref: '#/components/schemas/Method'},
+      max_pause_ms: {type: integer}, bandwidth: {type: integer}, verify: {$ref: '#/components/schemas/Verification'},
+      adopt: {type: boolean}, credentials: {$ref: '#/components/schemas/Credentials'},
+      monitors: {type: array, items: {$ref: '#/components/schemas/Monitor'}},
+      hand_over: {$ref: '#/components/schemas/HandOver'}, behind_openstack: {type: boolean}, level: {type: integer}}}
+    MoveState: {type: string, enum: [queued, planning, copying, catching-up, cutting-over, verifying, retiring, complete, backing-out, failed, cancelled, needs-attention]}
+    Nothing: {type: object, properties: {
+      level: {type: integer}}}
+    Observations: {type: object, properties: {
+      pools: {type: array, items: {type: string}}, every_host_answered: {type: boolean},
+      images: {type: array, items: {$ref: '#/components/schemas/ObservedImage'}}}}
+    ObservedImage: {type: object, properties: {
+      image: {type: string}, exists: {type: boolean}, domains: {type: array, items: {type: string}}}}
+    Order: {type: object, properties: {
+      what: {type: string}, by: {type: string}, at: {type: string, format: date-time}}}
+    Pin: {type: object, properties: {
+      image: {type: string}, reason: {type: string}}}
+    Plan: {type: object, properties: {
+      source: {type: string}, destination: {type: string}, data_pool: {type: string}, host: {type: string},
+      domain: {type: string}, method: {$ref: '#/components/schemas/Method'}, reason: {type: string},
+      bytes_to_copy: {type: integer}, space_needed: {type: integer}, space_free: {type: integer},
+      shortest_pause_ms: {type: integer}, notes: {type: array, items: {type: string}}, level: {type: integer}}}
+    Problem: {type: object, properties: {
+      code: {type: string}, message: {type: string}, remedy: {type: string}}}
+    PurgeReport: {type: object, properties: {
+      sources: {type: array, items: {$ref: '#/components/schemas/PurgedSource'}}, level: {type: integer}}}
+    PurgeRequest: {type: object, properties: {
+      dry_run: {type: boolean}, level: {type: integer}}}
+    PurgedSource: {type: object, properties: {
+      image: {type: string}, image_id: {type: string}, move: {type: string}, removed: {type: boolean},
+      failed: {type: boolean}, detail: {type: string}}}
+    Repair: {type: object, properties: {
+      finding: {$ref: '#/components/schemas/Finding'}, outcome: {$ref: '#/components/schemas/RepairOutcome'},
+      steps: {type: array, items: {type: string}}, note: {type: string}}}
+    RepairOutcome: {type: string, enum: [planned, done, refused, failed]}
+    RepairReport: {type: object, properties: {
+      repairs: {type: array, items: {$ref: '#/components/schemas/Repair'}}, level: {type: integer}}}
+    RepairRequest: {type: object, properties: {
+      filter: {$ref: '#/components/schemas/AuditFilter'}, act: {type: boolean}, level: {type: integer}}}
+    Role: {type: string, enum: [coordinator, agent, admin, read-only, workflow, joining]}
+    Severity: {type: string, enum: [ok, warning, unknown, critical]}
+    StateChange: {type: object, properties: {
+      state: {$ref: '#/components/schemas/MoveState'}, at: {type: string, format: date-time}}}
+    TokenReply: {type: object, properties: {
+      token: {type: string}, expires: {type: string, format: date-time}, level: {type: integer}}}
+    TokenRequest: {type: object, properties: {
+      name: {type: string}, role: {$ref: '#/components/schemas/Role'}, lifetime_ms: {type: integer},
+      level: {type: integer}}}
+    UpgradeRequest: {type: object, properties: {
+      to: {type: string}, level: {type: integer}}}
+    UpgradeState: {type: string, enum: [none, running, blocked, paused, stopped, done]}
+    UpgradeStatus: {type: object, properties: {
+      state: {$ref: '#/components/schemas/UpgradeState'}, target: {type: string}, step: {type: string},
+      remaining: {type: array, items: {type: string}}, error: {$ref: '#/components/schemas/Problem'},
+      level: {type: integer}}}
+    Verification: {type: string, enum: [standard, full]}

@@ -1,0 +1,194 @@
+"""Mixed versions, with the builds of tests/levels/release.cpp as the versions to come."""
+import json
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.ceph import MIB
+from harness.failpoints import armed
+from harness.lab import AGENTS, COORDINATORS, ROOT, until
+from scene import assert_proved, fast
+
+# `tests/run mixed COMMIT` puts an earlier commit's daemons in the place of today's.
+OLD = Path(os.environ.get("LAB_OLD_PROGRAMS", ROOT / "build/failpoints"))
+NEXT, AFTER_NEXT = ROOT / "build/level-2", ROOT / "build/level-3"
+MEMBERS = [*COORDINATORS, *AGENTS]
+
+
+class Versions:
+    def __init__(self, lab):
+        self.lab = lab
+        self.old = lab.run(OLD / "poolshift-agent", "--version").split()[1]
+        (lab.dir / "programs").mkdir(exist_ok=True)
+        for version, folder in ((self.old, OLD), ("92.0.0", NEXT)):
+            self.link(version, folder)
+
+    def link(self, name, folder):
+        (self.lab.dir / "programs" / name).unlink(missing_ok=True)
+        (self.lab.dir / "programs" / name).symlink_to(folder)
+
+    def install(self, folder, *names):
+        for name in names:
+            self.link(name, folder)
+            self.lab.restart(name)
+        self.lab.await_fleet()
+
+    def command(self):
+        """What an operator's apt over ssh would do."""
+        script = 'ln -sfn "$LAB_DIR/programs/$2" "$LAB_DIR/programs/$1"; "$0" kill "$1"; "$0" start "$1"'
+        words = ["env", f"LAB_DIR={self.lab.dir}", "sh", "-ec", script, str(ROOT / "integration/lab"), "{name}", "{version}"]
+        return f"upgrade_command = {json.dumps(words)}\n"
+
+    def roll(self, version):
+        self.lab.poolshift("upgrade", "start", "--to", version)
+        until(lambda: self.lab.poolshift("upgrade", "status")["state"] not in ("running", "blocked"), "the rollout", 120)
+        assert self.lab.poolshift("upgrade", "status")["state"] == "done"
+        assert {(one["version"], one["deployed_by"]) for one in self.lab.members().values()} == {(version, version)}
+
+    def settled_at(self, level):
+        until(lambda: (status := self.lab.poolshift("downgrade", "status"))["settled"] and status["level"] == level, "it to settle")
+        assert self.stored_levels() == {level}
+
+    def stored_levels(self):
+        backup = [json.loads(line) for line in self.lab.run("poolshift", "state", "backup", "-").splitlines()[1:-1]]
+        files = [path for agent in AGENTS for path in (self.lab.dir / agent).iterdir() if not path.suffix]
+        texts = [line["text"] for line in backup] + [line for path in files for line in path.read_text().splitlines()]
+        return {json.loads(text)["level"] for text in texts}
+
+
+@pytest.fixture
+def versions(lab):
+    made, path = Versions(lab), lab.env["PATH"]
+    if "LAB_OLD_PROGRAMS" in os.environ:
+        made.install(OLD, *MEMBERS)
+    lab.env["PATH"] = f"{NEXT}:{path}"
+    yield made
+    lab.env["PATH"] = path
+    changed = [name for name in MEMBERS if (lab.dir / "programs" / name).exists()]
+    for name in changed:
+        (lab.dir / "programs" / name).unlink()
+    lab.restart(*changed)
+    for name in changed:
+        lab.run(f"poolshift-{name.rpartition('-')[0]}", "--config", lab.dir / f"etc/{name}.toml", "--deploy")
+    lab.await_fleet()
+
+
+def exits_78_unchanged(lab, folder, member, remedy):
+    def state():
+        return {path: path.read_bytes() for path in (lab.dir / member).iterdir()}, lab.members()[member]["version"]
+    with lab.killed(member):
+        before = state()
+        result = lab.attempt(folder / f"poolshift-{member.rpartition('-')[0]}", "--config", lab.dir / f"etc/{member}.toml")
+        assert result.returncode == 78 and remedy in result.stderr, result.stderr
+        assert state() == before
+
+
+def test_cinder_an_old_agent_restarts_and_moves_after_the_coordinators_were_upgraded_and_their_entries_removed(
+        lab, versions, scene):
+    for name in COORDINATORS:
+        versions.link(name, NEXT)
+        lab.restart(name)
+        until(lambda: lab.leader() != name or lab.restart(name), "another to lead")
+        lab.poolshift("fleet", "remove", name, "--force")
+        lab.rejoin(name)
+    lab.restart("agent-a")
+    lab.await_fleet()
+    with lab.killed("agent-b"):
+        refusal = lab.poolshift("upgrade", "finalize", status=1)["error"]["message"]
+    assert "agent-a" in refusal and "agent-b" in refusal and "coordinator" not in refusal
+    scene.start()
+    scene.finish()
+    assert lab.poolshift("fleet", "status")["level"] == 1 and versions.stored_levels() == {1}
+    assert (lab.members()["agent-a"]["behind"], lab.members()["coordinator-1"]["behind"]) == (["version"], ["deployed_by"])
+
+
+def test_etcd_a_program_that_skips_a_level_changes_nothing_and_exits_78(lab):
+    for member in ("agent-b", next(name for name in COORDINATORS if name != lab.leader())):
+        exits_78_unchanged(lab, AFTER_NEXT, member, "No level can be skipped")
+    assert lab.attempt(AFTER_NEXT / "poolshift", "list").returncode == 78
+
+
+def test_an_upgrade_and_a_downgrade_of_all_five_under_a_writing_guest_and_a_running_batch(
+        lab, ceph, versions, scene, image, tmp_path):
+    ceph.fill(image, 0, 32 * MIB)
+    digest = ceph.digest(image)
+    batch = lab.poolshift("move", "--from-file", "/dev/null", image, "--to", "volumes", "--bandwidth", "256K", "--detach")["id"]
+    lab.poolshift("state", "backup", tmp_path / "old")
+
+    def move():
+        scene.start()
+        scene.finish()
+        assert lab.poolshift("show", batch)["state"] == "running"
+    with lab.reloaded(versions.command()):
+        with armed(lab, "agent", "after-suspend") as point:
+            scene.start()
+            point.reached()
+            lab.poolshift("upgrade", "start", "--to", "92.0.0")
+            until(lambda: lab.poolshift("upgrade", "status")["step"] == "waiting for the cutover on agent-a", "its turn", 120)
+            assert lab.poolshift("upgrade", "status")["remaining"] == ["agent-a"]
+        scene.finish()
+        versions.roll("92.0.0")
+        assert versions.stored_levels() == {1}
+        assert lab.poolshift("upgrade", "finalize")["level"] == 2
+        versions.settled_at(2)
+        move()
+        assert "pause_budget_ms" in (lab.dir / f"agent-a/cutover-{scene.move}").read_text()
+        exits_78_unchanged(lab, OLD, "agent-b", "downgrade enable --to 1")
+        lab.poolshift("state", "backup", tmp_path / "new")
+        assert lab.attempt(ROOT / "build/bin/poolshift", "state", "restore", tmp_path / "new").returncode == 78
+
+        assert lab.poolshift("downgrade", "validate", "--to", "1")["writing"] == 2
+        with lab.killed("agent-a"):
+            lab.poolshift("downgrade", "enable", "--to", "1")
+            until(lambda: lab.poolshift("downgrade", "status")["waiting_for"] == ["agent-a"], "the others")
+            time.sleep(1)
+            assert lab.poolshift("fleet", "status")["level"] == 2, "agent-a's own records are still at 2"
+            lab.poolshift("downgrade", "cancel")
+        versions.settled_at(2)
+        lab.poolshift("downgrade", "enable", "--to", "1")
+        versions.settled_at(1)
+        versions.roll(versions.old)
+        move()
+    lab.poolshift("limit", batch, "--bandwidth", "0")
+    assert lab.poolshift("wait", batch)["state"] == "complete" and ceph.digest(fast(image)) == digest
+
+
+def test_a_rollout_stops_at_the_first_member_that_does_not_come_back(lab):
+    before = {name: member["version"] for name, member in lab.members().items()}
+    with lab.reloaded('upgrade_command = ["true"]\nupgrade_timeout = "1s"\n'):
+        assert lab.poolshift("upgrade", "start", "--to", "1; reboot", status=2)["error"]["code"] == "bad-request"
+        lab.poolshift("upgrade", "start", "--to", "7.0")
+        status = until(lambda: (now := lab.poolshift("upgrade", "status"))["state"] == "stopped" and now, "it to stop")
+        assert "did not come back" in status["error"]["message"] and len(status["remaining"]) == 5
+    with lab.reloaded('upgrade_command = ["false"]\n'):
+        lab.poolshift("upgrade", "resume")
+        until(lambda: "exited with 1" in lab.poolshift("upgrade", "status").get("error", {}).get("message", ""), "its failure")
+        assert lab.poolshift("upgrade", "pause")["state"] == "stopped"
+    lab.poolshift("upgrade", "start", "--to", before["agent-a"])
+    until(lambda: lab.poolshift("upgrade", "status")["state"] == "done", "nothing to be left")
+
+
+def test_a_restore_never_undoes_a_move_that_finished_since_the_backup(lab, ceph, scene, image, tmp_path):
+    backup, digest = tmp_path / "backup", ceph.digest(image)
+    unfinished = lab.start_move(image, "volumes", "--bandwidth", "64K")
+    with armed(lab, "agent", "before-fence") as point:
+        scene.start()
+        point.reached()
+        lab.poolshift("state", "backup", backup)
+    scene.finish()
+    assert backup.stat().st_mode & 0o777 == 0o600
+    with lab.killed(*COORDINATORS):
+        for book in ("journal", "history", "retired", "keys"):
+            lab.run("rados", "-p", "poolshift", "rm", f"poolshift.{book}")
+        # By a later version than made it.
+        lab.run(NEXT / "poolshift", "state", "restore", backup)
+    job = lab.wait(scene.move)
+    assert job["state"] == "complete" and job["checks"][-1]["name"] == "restored"
+    scene.guest.check_on(ceph, scene.image)
+    assert lab.wait(unfinished)["error"]["code"] == "restored" and ceph.leftovers(unfinished) == []
+    assert ceph.digest(image) == digest
+    assert_proved(lab.poolshift("move", image, "--to", "volumes"))
+    assert scene.move in [source["move"] for source in lab.poolshift("purge", "--dry-run")["sources"]]
+    assert "a coordinator leads" in lab.poolshift("state", "restore", backup, status=1)["error"]["message"]

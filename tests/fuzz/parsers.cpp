@@ -1,0 +1,83 @@
+// libFuzzer's target for every parser. The first byte chooses one. Each must read its input or
+// refuse it with an Error, and what it has read must survive being written and read again.
+
+#include <array>
+#include <cstdlib>
+
+#include "agents/host/cutover_record.hpp"
+#include "coordinator/cli/lists.hpp"
+#include "coordinator/fleet/enrolment.hpp"
+#include "coordinator/journal/backup.hpp"
+#include "poolshift/config/config.hpp"
+#include "poolshift/http/http.hpp"
+#include "poolshift/hypervisor/disk_xml.hpp"
+#include "poolshift/model/text.hpp"
+#include "poolshift/model/url.hpp"
+
+namespace poolshift {
+namespace {
+
+void require(bool holds) {
+    if (!holds) std::abort();
+}
+
+template <class Value, Reading reading = Reading::exact>
+void document(const std::string& text) {
+    const auto value = decode<Value>(text, reading);
+    require(decode<Value>(encode(value)) == value);
+}
+
+template <class Spec>
+void spec(const std::string& text) {
+    const auto written = to_string(Spec::parse(text));
+    require(to_string(Spec::parse(written)) == written);
+}
+
+void domain(const std::string& text) {
+    for (const auto& disk : xml::read_domain(text, Definition::live).disks) {
+        xml::with_limits(text, disk.target, {1, 2});
+        xml::copy_destination(xml::disk_element(text, disk.target), {ImageSpec::parse("a/b")});
+    }
+}
+
+void route(const std::string& text) {
+    const http::Request request{"POST", text};
+    request.match("POST /v1/moves/*/cancel");
+    request.query("limit");
+}
+
+constexpr std::array<void (*)(const std::string&), 19> parsers{
+    spec<ImageSpec>,
+    spec<PoolSpec>,
+    spec<Url>,
+    domain,
+    route,
+    document<MoveRequest, Reading::request>,
+    document<BatchRequest, Reading::request>,
+    document<MoveRecord>,
+    document<agent::CutoverRecord>,
+    document<Heartbeat>,
+    [](const std::string& text) { relevel(text); },
+    [](const std::string& text) {
+        find_in_guard_file(text, {"pool/space/image", {{"127.0.0.1"}}});
+    },
+    [](const std::string& text) { cli::parse_list(text); },
+    [](const std::string& text) { check_backup(text); },
+    [](const std::string& text) { parse_token(text); },
+    [](const std::string& text) { Window::parse(text); },
+    [](const std::string& text) { format_duration(parse_duration(text)); },
+    [](const std::string& text) { format_size(parse_size(text)); },
+    [](const std::string& text) { parse_time(text); }};
+
+}  // namespace
+}  // namespace poolshift
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+    try {
+        if (size > 0)
+            poolshift::parsers.at(data[0] % poolshift::parsers.size())({data + 1, data + size});
+    } catch (const poolshift::Error& error) {
+        poolshift::require(!error.code().empty());
+    }
+    return 0;
+}

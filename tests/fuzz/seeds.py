@@ -1,0 +1,20 @@
+#!/usr/bin/python3
+"""Fills a folder with a few good inputs, once for each parser that parsers.cpp can choose."""
+import sys
+from pathlib import Path
+
+GOLDEN = Path(__file__).resolve().parents[1] / "golden/level-1"
+SEEDS = [
+    "far::pool/space/image", "https://[::1]:7470", "/v1/moves/a%41/cancel?limit=5", "22:00-04:00", "1.5s", "100MiB/s",
+    "2024-02-29T23:59:59.123Z", 'pool;"image"\r\np;"a""b"\r\n', '[{"image": "a"}, "b"]', "poolshift-token:e30=",
+    '{"source": "a/b", "to": "c", "monitors": [{"host": "h"}]}', '{"drain": "a", "move": {"type": "t"}}',
+    """<domain id='1'><name>n</name><uuid>u</uuid><devices><disk type='network'><driver type='raw'/>
+       <auth username='u'><secret uuid='s'/></auth><source protocol='rbd' name='p/i'><host name='h' port='1'/></source>
+       <backingStore><source protocol='rbd' name='p/j'/></backingStore><target dev='vda'/>
+       <mirror job='copy' ready='yes'><source protocol='rbd' name='p/k'/></mirror>
+       <iotune><write_iops_sec>5</write_iops_sec></iotune></disk></devices></domain>""",
+    *(GOLDEN / "formats.jsonl").read_text().splitlines(), (GOLDEN / "backup.jsonl").read_text()]
+
+for number, seed in enumerate(SEEDS):
+    for parser in range(32):
+        Path(sys.argv[1], f"seed-{number}-{parser}").write_bytes(bytes([parser]) + seed.encode())

@@ -1,0 +1,132 @@
+// tests/golden/level-N holds every record and message of that level, with each field set, and the
+// names of every enum in them. A released level's files never change.
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "agents/host/cutover_record.hpp"
+#include "coordinator/journal/backup.hpp"
+#include "poolshift/model/files.hpp"
+#include "poolshift/model/text.hpp"
+#include "tests/fakes/fake_store.hpp"
+#include "tests/unit/expect.hpp"
+
+namespace poolshift::testing {
+namespace {
+
+std::string golden(int level, const char* name) {
+    return read_file(fmt::format(POOLSHIFT_SOURCE "/tests/golden/level-{}/{}", level, name), mib)
+        .value_or("");
+}
+
+struct Samples {
+    template <class T>
+    void fill(T& value) {
+        if constexpr (Record<T>) {
+            std::apply([this](auto&... field) { (this->fill(field), ...); }, value.fields());
+        } else if constexpr (NamedEnum<T>) {
+            const auto all = names(value);
+            enums.insert(join({all.begin(), all.end()}, " "));
+        } else if constexpr (std::same_as<T, ImageSpec> || std::same_as<T, PoolSpec>) {
+            value =
+                T::parse(std::same_as<T, PoolSpec> ? "far::pool/space" : "far::pool/space/image");
+        } else if constexpr (std::same_as<T, std::string>) {
+            value = "text";
+        } else if constexpr (requires { value.has_value(); }) {
+            fill(value.emplace());
+        } else if constexpr (requires { value.emplace_back(); }) {
+            fill(value.emplace_back());
+        } else if constexpr (requires { typename T::mapped_type; }) {
+            fill(value["key"]);
+        } else if constexpr (std::same_as<T, Time>) {
+            value = Time(Millis(1));
+        } else {
+            value = T(1);
+        }
+    }
+
+    template <class... Types>
+    void add() {
+        const auto one = [this]<class T>(T value) {
+            fill(value);
+            const auto text = encode(value);
+            EXPECT_TRUE(decode<T>(text) == value) << text;
+            lines += text + "\n";
+            readers.push_back([](std::string_view line) { decode<T>(line); });
+        };
+        (one(Types{}), ...);
+    }
+
+    Samples() {
+        add<AccessRequest, CutoverRequest, CutoverStatus, Heartbeat, HeartbeatReply, HostHealth,
+            HostReport, InventoryRequest, Member, RepointRequest, Throttle, GuardEntry, GuardList,
+            agent::CutoverRecord, agent::SeenEpoch, agent::SeenLevel, BackupLine, BackupMark,
+            BatchRecord, FleetRecord, MoveKey, MoveRecord, Notice, Retired, StoredAudit,
+            StoredEntry, StoredLevel, trust::Authority>();
+    }
+
+    std::string lines;
+    std::set<std::string> enums;
+    std::vector<void (*)(std::string_view)> readers;
+};
+
+std::string sample_backup() {
+    World world;
+    FakeStore store(world);
+    Journal journal(store, {"leader"});
+    const auto move = new_move("02", {ImageSpec::parse("a/x")}, {}, {"move", "admin", world.now()});
+    journal.write({{.id = "batch-01", .counts = {.volumes = 2, .refused = 1}},
+                   {move},
+                   {{ImageSpec::parse("a/y")}}});
+    journal.put_retired({"00", ImageSpec::parse("a/z")});
+    return make_backup(store, world.now());
+}
+
+TEST(GoldenFiles, AreWhatThisProgramWritesSoAChangeOfFormatNeedsANewLevel) {
+    const Samples samples;
+    const auto enums = join({samples.enums.begin(), samples.enums.end()}, "\n") + "\n";
+    const int level = fleet_level().writing;
+    if (golden(level, "formats.jsonl").empty()) {
+        write_file("formats.jsonl", samples.lines);
+        write_file("enums.txt", enums);
+        write_file("backup.jsonl", sample_backup());
+        FAIL() << "this level has no golden files; drafts are in the working folder";
+    }
+    EXPECT_EQ(samples.lines, golden(level, "formats.jsonl"));
+    EXPECT_EQ(enums, golden(level, "enums.txt"));
+}
+
+TEST(GoldenFiles, CoverEveryKindInTheSource) {
+    std::size_t kinds = 0;
+    for (const char* folder : {"/agents", "/coordinator", "/lib"}) {
+        for (const auto& file : std::filesystem::recursive_directory_iterator(
+                 POOLSHIFT_SOURCE + std::string(folder))) {
+            if (file.path().extension() != ".cpp") continue;
+            const auto text = read_file(file, mib).value();
+            for (const auto line : lines_of(text))
+                kinds += line.starts_with("POOLSHIFT_FORMAT(") ? 1U : 0U;
+        }
+    }
+    EXPECT_EQ(Samples().readers.size(), kinds);
+}
+
+TEST(GoldenFiles, OfEachSupportedLevelOpenWhole) {
+    for (int level = supported_levels().oldest; level <= supported_levels().newest; ++level) {
+        const auto text = golden(level, "formats.jsonl");
+        const auto lines = lines_of(text);
+        ASSERT_FALSE(lines.empty());
+        const Samples samples;
+        for (std::size_t index = 0; index < lines.size(); ++index)
+            samples.readers.at(index)(lines[index]);
+        World world;
+        FakeStore store(world);
+        EXPECT_GT(restore_backup(store, golden(level, "backup.jsonl"), world.now()), 0U);
+        const Journal journal(store, {"leader"});
+        EXPECT_FALSE(journal.retired().newest().empty());
+        EXPECT_FALSE(journal.entries(journal.batches("", 1).at(0).id).empty());
+    }
+}
+
+}  // namespace
+}  // namespace poolshift::testing

@@ -1,0 +1,160 @@
+#include "coordinator/fleet/levels.hpp"
+
+#include <fmt/core.h>
+
+#include "coordinator/journal/backup.hpp"
+#include "poolshift/model/files.hpp"
+#include "poolshift/model/text.hpp"
+#include "tests/fakes/fake_store.hpp"
+#include "tests/unit/expect.hpp"
+
+namespace poolshift::testing {
+namespace {
+
+Member supporting(const char* name, int oldest, int newest) {
+    return {name, Role::agent, "", "v", "v", oldest, newest};
+}
+
+struct Levels : ::testing::Test {
+    FleetLevel stored() { return Journal::levels_in(store).value(); }
+
+    World world;
+    FakeStore store{world};
+    Journal journal{store, {"first"}};
+};
+
+TEST_F(Levels, Cinder_AnOldMemberCanRestartAfterEveryOtherIsUpgradedAndTheOldEntriesAreRemoved) {
+    journal.put_member(supporting("old", 1, 1));
+    journal.put_member(supporting("new", 1, 2));
+    journal.erase_member("old", [](FleetRecord& /*fleet*/) {});
+    Journal successor(store, {"second"});
+    EXPECT_EQ(stored().level, 1) << "the oldest member left supports 2";
+    successor.put_member(supporting("old", 1, 1));
+    EXPECT_TRUE(successor.member("old"));
+}
+
+TEST_F(Levels, FinalizeNamesEachMemberThatLacksTheLevel) {
+    const auto message =
+        problem_of([] {
+            finalized({}, {supporting("a", 1, 1), supporting("b", 1, 2), supporting("c", 1, 1)});
+        }).message;
+    EXPECT_TRUE(mentions(message, "a (v), c (v)"));
+    EXPECT_EQ(finalized({}, {supporting("a", 1, 1)}), FleetLevel{});
+}
+
+TEST_F(Levels, TheLevelRisesAtOnceAndDropsOnlyWhenItHasSettled) {
+    const std::vector members{supporting("a", 1, 2)};
+    const auto raised = finalized({}, members);
+    EXPECT_EQ(raised, (FleetLevel{2, 1, 2}));
+    EXPECT_EQ(problem_of([&] { finalized(raised, members); }).code, code::conflict);
+    const auto lowering = downgrading(settled(raised), 1, members);
+    EXPECT_EQ(lowering, (FleetLevel{2, 1, 1}));
+    EXPECT_EQ(settled(lowering), FleetLevel{});
+    EXPECT_EQ(settled(downgrade_cancelled(lowering)), (FleetLevel{2, 2, 2}));
+    EXPECT_TRUE(mentions(problem_of([&] {
+                             downgrading({2, 2, 2}, 1, {supporting("z", 2, 3)});
+                         }).message,
+                         "z (v)"));
+    EXPECT_EQ(problem_of([&] { downgrading({3, 3, 3}, 1, members); }).code, "level-unsupported");
+}
+
+TEST_F(Levels, Etcd_AMemberThatSkipsALevelIsRefusedAndChangesNothing) {
+    const auto before = store.objects;
+    const auto problem = problem_of([&] { journal.put_member(supporting("far", 2, 3)); });
+    EXPECT_EQ(problem.code, code::unsupported_level);
+    EXPECT_TRUE(mentions(problem.remedy, "upgrade finalize"));
+    EXPECT_EQ(store.objects, before);
+}
+
+TEST_F(Levels, Etcd_ARecordOfUnknownLevelKindOrKeyStopsItsReaderAndIsNotRewritten) {
+    const std::vector<std::pair<std::string, std::string>> strangers{
+        {"move/01", R"({"kind":"move","level":2})"},
+        {"move/01", R"({"kind":"hologram","level":1})"},
+        {"hologram/01", encode(MoveKey{})}};
+    for (const auto& stranger : strangers) {
+        store.objects["poolshift.journal"][stranger.first] = stranger.second;
+        const auto before = store.objects;
+        EXPECT_TRUE(
+            mentions(problem_of([&] { Journal(store, {"second"}); }).message, stranger.first));
+        EXPECT_TRUE(
+            mentions(problem_of([&] { journal.rewrite_records(); }).message, stranger.first));
+        EXPECT_EQ(store.objects, before);
+        store.objects["poolshift.journal"].erase(stranger.first);
+    }
+}
+
+TEST_F(Levels, Etcd_TheCompatibilityTableIsTheCodes) {
+    const auto page = read_file(POOLSHIFT_SOURCE "/docs/upgrading.md", mib).value();
+    const auto range = supported_levels();
+    EXPECT_TRUE(
+        mentions(page, fmt::format("| {} | {} | {} |", version(), range.oldest, range.newest)));
+    // The second table, for a program of the levels 2 and 3.
+    const std::vector<std::pair<const char*, FleetLevel>> fleets{
+        {"N-2", {1, 1, 1}}, {"Between N-2 and N-1", {2, 1, 2}},
+        {"N-1", {2, 2, 2}}, {"Between N-1 and N", {3, 2, 2}},
+        {"N", {3, 3, 3}},   {"Between N and N+1", {4, 3, 3}},
+        {"N+1", {4, 4, 4}}};
+    for (const auto& [name, fleet] : fleets) {
+        std::string verdict = "runs";
+        try {
+            require_level(fleet, {2, 3}, "it");
+        } catch (const Error&) {
+            verdict = "exits 78";
+        }
+        EXPECT_TRUE(mentions(page, fmt::format("| {} | {}", name, verdict)));
+    }
+}
+
+struct Backups : Levels {
+    Backups() {
+        journal.put_member(supporting("host", 1, 1));
+        journal.add({.id = "01",
+                     .request = {ImageSpec::parse("a/x")},
+                     .route = {.destination = {ImageSpec::parse("b/x")}},
+                     .key = "key"});
+        backup = make_backup(store, world.now());
+    }
+
+    std::string backup;
+};
+
+TEST_F(Backups, BringBackEveryRecordAndMarkUnfinishedMoves) {
+    store.objects.clear();
+    std::string on_windows = "\xef\xbb\xbf";
+    for (const auto line : lines_of(backup)) on_windows += std::string(line) + "\r\n\r\n";
+    EXPECT_EQ(restore_backup(store, on_windows, world.now()), 1U);
+    const Journal restored(store, {"second"});
+    EXPECT_TRUE(restored.find_by_key("key").value().restored);
+    EXPECT_TRUE(restored.member("host"));
+    EXPECT_GT(restored.epoch(), journal.epoch());
+}
+
+TEST_F(Backups, DoNotBringBackARemovedMemberOrDropANewOne) {
+    journal.erase_member("host", [&](FleetRecord& fleet) {
+        fleet.revoked.push_back({"host", world.now()});
+    });
+    journal.put_member(supporting("later", 1, 1));
+    restore_backup(store, backup, world.now());
+    const Journal restored(store, {"second"});
+    EXPECT_FALSE(restored.member("host"));
+    EXPECT_TRUE(restored.member("later"));
+    EXPECT_EQ(restored.look([](const Live& live) { return live.fleet.revoked.size(); }), 1U);
+}
+
+TEST_F(Backups, ThatAreCutShortDamagedOrNewerAreRefusedWithNothingChanged) {
+    const auto before = store.objects;
+    const auto with = [&](const std::string& from, const std::string& to) {
+        return std::string(backup).replace(backup.find(from), from.size(), to);
+    };
+    for (const auto& bad : {backup.substr(0, backup.size() / 2), with("a/x", "a/y"), std::string(),
+                            std::string("text")})
+        EXPECT_EQ(problem_of([&] { restore_backup(store, bad, world.now()); }).code, "bad-backup");
+    EXPECT_EQ(problem_of([&] {
+                  restore_backup(store, with(R"("level":1)", R"("level":2)"), world.now());
+              }).code,
+              code::unsupported_level);
+    EXPECT_EQ(store.objects, before);
+}
+
+}  // namespace
+}  // namespace poolshift::testing

@@ -1,0 +1,53 @@
+#include "coordinator/move/decide.hpp"
+#include "tests/unit/expect.hpp"
+
+namespace poolshift::testing {
+namespace {
+
+/// The backup was made during the copy, and an operator has since asked to cancel.
+struct AfterARestore : ::testing::Test {
+    Decision next() const { return decide(record, view, {Time(), std::chrono::minutes(10)}); }
+
+    MoveRecord record{.id = "01",
+                      .state = MoveState::copying,
+                      .request = {ImageSpec::parse("slow/x")},
+                      .restored = true,
+                      .cancel_requested = true};
+    MoveView view{.source = {ImageInfo(), Naming::usual},
+                  .destination = {ImageInfo(), Naming::temporary},
+                  .hosts = {{{"host"}}}};
+};
+
+TEST_F(AfterARestore, NothingIsDoneBeforeEveryHostHasAnsweredAndNoneHasTheCutover) {
+    view.hosts->at(0).cutovers = {"01"};
+    EXPECT_EQ(next().action, Action::wait);
+    view.hosts = {{{"host", Problem{}}}};
+    EXPECT_EQ(next().action, Action::wait);
+    view.hosts.reset();
+    EXPECT_EQ(next().action, Action::observe_hosts);
+    EXPECT_EQ(decide_after({code::no_access, ""}, record, {Time(), Millis(1)}).record.state,
+              MoveState::copying);
+}
+
+TEST_F(AfterARestore, AMoveThatNeverSwitchedBacksOut) {
+    EXPECT_EQ(next().record.state, MoveState::backing_out);
+}
+
+TEST_F(AfterARestore, AMoveThatFinishedSinceIsComplete) {
+    view.source = {ImageInfo{.name = record.names().fenced("x"), .trashed = true}, Naming::neither};
+    EXPECT_EQ(next().action, Action::retire_source);
+    record.source_retired = true;
+    EXPECT_EQ(next().record.state, MoveState::complete);
+}
+
+TEST_F(AfterARestore, AFencedOrPurgedSourceIsNeverUndone) {
+    for (const auto& source :
+         {ImageView{ImageInfo(), Naming::temporary}, {ImageInfo(), Naming::torn}, {}}) {
+        view.source = source;
+        EXPECT_EQ(next().record.state, MoveState::needs_attention);
+        EXPECT_TRUE(next().record.restored);
+    }
+}
+
+}  // namespace
+}  // namespace poolshift::testing

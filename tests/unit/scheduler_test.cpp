@@ -1,0 +1,110 @@
+#include "coordinator/batch/scheduler.hpp"
+
+#include "coordinator/move/pacer.hpp"
+#include "tests/unit/expect.hpp"
+
+namespace poolshift::testing {
+namespace {
+
+using Ids = std::vector<std::string>;
+using std::chrono::hours;
+
+struct Scheduling : ::testing::Test {
+    Scheduling() { live.batches["batch"] = {.id = "batch"}; }
+
+    MoveRecord& add(const std::string& id, const std::string& from = "a",
+                    const std::string& host = "") {
+        return live.moves[id] = {
+                   .id = id,
+                   .request = {ImageSpec::parse(from + "/" + id)},
+                   .route = {.plan = {.host = host},
+                             .destination = {ImageSpec::parse("to-" + from + "/" + id)}},
+                   .batch = "batch"};
+    }
+
+    Ids started() { return schedule(live, conditions).start; }
+    Hold hold_on(const std::string& id) { return schedule(live, conditions).holds.at(id); }
+
+    Live live;
+    Conditions conditions{.limits = {3, 2, 1}, .now = Time(hours(12))};
+};
+
+TEST_F(Scheduling, KeepsTheLimitsOfFleetPoolAndHostAndPassesOverWhatIsHeld) {
+    add("1", "a", "host");
+    add("2", "b", "host");
+    add("3", "a");
+    add("4", "a");
+    add("5", "b");
+    add("6", "c");
+    EXPECT_EQ(started(), (Ids{"1", "3", "5"}));
+    EXPECT_EQ(hold_on("2"), Hold::host_limit);
+    EXPECT_EQ(hold_on("4"), Hold::pool_limit);
+    EXPECT_EQ(hold_on("6"), Hold::fleet_limit);
+    conditions.working = {"1", "3", "5"};
+    EXPECT_EQ(started(), Ids{});
+}
+
+TEST_F(Scheduling, NothingHoldsAMoveThatMayHaveItsSourceFenced) {
+    live.batches["batch"].paused = true;
+    conditions.limits = {0, 0, 0};
+    conditions.full_pools = {PoolSpec::parse("to-a")};
+    add("1").state = MoveState::cutting_over;
+    add("2").state = MoveState::backing_out;
+    add("3").cancel_requested = true;
+    add("4").state = MoveState::copying;
+    EXPECT_EQ(started(), (Ids{"1", "2", "3"}));
+}
+
+TEST_F(Scheduling, OutsideItsWindowAMoveCopiesAndThenGivesUpItsTurn) {
+    live.batches["batch"].request.window = "22:00-04:00";
+    add("1").ready = true;
+    add("2");
+    EXPECT_EQ(started(), Ids{"2"});
+    conditions.now += hours(11);
+    EXPECT_EQ(started(), (Ids{"1", "2"}));
+}
+
+TEST_F(Scheduling, AfterTooManyFailuresOnlyWhatHasBegunGoesOn) {
+    live.batches["batch"].request.max_failures = 2;
+    live.batches["batch"].counts.failed = 1;
+    add("1").state = MoveState::needs_attention;
+    add("2");
+    add("3").state = MoveState::copying;
+    EXPECT_EQ(started(), Ids{"3"});
+    EXPECT_EQ(explain(hold_on("2"), live.moves["2"], live).remedy, "Run `poolshift resume batch`.");
+}
+
+TEST_F(Scheduling, ACloneWaitsForItsParent) {
+    add("1");
+    add("2").after = "1";
+    EXPECT_EQ(started(), Ids{"1"});
+    live.moves.erase("1");
+    EXPECT_EQ(started(), Ids{"2"});
+}
+
+TEST(Windows, SpanMidnightAndRefuseNonsense) {
+    const auto night = Window::parse(" 22:00 - 4:30");
+    EXPECT_TRUE(night.holds(Time(hours(24 * 900 + 22))));
+    EXPECT_TRUE(night.holds(Time(hours(24 * 900 + 4))));
+    EXPECT_FALSE(night.holds(Time(hours(24 * 900 + 4) + std::chrono::minutes(30))));
+    for (const char* text : {"22:00", "25:00-01:00", "01:00-01:00", "1-2", "a:b-c:d"})
+        EXPECT_EQ(problem_of([&] { Window::parse(text); }).code, code::bad_request) << text;
+}
+
+TEST(Pacing, HoldsTheRateAndFollowsAChangeOfIt) {
+    Pacer pacer;
+    Time now(hours(1));
+    const auto written_in_100_seconds = [&](std::uint64_t rate) {
+        std::uint64_t written = 0;
+        for (const auto end = now + std::chrono::seconds(100); now < end; written += 4000)
+            now += pacer.owe(4000, rate, now) + Millis(3);
+        return double(written) / 100;
+    };
+    EXPECT_NEAR(written_in_100_seconds(10'000), 10'000, 100);
+    EXPECT_NEAR(written_in_100_seconds(500'000), 500'000, 5000);
+    now += hours(1);
+    EXPECT_GT(pacer.owe(20'000, 10'000, now), Millis(1700)) << "idle time must not be saved up";
+}
+
+}  // namespace
+}  // namespace poolshift::testing
