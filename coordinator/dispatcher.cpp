@@ -27,11 +27,12 @@ Permit Dispatcher::permit(const std::string& id) const {
         const std::scoped_lock lock(mutex_);
         const auto hold = holds_.find(id);
         const auto& fleet = live.fleet;
-        return Permit{.copy = hold == holds_.end() || hold->second == Hold::window,
-                      .cut_over = hold == holds_.end() && !stopping_,
-                      .held_host = fleet.rollout ? fleet.rollout->member : "",
-                      .fleet_bandwidth = fleet.bandwidth,
-                      .sharers = std::max<std::size_t>(1, conditions_.working.size())};
+        return Permit{
+            .copy = hold == holds_.end() || hold->second == Hold::window,
+            .cut_over = hold == holds_.end() && !stopping_,
+            .held_hosts = sharing_a_host(live, fleet.rollout ? fleet.rollout->member : ""),
+            .fleet_bandwidth = fleet.bandwidth,
+            .sharers = std::max<std::size_t>(1, conditions_.working.size())};
     });
 }
 

@@ -84,6 +84,11 @@ struct MoveRequest {
     bool behind_openstack = false;
 
     bool may_move_openstacks() const { return hand_over || behind_openstack; }
+    /// Not a server that has taken the volume since a move of it began detached.
+    bool may_move_nova(const std::string& server) const {
+        return behind_openstack || (hand_over && hand_over->details.contains("server") &&
+                                    hand_over->details.at("server") == server);
+    }
     POOLSHIFT_FIELDS(source, to, type, name, data_pool, flatten, method, max_pause_ms, bandwidth,
                      verify, adopt, credentials, monitors, hand_over, behind_openstack)
 };

@@ -42,8 +42,14 @@ void Leader::plan(const std::function<void(const Planning&)>& use) {
 void Leader::schedule() {
     const auto settings = config();
     journal_.set_notifying(!settings->coordinator->webhook.empty());
-    for (const auto& id : dispatcher_.due(settings->coordinator->max_moves))
-        std::thread([self = shared_from_this(), id] { self->work(id); }).detach();
+    for (const auto& id : dispatcher_.due(settings->coordinator->max_moves)) {
+        try {
+            std::thread([self = shared_from_this(), id] { self->work(id); }).detach();
+        } catch (const std::system_error& error) {
+            log::warning(id, fmt::format("cannot start its worker yet: {}", error.what()));
+            dispatcher_.finished(id);
+        }
+    }
 }
 
 void Leader::work(const std::string& id) {
@@ -57,17 +63,18 @@ void Leader::work(const std::string& id) {
                       *config(),
                       [&] { return dispatcher_.permit(id); },
                       pacer_};
+    std::optional<Mover> mover;
+    bool rested = false;
     try {
-        Mover mover(fleet, id);
-        while (mover.step()) {
+        for (mover.emplace(fleet, id); mover->step();) {
         }
-        // Before its connections are closed, which takes a while.
-        dispatcher_.finished(id);
-        if (journal_.open()) schedule();
+        rested = true;
     } catch (const std::exception& error) {
         log::warning(id, fmt::format("left for the next leader: {}", error.what()));
-        dispatcher_.finished(id);
     }
+    // Before its connections are closed, which takes a while.
+    dispatcher_.finished(id);
+    if (rested && journal_.open()) schedule();
 }
 
 void Leader::watch_pools() {

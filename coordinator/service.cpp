@@ -34,7 +34,7 @@ public:
 
     [[noreturn]] void serve() {
         check_journal();
-        if (daemon_.deployed_by().empty()) daemon_.deploy();
+        if (daemon_.deployed_by().empty()) daemon_.try_to_deploy();
         const http::Server server(
             own_.listen, &tls_, [this](const auto& request) { return handle(request); },
             Daemon::pulse);
@@ -126,7 +126,7 @@ private:
 
     void keep_leading() {
         if (!leader_->journal().open() || !store_->renew_lease(lease)) return step_down();
-        if (leader_->members().heard_from({self()}, tls_.self())) daemon_.deploy();
+        if (leader_->members().heard_from({self()}, tls_.self())) daemon_.try_to_deploy();
         leader_->schedule();
     }
 
@@ -147,7 +147,7 @@ private:
             if (decode<HeartbeatReply>(
                     http::body_of(http::send(tls_, callee, request, heartbeat_interval)))
                     .deploy)
-                daemon_.deploy();
+                daemon_.try_to_deploy();
         } catch (const Error& error) {
             if (error.code() == code::conflict || error.code() == code::forbidden) throw;
             log::debug("election", error.what());
@@ -155,6 +155,7 @@ private:
     }
 
     void lead() {
+        require_unrevoked(tls_.self(), Journal::fleet_in(*store_).revoked);
         const auto made = std::make_shared<Leader>(store_, self(), daemon_, tls_, effects_);
         made->members().heard_from({self()}, tls_.self());
         {
@@ -225,7 +226,9 @@ private:
         if (held)
             held->journal().look(
                 [&](const Live& live) { require_unrevoked(request.peer, live.fleet.revoked); });
-        if (auto response = handle_status(request)) return std::move(*response);
+        if (auto response =
+                request.peer.role == Role::joining ? std::nullopt : handle_status(request))
+            return std::move(*response);
         std::unique_lock lock(mutex_);
         auto known = held ? Leadership{true, name_, own_.url} : known_;
         lock.unlock();

@@ -1,7 +1,8 @@
 # For `promtool test rules`.
 rule_files: [../coordinator/alerts.yml]
 tests:
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'poolshift_leader', values: '1 1 1'}
       - {series: 'poolshift_moves{state="needs-attention"}', values: '0 0 1'}
       - {series: 'poolshift_guest_suspended_seconds{host="h"}', values: '0.3 0.3 20'}

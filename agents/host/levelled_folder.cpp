@@ -81,6 +81,9 @@ void LevelledFolder::follow_fleet() {
             inner_->remove(name);
         }
     }
+    // The fleet may settle while this agent is down, and its next version support only this level.
+    const int level = levels.writing;
+    inner_->write(level_file, encode(SeenLevel{{level, level, level, levels.generation}}));
     rewritten_for_ = levels.generation;
 }
 

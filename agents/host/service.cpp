@@ -64,7 +64,7 @@ public:
             auto& tls = tls_.emplace(config_.identity);
             leader_.emplace(tls, daemon_.config()->coordinators);
             name_ = tls.self().name;
-            if (daemon_.deployed_by().empty()) daemon_.deploy();
+            if (daemon_.deployed_by().empty()) deploy_first();
             const http::Server server(
                 config_.listen, &tls,
                 [this](const auto& request) {
@@ -91,6 +91,16 @@ private:
         } catch (const Error& error) {
             log::warning("agent", error.what());
         }
+    }
+
+    /// A new agent has no level on its disk, and must not change its host if it cannot stay.
+    void deploy_first() {
+        try {
+            leader_->locate();
+        } catch (const Error& error) {
+            if (error.code() == code::unsupported_level) throw;
+        }
+        daemon_.try_to_deploy();
     }
 
     Member self() { return Member::self(tls_->self(), config_.url, daemon_.deployed_by()); }
@@ -130,7 +140,7 @@ private:
         adopt_level(reply.levels);
         agent_.hear(reply);
         folder_.follow_fleet();
-        if (reply.deploy) daemon_.deploy();
+        if (reply.deploy) daemon_.try_to_deploy();
         if (tls_->self().due_for_renewal(now) && now >= next_renewal_) {
             next_renewal_ = now + (tls_->self().expires - now) / 10;
             leader_->renew({});

@@ -66,8 +66,15 @@ http::Response level_status(const Call& call) { return ok(call.leader.upgrader()
 template <class Rule>
 http::Response change_level(const Call& call, const Rule& rule) {
     auto& journal = call.leader.journal();
-    journal.change_levels([&](const Live& live) { return rule(live.levels, journal.members()); },
-                          call.now);
+    journal.change_levels(
+        [&](const Live& live) {
+            // That member's record does not show the version that it is about to run.
+            if (const auto& rollout = live.fleet.rollout; rollout && rollout->launched)
+                throw Error(code::conflict, rollout->member + " is being upgraded",
+                            "Wait for `poolshift upgrade status` to be done, or pause it.");
+            return rule(live.levels, journal.members());
+        },
+        call.now);
     log::info("fleet", call.request.peer.name + " asks: " + call.request.path());
     return level_status(call);
 }

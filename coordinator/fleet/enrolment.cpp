@@ -24,9 +24,16 @@ std::string issue(const Journal& journal, const std::string& name, Role role,
                     fmt::format("a certificate names at most {} hosts", max_hosts));
     // Anyone else with a host name could pose as a coordinator to a client such as curl.
     const auto hosts = role == Role::coordinator ? request.hosts : std::vector<std::string>();
+    trust::Grant grant{name, role, hosts, lifetime};
+    // An agent may have heard of a coordinator's removal, and not yet of its return.
+    journal.look([&](const Live& live) {
+        for (const auto& revocation : live.fleet.revoked) {
+            if (role == Role::coordinator && revocation.name == name)
+                grant.not_before = revocation.at + std::chrono::seconds(1);
+        }
+    });
     try {
-        return trust::issue(authority_of(journal), {name, role, hosts, lifetime},
-                            request.public_key, now);
+        return trust::issue(authority_of(journal), grant, request.public_key, now);
     } catch (const Error& error) {
         if (error.code() != code::untrusted) throw;
         throw Error(code::bad_request, error.what());
@@ -92,7 +99,8 @@ Certificate renew_certificate(const Journal& journal, const Peer& peer,
                               const CertificateRequest& request, Millis lifetime, Time now) {
     Certificate issued{issue(journal, peer.name, peer.role, request, lifetime, now)};
     if (trust::describe(issued.certificate).key == peer.key) return issued;
-    throw Error(code::bad_request, "a renewal keeps its key", "For a new key, join again.");
+    throw Error(code::bad_request, "a renewal keeps its key",
+                "For a new key, run `poolshift fleet remove` and join again.");
 }
 
 void revoke(Journal& journal, const std::string& name, Time now) {
@@ -105,7 +113,9 @@ void revoke(Journal& journal, const std::string& name, Time now) {
             return old.name == name;
         });
         fleet.revoked.push_back(made);
-        std::erase_if(fleet.invitations, [&](const auto& one) { return one.second.name == name; });
+        // A user may have made tokens for any name.
+        std::erase_if(fleet.invitations,
+                      [&](const auto& one) { return !member || one.second.name == name; });
     });
 }
 

@@ -90,7 +90,7 @@ RolloutView Upgrader::view(const std::string& target) const {
     journal_.look([&](const Live& live) {
         for (const auto& [id, move] : live.moves) {
             if (move.attempt && move.stage() == MoveState::cutting_over)
-                seen.cutting_over.insert(move.attempt->host);
+                seen.cutting_over.merge(sharing_a_host(live, move.attempt->host));
         }
     });
     return seen;
@@ -123,7 +123,15 @@ bool Upgrader::roll(const CoordinatorConfig& config) {
         stored.member = holds ? step.member : "";
         stored.done = step.kind == Kind::done;
     });
-    if (step.kind == Kind::deploy) members_.ask_to_deploy(step.member);
+    const auto deploying = step.kind == Kind::deploy ? step.member : "";
+    if (std::exchange(deploying_, deploying) != deploying) deploying_since_ = clock_.now();
+    if (!deploying.empty() && clock_.now() - deploying_since_ > config.upgrade_timeout) {
+        change([&](Rollout& stored) {
+            stop(stored, std::exchange(deploying_, "") + " did not write its files; see its log");
+        });
+    } else if (!deploying.empty()) {
+        members_.ask_to_deploy(deploying);
+    }
     return step.kind == Kind::hand_over;
 }
 

@@ -36,6 +36,8 @@ private:
     /// The operator's command, if this leader started it: its process, and why it failed.
     int process_ = 0;
     std::future<std::string> failure_;
+    std::string deploying_;
+    Time deploying_since_{};
     std::atomic<std::uint64_t> rewritten_for_ = 0;
 };
 

@@ -72,11 +72,6 @@ void keep_membership(Contents& restored, Contents& present) {
     fleet.invitations.clear();
     fleet.rollout.reset();
     for (const auto& [name, text] : present[Book::journal]) {
-        try {
-            check_record(Book::journal, name, text);
-        } catch (const Error& /*damaged, and so the reason for the restore*/) {
-            continue;
-        }
         if (name.starts_with(key::member)) live[name] = text;
         if (name != key::fleet) continue;
         for (const auto& newer : decode<FleetRecord>(text).revoked) {
@@ -89,7 +84,29 @@ void keep_membership(Contents& restored, Contents& present) {
     live[key::fleet] = encode(fleet);
 }
 
-std::size_t mark_unfinished(std::map<std::string, std::string>& live) {
+/// Agents take a move that the journal lacks for one that was forgotten, and let go of its cutover.
+void keep_later_jobs(Contents& restored, Contents& present) {
+    auto& live = restored[Book::journal];
+    const auto before = live;
+    for (const auto& [name, text] : present[Book::journal]) {
+        if (name.starts_with(key::batch) || name.starts_with(key::hand_over))
+            live.emplace(name, text);
+        if (!name.starts_with(key::move)) continue;
+        auto move = decode<MoveRecord>(text);
+        if (before.contains(name)) {
+            const auto clients = move.clients;
+            move = decode<MoveRecord>(live[name]);
+            move.clients.insert(move.clients.end(), clients.begin(), clients.end());
+        } else if (before.contains(key::batch + move.batch)) {
+            // That batch's counts do not have it.
+            move.batch.clear();
+        }
+        live[name] = encode(move);
+    }
+}
+
+std::size_t mark_unfinished(Contents& restored, Contents& present, Time now) {
+    auto& live = restored[Book::journal];
     std::size_t moves = 0;
     std::erase_if(live, [](const auto& record) {
         return record.first.starts_with(key::notice) || record.first == key::leader;
@@ -99,15 +116,51 @@ std::size_t mark_unfinished(std::map<std::string, std::string>& live) {
         auto move = decode<MoveRecord>(text);
         move.restored = true;
         move.waiting.reset();
+        // What an operator has done to its images since must not be taken for the move's own work.
+        const auto ended = present[Book::history].find(key::newest_first(key::move, move.id));
+        const auto error = ended == present[Book::history].end()
+                               ? std::nullopt
+                               : decode<MoveRecord>(ended->second).error;
+        if (error && error->code == "forgotten") {
+            if (!is_at_rest(move.state)) move.enter(MoveState::needs_attention, now);
+            move.error = Problem{"restored", "it was forgotten after the backup",
+                                 fmt::format("Run `poolshift forget {}` again.", move.id)};
+        }
         text = encode(move);
         ++moves;
     }
     return moves;
 }
 
+/// Takes them out, and returns their keys.
+std::map<Book, std::vector<std::string>> drop_damaged(Contents& contents) {
+    std::map<Book, std::vector<std::string>> dropped;
+    for (const auto book : all_books) {
+        std::erase_if(contents[book], [&](const auto& record) {
+            try {
+                check_record(book, record.first, record.second);
+                return false;
+            } catch (const Error& error) {
+                log::warning("restore", fmt::format("dropping {}: {}", record.first, error.what()));
+                dropped[book].push_back(record.first);
+                return true;
+            }
+        });
+    }
+    return dropped;
+}
+
 std::optional<FleetLevel> readable_levels(Store& store) {
     try {
-        return Journal::levels_in(store);
+        const auto levels = Journal::levels_in(store);
+        bool has_members = false;
+        for_each_record(
+            store, Book::journal, key::member,
+            [&](const auto& /*name*/, const auto& /*text*/) { return !(has_members = true); });
+        // A journal that `init` has only just made says nothing of the fleet, unless it is above
+        // us.
+        if (levels && levels->level > supported_levels().newest) adopt_level(*levels);
+        return has_members ? levels : std::nullopt;
     } catch (const Error& error) {
         if (error.code() != code::bad_record) throw;
         return std::nullopt;
@@ -158,26 +211,24 @@ std::size_t restore_backup(Store& store, std::string_view backup, Time now) {
 
     Ledger ledger(store, Epoch(now.time_since_epoch() / std::chrono::seconds(1)));
     auto present = read_all(store);
+    auto dropped = drop_damaged(present);
     keep_membership(restored, present);
-    const auto unfinished = mark_unfinished(restored[Book::journal]);
+    keep_later_jobs(restored, present);
+    const auto unfinished = mark_unfinished(restored, present, now);
     restored[Book::journal][key::level] = encode(StoredLevel{levels});
     // The live records last and in one write, so that an interrupted restore can be run again.
     for (const auto book : {Book::history, Book::keys, Book::retired, Book::journal}) {
-        Writes writes;
-        for (const auto& [name, text] : restored[book]) {
+        // What has ended since the backup is true all the same, and stays.
+        if (book != Book::journal) present[book].merge(restored[book]);
+        auto& wanted = book == Book::journal ? restored[book] : present[book];
+        Writes writes{.erase = dropped[book]};
+        for (const auto& [name, text] : present[book]) {
+            if (!wanted.contains(name)) writes.erase.push_back(name);
+        }
+        for (const auto& [name, text] : wanted) {
             writes.set[name] = relevel(text);
             if (book != Book::journal && writes.set.size() == written_at_a_time)
                 ledger.commit(book, std::exchange(writes, {}));
-        }
-        // What has ended since the backup is true all the same, and stays if it can be read.
-        for (const auto& [name, text] : present[book]) {
-            try {
-                check_record(book, name, text);
-                if (book != Book::journal) continue;
-            } catch (const Error& error) {
-                log::warning("restore", fmt::format("dropping {}: {}", name, error.what()));
-            }
-            if (!restored[book].contains(name)) writes.erase.push_back(name);
         }
         ledger.commit(book, std::move(writes));
     }

@@ -2,9 +2,24 @@
 
 #include <fmt/core.h>
 
+#include <thread>
+
 #include "coordinator/journal/journal.hpp"
 
 namespace poolshift {
+
+std::set<std::string> sharing_a_host(const Live& live, const std::string& member) {
+    const auto host_of = [](const Member& one) {
+        return std::string_view(one.url).substr(0, one.url.rfind(':'));
+    };
+    const auto own = live.members.find(member);
+    std::set<std::string> names;
+    if (own == live.members.end()) return names;
+    for (const auto& [name, other] : live.members) {
+        if (host_of(other) == host_of(own->second)) names.insert(name);
+    }
+    return names;
+}
 
 std::vector<Member> Journal::members() const {
     const std::scoped_lock lock(mutex_);
@@ -75,6 +90,8 @@ void Journal::rewrite_records() {
     for (const auto book : all_books) {
         std::string position;
         for (std::size_t seen = page; seen == page;) {
+            // The lock is not fair, and the lease's renewal needs it too.
+            std::this_thread::sleep_for(Millis(1));
             // Held from the read to the write, which would otherwise undo a change between them.
             const std::scoped_lock lock(mutex_);
             Writes writes;

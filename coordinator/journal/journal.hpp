@@ -43,6 +43,9 @@ struct Live {
     Tally tally{};
 };
 
+/// The member, and the others at its address: one package upgrade restarts them all.
+std::set<std::string> sharing_a_host(const Live& live, const std::string& member);
+
 struct BatchChange {
     BatchRecord batch{};
     /// Its unfinished moves, and new ones.
@@ -62,6 +65,7 @@ public:
     static std::optional<FleetLevel> levels_in(Store& store);
     static std::optional<Member> last_leader(Store& store);
     static std::optional<trust::Authority> authority_in(Store& store);
+    static FleetRecord fleet_in(Store& store);
     static JournalContents read(Store& store);
 
     Epoch epoch() const { return ledger_.epoch(); }

@@ -86,6 +86,10 @@ std::optional<trust::Authority> Journal::authority_in(Store& store) {
     return read_one<trust::Authority>(store, key::authority);
 }
 
+FleetRecord Journal::fleet_in(Store& store) {
+    return read_one<FleetRecord>(store, key::fleet).value_or(FleetRecord{});
+}
+
 JournalContents Journal::read(Store& store) {
     if (const auto levels = levels_in(store)) adopt_level(*levels);
     return {read_moves<MoveRecord>(store, Book::journal),

@@ -138,8 +138,11 @@ OnProgress Mover::checkpoints(bool resumable) {
             if (progress.bytes_written - saved >= checkpoint_bytes ||
                 fleet_.clock.now() - saved_at >= checkpoint_interval) {
                 fleet_.effects.run(record_.id, "checkpoint", [&] {
-                    if (resumable) record_.copy.offset = progress.offset;
-                    record_.waiting.reset();
+                    // A pass that starts again from nothing, or fails at one place, must run out of
+                    // patience.
+                    if (resumable &&
+                        std::exchange(record_.copy.offset, progress.offset) < progress.offset)
+                        record_.waiting.reset();
                     save();
                 });
                 saved = progress.bytes_written;
@@ -269,8 +272,12 @@ void Mover::retire_source() {
     if (record_.restored)
         record_.copy.destination_id =
             storage().find(destination).value_or(record_.destination()).id;
-    if (record_.route.placeholder)
-        storage().remove({destination.pool, record_.names().placeholder()});
+    // One that someone has used meanwhile is left, and `verify` lists it.
+    const ImageSpec aside{destination.pool, record_.names().placeholder()};
+    if (const auto& placeholder = record_.route.placeholder;
+        placeholder && storage().find(aside).value_or(*placeholder) == *placeholder &&
+        is_empty(storage(), *placeholder))
+        storage().remove(aside);
     // An image that has come back to an earlier name may be started on again.
     for (auto earlier : fleet_.journal.retired().named(destination)) {
         if (!earlier.guarded || record_.restored) continue;

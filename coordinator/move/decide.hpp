@@ -4,6 +4,7 @@
 // the record to journal and the one thing to do next. Recovery is the same call.
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -92,8 +93,8 @@ struct Decision {
 struct Permit {
     bool copy = true;
     bool cut_over = true;
-    /// Its agent is being upgraded.
-    std::string held_host{};
+    /// These are being upgraded.
+    std::set<std::string> held_hosts{};
     /// For all moves together, or zero; and how many they are.
     std::uint64_t fleet_bandwidth = 0;
     std::size_t sharers = 1;

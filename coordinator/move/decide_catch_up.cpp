@@ -71,7 +71,13 @@ std::optional<Decision> prepare_offline(Turn& turn) {
     if (!turn.source().valid_fast_diff)
         return copy.seeded ? std::nullopt : std::optional(another_round(turn));
     if (!turn.view.backlog) return turn.act(Action::observe_backlog);
-    if (turn.view.backlog->bytes > offline_backlog) return another_round(turn);
+    // No guest can start meanwhile, and no pause can stop it, so a limit must not make it long.
+    auto most = offline_backlog;
+    for (const auto limit :
+         {turn.record.bandwidth, turn.moment.permit.fleet_bandwidth / turn.moment.permit.sharers}) {
+        if (limit > 0) most = std::min(most, limit);
+    }
+    if (turn.view.backlog->bytes > most) return another_round(turn);
     return std::nullopt;
 }
 
@@ -154,9 +160,9 @@ Decision decide_catch_up(Turn& turn) {
         record.ready = true;
         return turn.park();
     }
-    if (placement.guest && placement.guest->host->host == turn.moment.permit.held_host) {
+    if (placement.guest && turn.moment.permit.held_hosts.contains(placement.guest->host->host)) {
         if (auto step = turn.clear_throttle()) return *step;
-        return turn.wait({code::busy, turn.moment.permit.held_host + " is being upgraded",
+        return turn.wait({code::busy, placement.guest->host->host + " is being upgraded",
                           "See `poolshift upgrade status`."});
     }
 

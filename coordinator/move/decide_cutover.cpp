@@ -57,7 +57,7 @@ Decision with_agent(Turn& turn) {
             return turn.halt(attempt.status.problem.value_or(Problem{}));
         case CutoverOutcome::running: break;
     }
-    if (!attempt.sent && attempt.host == turn.moment.permit.held_host)
+    if (!attempt.sent && turn.moment.permit.held_hosts.contains(attempt.host))
         return try_again(turn, {code::busy, attempt.host + " is being upgraded"});
     if (attempt.request.method == Method::precopy && attempt.request.overlay.id.empty()) {
         if (!turn.view.source.info) return try_again(turn, {"changed", "the source was removed"});

@@ -23,7 +23,7 @@ std::optional<Decision> protect_destination(Turn& turn) {
                          "forget {}`.",
                          turn.record.id)});
     }
-    if (!turn.view.source.info && !turn.record.cancel_requested) {
+    if (!turn.view.source.info && !turn.record.discard_last_copy) {
         return turn.halt(
             {"source-gone",
              fmt::format("the source was removed, so the unfinished {} is the last copy", name),

@@ -36,14 +36,20 @@ Decision decide_restored(Turn& turn) {
     if (source.naming == Naming::usual && !is_published) {
         // It never passed its commit point, so its copy holds nothing that the source lacks.
         record.restored = false;
-        record.attempt.reset();
+        // The attempt may have gone further than the record says, and its overlay hold writes.
+        auto& attempt = record.attempt ? *record.attempt : record.attempt.emplace();
+        attempt.sent = true;
+        attempt.status = {};
         return turn.back_out({"restored", "the journal was restored from a backup during this move",
                               "The volume is where it was. Move again."});
     }
     // From the commit point on, each step rests on what is observed, and none can undo the move.
-    if (is_fenced && record.committed() && record.state != MoveState::cutting_over) {
+    if (is_fenced && source.info && record.committed() && record.state != MoveState::cutting_over) {
         record.restored = false;
-        return turn.act(Action::note);
+        const bool provable =
+            record.copy.base == no_snapshot || turn.source().snapshot(record.copy.base) != nullptr;
+        return provable && !record.source_retired ? turn.go(MoveState::verifying)
+                                                  : turn.act(Action::note);
     }
     return turn.halt(
         {"restored",

@@ -91,7 +91,11 @@ bool Mover::step() {
         const auto error = as_error(exception);
         if (error.outcome() == Outcome::unknown && (needs_view(record_) || can_park(record_)))
             storage_.reset();
-        if (error.code() == code::interrupted) return true;
+        if (error.code() == code::interrupted) {
+            // Nobody has looked at how the writes in flight ended.
+            storage_.reset();
+            return true;
+        }
         const auto decision = decide_after(error, record_, moment());
         adopt(decision.record);
         if (decision.action == Action::wait) rest();

@@ -25,7 +25,7 @@ std::optional<Problem> attachment_obstacle(const Attachment& attachment, const M
                                            const ClusterMap& clusters) {
     const auto& disk = *attachment.disk;
     const auto where = to_string(attachment);
-    if (attachment.domain->managed_by_nova && !request.may_move_openstacks()) {
+    if (attachment.domain->managed_by_nova && !request.may_move_nova(attachment.domain->uuid)) {
         return problem("nova-domain",
                        fmt::format("{} belongs to Nova, which would put it back on the old image "
                                    "at its next hard reboot",

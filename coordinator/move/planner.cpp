@@ -321,11 +321,14 @@ void require_pool(Storage& storage, const PoolSpec& pool) {
                 "See `ceph osd pool ls` and `rbd namespace ls POOL`.");
 }
 
-void require_empty(Storage& storage, const ImageRef& image, const ImageSpec& name) {
+bool is_empty(Storage& storage, const ImageRef& image) {
     const auto info = storage.inspect(image);
-    if (!info || (info->snapshots.empty() && !info->parent && !image_obstacle(name, *info) &&
-                  storage.watchers(image).empty() && storage.used_bytes(image, false) == 0))
-        return;
+    return !info || (info->snapshots.empty() && !info->parent && !image_obstacle({}, *info) &&
+                     storage.watchers(image).empty() && storage.used_bytes(image, false) == 0);
+}
+
+void require_empty(Storage& storage, const ImageRef& image, const ImageSpec& name) {
+    if (is_empty(storage, image)) return;
     throw Error(code::name_taken,
                 to_string(name) + " cannot be adopted: it has data, snapshots or a watcher",
                 "Name an empty image that nothing has open.");

@@ -30,7 +30,9 @@ Planned plan_move(const MoveRequest& request, const Planning& planning);
 
 void check_bandwidth(std::uint64_t bandwidth);
 void require_pool(Storage& storage, const PoolSpec& pool);
-/// Throws `name-taken` unless nothing would be lost with this image.
+/// Whether nothing would be lost with this image.
+bool is_empty(Storage& storage, const ImageRef& image);
+/// Throws `name-taken` if it is not.
 void require_empty(Storage& storage, const ImageRef& image, const ImageSpec& name);
 
 }  // namespace poolshift

@@ -45,6 +45,7 @@ bool MoveRecord::passed(std::string_view check) const {
 
 void MoveRecord::take_orders(const MoveRecord& from) {
     cancel_requested = from.cancel_requested;
+    discard_last_copy = from.discard_last_copy;
     paused = from.paused;
     bandwidth = from.bandwidth;
     orders = from.orders;
@@ -112,6 +113,8 @@ void request_cancel(MoveRecord& record, Time now) {
     if (has_ended(record.state))
         throw Error(code::conflict, fmt::format("move {} has failed already", record.id));
     record.cancel_requested = true;
+    record.discard_last_copy = record.state == MoveState::needs_attention && record.error &&
+                               record.error->code == "source-gone";
     if (record.state == MoveState::needs_attention) request_retry(record, now);
 }
 

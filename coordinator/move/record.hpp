@@ -115,6 +115,8 @@ struct MoveRecord {
 
     // An operator changes these while the move's worker has the record.
     bool cancel_requested = false;
+    /// The cancel came after the operator was told that the copy is all that is left.
+    bool discard_last_copy = false;
     bool paused = false;
     std::uint64_t bandwidth = 0;
     std::vector<Order> orders{};
@@ -144,7 +146,7 @@ struct MoveRecord {
                      guest_busy, work_snapshots, throttle_step, throttle, clients, cancel_requested,
                      overlay_exists, source_retired, destination_removed, bytes_copied, pause_ms,
                      checks, timeline, waiting, waiting_since, error, ready, restored, key, batch,
-                     after, paused, bandwidth, orders)
+                     after, discard_last_copy, paused, bandwidth, orders)
 };
 
 MoveRecord new_move(std::string id, const MoveRequest& request, Route route, const Order& order);

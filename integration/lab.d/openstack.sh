@@ -68,8 +68,7 @@ create_schemas() {
 
 # ask URL [JSON]
 ask() {
-    curl -fsS --noproxy '*' -H "X-Auth-Token: ${token:-}" -H 'Content-Type: application/json' \
-        -H 'OpenStack-API-Version: placement 1.10' "$1" ${2:+-d "$2"} "${@:3}"
+    curl -fsS --noproxy '*' -H "X-Auth-Token: ${token:-}" -H 'Content-Type: application/json' "$1" ${2:+-d "$2"} "${@:3}"
 }
 
 log_in() {
@@ -91,7 +90,10 @@ backends_run() {
         '[.pools[].capabilities | select(has("poolshift_cluster") == ($drivers == "poolshift"))] | length == 2'
 }
 
-hosts_run() { ask "$(http_of placement)/allocation_candidates?resources=VCPU:1" | jq -e '.provider_summaries | length == 2'; }
+hosts_run() {
+    ask "$(http_of placement)/allocation_candidates?resources=VCPU:1" "" -H 'OpenStack-API-Version: placement 1.10' |
+        jq -e '.provider_summaries | length == 2'
+}
 
 compute_started() { [ "$(grep -c 'Starting compute node' "$dir/log/nova-compute-$1.log")" -gt "$2" ]; }
 

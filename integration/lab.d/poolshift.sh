@@ -55,10 +55,11 @@ journal_pool = "poolshift"
 CONF
 }
 
+# Each has an address of its own, since members at one address are taken to share a host.
 configure_agent() {
     write_settings "$1" poolshift-agent <<CONF
 [agent]
-listen = "127.0.0.1:$(port "$1")"
+listen = "127.0.0.$([ "$1" = agent-a ] && echo 2 || echo 3):$(port "$1")"
 libvirt_uri = "$(host_uri "${1#agent-}")"
 state_dir = "$dir/$1"
 identity = "$dir/identities/$1"

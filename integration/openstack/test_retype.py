@@ -173,7 +173,7 @@ def test_cinder_gives_up_after_the_switch_and_may_not_delete_the_destination(lab
         until(lambda: f"Keeping the image of volume {temporary}" in lab.log("cinder-volume"), "the refusal")
         assert server.alive().lost_writes(cloud.ceph, job["destination"]) == 0
     ends_as(cloud, server, volume, kind)
-    assert last_move(lab)["hand_over"]["details"] == {"undoes": job["id"]}
+    assert last_move(lab)["hand_over"]["details"]["undoes"] == job["id"]
     server.reboot_hard().check()
 
 

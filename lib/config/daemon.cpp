@@ -97,6 +97,14 @@ void Daemon::deploy() const {
     log::info("daemon", fmt::format("deployed by {}", version()));
 }
 
+void Daemon::try_to_deploy() const {
+    try {
+        deploy();
+    } catch (const std::exception& error) {
+        log::warning("daemon", fmt::format("cannot deploy: {}", error.what()));
+    }
+}
+
 void Daemon::run_until_stopped() {
     const auto signals = awaited_signals();
     for (int received = 0;;) {

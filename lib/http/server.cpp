@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <boost/asio/detached.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/thread_pool.hpp>
@@ -92,19 +93,22 @@ private:
         }
     }
 
-    /// At the limit the oldest idler goes, a stranger before a peer, so that no client can keep
-    /// others out by being slow.
+    /// At the limit the oldest idler goes, of the strangers or of the peers, whichever has more.
+    /// So no client can keep others out by being slow.
     bool make_room() {
         if (connections_.size() < max_connections) return true;
-        for (const bool known : {false, true}) {
-            for (const auto& [number, connection] : connections_) {
-                if (connection->served || connection->known != known) continue;
-                connection->stream.close();
-                connections_.erase(std::uint64_t{number});
-                return true;
-            }
-        }
-        return false;
+        const auto idlers = [&](bool known) {
+            return [known](const auto& entry) {
+                return !entry.second->served && entry.second->known == known;
+            };
+        };
+        const bool known = std::ranges::count_if(connections_, idlers(true)) >
+                           std::ranges::count_if(connections_, idlers(false));
+        const auto oldest = std::ranges::find_if(connections_, idlers(known));
+        if (oldest == connections_.end()) return false;
+        oldest->second->stream.close();
+        connections_.erase(oldest);
+        return true;
     }
 
     awaitable<void> accept() {
@@ -163,10 +167,15 @@ private:
             co_await wire::async_read(stream, buffer, parser, use_awaitable);
             auto request = from_wire(parser.release());
             if (peer != nullptr) request.peer = (*peer)();
-            connection.served = true;
             // Heartbeats must get through however many clients wait for something slow.
-            auto& pool = is_member(request.peer.role) ? members_ : others_;
-            co_await asio::co_spawn(pool, handle(request, response), use_awaitable);
+            const bool member = is_member(request.peer.role);
+            if (!member && clients_served_ >= max_connections / 2)
+                throw Error(code::busy, "too many requests are waiting", "Ask again.");
+            connection.served = true;
+            clients_served_ += member ? 0 : 1;
+            co_await asio::co_spawn(member ? members_ : others_, handle(request, response),
+                                    use_awaitable);
+            clients_served_ -= member ? 0 : 1;
             connection.served = false;
         } catch (const boost::system::system_error& error) {
             response = error_response(unreadable(error.code()));
@@ -188,6 +197,7 @@ private:
     asio::io_context context_{1};
     /// Oldest first.
     std::map<std::uint64_t, std::shared_ptr<Connection>> connections_;
+    std::size_t clients_served_ = 0;
     asio::thread_pool others_;
     asio::thread_pool members_;
     tcp::acceptor acceptor_;

@@ -74,7 +74,8 @@ void extend(X509* made, X509* issuer, int kind, const std::string& value) {
     check(extension && X509_add_ext(made, extension.get(), -1) == 1, "extend the certificate");
 }
 
-Certificate draft(std::string_view name, EVP_PKEY* key, Time now, Millis lifetime) {
+Certificate draft(std::string_view name, EVP_PKEY* key, Time now, Millis lifetime,
+                  Time not_before = {}) {
     constexpr int serial_bits = 127;
     const auto seconds = [](Time time) { return time.time_since_epoch().count() / 1000; };
     Certificate made(X509_new());
@@ -82,8 +83,10 @@ Certificate draft(std::string_view name, EVP_PKEY* key, Time now, Millis lifetim
     check(made && serial && X509_set_version(made.get(), X509_VERSION_3) == 1 &&
               BN_rand(serial.get(), serial_bits, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) == 1 &&
               BN_to_ASN1_INTEGER(serial.get(), X509_get_serialNumber(made.get())) != nullptr &&
-              ASN1_TIME_set(X509_getm_notBefore(made.get()),
-                            seconds(now - std::min(clock_skew, lifetime / 2))) != nullptr &&
+              ASN1_TIME_set(
+                  X509_getm_notBefore(made.get()),
+                  seconds(std::max(not_before, now - std::min(clock_skew, lifetime / 2)))) !=
+                  nullptr &&
               ASN1_TIME_set(X509_getm_notAfter(made.get()), seconds(now + lifetime)) != nullptr &&
               X509_set_pubkey(made.get(), key) == 1,
           "make a certificate");
@@ -154,7 +157,7 @@ std::string issue(const Authority& authority, const Grant& grant, const std::str
     const auto key = from_pem<Key>(public_key, PEM_read_bio_PUBKEY, "read the public key");
     check(EVP_PKEY_get_security_bits(key.get()) >= least_security_bits, "accept so weak a key");
     const auto issuer = certificate_in(authority.certificate);
-    const auto made = draft(grant.name, key.get(), now, grant.lifetime);
+    const auto made = draft(grant.name, key.get(), now, grant.lifetime, grant.not_before);
     add_to_subject(made.get(), NID_organizationalUnitName, name_of(grant.role));
     extend(made.get(), issuer.get(), NID_basic_constraints, "critical,CA:FALSE");
     extend(made.get(), issuer.get(), NID_key_usage, "critical,digitalSignature");

@@ -278,7 +278,7 @@ private:
     void step_coordinator() {
         if (std::exchange(depose_, false) && leader_) deposed_ = std::move(leader_);
         if (faults_left_ > 0 && chance(100)) {
-            hold_ = {chance(2), chance(2), chance(2) ? "host" : ""};
+            hold_ = {chance(2), chance(2), {chance(2) ? "host" : ""}};
             held_until_ = world_.now() + Millis(below(3000));
         }
         step(leader_);

@@ -141,6 +141,19 @@ TEST_F(Backups, DoNotBringBackARemovedMemberOrDropANewOne) {
     EXPECT_EQ(restored.look([](const Live& live) { return live.fleet.revoked.size(); }), 1U);
 }
 
+TEST_F(Backups, KeepLaterMovesAndDoNotReviveAForgottenOne) {
+    journal.modify("01", [&](MoveRecord& record) {
+        record.enter(MoveState::needs_attention, world.now());
+        request_forget(record, world.now());
+    });
+    journal.add(
+        {.id = "02", .request = {ImageSpec::parse("a/y")}, .clients = {{"ceph", "address"}}});
+    restore_backup(store, backup, world.now());
+    const Journal restored(store, {"second"});
+    EXPECT_EQ(restored.get("01").state, MoveState::needs_attention);
+    EXPECT_EQ(restored.get("02").clients.size(), 1U);
+}
+
 TEST_F(Backups, ThatAreCutShortDamagedOrNewerAreRefusedWithNothingChanged) {
     const auto before = store.objects;
     const auto with = [&](const std::string& from, const std::string& to) {

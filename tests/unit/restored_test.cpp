@@ -31,6 +31,18 @@ TEST_F(AfterARestore, NothingIsDoneBeforeEveryHostHasAnsweredAndNoneHasTheCutove
 
 TEST_F(AfterARestore, AMoveThatNeverSwitchedBacksOut) {
     EXPECT_EQ(next().record.state, MoveState::backing_out);
+    const auto attempt = next().record.attempt.value();
+    EXPECT_TRUE(attempt.sent && !attempt.status.overlay_spent) << "its overlay must be looked into";
+}
+
+TEST_F(AfterARestore, ACancelDoesNotRemoveACopyWhoseSourceIsGoneUntilTheOperatorHasBeenTold) {
+    record.restored = false;
+    record.state = MoveState::backing_out;
+    view.source = {};
+    record = next().record;
+    EXPECT_EQ(record.state, MoveState::needs_attention);
+    request_cancel(record, Time());
+    EXPECT_EQ(next().action, Action::remove_destination);
 }
 
 TEST_F(AfterARestore, AMoveThatFinishedSinceIsComplete) {

@@ -20,7 +20,8 @@ class PoolshiftDriver(rbd.RBDDriver):
         super().__init__(*arguments, **options)
         self.configuration.append_config_values(BACKEND_OPTIONS)
         self._hand_overs = HandOvers(f"cinder:{self.host}")
-        self._begun_here: set[str] = set()
+        # The volume of each move that this process has asked for.
+        self._begun_here: dict[str, str] = {}
         self._reconciling = False
 
     def do_setup(self, context: Any) -> None:
@@ -42,36 +43,46 @@ class PoolshiftDriver(rbd.RBDDriver):
         location = str(traits.get("location_info", "")).split(":")
         if traits.get("storage_protocol") != self.STORAGE_PROTOCOL or len(location) != 5:
             return None
-        cluster = self.configuration.poolshift_cluster if location[2] == self._get_fsid() else traits.get(
-            "poolshift_cluster")
-        return f"{cluster}::{location[4]}" if cluster else None
+        own = self.configuration.poolshift_cluster
+        if location[2] == self._get_fsid():
+            return f"{own}::{location[4]}"
+        if traits.get("poolshift_cluster") == own:
+            raise exception.VolumeMigrationFailed(reason=f"two Ceph clusters both have poolshift_cluster = {own}")
+        return f"{traits['poolshift_cluster']}::{location[4]}" if "poolshift_cluster" in traits else None
+
+    def require_guard(self, volume: Any, host: Json) -> None:
+        traits = host.get("capabilities") or {}
+        if volume.volume_attachment and traits.get("storage_protocol") == self.STORAGE_PROTOCOL \
+                and "poolshift_cluster" not in traits:
+            raise exception.VolumeMigrationFailed(
+                reason=f"{host['host']} does not run poolshift's driver, and could delete an image under its guest")
 
     def migrate_volume(self, context: Any, volume: Any, host: Json) -> tuple[bool, None]:
         pool = self.pool_of(host)
         if pool == self._own_pool():
             return True, None
+        self.require_guard(volume, host)
         # Cinder then asks Nova to swap. The stock driver would copy the image under the guest.
-        if pool is None or volume.volume_attachment or "in-use" in (volume.status, volume.previous_status) \
-                and volume.attach_status == "attached":
+        if pool is None or volume.volume_attachment or volume.attach_status == "attached":
             return False, None
         run = uuid.uuid4().hex
-        details = {"volume": volume.id, "host": host["host"], "run": run, "back": json.dumps({"to": self._own_pool()})}
-        self._begun_here.add(run)
+        details = {"volume": volume.id, "from": volume.host, "run": run, "back": json.dumps({"to": self._own_pool()})}
+        self._begun_here[run] = volume.id
         try:
             self._hand_overs.ask("/v1/leader")
             self._hand_overs.move({"source": f"{self._own_pool()}/{volume.name}", "to": pool}, details, f"cinder-{run}")
         except (MoveFailed, Unavailable) as error:
-            self._begun_here.discard(run)
+            del self._begun_here[run]
             raise exception.VolumeMigrationFailed(reason=str(error)) from None
         return True, None
 
     def _is_attended(self, job: Json) -> bool:
         """Until the manager has recorded the result, which is after migrate_volume has returned."""
         details = job["hand_over"]["details"]
-        if details.get("run") not in self._begun_here:
+        if details.get("volume") not in self._begun_here.values():
             return False
         volume = self._volume(details["volume"])
-        return volume is not None and volume.migration_status == "migrating" and volume.host != details["host"]
+        return volume is not None and volume.migration_status == "migrating" and volume.host == details["from"]
 
     @staticmethod
     def _volume(volume: str) -> Optional[Any]:
@@ -84,18 +95,23 @@ class PoolshiftDriver(rbd.RBDDriver):
         """After a restart the new type is not known, so a move that Cinder never recorded is undone."""
         details = job["hand_over"]["details"]
         volume = self._volume(details["volume"])
-        if volume is None or details["run"] in self._begun_here and volume.migration_status != "error" \
-                or volume.host == details["host"] or volume.host.partition("#")[0] != self.host:
-            self._begun_here.discard(details["run"])
-            return True
-        if job["state"] == "complete" and not self._hand_overs.undo(job, json.loads(details["back"])):
+        recorded = volume is None or volume.host != details["from"] or not job["source"].endswith(volume.name)
+        if not recorded and job["state"] == "complete" and not self._has_image(volume):
+            self._hand_overs.undo(job, json.loads(details["back"]))
             return False
-        # A later retype of the same volume may have begun by now.
-        if volume.migration_status == "migrating" and not volume.volume_attachment and not self._begun_here:
+        self._begun_here.pop(details["run"], None)
+        if volume and not recorded and volume.migration_status == "migrating" and not volume.volume_attachment:
             LOG.warning("Calling off the migration of volume %s after poolshift move %s", volume.id, job["id"])
             volume.update({"migration_status": "error", "status": "available"})
             volume.save()
         return True
+
+    def _has_image(self, volume: Any) -> bool:
+        try:
+            with rbd.RBDVolumeProxy(self, volume.name, read_only=True):
+                return True
+        except self.rbd.ImageNotFound:
+            return False
 
     def create_volume(self, volume: Any) -> Json:
         """Only poolshift can carry snapshots over. With no image to copy into, whatever else tries
@@ -106,17 +122,23 @@ class PoolshiftDriver(rbd.RBDDriver):
         return dict(super().create_volume(volume))
 
     def update_migrated_volume(self, ctxt: Any, volume: Any, new_volume: Any, original_volume_status: str) -> Any:
-        """A move keeps image-meta, and with it the old type's limits."""
-        if original_volume_status == "in-use" and self._supports_qos():
-            with rbd.RBDVolumeProxy(self, new_volume.name, read_only=True) as image:
-                present = {key for key, _ in image.metadata_list()}
-            stale = [key for key, limit in rbd.QOS_KEY_MAP.items() if f"conf_{limit['ceph_key']}" in present]
-            wanted = self._qos_specs_from_volume_type(new_volume.volume_type)
-            if stale:
-                self.delete_rbd_image_qos_keys(new_volume, stale)
-            if wanted:
-                self.update_rbd_image_qos(new_volume, wanted)
+        try:
+            if original_volume_status == "in-use" and self._supports_qos():
+                self._renew_limits(new_volume)
+        except Exception:
+            # Raising here would leave the migration half completed.
+            LOG.exception("Volume %s keeps the limits of its old type", volume.id)
         return super().update_migrated_volume(ctxt, volume, new_volume, original_volume_status)
+
+    def _renew_limits(self, volume: Any) -> None:
+        """A move keeps image-meta, and with it the old type's limits."""
+        with rbd.RBDVolumeProxy(self, volume.name, read_only=True) as image:
+            present = {key for key, _ in image.metadata_list()}
+        stale = [key for key, limit in rbd.QOS_KEY_MAP.items() if f"conf_{limit['ceph_key']}" in present]
+        if stale:
+            self.delete_rbd_image_qos_keys(volume, stale)
+        if wanted := self._qos_specs_from_volume_type(volume.volume_type):
+            self.update_rbd_image_qos(volume, wanted)
 
     def delete_volume(self, volume: Any) -> None:
         if self._may_be_live_destination(volume):

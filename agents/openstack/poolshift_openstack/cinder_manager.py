@@ -4,7 +4,7 @@ Cinder refuses to migrate a volume that has snapshots, since its own copy would 
 """
 from typing import Any, Optional
 
-from cinder import objects, quota
+from cinder import coordination, exception, objects, quota
 from cinder.volume import manager, volume_types
 
 from .cinder_driver import PoolshiftDriver
@@ -55,8 +55,21 @@ class PoolshiftManager(manager.VolumeManager):
         self._notify_about_volume_usage(context, volume, "retype", extra_usage_info={"volume_type": new_type_id})
         self.publish_service_capabilities(context)
 
+    def _migrate_volume_generic(self, ctxt: Any, volume: Any, backend: Json, new_type_id: Optional[str]) -> None:
+        if isinstance(self.driver, PoolshiftDriver):
+            self.driver.require_guard(volume, backend)
+        super()._migrate_volume_generic(ctxt, volume, backend, new_type_id)
+
     def migrate_volume_completion(self, ctxt: Any, volume: Any, new_volume: Any, error: bool = False) -> Any:
-        result = super().migrate_volume_completion(ctxt, volume, new_volume, error)
+        """Once only. Nova asks again after a timeout, and a second run would swap the records back."""
+        with coordination.COORDINATOR.get_lock(f"{volume.id}-poolshift-completion"):
+            try:
+                status = objects.Volume.get_by_id(ctxt.elevated(), new_volume.id).migration_status
+            except exception.VolumeNotFound:
+                return volume.id
+            if status != f"target:{volume.id}":
+                return volume.id
+            result = super().migrate_volume_completion(ctxt, volume, new_volume, error)
         self._retype_snapshots(ctxt, volume.id)
         return result
 

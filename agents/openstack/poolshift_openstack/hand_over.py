@@ -63,8 +63,10 @@ class HandOvers:
     def undo(self, job: Json, back: Json) -> bool:
         """Takes a step toward moving a complete move's volume back. True once it is there."""
         attempt = self._undo_attempts.get(job["id"], 0)
-        undoing = self._submit({"source": job["destination"], **back}, {"undoes": job["id"]},
-                               f"undo-{job['id']}-{attempt}")
+        details = {"undoes": job["id"], "server": job["hand_over"]["details"].get("server", "")}
+        # A key belongs to one request, and the settings are part of that.
+        undoing = self._submit({"source": job["destination"], **back}, details,
+                               f"undo-{job['id']}-{attempt}-{settings().max_pause_ms}-{settings().bandwidth}")
         if is_on_source(undoing):
             LOG.error("poolshift move %s could not be undone yet: %s", job["id"], undoing.get("error"))
             self._undo_attempts[job["id"]] = attempt + 1

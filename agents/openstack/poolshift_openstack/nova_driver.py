@@ -41,7 +41,7 @@ class PoolshiftDriver(driver.LibvirtDriver):
         super().init_host(host)
         self._awaited: set[str] = set()
         self._hand_overs = HandOvers(f"nova:{host}")
-        self._hand_overs.reconcile_with(lambda job: job["hand_over"]["details"].get("temporary") in self._awaited,
+        self._hand_overs.reconcile_with(lambda job: job["hand_over"]["details"].get("server") in self._awaited,
                                         lambda job: Records(job, self._hand_overs).settle())
 
     def swap_volume(self, context: Any, old_connection_info: Json, new_connection_info: Json, instance: Any,
@@ -51,7 +51,7 @@ class PoolshiftDriver(driver.LibvirtDriver):
                 or self._volume_api.get(context, temporary).get("migration_status") != f"target:{volume}":
             super().swap_volume(context, old_connection_info, new_connection_info, instance, mountpoint, resize_to)
             return
-        self._awaited.add(temporary)
+        self._awaited.add(instance.uuid)
         try:
             clusters = self._hand_overs.ask("/v1/clusters")["clusters"]
             source, back = place_of(old_connection_info, clusters)
@@ -61,7 +61,7 @@ class PoolshiftDriver(driver.LibvirtDriver):
         except (MoveFailed, Unavailable) as error:
             raise exception.VolumeRebaseFailed(reason=str(error)) from None
         finally:
-            self._awaited.discard(temporary)
+            self._awaited.discard(instance.uuid)
             # The user's token may have expired by now, and Nova's next calls to Cinder decide which
             # image is deleted. Without a token they use the credentials in [cinder].
             context.auth_token = context.user_auth_plugin = None

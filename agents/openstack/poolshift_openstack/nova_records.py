@@ -31,21 +31,34 @@ class Records:
         volume, moved = self._volume(self._id), self._job["state"] == "complete"
         if volume is None:
             return True
-        if getattr(volume, "os-vol-mig-status-attr:name_id") == self._temporary:
-            if volume.migration_status == "completing":
-                return False
+        if volume.migration_status == "completing":
+            LOG.error("Cinder has not completed the migration of volume %s, after poolshift move %s",
+                      self._id, self._job["id"])
+            return False
+        name_id = getattr(volume, "os-vol-mig-status-attr:name_id") or self._id
+        if name_id == self._temporary:
             self._point_nova_at_destination()
             return True
-        if volume.migration_status == "completing":
-            return False
-        temporary = self._volume(self._temporary)
-        if volume.migration_status == "migrating" and temporary and temporary.migration_status == f"target:{self._id}":
-            attachments = self._attachments(self._temporary)
+        if not self._job["source"].endswith(name_id):
+            # A later migration has ended, so this one is of no interest any more.
+            return True
+        attachments = self._attachments(self._temporary)
+        if volume.migration_status == "migrating" and self._targets() == [self._temporary]:
             self._complete(attachments[0]) if moved and attachments else self._roll_back(attachments)
             return False
+        # Before any undoing: with no attachment, this migration can never be completed.
+        for attachment in attachments:
+            self._api.attachment_delete(self._context, attachment.id)
         if moved:
             LOG.warning("Cinder has given up on volume %s; undoing poolshift move %s", self._id, self._job["id"])
         return not moved or self._hand_overs.undo(self._job, self._back)
+
+    def _targets(self) -> list[str]:
+        """The temporary volumes of this volume's migrations."""
+        wanted = f"target:{self._id}"
+        listed = cinder.cinderclient(self._context).volumes.list(
+            search_opts={"all_tenants": 1, "migration_status": wanted})
+        return [one.id for one in listed if one.migration_status == wanted]
 
     def _volume(self, volume: str) -> Optional[Any]:
         """As Cinder gives it: Nova's own view leaves out the name id."""

@@ -32,6 +32,8 @@ public:
     /// Empty if the files have never been written.
     std::string deployed_by() const;
     void deploy() const;
+    /// Logs a failure, which a rollout notices by the stamp.
+    void try_to_deploy() const;
 
     /// Says that it is ready, reloads on each SIGHUP, and returns on SIGTERM or SIGINT.
     void run_until_stopped();

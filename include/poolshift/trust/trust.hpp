@@ -30,6 +30,8 @@ struct Grant {
     /// Names and addresses, for clients such as curl that check them.
     std::vector<std::string> hosts{};
     Millis lifetime = default_lifetime;
+    /// Otherwise its start is set back, to allow for clock skew.
+    Time not_before{};
 };
 
 std::string new_key();
