@@ -82,6 +82,8 @@ void GuardKeeper::write() {
     }
     auto content = format_guard_file(list);
     if (content == written_) return;
+    // A write that fails may still have replaced the file.
+    written_.clear();
     folder_.write(guard_file, content);
     written_ = std::move(content);
 }

@@ -137,9 +137,9 @@ class Ceph:
         """Removes the images whose names begin so, from the lab's two pools and their trash."""
         for name in ("volumes", "volumes.hdd"):
             with self.pool(name) as pool:
-                for image in self.names(name):
-                    if image.startswith(prefix):
-                        rbd.RBD().trash_move(pool, image)
+                for named in self.names(name):
+                    if named.startswith(prefix):
+                        rbd.RBD().trash_move(pool, named)
                 for trashed in self.trash(name, prefix):
                     with rbd.Image(pool, image_id=trashed["id"]) as image:
                         for snapshot in list(image.list_snaps()):

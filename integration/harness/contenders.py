@@ -102,11 +102,13 @@ class Volume:
         """Until the copy is ready. Leaving out its pivot, some 35 ms, keeps the volume's snapshots."""
         assert self.guest
         domain, watch = self.guest.domain(), Stopwatch(self.guest)
-        inside = re.findall(r"<host [^>]*>", self.guest.xml())[0] + re.findall(r"(?s)<auth .*</auth>", self.guest.xml())[0]
+        inside = re.findall(r"<host [^>]*>", self.guest.xml())[0] + re.findall(r"(?s)<auth .*</auth>",
+                                                                               self.guest.xml())[0]
         with watch.running():
             self.ceph.create(self.other, self.size)
             domain.blockCopy("vda", disk_xml(self.lab, self.other, inside=inside, beside=""),
-                             flags=libvirt.VIR_DOMAIN_BLOCK_COPY_REUSE_EXT | libvirt.VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB)
+                             flags=libvirt.VIR_DOMAIN_BLOCK_COPY_REUSE_EXT
+                             | libvirt.VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB)
             while "ready='yes'" not in domain.XMLDesc():
                 time.sleep(0.1)
         domain.blockJobAbort("vda")

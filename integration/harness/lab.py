@@ -175,7 +175,7 @@ class Lab:
         return {member["name"]: member for member in self.poolshift("fleet", "status")["members"]}
 
     def await_fleet(self) -> None:
-        until(lambda: sum(member["online"] for member in self.members().values()) == 5, "all five members")
+        until(lambda: len([one for one in self.members().values() if one["online"]]) == 5, "all five members")
 
     def log(self, name: str) -> str:
         return (self.dir / "log" / f"{name}.log").read_text(errors="replace")

@@ -161,7 +161,8 @@ class Server(Guest):
     def mappings(self) -> list[str]:
         """The images that Nova would rebuild the XML from."""
         settings = (self.lab.dir / "openstack/etc/nova.conf").read_text()
-        rows = self.lab.run("psql", "-At", re.findall(r"postgresql\S*/nova$", settings, re.M)[0].replace("+psycopg2", ""),
+        rows = self.lab.run("psql", "-At",
+                            re.findall(r"postgresql\S*/nova$", settings, re.M)[0].replace("+psycopg2", ""),
                             "-c", "select connection_info from block_device_mapping where deleted = 0 and "
                             f"volume_id is not null and instance_uuid = '{self.id}' order by device_name")
         return [json.loads(row)["data"]["name"] for row in rows.splitlines()]

@@ -39,7 +39,8 @@ def test_the_installed_programs_perform_a_move(lab, ceph, scene, request, prefix
     try:
         lab.restart(*members)
         assert os.readlink(f"/proc/{lab.control('pid', lab.leader())}/exe").startswith(str(programs))
-        scene.move = lab.run(programs / "poolshift", "move", scene.image, "--to", scene.other, "--max-pause", "60s").split()[1]
+        scene.move = lab.run(programs / "poolshift", "move", scene.image, "--to", scene.other, "--max-pause",
+                             "60s").split()[1]
         assert_proved(scene.finish())
     finally:
         for name in members:
@@ -56,7 +57,8 @@ def test_the_packages_have_their_dependencies_manuals_samples_and_completion(lab
     assert {page.stem for page in unpacked.glob("share/man/*/*")} > {program.name for program in unpacked.glob("bin/*")}
 
     def complete(*words):
-        return lab.run("bash", "-c", f'. {unpacked}/share/bash-completion/completions/poolshift; COMP_WORDS=(poolshift "$@");'
+        return lab.run("bash", "-c",
+                       f'. {unpacked}/share/bash-completion/completions/poolshift; COMP_WORDS=(poolshift "$@");'
                        'COMP_CWORD=$#; _poolshift poolshift; echo "${COMPREPLY[@]}"', "-", *words).split()
     assert complete("upgrade", "fin") == ["finalize"] and complete("drain", "a", "--exc") == ["--exclude"]
     manual = (unpacked / "share/man/man1/poolshift.1").read_text()
@@ -65,7 +67,8 @@ def test_the_packages_have_their_dependencies_manuals_samples_and_completion(lab
     for role in ("agent", "coordinator"):
         # With every example switched on, only the identity is lacking.
         sample = re.sub(r"(?m)^#(?=\S)", "", (unpacked / f"share/poolshift/{role}.toml").read_text())
-        result = lab.attempt(f"poolshift-{role}", "--check-config", "--config", "/dev/stdin", stdin=sample + 'identity = "/absent"')
+        result = lab.attempt(f"poolshift-{role}", "--check-config", "--config", "/dev/stdin",
+                             stdin=sample + 'identity = "/absent"')
         assert result.returncode == 78 and "/absent/ca.pem" in result.stderr
         assert lab.attempt(f"poolshift-{role}", "--config", "/dev/null").returncode == 78
 
@@ -86,7 +89,8 @@ def test_the_notify_protocol_on_a_real_socket(lab, tmp_path):
 
         def hears(state):
             return any(manager.recv(100).decode() == state for _ in range(20))
-        daemon = subprocess.Popen([ROOT / "build/bin/poolshift-agent", "--config", config], stderr=subprocess.PIPE, text=True,
+        daemon = subprocess.Popen([ROOT / "build/bin/poolshift-agent", "--config", config], stderr=subprocess.PIPE,
+                                  text=True,
                                   env={"NOTIFY_SOCKET": str(tmp_path / "notify")})
         assert hears("READY=1") and hears("WATCHDOG=1")
         config.write_text("\nlisen = 1")
@@ -107,8 +111,9 @@ def test_an_authority_of_ones_own(lab, ceph, image, tmp_path):
     ceph.command("osd pool create", pool="own", pg_num=1)
     address = re.search(r'status_listen = "(.*)"', (lab.dir / "etc/coordinator-3.toml").read_text())[1]
     config = tmp_path / "poolshift.toml"
-    config.write_text(f'coordinators = ["https://{address}"]\nidentity = "{tmp_path}/admin"\n[coordinator]\nlisten = "{address}"\n'
-                      f'journal_pool = "own"\nstate_dir = "{tmp_path}/state"\nidentity = "{tmp_path}/coordinator"\n')
+    config.write_text(
+        f'coordinators = ["https://{address}"]\nidentity = "{tmp_path}/admin"\n[coordinator]\nlisten = "{address}"\n'
+        f'journal_pool = "own"\nstate_dir = "{tmp_path}/state"\nidentity = "{tmp_path}/coordinator"\n')
     assert "poolshift init" in lab.attempt("poolshift-coordinator", "--config", config).stderr
     assert lab.poolshift("init", "--no-authority", "--config", config)["identities"] == []
     with lab.killed("coordinator-3"):

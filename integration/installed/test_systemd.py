@@ -20,9 +20,11 @@ pytestmark = pytest.mark.containers
 class Container:
     def __init__(self, lab, root, shared):
         self.lab = lab
-        binds = {shared: "/root", lab.dir / "host-a/run": "/run/libvirt", lab.dir / "host-a/etc/hooks": "/etc/libvirt/hooks"}
+        binds = {shared: "/root", lab.dir / "host-a/run": "/run/libvirt",
+                 lab.dir / "host-a/etc/hooks": "/etc/libvirt/hooks"}
         self.process = subprocess.Popen(
-            ["systemd-nspawn", "-qb", "--register=no", "--keep-unit", "--console=passive", "--link-journal=no", "-D", root,
+            ["systemd-nspawn", "-qb", "--register=no", "--keep-unit", "--console=passive", "--link-journal=no", "-D",
+             root,
              *(f"--bind={source}:{target}" for source, target in binds.items()), "systemd.unit=basic.target"])
         children = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children")
 
@@ -32,13 +34,15 @@ class Container:
         until(booted, "the container to boot")
 
     def attempt(self, script):
-        return self.lab.attempt("nsenter", "-t", self.init, "-m", "-p", "-u", "-i", "-r", "env", "-u", "CEPH_CONF", "-u", "POOLSHIFT_CONF",
+        return self.lab.attempt("nsenter", "-t", self.init, "-m", "-p", "-u", "-i", "-r", "env", "-u", "CEPH_CONF",
+                                "-u", "POOLSHIFT_CONF",
                                 "-C", "/root", "PATH=/usr/sbin:/usr/bin", "COORDINATOR=127.0.0.1", "HOST=127.0.0.1",
                                 "DEBIAN_FRONTEND=noninteractive", "bash", "-ec", script)
 
     def run(self, script):
         result = self.attempt(script)
-        assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-2000:] + self.attempt("journalctl -n 20").stdout
+        assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-2000:] + self.attempt(
+            "journalctl -n 20").stdout
         return result.stdout
 
     def unit(self, field):
@@ -84,7 +88,8 @@ def test_the_install_page_and_the_agent_through_a_kill_a_stall_and_a_stop(lab, c
     guest.check_on(ceph, "volumes/volume-81cf")
 
     def move_back(image, pool, disturb):
-        move = json.loads(coordinator.run(f"poolshift move {image} --to {pool} --max-pause 60s --detach --format json"))["id"]
+        move = json.loads(
+            coordinator.run(f"poolshift move {image} --to {pool} --max-pause 60s --detach --format json"))["id"]
         until(lambda: guest.state() == "paused", "the cutover")
         disturb()
         coordinator.run(f"poolshift wait {move}")

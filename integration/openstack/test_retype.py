@@ -61,7 +61,8 @@ def test_the_stock_drivers_leave_the_guest_behind_and_verify_finds_it_and_repair
     server = Server(cloud)
     volume = server.volumes[1]
     old = cloud.image(volume)
-    assert cloud.poolshift("retype", volume, "--type", "fast", status=1)["volumes"][0]["reason"]["code"] == "stock-driver"
+    assert cloud.poolshift("retype", volume, "--type", "fast",
+                           status=1)["volumes"][0]["reason"]["code"] == "stock-driver"
     cloud.retype(volume)
     assert cloud.settled(volume)["volume_type"] == "fast"
     stale = cloud.image(volume)
@@ -107,7 +108,8 @@ def test_snapshots_can_be_listed_made_into_volumes_and_deleted_afterwards(lab, c
     [report] = cloud.poolshift("retype", volume, "--type", kind)["volumes"]
     assert_proved(lab.poolshift("show", report["move"]))
     ends_as(cloud, server, volume, kind)
-    assert {one["id"] for one in cloud.call("volumev3", f"/snapshots?volume_id={volume}")["snapshots"]} == set(snapshots)
+    assert {one["id"]
+            for one in cloud.call("volumev3", f"/snapshots?volume_id={volume}")["snapshots"]} == set(snapshots)
     for snapshot, digest in zip(snapshots, digests):
         made = cloud.create(size=1, snapshot_id=snapshot)
         assert cloud.volume(made)["volume_type"] == kind and ceph.digest(cloud.image(made)) == digest
@@ -169,7 +171,8 @@ def test_cinder_gives_up_after_the_switch_and_may_not_delete_the_destination(lab
         # What Nova does on an error. Its next call, on this attachment, then fails.
         for attachment in cloud.call("volumev3", f"/attachments?volume_id={temporary}")["attachments"]:
             cloud.call("volumev3", f"/attachments/{attachment['id']}", method="DELETE")
-        cloud.call("volumev3", f"/volumes/{volume}/action", {"os-migrate_volume_completion": {"new_volume": temporary, "error": True}})
+        cloud.call("volumev3", f"/volumes/{volume}/action",
+                   {"os-migrate_volume_completion": {"new_volume": temporary, "error": True}})
         until(lambda: f"Keeping the image of volume {temporary}" in lab.log("cinder-volume"), "the refusal")
         assert server.alive().lost_writes(cloud.ceph, job["destination"]) == 0
     ends_as(cloud, server, volume, kind)
@@ -268,7 +271,8 @@ def test_a_retype_applies_the_new_types_limits(ceph, cloud, server):
 def test_a_stopped_servers_volume_is_refused_and_its_procedure_works(cloud, server):
     volume, kind = server.volumes[1], cloud.other_type(server.volumes[1])
     server.act("os-stop", state="SHUTOFF")
-    assert cloud.poolshift("retype", volume, "--type", kind, status=1)["volumes"][0]["reason"]["code"] == "server-stopped"
+    assert cloud.poolshift("retype", volume, "--type", kind,
+                           status=1)["volumes"][0]["reason"]["code"] == "server-stopped"
     server.act("os-start").act("pause", state="PAUSED")
     cloud.poolshift("retype", volume, "--type", kind)
     server.act("unpause")

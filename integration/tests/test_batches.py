@@ -66,7 +66,8 @@ def test_a_list_in_any_form_makes_one_batch_and_a_second_submission_skips_what_i
     assert states(lab.poolshift("retype", first, second, "--type", "fast")) == {first: "complete", second: "complete"}
     sheet = tmp_path / "sheet.csv"
     sheet.write_text(f"\ufeffOwner;Image\r\n\"a;b\"; {first} \r\n\r\nc;{third}\r\nc;{third}\r\n", newline="")
-    assert states(lab.poolshift("move", "--from-file", sheet, "--to", "volumes")) == {first: "skipped", third: "complete"}
+    assert states(lab.poolshift("move", "--from-file", sheet, "--to", "volumes")) == {first: "skipped",
+                                                                                      third: "complete"}
 
     names = json.dumps([image.split("/")[1] for image in (first, second)])
     words = "poolshift", "move", "--from-file", "-", "--to", "volumes.hdd"
@@ -200,7 +201,8 @@ def test_a_drain_survives_the_death_of_its_leader(lab, ceph, volumes, guests, dr
     digests = [ceph.digest(image, start=WRITTEN) for image in images]
     owners = {}
     for host, own in zip("ab", (images[1::count // 2], images[2::count // 2])):
-        guest = guests("".join(disk_xml(lab, image, f"vd{letter}") for image, letter in zip(own, "ab")), arguments="disks=2")
+        guest = guests("".join(disk_xml(lab, image, f"vd{letter}") for image, letter in zip(own, "ab")),
+                       arguments="disks=2")
         guest.host = host
         owners[guest.define().start()] = own
     started = time.monotonic()
@@ -226,7 +228,8 @@ def test_the_live_view_in_a_real_terminal(lab, volumes, drain, tmp_path, columns
     try:
         def drawn():
             screen = lab.run(*tmux, "capture-pane", "-p").strip()
-            return len(re.findall(r"^\[#+ +\] (cop|cut)", screen, re.M)) == 2 and re.search(r"/s +ETA \d", screen) and screen
+            return len(re.findall(r"^\[#+ +\] (cop|cut)", screen, re.M)) == 2 and re.search(r"/s +ETA \d",
+                                                                                            screen) and screen
         lines = until(drawn, "two bars").splitlines()
     finally:
         lab.run(*tmux, "kill-server")
@@ -283,7 +286,8 @@ def test_the_webhook_is_retried_across_a_change_of_leader_and_history_is_paged_a
             answer[0] = 204
             until(lambda: "batch" in events[-1][1], "the batch's event")
         server.shutdown()
-    taken = [next(event[kind] for kind in ("move", "batch") if kind in event) for status, event in events if status == 204]
+    taken = [next(event[kind] for kind in ("move", "batch") if kind in event) for status,
+             event in events if status == 204]
     moves = sorted(entry["move"] for entry in batch["entries"])
     assert sorted((job["id"], job["state"]) for job in taken) == [(one, "complete") for one in (*moves, batch["id"])]
     assert "s3cret" not in lab.log(leader) and f"job={moves[0]} " in lab.log(leader)

@@ -6,7 +6,7 @@ import pytest
 
 from harness.ceph import MIB
 from harness.guest import WRITTEN, auth_xml, disk_xml
-from harness.lab import COORDINATORS
+
 from scene import assert_proved, fast
 
 

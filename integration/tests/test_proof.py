@@ -6,7 +6,7 @@ import pytest
 from harness.ceph import MIB
 from harness.failpoints import armed
 from harness.guest import WRITTEN
-from harness.lab import COORDINATORS
+
 from harness.proxy import agent_behind_proxy
 from scene import assert_proved, failed_checks, fast
 

@@ -44,8 +44,10 @@ def with_identity(lab, identity, tmp_path):
 
 
 def test_the_document_lists_every_route_of_the_source():
-    source = "".join(path.read_text() for path in [*ROOT.glob("coordinator/api/*.cpp"), ROOT / "coordinator/service.cpp"])
-    assert {route.replace("*", "{id}") for route in re.findall(r'"((?:GET|POST|DELETE) /v1/[^" ]+)"', source)} == set(OPERATIONS)
+    source = "".join(path.read_text()
+                     for path in [*ROOT.glob("coordinator/api/*.cpp"), ROOT / "coordinator/service.cpp"])
+    assert {route.replace("*", "{id}")
+            for route in re.findall(r'"((?:GET|POST|DELETE) /v1/[^" ]+)"', source)} == set(OPERATIONS)
 
 
 def test_each_role_against_each_route(lab, identities):
@@ -64,7 +66,8 @@ def test_real_replies_match_the_document(lab, scene, image):
 
     def call(route, body=None, job="", query=""):
         method, path = route.split()
-        status, _, reply = request(lab.identity(), method, url + path.replace("{id}", job) + query, json.dumps(body or {}))
+        status, _, reply = request(lab.identity(), method, url + path.replace("{id}", job) + query,
+                                   json.dumps(body or {}))
         assert str(status) in OPERATIONS[route]["responses"], reply
         conform(reply, OPERATIONS[route]["responses"][str(status)])
         if body:
@@ -103,7 +106,8 @@ def test_an_agent_obeys_only_coordinators_and_speaks_only_for_itself(lab, identi
     golden = [json.loads(line) for line in (ROOT / "tests/golden/level-1/formats.jsonl").read_text().splitlines()]
     beat = next(one for one in golden if one["kind"] == "heartbeat")
     beat["member"].update(name="agent-a", role="agent", url=url)
-    status, _, reply = request(identities["agent"], "POST", lab.url(lab.leader()) + "/v1/fleet/heartbeat", json.dumps(beat))
+    status, _, reply = request(identities["agent"], "POST", lab.url(lab.leader()) + "/v1/fleet/heartbeat",
+                               json.dumps(beat))
     assert status == 403 and "only for itself" in reply["error"]["message"]
 
 

@@ -38,17 +38,20 @@ class Versions:
     def command(self):
         """What an operator's apt over ssh would do."""
         script = 'ln -sfn "$LAB_DIR/programs/$2" "$LAB_DIR/programs/$1"; "$0" kill "$1"; "$0" start "$1"'
-        words = ["env", f"LAB_DIR={self.lab.dir}", "sh", "-ec", script, str(ROOT / "integration/lab"), "{name}", "{version}"]
+        words = ["env", f"LAB_DIR={self.lab.dir}", "sh", "-ec", script, str(ROOT / "integration/lab"), "{name}",
+                 "{version}"]
         return f"upgrade_command = {json.dumps(words)}\n"
 
     def roll(self, version):
         self.lab.poolshift("upgrade", "start", "--to", version)
-        until(lambda: self.lab.poolshift("upgrade", "status")["state"] not in ("running", "blocked"), "the rollout", 120)
+        until(lambda: self.lab.poolshift("upgrade", "status")["state"] not in ("running", "blocked"), "the rollout",
+              120)
         assert self.lab.poolshift("upgrade", "status")["state"] == "done"
         assert {(one["version"], one["deployed_by"]) for one in self.lab.members().values()} == {(version, version)}
 
     def settled_at(self, level):
-        until(lambda: (status := self.lab.poolshift("downgrade", "status"))["settled"] and status["level"] == level, "it to settle")
+        until(lambda: (status := self.lab.poolshift("downgrade", "status"))["settled"] and status["level"] == level,
+              "it to settle")
         assert self.stored_levels() == {level}
 
     def stored_levels(self):
@@ -80,7 +83,8 @@ def exits_78_unchanged(lab, folder, member, remedy):
         return {path: path.read_bytes() for path in (lab.dir / member).iterdir()}, lab.members()[member]["version"]
     with lab.killed(member):
         before = state()
-        result = lab.attempt(folder / f"poolshift-{member.rpartition('-')[0]}", "--config", lab.dir / f"etc/{member}.toml")
+        result = lab.attempt(folder / f"poolshift-{member.rpartition('-')[0]}", "--config",
+                             lab.dir / f"etc/{member}.toml")
         assert result.returncode == 78 and remedy in result.stderr, result.stderr
         assert state() == before
 
@@ -101,7 +105,8 @@ def test_cinder_an_old_agent_restarts_and_moves_after_the_coordinators_were_upgr
     scene.start()
     scene.finish()
     assert lab.poolshift("fleet", "status")["level"] == 1 and versions.stored_levels() == {1}
-    assert (lab.members()["agent-a"]["behind"], lab.members()["coordinator-1"]["behind"]) == (["version"], ["deployed_by"])
+    assert (lab.members()["agent-a"]["behind"], lab.members()["coordinator-1"]["behind"]) == (["version"],
+                                                                                              ["deployed_by"])
 
 
 def test_etcd_a_program_that_skips_a_level_changes_nothing_and_exits_78(lab):
@@ -114,7 +119,8 @@ def test_an_upgrade_and_a_downgrade_of_all_five_under_a_writing_guest_and_a_runn
         lab, ceph, versions, scene, image, tmp_path):
     ceph.fill(image, 0, 32 * MIB)
     digest = ceph.digest(image)
-    batch = lab.poolshift("move", "--from-file", "/dev/null", image, "--to", "volumes", "--bandwidth", "256K", "--detach")["id"]
+    batch = lab.poolshift("move", "--from-file", "/dev/null", image, "--to", "volumes", "--bandwidth", "256K",
+                          "--detach")["id"]
     lab.poolshift("state", "backup", tmp_path / "old")
 
     def move():
@@ -126,7 +132,8 @@ def test_an_upgrade_and_a_downgrade_of_all_five_under_a_writing_guest_and_a_runn
             scene.start()
             point.reached()
             lab.poolshift("upgrade", "start", "--to", "92.0.0")
-            until(lambda: lab.poolshift("upgrade", "status")["step"] == "waiting for the cutover on agent-a", "its turn", 120)
+            until(lambda: lab.poolshift("upgrade", "status")["step"] == "waiting for the cutover on agent-a",
+                  "its turn", 120)
             assert lab.poolshift("upgrade", "status")["remaining"] == ["agent-a"]
         scene.finish()
         versions.roll("92.0.0")
@@ -164,7 +171,8 @@ def test_a_rollout_stops_at_the_first_member_that_does_not_come_back(lab):
         assert "did not come back" in status["error"]["message"] and len(status["remaining"]) == 5
     with lab.reloaded('upgrade_command = ["false"]\n'):
         lab.poolshift("upgrade", "resume")
-        until(lambda: "exited with 1" in lab.poolshift("upgrade", "status").get("error", {}).get("message", ""), "its failure")
+        until(lambda: "exited with 1" in lab.poolshift("upgrade", "status").get("error", {}).get("message", ""),
+              "its failure")
         assert lab.poolshift("upgrade", "pause")["state"] == "stopped"
     lab.poolshift("upgrade", "start", "--to", before["agent-a"])
     until(lambda: lab.poolshift("upgrade", "status")["state"] == "done", "nothing to be left")

@@ -7,7 +7,7 @@ import pytest
 
 from harness.failpoints import armed
 from harness.guest import disk_xml
-from harness.lab import COORDINATORS, until
+from harness.lab import until
 from scene import fast
 from situations import pivot_behind_libvirt
 

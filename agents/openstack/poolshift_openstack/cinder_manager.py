@@ -16,7 +16,8 @@ IMAGE_SPECS = ("multiattach", "replication_enabled")
 
 def needs_another_image(diff: Json) -> bool:
     specs = diff.get("extra_specs") or {}
-    return bool(diff.get("encryption")) or any(old != new for old, new in (specs.get(key, (0, 0)) for key in IMAGE_SPECS))
+    return bool(diff.get("encryption")) or any(old != new for old,
+                                               new in (specs.get(key, (0, 0)) for key in IMAGE_SPECS))
 
 
 class PoolshiftManager(manager.VolumeManager):
@@ -49,8 +50,9 @@ class PoolshiftManager(manager.VolumeManager):
             self.migrate_volume(context, volume, host, new_type_id=new_type_id, diff=diff)
             settle_quota = quota.QUOTAS.commit
         finally:
-            for reserved in filter(None, (old_reservations, reservations)):
-                settle_quota(context, reserved, project_id=volume.project_id)
+            for reserved in (old_reservations, reservations):
+                if reserved:
+                    settle_quota(context, reserved, project_id=volume.project_id)
         self._retype_snapshots(context, volume.id)
         self._notify_about_volume_usage(context, volume, "retype", extra_usage_info={"volume_type": new_type_id})
         self.publish_service_capabilities(context)

@@ -80,7 +80,8 @@ class Client:
         connection = http.client.HTTPSConnection(urllib.parse.urlsplit(url).netloc, timeout=5, context=self._context())
         try:
             connection.connect()
-            subject = [pair for part in connection.sock.getpeercert()["subject"] for pair in part]
+            peer: Any = connection.sock.getpeercert()
+            subject = [pair for part in peer["subject"] for pair in part]
             if [value for field, value in subject if field == "organizationalUnitName"] != ["coordinator"]:
                 raise ValueError("it is no coordinator")
             connection.sock.settimeout(PLANNING_SECONDS if key else 15)
