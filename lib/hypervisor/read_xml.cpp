@@ -25,17 +25,18 @@ Disk read_disk(pugi::xml_node element, Definition definition) {
     const auto limit = [&](const char* name) {
         return element.child("iotune").child(name).text().as_ullong();
     };
-    Disk disk{.definition = definition,
-              .target = std::string(value(element.child("target"), "dev")),
-              .source = read_source(source),
-              .snapshot = std::string(value(source.child("snapshot"), "name")),
-              .credentials = read_credentials(beside_or_inside(element, "auth")),
-              .raw = (format.empty() || format == "raw") && source.child("slices").empty(),
-              .read_only = !element.child("readonly").empty(),
-              .shareable = !element.child("shareable").empty(),
-              .encrypted = !beside_or_inside(element, "encryption").empty(),
-              .limits = {limit("write_iops_sec"), limit("write_bytes_sec"), limit("total_iops_sec"),
-                         limit("total_bytes_sec")}};
+    Disk disk{
+        .definition = definition,
+        .target = std::string(value(element.child("target"), "dev")),
+        .source = read_source(source),
+        .snapshot = std::string(value(source.child("snapshot"), "name")),
+        .credentials = read_credentials(beside_or_inside(element, "auth")),
+        .raw = (format.empty() || format == "raw") && source.child("slices").empty(),
+        .read_only = !element.child("readonly").empty(),
+        .shareable = !element.child("shareable").empty(),
+        .encrypted = !beside_or_inside(element, "encryption").empty(),
+        .limits = {limit("write_iops_sec"), limit("write_bytes_sec"), limit("total_iops_sec"),
+                   limit("total_bytes_sec"), limit("read_iops_sec"), limit("read_bytes_sec")}};
     for (auto below = element.child("backingStore"); !below.empty();
          below = below.child("backingStore")) {
         if (auto backing = read_source(below.child("source")); !backing.path.empty()) {

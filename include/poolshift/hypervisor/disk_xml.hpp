@@ -35,7 +35,9 @@ inline auto named_limits(const IoLimits& limits) {
     return std::array{std::pair{"write_iops_sec", limits.write_iops},
                       std::pair{"write_bytes_sec", limits.write_bytes},
                       std::pair{"total_iops_sec", limits.total_iops},
-                      std::pair{"total_bytes_sec", limits.total_bytes}};
+                      std::pair{"total_bytes_sec", limits.total_bytes},
+                      std::pair{"read_iops_sec", limits.read_iops},
+                      std::pair{"read_bytes_sec", limits.read_bytes}};
 }
 
 /// The <domainsnapshot> that puts an existing qcow2 image on one disk and leaves the others.

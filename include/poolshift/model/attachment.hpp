@@ -65,8 +65,11 @@ struct IoLimits {
     std::uint64_t write_bytes = 0;
     std::uint64_t total_iops = 0;
     std::uint64_t total_bytes = 0;
+    /// Never changed, but libvirt clears them unless they are given again with the others.
+    std::uint64_t read_iops = 0;
+    std::uint64_t read_bytes = 0;
 
-    POOLSHIFT_FIELDS(write_iops, write_bytes, total_iops, total_bytes)
+    POOLSHIFT_FIELDS(write_iops, write_bytes, total_iops, total_bytes, read_iops, read_bytes)
 };
 
 /// Which of a domain's documents a disk stands in.
