@@ -13,7 +13,7 @@
 namespace poolshift {
 namespace {
 
-/// With the copier's window of 32 MiB, a crash repeats at most 96 MiB.
+/// With the copier's window of 16 MiB, a crash repeats at most 80 MiB.
 constexpr std::uint64_t checkpoint_bytes = 64 * mib;
 constexpr Millis checkpoint_interval{500};
 /// So that a new limit or a cancel is soon seen.

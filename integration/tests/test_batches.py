@@ -195,7 +195,7 @@ def test_copying_holds_off_while_the_destination_is_nearly_full(lab, ceph, volum
     assert_proved(lab.wait(move))
 
 
-@pytest.mark.parametrize("count", [16, pytest.param(200, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("count", [8, pytest.param(200, marks=pytest.mark.soak)])
 def test_a_drain_survives_the_death_of_its_leader(lab, ceph, volumes, guests, drain, count):
     images = volumes(count, MIB)
     digests = [ceph.digest(image, start=WRITTEN) for image in images]

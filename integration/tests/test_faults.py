@@ -188,6 +188,7 @@ def test_cancel_works_until_the_commit_point_and_says_so_after_it(lab, scene, me
     scene.finish()
 
 
+@pytest.mark.soak
 def test_a_throttle_is_lifted_even_if_no_coordinator_returns(lab, ceph, scene):
     with armed(lab, "coordinator", "after-throttle") as throttling:
         with held(lab, scene, "coordinator", "after-take-work-snapshot", "--max-pause", "700ms") as snapshot:

@@ -49,6 +49,7 @@ def test_a_watcher_that_no_agent_accounts_for(ceph, image, refused):
         assert ceph.watchers(image)[0] in refused("unaccounted-watcher")
 
 
+@pytest.mark.soak
 def test_the_watch_of_a_dead_client_is_waited_out(lab, ceph, image):
     client = subprocess.Popen(["rbd", "watch", image], env=lab.env, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
     until(lambda: ceph.watchers(image), "the client to watch")

@@ -17,8 +17,10 @@ namespace poolshift::ceph {
 namespace {
 
 constexpr std::uint64_t chunk_bytes = 4 * mib;
-/// With the read-back and librbd's own copies, a full window takes four times this in memory.
-constexpr std::uint64_t window_bytes = 32 * mib;
+/// With the read-back and librbd's own copies, a full window takes four times this in memory. A
+/// guest's writes queue behind it at the OSDs: twice this copies no faster in the lab, and half is
+/// slower.
+constexpr std::uint64_t window_bytes = 16 * mib;
 constexpr std::size_t window_chunks = 64;
 constexpr std::uint64_t block_bytes = 4 * kib;
 /// Fewer zeros than this between data are written, which is cheaper than another request.
