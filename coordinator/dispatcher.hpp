@@ -24,7 +24,7 @@ public:
     bool wind_down();
 
     Job describe(const MoveRecord& move) const;
-    Batch describe(const BatchRecord& batch) const;
+    Batch describe(const BatchRecord& given) const;
     /// All unfinished batches and single moves, as if they were one batch.
     Batch activity() const;
     /// Adds why each of them waits.

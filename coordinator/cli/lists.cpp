@@ -4,6 +4,7 @@
 #include <iconv.h>
 
 #include <algorithm>
+#include <functional>
 #include <nlohmann/json.hpp>
 #include <span>
 
@@ -106,10 +107,17 @@ std::optional<std::size_t> column(const Line& header,
 }
 
 std::optional<std::vector<Listed>> from_csv(std::string_view text, char separator) {
-    const auto lines = split(text, separator);
-    const auto image = lines.empty()
-                           ? std::nullopt
-                           : column(lines[0], {"image", "source", "volume", "id", "name"});
+    auto lines = split(text, separator);
+    const auto image_in = [](const Line& line) {
+        return column(line, {"image", "source", "volume", "id", "name"});
+    };
+    // A sheet may have a title above its header.
+    const auto header = std::ranges::find_if(lines, [](const Line& line) {
+        return std::ranges::count_if(line.cells, std::not_fn(&std::string::empty)) > 1 ||
+               line.cells[0].find('/') != std::string::npos;
+    });
+    if (header != lines.end() && image_in(*header)) lines.erase(lines.begin(), header);
+    const auto image = lines.empty() ? std::nullopt : image_in(lines[0]);
     if (!image) return std::nullopt;
     const auto pool = column(lines[0], {"pool"});
     const auto space = column(lines[0], {"namespace"});
@@ -134,13 +142,14 @@ std::vector<Listed> parse_list(std::string_view bytes) {
     const auto text = as_utf8(bytes);
     if (text.find('\0') != std::string::npos) refuse("is not text; save it as CSV");
     if (trim(text).starts_with('[') || trim(text).starts_with('{')) return from_json(text);
-    // Whichever the header has most of; a wrong one would misread its quotes.
-    const auto all = lines_of(text);
-    const auto header = std::ranges::find_if(all, [](auto line) { return !line.starts_with('#'); });
-    const char separator =
-        header == all.end() ? ',' : std::ranges::max(std::string_view(",;\t"), {}, [&](char one) {
-            return std::ranges::count(*header, one);
-        });
+    // Whichever its first lines have most of; a wrong one would misread their quotes.
+    auto first = lines_of(text);
+    std::erase_if(first, [](auto line) { return line.starts_with('#'); });
+    first.resize(std::min<std::size_t>(first.size(), 4));
+    const char separator = std::ranges::max(std::string_view(",;\t"), {}, [&](char one) {
+        return std::ranges::count_if(
+            first, [&](auto line) { return line.find(one) != std::string_view::npos; });
+    });
     if (auto listed = from_csv(text, separator)) return std::move(*listed);
     std::vector<Listed> listed;
     for (auto& line : split(text, separator)) {

@@ -228,8 +228,9 @@ void Mover::ask_agent() {
     const auto fresh =
         status.bytes_written - std::min(status.bytes_written, attempt.status.bytes_written);
     record_.bytes_copied += fresh;
-    // QEMU keeps a mirror to its share, and the other moves get what is left.
-    owe(fresh);
+    // QEMU keeps a mirror to its share, and the other moves get what is left. Its count includes
+    // holes, which it passes at any speed, and this call takes about a second.
+    owe(std::min(fresh, attempt.request.bandwidth * 2));
     record_.pause_ms = std::max(record_.pause_ms, status.pause_ms);
     attempt.status = status;
     if (status.outcome == CutoverOutcome::switched) attempt.status.committed = true;

@@ -26,7 +26,7 @@ bool needs_view(const MoveRecord& record) {
            !agent_has_it(record) && !(record.cancel_requested && can_back_out(record));
 }
 
-Decision decide(const MoveRecord& record, const MoveView& view, Moment moment) {
+Decision decide(const MoveRecord& record, const MoveView& view, const Moment& moment) {
     Turn turn{record, view, moment};
     if (record.restored) return decide_restored(turn);
     if (record.cancel_requested && can_back_out(record)) return turn.go(MoveState::backing_out);
@@ -45,7 +45,7 @@ Decision decide(const MoveRecord& record, const MoveView& view, Moment moment) {
     }
 }
 
-Decision decide_after(const Error& error, const MoveRecord& record, Moment moment) {
+Decision decide_after(const Error& error, const MoveRecord& record, const Moment& moment) {
     const MoveView nothing;
     Turn turn{record, nothing, moment};
     if (record.restored) return turn.wait(error.problem());

@@ -114,9 +114,9 @@ inline constexpr int max_rounds = 8;
 
 /// False where the next decision follows from the record alone, so that Ceph is not asked.
 bool needs_view(const MoveRecord& record);
-Decision decide(const MoveRecord& record, const MoveView& view, Moment moment);
+Decision decide(const MoveRecord& record, const MoveView& view, const Moment& moment);
 /// What to do when observing or acting has failed.
-Decision decide_after(const Error& error, const MoveRecord& record, Moment moment);
+Decision decide_after(const Error& error, const MoveRecord& record, const Moment& moment);
 
 /// The pass that ends the copy: the agent's last diff, or the coordinator's own.
 Pass final_pass(const MoveRecord& record);

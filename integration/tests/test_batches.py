@@ -131,9 +131,9 @@ def rate(lab, job):
 
 @pytest.mark.soak
 @pytest.mark.parametrize("method", ["precopy", "mirror"])
-def test_bandwidth_limits_hold_within_a_tenth_and_change_while_running(lab, volumes, guests, drain, method):
-    images = volumes(2, 190 * MIB)
-    for image in images:
+def test_bandwidth_limits_hold_within_a_tenth_and_change_while_running(lab, ceph, volumes, guests, drain, method):
+    for image in volumes(2):
+        ceph.fill(image, 0, 256 * MIB)
         guests(disk_xml(lab, image)).define().start_paused()
     batch = drain("--detach", "--bandwidth", "1M", "--method", method)["id"]
     try:

@@ -192,6 +192,15 @@ def test_only_a_coordinators_ceph_user_can_read_the_journal(lab):
     assert [read(user) for user in ("poolshift", "poolshift-agent", "cinder")] == [True, False, False]
 
 
+def test_a_direct_audit_needs_only_the_capabilities_that_the_manual_lists(lab, scene, tmp_path):
+    lab.run("ceph", "auth", "get-or-create", "client.auditor", "mon", "profile rbd", "osd",
+            "profile rbd-read-only pool=volumes, profile rbd-read-only pool=volumes.hdd, allow r pool=poolshift",
+            "-o", tmp_path / "keyring")
+    (tmp_path / "config").write_text(f'[clusters.ceph]\nuser = "auditor"\nkeyring = "{tmp_path}/keyring"')
+    report = lab.poolshift("verify", scene.image, "--connect", lab.env["LAB_HOST_A"], "--config", tmp_path / "config")
+    assert report["status"] == "ok" and report["disks"] >= 1
+
+
 def test_the_doctor_names_each_fault_with_its_fix(lab, guests, image):
     assert all(check["ok"] for check in lab.poolshift("doctor")["checks"])
     guests(disk_xml(lab, image, beside=auth_xml("cinder", "usage='absent'"))).define()

@@ -4,8 +4,12 @@
 #include <libvirt/libvirt-qemu.h>
 #include <libvirt/virterror.h>
 
+#include <algorithm>
+#include <bit>
+
 #include "connection.hpp"
 #include "poolshift/hypervisor/disk_xml.hpp"
+#include "poolshift/model/text.hpp"
 #include "qmp.hpp"
 
 namespace poolshift {
@@ -160,7 +164,12 @@ public:
     void start_copy(const DiskRef& disk, const OriginalDisk& original, const Location& to,
                     CopyDepth depth, std::uint64_t bandwidth) override {
         Parameters parameters;
-        if (bandwidth > 0) parameters.add(VIR_DOMAIN_BLOCK_COPY_BANDWIDTH, bandwidth);
+        if (bandwidth > 0) {
+            parameters.add(VIR_DOMAIN_BLOCK_COPY_BANDWIDTH, bandwidth);
+            // QEMU copies a buffer at a time, and its usual 16 MiB would make long bursts.
+            parameters.add(VIR_DOMAIN_BLOCK_COPY_BUF_SIZE,
+                           std::clamp(std::bit_floor(bandwidth / 4), 256 * kib, 16 * mib));
+        }
         // Synchronous writes make a whole copy catch up with any writer.
         const unsigned flags =
             VIR_DOMAIN_BLOCK_COPY_REUSE_EXT | VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB |

@@ -24,7 +24,7 @@ TEST(Lists, ReadAlikeHoweverTheyWereSaved) {
          Texts{"p/a\np/b c\n", "\xef\xbb\xbf p/a \r\n\r\n# a note\r\np/b c", "p/a\rp/b c\r",
                "\"p/a\",,\n\"p/b c\",,\n,,\n", "Image,Size\np/a,1\n\"p/b c\",\"1,5\"\n",
                "sep=;\r\nOwner; Pool ;Name\r\n\"x\r\n\"\"y\"\"\";p;a\r\n;p;b c\r\n",
-               "size\timage\n1\tp/a\n2\tp/b c\n", as_utf16("p/a\r\np/b c\r\n"),
+               "Old volumes\nsize\timage\n1\tp/a\n2\tp/b c\n", as_utf16("p/a\r\np/b c\r\n"),
                as_utf16(R"(["p/a","p/b c"])"),
                R"( [{"image":"p/a"},{"image":"p/a","snapshot":"s"},{"image":"p/b c","size":1}])"}) {
         EXPECT_EQ(read(text), (Texts{"p/a", "p/b c"})) << text;
