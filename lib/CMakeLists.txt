@@ -62,5 +62,10 @@ add_library(poolshift_http STATIC
   http/web.cpp)
 target_link_libraries(poolshift_http PUBLIC poolshift_trust PRIVATE Boost::headers OpenSSL::SSL CURL::libcurl)
 
+if(POOLSHIFT_SANITIZE MATCHES thread)
+  # About Asio's fences, which ThreadSanitizer does not follow.
+  target_compile_options(poolshift_http PRIVATE -Wno-tsan)
+endif()
+
 add_library(poolshift_daemon STATIC config/daemon.cpp)
 target_link_libraries(poolshift_daemon PUBLIC poolshift_config poolshift_http PRIVATE PkgConfig::systemd)

@@ -51,6 +51,12 @@ TEST_F(Proof, ThatHoldsLeadsToRetiring) {
     EXPECT_EQ(record.state, MoveState::retiring);
 }
 
+TEST(Copying, UndoesAFenceThatArrivesAfterItsAttemptHasBackedOut) {
+    const MoveRecord record{.id = "01", .state = MoveState::catching_up};
+    EXPECT_EQ(decide(record, {.source = {ImageInfo(), Naming::temporary}}, {}).action,
+              Action::unfence_source);
+}
+
 TEST_F(Proof, FailsWithoutTheGuestsWatchOnTheDestination) {
     view.destination.watchers.clear();
     expect_halt_on("destination-watchers");
