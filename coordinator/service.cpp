@@ -143,9 +143,12 @@ private:
         try {
             const http::Callee callee{
                 known.url, [](const Peer& peer) { require_role(peer, {Role::coordinator}); }};
-            const http::Request request{"POST", "/v1/fleet/heartbeat", encode(Heartbeat{self()})};
+            const http::Request request{.method = "POST",
+                                        .target = "/v1/fleet/heartbeat",
+                                        .body = encode(Heartbeat{self()}),
+                                        .repeatable = true};
             if (decode<HeartbeatReply>(
-                    http::body_of(http::send(tls_, callee, request, heartbeat_interval)))
+                    http::body_of(client_.send(callee, request, heartbeat_interval)))
                     .deploy)
                 daemon_.try_to_deploy();
         } catch (const Error& error) {
@@ -249,6 +252,7 @@ private:
     const CoordinatorConfig own_;
     Effects& effects_;
     http::Tls tls_{own_.identity};
+    http::Client client_{tls_};
     const std::string name_ = tls_.self().name;
     Time next_renewal_{};
     std::atomic<Time> reached_journal_{};

@@ -92,6 +92,7 @@ add_executable(unit-tests
   unit/enrolment_test.cpp
   unit/findings_test.cpp
   unit/golden_test.cpp
+  unit/http_test.cpp
   unit/journal_test.cpp
   unit/levels_test.cpp
   unit/lists_test.cpp
@@ -100,7 +101,8 @@ add_executable(unit-tests
   unit/rollout_test.cpp
   unit/scheduler_test.cpp
   unit/settle_test.cpp)
-target_link_libraries(unit-tests PRIVATE poolshift_fakes poolshift_cli_core poolshift_xml GTest::gtest_main)
+target_link_libraries(unit-tests PRIVATE poolshift_fakes poolshift_cli_core poolshift_http poolshift_xml
+  OpenSSL::SSL GTest::gtest_main)
 # Only where it is needed, since ccache cannot share an object that holds the checkout's path.
 set_source_files_properties(unit/golden_test.cpp unit/levels_test.cpp PROPERTIES
   COMPILE_DEFINITIONS POOLSHIFT_SOURCE="${PROJECT_SOURCE_DIR}")

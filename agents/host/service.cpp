@@ -134,8 +134,11 @@ private:
         leader_->locate();
         const Heartbeat heartbeat{self(), agent_.guard().revision(), folder_.rewritten_for(),
                                   longest_suspension()};
-        const auto reply = decode<HeartbeatReply>(
-            leader_->call({"POST", "/v1/fleet/heartbeat", encode(heartbeat)}, seconds(3)));
+        const auto reply = decode<HeartbeatReply>(leader_->call({.method = "POST",
+                                                                 .target = "/v1/fleet/heartbeat",
+                                                                 .body = encode(heartbeat),
+                                                                 .repeatable = true},
+                                                                seconds(3)));
         next_beat_ = now + reply.interval_ms - heartbeat_interval;
         adopt_level(reply.levels);
         agent_.hear(reply);

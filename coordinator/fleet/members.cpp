@@ -17,11 +17,13 @@ using std::chrono::seconds;
 constexpr int missed_heartbeats = 4;
 constexpr Millis::rep interval_ms_per_member = 5;
 constexpr std::size_t concurrent_hosts = 64;
+constexpr auto inventory_route = "/v1/inventory";
+constexpr auto wake_route = "/v1/wake";
 
 }  // namespace
 
 Members::Members(Journal& journal, std::string leader, http::Tls& tls, Clock& clock)
-    : journal_(journal), leader_(std::move(leader)), tls_(tls), clock_(clock) {}
+    : journal_(journal), leader_(std::move(leader)), client_(tls), clock_(clock) {}
 
 Members::Heard Members::heard(const std::string& name) const {
     const std::scoped_lock lock(mutex_);
@@ -152,6 +154,11 @@ Member Members::member(const std::string& name) const {
 
 std::string Members::call(const Member& agent, const std::string& route, std::string body,
                           Millis timeout) {
+    const http::Request request{.method = "POST",
+                                .target = route,
+                                .body = std::move(body),
+                                .headers = {{epoch_header, std::to_string(journal_.epoch())}},
+                                .repeatable = route == inventory_route || route == wake_route};
     try {
         const auto is_that_agent = [&](const Peer& peer) {
             require_role(peer, {Role::agent});
@@ -159,10 +166,7 @@ std::string Members::call(const Member& agent, const std::string& route, std::st
                 throw Error(code::conflict, "its address is now that of " + peer.name);
             journal_.look([&](const Live& live) { require_unrevoked(peer, live.fleet.revoked); });
         };
-        return http::body_of(http::send(
-            tls_, {agent.url, is_that_agent},
-            {"POST", route, std::move(body), {{epoch_header, std::to_string(journal_.epoch())}}},
-            timeout));
+        return http::body_of(client_.send({agent.url, is_that_agent}, request, timeout));
     } catch (const Error& error) {
         // Its outcome is known as far as Ceph goes: each agent looks after its own writes.
         throw Error(error.problem());
@@ -176,7 +180,7 @@ std::vector<HostReport> Members::inventory(const InventoryRequest& request) {
     for_each_index(all.size(), concurrent_hosts, [&](std::size_t index) {
         auto& report = reports[index];
         try {
-            report = decode<HostReport>(call(all[index], "/v1/inventory", body, seconds(10)));
+            report = decode<HostReport>(call(all[index], inventory_route, body, seconds(10)));
             // An agent speaks only for its own host.
             report.host = all[index].name;
         } catch (const Error& error) {
@@ -215,7 +219,7 @@ void Members::wake() {
     const auto all = agents();
     for_each_index(all.size(), concurrent_hosts, [&](std::size_t index) {
         try {
-            call(all[index], "/v1/wake", encode(Nothing{}), seconds(1));
+            call(all[index], wake_route, encode(Nothing{}), seconds(1));
         } catch (const Error& error) {
             log::debug(all[index].name, error.what());
         }

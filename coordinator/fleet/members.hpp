@@ -20,7 +20,7 @@ public:
     /// Records a new member too. Throws if it speaks for another, or one that is online has its
     /// name. True if it is to write its generated files again.
     bool heard_from(const Heartbeat& heartbeat, const Peer& peer);
-    /// Between heartbeats. Each costs a TLS handshake, so a large fleet sends them less often.
+    /// Between heartbeats. A large fleet sends them less often.
     Millis interval() const;
     FleetStatus status() const;
     /// Throws why the name should stay.
@@ -58,7 +58,7 @@ private:
 
     Journal& journal_;
     std::string leader_;
-    http::Tls& tls_;
+    http::Client client_;
     Clock& clock_;
     mutable std::mutex mutex_;
     std::map<std::string, Heard> heard_;

@@ -17,7 +17,8 @@ constexpr Millis probe_timeout{1500};
 
 }  // namespace
 
-LeaderClient::LeaderClient(Tls& tls, std::vector<std::string> coordinators) : tls_(tls) {
+LeaderClient::LeaderClient(Tls& tls, std::vector<std::string> coordinators)
+    : tls_(tls), client_(tls) {
     use(std::move(coordinators));
 }
 
@@ -44,7 +45,7 @@ void LeaderClient::locate() {
     for (std::size_t index = 0; index < candidates.size(); ++index) {
         try {
             const auto answer = decode<Leadership>(body_of(
-                send(tls_, callee(candidates[index]), {"GET", "/v1/leader"}, probe_timeout)));
+                client_.send(callee(candidates[index]), {"GET", "/v1/leader"}, probe_timeout)));
             if (answer.leading) {
                 adopt_level(answer.levels);
                 leader_ = candidates[index];
@@ -75,7 +76,7 @@ std::string LeaderClient::call(const Request& request, Millis timeout) {
     const auto url = std::exchange(leader_, {});
     Response response;
     try {
-        response = send(tls_, callee(url), request, timeout);
+        response = client_.send(callee(url), request, timeout);
     } catch (const Error& error) {
         throw Error(code::not_leader, std::string("the leader did not answer: ") + error.what(),
                     error.problem().remedy, error.outcome());

@@ -83,6 +83,8 @@ private:
         bool known = false;
         /// Its request is with a handler.
         bool served = false;
+        bool kept = false;
+        Time opened = real_clock().now();
     };
 
     awaitable<void> beat() {
@@ -146,7 +148,8 @@ private:
                 log::debug("http", error.what());
             }
             const std::function<Peer()> peer = [&] { return peer_of(secure); };
-            if (connection.known) co_await exchange(secure, connection, &peer);
+            for (bool more = connection.known; more;)
+                more = co_await exchange(secure, connection, &peer);
         }
         co_await linger(connection.stream);
     }
@@ -156,15 +159,18 @@ private:
         co_return;
     }
 
+    /// True if the connection stays open for another request.
     template <class Stream>
-    awaitable<void> exchange(Stream& stream, Connection& connection,
+    awaitable<bool> exchange(Stream& stream, Connection& connection,
                              const std::function<Peer()>* peer) {
         beast::flat_buffer buffer;
         wire::request_parser<wire::string_body> parser;
         parser.body_limit(max_request_bytes);
         Response response;
+        bool keep = false;
         try {
             co_await wire::async_read(stream, buffer, parser, use_awaitable);
+            const bool asks_to_keep = parser.keep_alive() && buffer.size() == 0;
             auto request = from_wire(parser.release());
             if (peer != nullptr) request.peer = (*peer)();
             // Heartbeats must get through however many clients wait for something slow.
@@ -177,7 +183,11 @@ private:
                                     use_awaitable);
             clients_served_ -= member ? 0 : 1;
             connection.served = false;
+            keep = asks_to_keep && member &&
+                   can_idle_before(std::min(connection.opened + keep_time, request.peer.expires));
         } catch (const boost::system::system_error& error) {
+            // Its client would take a refusal for the answer to its next request.
+            if (connection.kept && !parser.got_some()) throw;
             response = error_response(unreadable(error.code()));
         } catch (const Error& error) {
             response = error_response(error.problem());
@@ -186,9 +196,12 @@ private:
         if (!response.location.empty()) message.set(wire::field::location, response.location);
         message.body() = std::move(response.body);
         if (!message.body().ends_with('\n')) message.body() += '\n';
-        finish(message, response.type);
+        finish(message, response.type, keep);
         connection.stream.expires_after(transfer_time);
         co_await wire::async_write(stream, message, use_awaitable);
+        connection.stream.expires_after(transfer_time);
+        connection.kept = keep;
+        co_return keep;
     }
 
     Tls* tls_;

@@ -35,10 +35,13 @@ Peer peer_of(Stream& stream) {
     return trust::describe(*SSL_get0_peer_certificate(stream.native_handle()));
 }
 
+/// Whether a connection may wait for another request, which must come before `limit`.
+inline bool can_idle_before(Time limit) { return real_clock().now() + transfer_time < limit; }
+
 template <class Message>
-void finish(Message& message, const std::string& type) {
+void finish(Message& message, const std::string& type, bool keep) {
     message.set(wire::field::content_type, type);
-    message.keep_alive(false);
+    message.keep_alive(keep);
     message.prepare_payload();
 }
 

@@ -4,9 +4,11 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "poolshift/model/error.hpp"
 #include "poolshift/model/peer.hpp"
@@ -21,6 +23,8 @@ inline constexpr std::size_t max_connections = 512;
 inline constexpr std::size_t handler_threads = 32;
 /// For a client to send its request, and again to take the response.
 inline constexpr std::chrono::seconds transfer_time{10};
+/// Of a connection that is kept for more requests. Only a handshake checks a certificate's chain.
+inline constexpr std::chrono::seconds keep_time{30};
 
 inline constexpr auto json_type = "application/json";
 
@@ -35,6 +39,8 @@ struct Request {
     std::map<std::string, std::string> headers{};
     /// Who sent it, as the server found.
     Peer peer{};
+    /// It does no harm if it arrives twice or late, so it may go over a kept connection.
+    bool repeatable = false;
 
     std::string path() const;
     std::optional<std::string> query(std::string_view name) const;
@@ -56,8 +62,8 @@ Response error_response(const Problem& problem);
 /// The body of a success. Otherwise throws the Error that the other side sent.
 std::string body_of(Response response);
 
-/// Serves one request a connection. Handlers run on a pool of threads, where they may block; an
-/// exception becomes an error response.
+/// Keeps a connection open only for a member of the fleet. Handlers run on a pool of threads, where
+/// they may block; an exception becomes an error response.
 class Server {
 public:
     using Handler = std::function<Response(const Request&)>;
@@ -79,8 +85,27 @@ struct Callee {
     std::function<void(const Peer&)> check{};
 };
 
-/// Throws `unreachable` if there is no response in time, with a known outcome only if the
-/// request was never sent.
-Response send(Tls& tls, const Callee& callee, const Request& request, Millis timeout);
+/// For any number of threads.
+class Client {
+public:
+    explicit Client(Tls& tls);
+    Client(const Client&) = delete;
+    Client& operator=(const Client&) = delete;
+    ~Client();
+
+    /// Throws `unreachable` if there is no response in time, with a known outcome only if the
+    /// request was never sent.
+    Response send(const Callee& callee, const Request& request, Millis timeout);
+
+private:
+    class Channel;
+
+    std::unique_ptr<Channel> take(const std::string& url);
+    void keep(std::unique_ptr<Channel> channel);
+
+    Tls& tls_;
+    std::mutex mutex_;
+    std::vector<std::unique_ptr<Channel>> kept_;
+};
 
 }  // namespace poolshift::http

@@ -29,6 +29,7 @@ private:
     Callee callee(const std::string& url) const;
 
     Tls& tls_;
+    Client client_;
     std::vector<std::string> coordinators_;
     std::vector<Revocation> revoked_;
     std::string leader_;
