@@ -33,11 +33,7 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
             return storage().resize(record_.destination(), view.source.info.value().size);
         case Action::configure_destination:
             return storage().configure(record_.destination(), view.source.info.value().settings);
-        case Action::replay_snapshot: {
-            const auto made =
-                storage().create_snapshot(record_.destination(), snapshot.name, StaleLock::take);
-            return record_.copy.replayed.push_back({snapshot.id, made});
-        }
+        case Action::replay_snapshot: return replay(snapshot);
         case Action::relabel_snapshot:
             return storage().relabel_snapshot(record_.destination(), snapshot);
         case Action::remove_destination_snapshot:
@@ -48,7 +44,7 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
         case Action::remove_work_snapshot:
             return storage().remove_snapshot(source, snapshot.id, decision.lock);
         case Action::copy: return copy(snapshot);
-        case Action::compare: return compare(view.source.info.value());
+        case Action::compare: return compare();
         case Action::throttle: {
             auto& held = record_.throttle.value();
             fleet_.hosts.throttle(held.host, held.throttle);
@@ -184,22 +180,31 @@ void Mover::copy_final() {
     record_.attempt.value().status.seal = storage().digest(final_pass(record_));
 }
 
-void Mover::compare(const ImageInfo& source) {
-    const bool full = record_.request.verify == Verification::full;
-    Comparison sides{
-        .source = record_.route.source, .destination = record_.destination(), .exhaustive = full};
-    for (const auto& replay : record_.copy.replayed) {
-        const auto* snapshot = source.snapshot(replay.source);
-        if (!full || snapshot == nullptr) continue;
-        sides.source_snapshot = replay.source;
-        sides.destination_snapshot = replay.destination;
-        require_identical(storage(), sides, "the snapshot " + snapshot->name, checkpoints(false));
+/// A copy that is not noted in the record is removed, and made again.
+void Mover::replay(const Snapshot& snapshot) {
+    const auto made =
+        storage().create_snapshot(record_.destination(), snapshot.name, StaleLock::take);
+    if (record_.request.verify == Verification::full) {
+        require_identical(storage(),
+                          {.source = record_.route.source,
+                           .source_snapshot = snapshot.id,
+                           .destination = record_.destination(),
+                           .destination_snapshot = made,
+                           .exhaustive = true},
+                          "the snapshot " + snapshot.name, checkpoints(false));
     }
-    // The read-back showed that the writes arrived. This shows that none was left out, and that
-    // nothing has touched the copy since.
-    sides.source_snapshot =
-        record_.state == MoveState::cutting_over ? no_snapshot : record_.copy.base;
-    sides.destination_snapshot = no_snapshot;
+    record_.copy.replayed.push_back({snapshot.id, made});
+}
+
+/// The read-back showed that the writes arrived. This shows that none was left out, and that
+/// nothing has touched the copy since.
+void Mover::compare() {
+    const Comparison sides{.source = record_.route.source,
+                           .source_snapshot = record_.state == MoveState::cutting_over
+                                                  ? no_snapshot
+                                                  : record_.copy.base,
+                           .destination = record_.destination(),
+                           .exhaustive = record_.request.verify == Verification::full};
     require_identical(storage(), sides, to_string(record_.request.source), checkpoints(false));
     record_.copy.compared = true;
 }

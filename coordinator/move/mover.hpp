@@ -56,7 +56,8 @@ private:
     void create_destination(const ImageInfo& source);
     void copy(const Snapshot& snapshot);
     void copy_final();
-    void compare(const ImageInfo& source);
+    void replay(const Snapshot& snapshot);
+    void compare();
     void unthrottle(const std::vector<HostReport>& hosts);
     void ask_agent();
     void repoint(const MoveView& view);

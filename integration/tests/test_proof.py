@@ -70,6 +70,21 @@ def test_only_a_full_verification_reads_old_snapshots_again(lab, ceph, image, de
     assert state == "complete" or "the snapshot old" in job["error"]["message"]
 
 
+@pytest.mark.parametrize("method", ["precopy", pytest.param("mirror", marks=pytest.mark.soak)])
+def test_a_full_verification_compares_a_snapshot_whenever_it_was_made(lab, ceph, scene, method):
+    """A mirror has no first round, and under precopy this snapshot follows the round's comparison."""
+    with armed(lab, "coordinator", "before-replay-snapshot") as replaying:
+        with armed(lab, "coordinator", "after-compare" if method == "precopy" else "after-plan") as point:
+            scene.start("--verify", "full", "--method", method)
+            point.reached()
+            ceph.snapshot(scene.image, "late")
+        replaying.reached()
+        corrupt(ceph, scene.staging(), WRITTEN)
+    assert "the snapshot late" in lab.wait(scene.move)["error"]["message"]
+    lab.run("rbd", "snap", "rm", f"{scene.image}@late")
+    scene.finish("failed")
+
+
 def test_a_stale_persistent_xml(lab, ceph, scene):
     stale = scene.guest.xml(persistent=True)
     with armed(lab, "coordinator", "after-repoint") as repointed:
