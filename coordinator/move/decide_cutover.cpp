@@ -31,13 +31,22 @@ Decision try_again(Turn& turn, Problem why) {
     return decision;
 }
 
+/// The guest's QEMU has the source open and nothing else, so it has all its writes there.
+bool never_left_source(Turn& turn) {
+    const auto& view = turn.view;
+    return view.source.watchers == std::vector{turn.attempt().request.watcher} &&
+           view.destination.naming == Naming::temporary && view.destination.watchers.empty() &&
+           (!view.overlay_watchers || view.overlay_watchers->empty());
+}
+
 /// An agent that has lost its state would say "backed out" of a cutover that it never saw end.
 Decision after_agent_backed_out(Turn& turn) {
     const auto& view = turn.view;
     const bool half_way =
         view.source.naming == Naming::temporary || view.source.naming == Naming::torn ||
         view.destination.naming == Naming::usual || view.destination.naming == Naming::torn;
-    if (half_way) {
+    // Otherwise it is a fence that came late, which the next step undoes.
+    if (half_way && !never_left_source(turn)) {
         return turn.halt({"agent-contradicted",
                           turn.attempt().host +
                               " says that it backed out, and the images' names say that it did not",

@@ -18,8 +18,7 @@ namespace {
 
 constexpr std::uint64_t chunk_bytes = 4 * mib;
 /// With the read-back and librbd's own copies, a full window takes four times this in memory. A
-/// guest's writes queue behind it at the OSDs: twice this copies no faster in the lab, and half is
-/// slower.
+/// guest's writes queue behind it at the OSDs, so it is no larger than keeps them busy.
 constexpr std::uint64_t window_bytes = 16 * mib;
 constexpr std::size_t window_chunks = 64;
 constexpr std::uint64_t block_bytes = 4 * kib;

@@ -20,6 +20,10 @@ constexpr std::uint64_t ping_timeout_ms = 2000;
 
 using Connection = Handle<rados_t, rados_shutdown>;
 
+/// It holds a length, of this many bytes with the lowest first, and the image's id.
+constexpr std::size_t length_bytes = 4;
+std::string name_object(const std::string& name) { return "rbd_id." + name; }
+
 Connection create(const ClusterConfig& config, const std::string& user) {
     rados_t raw = nullptr;
     check(rados_create(&raw, user.empty() ? nullptr : user.c_str()), "start a Ceph client");
@@ -41,6 +45,18 @@ Monitor parse_address(std::string_view text) {
     if (text.starts_with("v1:") || text.starts_with("v2:")) text.remove_prefix(3);
     if (std::ranges::count(text, ']') > std::ranges::count(text, '[')) text.remove_suffix(1);
     return Monitor::parse(text.substr(0, text.find('/')));
+}
+
+std::vector<Monitor> mon_host(rados_t client) {
+    std::array<char, 8192> value{};
+    check(rados_conf_get(client, "mon_host", value.data(), value.size()), "read mon_host");
+    std::vector<Monitor> monitors;
+    for (std::string_view rest = value.data(); !rest.empty();) {
+        const auto end = std::min(rest.find_first_of(",; "), rest.size());
+        if (end > 0) monitors.push_back(parse_address(rest.substr(0, end)));
+        rest.remove_prefix(std::min(end + 1, rest.size()));
+    }
+    return monitors;
 }
 
 std::string base64(const std::string& bytes) {
@@ -155,17 +171,10 @@ Cluster::Cluster(std::string name, const ClusterConfig& config, std::chrono::sec
 }
 
 std::vector<Monitor> Cluster::configured_monitors(const ClusterConfig& config) {
-    std::array<char, 8192> value{};
-    check(rados_conf_get(create(config, config.user).get(), "mon_host", value.data(), value.size()),
-          "read mon_host");
-    std::vector<Monitor> monitors;
-    for (std::string_view rest = value.data(); !rest.empty();) {
-        const auto end = std::min(rest.find_first_of(",; "), rest.size());
-        if (end > 0) monitors.push_back(parse_address(rest.substr(0, end)));
-        rest.remove_prefix(std::min(end + 1, rest.size()));
-    }
-    return monitors;
+    return mon_host(create(config, config.user).get());
 }
+
+std::vector<Monitor> Cluster::configured_monitors() const { return mon_host(get()); }
 
 std::string Cluster::address() const {
     char* text = nullptr;
@@ -292,16 +301,30 @@ std::optional<std::string> Pool::read_key(const std::string& object, const std::
 }
 
 std::optional<std::string> Pool::image_id(const std::string& name) const {
-    // A 32-bit length and the id. One read, where opening the image takes six.
-    constexpr std::size_t length_bytes = 4;
+    // One read, where opening the image takes six.
     std::array<char, 256> content{};
     const int length =
-        rados_read(get(), ("rbd_id." + name).c_str(), content.data(), content.size(), 0);
+        rados_read(get(), name_object(name).c_str(), content.data(), content.size(), 0);
     if (!found(length, "look up " + to_string(ImageSpec{spec_, name})) ||
         std::size_t(length) <= length_bytes) {
         return std::nullopt;
     }
     return std::string(content.data() + length_bytes, std::size_t(length) - length_bytes);
+}
+
+void Pool::add_name(const std::string& name, const std::string& image_id) const {
+    auto content = std::string(length_bytes, '\0') + image_id;
+    content[0] = char(image_id.size());
+    const Handle<rados_write_op_t, rados_release_write_op> operation(rados_create_write_op());
+    rados_write_op_create(operation.get(), LIBRADOS_CREATE_EXCLUSIVE, nullptr);
+    rados_write_op_write_full(operation.get(), content.data(), content.size());
+    check(rados_write_op_operate(operation.get(), get(), name_object(name).c_str(), nullptr, 0),
+          "restore the name " + to_string(ImageSpec{spec_, name}));
+}
+
+void Pool::remove_name(const std::string& name) const {
+    found(rados_remove(get(), name_object(name).c_str()),
+          "remove the stray name " + to_string(ImageSpec{spec_, name}));
 }
 
 std::vector<Watcher> Pool::watchers(const std::string& image_id) const {

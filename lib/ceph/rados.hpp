@@ -43,6 +43,8 @@ public:
 
     /// The monitors that the cluster's ceph.conf names. Does not connect.
     static std::vector<Monitor> configured_monitors(const ClusterConfig& config);
+    /// The same, without the cost of another client.
+    std::vector<Monitor> configured_monitors() const;
 
     rados_t get() const { return handle_.get(); }
     const std::string& name() const { return name_; }
@@ -90,6 +92,9 @@ public:
 
     /// The id that opening this name would find.
     std::optional<std::string> image_id(const std::string& name) const;
+    /// These change only that, and not the pool's directory.
+    void add_name(const std::string& name, const std::string& image_id) const;
+    void remove_name(const std::string& name) const;
     std::vector<Watcher> watchers(const std::string& image_id) const;
     std::vector<Watcher> answering_watchers(const std::string& image_id) const;
     /// The addresses of whoever holds a lock on the image.

@@ -166,10 +166,14 @@ public:
         const auto action =
             fmt::format("rename {} to {}", to_string(ImageSpec{image.pool, from}), to);
         // librbd writes the new name's object, changes the directory, and removes the old name's
-        // object. If both objects are there, the directory says which one is the stray.
+        // object. The directory says which one is the stray. A guest that was handed the rename,
+        // and carries on after that has been mended, removes the other too.
         if (naming_of(*this, image, from, to) == Naming::torn) {
-            const auto stray = Image::reading(home, image.id).info().name == to ? from : to;
-            check(rados_remove(home.get(), ("rbd_id." + stray).c_str()), action);
+            const bool renamed = Image::reading(home, image.id).info().name == to;
+            const auto& listed = renamed ? to : from;
+            const auto& stray = renamed ? from : to;
+            if (!home.image_id(listed)) home.add_name(listed, image.id);
+            if (home.image_id(stray) == image.id) home.remove_name(stray);
         }
         if (home.image_id(to) == image.id) return;
         if (home.image_id(from) != image.id) fail(-ENOENT, action);
@@ -346,6 +350,7 @@ private:
         if (on_connect_) on_connect_({name, made.address()});
         const std::scoped_lock lock(mutex_);
         from_monitors_[name] = std::move(all);
+        from_conf_.try_emplace(name, made.configured_monitors());
         return connected_.try_emplace(name, std::move(made)).first->second;
     }
 

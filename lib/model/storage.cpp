@@ -9,7 +9,10 @@ Naming naming_of(Storage& storage, const ImageRef& image, const std::string& usu
     const bool has_usual = storage.find({image.pool, usual}) == image;
     const bool has_temporary = storage.find({image.pool, temporary}) == image;
     if (has_usual) return has_temporary ? Naming::torn : Naming::usual;
-    return has_temporary ? Naming::temporary : Naming::neither;
+    if (has_temporary) return Naming::temporary;
+    const auto info = storage.inspect(image);
+    const bool listed = info && !info->trashed && (info->name == usual || info->name == temporary);
+    return listed ? Naming::torn : Naming::neither;
 }
 
 void require_identical(Storage& storage, const Comparison& comparison, const std::string& what,

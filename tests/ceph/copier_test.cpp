@@ -158,20 +158,22 @@ TEST(Copier, MakesEverySnapshotAndTheHeadIdenticalAfterAnyHistory) {
 
 TEST(Rename, ThatWasTornIsFinishedOrUndone) {
     Lab lab;
-    for (const bool forward : {true, false}) {
-        const auto name = unique_name();
-        const auto image = lab.storage->create(
-            {{lab.fast.spec(), name}, mib, {RBD_FEATURES_DEFAULT, mib, mib, 1}});
-        std::array<char, 64> id{};
-        const int length =
-            rados_read(lab.fast.get(), ("rbd_id." + name).c_str(), id.data(), id.size(), 0);
-        ASSERT_EQ(rados_write_full(lab.fast.get(), ("rbd_id." + name + "-new").c_str(), id.data(),
-                                   std::size_t(length)),
-                  0);
-        ASSERT_EQ(naming_of(*lab.storage, image, name, name + "-new"), Naming::torn);
-        lab.storage->rename(image, forward ? name : name + "-new", forward ? name + "-new" : name);
-        EXPECT_EQ(naming_of(*lab.storage, image, name, name + "-new"),
-                  forward ? Naming::temporary : Naming::usual);
+    for (const bool nameless : {false, true}) {
+        for (const bool forward : {true, false}) {
+            const auto name = unique_name();
+            const auto other = name + "-new";
+            const auto image = lab.storage->create(
+                {{lab.fast.spec(), name}, mib, {RBD_FEATURES_DEFAULT, mib, mib, 1}});
+            nameless ? lab.fast.remove_name(name) : lab.fast.add_name(other, image.id);
+            ASSERT_EQ(naming_of(*lab.storage, image, name, other), Naming::torn);
+            const auto& wanted = forward ? other : name;
+            lab.storage->rename(image, forward ? name : other, wanted);
+            EXPECT_EQ(naming_of(*lab.storage, image, name, other),
+                      forward ? Naming::temporary : Naming::usual);
+            rbd_image_t opened = nullptr;
+            ASSERT_EQ(rbd_open_read_only(lab.fast.get(), wanted.c_str(), &opened, nullptr), 0);
+            rbd_close(opened);
+        }
     }
 }
 

@@ -108,6 +108,25 @@ TEST_F(Proof, AnAgentThatSaysItBackedOutIsNotBelievedAgainstTheNames) {
     EXPECT_EQ(record.error.value_or(Problem{}).code, "agent-contradicted");
 }
 
+TEST_F(Proof, AFenceThatCameLateIsUndoneOnlyIfTheSameQemuHasNothingButTheSourceOpen) {
+    record.state = MoveState::cutting_over;
+    record.attempt =
+        Attempt{"host", {.watcher = "qemu"}, {.outcome = CutoverOutcome::backed_out}, true};
+    view.source.watchers = {"qemu"};
+    view.destination = {ImageInfo(), Naming::temporary};
+    const auto halts = [&](const auto& change) {
+        auto changed = view;
+        change(changed);
+        return decide(record, changed, {}).record.state == MoveState::needs_attention;
+    };
+    EXPECT_TRUE(halts([](MoveView& seen) { seen.overlay_watchers = {{"qemu"}}; }));
+    EXPECT_TRUE(halts([](MoveView& seen) { seen.destination.watchers = {"qemu"}; }));
+    EXPECT_TRUE(halts([](MoveView& seen) { seen.destination.naming = Naming::usual; }));
+    EXPECT_TRUE(halts([](MoveView& seen) { seen.source.watchers = {"another"}; }));
+    next();
+    EXPECT_EQ(next().action, Action::unfence_source);
+}
+
 TEST(CatchingUp, AfterTheGuestRestartedNeverSkipsARoundWhoseSnapshotFailed) {
     MoveRecord record{.id = "01",
                       .state = MoveState::catching_up,

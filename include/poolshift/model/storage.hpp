@@ -178,6 +178,7 @@ public:
 using OpenStorage = std::function<std::unique_ptr<Storage>(OnConnect)>;
 
 /// Which of two names an image has. An RBD rename is three writes, and can be torn between them.
+/// Then both names open it, or neither does although the pool lists it under one.
 enum class Naming { usual, temporary, torn, neither };
 Naming naming_of(Storage& storage, const ImageRef& image, const std::string& usual,
                  const std::string& temporary);
