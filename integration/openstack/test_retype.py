@@ -119,6 +119,19 @@ def test_snapshots_can_be_listed_made_into_volumes_and_deleted_afterwards(lab, c
 
 
 @soak
+def test_a_swap_that_is_no_migration_is_left_to_nova(lab, cloud):
+    server, before = Server(cloud), lab.poolshift("list")
+    old, new = server.volumes[1], cloud.create(size=1, volume_type="fast")
+    cloud.call("compute", f"/servers/{server.id}/os-volume_attachments/{old}", {"volumeAttachment": {"volumeId": new}},
+               "PUT")
+    cloud.await_state("volumev3", "volume", new, "in-use")
+    server.volumes[1] = new
+    server.check()
+    assert lab.poolshift("list") == before
+    server.remove()
+
+
+@soak
 def test_a_cancel_leaves_everything_as_it_was(lab, ceph, cloud, server):
     volume = server.volumes[1]
     kind, images = cloud.volume(volume)["volume_type"], (ceph.names("volumes"), ceph.names("volumes.hdd"))

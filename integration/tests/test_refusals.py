@@ -3,6 +3,7 @@ import subprocess
 
 import libvirt
 import pytest
+import rados
 
 from harness.ceph import MIB
 from harness.guest import disk_xml
@@ -80,6 +81,38 @@ def test_a_disk_with_another_block_job(defined, refused, tmp_path):
         "vda", f"<disk type='file'><source file='{tmp_path}/copy'/></disk>",
         flags=libvirt.VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB)
     refused("block-job")
+
+
+def test_an_image_in_a_backing_chain(lab, guests, image, refused):
+    below = f"<backingStore type='network'><format type='raw'/><source protocol='rbd' name='{image}'/></backingStore>"
+    guests(disk_xml(lab, image + "-top", extra=below).replace("type='raw' discard", "type='qcow2' discard")).define()
+    refused("backing-chain")
+
+
+def test_a_slice_under_a_running_guest(lab, guests, image, refused):
+    disk = disk_xml(lab, image).replace(
+        "</source>", f"<slices><slice type='storage' offset='{MIB}' size='{MIB}'/></slices></source>")
+    guests(disk).define().start_paused()
+    assert "slice" in refused("unsupported-disk")
+
+
+def test_a_running_guest_that_has_another_image_of_that_name_open(lab, ceph, image, defined, refused):
+    defined.start_paused()
+    lab.run("rbd", "rename", image, image + "-open")
+    ceph.create(image)
+    refused("no-watcher")
+
+
+def test_no_room_for_work_snapshots(lab, image, refused):
+    lab.run("rbd", "snap", "limit", "set", image, "--limit", "1")
+    refused("snapshot-limit")
+
+
+def test_image_meta_with_a_nul_byte(ceph, image, refused):
+    with ceph.open(image) as opened, ceph.pool("volumes.hdd") as pool, rados.WriteOpCtx() as operation:
+        pool.set_omap(operation, ("metadata_key",), (b"a\0b",))
+        pool.operate_write_op(operation, f"rbd_header.{opened.id()}")
+    assert "'key'" in refused("binary-image-meta")
 
 
 def test_an_image_in_a_group(lab, image, refused):

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <future>
+
 #include "coordinator/journal/backup.hpp"
 #include "poolshift/model/files.hpp"
 #include "poolshift/model/text.hpp"
@@ -40,6 +42,25 @@ TEST_F(Levels, FinalizeNamesEachMemberThatLacksTheLevel) {
         }).message;
     EXPECT_TRUE(mentions(message, "a (v), c (v)"));
     EXPECT_EQ(finalized({}, {supporting("a", 1, 1)}), FleetLevel{});
+}
+
+TEST_F(Levels, AJoinWaitsForAFinalizeThatHasLookedAtTheMembers) {
+    std::future<void> join;
+    journal.change_levels(
+        [&](const Live& live) {
+            join = std::async(std::launch::async,
+                              [&] { journal.put_member(supporting("old", 1, 1)); });
+            EXPECT_EQ(join.wait_for(Millis(50)), std::future_status::timeout);
+            EXPECT_TRUE(live.members.empty());
+            return live.levels;
+        },
+        world.now());
+    join.get();
+    EXPECT_TRUE(
+        mentions(problem_of([&] {
+                     finalized(stored(), {supporting("new", 1, 2), journal.members().at(0)});
+                 }).message,
+                 "old (v)"));
 }
 
 TEST_F(Levels, TheLevelRisesAtOnceAndDropsOnlyWhenItHasSettled) {
