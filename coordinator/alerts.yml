@@ -1,4 +1,4 @@
-# Prometheus alert rules. poolshift-coordinator writes this file, and replaces it on each upgrade.
+# Prometheus alert rules. `poolshift-coordinator --deploy` and a rollout write this file again.
 groups:
   - name: poolshift
     rules:

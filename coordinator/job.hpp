@@ -11,11 +11,10 @@
 
 namespace poolshift {
 
-//  queued -> planning -> copying -> catching-up -> cutting-over -> verifying -> retiring ->
-//  complete
-//               |           |          |    ^          |
-//               |           |          |    +----------+  (an attempt backed out)
-//               +-----------+----------+---------------+-> backing-out -> failed | cancelled
+//  queued > planning > copying > catching-up > cutting-over > verifying > retiring > complete
+//              |          |         |    ^         |
+//              |          |         |    +---------+  (an attempt backed out)
+//              +----------+---------+--------------+> backing-out > failed | cancelled
 //
 //  Any of them -> needs-attention -> the same again, on `retry`.
 enum class MoveState {

@@ -246,12 +246,13 @@ private:
             if (copy->spec == good.spec) continue;
             if (persistent_spec() == copy->spec)
                 mends.push_back(repoint_to_live(copy->spec, good.spec));
-            diagnosis.note = attachment_.domain->managed_by_nova
-                                 ? "Cinder's records still name the other pool; see docs/verify.md "
-                                   "before migrating this guest."
-                                 : fmt::format("To move it properly: poolshift move {} --to {}",
-                                               shell_word(to_string(good.spec)),
-                                               shell_word(to_string(copy->spec.pool)));
+            diagnosis.note =
+                attachment_.domain->managed_by_nova
+                    ? "Cinder's records still name the other pool; see docs/openstack.md "
+                      "before migrating this guest."
+                    : fmt::format("To move it properly: poolshift move {} --to {}",
+                                  shell_word(to_string(good.spec)),
+                                  shell_word(to_string(copy->spec.pool)));
         }
     }
 

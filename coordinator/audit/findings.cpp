@@ -24,11 +24,11 @@ void diagnose_reach(const Facts& facts, Found& found) {
                                                      host.failure->message),
                               .remedy = "Start its agent and libvirtd."}});
         } else if (host.guarded == false) {
-            found.push_back({{.code = "no-guard",
-                              .host = host.host,
-                              .message = host.host + " has no poolshift-guard hook",
-                              .remedy = "Link poolshift-guard into /etc/libvirt/hooks/qemu.d/ and "
-                                        "reload libvirtd."}});
+            found.push_back(
+                {{.code = "no-guard",
+                  .host = host.host,
+                  .message = host.host + " has no poolshift-guard hook",
+                  .remedy = "Run `poolshift-agent --deploy` there, and reload libvirtd."}});
         }
     }
     for (const auto& pool : facts.survey.pools) {
