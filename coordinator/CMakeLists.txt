@@ -8,7 +8,6 @@ add_library(poolshift_coordinator_core STATIC
   batch/orders.cpp
   batch/pins.cpp
   batch/planner.cpp
-  batch/record.cpp
   batch/scheduler.cpp
   dispatcher.cpp
   fleet/enrolment.cpp
@@ -34,9 +33,10 @@ add_library(poolshift_coordinator_core STATIC
   move/mover.cpp
   move/placement.cpp
   move/planner.cpp
-  move/record.cpp
-  move/retired.cpp
   move/turn.cpp
+  records/batch_record.cpp
+  records/move_record.cpp
+  records/retired.cpp
   retirement.cpp)
 target_include_directories(poolshift_coordinator_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(poolshift_coordinator_core PUBLIC poolshift_config poolshift_trust)

@@ -1,6 +1,6 @@
-#include "coordinator/audit/report.hpp"
-#include "coordinator/batch/batch.hpp"
 #include "coordinator/fleet/fleet.hpp"
+#include "coordinator/records/audit_report.hpp"
+#include "coordinator/records/batch.hpp"
 #include "poolshift/model/json.hpp"
 
 namespace poolshift {

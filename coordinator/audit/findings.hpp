@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "coordinator/audit/report.hpp"
 #include "coordinator/journal/journal.hpp"
+#include "coordinator/records/audit_report.hpp"
 #include "poolshift/model/survey.hpp"
 
 namespace poolshift {

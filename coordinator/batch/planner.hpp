@@ -1,7 +1,7 @@
 #pragma once
 
-#include "coordinator/batch/record.hpp"
 #include "coordinator/move/planner.hpp"
+#include "coordinator/records/batch_record.hpp"
 
 namespace poolshift {
 

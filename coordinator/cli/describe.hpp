@@ -2,7 +2,7 @@
 
 // Jobs and plans, as tables.
 
-#include "coordinator/batch/batch.hpp"
+#include "coordinator/records/batch.hpp"
 
 namespace poolshift::cli {
 

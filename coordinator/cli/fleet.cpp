@@ -6,7 +6,7 @@
 
 #include "coordinator/cli/commands.hpp"
 #include "coordinator/cli/table.hpp"
-#include "coordinator/job.hpp"
+#include "coordinator/records/job.hpp"
 #include "poolshift/model/text.hpp"
 #include "poolshift/model/url.hpp"
 

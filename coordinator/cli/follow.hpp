@@ -2,8 +2,8 @@
 
 // Waiting for a job to come to rest.
 
-#include "coordinator/batch/batch.hpp"
 #include "coordinator/cli/session.hpp"
+#include "coordinator/records/batch.hpp"
 
 namespace poolshift::cli {
 

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <random>
 
-#include "coordinator/batch/record.hpp"
 #include "coordinator/cli/commands.hpp"
 #include "coordinator/cli/describe.hpp"
 #include "coordinator/cli/follow.hpp"
 #include "coordinator/cli/lists.hpp"
 #include "coordinator/cli/openstack/retype.hpp"
+#include "coordinator/records/batch_record.hpp"
 #include "poolshift/model/text.hpp"
 
 namespace poolshift::cli {

@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "coordinator/batch/batch.hpp"
+#include "coordinator/records/batch.hpp"
 
 namespace poolshift::cli {
 

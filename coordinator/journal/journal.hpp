@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "coordinator/batch/record.hpp"
 #include "coordinator/journal/ledger.hpp"
 #include "coordinator/journal/records.hpp"
-#include "coordinator/move/retired.hpp"
+#include "coordinator/records/batch_record.hpp"
+#include "coordinator/records/retired.hpp"
 #include "poolshift/trust/trust.hpp"
 
 namespace poolshift {

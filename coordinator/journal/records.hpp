@@ -2,8 +2,8 @@
 
 // The journal's records, other than those of moves and batches.
 
-#include "coordinator/audit/report.hpp"
-#include "coordinator/batch/batch.hpp"
+#include "coordinator/records/audit_report.hpp"
+#include "coordinator/records/batch.hpp"
 
 namespace poolshift {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "coordinator/move/retired.hpp"
+#include "coordinator/records/retired.hpp"
 
 namespace poolshift {
 

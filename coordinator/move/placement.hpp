@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "coordinator/job.hpp"
+#include "coordinator/records/job.hpp"
 #include "poolshift/model/storage.hpp"
 
 namespace poolshift {

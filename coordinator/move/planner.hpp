@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "coordinator/move/hosts.hpp"
-#include "coordinator/move/retired.hpp"
+#include "coordinator/records/retired.hpp"
 #include "poolshift/config/config.hpp"
 
 namespace poolshift {

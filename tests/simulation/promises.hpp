@@ -1,6 +1,6 @@
 #pragma once
 
-#include "coordinator/move/record.hpp"
+#include "coordinator/records/move_record.hpp"
 #include "tests/fakes/fake_host.hpp"
 
 namespace poolshift::testing {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "coordinator/job.hpp"
+#include "coordinator/records/job.hpp"
 
 namespace poolshift::testing {
 

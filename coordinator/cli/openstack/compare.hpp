@@ -1,7 +1,7 @@
 #pragma once
 
-#include "coordinator/audit/report.hpp"
 #include "coordinator/cli/openstack/cloud.hpp"
+#include "coordinator/records/audit_report.hpp"
 
 namespace poolshift::cli::openstack {
 

@@ -1,4 +1,4 @@
-#include "coordinator/move/retired.hpp"
+#include "coordinator/records/retired.hpp"
 
 #include <algorithm>
 

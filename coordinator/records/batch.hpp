@@ -2,7 +2,7 @@
 
 // What the API says about batches. These fields are a contract with users' programs.
 
-#include "coordinator/job.hpp"
+#include "coordinator/records/job.hpp"
 
 namespace poolshift {
 

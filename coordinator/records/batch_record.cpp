@@ -1,4 +1,4 @@
-#include "coordinator/batch/record.hpp"
+#include "coordinator/records/batch_record.hpp"
 
 #include <fmt/core.h>
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "coordinator/move/record.hpp"
+#include "coordinator/records/move_record.hpp"
 
 namespace poolshift {
 

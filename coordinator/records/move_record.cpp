@@ -1,4 +1,4 @@
-#include "coordinator/move/record.hpp"
+#include "coordinator/records/move_record.hpp"
 
 #include <fmt/core.h>
 

@@ -2,8 +2,8 @@
 
 // What the journal keeps about a batch. Its moves have records of their own.
 
-#include "coordinator/batch/batch.hpp"
-#include "coordinator/move/record.hpp"
+#include "coordinator/records/batch.hpp"
+#include "coordinator/records/move_record.hpp"
 
 namespace poolshift {
 

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "coordinator/job.hpp"
+#include "coordinator/records/job.hpp"
 #include "poolshift/model/storage.hpp"
 
 namespace poolshift {
