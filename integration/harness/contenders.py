@@ -1,4 +1,5 @@
 """The ways to move a volume that the benchmark times, and what a guest feels of each."""
+import json
 import re
 import secrets
 import statistics
@@ -142,6 +143,44 @@ class Volume:
     def remove_copy(self) -> None:
         self.lab.run("rbd", "snap", "purge", self.other)
         self.lab.run("rbd", "rm", self.other)
+
+
+class Starts:
+    """Starts of a guest, with the guard's list as long as it gets."""
+
+    def __init__(self, lab: Lab, ceph: Ceph) -> None:
+        self.lab, self.ceph, self.name = lab, ceph, "bench-" + secrets.token_hex(3)
+        self.guest = Guest(lab, self.name, disk_xml(lab, ceph.create(f"volumes/{self.name}"))).define()
+        self.hook = lab.dir / "host-a/etc/hooks/qemu.d/poolshift-guard"
+
+    def __enter__(self) -> "Starts":
+        self.lab.control("kill", "agent-a")  # which would put its own list back
+        (self.lab.dir / "agent-a/guard").write_text("".join(
+            json.dumps({"kind": "guard-entry", "level": 1, "reason": "moved", "move": str(index),
+                        "image": f"volumes.hdd/volume-{index:036}", "destination": f"volumes/volume-{index:036}"})
+            + "\n" for index in range(2000)))
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self.lab.control("start", "agent-a")
+        self.guest.remove()
+        self.ceph.erase(self.name)
+
+    def guarded(self) -> Figures:
+        domain, times = self.guest.domain(), []
+        for _ in range(11):
+            start = time.monotonic()
+            domain.createWithFlags(libvirt.VIR_DOMAIN_START_PAUSED)
+            times.append((time.monotonic() - start) * 1000)
+            domain.destroy()
+        return {"start-ms": statistics.median(times)}
+
+    def unguarded(self) -> Figures:
+        aside = self.hook.rename(self.lab.dir / "hook")
+        try:
+            return self.guarded()
+        finally:
+            aside.rename(self.hook)
 
 
 def drain(lab: Lab, prefix: str) -> Figures:

@@ -61,7 +61,8 @@ struct KeptConnections : ::testing::Test {
         http::Tls tls(who);
         http::Client client(tls);
         for (int count = 0; count < 3; ++count) ask(client, repeatable);
-        return SSL_CTX_sess_connect_good(Handle<SSL_CTX*, SSL_CTX_free>(tls.new_reference()).get());
+        const Handle<SSL_CTX*, SSL_CTX_free> context(tls.new_reference());
+        return SSL_CTX_sess_connect_good(context.get());
     }
 
     trust::Authority authority = trust::new_authority(real_clock().now());
