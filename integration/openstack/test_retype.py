@@ -66,7 +66,10 @@ def test_the_stock_drivers_leave_the_guest_behind_and_verify_finds_it_and_repair
     cloud.retype(volume)
     assert cloud.settled(volume)["volume_type"] == "fast"
     stale = cloud.image(volume)
-    assert old in server.images() and not ceph.exists(old) and server.alive(20).lost_writes(ceph, stale) > 0
+    assert old in server.images() and not ceph.exists(old)
+    # Cinder tried to remove the image first, and librbd fails the guest's writes while it has the lock for that.
+    server.excused = server.alive(20).count("ERR")
+    assert server.lost_writes(ceph, stale) > 0
 
     found = {finding["code"] for finding in cloud.poolshift("verify", status=2)["findings"]}
     assert found == {"trashed-image-in-use", "cinder-guest-elsewhere"}

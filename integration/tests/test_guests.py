@@ -37,10 +37,11 @@ def test_a_paused_guest_stays_paused(lab, scene):
 
 
 def test_a_managed_saved_guest_is_restored_on_the_destination(lab, scene):
+    boots = scene.guest.count("BOOT")
     scene.guest.domain().managedSave()
     scene.start()
     scene.finish(running=False)
-    assert [kind for kind, *_ in scene.guest.reports()].count("BOOT") == 1
+    assert scene.guest.count("BOOT") == boots
 
 
 def test_a_running_guest_keeps_the_differences_of_its_persistent_xml(lab, scene):
