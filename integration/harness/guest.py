@@ -14,6 +14,8 @@ from .lab import ROOT, Lab, until
 # As in guest/writer.c.
 BLOCK, BLOCKS, STRIDE = 4096, 16384, 7919
 WRITTEN = BLOCK * BLOCKS
+# Those after `quiet` shorten a boot under emulation.
+KERNEL_ARGUMENTS = "console=ttyS0 quiet nokaslr mitigations=off cryptomgr.notests no_timer_check init_on_alloc=0"
 
 libvirt.registerErrorHandler(lambda *_: None, None)
 
@@ -49,7 +51,7 @@ class Guest:
           <name>{name}</name><uuid>{uuid.uuid4()}</uuid>{extra}<memory unit='MiB'>128</memory>
           <os><type arch='x86_64' machine='pc'>hvm</type>
             <kernel>{ROOT}/build/guest/vmlinuz</kernel><initrd>{ROOT}/build/guest/initrd</initrd>
-            <cmdline>console=ttyS0 quiet {arguments}</cmdline></os>
+            <cmdline>{KERNEL_ARGUMENTS} {arguments}</cmdline></os>
           <features><acpi/></features>
           <devices>{disks}{scsi}
             <serial type='file'><source path='{self.log}' append='on'/></serial>

@@ -20,13 +20,14 @@ AT_REST = ("complete", "failed", "cancelled", "needs-attention")
 T = TypeVar("T")
 
 
-def until(probe: Callable[[], Optional[T]], what: str, seconds: float = 60) -> T:
+def until(probe: Callable[[], Optional[T]], what: str, seconds: float = 60, slowest: float = 0.2) -> T:
     """Returns the probe's first true result."""
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (result := probe()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - start) > seconds:
             raise TimeoutError(f"waited {seconds} s for {what}")
-        time.sleep(0.02)
+        # Many probes start a program, and would keep a core from what they are waiting for.
+        time.sleep(min(0.02 + waited / 10, slowest))
     return result
 
 

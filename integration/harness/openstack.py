@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Optional
 
 from .ceph import MIB, Ceph
-from .guest import Guest
+from .guest import KERNEL_ARGUMENTS, Guest
 from .lab import ROOT, Lab, until
 
 VERSIONS = {"OpenStack-API-Version": "volume 3.44", "X-OpenStack-Nova-API-Version": "2.60"}
@@ -103,7 +103,7 @@ class Cloud:
         volume = self.create(size=1, volume_type="slow")
         with tempfile.TemporaryDirectory() as folder:
             disk, menu = Path(folder, "disk"), Path(folder, "syslinux.cfg")
-            menu.write_text("default vmlinuz initrd=initrd console=ttyS0 quiet skip=64 disks=2\n")
+            menu.write_text(f"default vmlinuz initrd=initrd {KERNEL_ARGUMENTS} skip=64 disks=2\n")
             self.lab.run("mkfs.vfat", "-C", disk, 32 * 1024)
             self.lab.run("mcopy", "-i", disk, menu, ROOT / "build/guest/vmlinuz", ROOT / "build/guest/initrd", "::")
             self.lab.run("syslinux", disk)

@@ -29,7 +29,7 @@ def from_a_clone(lab, tmp_path_factory):
     return folder / "prefix"
 
 
-@pytest.mark.parametrize("prefix", ["unpacked", "from_a_clone"])
+@pytest.mark.parametrize("prefix", ["unpacked", pytest.param("from_a_clone", marks=pytest.mark.soak)])
 def test_the_installed_programs_perform_a_move(lab, ceph, scene, request, prefix):
     programs = request.getfixturevalue(prefix) / "bin"
     members = [*COORDINATORS, *AGENTS]

@@ -60,6 +60,12 @@ osd memory target = 2147483648
 osd class update on start = false
 osd max markdown count = 1000
 CONF
+    [ "$quick" = 0 ] || cat >>"$home/ceph.conf" <<CONF
+osd enable op tracker = false
+debug osd = 0/0
+debug bluestore = 0/0
+debug rocksdb = 0/0
+CONF
 }
 
 create_monitor() {

@@ -23,6 +23,7 @@ def test_the_guest_reboots(lab, scene):
     scene.finish()
 
 
+@pytest.mark.soak
 def test_the_guest_stops_and_then_starts(lab, scene):
     during_copy(lab, scene, scene.guest.domain().destroy)
     assert_proved(lab.wait(scene.move))
@@ -113,7 +114,7 @@ def test_a_snapshot_made_just_before_the_cutover_backs_it_out_once(lab, ceph, sc
     scene.remember()
 
 
-@pytest.mark.parametrize("overruns, state", [(1, "complete"), (5, "failed")])
+@pytest.mark.parametrize("overruns, state", [(1, "complete"), pytest.param(5, "failed", marks=pytest.mark.soak)])
 def test_a_cutover_that_overruns_backs_out_and_tries_again_five_times(lab, scene, overruns, state):
     with armed(lab, "agent", "before-copy-last-diff") as point:
         scene.start("--max-pause", "1s")

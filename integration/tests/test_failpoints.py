@@ -1,7 +1,7 @@
 """Every failpoint, under a writing guest. Each move must complete, or back out cleanly.
 
-CI kills the agent at each of its effects and makes each of the coordinator's fail. Killing the
-coordinator costs a change of leader each time, so CI does that at a few, and the soak at all.
+CI kills the agent after each effect of a cutover and of its backing out, and the coordinator at a
+few, since that costs a change of leader each time. The soak runs the rest.
 """
 import re
 
@@ -34,12 +34,16 @@ COORDINATOR = {
 }
 # It needs a guest that libvirt has lost; test_libvirt_states.py reaches it.
 ELSEWHERE = {"give-up"}
-KILLED_IN_CI = {"after-copy", "before-ask-agent", "after-ask-agent", "after-fence-source", "before-trash-source"}
+IN_CI = {
+    ("agent", "kill"): " ".join(AGENT[situation] for situation in ("plain", "mirror", "backs_out")),
+    ("coordinator", "error"): "create-destination copy fence-source publish-destination trash-source",
+    ("coordinator", "kill"): "ask-agent fence-source",
+}
 
 
-def cases(role, effects, action, in_ci):
+def cases(role, effects, action):
     return [pytest.param(role, situation, f"{side}-{effect}", action,
-                         marks=() if in_ci(f"{side}-{effect}") else pytest.mark.soak)
+                         marks=() if side == "after" and effect in IN_CI[role, action].split() else pytest.mark.soak)
             for situation, names in effects.items() for effect in names.split() for side in ("before", "after")]
 
 
@@ -54,9 +58,8 @@ def test_the_lists_name_every_effect():
 
 
 @pytest.mark.parametrize("role, situation, name, action", [
-    *cases("agent", AGENT, "kill", lambda name: name.startswith("after-")),
-    *cases("coordinator", COORDINATOR, "error", lambda name: name.startswith("after-")),
-    *cases("coordinator", COORDINATOR, "kill", lambda name: name in KILLED_IN_CI)])
+    *cases("agent", AGENT, "kill"), *cases("coordinator", COORDINATOR, "error"),
+    *cases("coordinator", COORDINATOR, "kill")])
 def test_failpoint(lab, scene, role, situation, name, action):
     with armed(lab, role, name, action) as point, SITUATIONS[situation](lab, scene) as ending:
         member = point.reached()

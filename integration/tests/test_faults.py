@@ -45,17 +45,16 @@ def test_libvirtd_is_killed(lab, scene, point):
     scene.finish()
 
 
+@soak
 @pytest.mark.parametrize("point, method", [
-    ("after-commit", "precopy"), pytest.param("after-commit", "mirror", marks=soak),
-    pytest.param("after-pivot", "precopy", marks=soak), pytest.param("before-snapshot-both", "mirror", marks=soak),
-    pytest.param("after-fence", "precopy", marks=soak)])
+    ("after-commit", "precopy"), ("after-commit", "mirror"), ("after-pivot", "precopy"),
+    ("before-snapshot-both", "mirror"), ("after-fence", "precopy")])
 def test_qemu_is_killed(lab, scene, point, method):
     with held(lab, scene, "agent", point, "--method", method):
         os.kill(scene.guest.pid(), signal.SIGKILL)
     scene.finish(running=False)
 
 
-@soak
 def test_qemu_is_killed_after_writing_to_the_overlay(lab, scene):
     with held(lab, scene, "agent", "after-add-overlay"):
         scene.guest.domain().resume()
@@ -63,8 +62,8 @@ def test_qemu_is_killed_after_writing_to_the_overlay(lab, scene):
     scene.finish(running=False)
 
 
-@pytest.mark.parametrize("role, point", [("agent", "before-copy-last-diff"),
-                                         pytest.param("coordinator", "before-copy", marks=soak)])
+@soak
+@pytest.mark.parametrize("role, point", [("agent", "before-copy-last-diff"), ("coordinator", "before-copy")])
 def test_the_osd_is_killed(lab, scene, role, point):
     with held(lab, scene, role, point) as reached, lab.killed("osd"):
         reached.release()

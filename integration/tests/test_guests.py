@@ -60,6 +60,7 @@ def test_a_running_guest_keeps_the_differences_of_its_persistent_xml(lab, scene)
     guest.define(xml=original)
 
 
+@pytest.mark.soak
 def test_a_transient_guest_with_virtio_blk_and_scsi_disks_in_every_cache_mode(lab, ceph, guests, name):
     modes = dict(vda="none", vdb="writethrough", vdc="writeback", sda="directsync", sdb="unsafe")
     images = [ceph.create(f"volumes.hdd/{name}-{target}", WRITTEN) for target in modes]
@@ -97,6 +98,7 @@ def qemu_img(lab, command, *words):
     lab.run("qemu-img", command, "--object", f"secret,id=key,data={PASSPHRASE}", *words)
 
 
+@pytest.mark.soak
 def test_a_luks_disk_is_never_written_as_plaintext(lab, ceph, guests, name, tmp_path):
     image, conf = f"volumes.hdd/{name}", lab.env["CEPH_CONF"]
     qemu_img(lab, "create", "-f", "luks", "-o", "key-secret=key,iter-time=10", f"rbd:{image}:conf={conf}", "64M")
@@ -158,7 +160,7 @@ def test_a_disk_that_shows_a_snapshot_moves_once_its_guest_is_off(lab, ceph, gue
     assert guest.start_paused().images() == [fast(image)] and "<snapshot name='shown'/>" in guest.xml()
 
 
-@pytest.mark.parametrize("flaw", ["no object map", "invalid fast-diff"])
+@pytest.mark.parametrize("flaw", ["no object map", pytest.param("invalid fast-diff", marks=pytest.mark.soak)])
 def test_an_image_without_valid_fast_diff_is_mirrored(lab, ceph, image, defined, flaw):
     ceph.snapshot(image, "before")
     lab.run("rbd", "feature", "disable", image, "object-map")
@@ -186,6 +188,7 @@ def test_a_nearly_empty_16_tib_image_names_the_pause_that_it_needs(lab, ceph, gu
     guest.check_on(ceph, fast(image))
 
 
+@pytest.mark.soak
 def test_a_heavy_writer_is_throttled_for_a_while(lab, ceph, guests, image):
     limits = "<iotune><read_iops_sec>50000</read_iops_sec><write_iops_sec>1200</write_iops_sec></iotune>"
     guest = guests(disk_xml(lab, image, driver="cache='none'", extra=limits), arguments="heavy=8")

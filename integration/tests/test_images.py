@@ -116,6 +116,7 @@ def test_a_new_name_in_the_same_pool(lab, ceph, image, name):
     assert move_intact(lab, ceph, image, "--name", name + "-new", to="volumes.hdd")["destination"] == image + "-new"
 
 
+@pytest.mark.soak
 def test_a_type_whose_pool_needs_another_user_and_secret(lab, ceph, guests, image, name):
     def user(pool):
         [entry] = ceph.command("auth get-or-create", entity=f"client.{name}-{pool}",

@@ -33,6 +33,7 @@ def test_qemu_has_switched_and_libvirt_names_the_old_image(lab, ceph, scene, met
     assert [report for report in scene.guest.reports() if report[0] == "BOOT"] == boots
 
 
+@pytest.mark.soak
 def test_the_same_under_a_transient_guest_needs_attention_and_its_remedy_works(lab, ceph, guests, image):
     guest = guests(disk_xml(lab, image))
     guest.connection().createXML(guest.definition)
@@ -53,7 +54,8 @@ def test_the_same_under_a_transient_guest_needs_attention_and_its_remedy_works(l
 
 
 @pytest.mark.parametrize("point, method, remedy", [
-    ("after-commit", "precopy", "mend"), ("after-commit", "precopy", "kill"), ("after-unpublish", "mirror", "mend")])
+    ("after-commit", "precopy", "mend"), pytest.param("after-commit", "precopy", "kill", marks=pytest.mark.soak),
+    pytest.param("after-unpublish", "mirror", "mend", marks=pytest.mark.soak)])
 def test_libvirt_has_lost_the_guest_which_needs_attention_and_each_remedy_works(
         lab, ceph, scene, point, method, remedy):
     guest, qemu = scene.guest, scene.guest.pid()

@@ -5,6 +5,8 @@ from harness.ceph import MIB, Ceph
 from harness.guest import WRITTEN, disk_xml
 from scene import assert_proved, fast
 
+pytestmark = pytest.mark.soak
+
 
 @pytest.fixture(scope="module")
 def second(lab):

@@ -32,7 +32,7 @@ def refused(lab, *filter):
     return repairs
 
 
-@pytest.mark.parametrize("without_coordinator", [False, True])
+@pytest.mark.parametrize("without_coordinator", [pytest.param(False, marks=pytest.mark.soak), True])
 def test_an_unsafe_retype_is_found_and_repaired_with_every_write(lab, ceph, scene, without_coordinator):
     how = direct(lab) if without_coordinator else []
     unsafe_retype(lab, scene)
@@ -109,6 +109,7 @@ def test_an_xml_that_names_an_image_which_qemu_has_left_and_an_abandoned_job(lab
     assert fast(image) in lab.findings(image)["image-not-open"]["message"]
 
 
+@pytest.mark.soak
 def test_a_guest_without_a_watcher_and_a_stale_lock(lab, ceph, image, defined):
     defined.start()
     [guest] = ceph.watchers(image)
