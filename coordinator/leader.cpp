@@ -1,6 +1,7 @@
 #include "coordinator/leader.hpp"
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <thread>
 
@@ -75,6 +76,9 @@ void Leader::work(const std::string& id) {
     // Before its connections are closed, which takes a while.
     dispatcher_.finished(id);
     if (rested && journal_.open()) schedule();
+    // Or each thread's arena would keep the buffers of the last copy that ran in it.
+    mover.reset();
+    malloc_trim(0);
 }
 
 void Leader::watch_pools() {

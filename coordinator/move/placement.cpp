@@ -9,11 +9,11 @@
 namespace poolshift {
 namespace {
 
-// About twice what the lab measures (docs/measurements.md). A cutover that overruns anyway backs
-// out.
+// Somewhat slower than the lab (docs/measurements.md). A cutover that overruns anyway backs out,
+// and the comparison that follows costs far more than another round would have.
 constexpr Millis fixed_pause{400};
 constexpr std::uint64_t pause_ms_per_tib = 15;
-constexpr std::uint64_t extents_per_second = 2500;
+constexpr std::uint64_t extents_per_second = 1250;
 constexpr std::uint64_t bytes_per_second = 100 * mib;
 
 Problem problem(const char* code, std::string message, std::string remedy) {
