@@ -155,6 +155,10 @@ private:
                                              : tidy(Step::write_definitions, Side::destination);
     }
 
+    static bool fenced(Naming source) {
+        return source == Naming::temporary || source == Naming::torn;
+    }
+
     Settlement back_out() const {
         if (progress_.destination_involved) {
             if (!view_.destination) return Step::observe_destination;
@@ -168,8 +172,7 @@ private:
         if (pending) return *pending;
         if (!progress_.definitions_written) return tidy(Step::write_definitions, Side::source);
         // Last, so that a source with its own name never has writes waiting in an overlay.
-        if (*view_.source == Naming::temporary || *view_.source == Naming::torn)
-            return tidy(Step::unfence, Side::source);
+        if (fenced(*view_.source)) return tidy(Step::unfence, Side::source);
         return release_guest();
     }
 
@@ -189,8 +192,7 @@ private:
     }
 
     std::optional<Settlement> recover_overlay(Naming source, Watched watched) const {
-        if (record_.request.method != Method::precopy || source != Naming::temporary)
-            return std::nullopt;
+        if (record_.request.method != Method::precopy || !fenced(source)) return std::nullopt;
         if (record_.status.overlay_spent) return std::nullopt;
         if (!view_.overlay) return Step::observe_overlay;
         if (*view_.overlay != OverlayState::ahead_of_base) return std::nullopt;

@@ -111,9 +111,7 @@ std::optional<Decision> copy_next_snapshot(Turn& turn) {
 Decision decide_copy(Turn& turn) {
     // librbd hands a rename to the guest that has the image's lock. So the fence of an attempt that
     // has backed out can still arrive, however well its agent is blocklisted.
-    if (const auto naming = turn.view.source.naming;
-        naming == Naming::temporary || naming == Naming::torn)
-        return turn.act(Action::unfence_source);
+    if (auto step = turn.clear_fence()) return *step;
     if (const auto obstacle = source_obstacle(turn)) return turn.back_out(*obstacle);
     if (auto step = turn.clear_overlay()) return *step;
     turn.record.attempt.reset();

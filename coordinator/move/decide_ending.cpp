@@ -75,10 +75,7 @@ Decision decide_retiring(Turn& turn) {
 
 Decision decide_backing_out(Turn& turn) {
     auto& record = turn.record;
-    if (const auto naming = turn.view.source.naming;
-        naming == Naming::temporary || naming == Naming::torn) {
-        return turn.act(Action::unfence_source);
-    }
+    if (auto step = turn.clear_fence()) return *step;
     if (auto step = turn.clear_throttle()) return *step;
     if (auto step = turn.clear_overlay()) return *step;
     if (auto step = turn.clear_work_snapshots()) return *step;

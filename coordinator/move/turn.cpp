@@ -96,6 +96,14 @@ std::optional<Decision> Turn::clear_overlay() {
     return act(Action::remove_overlay);
 }
 
+std::optional<Decision> Turn::clear_fence() {
+    if (view.source.naming != Naming::temporary && view.source.naming != Naming::torn)
+        return std::nullopt;
+    // A source with its own name must never have writes waiting in an overlay.
+    if (auto step = clear_overlay()) return step;
+    return act(Action::unfence_source);
+}
+
 std::optional<Decision> Turn::clear_work_snapshots(SnapshotId keep) const {
     if (!view.source.info) return std::nullopt;
     for (const auto& snapshot : source().snapshots) {

@@ -36,6 +36,8 @@ struct Turn {
     StaleLock lock_for(const ImageSpec& image) const;
     /// A step toward removing the last attempt's overlay, if there is one.
     std::optional<Decision> clear_overlay();
+    /// A step toward giving the source its name back, if it is fenced.
+    std::optional<Decision> clear_fence();
     /// A step toward removing the move's snapshots of the source, other than `keep`.
     std::optional<Decision> clear_work_snapshots(SnapshotId keep = no_snapshot) const;
     std::optional<Decision> clear_throttle() const;

@@ -168,16 +168,21 @@ public:
         // librbd writes the new name's object, changes the directory, and removes the old name's
         // object. The directory says which one is the stray. A guest that was handed the rename,
         // and carries on after that has been mended, removes the other too.
-        if (naming_of(*this, image, from, to) == Naming::torn) {
-            const bool renamed = Image::reading(home, image.id).info().name == to;
-            const auto& listed = renamed ? to : from;
-            const auto& stray = renamed ? from : to;
+        const auto renamed = [&] { return Image::reading(home, image.id).info().name == to; };
+        for (bool torn = naming_of(*this, image, from, to) == Naming::torn; torn;) {
+            const bool before = renamed();
+            const auto& listed = before ? to : from;
+            const auto& stray = before ? from : to;
             if (!home.image_id(listed)) home.add_name(listed, image.id);
             if (home.image_id(stray) == image.id) home.remove_name(stray);
+            torn = renamed() != before;
         }
         if (home.image_id(to) == image.id) return;
         if (home.image_id(from) != image.id) fail(-ENOENT, action);
         check(rbd_rename(home.get(), from.c_str(), to.c_str()), action);
+        // The fence rests on this, so the word of whoever was handed the rename is not taken for
+        // it.
+        if (naming_of(*this, image, from, to) != Naming::temporary) fail(-EIO, action);
     }
 
     void resize(const ImageRef& image, std::uint64_t size) override {

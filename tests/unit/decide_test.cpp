@@ -57,6 +57,13 @@ TEST(Copying, UndoesAFenceThatArrivesAfterItsAttemptHasBackedOut) {
               Action::unfence_source);
 }
 
+TEST(Unfencing, WaitsUntilTheOverlayIsKnownToHoldNothing) {
+    MoveView view{.source = {ImageInfo(), Naming::temporary}};
+    view.overlay_watchers.emplace();
+    for (const auto state : {MoveState::catching_up, MoveState::backing_out})
+        EXPECT_EQ(decide({.id = "01", .state = state}, view, {}).action, Action::remove_overlay);
+}
+
 TEST_F(Proof, FailsWithoutTheGuestsWatchOnTheDestination) {
     view.destination.watchers.clear();
     expect_halt_on("destination-watchers");

@@ -49,7 +49,10 @@ TEST_F(Settling, AnOverlayIsNotMergedOverASourceThatMayBeNewer) {
     record.backing_out = true;
     view.destination = DestinationView{Naming::temporary};
     view.overlay = OverlayState::ahead_of_base;
-    EXPECT_EQ(step(), Step::merge_overlay);
+    for (const auto naming : {Naming::temporary, Naming::torn}) {
+        view.source = naming;
+        EXPECT_EQ(step(), Step::merge_overlay);
+    }
     record.leaving_overlay = true;
     EXPECT_EQ(step(), Step::give_up);
 }
