@@ -81,12 +81,15 @@ class Guest:
         return self.start()
 
     def migrate(self) -> None:
+        """Paused meanwhile: under software emulation, QEMU before 9.0 can miss pages that the guest dirties."""
         other = "b" if self.host == "a" else "a"
         flags = (libvirt.VIR_MIGRATE_LIVE | libvirt.VIR_MIGRATE_PERSIST_DEST
                  | libvirt.VIR_MIGRATE_UNDEFINE_SOURCE | libvirt.VIR_MIGRATE_UNSAFE)
         where = {"migrate_uri": "tcp://127.0.0.1", "listen_address": "127.0.0.1"}
+        self.domain().suspend()
         self.domain().migrate3(self.connection(other), where, flags)
         self.host = other
+        self.domain().resume()
 
     def remove(self) -> None:
         for host in "ab":

@@ -151,7 +151,9 @@ class Server(Guest):
 
     def migrate(self) -> None:
         source = self.host
-        self.act("os-migrateLive", {"host": None, "block_migration": "auto"})
+        self.act("pause", state="PAUSED")
+        self.act("os-migrateLive", {"host": None, "block_migration": "auto"}, state="PAUSED")
+        self.act("unpause")
         assert self.host != source
 
     def remove(self) -> None:

@@ -18,6 +18,7 @@ def during_copy(lab, scene, change, *options, point="after-copy"):
         change()
 
 
+@pytest.mark.soak
 def test_the_guest_reboots(lab, scene):
     during_copy(lab, scene, scene.guest.reboot_hard)
     scene.finish()

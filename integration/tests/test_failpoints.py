@@ -1,7 +1,7 @@
 """Every failpoint, under a writing guest. Each move must complete, or back out cleanly.
 
-CI kills the agent after each effect of a cutover and of its backing out, and the coordinator at a
-few, since that costs a change of leader each time. The soak runs the rest.
+CI kills the agent after each effect of a cutover, and the coordinator at a few, since that costs a
+change of leader each time. The soak runs the rest.
 """
 import re
 
@@ -35,7 +35,7 @@ COORDINATOR = {
 # It needs a guest that libvirt has lost; test_libvirt_states.py reaches it.
 ELSEWHERE = {"give-up"}
 IN_CI = {
-    ("agent", "kill"): " ".join(AGENT[situation] for situation in ("plain", "mirror", "backs_out")),
+    ("agent", "kill"): " ".join(AGENT[situation] for situation in ("plain", "mirror")),
     ("coordinator", "error"): "create-destination copy fence-source publish-destination trash-source",
     ("coordinator", "kill"): "ask-agent fence-source",
 }

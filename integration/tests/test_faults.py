@@ -70,9 +70,10 @@ def test_the_osd_is_killed(lab, scene, role, point):
     scene.finish()
 
 
+@soak
 @pytest.mark.parametrize("victim, seconds", [
     ("agent-a", 2), ("libvirtd-a", 2), ("qemu", 2), ("osd", 2),
-    *(pytest.param(victim, 40, marks=soak) for victim in ("agent-a", "libvirtd-a", "osd"))])
+    *((victim, 40) for victim in ("agent-a", "libvirtd-a", "osd"))])
 def test_a_process_stalls_in_the_cutover(lab, scene, victim, seconds):
     pid = scene.guest.pid() if victim == "qemu" else int(lab.control("pid", victim))
     with held(lab, scene, "agent", "after-add-overlay", "--max-pause", "1s"):
@@ -103,6 +104,7 @@ def test_someone_resumes_the_guest(lab, scene, point, method):
     scene.finish()
 
 
+@soak
 @pytest.mark.parametrize("point, method", [("after-start-copy", "precopy"), ("after-commit", "precopy"),
                                            ("after-start-copy", "mirror"), ("after-commit", "mirror")])
 def test_someone_resumes_the_guest_and_aborts_the_job(lab, scene, point, method):
@@ -225,6 +227,7 @@ def test_a_stalled_leader_is_replaced_and_can_change_nothing_when_it_wakes(lab, 
     until(lambda: all(one["online"] for one in lab.poolshift("fleet", "status")["members"]), "it to stand by")
 
 
+@soak
 def test_a_leader_stalled_in_mid_copy_is_blocklisted(lab, ceph, scene):
     old = lab.leader()
     with held(lab, scene, "coordinator", "after-checkpoint", "--bandwidth", "8M") as point:

@@ -77,6 +77,7 @@ def test_a_transient_guest_with_virtio_blk_and_scsi_disks_in_every_cache_mode(la
     assert [guest.lost_writes(ceph, fast(image)) for image in images] == [0] * len(images)
 
 
+@pytest.mark.soak
 def test_a_read_only_disk(lab, ceph, guests, image):
     ceph.fill(image, 0, 4096)
     digest = ceph.digest(image)
@@ -87,6 +88,7 @@ def test_a_read_only_disk(lab, ceph, guests, image):
     assert len({(kind, content) for kind, _, content in guest.alive().reports()}) == 1
 
 
+@pytest.mark.soak
 def test_a_shareable_disk_in_one_guest(lab, ceph, guests, image):
     guest = guests(disk_xml(lab, image, driver="cache='none'", extra="<shareable/>")).define().start()
     assert move(lab, image)["method"] == "mirror"

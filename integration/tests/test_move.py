@@ -169,8 +169,9 @@ def memory(pid, field):
         return int(re.search(rf"{field}:\s+(\d+)", status.read())[1]) * 1024
 
 
-@pytest.mark.parametrize("size", [GIB, pytest.param(4 * GIB, marks=pytest.mark.soak)])
-def test_a_copy_resumes_from_its_checkpoint_in_bounded_memory(lab, ceph, name, size):
+@pytest.mark.soak
+def test_a_copy_resumes_from_its_checkpoint_in_bounded_memory(lab, ceph, name):
+    size = 4 * GIB
     image = ceph.create(f"volumes.hdd/{name}", size)
     ceph.fill(image, 0, size)
     digest = ceph.digest(image)
@@ -191,7 +192,7 @@ def test_a_copy_resumes_from_its_checkpoint_in_bounded_memory(lab, ceph, name, s
     repeated = before_the_kill + (job["bytes_copied"] - checkpoint) - size
     growth = memory(successor, "VmHWM") - idle
     print(f"repeated {repeated // MIB} MiB, grew by {growth // MIB} MiB from {idle // MIB} MiB")
-    assert repeated <= 0.05 * 4 * GIB
+    assert repeated <= 0.05 * size
     assert growth < 256 * MIB
     assert ceph.digest(fast(image)) == digest
     lab.run("rbd", "rm", fast(image))
