@@ -1,26 +1,42 @@
 # The agent's logic, which the simulation runs too.
 add_library(poolshift_agent_core STATIC
-  host/advance.cpp
   host/agent.cpp
-  host/cutover.cpp
-  host/cutovers.cpp
+  host/cutover/block_copy.cpp
+  host/cutover/cutover.cpp
+  host/cutover/cutovers.cpp
+  host/cutover/disk.cpp
+  host/cutover/ender.cpp
+  host/cutover/ending.cpp
+  host/cutover/forward.cpp
+  host/cutover/guest.cpp
+  host/cutover/mirror.cpp
+  host/cutover/precopy.cpp
+  host/cutover/shared.cpp
   host/guard_keeper.cpp
+  host/level1/advance.cpp
+  host/level1/cutover.cpp
+  host/level1/cutovers.cpp
+  host/level1/settle.cpp
+  host/level1/settler.cpp
+  host/level1/throttles.cpp
   host/levelled_folder.cpp
   host/records.cpp
-  host/settle.cpp
-  host/settler.cpp
-  host/state_folder.cpp
-  host/throttles.cpp)
+  host/starts.cpp
+  host/state_folder.cpp)
 target_include_directories(poolshift_agent_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(poolshift_agent_core PUBLIC poolshift_model)
+
+add_library(poolshift_guard_socket STATIC host/guard_socket.cpp)
+target_include_directories(poolshift_guard_socket PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(poolshift_guard_socket PUBLIC poolshift_model)
 
 add_library(poolshift_agent_service STATIC host/service.cpp)
 target_link_libraries(poolshift_agent_service
   PUBLIC poolshift_agent_core
-  PRIVATE poolshift_ceph poolshift_daemon poolshift_libvirt)
+  PRIVATE poolshift_ceph poolshift_daemon poolshift_guard_socket poolshift_libvirt)
 
 add_executable(poolshift-agent host/main.cpp)
 target_link_libraries(poolshift-agent PRIVATE poolshift_agent_service)
 
 add_executable(poolshift-guard guard/main.cpp)
-target_link_libraries(poolshift-guard PRIVATE poolshift_xml)
+target_link_libraries(poolshift-guard PRIVATE poolshift_guard_socket poolshift_xml)

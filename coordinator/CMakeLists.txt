@@ -22,6 +22,7 @@ add_library(poolshift_coordinator_core STATIC
   journal/ledger.cpp
   journal/load.cpp
   move/actions.cpp
+  move/cutover_actions.cpp
   move/decide.cpp
   move/decide_catch_up.cpp
   move/decide_copy.cpp
@@ -30,9 +31,17 @@ add_library(poolshift_coordinator_core STATIC
   move/decide_proof.cpp
   move/decide_restored.cpp
   move/guard_list.cpp
+  move/level1/actions.cpp
+  move/level1/methods.cpp
+  move/level1/pause.cpp
+  move/methods/mirror.cpp
+  move/methods/offline.cpp
+  move/methods/precopy.cpp
+  move/methods/shared.cpp
   move/mover.cpp
   move/placement.cpp
   move/planner.cpp
+  move/recover.cpp
   move/turn.cpp
   records/batch_record.cpp
   records/move_record.cpp

@@ -12,6 +12,7 @@ std::vector<std::string> Dispatcher::due(const MoveLimits& limits) {
         conditions_.now = clock_.now();
         auto made = schedule(live, conditions_);
         holds_ = std::move(made.holds);
+        together_ = std::move(made.together);
         conditions_.working.insert(made.start.begin(), made.start.end());
         return made.start;
     });
@@ -26,13 +27,16 @@ Permit Dispatcher::permit(const std::string& id) const {
     return journal_.look([&](const Live& live) {
         const std::scoped_lock lock(mutex_);
         const auto hold = holds_.find(id);
+        const auto others = together_.find(id);
         const auto& fleet = live.fleet;
         return Permit{
-            .copy = hold == holds_.end() || hold->second == Hold::window,
+            .copy = hold == holds_.end() || lets_copy(hold->second),
             .cut_over = hold == holds_.end() && !stopping_,
             .held_hosts = sharing_a_host(live, fleet.rollout ? fleet.rollout->member : ""),
             .fleet_bandwidth = fleet.bandwidth,
-            .sharers = std::max<std::size_t>(1, conditions_.working.size())};
+            .sharers = std::max<std::size_t>(1, conditions_.working.size()),
+            .level = live.levels.writing,
+            .together = others == together_.end() ? std::vector<std::string>() : others->second};
     });
 }
 

@@ -40,6 +40,7 @@ private:
     mutable std::mutex mutex_;
     Conditions conditions_;
     std::map<std::string, Hold> holds_;
+    std::map<std::string, std::vector<std::string>> together_;
     bool stopping_ = false;
 };
 

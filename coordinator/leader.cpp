@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "coordinator/move/recover.hpp"
 #include "coordinator/retirement.hpp"
 #include "poolshift/ceph/ceph.hpp"
 
@@ -63,7 +64,8 @@ void Leader::work(const std::string& id) {
                       effects_,
                       *config(),
                       [&] { return dispatcher_.permit(id); },
-                      pacer_};
+                      pacer_,
+                      parked_versions_};
     std::optional<Mover> mover;
     bool rested = false;
     try {
@@ -190,6 +192,13 @@ void Leader::summarise(const AuditReport& report) {
 std::optional<AuditSummary> Leader::audit_summary() const {
     const std::scoped_lock lock(mutex_);
     return summary_;
+}
+
+MoveRecord Leader::recover(const std::string& id, const RecoverRequest& request,
+                           const Order& order) {
+    recover_guest(journal_, {*connect(), clock_, effects_}, id, request, order);
+    schedule();
+    return journal_.get(id);
 }
 
 RepairReport Leader::repair(const RepairRequest& request) {

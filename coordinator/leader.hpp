@@ -53,6 +53,7 @@ public:
     AuditReport audit(const AuditFilter& filter);
     std::optional<AuditSummary> audit_summary() const;
     RepairReport repair(const RepairRequest& request);
+    MoveRecord recover(const std::string& id, const RecoverRequest& request, const Order& order);
 
 private:
     void work(const std::string& id);
@@ -70,6 +71,7 @@ private:
     Webhook webhook_{journal_, clock_};
     News news_{journal_};
     Pacer pacer_;
+    VersionCache parked_versions_;
 
     mutable std::mutex mutex_;
     std::shared_ptr<Storage> reader_;

@@ -111,7 +111,9 @@ private:
         try {
             leader_ ? keep_leading() : stand_by();
             reached_journal_ = real_clock().now();
+            if (leader_) note_trouble(std::nullopt);
         } catch (const Error& error) {
+            note_trouble(error.problem());
             // A connection that has timed out may keep to an OSD's old address for ever. The lease
             // cannot be released through it, and expires.
             if (error.outcome() == Outcome::unknown) store_.reset();
@@ -122,6 +124,12 @@ private:
             if (needs_operator(error)) Daemon::fail(error);
             throw;
         }
+    }
+
+    void note_trouble(std::optional<Problem> trouble) {
+        const std::scoped_lock lock(mutex_);
+        trouble_ = std::move(trouble);
+        troubled_at_ = real_clock().now();
     }
 
     void keep_leading() {
@@ -234,6 +242,7 @@ private:
             return std::move(*response);
         std::unique_lock lock(mutex_);
         auto known = held ? Leadership{true, name_, own_.url} : known_;
+        if (real_clock().now() - troubled_at_ < 4 * lease) known.trouble = trouble_;
         lock.unlock();
         known.levels = fleet_level();
         if (request.match("GET /v1/leader")) return {200, encode(known)};
@@ -263,6 +272,8 @@ private:
     mutable std::mutex mutex_;
     std::shared_ptr<Leader> leader_;
     Leadership known_;
+    std::optional<Problem> trouble_;
+    Time troubled_at_{};
 };
 
 }  // namespace

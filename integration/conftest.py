@@ -73,6 +73,14 @@ def scene(lab, ceph, scenes, request):
         current.guest.remove()
 
 
+@pytest.fixture(scope="module")
+def level_1(lab):
+    """Today's programs, in a fleet that has not been finalized."""
+    lab.set_level(1)
+    yield
+    lab.set_level(2)
+
+
 @pytest.fixture(autouse=True)
 def recover_from_failure(lab, request):
     """Keeps one failed test from failing all the later ones."""

@@ -1,9 +1,11 @@
 add_library(poolshift_model STATIC
   model/attachment.cpp
+  model/claim.cpp
   model/files.cpp
   model/guard.cpp
   model/image.cpp
   model/json.cpp
+  model/level1/lower.cpp
   model/levels.cpp
   model/log.cpp
   model/messages.cpp
@@ -11,6 +13,7 @@ add_library(poolshift_model STATIC
   model/peer.cpp
   model/periodic.cpp
   model/release.cpp
+  model/rescue.cpp
   model/storage.cpp
   model/text.cpp
   model/time.cpp
@@ -31,17 +34,22 @@ target_link_libraries(poolshift_trust PUBLIC poolshift_model PRIVATE OpenSSL::Cr
 add_library(poolshift_ceph STATIC
   ceph/changes.cpp
   ceph/copier.cpp
+  ceph/data_objects.cpp
+  ceph/differences.cpp
+  ceph/head_copier.cpp
   ceph/image.cpp
   ceph/lock_care.cpp
+  ceph/metadata.cpp
   ceph/objects.cpp
   ceph/overlay.cpp
+  ceph/qcow2.cpp
   ceph/rados.cpp
   ceph/storage.cpp
   ceph/store.cpp
   ceph/survey.cpp)
 target_link_libraries(poolshift_ceph
   PUBLIC poolshift_model
-  PRIVATE ${LIBRBD} ${LIBRADOS} OpenSSL::Crypto PkgConfig::xxhash)
+  PRIVATE ${LIBRBD} ${LIBRADOS} Boost::headers OpenSSL::Crypto PkgConfig::xxhash ZLIB::ZLIB)
 
 # Apart from the rest, so that the guard does not load libvirt.
 add_library(poolshift_xml STATIC hypervisor/edit_xml.cpp hypervisor/read_xml.cpp)

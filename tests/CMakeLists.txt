@@ -11,11 +11,13 @@ endforeach()
 
 # An agent's hook runs the guard that lies beside it.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/failpoints)
-file(CREATE_LINK ../bin/poolshift-guard ${PROJECT_BINARY_DIR}/failpoints/poolshift-guard SYMBOLIC)
+foreach(program poolshift poolshift-guard)
+  file(CREATE_LINK ../bin/${program} ${PROJECT_BINARY_DIR}/failpoints/${program} SYMBOLIC)
+endforeach()
 
-# Two releases to come, whose levels really change records and messages: for the levels 1 and 2,
-# and for 2 and 3. Their file is linked in front of the library's own.
-foreach(release 2 3)
+# Two releases to come, whose levels really change records and messages: for the levels 2 and 3,
+# and for 3 and 4. Their file is linked in front of the library's own.
+foreach(release 3 4)
   set(folder ${PROJECT_BINARY_DIR}/level-${release})
   add_library(release-${release} OBJECT levels/release.cpp)
   target_compile_definitions(release-${release} PRIVATE POOLSHIFT_NEWEST_LEVEL=${release})
@@ -23,7 +25,7 @@ foreach(release 2 3)
   add_executable(level-${release}-cli)
   target_link_libraries(level-${release}-cli PRIVATE release-${release} poolshift_cli)
   add_executable(level-${release}-guard ${PROJECT_SOURCE_DIR}/agents/guard/main.cpp)
-  target_link_libraries(level-${release}-guard PRIVATE release-${release} poolshift_xml)
+  target_link_libraries(level-${release}-guard PRIVATE release-${release} poolshift_guard_socket poolshift_xml)
   foreach(daemon agent coordinator)
     add_executable(level-${release}-${daemon} failpoints/${daemon}.cpp)
     target_link_libraries(level-${release}-${daemon} PRIVATE release-${release} poolshift_${daemon}_service)
@@ -61,10 +63,14 @@ else()
     set_tests_properties(simulation-catches-${name} PROPERTIES
       PASS_REGULAR_EXPRESSION "a write is lost|definitions do not name")
   endfunction()
-  break_rule(trusting-libvirt agents/host/settle.cpp
+  break_rule(trusting-libvirt agents/host/cutover/ending.cpp
+    "if (!view.libvirt_in_doubt) return" "if (view.strays_closed || !view.qemu) return")
+  break_rule(dropping-the-overlay lib/model/rescue.cpp
+    "return has_overlay() ? DataIn::overlay" "return has_overlay() ? DataIn::source")
+  break_rule(trusting-a-broken-seal lib/model/rescue.cpp
+    "&& top <= claim_->sealed_at" "&& top + 1 > 0")
+  break_rule(level-1-trusting-libvirt agents/host/level1/settle.cpp
     "*view_.qemu == Side::destination" "view_.live == Side::destination")
-  break_rule(dropping-the-overlay agents/host/settle.cpp
-    "*view_.overlay != OverlayState::ahead_of_base" "view_.overlay")
 
   foreach(subject audit fleet)
     add_executable(large-${subject} simulation/large_${subject}.cpp)
@@ -89,6 +95,7 @@ add_executable(unit-tests
   unit/config_test.cpp
   unit/decide_test.cpp
   unit/disk_xml_test.cpp
+  unit/ending_test.cpp
   unit/enrolment_test.cpp
   unit/findings_test.cpp
   unit/golden_test.cpp
@@ -97,6 +104,7 @@ add_executable(unit-tests
   unit/levels_test.cpp
   unit/lists_test.cpp
   unit/model_test.cpp
+  unit/rescue_test.cpp
   unit/restored_test.cpp
   unit/rollout_test.cpp
   unit/scheduler_test.cpp

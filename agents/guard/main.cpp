@@ -1,4 +1,5 @@
-// libvirt's qemu.d hook. It reads one local file and never calls libvirt, which waits for it.
+// libvirt's qemu.d hook. It reads one local file, may ask the agent, and never calls libvirt, which
+// waits for it.
 
 #include <fmt/core.h>
 
@@ -8,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "agents/host/guard_socket.hpp"
 #include "poolshift/hypervisor/disk_xml.hpp"
 #include "poolshift/model/codec.hpp"
 #include "poolshift/model/files.hpp"
@@ -24,7 +26,7 @@ moved or is switching. poolshift-agent writes the script in /etc/libvirt/hooks/q
 It reads {}, or the file that POOLSHIFT_GUARD_FILE names.
 )";
 
-std::string refusal(const Disk& disk, const GuardEntry& entry) {
+std::string refusal(const Disk& disk, const GuardEntry& entry, const std::string& reason) {
     const auto destination = to_string(entry.destination);
     if (entry.reason == GuardReason::moved) {
         return fmt::format(
@@ -33,24 +35,36 @@ std::string refusal(const Disk& disk, const GuardEntry& entry) {
             disk.target, to_string(entry.image), destination, entry.move);
     }
     return fmt::format(
-        "disk {} names {}, which is being switched to {}. Start the guest when `poolshift wait {}` "
-        "has returned.",
-        disk.target, to_string(entry.image), destination, entry.move);
+        "disk {} names {}, which is being switched to {}. {}", disk.target, to_string(entry.image),
+        destination,
+        reason.empty()
+            ? fmt::format("Start the guest when `poolshift wait {}` has returned.", entry.move)
+            : reason);
 }
 
-bool allows(const std::string& domain) {
+/// A guest that is migrating here still runs elsewhere, so its agent is not asked.
+bool allows(const std::string& xml, bool migrating) {
     const char* chosen = secure_getenv("POOLSHIFT_GUARD_FILE");
-    const auto file =
-        read_file(chosen != nullptr ? chosen : default_guard_file, 256 * mib).value_or("");
-    for (const auto& disk : xml::read_domain(domain, Definition::live).disks) {
+    const std::filesystem::path path = chosen != nullptr ? chosen : default_guard_file;
+    const auto file = read_file(path, 256 * mib).value_or("");
+    const auto domain = xml::read_domain(xml, Definition::live);
+    bool allowed = true;
+    for (const auto& disk : domain.disks) {
         for (const auto& source : disk.all_sources()) {
-            if (const auto entry = find_in_guard_file(file, source)) {
-                fmt::print(stderr, "poolshift-guard: {}\n", printable(refusal(disk, *entry)));
-                return false;
-            }
+            const auto entry = find_in_guard_file(file, source);
+            if (!entry) continue;
+            StartReply reply;
+            if (entry->reason == GuardReason::cutting_over && !migrating)
+                reply = agent::ask_agent(agent::socket_beside(path), {*entry, domain.uuid})
+                            .value_or(reply);
+            if (reply.allowed) continue;
+            fmt::print(stderr, "poolshift-guard: {}\n",
+                       printable(refusal(disk, *entry, reply.reason)));
+            allowed = false;
+            break;
         }
     }
-    return true;
+    return allowed;
 }
 
 int run(const std::vector<std::string_view>& arguments) {
@@ -69,7 +83,7 @@ int run(const std::vector<std::string_view>& arguments) {
     // Only these are judged. Failing `reconnect` would make libvirt kill a running guest.
     const auto operation = arguments[1];
     const bool starts = operation == "prepare" || operation == "restore" || operation == "migrate";
-    return !starts || allows(domain.str()) ? 0 : 1;
+    return !starts || allows(domain.str(), operation == "migrate") ? 0 : 1;
 }
 
 }  // namespace

@@ -3,19 +3,21 @@
 #include <mutex>
 #include <string>
 
-#include "agents/host/cutovers.hpp"
+#include "agents/host/cutover/cutovers.hpp"
 #include "agents/host/guard_keeper.hpp"
-#include "agents/host/throttles.hpp"
+#include "agents/host/level1/cutovers.hpp"
+#include "agents/host/level1/throttles.hpp"
+#include "agents/host/seen.hpp"
 
 namespace poolshift::agent {
 
 /// What one host does for the coordinator, apart from how the requests arrive.
 class Agent {
 public:
-    Agent(const Host& host, Spawn spawn);
+    Agent(const Host& host, const Spawn& spawn);
 
-    /// Call first: settles the saved cutovers.
-    void recover() { cutovers_.recover(); }
+    /// Call first: carries on with the saved cutovers.
+    void recover();
     /// Throws if a later leader has been heard from.
     void obey(Epoch epoch);
     void hear(const HeartbeatReply& reply);
@@ -30,17 +32,35 @@ public:
     void repoint(const RepointRequest& request) const;
     HostHealth health() const;
 
-    Cutovers& cutovers() { return cutovers_; }
-    Throttles& throttles() { return throttles_; }
+    /// Starts the cutover if it is new, and reports on it. Can be repeated at any time.
+    CutoverStatus cut_over(const CutoverRequest& request, Millis longest_wait);
+    /// The guard's question. `reply` is called before anything is asked of libvirt.
+    void on_start(const StartRequest& request, const std::function<void(const StartReply&)>& reply);
+
+    struct HeldDisk {
+        std::string move{};
+        std::string domain{};
+        bool level_1 = false;
+        std::optional<Time> suspended_at{};
+    };
+    /// Those of the cutovers that have not let go of their guest.
+    std::vector<HeldDisk> held_disks();
+    /// Whether level 1 could hold all of its records.
+    bool fits_level_1() { return cutovers_.empty(); }
+
+    level1::Throttles& throttles() { return throttles_; }
     const GuardKeeper& guard() const { return guard_; }
 
 private:
+    void follow_in_guard(const CutoverRecord& record);
+
     const Host& host_;
     mutable std::mutex epoch_mutex_;
     SeenEpoch seen_;
     SeenEpoch saved_;
     GuardKeeper guard_;
-    Throttles throttles_;
+    level1::Throttles throttles_;
+    level1::Cutovers level_1_cutovers_;
     Cutovers cutovers_;
 };
 

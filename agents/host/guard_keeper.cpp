@@ -34,27 +34,17 @@ void GuardKeeper::accept(const GuardList& list, const std::string& revision) {
     revision_ = revision;
 }
 
-void GuardKeeper::follow(const CutoverRecord& record) {
-    const auto& request = record.request;
-    const auto& destination = request.relocation.to.image;
-    const bool ended = record.settled() && record.status.outcome != CutoverOutcome::needs_attention;
-    Own own{.restarting = record.restarting && !record.settled()};
-    // A guest may restart on the source during a mirror's long copy, which then backs out.
-    if (record.fencing) {
-        own.entries.push_back(
-            {request.relocation.from, GuardReason::cutting_over, destination, request.move});
-    }
-    if (request.method == Method::mirror && !record.status.committed) {
-        own.entries.push_back({destination, GuardReason::cutting_over, destination, request.move});
-    }
+void GuardKeeper::follow(const CutoverRequest& request,
+                         std::optional<std::vector<GuardEntry>> entries) {
     const std::scoped_lock lock(mutex_);
-    if (ended) {
+    if (!entries) {
         if (own_.erase(request.move) == 0) return;
     } else {
         // Most saves change nothing here, and some come while the guest is suspended.
-        if (const auto known = own_.find(request.move); known != own_.end() && known->second == own)
+        if (const auto known = own_.find(request.move);
+            known != own_.end() && known->second == *entries)
             return;
-        own_[request.move] = std::move(own);
+        own_[request.move] = std::move(*entries);
     }
     if (fleet_.clusters.empty()) fleet_.clusters = request.relocation.clusters;
     try {
@@ -65,6 +55,17 @@ void GuardKeeper::follow(const CutoverRecord& record) {
     }
 }
 
+std::optional<ImageSpec> GuardKeeper::source_of(const std::string& move) const {
+    const std::scoped_lock lock(mutex_);
+    const auto own = own_.find(move);
+    for (const auto& entry : own == own_.end() ? fleet_.entries : own->second) {
+        if (entry.move == move && entry.image != entry.destination &&
+            !MoveNames::move_of(entry.image.name))
+            return entry.image;
+    }
+    return std::nullopt;
+}
+
 void GuardKeeper::refresh() {
     const std::scoped_lock lock(mutex_);
     written_ = folder_.read(guard_file)[guard_file];
@@ -73,10 +74,8 @@ void GuardKeeper::refresh() {
 
 void GuardKeeper::write() {
     GuardList list{fleet_.clusters};
-    for (const auto& [move, own] : own_) {
-        if (!own.restarting)
-            list.entries.insert(list.entries.end(), own.entries.begin(), own.entries.end());
-    }
+    for (const auto& [move, own] : own_)
+        list.entries.insert(list.entries.end(), own.begin(), own.end());
     for (const auto& entry : fleet_.entries) {
         if (!own_.contains(entry.move)) list.entries.push_back(entry);
     }

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "agents/host/cutover_record.hpp"
 #include "agents/host/state_folder.hpp"
+#include "poolshift/model/messages.hpp"
 
 namespace poolshift::agent {
 
@@ -18,26 +18,22 @@ public:
     /// Empty until the coordinator's list has been written, so that it is sent again.
     std::string revision() const;
     void accept(const GuardList& list, const std::string& revision);
-    void follow(const CutoverRecord& record);
+    /// While a move has a cutover on this host, these entries stand in place of the coordinator's.
+    /// Nothing says that the cutover has ended.
+    void follow(const CutoverRequest& request, std::optional<std::vector<GuardEntry>> entries);
+    /// The source of the move that an entry belongs to.
+    std::optional<ImageSpec> source_of(const std::string& move) const;
     /// Writes the file again if an earlier write failed, or someone has changed it.
     void refresh();
 
 private:
-    struct Own {
-        std::vector<GuardEntry> entries{};
-        /// The agent starts this guest itself, on whichever image it has proved right.
-        bool restarting = false;
-
-        bool operator==(const Own&) const = default;
-    };
-
     void write();
 
     StateFolder& folder_;
     mutable std::mutex mutex_;
     GuardList fleet_;
     std::string revision_;
-    std::map<std::string, Own> own_;
+    std::map<std::string, std::vector<GuardEntry>> own_;
     std::string written_;
 };
 

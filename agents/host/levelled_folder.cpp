@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "agents/host/cutover_record.hpp"
+#include "agents/host/seen.hpp"
 #include "poolshift/model/codec.hpp"
 
 namespace poolshift::agent {
@@ -18,7 +18,7 @@ bool is_copy(const std::string& name) { return name == "guard" || name == "fleet
 
 void require_known(const std::string& name) {
     if (is_copy(name) || name == level_file || name == "epoch" || name.starts_with("cutover-") ||
-        name.starts_with("throttle-"))
+        name.starts_with("guest-") || name.starts_with("throttle-"))
         return;
     throw Error(code::bad_record, fmt::format("the state file '{}' is of an unknown kind", name),
                 "Run the version that wrote it. If it is not poolshift's, move it away.");

@@ -7,6 +7,7 @@
 #include <semaphore>
 
 #include "agents/host/agent.hpp"
+#include "agents/host/guard_socket.hpp"
 #include "agents/host/levelled_folder.hpp"
 #include "poolshift/ceph/ceph.hpp"
 #include "poolshift/config/daemon.hpp"
@@ -43,6 +44,14 @@ void write_hook(const Config& config) {
                std::filesystem::perms(0755));
 }
 
+std::shared_ptr<void> set_alarm(Time at, std::function<bool()> ring) {
+    return std::make_shared<std::jthread>(
+        [at, ring = std::move(ring)](const std::stop_token& stop) {
+            for (auto wait = at - real_clock().now(); sleep_unless_stopped(stop, wait) && !ring();)
+                wait = Millis(5);
+        });
+}
+
 class Service {
 public:
     Service(Daemon& daemon, Effects& effects)
@@ -54,11 +63,16 @@ public:
                 [&daemon](OnConnect on_connect) {
                     return ceph::open_storage(daemon.config()->clusters, std::move(on_connect));
                 },
-                folder_, real_clock(), effects},
+                folder_,
+                real_clock(),
+                effects,
+                set_alarm},
           agent_(host_, [](std::function<void()> task) { std::thread(std::move(task)).detach(); }) {
     }
 
     [[noreturn]] void serve() {
+        serve_guard(socket_beside(config_.state_dir / "guard"),
+                    std::bind_front(&Agent::on_start, &agent_));
         agent_.recover();
         try {
             auto& tls = tls_.emplace(config_.identity);
@@ -107,9 +121,9 @@ private:
 
     Millis longest_suspension() {
         Millis longest{};
-        for (const auto& record : agent_.cutovers().holding()) {
-            if (record.suspended_at)
-                longest = std::max(longest, host_.clock.now() - *record.suspended_at);
+        for (const auto& held : agent_.held_disks()) {
+            if (held.suspended_at)
+                longest = std::max(longest, host_.clock.now() - *held.suspended_at);
         }
         return longest;
     }
@@ -132,8 +146,9 @@ private:
         leader_->use(daemon_.config()->coordinators);
         leader_->distrust(agent_.revoked());
         leader_->locate();
-        const Heartbeat heartbeat{self(), agent_.guard().revision(), folder_.rewritten_for(),
-                                  longest_suspension()};
+        const bool rewritten = fleet_level().writing > 1 || agent_.fits_level_1();
+        const Heartbeat heartbeat{self(), agent_.guard().revision(),
+                                  rewritten ? folder_.rewritten_for() : 0, longest_suspension()};
         const auto reply = decode<HeartbeatReply>(leader_->call({.method = "POST",
                                                                  .target = "/v1/fleet/heartbeat",
                                                                  .body = encode(heartbeat),
@@ -167,8 +182,7 @@ private:
         if (request.match("GET /v1/status")) return encode(self());
         agent_.obey(epoch_of(request));
         if (request.match("POST /v1/cutovers")) {
-            return encode(
-                agent_.cutovers().submit(decode<CutoverRequest>(request.body), seconds(1)));
+            return encode(agent_.cut_over(decode<CutoverRequest>(request.body), seconds(1)));
         }
         if (request.match("POST /v1/wake")) {
             beat(true);
@@ -186,8 +200,7 @@ private:
     std::string handle_with_libvirt(const http::Request& request) {
         if (request.match("POST /v1/inventory")) {
             HostReport report{.host = name_, .guarded = guarded()};
-            for (const auto& record : agent_.cutovers().holding())
-                report.cutovers.push_back(record.request.move);
+            for (const auto& held : agent_.held_disks()) report.cutovers.push_back(held.move);
             report.domains = agent_.inventory(decode<InventoryRequest>(request.body));
             return encode(report);
         }

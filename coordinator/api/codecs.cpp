@@ -26,6 +26,7 @@ POOLSHIFT_CODEC(MoveRequest);
 POOLSHIFT_CODEC(Plan);
 POOLSHIFT_CODEC(PurgeReport);
 POOLSHIFT_CODEC(PurgeRequest);
+POOLSHIFT_CODEC(RecoverRequest);
 POOLSHIFT_CODEC(RepairReport);
 POOLSHIFT_CODEC(RepairRequest);
 POOLSHIFT_CODEC(RetypeReport);

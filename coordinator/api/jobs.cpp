@@ -77,6 +77,11 @@ http::Response order_move(const Call& call) {
     return {accepted, encode(call.leader.dispatcher().describe(move))};
 }
 
+http::Response recover_move(const Call& call) {
+    const auto move = call.leader.recover(call.id, call.body<RecoverRequest>(), order_in(call));
+    return ok(call.leader.dispatcher().describe(move));
+}
+
 http::Response list_hand_overs(const Call& call) {
     const auto& journal = call.leader.journal();
     JobList open;
@@ -94,8 +99,7 @@ http::Response plan_of_batch(const Call& call) {
     const auto request = call.body<BatchRequest>();
     BatchPlan plan;
     call.leader.plan([&](const Planning& planning) {
-        auto planned = plan_batch(sources_of(request, planning.config, planning.storage),
-                                  request.move, planning);
+        auto planned = plan_batch(sources_of(request, planning), request.move, planning);
         for (auto& one : planned) refuse_if_taken(one.entry, call.leader.journal());
         plan = summarise(planned);
     });
@@ -170,6 +174,7 @@ constexpr Endpoint endpoints[]{
     {"POST /v1/moves/*/resume", Access::workflow, order_move},
     {"POST /v1/moves/*/limit", Access::workflow, order_move},
     {"POST /v1/moves/*/forget", Access::admin, order_move},
+    {"POST /v1/moves/*/recover", Access::admin, recover_move},
     {"GET /v1/hand-overs", Access::read_only, list_hand_overs},
     {"DELETE /v1/hand-overs/*", Access::workflow, close_hand_over},
     {"POST /v1/batch-plans", Access::read_only, plan_of_batch},

@@ -42,6 +42,9 @@ paths:
   /v1/moves/{id}/forget:
     post: {summary: 'End a move that needs attention, as it is', x-roles: [admin], parameters: [{$ref: '#/components/parameters/id'}],
       responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/moves/{id}/recover:
+    post: {summary: 'End the cutover of a guest whose QEMU is gone, and merge its overlays', x-roles: [admin], parameters: [{$ref: '#/components/parameters/id'}],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/RecoverRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/hand-overs:
     get: {summary: The moves whose workflow has not closed them, x-roles: [admin, workflow, read-only],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/JobList'}}}}, default: {$ref: '#/components/responses/Error'}}}
@@ -196,6 +199,7 @@ components:
       sources: {type: array, items: {type: string}}, drain: {type: string},
       match: {type: array, items: {type: string}}, exclude: {type: array, items: {type: string}},
       move: {$ref: '#/components/schemas/MoveRequest'}, window: {type: string}, max_failures: {type: integer},
+      guest: {$ref: '#/components/schemas/GuestDisks'},
       level: {type: integer}}}
     BatchState: {type: string, enum: [running, paused, stopped, needs-attention, complete, failed, cancelled]}
     Certificate: {type: object, properties: {
@@ -225,6 +229,8 @@ components:
     FleetStatus: {type: object, properties: {
       leader: {type: string}, members: {type: array, items: {$ref: '#/components/schemas/MemberStatus'}},
       level: {type: integer}}}
+    GuestDisks: {type: object, properties: {
+      domain: {type: string}, pool: {type: string}}}
     HandOver: {type: object, properties: {
       owner: {type: string}, details: {type: object, additionalProperties: {type: string}}}}
     HealthCheck: {type: object, properties: {
@@ -240,12 +246,14 @@ components:
       timeline: {type: array, items: {$ref: '#/components/schemas/StateChange'}},
       waiting: {$ref: '#/components/schemas/Problem'}, error: {$ref: '#/components/schemas/Problem'},
       orders: {type: array, items: {$ref: '#/components/schemas/Order'}}, batch: {type: string},
-      bandwidth: {type: integer}, hand_over: {$ref: '#/components/schemas/HandOver'}, level: {type: integer}}}
+      bandwidth: {type: integer}, hand_over: {$ref: '#/components/schemas/HandOver'},
+      overlay_ms: {type: integer}, level: {type: integer}}}
     JobList: {type: object, properties: {
       moves: {type: array, items: {$ref: '#/components/schemas/Job'}}, next: {type: string}, level: {type: integer}}}
     Leadership: {type: object, properties: {
       leading: {type: boolean}, leader: {type: string}, url: {type: string},
-      levels: {$ref: '#/components/schemas/FleetLevel'}, level: {type: integer}}}
+      levels: {$ref: '#/components/schemas/FleetLevel'}, trouble: {$ref: '#/components/schemas/Problem'},
+      level: {type: integer}}}
     LevelStatus: {type: object, properties: {
       writing: {type: integer}, downgrading: {type: boolean}, settled: {type: boolean},
       waiting_for: {type: array, items: {type: string}}, level: {type: integer}}}
@@ -291,6 +299,8 @@ components:
     PurgedSource: {type: object, properties: {
       image: {type: string}, image_id: {type: string}, move: {type: string}, removed: {type: boolean},
       failed: {type: boolean}, detail: {type: string}}}
+    RecoverRequest: {type: object, properties: {
+      keep: {type: string, enum: [source, overlay, destination]}, level: {type: integer}}}
     Repair: {type: object, properties: {
       finding: {$ref: '#/components/schemas/Finding'}, outcome: {$ref: '#/components/schemas/RepairOutcome'},
       steps: {type: array, items: {type: string}}, note: {type: string}}}

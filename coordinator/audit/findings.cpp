@@ -114,6 +114,13 @@ void diagnose_users(const Catalog& catalog, const Entry& entry, Found& found) {
     }
 }
 
+bool has_fenced_source(const Catalog& catalog, const std::string& move) {
+    const auto suffix = MoveNames(move).fenced("");
+    return std::ranges::any_of(catalog.entries(), [&](const Entry& entry) {
+        return !entry.image->trashed && entry.spec.name.ends_with(suffix);
+    });
+}
+
 void diagnose_leftovers(const Catalog& catalog, const Entry& entry, Found& found) {
     const auto name = to_string(entry.spec);
     const auto remedy = fmt::format("Run `poolshift repair {}`.", shell_word(name));
@@ -139,6 +146,11 @@ void diagnose_leftovers(const Catalog& catalog, const Entry& entry, Found& found
         diagnosis.note =
             "It is that move's source, and may be the good copy. See \"Images that diverged\" in "
             "docs/recovery.md.";
+    } else if (has_fenced_source(catalog, *move)) {
+        diagnosis.note = fmt::format(
+            "That move's source is still fenced, so this image may hold writes that no other has. "
+            "Run `poolshift recover {}` first.",
+            *move);
     } else if (!entry.image->watchers.empty() || !entry.named_by.empty() ||
                !catalog.every_host_answered()) {
         diagnosis.note = "It is in use, or a host that could not be asked may use it.";

@@ -66,8 +66,7 @@ std::string submit_batch(Journal& journal, const BatchRequest& request, const Or
                          const Planning& planning) {
     const auto digest = digest_of(encode(request));
     if (const auto earlier = made_from(journal, digest)) return *earlier;
-    const auto planned =
-        plan_batch(sources_of(request, planning.config, planning.storage), request.move, planning);
+    const auto planned = plan_batch(sources_of(request, planning), request.move, planning);
     const auto lock = journal.lock();
     if (const auto earlier = made_from(journal, digest)) return *earlier;
     BatchChange change{{.id = std::string(batch_id_prefix) + journal.new_id(order.at),

@@ -120,6 +120,50 @@ std::vector<PlannedEntry> parents_first(std::vector<PlannedEntry> all) {
     return ordered;
 }
 
+/// Those of every definition of the guest, on every host.
+std::vector<ImageSpec> disks_of(const GuestDisks& guest, const Planning& planning) {
+    require_level_2(planning.level, "moving a whole guest");
+    if (guest.pool) require_pool(planning.storage, *guest.pool);
+    const auto hosts = planning.hosts.inventory({});
+    if (const auto unknown = unreachable_host(hosts)) throw Error(*unknown);
+    const auto clusters = planning.storage.clusters();
+    std::map<std::string, std::string> matching;
+    std::vector<ImageSpec> images;
+    for_each_attachment(hosts, [&](const Attachment& attachment) {
+        const auto& [host, domain, disk] = attachment;
+        if (domain->name != guest.domain && domain->uuid != lower_case(guest.domain)) return;
+        matching[domain->uuid] = fmt::format("{} on {}", domain->uuid, host->host);
+        if (disk->definition == Definition::snapshot) return;
+        for (const auto& source : disk->all_sources()) {
+            const auto cluster = cluster_of(source.monitors, clusters);
+            if (!cluster) {
+                throw Error(
+                    "unknown-cluster",
+                    fmt::format("{} names {}, and its monitors do not tell in which cluster",
+                                to_string(attachment), source.path),
+                    "Correct the XML, or list its monitors under `monitors` of their "
+                    "cluster in poolshift.toml.");
+            }
+            auto image = ImageSpec::parse(source.path);
+            image.pool.cluster = *cluster;
+            if (image.pool == guest.pool.value_or(image.pool) && !MoveNames::move_of(image.name))
+                images.push_back(std::move(image));
+        }
+    });
+    if (matching.size() > 1) {
+        std::vector<std::string> all;
+        for (const auto& [uuid, where] : matching) all.push_back(where);
+        throw Error("ambiguous-domain",
+                    fmt::format("several domains are called {}: {:.500}", guest.domain, join(all)),
+                    "Give the UUID of the one that you mean.");
+    }
+    if (!images.empty()) return images;
+    throw Error("no-such-domain",
+                fmt::format("no host has a domain {:.255} with an RBD disk{}", guest.domain,
+                            guest.pool ? " in " + to_string(*guest.pool) : ""),
+                "See `virsh list --all` and `virsh domblklist` on its host.");
+}
+
 bool matches(const std::vector<std::string>& globs, const std::string& name) {
     return std::ranges::any_of(
         globs, [&](const auto& glob) { return fnmatch(glob.c_str(), name.c_str(), 0) == 0; });
@@ -127,22 +171,24 @@ bool matches(const std::vector<std::string>& globs, const std::string& name) {
 
 }  // namespace
 
-std::vector<ImageSpec> sources_of(const BatchRequest& request, const Config& config,
-                                  Storage& storage) {
+std::vector<ImageSpec> sources_of(const BatchRequest& request, const Planning& planning) {
+    auto& storage = planning.storage;
     const auto require = [](bool holds, const char* what) {
         if (!holds) throw Error(code::bad_request, what);
     };
-    require(request.drain.has_value() == request.sources.empty(),
-            "a batch needs either `sources` or `drain`");
+    require(int(!request.sources.empty()) + int(request.drain.has_value()) +
+                    int(request.guest.has_value()) ==
+                1,
+            "a batch needs one of `sources`, `drain` and `guest`");
     require(request.move.source.name.empty() && request.move.name.empty() &&
                 !request.move.hand_over && !request.move.adopt,
             "a batch's moves cannot have a `source`, a new `name`, `adopt` or a `hand_over`");
     Window::parse(request.window);
     auto trial = request.move;
     trial.source = {request.drain.value_or(PoolSpec{}), "any"};
-    require_pool(storage, destination_of(trial, config.types).pool);
+    require_pool(storage, destination_of(trial, planning.config.types).pool);
 
-    auto named = request.sources;
+    auto named = request.guest ? disks_of(*request.guest, planning) : request.sources;
     if (request.drain) {
         require_pool(storage, *request.drain);
         const auto listed = storage.list(*request.drain);
@@ -166,7 +212,8 @@ std::vector<ImageSpec> sources_of(const BatchRequest& request, const Config& con
 std::vector<PlannedEntry> plan_batch(const std::vector<ImageSpec>& sources, const MoveRequest& each,
                                      const Planning& planning) {
     OneLook hosts(planning.hosts);
-    const Planning shared{planning.config, planning.retired, planning.storage, hosts};
+    const Planning shared{planning.config, planning.retired, planning.storage, hosts,
+                          planning.level};
     std::vector<Lineage> lineages(sources.size());
     for_each_index(sources.size(), planning_threads, [&](std::size_t index) {
         lineages[index] = lineage_of(sources[index], planning.storage);

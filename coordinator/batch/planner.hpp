@@ -15,8 +15,7 @@ struct PlannedEntry {
 };
 
 /// The images that the request names, each once. Throws if the request itself is wrong.
-std::vector<ImageSpec> sources_of(const BatchRequest& request, const Config& config,
-                                  Storage& storage);
+std::vector<ImageSpec> sources_of(const BatchRequest& request, const Planning& planning);
 
 /// Plans each image, and changes nothing. Parents come before their clones, which can then be
 /// cloned from the parents' copies. Throws if Ceph or a host cannot be asked.

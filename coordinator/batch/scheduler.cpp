@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace poolshift {
 namespace {
 
@@ -26,22 +28,24 @@ public:
             batches_[id] = {batch.paused, batch.too_many_failures(halted[id]),
                             !Window::parse(batch.request.window).holds(conditions_.now)};
         }
+        if (live_.levels.writing > 1) group_by_guest();
         std::vector<const MoveRecord*> begun;
         std::vector<const MoveRecord*> queued;
         for (const auto& [id, move] : live_.moves) {
             if (is_at_rest(move.state)) continue;
-            const auto hold = hold_on(move);
+            auto hold = hold_on(move);
+            if (!hold && waits_for_other_disks(move)) hold = Hold::other_disks;
             if (hold) result_.holds[id] = *hold;
             if (conditions_.working.contains(id)) {
                 occupy(move);
             } else if (must_run(move)) {
                 urgent_.push_back(&move);
-            } else if (!hold || (hold == Hold::window && !move.ready)) {
+            } else if (!hold || (lets_copy(*hold) && !move.ready)) {
                 (move.state == MoveState::queued ? queued : begun).push_back(&move);
             }
         }
         for (const auto* move : urgent_) start_urgent(*move);
-        // Those that have begun go first: each keeps a work snapshot, which grows.
+        // Those that have begun go first: their copies fall behind while they wait.
         for (const auto* move : begun) start_within_limits(*move);
         for (const auto* move : queued) start_within_limits(*move);
         return std::move(result_);
@@ -65,12 +69,55 @@ private:
         return batch.outside_window ? std::optional(Hold::window) : std::nullopt;
     }
 
+    /// A disk that is held, or past its cutover, keeps no other waiting.
+    void group_by_guest() {
+        using Guest = std::tuple<std::string_view, std::string_view, std::string_view>;
+        std::map<Guest, std::vector<std::string>> guests;
+        for (const auto& [id, move] : live_.moves) {
+            const auto& plan = move.route.plan;
+            if (!move.batch.empty() && !plan.host.empty() &&
+                move.state <= MoveState::cutting_over && !move.cancel_requested && !move.restored &&
+                !(move.attempt && move.attempt->readers) && (!can_park(move) || !hold_on(move)))
+                guests[{move.batch, plan.host, plan.domain}].push_back(id);
+        }
+        for (const auto& [guest, ids] : guests) {
+            for (const auto& id : ids) {
+                std::ranges::copy_if(ids, std::back_inserter(result_.together[id]),
+                                     [&](const std::string& other) { return other != id; });
+            }
+        }
+        std::erase_if(result_.together, [](const auto& entry) { return entry.second.empty(); });
+    }
+
+    template <class Test>
+    bool any_other_disk(const MoveRecord& move, const Test& test) const {
+        const auto others = result_.together.find(move.id);
+        return others != result_.together.end() &&
+               std::ranges::any_of(others->second,
+                                   [&](const std::string& id) { return test(live_.moves.at(id)); });
+    }
+
+    bool waits_for_other_disks(const MoveRecord& move) const {
+        return can_park(move) && any_other_disk(move, [](const MoveRecord& other) {
+                   return !other.ready && can_park(other);
+               });
+    }
+
+    /// Once a guest's disks are all copied, they take their last steps together, whatever the
+    /// limits: those that have a worker would otherwise wait for those that cannot get one.
+    bool follows_other_disks(const MoveRecord& move) const {
+        return !waits_for_other_disks(move) && any_other_disk(move, [&](const MoveRecord& other) {
+            return working_.contains(other.id);
+        });
+    }
+
     static std::set<PoolSpec> pools_of(const MoveRecord& move) {
         return {whole(move.request.source.pool), whole(move.route.destination.image.pool)};
     }
 
     void occupy(const MoveRecord& move) {
         ++in_fleet_;
+        working_.insert(move.id);
         for (const auto& pool : pools_of(move)) ++in_pool_[pool];
         if (!move.route.plan.host.empty()) ++on_host_[move.route.plan.host];
     }
@@ -102,7 +149,7 @@ private:
     }
 
     void start_within_limits(const MoveRecord& move) {
-        if (const auto limit = limit_on(move)) {
+        if (const auto limit = limit_on(move); limit && !follows_other_disks(move)) {
             result_.holds[move.id] = *limit;
         } else {
             start(move);
@@ -114,6 +161,7 @@ private:
     Schedule result_;
     std::vector<const MoveRecord*> urgent_;
     std::map<std::string, BatchHolds> batches_;
+    std::set<std::string_view> working_;
     std::size_t in_fleet_ = 0;
     std::map<PoolSpec, std::size_t> in_pool_;
     std::map<std::string, std::size_t> on_host_;
@@ -150,6 +198,9 @@ Problem explain(Hold hold, const MoveRecord& move, const Live& live) {
                     fmt::format("its cutover waits for the window {} UTC",
                                 batch == live.batches.end() ? "" : batch->second.request.window)};
         }
+        case Hold::other_disks:
+            return {"other-disks",
+                    "its cutover waits for the other disks of " + move.route.plan.domain};
         case Hold::parent:
             return {"parent", "it is a clone, and waits for its parent's move " + move.after};
         case Hold::fleet_limit: return {"fleet-limit", "the fleet is at `max_moves`"};

@@ -15,8 +15,9 @@ enum class Hold {
     batch_paused,
     too_many_failures,
     pool_full,
-    /// The only one under which a move still copies, up to its cutover.
+    /// Under these two a move still copies, up to its cutover.
     window,
+    other_disks,
     parent,
     fleet_limit,
     pool_limit,
@@ -35,7 +36,11 @@ struct Schedule {
     std::vector<std::string> start{};
     /// Also of moves that have a worker, which is to heed it.
     std::map<std::string, Hold> holds{};
+    /// For a move that shares its cutover, the moves of the guest's other disks.
+    std::map<std::string, std::vector<std::string>> together{};
 };
+
+constexpr bool lets_copy(Hold hold) { return hold == Hold::window || hold == Hold::other_disks; }
 
 Schedule schedule(const Live& live, const Conditions& conditions);
 Problem explain(Hold hold, const MoveRecord& move, const Live& live);

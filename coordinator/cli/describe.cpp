@@ -40,6 +40,7 @@ std::string describe(const Job& job) {
                           {"method", std::string(name_of(job.method))},
                           {"copied", format_size(job.bytes_copied)},
                           {"pause", format_duration(job.pause_ms)}};
+    if (job.overlay_ms) rows.push_back({"on overlay", format_duration(*job.overlay_ms)});
     if (!job.batch.empty()) rows.push_back({"batch", job.batch});
     if (job.bandwidth > 0) rows.push_back({"limit", format_size(job.bandwidth) + "/s"});
     if (job.waiting) rows.push_back({"waiting", job.waiting->message});

@@ -20,6 +20,7 @@ struct Options {
     bool batches = false;
     bool watch = false;
     std::optional<std::uint64_t> bandwidth{};
+    RecoverRequest recover{};
     WaitOptions waiting{};
 
     bool about_batch() const { return id.starts_with(batch_id_prefix); }
@@ -85,6 +86,17 @@ int order(Session& session, const Options& options, const http::Request& request
                   goal == MoveState::cancelled ? BatchState::cancelled : BatchState::complete);
 }
 
+int recover(Session& session, const Options& options) {
+    if (options.about_batch())
+        throw Error(code::bad_request, "give the id of one of the guest's moves",
+                    fmt::format("`poolshift show {}` lists them.", options.id));
+    const auto job =
+        session.post<Job>(route_of(options.id, "/recover"), options.recover, planning_time);
+    session.print(encode(job),
+                  describe(job) + "The guest's data is in one image, and it can be started.\n");
+    return done;
+}
+
 int limit(Session& session, const Options& options) {
     if (!options.id.empty()) {
         if (!options.bandwidth) throw Error(code::bad_request, "a job's limit needs --bandwidth");
@@ -143,6 +155,11 @@ void add_job_commands(Command& root, Session& session) {
             MoveState::complete);
     posting("forget", "End a move that needs attention, leaving every image as it is", nullptr,
             MoveState::failed);
+    for_job("recover", "Merge the overlays of a guest whose QEMU or host died in the cutover",
+            [&] { return recover(session, options); })
+        .one("--keep", "IMAGE", "For images that diverged; overlay is the source with the overlay",
+             [](const auto& text) { options.recover.keep = enum_named<Kept>(text); })
+        .among({"source", "overlay", "destination"});
     session
         .add(root, "limit", "Show or change the bandwidth of the fleet, or change a job's",
              [&] { return limit(session, options); })

@@ -24,6 +24,7 @@ struct Options {
     std::string file{};
     std::optional<PoolSpec> pool{};
     std::string from_type{};
+    std::optional<std::string> domain{};
     bool dry_run = false;
     WaitOptions waiting{};
 };
@@ -91,6 +92,12 @@ int through_cinder(Session& session, const Options& options) {
 
 int start(Session& session, Options& options) {
     auto& batch = options.batch;
+    if (options.domain) {
+        if (!options.images.empty() || !options.file.empty() || !options.from_type.empty())
+            throw Error(code::bad_request, "give either --domain or the images, not both");
+        batch.guest = {*options.domain, options.pool};
+        return move_many(session, options);
+    }
     if (!options.file.empty()) {
         const auto listed = parse_list(read_input(options.file, max_list_bytes));
         options.images.insert(options.images.end(), listed.begin(), listed.end());
@@ -102,8 +109,9 @@ int start(Session& session, Options& options) {
         (!batch.move.type.empty() && std::ranges::any_of(options.images, is_cinders)))
         return through_cinder(session, options);
     if (options.images.empty())
-        throw Error(code::bad_request, options.file.empty() ? "name an IMAGE, or give --from-file"
-                                                            : "the list names no image");
+        throw Error(code::bad_request, options.file.empty()
+                                           ? "name an IMAGE, or give --domain or --from-file"
+                                           : "the list names no image");
     for (const auto& listed : options.images)
         batch.sources.push_back(image_in(listed, options.pool));
     if (batch.sources.size() > 1 || !options.file.empty() || !batch.window.empty())
@@ -149,7 +157,9 @@ void add_images(Command& command, Options& options) {
               [&](const auto& text) { options.images.push_back({text}); })
         .text("--from-file", "FILE", "Lines, CSV, or `rbd ls --format json`; - for standard input",
               options.file)
-        .one("--pool", "POOL", "Of the images that are named without one",
+        .one("--domain", "NAME", "Every RBD disk of this guest, in one cutover; or its UUID",
+             [&](const auto& text) { options.domain = text; })
+        .one("--pool", "POOL", "Of images named without one; with --domain, only disks in it",
              [&](const auto& text) { options.pool = PoolSpec::parse(text); })
         .text("--name", "NAME", "The image's new name", options.batch.move.name);
     add_how(command, options);

@@ -133,6 +133,8 @@ std::map<std::string, Millis> Members::suspensions() const {
             if (move.state != MoveState::cutting_over || !guards_source(move) ||
                 !move.attempt->sent)
                 continue;
+            // At level 2 the guest runs for nearly all of it, and a living agent says when not.
+            if (move.attempt->request.terms && online(move.attempt->host)) continue;
             auto& known = longest[move.attempt->host];
             known = std::max(known, clock_.now() - move.timeline.back().at);
         }

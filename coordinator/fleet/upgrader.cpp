@@ -245,6 +245,10 @@ LevelStatus Upgrader::level_status() const {
         LevelStatus status{levels.writing, levels.downgrading(), levels.settled()};
         if (levels.settled()) return status;
         status.waiting_for = members_.not_rewritten_for(levels.generation);
+        for (const auto& [id, move] : live.moves) {
+            if (levels.writing == 1 && move.attempt && move.attempt->request.terms)
+                status.waiting_for.push_back("the cutover of move " + id);
+        }
         if (rewritten_for_ != levels.generation) status.waiting_for.emplace_back("the journal");
         return status;
     });

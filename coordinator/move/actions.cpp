@@ -3,17 +3,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "coordinator/move/mover.hpp"
 #include "coordinator/move/placement.hpp"
 #include "coordinator/move/planner.hpp"
+#include "poolshift/model/claim.hpp"
 #include "poolshift/model/text.hpp"
 
 namespace poolshift {
 namespace {
 
-/// With the copier's window of 16 MiB, a crash repeats at most 80 MiB.
+/// With a window of 16 MiB, a crash repeats at most 80 MiB of a snapshot.
 constexpr std::uint64_t checkpoint_bytes = 64 * mib;
 constexpr Millis checkpoint_interval{500};
 /// So that a new limit or a cancel is soon seen.
@@ -44,6 +44,11 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
         case Action::remove_work_snapshot:
             return storage().remove_snapshot(source, snapshot.id, decision.lock);
         case Action::copy: return copy(snapshot);
+        case Action::copy_head: copy_head(); return;
+        case Action::format_destination:
+            storage().format_like(source, record_.destination());
+            formatted_ = true;
+            return;
         case Action::compare: return compare();
         case Action::throttle: {
             auto& held = record_.throttle.value();
@@ -52,18 +57,17 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
             return;
         }
         case Action::unthrottle: return unthrottle(view.hosts.value());
-        case Action::create_overlay:
-            storage().remove(record_.overlay());
-            record_.attempt.value().request.overlay =
-                storage().create_overlay(record_.overlay(), view.source.info.value().size);
-            return;
+        case Action::create_overlay: return create_overlay(view.source.info.value().size);
+        case Action::create_claim: return create_claim();
         case Action::ask_agent: return ask_agent();
+        case Action::ask_readers: return ask_readers();
         case Action::fence_source: return storage().rename(source, name, fenced);
         case Action::unfence_source: return storage().rename(source, fenced, name);
         case Action::copy_final: return copy_final();
         case Action::publish_destination:
-            return storage().rename(record_.destination(), record_.names().staging(),
-                                    record_.route.destination.image.name);
+            return publish(storage(), record_.attempt.value().request);
+        case Action::unpublish_destination:
+            return unpublish(storage(), record_.attempt.value().request);
         case Action::repoint: return repoint(view);
         case Action::remove_overlay: return remove_overlay();
         case Action::retire_source: return retire_source();
@@ -75,8 +79,8 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
 }
 
 void Mover::plan() {
-    auto planned = plan_move(record_.request,
-                             {fleet_.config, fleet_.journal.retired(), storage(), fleet_.hosts});
+    auto planned = plan_move(record_.request, {fleet_.config, fleet_.journal.retired(), storage(),
+                                               fleet_.hosts, fleet_.permit().level});
     if (planned.route.source != record_.route.source ||
         planned.route.destination.image != record_.route.destination.image) {
         throw Error(
@@ -102,6 +106,8 @@ void Mover::create_destination(const ImageInfo& source) {
         }
     }
     storage().remove(record_.staging());
+    versions_ = {};
+    passes_ = {};
     record_.copy.layout = source.layout;
     // Each pass sets the size. A thin image costs nothing to grow, and much to shrink.
     record_.copy.destination_id =
@@ -136,8 +142,9 @@ OnProgress Mover::checkpoints(bool resumable) {
                 fleet_.effects.run(record_.id, "checkpoint", [&] {
                     // A pass that starts again from nothing, or fails at one place, must run out of
                     // patience.
-                    if (resumable &&
-                        std::exchange(record_.copy.offset, progress.offset) < progress.offset)
+                    if (resumable
+                            ? std::exchange(record_.copy.offset, progress.offset) < progress.offset
+                            : progress.bytes_written - saved >= checkpoint_bytes)
                         record_.waiting.reset();
                     save();
                 });
@@ -154,6 +161,8 @@ OnProgress Mover::checkpoints(bool resumable) {
 
 void Mover::copy(const Snapshot& snapshot) {
     auto& state = record_.copy;
+    passes_ = {};
+    formatted_ = false;
     storage().copy({.source = record_.route.source,
                     .destination = record_.destination(),
                     .from = state.base,
@@ -172,12 +181,22 @@ void Mover::copy(const Snapshot& snapshot) {
     state.seeded = true;
 }
 
+std::string Mover::copy_head() {
+    const auto start = fleet_.clock.now();
+    auto seal = storage().copy_head({record_.route.source, record_.destination(), bandwidth()},
+                                    versions_, checkpoints(false));
+    const auto now = fleet_.clock.now();
+    passes_ = {passes_.count + 1, now - start, passes_.last, now};
+    formatted_ = false;
+    return seal;
+}
+
 void Mover::copy_final() {
-    auto pass = final_pass(record_);
-    pass.bandwidth = bandwidth();
-    storage().copy(pass, checkpoints(false));
-    // Read apart from the copy, whose chunks a bandwidth limit cuts differently.
-    record_.attempt.value().status.seal = storage().digest(final_pass(record_));
+    if (!record_.attempt.value().request.terms) return copy_last_diff();
+    auto seal = copy_head();
+    record_.attempt.value().status.seal = std::move(seal);
+    // Each object was compared as it landed.
+    record_.copy.compared = record_.request.verify != Verification::full;
 }
 
 /// A copy that is not noted in the record is removed, and made again.
@@ -209,44 +228,6 @@ void Mover::compare() {
     record_.copy.compared = true;
 }
 
-void Mover::unthrottle(const std::vector<HostReport>& hosts) {
-    const auto held = record_.throttle.value();
-    // A live migration takes the limits along.
-    std::set<std::string> holders{held.host};
-    bool seen = false;
-    for (const auto& host : hosts) {
-        const auto domain =
-            std::ranges::find(host.domains, held.throttle.disk.domain, &Domain::uuid);
-        if (domain == host.domains.end()) continue;
-        holders.insert(host.host);
-        seen = seen || domain->active();
-    }
-    if (const auto unknown = unreachable_host(hosts); unknown && !seen) throw Error(*unknown);
-    for (const auto& host : holders) fleet_.hosts.unthrottle(host, held.throttle);
-    record_.throttle.reset();
-}
-
-void Mover::ask_agent() {
-    auto& attempt = record_.attempt.value();
-    attempt.request.bandwidth = bandwidth();
-    const auto status = fleet_.hosts.cutover(attempt.host, attempt.request);
-    const auto fresh =
-        status.bytes_written - std::min(status.bytes_written, attempt.status.bytes_written);
-    record_.bytes_copied += fresh;
-    // QEMU keeps a mirror to its share, and the other moves get what is left. Its count includes
-    // holes, which it passes at any speed, and this call takes about a second.
-    owe(std::min(fresh, attempt.request.bandwidth * 2));
-    record_.pause_ms = std::max(record_.pause_ms, status.pause_ms);
-    attempt.status = status;
-    if (status.outcome == CutoverOutcome::switched) attempt.status.committed = true;
-    if (status.outcome == CutoverOutcome::running && status.problem) {
-        throw Error(
-            "cutover-stuck",
-            fmt::format("{} cannot end the cutover yet: {}", attempt.host, status.problem->message),
-            status.problem->remedy);
-    }
-}
-
 void Mover::repoint(const MoveView& view) {
     const Relocation relocation{record_.request.source, record_.route.destination, view.clusters};
     for (const auto& attachment :
@@ -254,22 +235,6 @@ void Mover::repoint(const MoveView& view) {
         fleet_.hosts.repoint(attachment.host->host, {attachment.domain->uuid, relocation});
     }
     record_.attempt.value().repointed = true;
-}
-
-void Mover::remove_overlay() {
-    const auto& attempt = record_.attempt;
-    if (attempt && attempt->sent && !attempt->status.overlay_spent) {
-        const auto overlay = storage().find(record_.overlay());
-        if (overlay && storage().inspect(*overlay) &&
-            storage().overlay_state(*overlay, record_.route.source) ==
-                OverlayState::ahead_of_base) {
-            throw Error("overlay-written",
-                        to_string(record_.overlay()) + " holds writes that the source lacks",
-                        "Follow \"Images that diverged\" in docs/recovery.md.");
-        }
-    }
-    storage().remove(record_.overlay());
-    record_.overlay_exists = false;
 }
 
 void Mover::retire_source() {

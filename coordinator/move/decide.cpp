@@ -1,13 +1,13 @@
 #include "coordinator/move/decide.hpp"
 
-#include "coordinator/move/turn.hpp"
+#include "coordinator/move/methods/method.hpp"
 
 namespace poolshift {
 namespace {
 
 bool agent_has_it(const MoveRecord& record) {
     return record.state == MoveState::cutting_over && record.attempt && record.attempt->sent &&
-           record.attempt->status.outcome == CutoverOutcome::running;
+           !record.attempt->readers && record.attempt->status.outcome == CutoverOutcome::running;
 }
 
 /// Whether the coordinator may back out on its own word.
@@ -37,7 +37,7 @@ Decision decide(const MoveRecord& record, const MoveView& view, const Moment& mo
         case MoveState::planning: return turn.act(Action::plan);
         case MoveState::copying:
         case MoveState::catching_up: return decide_copy(turn);
-        case MoveState::cutting_over: return decide_cutover(turn);
+        case MoveState::cutting_over: return method_of(turn.attempt()).cut_over(turn);
         case MoveState::verifying: return decide_verifying(turn);
         case MoveState::retiring: return decide_retiring(turn);
         case MoveState::backing_out: return decide_backing_out(turn);
@@ -61,15 +61,6 @@ Decision decide_after(const Error& error, const MoveRecord& record, const Moment
                           (cause == code::name_taken && record.state == MoveState::copying);
     return hopeless && can_back_out(record) ? turn.back_out(error.problem())
                                             : turn.wait(error.problem());
-}
-
-Pass final_pass(const MoveRecord& record) {
-    const bool live = record.attempt && record.attempt->live();
-    return {.source = record.route.source,
-            .destination = record.destination(),
-            .from = record.copy.base,
-            .scan = live ? Scan::quick : Scan::thorough,
-            .flatten = !record.route.destination_parent};
 }
 
 }  // namespace poolshift

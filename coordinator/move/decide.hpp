@@ -19,6 +19,20 @@ struct ImageView {
     std::vector<std::string> watchers{};
 };
 
+/// The passes over the source's head that this worker has made.
+struct Passes {
+    int count = 0;
+    Millis last{};
+    Millis before_last{};
+    Time ended{};
+};
+
+/// Free bytes in the two pools.
+struct Room {
+    std::uint64_t source = 0;
+    std::uint64_t destination = 0;
+};
+
 /// The optional parts are costly, and are observed only when a decision asks for them. If Ceph
 /// cannot be asked there is no view at all.
 struct MoveView {
@@ -30,15 +44,21 @@ struct MoveView {
     /// Of the latest attempt's overlay; nothing if there is none.
     std::optional<std::vector<std::string>> overlay_watchers{};
 
+    Passes passes{};
+    /// This worker has made the destination an empty qcow2 disk.
+    bool formatted = false;
+
     std::optional<std::vector<HostReport>> hosts{};
     std::optional<Backlog> backlog{};
-    /// The digest of the last diff, taken again now.
+    std::optional<Room> room{};
+    /// The attempt's seal, taken again now.
     std::optional<std::string> seal{};
 };
 
 enum class Action {
     observe_hosts,
     observe_backlog,
+    observe_room,
     observe_seal,
     /// Only the record changes.
     note,
@@ -55,14 +75,19 @@ enum class Action {
     take_work_snapshot,
     remove_work_snapshot,
     copy,
+    copy_head,
+    format_destination,
     compare,
     throttle,
     unthrottle,
     create_overlay,
+    create_claim,
     ask_agent,
+    ask_readers,
     fence_source,
     copy_final,
     publish_destination,
+    unpublish_destination,
     repoint,
     remove_overlay,
     retire_source,
@@ -71,13 +96,14 @@ enum class Action {
     remove_destination,
 };
 constexpr auto names(Action /*tag*/) {
-    return name_list("observe-hosts", "observe-backlog", "observe-seal", "note", "wait", "park",
-                     "plan", "create-destination", "resize-destination", "configure-destination",
-                     "replay-snapshot", "relabel-snapshot", "remove-destination-snapshot",
-                     "take-work-snapshot", "remove-work-snapshot", "copy", "compare", "throttle",
-                     "unthrottle", "create-overlay", "ask-agent", "fence-source", "copy-final",
-                     "publish-destination", "repoint", "remove-overlay", "retire-source",
-                     "trash-source", "unfence-source", "remove-destination");
+    return name_list(
+        "observe-hosts", "observe-backlog", "observe-room", "observe-seal", "note", "wait", "park",
+        "plan", "create-destination", "resize-destination", "configure-destination",
+        "replay-snapshot", "relabel-snapshot", "remove-destination-snapshot", "take-work-snapshot",
+        "remove-work-snapshot", "copy", "copy-head", "format-destination", "compare", "throttle",
+        "unthrottle", "create-overlay", "create-claim", "ask-agent", "ask-readers", "fence-source",
+        "copy-final", "publish-destination", "unpublish-destination", "repoint", "remove-overlay",
+        "retire-source", "trash-source", "unfence-source", "remove-destination");
 }
 
 struct Decision {
@@ -98,6 +124,10 @@ struct Permit {
     /// For all moves together, or zero; and how many they are.
     std::uint64_t fleet_bandwidth = 0;
     std::size_t sharers = 1;
+    /// The one that the fleet writes. It chooses the kind of the next cutover.
+    int level = 2;
+    /// The moves of the guest's other disks, which are to be switched with this one.
+    std::vector<std::string> together{};
 };
 
 struct Moment {
@@ -105,20 +135,13 @@ struct Moment {
     /// How long a move may wait before it needs attention.
     Millis patience{};
     Permit permit{};
+    Millis max_overlay_time{};
 };
-
-inline constexpr int max_failed_attempts = 5;
-/// With those that found the guest busy.
-inline constexpr int max_attempts = 50;
-inline constexpr int max_rounds = 8;
 
 /// False where the next decision follows from the record alone, so that Ceph is not asked.
 bool needs_view(const MoveRecord& record);
 Decision decide(const MoveRecord& record, const MoveView& view, const Moment& moment);
 /// What to do when observing or acting has failed.
 Decision decide_after(const Error& error, const MoveRecord& record, const Moment& moment);
-
-/// The pass that ends the copy: the agent's last diff, or the coordinator's own.
-Pass final_pass(const MoveRecord& record);
 
 }  // namespace poolshift

@@ -1,111 +1,50 @@
-// With every snapshot copied: another round, a throttle, or the cutover?
+// With every snapshot copied: another pass over the head, or the cutover?
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "coordinator/move/turn.hpp"
-#include "poolshift/model/text.hpp"
+#include "coordinator/move/level1/level1.hpp"
+#include "poolshift/model/claim.hpp"
 
 namespace poolshift {
 namespace {
 
-/// Up to this much is copied with the source fenced, when no guest has it open.
-constexpr std::uint64_t offline_backlog = 256 * mib;
-/// The first round is long, so the second is the first that shows the guest's own pace.
-constexpr int rounds_before_throttle = 2;
+/// What changes in this time is left for the cutover.
+constexpr Millis short_pass = std::chrono::seconds(1);
+constexpr Millis stale_pass = std::chrono::seconds(10);
+constexpr Millis longest_back_off = std::chrono::seconds(30);
 
 bool in_cutover(const Disk& disk) {
     return disk.job || disk.source.path.find(own_prefix) != std::string::npos;
 }
 
-Decision another_round(Turn& turn) {
-    auto& copy = turn.record.copy;
-    if (copy.round.empty()) {
-        if (copy.rounds >= max_rounds) {
-            return turn.back_out(
-                {"not-converging",
-                 fmt::format("the source kept changing too fast through {} rounds", max_rounds),
-                 "Move again with a larger --max-pause, or with --method mirror."});
-        }
-        copy.round = turn.record.names().work_snapshot(++turn.record.work_snapshots);
-        ++copy.rounds;
+Decision pass(Turn& turn) {
+    turn.record.copy.dirty = true;
+    return turn.act(Action::copy_head);
+}
+
+/// Why a cutover must not begin just now, though the scheduler would allow it.
+std::optional<Problem> hindrance(const Turn& turn, const Placement& placement) {
+    const auto& record = turn.record;
+    for (const auto& user : placement.attachments) {
+        if (!user.live()) continue;
+        if (record.guest_busy && std::ranges::any_of(user.domain->disks, in_cutover))
+            return Problem{code::busy, "another disk of the guest is being switched",
+                           "Let that move end."};
+        if (turn.moment.permit.held_hosts.contains(user.host->host))
+            return Problem{code::busy, user.host->host + " is being upgraded",
+                           "See `poolshift upgrade status`."};
     }
-    copy.watchers = turn.view.source.watchers;
-    return turn.act(Action::take_work_snapshot, {.name = copy.round},
-                    turn.lock_for(turn.record.request.source));
-}
-
-/// Slows the guest one step more before each further round.
-Decision slow_down(Turn& turn, const Attachment& guest) {
-    auto& record = turn.record;
-    const int wanted = record.copy.rounds - rounds_before_throttle + 1 + record.failed_attempts;
-    if (!record.copy.round.empty() || wanted <= 0) return another_round(turn);
-    if (record.throttle)
-        return wanted > record.throttle_step ? turn.act(Action::unthrottle) : another_round(turn);
-    record.throttle_step = std::max(wanted, record.throttle_step);
-    const auto spare = record.request.max_pause_ms - estimate_pause(turn.source().size);
-    const auto& limits = guest.disk->limits;
-    record.throttle = {guest.host->host,
-                       {record.id,
-                        {guest.domain->uuid, guest.disk->target},
-                        limits,
-                        throttled_limits(limits, spare, record.throttle_step)}};
-    return turn.act(Action::throttle);
-}
-
-std::optional<Decision> follow_throttle(const Turn& turn, const Placement& placement) {
-    const auto& held = turn.record.throttle;
-    if (!held) return std::nullopt;
-    const auto& guest = placement.guest;
-    const bool in_force = held->applied && guest && guest->host->host == held->host &&
-                          guest->disk->limits == held->throttle.limited;
-    if (in_force && placement.method == Method::precopy) return std::nullopt;
-    return turn.act(Action::unthrottle);
-}
-
-/// A step that must come before the cutover, if there is one.
-std::optional<Decision> prepare_offline(Turn& turn) {
-    const auto& copy = turn.record.copy;
-    if (copy.dirty) return another_round(turn);
-    if (!turn.source().valid_fast_diff)
-        return copy.seeded ? std::nullopt : std::optional(another_round(turn));
-    if (!turn.view.backlog) return turn.act(Action::observe_backlog);
-    // No guest can start meanwhile, and no pause can stop it, so a limit must not make it long.
-    auto most = offline_backlog;
-    for (const auto limit :
-         {turn.record.bandwidth, turn.moment.permit.fleet_bandwidth / turn.moment.permit.sharers}) {
-        if (limit > 0) most = std::min(most, limit);
-    }
-    if (turn.view.backlog->bytes > most) return another_round(turn);
+    const auto back_off = std::min(longest_back_off, Millis(250) * (1 << record.failed_attempts));
+    if (turn.moment.permit.level > 1 && record.failed_attempts > 1 &&
+        turn.moment.now - record.timeline.back().at < back_off)
+        return Problem{code::busy, fmt::format("{} cutovers have backed out, and the next is soon",
+                                               record.failed_attempts)};
     return std::nullopt;
 }
 
-std::optional<Decision> prepare_precopy(Turn& turn, const Attachment& guest) {
-    const auto& copy = turn.record.copy;
-    // The last diff trusts fast-diff, which a rollback would falsify. None can have happened
-    // while the same QEMU has held the image since the work snapshot.
-    if (!copy.seeded || copy.dirty || !copy.round.empty() ||
-        copy.watchers != turn.view.source.watchers)
-        return another_round(turn);
-    if (!turn.view.backlog) return turn.act(Action::observe_backlog);
-    if (estimate_pause(turn.source().size, *turn.view.backlog) <= turn.record.request.max_pause_ms)
-        return std::nullopt;
-    if (guest.domain->state == DomainState::running) return slow_down(turn, guest);
-    return turn.view.backlog->bytes > offline_backlog ? std::optional(another_round(turn))
-                                                      : std::nullopt;
-}
-
-std::optional<Decision> prepare_mirror(Turn& turn, const Attachment& guest) {
-    auto& copy = turn.record.copy;
-    // QEMU opens the destination with the disk's passphrase, so it needs the source's LUKS header.
-    if (guest.disk->encrypted && !copy.seeded) return another_round(turn);
-    if (turn.destination().size == turn.source().size) return std::nullopt;
-    copy.dirty = true;
-    return turn.act(Action::resize_destination);
-}
-
-Decision begin_attempt(Turn& turn, const Placement& placement) {
+Decision begin_attempt(Turn& turn, const Placement& placement, const MoveMethod& method) {
     auto& record = turn.record;
     record.set_check(check_snapshots(turn));
     if (!record.passed("snapshots")) {
@@ -114,67 +53,105 @@ Decision begin_attempt(Turn& turn, const Placement& placement) {
                               "Move again."});
     }
     auto& attempt = record.attempt.emplace();
-    attempt.request = {
+    auto& request = attempt.request = {
         .move = record.id,
         .attempt = ++record.attempts,
         .method = placement.method,
         .relocation = {record.request.source, record.route.destination, turn.view.clusters},
         .source = record.route.source,
         .destination = record.destination(),
-        .source_fingerprint = fingerprint(turn.source(), record.names()),
-        .destination_fingerprint = fingerprint(turn.destination(), record.names()),
         .base = record.copy.base,
         .max_pause_ms = record.request.max_pause_ms,
         .bandwidth = record.bandwidth,
         .exhaustive = record.request.verify == Verification::full};
-    auto& plan = record.route.plan;
-    plan.method = placement.method;
-    plan.domain = placement.guest ? placement.guest->domain->name : "";
-    plan.host = attempt.host = placement.guest ? placement.guest->host->host : "";
     if (placement.guest) {
-        attempt.request.disk = {placement.guest->domain->uuid, placement.guest->disk->target};
-        attempt.request.watcher = turn.view.source.watchers.at(0);
+        attempt.host = placement.guest->host->host;
+        request.disk = {placement.guest->domain->uuid, placement.guest->disk->target};
+        request.watcher = turn.view.source.watchers.at(0);
     }
+    if (turn.moment.permit.level > 1) {
+        request.terms.emplace();
+        record.copy.compared = false;
+    }
+    method.begin(turn, placement);
+    request.source_fingerprint = fingerprint(turn.source(), request);
+    request.destination_fingerprint = fingerprint(turn.destination(), request);
     return turn.go(MoveState::cutting_over);
 }
 
 }  // namespace
 
+const MoveMethod& method_for(const Placement& placement, int level) {
+    if (level == 1) return level1::method(placement.guest.has_value(), placement.method);
+    if (!placement.guest) return offline_method();
+    if (!placement.readers.empty()) return shared_method();
+    return placement.method == Method::precopy ? precopy_method() : mirror_method();
+}
+
+const MoveMethod& method_of(const Attempt& attempt) {
+    if (!attempt.request.terms) return level1::method(attempt.live(), attempt.request.method);
+    if (!attempt.live()) return offline_method();
+    if (attempt.readers) return shared_method();
+    return attempt.request.method == Method::precopy ? precopy_method() : mirror_method();
+}
+
+std::optional<Decision> first_pass(Turn& turn) {
+    return turn.view.passes.count == 0 ? std::optional(pass(turn)) : std::nullopt;
+}
+
+std::optional<Decision> next_pass(Turn& turn) {
+    const auto& passes = turn.view.passes;
+    // A pass copies what changed during the one before. Once it is not much shorter than that, the
+    // guest writes as fast as we copy.
+    const bool shortens =
+        passes.last > short_pass && (passes.count == 1 || 3 * passes.last < 2 * passes.before_last);
+    if (shortens || turn.moment.now - passes.ended > stale_pass) return pass(turn);
+    return first_pass(turn);
+}
+
+std::optional<Decision> await_room(Turn& turn) {
+    if (!turn.view.room) return turn.act(Action::observe_room);
+    if (turn.view.room->source > 0) return std::nullopt;
+    const auto& pool = turn.record.route.source.pool.name;
+    return turn.wait(
+        {"source-full",
+         pool + " is full, so the guest's QEMU could not flush or close its image there",
+         "Raise that pool's quota by any amount, or stop the guest. The copy is kept."});
+}
+
 Decision decide_catch_up(Turn& turn) {
     auto& record = turn.record;
+    const auto& permit = turn.moment.permit;
     if (!turn.view.hosts) return turn.act(Action::observe_hosts);
 
     const auto placement = turn.placement();
-    if (placement.refusal) return turn.back_out(*placement.refusal);
+    if (placement.refusal && (permit.level == 1 || !may_pass(*placement.refusal)))
+        return turn.back_out(*placement.refusal);
+    if (placement.refusal) return turn.wait(*placement.refusal);
     if (placement.delay) return turn.wait(*placement.delay);
-    if (auto step = follow_throttle(turn, placement)) return *step;
-    if (record.guest_busy && placement.guest &&
-        std::ranges::any_of(placement.guest->domain->disks, in_cutover)) {
-        if (auto step = turn.clear_throttle()) return *step;
-        return turn.wait(
-            {code::busy, "another disk of the guest is being switched", "Let that move end."});
-    }
+    if (auto step = level1::follow_throttle(turn, placement)) return *step;
+    // The scheduler groups a guest's disks by these.
+    auto& plan = record.route.plan;
+    plan.method = placement.method;
+    plan.domain = placement.guest ? placement.guest->domain->name : "";
+    plan.host = placement.guest ? placement.guest->host->host : "";
 
-    if (!turn.moment.permit.cut_over) {
-        if (placement.method == Method::precopy && !record.copy.seeded) return another_round(turn);
+    const auto& method = method_for(placement, permit.level);
+    if (!permit.cut_over) {
+        if (auto step = record.ready ? std::nullopt : method.copy_ahead(turn)) return *step;
         record.ready = true;
         return turn.park();
     }
-    if (placement.guest && turn.moment.permit.held_hosts.contains(placement.guest->host->host)) {
+    if (const auto why = hindrance(turn, placement)) {
         if (auto step = turn.clear_throttle()) return *step;
-        return turn.wait({code::busy, placement.guest->host->host + " is being upgraded",
-                          "See `poolshift upgrade status`."});
+        return turn.wait(*why);
     }
-
-    auto step = !placement.guest                      ? prepare_offline(turn)
-                : placement.method == Method::precopy ? prepare_precopy(turn, *placement.guest)
-                                                      : prepare_mirror(turn, *placement.guest);
-    if (step) return *step;
+    if (auto step = method.prepare(turn, placement)) return *step;
     // Late, because image-meta can hold QoS limits that would slow the copy.
     if (turn.destination().settings != turn.source().settings)
         return turn.act(Action::configure_destination);
     if (record.state == MoveState::copying) return turn.go(MoveState::catching_up);
-    return begin_attempt(turn, placement);
+    return begin_attempt(turn, placement, method);
 }
 
 }  // namespace poolshift

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "coordinator/move/turn.hpp"
+#include "coordinator/move/level1/level1.hpp"
 #include "poolshift/model/text.hpp"
 
 namespace poolshift {
@@ -109,8 +109,8 @@ std::optional<Decision> copy_next_snapshot(Turn& turn) {
 }  // namespace
 
 Decision decide_copy(Turn& turn) {
-    // librbd hands a rename to the guest that has the image's lock. So the fence of an attempt that
-    // has backed out can still arrive, however well its agent is blocklisted.
+    // An agent of the first release hands its rename to the guest that has the image's lock. So the
+    // fence of an attempt that has backed out can still arrive, however well it is blocklisted.
     if (auto step = turn.clear_fence()) return *step;
     if (const auto obstacle = source_obstacle(turn)) return turn.back_out(*obstacle);
     if (auto step = turn.clear_overlay()) return *step;
@@ -137,13 +137,15 @@ Decision decide_copy(Turn& turn) {
     forget_vanished_snapshots(turn);
     if (auto step = align_snapshots(turn)) return *step;
     const auto& copy = turn.record.copy;
-    if (turn.record.state == MoveState::copying && copy.seeded)
+    const bool rounds = turn.moment.permit.level == 1;
+    if (!rounds) level1::forget_rounds(turn.record.copy);
+    if (turn.record.state == MoveState::copying && (copy.seeded || turn.view.passes.count > 0))
         return turn.go(MoveState::catching_up);
     // Before anything is built on it: the first round's writes were not all read back.
     if (copy.seeded && copy.base != no_snapshot && !copy.dirty && !copy.compared)
         return turn.act(Action::compare);
     if (auto step = copy_next_snapshot(turn)) return *step;
-    if (auto step = turn.clear_work_snapshots(turn.record.copy.base)) return *step;
+    if (auto step = turn.clear_work_snapshots(rounds ? copy.base : no_snapshot)) return *step;
     return decide_catch_up(turn);
 }
 

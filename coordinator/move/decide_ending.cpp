@@ -59,10 +59,7 @@ Decision decide_retiring(Turn& turn) {
                          record.names().fenced(record.request.source.name), record.id)});
     }
     if (!source.watchers.empty()) {
-        // The proof can be repeated for as long as the snapshot that it starts from is there.
-        const bool provable =
-            record.copy.base == no_snapshot || turn.source().snapshot(record.copy.base) != nullptr;
-        if (provable && !record.source_retired) return turn.go(MoveState::verifying);
+        if (turn.can_repeat_proof() && !record.source_retired) return turn.go(MoveState::verifying);
         return turn.wait({"source-in-use", "the source has been opened by " + join(source.watchers),
                           "Close it there."});
     }

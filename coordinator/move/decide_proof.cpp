@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "coordinator/move/turn.hpp"
+#include "coordinator/move/methods/method.hpp"
+#include "poolshift/model/claim.hpp"
 #include "poolshift/model/text.hpp"
 
 namespace poolshift {
@@ -63,35 +64,24 @@ Check check_data(Turn& turn) {
     const auto& attempt = turn.attempt();
     if (attempt.status.seal.empty())
         return {"data", false, "the guest was switched before the data had been compared"};
-    const std::string_view extent = turn.record.request.verify == Verification::full
-                                        ? "every snapshot and the whole image were"
-                                        : "every allocated object was";
-    if (attempt.request.method == Method::mirror) {
-        return {
-            "data", true,
-            fmt::format("{} compared, at a snapshot of both images after the mirror had caught up",
-                        extent)};
-    }
-    return {"data", turn.record.copy.compared,
-            fmt::format("{} compared, and each later write read back", extent)};
+    const auto& method = method_of(attempt);
+    return {"data", method.compared(turn.record),
+            method.data_proof(turn.record.request.verify == Verification::full
+                                  ? "every snapshot and the whole image were"
+                                  : "every allocated object was")};
 }
 
 Check check_source_unchanged(Turn& turn) {
     const auto& attempt = turn.attempt();
     constexpr auto name = "source-unchanged";
-    if (fingerprint(turn.source(), turn.record.names()) != attempt.request.source_fingerprint) {
+    if (fingerprint(turn.source(), attempt.request) != attempt.request.source_fingerprint) {
         return {name, false,
                 "the source's size, snapshots or settings changed after the last copy"};
     }
-    if (attempt.request.method == Method::mirror) {
-        return {name, true,
-                "QEMU mirrored each write until the pivot; size, snapshots and settings are as "
-                "they were"};
-    }
-    const bool same = turn.view.seal == attempt.status.seal;
-    return {name, same,
-            same ? "the last diff, read again, has the same digest"
-                 : "the source was written to after the last diff"};
+    const auto& method = method_of(attempt);
+    if (method.seals_source() && turn.view.seal != attempt.status.seal)
+        return {name, false, "the source was written to after the last copy"};
+    return {name, true, method.source_proof()};
 }
 
 /// Records the checks. A failure may be a guest that is just starting, or a dead client's watch,
@@ -130,7 +120,7 @@ Decision decide_verifying(Turn& turn) {
                     watch_lingers, "Find that client with `poolshift verify`, and close it.")) {
         return *step;
     }
-    if (!turn.view.seal && turn.attempt().request.method == Method::precopy)
+    if (!turn.view.seal && method_of(turn.attempt()).seals_source())
         return turn.act(Action::observe_seal);
     if (auto step = require(turn, {check_source_unchanged(turn)}, {}, diverged)) return *step;
 

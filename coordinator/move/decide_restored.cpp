@@ -30,10 +30,7 @@ Decision decide_restored(Turn& turn) {
         return turn.go(MoveState::complete);
     }
 
-    const bool is_fenced = source.naming == Naming::temporary || source.naming == Naming::torn;
-    const bool is_published = turn.view.destination.naming == Naming::usual ||
-                              turn.view.destination.naming == Naming::torn;
-    if (source.naming == Naming::usual && !is_published) {
+    if (source.naming == Naming::usual && !is_published(turn.view.destination.naming)) {
         // It never passed its commit point, so its copy holds nothing that the source lacks.
         record.restored = false;
         // The attempt may have gone further than the record says, and its overlay hold writes.
@@ -44,12 +41,11 @@ Decision decide_restored(Turn& turn) {
                               "The volume is where it was. Move again."});
     }
     // From the commit point on, each step rests on what is observed, and none can undo the move.
-    if (is_fenced && source.info && record.committed() && record.state != MoveState::cutting_over) {
+    if (is_fenced(source.naming) && source.info && record.committed() &&
+        record.state != MoveState::cutting_over) {
         record.restored = false;
-        const bool provable =
-            record.copy.base == no_snapshot || turn.source().snapshot(record.copy.base) != nullptr;
-        return provable && !record.source_retired ? turn.go(MoveState::verifying)
-                                                  : turn.act(Action::note);
+        return turn.can_repeat_proof() && !record.source_retired ? turn.go(MoveState::verifying)
+                                                                 : turn.act(Action::note);
     }
     return turn.halt(
         {"restored",

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "coordinator/move/level1/level1.hpp"
+
 namespace poolshift {
 namespace {
 
@@ -13,7 +15,7 @@ constexpr Millis longest_rest{1000};
 }  // namespace
 
 Mover::Mover(const Fleet& fleet, const std::string& id)
-    : fleet_(fleet), record_(fleet.journal.get(id)) {}
+    : fleet_(fleet), record_(fleet.journal.get(id)), versions_(fleet.parked_versions.take(id)) {}
 
 Storage& Mover::storage() {
     if (!storage_) {
@@ -60,6 +62,7 @@ void Mover::rest() {
 }
 
 void Mover::park() {
+    fleet_.parked_versions.keep(record_.id, std::exchange(versions_, {}));
     // A connection that has met no unknown outcome, and is closed, needs no blocklisting.
     if (!storage_ || !predecessors_.empty()) return;
     storage_.reset();
@@ -142,6 +145,8 @@ MoveView Mover::observe() {
         view.overlay_watchers = overlay ? watchers(*overlay) : std::vector<std::string>();
     }
     view.clusters = storage().clusters();
+    view.passes = passes_;
+    view.formatted = formatted_;
     return view;
 }
 
@@ -153,7 +158,12 @@ bool Mover::observe(Action action, MoveView& view) {
     } else if (action == Action::observe_backlog) {
         view.backlog = storage().backlog(record_.route.source, record_.copy.base);
     } else if (action == Action::observe_seal) {
-        view.seal = storage().digest(final_pass(record_));
+        view.seal = record_.attempt.value().request.terms
+                        ? storage().seal(record_.route.source)
+                        : storage().digest(level1::final_pass(record_));
+    } else if (action == Action::observe_room) {
+        view.room = {storage().space(record_.route.source.pool).free,
+                     storage().space(record_.destination().pool).free};
     } else {
         return false;
     }

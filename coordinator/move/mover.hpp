@@ -7,8 +7,9 @@
 #include "coordinator/move/decide.hpp"
 #include "coordinator/move/hosts.hpp"
 #include "coordinator/move/pacer.hpp"
+#include "coordinator/move/version_cache.hpp"
 #include "poolshift/config/config.hpp"
-#include "poolshift/model/effects.hpp"
+#include "poolshift/model/claim.hpp"
 
 namespace poolshift {
 
@@ -24,6 +25,7 @@ struct Fleet {
     std::function<Permit()> permit;
     /// Shared by all moves.
     Pacer& pacer;
+    VersionCache& parked_versions;
 };
 
 /// Carries one move on from its record: observe, decide, journal the intent, act.
@@ -36,7 +38,9 @@ public:
 
 private:
     const CoordinatorConfig& own() const { return fleet_.config.coordinator.value(); }
-    Moment moment() const { return {fleet_.clock.now(), own().patience, fleet_.permit()}; }
+    Moment moment() const {
+        return {fleet_.clock.now(), own().patience, fleet_.permit(), own().max_overlay_time};
+    }
     Storage& storage();
     void save();
     void adopt(MoveRecord record);
@@ -55,15 +59,27 @@ private:
     void plan();
     void create_destination(const ImageInfo& source);
     void copy(const Snapshot& snapshot);
+    std::string copy_head();
     void copy_final();
     void replay(const Snapshot& snapshot);
     void compare();
-    void unthrottle(const std::vector<HostReport>& hosts);
-    void ask_agent();
     void repoint(const MoveView& view);
-    void remove_overlay();
     void retire_source();
     void remove_destination();
+
+    // In cutover_actions.cpp.
+    void create_overlay(std::uint64_t disk_size);
+    void create_claim();
+    void ask_agent();
+    void ask_readers();
+    CutoverStatus ask(const std::string& host, const CutoverStatus& before);
+    std::optional<StoredClaim> read_claim();
+    std::optional<CutoverStatus> rescued_status();
+    void remove_overlay();
+
+    // In level1/actions.cpp.
+    void unthrottle(const std::vector<HostReport>& hosts);
+    void copy_last_diff();
 
     const Fleet& fleet_;
     MoveRecord record_;
@@ -71,6 +87,9 @@ private:
     std::vector<CephClient> predecessors_;
     Millis rest_{};
     Pacer pacer_;
+    Versions versions_;
+    Passes passes_;
+    bool formatted_ = false;
 };
 
 }  // namespace poolshift

@@ -4,25 +4,23 @@
 
 #include <algorithm>
 
+#include "coordinator/move/level1/level1.hpp"
 #include "poolshift/model/text.hpp"
 
 namespace poolshift {
 namespace {
 
-// Somewhat slower than the lab (docs/measurements.md). A cutover that overruns anyway backs out,
-// and the comparison that follows costs far more than another round would have.
-constexpr Millis fixed_pause{400};
-constexpr std::uint64_t pause_ms_per_tib = 15;
-constexpr std::uint64_t extents_per_second = 1250;
-constexpr std::uint64_t bytes_per_second = 100 * mib;
+/// Somewhat slower than the lab (docs/measurements.md). A shorter --max-pause could leave the agent
+/// with no suspension long enough to take the guest off its overlay.
+constexpr Millis shortest_pause{200};
 
 Problem problem(const char* code, std::string message, std::string remedy) {
     return {code, std::move(message), std::move(remedy)};
 }
 
 std::optional<Problem> attachment_obstacle(const Attachment& attachment, const MoveRequest& request,
-                                           const ImageSpec& destination,
-                                           const ClusterMap& clusters) {
+                                           const ImageSpec& destination, const ClusterMap& clusters,
+                                           int level) {
     const auto& disk = *attachment.disk;
     const auto where = to_string(attachment);
     if (attachment.domain->managed_by_nova && !request.may_move_nova(attachment.domain->uuid)) {
@@ -58,14 +56,14 @@ std::optional<Problem> attachment_obstacle(const Attachment& attachment, const M
                 where),
             "Choose a destination without a namespace, or detach the disk.");
     }
-    if (attachment.live() && (!disk.raw || !disk.snapshot.empty())) {
-        return problem(
-            "unsupported-disk",
-            fmt::format("{} shows the guest {}, which libvirt cannot switch while it runs", where,
-                        disk.raw ? "an RBD snapshot" : "a slice or a format other than raw"),
-            "Shut the guest off, or save it with `virsh managedsave`, and move again.");
-    }
-    return std::nullopt;
+    if (!attachment.live() || (disk.snapshot.empty() && (disk.raw || (disk.qcow2 && level > 1))))
+        return std::nullopt;
+    std::string what =
+        "a slice or a format other than raw and qcow2, which poolshift cannot compare";
+    if (level == 1) what = "a slice or a format other than raw; qcow2 needs the fleet at level 2";
+    if (!disk.snapshot.empty()) what = "an RBD snapshot, which QEMU cannot copy onto";
+    return problem("unsupported-disk", fmt::format("{} shows the running guest {}", where, what),
+                   "Shut the guest off, or save it with `virsh managedsave`, and move again.");
 }
 
 std::optional<Problem> unknown_cluster(const ImageSpec& source,
@@ -86,37 +84,54 @@ std::optional<Problem> unknown_cluster(const ImageSpec& source,
     return found;
 }
 
-std::optional<std::string> mirror_reason(const ImageInfo& image, const Disk& disk) {
+/// Every guest's copy must write the same bytes.
+bool can_share(const Attachment& attachment) {
+    return attachment.disk->read_only && attachment.disk->raw && !attachment.disk->encrypted;
+}
+
+Problem several_guests(const Attachment& one, const Attachment& other, int level) {
+    const bool needs_level = level == 1 && can_share(one) && can_share(other);
+    return problem(
+        "several-guests",
+        fmt::format("the image is open in both {} and {}", to_string(one), to_string(other)),
+        needs_level ? "Moving a shared read-only image needs the fleet at level 2: run `poolshift "
+                      "upgrade finalize`."
+                    : "Detach it from all guests but one, or shut them off.");
+}
+
+std::optional<std::string> mirror_reason(const ImageInfo& image, const Disk& disk, int level) {
     if (disk.encrypted) return "the disk is encrypted, and an overlay would not be";
     if (disk.read_only) return "libvirt puts no overlay on a read-only disk";
     if (disk.shareable) return "libvirt puts no overlay on a shareable disk";
-    if (!image.valid_fast_diff) return "the image has no valid fast-diff";
+    if (disk.qcow2) return "an overlay could not be merged into a qcow2 image without QEMU";
+    if (disk.unflushed) return "with cache='unsafe', QEMU would not flush the source";
+    if (level == 1 && !image.valid_fast_diff) return "the image has no valid fast-diff";
     return std::nullopt;
 }
 
-void choose_method(Placement& placement, const MoveRequest& request, const ImageInfo& image) {
+void choose_method(Placement& placement, const MoveRequest& request, const ImageInfo& image,
+                   int level) {
     if (!placement.guest) {
         placement.reason = "no guest has the image open, so none is paused";
         return;
     }
-    const auto needs_mirror = mirror_reason(image, *placement.guest->disk);
+    const auto needs_mirror = mirror_reason(image, *placement.guest->disk, level);
     placement.method = request.method.value_or(needs_mirror ? Method::mirror : Method::precopy);
     placement.reason = needs_mirror.value_or(
-        request.method ? "it was asked for" : "the guest stays on the source until the last diff");
-    if (placement.method == Method::mirror) return;
-    if (needs_mirror) {
+        request.method ? "it was asked for"
+                       : "poolshift copies the disk, and QEMU only its last writes");
+    const auto pause = expected_pause(placement, image.size, level);
+    const bool bounded = level > 1 || placement.method == Method::precopy;
+    if (needs_mirror && placement.method == Method::precopy) {
         placement.refusal =
             problem("method", "precopy cannot serve: " + *needs_mirror, "Leave out --method.");
-    } else if (const auto pause = estimate_pause(image.size);
-               pause > request.max_pause_ms &&
+    } else if (bounded && pause > request.max_pause_ms &&
                placement.guest->domain->state == DomainState::running) {
-        placement.refusal = problem(
-            "pause-too-short",
-            fmt::format(
-                "the cutover of an image of {} needs a pause of about {}, and --max-pause is {}",
-                format_size(image.size), format_duration(pause),
-                format_duration(request.max_pause_ms)),
-            fmt::format("Give --max-pause {}ms or more.", (pause + fixed_pause).count()));
+        placement.refusal =
+            problem("pause-too-short",
+                    fmt::format("the cutover needs a pause of about {}, and --max-pause is {}",
+                                format_duration(pause), format_duration(request.max_pause_ms)),
+                    fmt::format("Give --max-pause {}ms or more.", 2 * pause.count()));
     }
 }
 
@@ -128,11 +143,15 @@ std::optional<Problem> watcher_mismatch(const Placement& placement,
             fmt::format("{} names the image, and nothing has it open", to_string(*placement.guest)),
             "Run `poolshift verify`: the guest may be writing to another image.");
     }
-    if (watchers.size() <= (placement.guest ? 1U : 0U)) return std::nullopt;
-    return problem(unaccounted_watcher,
-                   fmt::format("the image is watched by {}, and the agents account for {}",
-                               join(watchers), placement.guest ? "one guest" : "no guest"),
-                   "Unmap or close it there, or run an agent on that host.");
+    const auto guests = std::max<std::size_t>(placement.readers.size(), placement.guest ? 1 : 0);
+    if (watchers.size() <= guests) return std::nullopt;
+    return problem(
+        unaccounted_watcher,
+        fmt::format("the image is watched by {}, and the agents account for {}", join(watchers),
+                    guests > 1    ? fmt::format("{} guests", guests)
+                    : guests == 1 ? "one guest"
+                                  : "no guest"),
+        "Unmap or close it there, or run an agent on that host.");
 }
 
 }  // namespace
@@ -185,29 +204,32 @@ std::optional<Problem> unreachable_host(const std::vector<HostReport>& hosts) {
 
 Placement place(const MoveRequest& request, const ImageSpec& destination, const ImageInfo& source,
                 const std::vector<std::string>& watchers, const std::vector<HostReport>& hosts,
-                const ClusterMap& clusters) {
+                const ClusterMap& clusters, int level) {
     Placement placement{.refusal = unknown_cluster(request.source, hosts, clusters),
                         .delay = unreachable_host(hosts),
                         .attachments = attachments_of(request.source, hosts, clusters)};
+    std::vector<Attachment> open;
     for (const auto& attachment : placement.attachments) {
         if (!placement.refusal)
-            placement.refusal = attachment_obstacle(attachment, request, destination, clusters);
+            placement.refusal =
+                attachment_obstacle(attachment, request, destination, clusters, level);
         if (!attachment.live()) continue;
-        if (!placement.guest) {
-            placement.guest = attachment;
-        } else if (attachment.domain->uuid == placement.guest->domain->uuid &&
-                   attachment.host != placement.guest->host) {
+        const auto twin = std::ranges::find_if(open, [&](const Attachment& other) {
+            return other.domain->uuid == attachment.domain->uuid;
+        });
+        if (twin != open.end() && twin->host != attachment.host) {
             placement.delay =
                 problem("guest-migrating", attachment.domain->name + " is active on two hosts",
                         "Let its live migration end.");
-        } else {
-            placement.refusal =
-                problem("several-guests",
-                        fmt::format("the image is open in both {} and {}",
-                                    to_string(*placement.guest), to_string(attachment)),
-                        "Detach it from all guests but one, or shut them off.");
+            continue;
         }
+        if (!open.empty() && (level == 1 || twin != open.end() || !can_share(open.front()) ||
+                              !can_share(attachment)))
+            placement.refusal = several_guests(open.front(), attachment, level);
+        open.push_back(attachment);
     }
+    if (!open.empty()) placement.guest = open.front();
+    if (open.size() > 1) placement.readers = open;
     if (const auto early = attachments_of(destination, hosts, clusters);
         !placement.refusal && !early.empty()) {
         placement.refusal = problem(
@@ -215,35 +237,19 @@ Placement place(const MoveRequest& request, const ImageSpec& destination, const 
             fmt::format("{} names {} already", to_string(early.front()), to_string(destination)),
             "Correct that XML, or choose another --name.");
     }
-    if (!placement.refusal) choose_method(placement, request, source);
+    if (!placement.refusal) choose_method(placement, request, source, level);
     if (!placement.delay) placement.delay = watcher_mismatch(placement, watchers);
     return placement;
 }
 
-Millis estimate_pause(std::uint64_t image_size, const Backlog& backlog) {
-    const auto work = image_size / gib * pause_ms_per_tib / kib +
-                      backlog.extents * 1000 / extents_per_second +
-                      backlog.bytes * 1000 / bytes_per_second;
-    return fixed_pause + backlog.scan_time + Millis(work);
+bool may_pass(const Problem& refusal) {
+    constexpr auto passing =
+        name_list("block-job", "backing-chain", "domain-snapshot", "several-guests");
+    return std::ranges::count(passing, refusal.code) > 0;
 }
 
-IoLimits throttled_limits(const IoLimits& original, Millis spare_pause, int step) {
-    // A round lasts a few seconds, and its backlog should fill half of the spare time.
-    constexpr std::uint64_t round_seconds = 3;
-    const auto share = [&](std::uint64_t per_second, std::uint64_t least) {
-        return std::max(least,
-                        (per_second * std::uint64_t(spare_pause.count()) / 1000 / round_seconds) >>
-                            unsigned(step));
-    };
-    // libvirt refuses a write limit beside a total one.
-    const auto lower = [](std::uint64_t& writes, std::uint64_t& total, std::uint64_t wanted) {
-        auto& limit = total > 0 ? total : writes;
-        limit = limit > 0 ? std::min(limit, wanted) : wanted;
-    };
-    IoLimits limits = original;
-    lower(limits.write_iops, limits.total_iops, share(extents_per_second, 20));
-    lower(limits.write_bytes, limits.total_bytes, share(bytes_per_second, mib));
-    return limits;
+Millis expected_pause(const Placement& placement, std::uint64_t image_size, int level) {
+    return level == 1 ? level1::expected_pause(placement.method, image_size) : shortest_pause;
 }
 
 }  // namespace poolshift

@@ -21,8 +21,10 @@ struct Placement {
     std::optional<Problem> delay{};
     /// Points into the reports.
     std::vector<Attachment> attachments{};
-    /// The one guest that has the image open, if any does.
+    /// The guest that has the image open, if any does.
     std::optional<Attachment> guest{};
+    /// All of them, if there are several. They can then only read it.
+    std::vector<Attachment> readers{};
     Method method = Method::precopy;
     std::string reason{};
 };
@@ -32,11 +34,12 @@ std::optional<Problem> unreachable_host(const std::vector<HostReport>& hosts);
 
 Placement place(const MoveRequest& request, const ImageSpec& destination, const ImageInfo& source,
                 const std::vector<std::string>& watchers, const std::vector<HostReport>& hosts,
-                const ClusterMap& clusters);
+                const ClusterMap& clusters, int level);
 
-/// How long a precopy cutover would suspend the guest.
-Millis estimate_pause(std::uint64_t image_size, const Backlog& backlog = {});
-/// Write limits under which a round's backlog should fit the pause. Never above the disk's own.
-IoLimits throttled_limits(const IoLimits& original, Millis spare_pause, int step);
+/// Whether a refusal that comes up during the copy is waited out, since someone may end its cause.
+bool may_pass(const Problem& refusal);
+
+/// The longest suspension that a cutover is expected to need.
+Millis expected_pause(const Placement& placement, std::uint64_t image_size, int level);
 
 }  // namespace poolshift

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "coordinator/move/placement.hpp"
+#include "coordinator/move/methods/method.hpp"
 #include "poolshift/model/codec.hpp"
 #include "poolshift/model/text.hpp"
 
@@ -51,6 +51,7 @@ public:
         : request_(request),
           storage_(planning.storage),
           hosts_(planning.hosts),
+          level_(planning.level),
           route_{
               .destination = {destination_of(request, planning.config.types), request.monitors}} {
         const auto type = type_of(request, planning.config.types);
@@ -69,9 +70,13 @@ public:
             hosts_.inventory({{request_.source.path(), plan().destination.path()}});
         const auto placement =
             place(request_, plan().destination, image_, storage_.watchers(route_.source), reports,
-                  storage_.clusters());
+                  storage_.clusters(), level_);
         if (placement.refusal) throw Error(*placement.refusal);
-        if (placement.delay) note_delay(*placement.delay, placement.guest ? 1 : 0);
+        if (placement.delay)
+            note_delay(*placement.delay,
+                       std::max<std::size_t>(placement.readers.size(), placement.guest ? 1 : 0));
+        // It throws for one that cannot be mirrored.
+        if (placement.guest && placement.guest->disk->qcow2) storage_.qcow2_size(route_.source);
         check_guests_access(placement);
         describe(placement);
         check_space(placement);
@@ -100,8 +105,8 @@ private:
         route_.source = *source;
         image_ = *image;
         if (const auto obstacle = image_obstacle(request_.source, image_)) throw Error(*obstacle);
-        // Two work snapshots exist at a time.
-        if (image_.settings.snapshot_limit &&
+        // At level 1, two work snapshots exist at a time.
+        if (level_ == 1 && image_.settings.snapshot_limit &&
             image_.snapshots.size() + 2 > *image_.settings.snapshot_limit) {
             throw Error("snapshot-limit",
                         to_string(request_.source) +
@@ -188,9 +193,9 @@ private:
     }
 
     void note_delay(const Problem& delay, std::size_t guests) {
-        const bool passing =
-            delay.code == "guest-migrating" ||
-            (delay.code == unaccounted_watcher && storage_.live_watchers(route_.source) <= guests);
+        const bool passing = delay.code == "guest-migrating" ||
+                             (delay.code == unaccounted_watcher &&
+                              storage_.live_watchers(route_.source).size() <= guests);
         if (!passing) throw Error(delay);
         if (delay.code == unaccounted_watcher) {
             plan().notes.emplace_back(
@@ -223,19 +228,13 @@ private:
         if (placement.guest) {
             plan().host = placement.guest->host->host;
             plan().domain = placement.guest->domain->name;
-            plan().shortest_pause_ms = estimate_pause(image_.size);
-        }
-        if (placement.method == Method::mirror) {
-            plan().shortest_pause_ms = std::chrono::seconds(2);
-            notes.emplace_back(
-                "A mirror suspends the guest three times, once for two snapshots; --max-pause does "
-                "not bound that.");
-            notes.emplace_back(
-                "A mirror writes the whole head, which then shares no space with snapshots or a "
-                "parent.");
+            plan().shortest_pause_ms = expected_pause(placement, image_.size, level_);
         }
         if (!image_.snapshots.empty())
             notes.emplace_back("The snapshots get new ids and timestamps.");
+        method_for(placement, level_)
+            .add_notes(notes,
+                       {request_.source, plan().destination, image_.size, placement, storage_});
         if (!image_.data_pool.empty() && plan().data_pool.empty()) {
             notes.push_back(fmt::format(
                 "The data pool {} does not carry over; --data-pool names one.", image_.data_pool));
@@ -267,6 +266,7 @@ private:
     const MoveRequest& request_;
     Storage& storage_;
     Inspection& hosts_;
+    int level_;
     Route route_;
     ImageInfo image_;
 };
@@ -306,6 +306,12 @@ ImageSpec destination_of(const MoveRequest& request, const VolumeTypes& types) {
 Planned plan_move(const MoveRequest& request, const Planning& planning) {
     refuse_cinder_volume(request, planning.config.openstack_pools);
     return Planner(request, planning).run(planning.retired);
+}
+
+void require_level_2(int level, std::string_view what) {
+    if (level >= 2) return;
+    throw Error("needs-level-2", fmt::format("{} needs the fleet at level 2, and it is at 1", what),
+                "Upgrade every member, and run `poolshift upgrade finalize`.");
 }
 
 void check_bandwidth(std::uint64_t bandwidth) {

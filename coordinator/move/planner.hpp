@@ -14,6 +14,7 @@ struct Planning {
     const RetiredIndex& retired;
     Storage& storage;
     Inspection& hosts;
+    int level = fleet_level().writing;
 };
 
 struct Planned {
@@ -28,6 +29,8 @@ ImageSpec destination_of(const MoveRequest& request, const VolumeTypes& types);
 /// Runs every check and changes nothing. Throws the reason if the move is refused.
 Planned plan_move(const MoveRequest& request, const Planning& planning);
 
+/// Throws unless the fleet is at level 2. `what` needs it.
+void require_level_2(int level, std::string_view what);
 void check_bandwidth(std::uint64_t bandwidth);
 void require_pool(Storage& storage, const PoolSpec& pool);
 /// Whether nothing would be lost with this image.

@@ -33,7 +33,8 @@ Decision Turn::wait(Problem why) {
 
 Decision Turn::halt(Problem why) {
     if (why.remedy.find("poolshift retry") == std::string::npos &&
-        why.remedy.find("poolshift forget") == std::string::npos) {
+        why.remedy.find("poolshift forget") == std::string::npos &&
+        why.remedy.find("poolshift recover") == std::string::npos) {
         why.remedy = trim(fmt::format("{} Then run `poolshift retry {}`.", why.remedy, record.id));
     }
     if (record.error && record.state == MoveState::backing_out) {
@@ -64,7 +65,12 @@ Attempt& Turn::attempt() { return record.attempt.value(); }
 
 Placement Turn::placement() const {
     return place(record.request, record.route.destination.image, source(), view.source.watchers,
-                 hosts(), view.clusters);
+                 hosts(), view.clusters, moment.permit.level);
+}
+
+bool Turn::can_repeat_proof() const {
+    return (record.attempt && record.attempt->request.terms) || record.copy.base == no_snapshot ||
+           source().snapshot(record.copy.base) != nullptr;
 }
 
 StaleLock Turn::lock_for(const ImageSpec& image) const {
@@ -97,8 +103,7 @@ std::optional<Decision> Turn::clear_overlay() {
 }
 
 std::optional<Decision> Turn::clear_fence() {
-    if (view.source.naming != Naming::temporary && view.source.naming != Naming::torn)
-        return std::nullopt;
+    if (!is_fenced(view.source.naming)) return std::nullopt;
     // A source with its own name must never have writes waiting in an overlay.
     if (auto step = clear_overlay()) return step;
     return act(Action::unfence_source);

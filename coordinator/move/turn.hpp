@@ -32,6 +32,8 @@ struct Turn {
     Attempt& attempt();
 
     Placement placement() const;
+    /// That of level 1 needs the snapshot that its last diff starts from.
+    bool can_repeat_proof() const;
     /// An image's lock may be taken from a dead owner only if no guest can be that owner.
     StaleLock lock_for(const ImageSpec& image) const;
     /// A step toward removing the last attempt's overlay, if there is one.
@@ -48,7 +50,6 @@ inline constexpr Millis watch_lingers = std::chrono::seconds(45);
 
 Decision decide_copy(Turn& turn);
 Decision decide_catch_up(Turn& turn);
-Decision decide_cutover(Turn& turn);
 Decision decide_verifying(Turn& turn);
 Decision decide_retiring(Turn& turn);
 Decision decide_backing_out(Turn& turn);

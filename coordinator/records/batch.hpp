@@ -10,8 +10,18 @@ inline constexpr std::string_view batch_id_prefix = "batch-";
 /// Of a batch, and of the whole fleet.
 inline constexpr std::size_t max_unfinished_moves = 10'000;
 
+/// The RBD disks of one guest.
+struct GuestDisks {
+    /// Its name or UUID.
+    std::string domain{};
+    /// Only those in this pool.
+    std::optional<PoolSpec> pool{};
+
+    POOLSHIFT_FIELDS(domain, pool)
+};
+
 struct BatchRequest {
-    /// One of `sources` and `drain`.
+    /// One of `sources`, `drain` and `guest`.
     std::vector<ImageSpec> sources{};
     std::optional<PoolSpec> drain{};
     /// Globs on the image's name. With no `match`, all match.
@@ -23,8 +33,9 @@ struct BatchRequest {
     std::string window{};
     /// Zero for no limit.
     std::size_t max_failures = 0;
+    std::optional<GuestDisks> guest{};
 
-    POOLSHIFT_FIELDS(sources, drain, match, exclude, move, window, max_failures)
+    POOLSHIFT_FIELDS(sources, drain, match, exclude, move, window, max_failures, guest)
 };
 
 enum class EntryState { planned, unfinished, complete, skipped, refused, failed, cancelled };

@@ -162,10 +162,12 @@ struct Job {
     std::string batch{};
     std::uint64_t bandwidth = 0;
     std::optional<HandOver> hand_over{};
+    /// The longest time for which an overlay held the guest's writes.
+    std::optional<Millis> overlay_ms{};
 
     POOLSHIFT_FIELDS(id, state, source, destination, method, host, domain, bytes_copied,
                      bytes_to_copy, pause_ms, cutover_attempts, cancellable, checks, notes,
-                     timeline, waiting, error, orders, batch, bandwidth, hand_over)
+                     timeline, waiting, error, orders, batch, bandwidth, hand_over, overlay_ms)
 };
 
 struct JobList {
@@ -174,6 +176,17 @@ struct JobList {
     std::optional<std::string> next{};
 
     POOLSHIFT_FIELDS(moves, next)
+};
+
+/// `overlay` is the source with the overlay's writes merged into it.
+enum class Kept { source, overlay, destination };
+constexpr auto names(Kept /*tag*/) { return name_list("source", "overlay", "destination"); }
+
+struct RecoverRequest {
+    /// For images that diverged. Otherwise the images themselves tell.
+    std::optional<Kept> keep{};
+
+    POOLSHIFT_FIELDS(keep)
 };
 
 struct PurgeRequest {

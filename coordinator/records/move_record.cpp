@@ -33,6 +33,12 @@ void MoveRecord::enter(MoveState next, Time now) {
     timeline.push_back({next, now});
 }
 
+ImageSpec MoveRecord::overlay() const {
+    if (attempt && attempt->request.terms && !attempt->request.terms->overlay.image.name.empty())
+        return attempt->request.terms->overlay.image;
+    return {route.source.pool, names().overlay(attempts)};
+}
+
 void MoveRecord::set_check(Check check) {
     const auto found = std::ranges::find(checks, check.name, &Check::name);
     (found == checks.end() ? checks.emplace_back() : *found) = std::move(check);
@@ -67,9 +73,11 @@ bool can_park(const MoveRecord& record) {
 
 bool guards_source(const MoveRecord& record) {
     if (has_ended(record.state) || record.source_retired || !record.attempt) return false;
-    // A mirror spends its whole copy in cutting-over, and its agent guards the end of that.
+    // A mirror of level 1 spends its whole copy in cutting-over, and its agent guards the end of
+    // it.
+    const auto& request = record.attempt->request;
     return record.committed() || (record.stage() == MoveState::cutting_over &&
-                                  record.attempt->request.method == Method::precopy);
+                                  (request.terms || request.method == Method::precopy));
 }
 
 void note_order(std::vector<Order>& orders, const Order& order) {
@@ -99,7 +107,8 @@ Job job_of(const MoveRecord& record) {
             .orders = record.orders,
             .batch = record.batch,
             .bandwidth = record.bandwidth,
-            .hand_over = record.request.hand_over};
+            .hand_over = record.request.hand_over,
+            .overlay_ms = record.overlay_ms};
 }
 
 void request_cancel(MoveRecord& record, Time now) {
@@ -122,11 +131,17 @@ void request_retry(MoveRecord& record, Time now) {
     require_halted(record, "To repeat a move that has ended, run `poolshift move` again.");
     record.enter(record.halted_in, now);
     if (record.state != MoveState::backing_out) record.error.reset();
+    record.failed_attempts = 0;
     if (!record.attempt) return;
     record.attempt->repointed = false;
     ++record.attempt->request.look;
-    auto& outcome = record.attempt->status.outcome;
-    if (outcome == CutoverOutcome::needs_attention) outcome = CutoverOutcome::running;
+    const auto look_again = [](CutoverOutcome& outcome) {
+        if (outcome == CutoverOutcome::needs_attention) outcome = CutoverOutcome::running;
+    };
+    look_again(record.attempt->status.outcome);
+    if (auto& readers = record.attempt->readers) {
+        for (auto& reader : *readers) look_again(reader.status.outcome);
+    }
 }
 
 void request_forget(MoveRecord& record, Time now) {

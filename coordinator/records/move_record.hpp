@@ -47,6 +47,7 @@ struct CopyState {
     SnapshotId target = no_snapshot;
     std::uint64_t offset = 0;
     std::vector<ReplayedSnapshot> replayed{};
+    // The next four are level 1's.
     /// A work snapshot has been copied; these were the source's watchers before it was taken.
     bool seeded = false;
     std::vector<std::string> watchers{};
@@ -54,10 +55,22 @@ struct CopyState {
     std::string round{};
     /// Rounds since the last cutover attempt.
     int rounds = 0;
+
     bool compared = false;
 
     POOLSHIFT_FIELDS(destination_id, layout, base, dirty, target, offset, replayed, seeded,
                      watchers, round, rounds, compared)
+};
+
+/// One of the guests that have a shared image open.
+struct Reader {
+    std::string host{};
+    DiskRef disk{};
+    CutoverStatus status{};
+    bool sent = false;
+
+    bool running() const { return sent && status.outcome == CutoverOutcome::running; }
+    POOLSHIFT_FIELDS(host, disk, status, sent)
 };
 
 struct Attempt {
@@ -68,9 +81,13 @@ struct Attempt {
     /// The agent may have received the request.
     bool sent = false;
     bool repointed = false;
+    /// Of a shared image. `status` is then the coordinator's own.
+    std::optional<std::vector<Reader>> readers{};
 
     bool live() const { return !host.empty(); }
-    POOLSHIFT_FIELDS(host, request, status, sent, repointed)
+    /// Whether it has a claim in Ceph (claim.hpp).
+    bool claimed() const { return live() && request.terms && !readers; }
+    POOLSHIFT_FIELDS(host, request, status, sent, repointed, readers)
 };
 
 struct HostThrottle {
@@ -100,7 +117,7 @@ struct MoveRecord {
     std::optional<HostThrottle> throttle{};
     /// Connections that may still write. Whoever carries on blocklists them first.
     std::vector<CephClient> clients{};
-    /// Set before the overlay is created, and cleared after it is removed.
+    /// Set before the overlay and the claim are created, and cleared after they are removed.
     bool overlay_exists = false;
     bool source_retired = false;
     bool destination_removed = false;
@@ -123,6 +140,7 @@ struct MoveRecord {
 
     std::uint64_t bytes_copied = 0;
     Millis pause_ms{};
+    std::optional<Millis> overlay_ms{};
     std::vector<Check> checks{};
     std::vector<StateChange> timeline{};
     std::optional<Problem> waiting{};
@@ -132,7 +150,7 @@ struct MoveRecord {
     MoveNames names() const { return MoveNames(id); }
     ImageRef destination() const { return {route.destination.image.pool, copy.destination_id}; }
     ImageSpec staging() const { return {route.destination.image.pool, names().staging()}; }
-    ImageSpec overlay() const { return {route.source.pool, names().overlay(attempts)}; }
+    ImageSpec overlay() const;
     /// The state, or the one that it halted in.
     MoveState stage() const { return state == MoveState::needs_attention ? halted_in : state; }
     bool committed() const { return attempt && attempt->status.committed; }
@@ -146,7 +164,7 @@ struct MoveRecord {
                      guest_busy, work_snapshots, throttle_step, throttle, clients, cancel_requested,
                      overlay_exists, source_retired, destination_removed, bytes_copied, pause_ms,
                      checks, timeline, waiting, waiting_since, error, ready, restored, key, batch,
-                     after, discard_last_copy, paused, bandwidth, orders)
+                     after, discard_last_copy, paused, bandwidth, orders, overlay_ms)
 };
 
 MoveRecord new_move(std::string id, const MoveRequest& request, Route route, const Order& order);

@@ -6,7 +6,10 @@
  * that starts on stale data shows it there.
  *
  * Kernel arguments:
- *   heavy=N  N more processes write at random, without a rest, between 64 and 256 MiB
+ *   heavy=N  N more processes write at random, without a rest, beyond the first 64 MiB
+ *   span=N   they cover that many MiB (192)
+ *   kib=N    in writes of that size (4; at most 1024)
+ *   lazy=N   flush only after every N writes, and report those together
  *   disks=N  wait until that many disks have appeared
  *   skip=N   leave the first N MiB of each disk alone, since it boots from them
  *   reader=1 read instead of writing, and report "READ n checksum"
@@ -43,7 +46,7 @@ static int open_disks(int* disks, int mode) {
     for (const char* bus = "vs"; *bus; bus++) {
         for (char letter = 'a'; letter <= 'h'; letter++) {
             char path[] = {'/', 'd', 'e', 'v', '/', *bus, 'd', letter, 0};
-            if ((disks[count] = open(path, mode | O_DIRECT | O_DSYNC)) >= 0) count++;
+            if ((disks[count] = open(path, mode | O_DIRECT)) >= 0) count++;
         }
     }
     return count;
@@ -63,11 +66,19 @@ static uint64_t highest_number(int disk) {
     return highest;
 }
 
+static int argument(const char* name, int fallback) {
+    return getenv(name) ? atoi(getenv(name)) : fallback;
+}
+
 static void write_at_random(int disk, unsigned seed) {
-    for (srandom(seed);;) {
+    ssize_t length = argument("kib", 4) << 10;
+    off_t places = ((off_t)argument("span", 192) << 20) / length;
+    srandom(seed);
+    for (size_t i = 0; i < sizeof buffer / 8; i++) buffer[i] = random();
+    for (;;) {
         fill(random());
-        off_t block = BLOCKS + random() % (3 * BLOCKS);
-        if (pwrite(disk, buffer, BLOCK, block * BLOCK) != BLOCK) puts("ERR 0");
+        off_t offset = BLOCKS * BLOCK + random() % places * length;
+        if (pwrite(disk, buffer, length, offset) != length) puts("ERR 0");
     }
 }
 
@@ -79,15 +90,12 @@ static void read_for_ever(int disk) {
     }
 }
 
-static int argument(const char* name, int fallback) {
-    return getenv(name) ? atoi(getenv(name)) : fallback;
-}
-
 int main(void) {
     int disks[MAX_DISKS + 1], count;
     setvbuf(stdout, NULL, _IOLBF, 0);
     skipped = (off_t)argument("skip", 0) << 20;
-    int mode = argument("reader", 0) ? O_RDONLY : O_RDWR;
+    int together = argument("lazy", 1);
+    int mode = argument("reader", 0) ? O_RDONLY : O_RDWR | (together > 1 ? 0 : O_DSYNC);
     while ((count = open_disks(disks, mode)) < argument("disks", 1)) {
         while (count > 0) close(disks[--count]);
         usleep(100000);
@@ -100,12 +108,17 @@ int main(void) {
         if (fork() == 0) write_at_random(disks[0], i);
 
     for (;;) {
-        fill(++number);
         double start = now_ms();
-        int written = 0;
-        for (int i = 0; i < count; i++)
-            written += pwrite(disks[i], buffer, BLOCK, offset_of(number)) == BLOCK;
-        printf("%s %lu %.1f\n", written == count ? "ACK" : "ERR", number, now_ms() - start);
+        int failed = 0;
+        for (int made = 0; made < together; made++) {
+            fill(++number);
+            for (int i = 0; i < count; i++)
+                failed |= pwrite(disks[i], buffer, BLOCK, offset_of(number)) != BLOCK;
+            if (together > 1) usleep(10000);
+        }
+        for (int i = 0; together > 1 && i < count; i++) failed |= fdatasync(disks[i]);
+        for (uint64_t one = number - together + 1; one <= number; one++)
+            printf("%s %lu %.1f\n", failed ? "ERR" : "ACK", one, now_ms() - start);
         usleep(10000);
     }
 }

@@ -62,6 +62,11 @@ class Ceph:
             for start in range(offset, offset + length, 16 * MIB):
                 image.write(random.randbytes(min(16 * MIB, offset + length - start)), start)
 
+    def corrupt(self, spec: str, offset: int, data: bytes = b"rot") -> None:
+        """Behind librbd's back, as a faulty client would."""
+        with self.open(spec, read_only=True) as image, self.pool(spec.split("/")[0]) as pool:
+            pool.write(f"{image.block_name_prefix()}.{offset // (4 * MIB):016x}", data, offset % (4 * MIB))
+
     def snapshot(self, spec: str, name: str, protect: bool = False) -> None:
         with self.open(spec) as image:
             image.create_snap(name)
@@ -104,6 +109,13 @@ class Ceph:
     def watchers(self, spec: str) -> list[str]:
         with self.open(spec, read_only=True) as image:
             return [watcher["addr"] for watcher in image.watchers_list()]
+
+    def lock_owners(self, spec: str) -> list[str]:
+        with self.open(spec, read_only=True) as image:
+            return [address for _, _, address in (image.list_lockers() or {}).get("lockers", [])]
+
+    def blocklisted(self, address: str) -> bool:
+        return address in self.command("osd dump")["blocklist"]
 
     def names(self, pool_spec: str) -> list[str]:
         with self.pool(pool_spec) as pool:

@@ -17,7 +17,6 @@ from .guest import WRITTEN, Guest, disk_xml
 from .lab import Lab, until
 
 Figures = dict[str, float]
-STALL_MS = 250
 
 
 class Stopwatch:
@@ -53,15 +52,18 @@ class Stopwatch:
             self.done.set()
             self.figures["median-write-ms"] = statistics.median(
                 float(took) for kind, _, took in self.guest.reports()[before:] if kind == "ACK")
-            self.figures["longest-write-ms"] = max(self.silences())
+            self.figures["silence-ms"] = max(self.silences())
 
 
 class Volume:
-    """Incompressible data, under a writing guest. A contender may leave it in the other pool."""
+    """Incompressible data, under a writing guest. A contender may leave it in the other pool.
+
+    One that has room for only its data and the guest's numbered blocks has no holes.
+    """
 
     def __init__(self, lab: Lab, ceph: Ceph, size: int, data: int, snapshots: int = 0,
-                 attached: bool = True) -> None:
-        self.lab, self.ceph, self.size = lab, ceph, size
+                 attached: bool = True, flat_out: bool = False) -> None:
+        self.lab, self.ceph, self.size, self.flat_out = lab, ceph, size, flat_out
         self.name = "bench-" + secrets.token_hex(3)
         self.image, self.other = f"volumes.hdd/{self.name}", f"volumes/{self.name}"
         ceph.create(self.image, size)
@@ -70,7 +72,10 @@ class Volume:
             ceph.fill(self.image, WRITTEN + index * part, part)
             if index < snapshots:
                 ceph.snapshot(self.image, f"snapshot-{index}")
-        self.guest = Guest(lab, self.name, disk_xml(lab, self.image)).define().start() if attached else None
+        if size == WRITTEN + data:
+            ceph.fill(self.image, 0, WRITTEN)
+        writers = f"heavy=4 kib=64 span={data // 2 // MIB}" if flat_out else ""
+        self.guest = Guest(lab, self.name, disk_xml(lab, self.image), writers).define().start() if attached else None
 
     def __enter__(self) -> "Volume":
         return self
@@ -94,13 +99,16 @@ class Volume:
         figures = {**watch.figures, "copy-seconds": at["catching-up"] - at["copying"], "peak-mib": int(peak) / 1024,
                    "space-before": space / MIB, "space-after": self.ceph.stored(self.image) / MIB}
         if self.guest:
-            figures["pause-ms"] = max(watch.silences(at["cutting-over"], at["verifying"]))
-            figures["stalls"] = sum(gap > STALL_MS for gap in watch.silences(end=at["cutting-over"]))
+            figures["pause-ms"], figures["overlay-ms"] = job["pause_ms"], job["overlay_ms"]
+            figures["cutover-silence-ms"] = max(watch.silences(at["cutting-over"], at["verifying"]))
         self.ceph.erase(self.name + ".")
         return figures
 
     def block_copy(self) -> Figures:
-        """Until the copy is ready. Leaving out its pivot, some 35 ms, keeps the volume's snapshots."""
+        """Until the copy is ready. Leaving out its pivot, some 35 ms, keeps the volume's snapshots.
+
+        Under flat-out writers it never gets there without synchronous writes.
+        """
         assert self.guest
         domain, watch = self.guest.domain(), Stopwatch(self.guest)
         inside = re.findall(r"<host [^>]*>", self.guest.xml())[0] + re.findall(r"(?s)<auth .*</auth>",
@@ -109,7 +117,8 @@ class Volume:
             self.ceph.create(self.other, self.size)
             domain.blockCopy("vda", disk_xml(self.lab, self.other, inside=inside, beside=""),
                              flags=libvirt.VIR_DOMAIN_BLOCK_COPY_REUSE_EXT
-                             | libvirt.VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB)
+                             | libvirt.VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB
+                             | libvirt.VIR_DOMAIN_BLOCK_COPY_SYNCHRONOUS_WRITES * self.flat_out)
             while "ready='yes'" not in domain.XMLDesc():
                 time.sleep(0.1)
         domain.blockJobAbort("vda")

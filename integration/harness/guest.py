@@ -1,9 +1,12 @@
 """A lab guest, and the judgement of its acknowledged writes."""
+import os
 import re
+import signal
 import struct
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any, Iterator, Optional
 from xml.etree import ElementTree
 
 import libvirt
@@ -106,6 +109,23 @@ class Guest:
 
     def pid(self) -> int:
         return int((self.lab.dir / f"host-{self.host}/run/qemu/{self.name}.pid").read_text())
+
+    @contextmanager
+    def stalled(self) -> Iterator[None]:
+        pid = self.pid()
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
+
+    @contextmanager
+    def host_down(self) -> Iterator[None]:
+        """Kills its agent, libvirtd and QEMU, and brings the first two back afterwards."""
+        pid = self.pid()
+        with self.lab.killed(f"agent-{self.host}", f"libvirtd-{self.host}"):
+            os.kill(pid, signal.SIGKILL)
+            yield
 
     def status_file(self) -> Path:
         return self.lab.dir / f"host-{self.host}/run/qemu/{self.name}.xml"

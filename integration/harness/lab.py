@@ -142,6 +142,26 @@ class Lab:
         finally:
             self.control("second-cluster", "down")
 
+    @contextmanager
+    def slow(self, milliseconds: int) -> Iterator[None]:
+        self.control("slow", str(milliseconds))
+        try:
+            yield
+        finally:
+            self.control("slow", "0")
+
+    def set_level(self, level: int) -> None:
+        """One up or one down."""
+        if level > self.poolshift("fleet", "status")["level"]:
+            self.poolshift("upgrade", "finalize")
+        else:
+            self.poolshift("downgrade", "enable", "--to", level)
+        self.await_level(level)
+
+    def await_level(self, level: int) -> None:
+        until(lambda: (status := self.poolshift("downgrade", "status"))["settled"] and status["level"] == level,
+              f"level {level} to settle")
+
     def poolshift(self, *words: Any, status: Optional[int] = 0) -> Any:
         """Runs a command with --format json, and returns what it printed."""
         result = self.attempt("poolshift", *words, "--format", "json")

@@ -105,7 +105,7 @@ def test_the_install_page_and_the_agent_through_a_kill_a_stall_and_a_stop(lab, c
     until(lambda: coordinator.attempt("poolshift doctor").returncode == 0, "the agent's return")
     assert "reloaded the configuration" in host.run("journalctl -u poolshift-agent")
 
-    host.run("""systemctl stop poolshift-agent; sed -i 's/"level":1/"level":2/g' /var/lib/poolshift/level
+    host.run("""systemctl stop poolshift-agent; sed -i 's/"level":2/"level":3/g' /var/lib/poolshift/level
                 ! systemctl start poolshift-agent; sleep 3""")
     assert (host.unit("ExecMainStatus"), host.unit("ActiveState"), host.unit("NRestarts")) == ("78", "failed", "0")
     host.run("rm /etc/poolshift/poolshift.toml; systemctl start poolshift-agent")

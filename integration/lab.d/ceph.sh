@@ -107,6 +107,19 @@ start_osd() {
     await "$name" osd_is_up "$1" "$2" "$name"
 }
 
+# An OSD chooses whether to delay a connection as it accepts it, so all are started again.
+delay_requests() {
+    local data osd
+    ceph_in ceph config set osd ms_inject_delay_type "$([ "$1" = 0 ] && echo none || echo client)"
+    ceph_in ceph config set osd ms_inject_delay_probability 1
+    ceph_in ceph config set osd ms_inject_delay_max "$((10#$1))e-3"
+    for data in "$dir"/ceph/osd[0-9]*/; do
+        osd=$(basename "$data" | tr -d osd)
+        kill_process "$(daemon_name ceph osd "$osd")"
+        start_osd ceph "$osd"
+    done
+}
+
 create_pools_and_users() {
     local home=$dir/$1 pool user
     for pool in volumes volumes.hdd poolshift; do ceph_in "$1" osd pool create $pool 8; done

@@ -138,7 +138,7 @@ def test_a_swap_that_is_no_migration_is_left_to_nova(lab, cloud):
 def test_a_cancel_leaves_everything_as_it_was(lab, ceph, cloud, server):
     volume = server.volumes[1]
     kind, images = cloud.volume(volume)["volume_type"], (ceph.names("volumes"), ceph.names("volumes.hdd"))
-    with armed(lab, "coordinator", "after-copy") as point:
+    with armed(lab, "coordinator", "after-copy-head") as point:
         cloud.retype(volume)
         point.reached()
         lab.poolshift("cancel", last_move(lab)["id"], "--detach")
@@ -149,7 +149,7 @@ def test_a_cancel_leaves_everything_as_it_was(lab, ceph, cloud, server):
 @soak
 def test_a_token_that_ends_and_a_leader_that_dies_during_the_copy(lab, cloud, server):
     volume, token = server.volumes[1], cloud.log_in()
-    with armed(lab, "coordinator", "after-copy") as point:
+    with armed(lab, "coordinator", "after-copy-head") as point:
         kind = cloud.retype(volume, X_Auth_Token=token)
         leader = point.reached()
         # Harsher than expiry, which a service token would excuse.

@@ -3,14 +3,16 @@
 Each is a context manager that yields the arguments for the scene's `finish`.
 """
 import json
+import secrets
 from contextlib import contextmanager
 
 import libvirt_qemu
 
 from harness.ceph import MIB
 from harness.failpoints import armed
-from harness.guest import WRITTEN
+from harness.guest import Guest, disk_xml
 from harness.lab import until
+from scene import assert_proved
 
 
 def qmp(guest, command, **arguments):
@@ -31,6 +33,16 @@ def held(lab, scene, role, name, *options):
         scene.start(*options)
         point.reached()
         yield point
+
+
+def survives(lab, scene, role, situation, name, action):
+    """The move must complete or back out cleanly, with that failpoint armed."""
+    with armed(lab, role, name, action) as point, situation(lab, scene) as ending:
+        member = point.reached()
+        if action == "kill":
+            lab.control("kill", member)
+            lab.control("start", member)
+        scene.finish(**ending)
 
 
 def started_with(*options):
@@ -79,21 +91,20 @@ def libvirt_wrong(lab, scene):
 @contextmanager
 def stray_node(lab, scene):
     """QEMU has opened the overlay, and libvirt has forgotten that."""
-    with held(lab, scene, "agent", "before-suspend") as suspending:
+    with held(lab, scene, "agent", "before-add-overlays"):
         qmp(scene.guest, "blockdev-add", **{
             "driver": "rbd", "node-name": "stray", "conf": lab.env["CEPH_CONF"], "pool": scene.pool,
             "image": f"poolshift-{scene.move}-overlay-1"})
-        with armed(lab, "agent", "before-add-overlay", "error") as point:
-            suspending.release()
-            point.reached()
+        # The agent then finds a source that its claim calls overlaid, and a libvirt that it doubts.
+        lab.control("kill", "agent-a")
+    lab.control("start", "agent-a")
     yield {}
 
 
 @contextmanager
 def saved_on_overlay(lab, scene):
-    """Someone resumes the guest, it writes to the overlay, and then its QEMU ends."""
-    with held(lab, scene, "agent", "after-add-overlay"):
-        scene.guest.domain().resume()
+    """The guest writes to the overlay, and then its QEMU ends."""
+    with held(lab, scene, "agent", "after-add-overlays"):
         scene.guest.alive().domain().managedSave()
     yield {"running": False}
 
@@ -114,28 +125,48 @@ def cancelled_when_fenced(lab, scene):
 
 
 @contextmanager
-def throttled(lab, scene):
-    """Each of the first two rounds leaves more than a pause of 700 ms could copy."""
-    with armed(lab, "coordinator", "after-take-work-snapshot") as point:
-        scene.start("--max-pause", "700ms")
-        for round in range(2):
-            point.reached()
-            write_as_guest(lab, scene, round + 1)
-            if round == 0:
-                point.rearm()
-    yield {}
-    with scene.ceph.open(scene.image) as image:
-        image.discard(WRITTEN + 8 * MIB, image.size() - WRITTEN - 8 * MIB)
-    scene.remember()
+def qcow2_beside(lab, scene):
+    """Not the scene's own move, which follows as a plain one."""
+    image = qcow2_image(lab, f"volumes.hdd/{scene.name}-{secrets.token_hex(3)}")
+    with paused_guests(lab, 1, disk_xml(lab, image).replace("type='raw'", "type='qcow2'")):
+        move = lab.start_move(image, "volumes")
+        scene.start()
+        yield {}
+        assert_proved(lab.wait(move))
 
 
-def write_as_guest(lab, scene, pattern):
+@contextmanager
+def shared_beside(lab, scene):
+    """Likewise. Its first attempt backs out."""
+    image = scene.ceph.create(f"volumes.hdd/{scene.name}-{secrets.token_hex(3)}", 8 * MIB)
+    with paused_guests(lab, 2, disk_xml(lab, image, extra="<readonly/>")):
+        with armed(lab, "agent", "before-start-copy", "error") as point:
+            move = lab.start_move(image, "volumes")
+            until(lambda: point.hit_by() or lab.poolshift("show", move).get("waiting"), "the first attempt")
+        scene.start()
+        yield {}
+        assert_proved(lab.wait(move))
+
+
+@contextmanager
+def paused_guests(lab, count, disks):
+    guests = [Guest(lab, "guest-" + secrets.token_hex(3), disks).define().start_paused() for _ in range(count)]
+    try:
+        yield
+    finally:
+        for guest in guests:
+            guest.remove()
+
+
+def qcow2_image(lab, spec, *options):
+    lab.run("qemu-img", "create", "-f", "qcow2", *options, f"rbd:{spec}:conf={lab.env['CEPH_CONF']}", "128M")
+    return spec
+
+
+def qemu_io(guest, command):
     """Through the guest's own QEMU, so that the image gets no other watcher."""
     device = "/machine/peripheral/virtio-disk0/virtio-backend"
-    length = scene.expected["size"] - WRITTEN - 8 * MIB
-    qmp(scene.guest, "human-monitor-command",
-        **{"command-line": f'qemu-io -d {device} "write -P {pattern} {WRITTEN + 8 * MIB} {length}"'})
-    scene.remember()
+    qmp(guest, "human-monitor-command", **{"command-line": f'qemu-io -d {device} "{command}"'})
 
 
 SITUATIONS = {
@@ -143,4 +174,4 @@ SITUATIONS = {
     "slow": started_with("--bandwidth", "8M"),
     **{situation.__name__: situation for situation in (
         labelled, backs_out, job_aborted, libvirt_wrong, stray_node, saved_on_overlay, saved,
-        cancelled_when_fenced, throttled)}}
+        cancelled_when_fenced, qcow2_beside, shared_beside)}}

@@ -1,6 +1,4 @@
 """The guest or the volume changes while it is being copied."""
-import time
-
 import libvirt
 import pytest
 
@@ -11,7 +9,7 @@ from harness.lab import until
 from scene import assert_proved, fast
 
 
-def during_copy(lab, scene, change, *options, point="after-copy"):
+def during_copy(lab, scene, change, *options, point="after-copy-head"):
     with armed(lab, "coordinator", point) as held:
         scene.start(*options)
         held.reached()
@@ -50,7 +48,7 @@ def test_the_disk_is_attached_and_then_detached(lab, ceph, scene, image):
     assert lab.wait(move)["domain"] == scene.guest.name
     assert scene.guest.images() == scene.guest.images(persistent=True) == [scene.image, fast(image)]
 
-    with armed(lab, "coordinator", "after-copy") as point:
+    with armed(lab, "coordinator", "after-copy-head") as point:
         move = lab.start_move(fast(image), "volumes.hdd")
         point.reached()
         domain.detachDeviceFlags(disk_xml(lab, fast(image), "vdb"), both)
@@ -87,7 +85,7 @@ def test_snapshots_are_made_removed_renamed_and_protected(lab, ceph, scene):
             image.metadata_set("late", "yes")
         ceph.snapshot(scene.image, "new")
         scene.remember()
-    during_copy(lab, scene, change, point="after-compare")
+    during_copy(lab, scene, change)
     scene.finish()
     scene.reusable = False
 
@@ -115,15 +113,9 @@ def test_a_snapshot_made_just_before_the_cutover_backs_it_out_once(lab, ceph, sc
     scene.remember()
 
 
-@pytest.mark.parametrize("overruns, state", [(1, "complete"), pytest.param(5, "failed", marks=pytest.mark.soak)])
-def test_a_cutover_that_overruns_backs_out_and_tries_again_five_times(lab, scene, overruns, state):
-    with armed(lab, "agent", "before-copy-last-diff") as point:
-        scene.start("--max-pause", "1s")
-        for attempt in range(overruns):
-            point.reached()
-            time.sleep(1)
-            if attempt + 1 < overruns:
-                point.rearm()
-    job = scene.finish(state)
-    assert job["cutover_attempts"] >= min(overruns + 1, 5)
-    assert state == "complete" or job["error"]["code"] == "over-budget"
+def test_a_suspension_that_overruns_is_ended_and_tried_again_with_the_overlay_kept(lab, scene):
+    with armed(lab, "agent", "before-commit") as point:
+        scene.start("--max-pause", "2s")
+        point.reached()
+        scene.guest.alive()
+    assert scene.finish()["cutover_attempts"] == 1

@@ -7,63 +7,62 @@ import re
 
 import pytest
 
-from harness.failpoints import armed
+import test_level_1
 from harness.lab import ROOT
-from situations import SITUATIONS
+from situations import SITUATIONS, survives
 
 AGENT = {
-    "plain": "save-intent fence suspend add-overlay copy-last-diff publish start-copy commit pivot "
-             "note-switched write-definitions resume finish",
-    "mirror": "unpublish snapshot-both compare-mirror",
-    "backs_out": "abort-job start-commit leave-overlay unfence",
-    "job_aborted": "note-backing-out",
+    "plain": "save-phase fence add-overlays restore-definition copy-rest publish suspend start-copy resume unpublish "
+             "check-copy commit pivot note-switched name-destination close-claim write-definitions finish",
+    "mirror": "start-copy unpublish check-copy pivot",
+    "backs_out": "abort-job start-commit note-leaving leave-overlay unfence",
+    "job_aborted": "close-strays",
     "libvirt_wrong": "save-guest restore-guest",
-    "stray_node": "close-strays",
-    "saved_on_overlay": "merge-overlay",
-    "throttled": "apply-throttle lift-throttle",
+    "stray_node": "note-backed-out",
+    "saved_on_overlay": "take-claim blocklist merge-overlay",
 }
 COORDINATOR = {
-    "plain": "plan create-destination take-work-snapshot copy compare create-overlay ask-agent "
-             "remove-overlay remove-work-snapshot retire-source trash-source",
+    "plain": "plan create-destination copy-head create-overlay create-claim ask-agent remove-overlay retire-source "
+             "trash-source",
     "slow": "checkpoint",
-    "labelled": "replay-snapshot relabel-snapshot configure-destination",
-    "mirror": "resize-destination remove-destination-snapshot",
-    "throttled": "throttle unthrottle",
+    "labelled": "copy replay-snapshot relabel-snapshot configure-destination",
+    "mirror": "resize-destination",
     "saved": "fence-source copy-final publish-destination repoint",
     "cancelled_when_fenced": "unfence-source remove-destination",
+    "qcow2_beside": "format-destination",
+    "shared_beside": "ask-readers unpublish-destination compare",
 }
-# It needs a guest that libvirt has lost; test_libvirt_states.py reaches it.
-ELSEWHERE = {"give-up"}
+# test_libvirt_states.py and test_obstacles.py reach these.
+ELSEWHERE = {"give-up", "merge-forward"}
 IN_CI = {
-    ("agent", "kill"): " ".join(AGENT[situation] for situation in ("plain", "mirror")),
-    ("coordinator", "error"): "create-destination copy fence-source publish-destination trash-source",
-    ("coordinator", "kill"): "ask-agent fence-source",
+    ("agent", "kill"): {"plain": AGENT["plain"], "mirror": "check-copy", "backs_out": "note-leaving leave-overlay",
+                        "saved_on_overlay": "merge-overlay"},
+    ("coordinator", "error"): {"plain": "create-destination copy-head create-claim trash-source",
+                               "saved": "fence-source publish-destination"},
+    ("coordinator", "kill"): {"plain": "ask-agent", "saved": "fence-source"},
 }
 
 
 def cases(role, effects, action):
     return [pytest.param(role, situation, f"{side}-{effect}", action,
-                         marks=() if side == "after" and effect in IN_CI[role, action].split() else pytest.mark.soak)
+                         marks=() if side == "after" and effect in IN_CI[role, action].get(situation, "").split()
+                         else pytest.mark.soak)
             for situation, names in effects.items() for effect in names.split() for side in ("before", "after")]
 
 
 def test_the_lists_name_every_effect():
-    sources = "".join(path.read_text() for folder in ("agents/host", "coordinator/move")
-                      for path in (ROOT / folder).iterdir())
-    effects = set(re.findall(r'(?:effect\(|effects\.run\([\w.]+, )"([a-z-]+)"', sources))
+    files = [path for folder in ("agents/host", "coordinator/move", "lib/model") for path in (ROOT / folder).rglob("*pp")]
+    sources = "".join(path.read_text() for path in files)
+    effects = set(re.findall(r'(?:effect\(|change_qemu\(|note\(|effects\.run\([\w.]+,)\s*"([a-z-]+)"', sources))
     for enum in ("Step", "Action"):
         effects |= set(re.findall(r'"([a-z-]+)"', re.search(rf"names\({enum} .*?;", sources, re.S)[0]))
     effects = {name for name in effects if not name.startswith("observe-")} - {"wait", "note", "park"}
-    assert effects == ELSEWHERE | set(" ".join([*AGENT.values(), *COORDINATOR.values()]).split())
+    lists = AGENT, COORDINATOR, test_level_1.AGENT, test_level_1.COORDINATOR
+    assert effects == ELSEWHERE | {name for listed in lists for names in listed.values() for name in names.split()}
 
 
 @pytest.mark.parametrize("role, situation, name, action", [
     *cases("agent", AGENT, "kill"), *cases("coordinator", COORDINATOR, "error"),
     *cases("coordinator", COORDINATOR, "kill")])
 def test_failpoint(lab, scene, role, situation, name, action):
-    with armed(lab, role, name, action) as point, SITUATIONS[situation](lab, scene) as ending:
-        member = point.reached()
-        if action == "kill":
-            lab.control("kill", member)
-            lab.control("start", member)
-        scene.finish(**ending)
+    survives(lab, scene, role, SITUATIONS[situation], name, action)

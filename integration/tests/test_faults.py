@@ -12,33 +12,33 @@ from harness.failpoints import armed
 from harness.guest import WRITTEN
 from harness.lab import COORDINATORS, request, until
 from harness.proxy import agent_behind_proxy
-from situations import held, write_as_guest
+from situations import held
 
 
 soak = pytest.mark.soak
 
 
-def test_a_restarted_agent_resumes_its_guest_without_any_coordinator(lab, scene):
-    with armed(lab, "agent", "after-add-overlay", "kill") as point:
+def test_a_restarted_agent_resumes_its_guest_and_goes_on_without_any_coordinator(lab, scene):
+    with armed(lab, "agent", "after-suspend", "kill") as point:
         scene.start()
         point.reached()
     with lab.killed(*COORDINATORS):
         assert scene.guest.state() == "paused"
         lab.control("start", "agent-a")
-        until(lambda: scene.guest.state() == "running", "the guest to be resumed")
-        assert scene.guest.alive().images() == [scene.image]
-    scene.finish()
+        until(lambda: scene.guest.images() == [scene.destination], "the switch")
+        scene.guest.alive()
+    assert scene.finish()["cutover_attempts"] == 1
 
 
 def test_an_agent_finishes_its_cutover_after_every_coordinator_has_died(lab, scene):
-    with held(lab, scene, "agent", "after-suspend") as point, lab.killed(*COORDINATORS):
+    with held(lab, scene, "agent", "after-add-overlays") as point, lab.killed(*COORDINATORS):
         point.release()
-        until(lambda: scene.guest.state() == "running", "the guest to be resumed")
-        assert scene.guest.alive().images() == [scene.destination]
+        until(lambda: scene.guest.images() == [scene.destination], "the switch")
+        scene.guest.alive()
     scene.finish()
 
 
-@pytest.mark.parametrize("point", ["after-suspend", "after-add-overlay", "after-start-copy", "after-pivot"])
+@pytest.mark.parametrize("point", ["after-suspend", "after-add-overlays", "after-start-copy", "after-pivot"])
 def test_libvirtd_is_killed(lab, scene, point):
     with held(lab, scene, "agent", point) as reached, lab.killed("libvirtd-a"):
         reached.release()
@@ -48,22 +48,15 @@ def test_libvirtd_is_killed(lab, scene, point):
 @soak
 @pytest.mark.parametrize("point, method", [
     ("after-commit", "precopy"), ("after-commit", "mirror"), ("after-pivot", "precopy"),
-    ("before-snapshot-both", "mirror"), ("after-fence", "precopy")])
+    ("before-check-copy", "mirror"), ("after-fence", "precopy")])
 def test_qemu_is_killed(lab, scene, point, method):
     with held(lab, scene, "agent", point, "--method", method):
         os.kill(scene.guest.pid(), signal.SIGKILL)
     scene.finish(running=False)
 
 
-def test_qemu_is_killed_after_writing_to_the_overlay(lab, scene):
-    with held(lab, scene, "agent", "after-add-overlay"):
-        scene.guest.domain().resume()
-        os.kill(scene.guest.alive().pid(), signal.SIGKILL)
-    scene.finish(running=False)
-
-
 @soak
-@pytest.mark.parametrize("role, point", [("agent", "before-copy-last-diff"), ("coordinator", "before-copy")])
+@pytest.mark.parametrize("role, point", [("agent", "before-copy-rest"), ("agent", "before-commit"), ("coordinator", "before-copy-head")])
 def test_the_osd_is_killed(lab, scene, role, point):
     with held(lab, scene, role, point) as reached, lab.killed("osd"):
         reached.release()
@@ -76,27 +69,30 @@ def test_the_osd_is_killed(lab, scene, role, point):
     *((victim, 40) for victim in ("agent-a", "libvirtd-a", "osd"))])
 def test_a_process_stalls_in_the_cutover(lab, scene, victim, seconds):
     pid = scene.guest.pid() if victim == "qemu" else int(lab.control("pid", victim))
-    with held(lab, scene, "agent", "after-add-overlay", "--max-pause", "1s"):
+    with held(lab, scene, "agent", "after-add-overlays", "--max-pause", "1s"):
         os.kill(pid, signal.SIGSTOP)
     time.sleep(seconds)
     os.kill(pid, signal.SIGCONT)
     scene.finish()
 
 
-@soak
-def test_a_qemu_that_stalls_until_its_watch_lapses_keeps_its_lock(lab, ceph, scene):
-    qemu = scene.guest.pid()
-    with held(lab, scene, "coordinator", "before-take-work-snapshot"):
-        os.kill(qemu, signal.SIGSTOP)
-    until(lambda: not ceph.watchers(scene.image), "the watch to lapse")
-    time.sleep(10)
-    os.kill(qemu, signal.SIGCONT)
+@pytest.mark.parametrize("method, lapses", [("precopy", False), pytest.param("precopy", True, marks=soak),
+                                            pytest.param("mirror", True, marks=soak)])
+def test_a_qemu_that_stalls_at_the_fence_keeps_its_lock(lab, ceph, scene, method, lapses):
+    [qemu], owners = ceph.watchers(scene.image), ceph.lock_owners(scene.guest.alive() and scene.image)
+    with held(lab, scene, "agent", "before-fence", "--method", method) as point, scene.guest.stalled():
+        point.release()
+        until(lambda: not ceph.exists(scene.image), "the fence")
+        if lapses:
+            until(lambda: not ceph.watchers(scene.fenced()), "the watch to lapse")
+            time.sleep(10)
+        assert ceph.lock_owners(scene.fenced()) == owners != [] and not ceph.blocklisted(qemu)
     scene.finish()
 
 
 @pytest.mark.parametrize("point, method", [
-    ("after-suspend", "precopy"), ("after-add-overlay", "precopy"), ("after-start-copy", "precopy"),
-    ("after-commit", "precopy"), ("after-commit", "mirror")])
+    ("after-suspend", "precopy"), ("after-commit", "precopy"), ("before-pivot", "precopy"),
+    ("after-commit", "mirror")])
 def test_someone_resumes_the_guest(lab, scene, point, method):
     with held(lab, scene, "agent", point, "--method", method):
         scene.guest.domain().resume()
@@ -116,13 +112,13 @@ def test_someone_resumes_the_guest_and_aborts_the_job(lab, scene, point, method)
 
 
 def test_a_guest_that_someone_saves_while_suspended_comes_back_running(lab, scene):
-    with held(lab, scene, "agent", "after-add-overlay"):
+    with held(lab, scene, "agent", "after-suspend"):
         scene.guest.domain().managedSave()
     scene.finish(running=False)
 
 
 def test_nobody_can_open_the_source_while_a_mirror_is_compared(lab, ceph, scene):
-    with held(lab, scene, "agent", "before-snapshot-both", "--method", "mirror"):
+    with held(lab, scene, "agent", "before-check-copy", "--method", "mirror"):
         assert not ceph.exists(scene.image)
     scene.finish()
 
@@ -148,7 +144,7 @@ def test_requests_and_replies_are_dropped_and_repeated(lab, scene):
 
 
 def test_the_destination_pool_fills(lab, ceph, scene):
-    with lab.reloaded("full_percent = 100\n"), held(lab, scene, "coordinator", "before-copy") as point, \
+    with lab.reloaded("full_percent = 100\n"), held(lab, scene, "coordinator", "before-copy-head") as point, \
             ceph.quota(scene.other, 1):
         until(lambda: ceph.is_full(scene.other), "the pool to be full")
         point.release()
@@ -189,25 +185,9 @@ def test_cancel_works_until_the_commit_point_and_says_so_after_it(lab, scene, me
     scene.finish()
 
 
-@pytest.mark.soak
-def test_a_throttle_is_lifted_even_if_no_coordinator_returns(lab, ceph, scene):
-    with armed(lab, "coordinator", "after-throttle") as throttling:
-        with held(lab, scene, "coordinator", "after-take-work-snapshot", "--max-pause", "700ms") as snapshot:
-            write_as_guest(lab, scene, 1)
-            snapshot.rearm()
-            snapshot.reached()
-            write_as_guest(lab, scene, 2)
-        throttling.reached()
-        assert "<write_iops_sec>" in scene.guest.xml() and "<iotune>" not in scene.guest.xml(persistent=True)
-        with lab.killed(*COORDINATORS):
-            until(lambda: "<iotune>" not in scene.guest.xml(), "the throttle's lease to end")
-    scene.finish()
-    scene.reusable = False
-
-
 def test_a_stalled_leader_is_replaced_and_can_change_nothing_when_it_wakes(lab, ceph, scene):
     old = lab.leader()
-    with held(lab, scene, "coordinator", "before-copy") as point:
+    with held(lab, scene, "coordinator", "before-copy-head") as point:
         with lab.stalled(old):
             started = time.monotonic()
             assert lab.leader() != old

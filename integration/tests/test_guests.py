@@ -1,10 +1,8 @@
 """Guests and disks as operators have them."""
-import re
 import libvirt
 import pytest
 
 from harness.ceph import GIB, MIB
-from harness.failpoints import armed
 from harness.guest import WRITTEN, auth_xml, disk_xml
 from scene import assert_proved, fast
 
@@ -163,45 +161,38 @@ def test_a_disk_that_shows_a_snapshot_moves_once_its_guest_is_off(lab, ceph, gue
 
 
 @pytest.mark.parametrize("flaw", ["no object map", pytest.param("invalid fast-diff", marks=pytest.mark.soak)])
-def test_an_image_without_valid_fast_diff_is_mirrored(lab, ceph, image, defined, flaw):
+def test_an_image_without_valid_fast_diff(lab, ceph, image, defined, flaw):
     ceph.snapshot(image, "before")
     lab.run("rbd", "feature", "disable", image, "object-map")
     if flaw == "invalid fast-diff":
         lab.run("rbd", "feature", "enable", image, "object-map", "fast-diff")
     before = ceph.describe(image, start=WRITTEN)
     defined.start()
-    assert "fast-diff" in lab.poolshift("move", image, "--to", "volumes", "--dry-run")["reason"]
-    assert lab.poolshift("move", image, "--to", "volumes", "--method", "precopy", status=1)["error"]["code"] == "method"
-    assert move(lab, image, "--verify", "full")["method"] == "mirror"
+    assert move(lab, image, "--verify", "full")["method"] == "precopy"
     defined.check_on(ceph, fast(image))
     assert ceph.describe(fast(image), start=WRITTEN) == before
 
 
-def test_a_nearly_empty_16_tib_image_names_the_pause_that_it_needs(lab, ceph, guests, name):
+def test_a_nearly_empty_16_tib_image_needs_no_longer_a_pause_than_any(lab, ceph, guests, name):
     size = 16 * 1024 * GIB
     image = ceph.create(f"volumes.hdd/{name}", size)
     ceph.fill(image, size - MIB, MIB)
     tail = ceph.read(image, size - MIB, MIB)
     guest = guests(disk_xml(lab, image)).define().start()
-    refusal = lab.poolshift("move", image, "--to", "volumes", "--max-pause", "450ms", status=1)["error"]
+    refusal = lab.poolshift("move", image, "--to", "volumes", "--max-pause", "100ms", status=1)["error"]
     assert refusal["code"] == "pause-too-short"
-    job = move(lab, image, "--max-pause", refusal["remedy"].split()[2])
+    job = move(lab, image)
     assert job["bytes_copied"] < 64 * MIB and ceph.read(fast(image), size - MIB, MIB) == tail
     guest.check_on(ceph, fast(image))
 
 
-@pytest.mark.soak
-def test_a_heavy_writer_is_throttled_for_a_while(lab, ceph, guests, image):
-    limits = "<iotune><read_iops_sec>50000</read_iops_sec><write_iops_sec>1200</write_iops_sec></iotune>"
-    guest = guests(disk_xml(lab, image, driver="cache='none'", extra=limits), arguments="heavy=8")
+def test_a_disk_whose_cache_is_never_flushed_is_mirrored(lab, ceph, guests, image, tmp_path):
+    conf = tmp_path / "ceph.conf"
+    with open(lab.env["CEPH_CONF"]) as usual:
+        conf.write_text(usual.read() + "[client]\nrbd cache policy = writeback\n"
+                        "rbd cache writethrough until flush = false\nrbd cache max dirty age = 3\n")
+    guest = guests(disk_xml(lab, image, driver="cache='unsafe'", inside=f"<config file='{conf}'/>", beside=""))
     guest.define().start()
-    # Rounds as slow as a real cluster's, so that the guest outruns them.
-    with armed(lab, "agent", "after-apply-throttle") as throttled:
-        moving = lab.start_move(image, "volumes", "--max-pause", "800ms", "--bandwidth", "3M")
-        throttled.reached()
-        assert "<write_bytes_sec>" in guest.xml() and "<write_iops_sec>1200" not in guest.xml()
-    job = lab.wait(moving)
-    assert_proved(job)
-    print(f"paused {job['pause_ms']} ms, in attempt {job['cutover_attempts']}")
-    assert guest.images() == [fast(image)] and guest.alive().lost_writes(ceph, fast(image)) == 0
-    assert limits == re.search("<iotune>.*</iotune>", "".join(guest.xml().split()))[0]
+    assert move(lab, image)["method"] == "mirror"
+    guest.alive().domain().managedSave()
+    assert guest.lost_writes(ceph, fast(image)) == 0

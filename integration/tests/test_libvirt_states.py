@@ -43,7 +43,7 @@ def test_the_same_under_a_transient_guest_needs_attention_and_its_remedy_works(l
         point.reached()
         pivot_behind_libvirt(guest)
     job = lab.wait(move)
-    assert (job["state"], job["error"]["code"], guest.state()) == ("needs-attention", "libvirt-wrong", "paused")
+    assert (job["state"], job["error"]["code"], guest.state()) == ("needs-attention", "libvirt-wrong", "running")
 
     lab.env["LIBVIRT_DEFAULT_URI"] = lab.env["LAB_HOST_A"]
     for command in re.findall(r"`(.*?)`", job["error"]["remedy"]):

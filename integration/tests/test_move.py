@@ -47,7 +47,7 @@ def test_a_writing_guest_moves_with_its_snapshots_and_survives_a_hard_reboot(lab
 def test_list_show_and_wait_report_the_same_job(lab, image):
     job = lab.poolshift("move", image, "--to", "volumes")
     assert lab.poolshift("show", job["id"]) == lab.poolshift("wait", job["id"]) == job
-    assert [{**listed, "level": 1} for listed in lab.poolshift("list", "--limit", "1")["moves"]] == [job]
+    assert [{**listed, "level": 2} for listed in lab.poolshift("list", "--limit", "1")["moves"]] == [job]
     assert [change["state"] for change in job["timeline"]] == [
         "queued", "planning", "copying", "catching-up", "cutting-over", "verifying", "retiring",
         "complete"]
@@ -98,7 +98,7 @@ def test_every_program_has_help_and_a_version_and_no_failpoints(lab, program):
 
 
 def test_without_a_coordinator_it_exits_with_3_and_a_restart_carries_on(lab, scene):
-    with armed(lab, "coordinator", "after-copy") as point:
+    with armed(lab, "coordinator", "after-copy-head") as point:
         scene.start()
         point.reached()
         with lab.killed(*COORDINATORS):
@@ -145,7 +145,7 @@ def test_the_api_accepts_a_move_once_for_each_idempotency_key(lab, image, name):
     url = lab.url(leader) + "/v1/moves"
     body = json.dumps({"source": image, "to": "volumes"})
     status, headers, job = lab.post(url, body, Idempotency_Key=name)
-    assert (status, headers["Location"], job["level"]) == (202, f"/v1/moves/{job['id']}", 1)
+    assert (status, headers["Location"], job["level"]) == (202, f"/v1/moves/{job['id']}", 2)
     assert lab.post(url, body, Idempotency_Key=name)[2]["id"] == job["id"]
     assert_proved(lab.wait(job["id"]))
     assert lab.post(url, body, Idempotency_Key=name)[2]["id"] == job["id"]
@@ -157,7 +157,7 @@ def test_the_api_accepts_a_move_once_for_each_idempotency_key(lab, image, name):
 
 @pytest.mark.parametrize("body, cause", [
     ("{", "cannot be read"), ("[]", "object"), ('{"source": 5}', "'source' must be a string"),
-    ('{"sorce": "a/b"}', "'sorce' is unknown"), ('{"level": 2}', "level 2"),
+    ('{"sorce": "a/b"}', "'sorce' is unknown"), ('{"level": 3}', "level 3"),
     ('{"source": "a/b"}', "`to` or `type`"), ("[" * 100, "nested")])
 def test_the_api_refuses_a_bad_body_with_its_cause(lab, body, cause):
     status, _, reply = lab.post(lab.url(lab.leader()) + "/v1/moves", body)
@@ -170,7 +170,7 @@ def memory(pid, field):
 
 
 @pytest.mark.soak
-def test_a_copy_resumes_from_its_checkpoint_in_bounded_memory(lab, ceph, name):
+def test_a_copy_goes_on_under_a_new_leader_in_bounded_memory(lab, ceph, name):
     size = 4 * GIB
     image = ceph.create(f"volumes.hdd/{name}", size)
     ceph.fill(image, 0, size)
@@ -181,7 +181,7 @@ def test_a_copy_resumes_from_its_checkpoint_in_bounded_memory(lab, ceph, name):
     with lab.killed(lab.leader()):
         staging = f"volumes/poolshift-{move}-staging"
         before_the_kill = ceph.allocated(staging)
-        with armed(lab, "coordinator", "before-copy") as point:
+        with armed(lab, "coordinator", "before-copy-head") as point:
             successor = lab.control("pid", point.reached())
             checkpoint = lab.poolshift("show", move)["bytes_copied"]
             with open(f"/proc/{successor}/clear_refs", "w") as reset_peak:

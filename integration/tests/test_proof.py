@@ -6,15 +6,9 @@ import pytest
 from harness.ceph import MIB
 from harness.failpoints import armed
 from harness.guest import WRITTEN
-
 from harness.proxy import agent_behind_proxy
 from scene import assert_proved, failed_checks, fast
-
-
-def corrupt(ceph, spec, offset):
-    """Behind librbd's back, as a faulty disk would."""
-    with ceph.open(spec, read_only=True) as image, ceph.pool(spec.split("/")[0]) as pool:
-        pool.write(f"{image.block_name_prefix()}.{offset // (4 * MIB):016x}", b"rot", offset % (4 * MIB))
+from situations import qemu_io
 
 
 def test_an_agent_that_claims_success_without_pivoting(lab, ceph, scene):
@@ -22,7 +16,7 @@ def test_an_agent_that_claims_success_without_pivoting(lab, ceph, scene):
         if path != "/v1/cutovers":
             return forward()
         return 200, json.dumps({
-            "kind": "cutover-status", "level": 1, "outcome": "switched", "committed": True, "destination_written": True,
+            "kind": "cutover-status", "level": 2, "outcome": "switched", "committed": True, "destination_written": True,
             "overlay_spent": True, "seal": "0", "bytes_written": 0, "pause_ms": 1}).encode()
 
     with agent_behind_proxy(lab, "agent-a", lie):
@@ -35,26 +29,49 @@ def test_an_agent_that_claims_success_without_pivoting(lab, ceph, scene):
     assert lab.poolshift("forget", scene.move)["state"] == "failed"
     left = [scene.image] + [f"{pool}/{name}" for pool in (scene.pool, scene.other)
                             for name in ceph.names(pool) if scene.move in name]
-    assert len(lab.poolshift("repair", *left, "--yes")["repairs"]) == 3
+    assert len(lab.poolshift("repair", *left, "--yes")["repairs"]) == 2
     scene.finish("failed")
 
 
-def test_a_corrupted_destination_block(lab, ceph, scene):
-    with armed(lab, "coordinator", "after-copy") as point:
+@pytest.mark.parametrize("role, point", [("coordinator", "after-copy-head"), ("agent", "before-copy-rest")])
+def test_a_destination_block_that_changes_after_it_was_checked_is_copied_again(lab, ceph, scene, role, point):
+    with armed(lab, role, point) as reached:
+        scene.start()
+        reached.reached()
+        ceph.corrupt(scene.staging(), WRITTEN + 5 * MIB)
+    scene.finish()
+
+
+@pytest.mark.parametrize("method", ["precopy", "mirror"])
+def test_a_corrupted_block_of_what_qemu_has_copied(lab, ceph, scene, method):
+    place = WRITTEN + MIB
+    with armed(lab, "agent", "before-check-copy") as point:
+        scene.start("--method", method)
+        point.reached()
+        qemu_io(scene.guest, f"write -P 7 {place} 4096")
+        qemu_io(scene.guest, "flush")
+        scene.guest.domain().suspend()
+        scene.guest.domain().resume()
+        ceph.corrupt(scene.staging(), place)
+    assert f"byte {place}" in lab.wait(scene.move)["error"]["message"]
+    assert ceph.read(scene.image, place, 4096) == bytes([7]) * 4096
+    scene.remember()
+    assert failed_checks(scene.finish("failed")) == {"data"}
+
+
+def test_zeros_in_place_of_what_qemu_has_copied_are_mended_as_a_trimmed_discard_would_be(lab, ceph, scene):
+    place = WRITTEN + MIB
+    with armed(lab, "agent", "before-check-copy") as point:
         scene.start()
         point.reached()
-        corrupt(ceph, scene.staging(), WRITTEN + 5 * MIB)
-    job = scene.finish("failed")
-    assert failed_checks(job) == {"data"}
-    assert f"byte {WRITTEN + 5 * MIB}" in job["error"]["message"]
-
-
-def test_a_corrupted_block_in_a_mirror(lab, ceph, scene):
-    with armed(lab, "agent", "before-snapshot-both") as point:
-        scene.start("--method", "mirror")
-        point.reached()
-        corrupt(ceph, scene.staging(), WRITTEN + MIB)
-    assert failed_checks(scene.finish("failed")) == {"data"}
+        qemu_io(scene.guest, f"write -P 9 {place} 4096")
+        scene.guest.domain().suspend()
+        scene.guest.domain().resume()
+        ceph.corrupt(scene.staging(), place, bytes(4096))
+    assert lab.wait(scene.move)["cutover_attempts"] == 1
+    assert ceph.read(scene.destination, place, 4096) == bytes([9]) * 4096
+    scene.expected = ceph.describe(scene.destination, start=WRITTEN)
+    scene.finish()
 
 
 @pytest.mark.parametrize("depth, state", [("standard", "complete"), ("full", "failed")])
@@ -64,7 +81,7 @@ def test_only_a_full_verification_reads_old_snapshots_again(lab, ceph, image, de
     with armed(lab, "coordinator", "before-replay-snapshot") as point:
         move = lab.start_move(image, "volumes", "--verify", depth)
         point.reached()
-        corrupt(ceph, f"volumes/poolshift-{move}-staging", WRITTEN)
+        ceph.corrupt(f"volumes/poolshift-{move}-staging", WRITTEN)
     job = lab.wait(move)
     assert job["state"] == state
     assert state == "complete" or "the snapshot old" in job["error"]["message"]
@@ -72,14 +89,14 @@ def test_only_a_full_verification_reads_old_snapshots_again(lab, ceph, image, de
 
 @pytest.mark.parametrize("method", ["precopy", pytest.param("mirror", marks=pytest.mark.soak)])
 def test_a_full_verification_compares_a_snapshot_whenever_it_was_made(lab, ceph, scene, method):
-    """A mirror has no first round, and under precopy this snapshot follows the round's comparison."""
+    """Under precopy this snapshot follows the first pass over the head."""
     with armed(lab, "coordinator", "before-replay-snapshot") as replaying:
-        with armed(lab, "coordinator", "after-compare" if method == "precopy" else "after-plan") as point:
+        with armed(lab, "coordinator", "after-copy-head" if method == "precopy" else "after-plan") as point:
             scene.start("--verify", "full", "--method", method)
             point.reached()
             ceph.snapshot(scene.image, "late")
         replaying.reached()
-        corrupt(ceph, scene.staging(), WRITTEN)
+        ceph.corrupt(scene.staging(), WRITTEN)
     assert "the snapshot late" in lab.wait(scene.move)["error"]["message"]
     lab.run("rbd", "snap", "rm", f"{scene.image}@late")
     scene.finish("failed")
@@ -114,7 +131,7 @@ def test_a_watcher_left_on_the_source(lab, ceph, scene):
     scene.finish()
 
 
-def test_a_write_to_the_source_after_the_last_diff(lab, ceph, image):
+def test_a_write_to_the_source_after_the_last_copy(lab, ceph, image):
     with armed(lab, "coordinator", "after-publish-destination") as point:
         move = lab.start_move(image, "volumes")
         point.reached()

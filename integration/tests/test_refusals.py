@@ -103,11 +103,6 @@ def test_a_running_guest_that_has_another_image_of_that_name_open(lab, ceph, ima
     refused("no-watcher")
 
 
-def test_no_room_for_work_snapshots(lab, image, refused):
-    lab.run("rbd", "snap", "limit", "set", image, "--limit", "1")
-    refused("snapshot-limit")
-
-
 def test_image_meta_with_a_nul_byte(ceph, image, refused):
     with ceph.open(image) as opened, ceph.pool("volumes.hdd") as pool, rados.WriteOpCtx() as operation:
         pool.set_omap(operation, ("metadata_key",), (b"a\0b",))

@@ -1,4 +1,8 @@
-"""Mixed versions, with the builds of tests/levels/release.cpp as the versions to come."""
+"""Mixed versions.
+
+The old version is today's, and the builds of tests/levels/release.cpp are those to come. Under
+`tests/run mixed`, the old version is the last release, and the next one is today's.
+"""
 import json
 import os
 import time
@@ -11,18 +15,19 @@ from harness.failpoints import armed
 from harness.lab import AGENTS, COORDINATORS, ROOT, until
 from scene import assert_proved, fast
 
-# `tests/run mixed COMMIT` puts an earlier commit's daemons in the place of today's.
-OLD = Path(os.environ.get("LAB_OLD_PROGRAMS", ROOT / "build/failpoints"))
-NEXT, AFTER_NEXT = ROOT / "build/level-2", ROOT / "build/level-3"
+TODAY = ROOT / "build/failpoints"
+RELEASED = os.environ.get("LAB_OLD_PROGRAMS")
+OLD, NEXT, LOW = (Path(RELEASED), TODAY, 1) if RELEASED else (TODAY, ROOT / "build/level-3", 2)
+AFTER_NEXT = ROOT / f"build/level-{LOW + 2}"
 MEMBERS = [*COORDINATORS, *AGENTS]
 
 
 class Versions:
     def __init__(self, lab):
         self.lab = lab
-        self.old = lab.run(OLD / "poolshift-agent", "--version").split()[1]
+        self.old, self.next = (lab.run(folder / "poolshift-agent", "--version").split()[1] for folder in (OLD, NEXT))
         (lab.dir / "programs").mkdir(exist_ok=True)
-        for version, folder in ((self.old, OLD), ("92.0.0", NEXT)):
+        for version, folder in ((self.old, OLD), (self.next, NEXT)):
             self.link(version, folder)
 
     def link(self, name, folder):
@@ -50,8 +55,7 @@ class Versions:
         assert {(one["version"], one["deployed_by"]) for one in self.lab.members().values()} == {(version, version)}
 
     def settled_at(self, level):
-        until(lambda: (status := self.lab.poolshift("downgrade", "status"))["settled"] and status["level"] == level,
-              "it to settle")
+        self.lab.await_level(level)
         assert self.stored_levels() == {level}
 
     def stored_levels(self):
@@ -64,7 +68,8 @@ class Versions:
 @pytest.fixture
 def versions(lab):
     made, path = Versions(lab), lab.env["PATH"]
-    if "LAB_OLD_PROGRAMS" in os.environ:
+    if RELEASED:
+        lab.set_level(LOW)
         made.install(OLD, *MEMBERS)
     lab.env["PATH"] = f"{NEXT}:{path}"
     yield made
@@ -76,11 +81,14 @@ def versions(lab):
     for name in changed:
         lab.run(f"poolshift-{name.rpartition('-')[0]}", "--config", lab.dir / f"etc/{name}.toml", "--deploy")
     lab.await_fleet()
+    if RELEASED:
+        lab.set_level(2)
 
 
 def exits_78_unchanged(lab, folder, member, remedy):
     def state():
-        return {path: path.read_bytes() for path in (lab.dir / member).iterdir()}, lab.members()[member]["version"]
+        return {path: path.read_bytes() for path in (lab.dir / member).iterdir()
+                if path.is_file()}, lab.members()[member]["version"]
     with lab.killed(member):
         before = state()
         result = lab.attempt(folder / f"poolshift-{member.rpartition('-')[0]}", "--config",
@@ -104,12 +112,12 @@ def test_cinder_an_old_agent_restarts_and_moves_after_the_coordinators_were_upgr
     assert "agent-a" in refusal and "agent-b" in refusal and "coordinator" not in refusal
     scene.start()
     scene.finish()
-    assert lab.poolshift("fleet", "status")["level"] == 1 and versions.stored_levels() == {1}
+    assert lab.poolshift("fleet", "status")["level"] == LOW and versions.stored_levels() == {LOW}
     assert (lab.members()["agent-a"]["behind"], lab.members()["coordinator-1"]["behind"]) == (["version"],
                                                                                               ["deployed_by"])
 
 
-def test_etcd_a_program_that_skips_a_level_changes_nothing_and_exits_78(lab):
+def test_etcd_a_program_that_skips_a_level_changes_nothing_and_exits_78(lab, versions):
     for member in ("agent-b", next(name for name in COORDINATORS if name != lab.leader())):
         exits_78_unchanged(lab, AFTER_NEXT, member, "No level can be skipped")
     assert lab.attempt(AFTER_NEXT / "poolshift", "list").returncode == 78
@@ -131,35 +139,50 @@ def test_an_upgrade_and_a_downgrade_of_all_five_under_a_writing_guest_and_a_runn
         with armed(lab, "agent", "after-suspend") as point:
             scene.start()
             point.reached()
-            lab.poolshift("upgrade", "start", "--to", "92.0.0")
+            lab.poolshift("upgrade", "start", "--to", versions.next)
             until(lambda: lab.poolshift("upgrade", "status")["step"] == "waiting for the cutover on agent-a",
                   "its turn", 120)
             assert lab.poolshift("upgrade", "status")["remaining"] == ["agent-a"]
         scene.finish()
-        versions.roll("92.0.0")
-        assert versions.stored_levels() == {1}
-        assert lab.poolshift("upgrade", "finalize")["level"] == 2
-        versions.settled_at(2)
+        versions.roll(versions.next)
+        assert versions.stored_levels() == {LOW}
+        assert lab.poolshift("upgrade", "finalize")["level"] == LOW + 1
+        versions.settled_at(LOW + 1)
         move()
-        assert "pause_budget_ms" in (lab.dir / f"agent-a/cutover-{scene.move}").read_text()
-        exits_78_unchanged(lab, OLD, "agent-b", "downgrade enable --to 1")
+        [record] = (lab.dir / "agent-a").glob(f"guest-{scene.move}-*")
+        assert json.loads(record.read_text())["level"] == LOW + 1
+        exits_78_unchanged(lab, OLD, "agent-b", f"downgrade enable --to {LOW}")
         lab.poolshift("state", "backup", tmp_path / "new")
-        assert lab.attempt(ROOT / "build/bin/poolshift", "state", "restore", tmp_path / "new").returncode == 78
+        assert lab.attempt(OLD / "poolshift", "state", "restore", tmp_path / "new").returncode == 78
 
-        assert lab.poolshift("downgrade", "validate", "--to", "1")["writing"] == 2
+        assert lab.poolshift("downgrade", "validate", "--to", LOW)["writing"] == LOW + 1
         with lab.killed("agent-a"):
-            lab.poolshift("downgrade", "enable", "--to", "1")
+            lab.poolshift("downgrade", "enable", "--to", LOW)
             until(lambda: lab.poolshift("downgrade", "status")["waiting_for"] == ["agent-a"], "the others")
             time.sleep(1)
-            assert lab.poolshift("fleet", "status")["level"] == 2, "agent-a's own records are still at 2"
+            assert lab.poolshift("fleet", "status")["level"] == LOW + 1, "agent-a's own records are still there"
             lab.poolshift("downgrade", "cancel")
-        versions.settled_at(2)
-        lab.poolshift("downgrade", "enable", "--to", "1")
-        versions.settled_at(1)
+        versions.settled_at(LOW + 1)
+        lab.poolshift("downgrade", "enable", "--to", LOW)
+        versions.settled_at(LOW)
         versions.roll(versions.old)
         move()
     lab.poolshift("limit", batch, "--bandwidth", "0")
     assert lab.poolshift("wait", batch)["state"] == "complete" and ceph.digest(fast(image)) == digest
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("role, point", [("coordinator", "after-create-overlay"), ("agent", "after-start-copy"),
+                                         ("agent", "after-commit")])
+def test_the_next_version_finishes_a_move_in_which_the_old_one_died(lab, versions, scene, role, point):
+    with armed(lab, role, point, "kill") as killed:
+        scene.start()
+        killed.reached()
+    names = [name for name in MEMBERS if name.startswith(role)]
+    with lab.killed(*names):
+        for name in names:
+            versions.link(name, NEXT)
+    scene.finish()
 
 
 def test_a_rollout_stops_at_the_first_member_that_does_not_come_back(lab):
@@ -178,13 +201,13 @@ def test_a_rollout_stops_at_the_first_member_that_does_not_come_back(lab):
     until(lambda: lab.poolshift("upgrade", "status")["state"] == "done", "nothing to be left")
 
 
-def test_a_restore_never_undoes_a_move_that_finished_since_the_backup(lab, ceph, scene, image, tmp_path):
+def test_a_restore_never_undoes_a_move_that_finished_since_the_backup(lab, ceph, versions, scene, image, tmp_path):
     backup, digest = tmp_path / "backup", ceph.digest(image)
     unfinished = lab.start_move(image, "volumes", "--bandwidth", "64K")
     with armed(lab, "agent", "before-fence") as point:
         scene.start()
         point.reached()
-        lab.poolshift("state", "backup", backup)
+        lab.run(OLD / "poolshift", "state", "backup", backup)
     scene.finish()
     assert backup.stat().st_mode & 0o777 == 0o600
     with lab.killed(*COORDINATORS):

@@ -187,8 +187,8 @@ def test_a_direct_audit_needs_only_ceph_conf(lab, image):
 
 
 @pytest.mark.parametrize("role, point, method", [
-    ("coordinator", "after-copy", "precopy"), ("agent", "after-start-copy", "precopy"),
-    ("agent", "before-compare-mirror", "mirror"), ("coordinator", "before-trash-source", "precopy")])
+    ("coordinator", "after-copy-head", "precopy"), ("agent", "after-start-copy", "precopy"),
+    ("agent", "before-check-copy", "mirror"), ("coordinator", "before-trash-source", "precopy")])
 def test_a_move_in_progress_is_no_alarm(lab, scene, role, point, method):
     with armed(lab, role, point) as held:
         scene.start("--method", method)

@@ -11,7 +11,7 @@
 #include <deque>
 #include <mutex>
 
-#include "poolshift/model/text.hpp"
+#include "blocks.hpp"
 
 namespace poolshift::ceph {
 namespace {
@@ -21,14 +21,6 @@ constexpr std::uint64_t chunk_bytes = 4 * mib;
 /// guest's writes queue behind it at the OSDs, so it is no larger than keeps them busy.
 constexpr std::uint64_t window_bytes = 16 * mib;
 constexpr std::size_t window_chunks = 64;
-constexpr std::uint64_t block_bytes = 4 * kib;
-/// Fewer zeros than this between data are written, which is cheaper than another request.
-constexpr std::uint64_t smallest_hole = 16 * kib;
-
-bool all_zero(const char* data, std::size_t length) {
-    static constexpr std::array<char, block_bytes> zeros{};
-    return std::memcmp(data, zeros.data(), length) == 0;
-}
 
 /// The runs of a buffer that are not zeros, as offsets into it.
 std::vector<Extent> data_runs(const char* data, std::uint64_t length) {
@@ -277,15 +269,13 @@ private:
     std::deque<Chunk*> ready_;
 };
 
-/// Gives the destination the source's size and, for a clone, its reach into the parent, which
-/// only shrinking can shorten.
+}  // namespace
+
 void match_size(const Image& source, const Image& destination) {
     if (destination.parent_overlap() > source.parent_overlap())
         destination.resize(source.parent_overlap());
     destination.resize(source.size());
 }
-
-}  // namespace
 
 std::string run_pass(const Image& source, const Image* destination, const Pass& pass,
                      const OnProgress& progress, SourceSums* sums) {

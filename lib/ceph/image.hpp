@@ -12,13 +12,6 @@
 
 namespace poolshift::ceph {
 
-struct Extent {
-    std::uint64_t offset = 0;
-    std::uint64_t length = 0;
-
-    std::uint64_t end() const { return offset + length; }
-};
-
 /// An open RBD image. A read-only one sets no watch and is never refreshed, so it shows the
 /// image as it was when it was opened. A writable one is a watcher.
 class Image {

@@ -11,7 +11,7 @@ namespace poolshift::ceph {
 /// snapshot, without ever taking that lock from a guest.
 ///
 /// If the owner does not answer, librbd keeps trying until its watch has lapsed, 30 s after it
-/// fell silent, then blocklists it: a QEMU that was only stalled would wake to I/O errors. So the
+/// fell silent, then breaks its lock, although QEMU may only be stalled. So the
 /// owner must answer first, and if the operation still hangs, this client blocklists itself
 /// before that time is up.
 void with_lock_care(const Pool& pool, const std::string& id, StaleLock stale,

@@ -8,6 +8,8 @@
 #include <cstring>
 #include <deque>
 
+#include "metadata.hpp"
+
 namespace poolshift::ceph {
 namespace {
 
@@ -116,6 +118,26 @@ Bits Geometry::periods_of(const Bits& objects) const {
     return result;
 }
 
+std::vector<Extent> Geometry::image_extents(std::uint64_t object, Extent part) const {
+    const auto count = layout_.stripe_count;
+    const auto unit = count == 1 ? layout_.object_size : layout_.stripe_unit;
+    std::vector<Extent> extents;
+    for (auto at = part.offset; at < part.end(); at += unit - at % unit) {
+        const auto start = object / count * period_bytes() +
+                           (at / unit * count + object % count) * unit + at % unit;
+        if (start >= size_) break;
+        extents.push_back({start, std::min({unit - at % unit, part.end() - at, size_ - start})});
+    }
+    return extents;
+}
+
+std::uint64_t Geometry::bytes_before(std::uint64_t object, std::uint64_t offset) const {
+    std::uint64_t bytes = 0;
+    for (const auto& extent : image_extents(object, {0, layout_.object_size}))
+        bytes += std::clamp(offset, extent.offset, extent.end()) - extent.offset;
+    return bytes;
+}
+
 Bits existing_objects(const Image& image) {
     if (image.valid_object_map()) {
         auto bits = load_map(image, image.at(), mapped_objects(Geometry(image)),
@@ -201,7 +223,7 @@ ObjectRequest::ObjectRequest(const Pool& pool, const std::string& prefix, std::u
     check(rados_aio_create_completion2(nullptr, nullptr, &completion), "start a request");
     completion_.reset(completion);
     check(rados_aio_read_op_operate(operation_.get(), pool.get(), completion,
-                                    fmt::format("{}.{:016x}", prefix, object).c_str(), 0),
+                                    data_object(prefix, object).c_str(), 0),
           "ask about an object");
 }
 

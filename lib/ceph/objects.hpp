@@ -40,6 +40,10 @@ public:
     /// The bytes of `count` periods, cut off at the image's end.
     Extent extent(std::uint64_t period, std::uint64_t count = 1) const;
     Bits periods_of(const Bits& objects) const;
+    /// The parts of the image that this part of an object holds, in order, up to the image's end.
+    std::vector<Extent> image_extents(std::uint64_t object, Extent part) const;
+    /// How many of an object's bytes lie before that offset of the image.
+    std::uint64_t bytes_before(std::uint64_t object, std::uint64_t offset) const;
 
 private:
     Layout layout_;

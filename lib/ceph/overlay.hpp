@@ -1,19 +1,24 @@
 #pragma once
 
-// The qcow2 overlay that stands on a disk during a precopy cutover, as QEMU's
-// docs/interop/qcow2.txt describes the format. QEMU never compresses, encrypts or takes internal
-// snapshots in it, so its tables are all that has to be read.
+// The qcow2 image that takes a guest's writes during a precopy cutover.
 
 #include <cstdint>
 #include <string>
 
-#include "image.hpp"
+#include "objects.hpp"
 
 namespace poolshift::ceph {
 
 /// Returns the new image's id.
-std::string create_overlay(const Pool& pool, const ImageSpec& spec, std::uint64_t disk_size);
+std::string create_overlay(const Pool& pool, const ImageSpec& spec, std::uint64_t disk_size,
+                           const Versions* versions);
+Versions versions_in(const Image& overlay);
 OverlayState overlay_state(const Image& overlay, const Image& base);
-void merge_overlay(const Image& overlay, const Image& base);
+void merge_overlay(const Image& overlay, const Image& base, const OnProgress& progress);
+
+/// The objects that QEMU may have written. An overlay has no object map to tell.
+Bits overlay_objects(const Image& overlay);
+/// Shortens it to those, so that removing it does not take a request for every 4 MiB of the disk.
+void cut_off_unused(const Pool& pool, const std::string& name);
 
 }  // namespace poolshift::ceph

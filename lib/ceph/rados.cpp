@@ -20,10 +20,6 @@ constexpr std::uint64_t ping_timeout_ms = 2000;
 
 using Connection = Handle<rados_t, rados_shutdown>;
 
-/// It holds a length, of this many bytes with the lowest first, and the image's id.
-constexpr std::size_t length_bytes = 4;
-std::string name_object(const std::string& name) { return "rbd_id." + name; }
-
 Connection create(const ClusterConfig& config, const std::string& user) {
     rados_t raw = nullptr;
     check(rados_create(&raw, user.empty() ? nullptr : user.c_str()), "start a Ceph client");
@@ -64,13 +60,6 @@ std::string base64(const std::string& bytes) {
     std::vector<unsigned char> output(4 * (input.size() / 3 + 1) + 1);
     const int length = EVP_EncodeBlock(output.data(), input.data(), int(input.size()));
     return {output.begin(), output.begin() + length};
-}
-
-/// Lists of watchers and of lockers by object are the two things that the C API lacks.
-librados::IoCtx cxx_context(rados_ioctx_t handle) {
-    librados::IoCtx context;
-    librados::IoCtx::from_rados_ioctx_t(handle, context);
-    return context;
 }
 
 /// A client that dies just as its watch is being stored leaves one that the OSD lists, but never
@@ -132,6 +121,12 @@ void fail(std::int64_t result, std::string_view action) {
     }
 }
 
+librados::IoCtx cxx_context(rados_ioctx_t handle) {
+    librados::IoCtx context;
+    librados::IoCtx::from_rados_ioctx_t(handle, context);
+    return context;
+}
+
 bool found(std::int64_t result, std::string_view action) {
     return result != -ENOENT && check(result, action) >= 0;
 }
@@ -167,6 +162,8 @@ Cluster::Cluster(std::string name, const ClusterConfig& config, std::chrono::sec
     // An image's data pool is chosen by the move alone, and a removal is a removal.
     set("rbd_default_data_pool", "");
     set("rbd_move_to_trash_on_remove", "false");
+    // Nobody is blocklisted as a side effect: an owner that is silent may be a stalled guest.
+    set("rbd_blocklist_on_break_lock", "false");
     check(rados_connect(get()), fmt::format("connect to the Ceph cluster '{}'", name_));
 }
 
@@ -224,14 +221,19 @@ PoolSpace Cluster::space(const std::string& pool) const {
     // A new pool has no figures until the manager's next report.
     auto available = report.at("stats").at("total_avail_bytes").get<std::uint64_t>();
     std::uint64_t stored = 0;
+    std::uint64_t objects = 0;
     for (const auto& entry : report.at("pools")) {
         if (entry.at("name") != pool) continue;
         stored = entry.at("stats").at("stored");
+        objects = entry.at("stats").at("objects");
         const std::uint64_t most = entry.at("stats").at("max_avail");
         if (most > 0 || stored > 0) available = most;
     }
     const nlohmann::json ask{{"prefix", "osd pool get-quota"}, {"pool", pool}, {"format", "json"}};
-    const std::uint64_t quota = nlohmann::json::parse(command(ask.dump())).at("quota_max_bytes");
+    const auto quotas = nlohmann::json::parse(command(ask.dump()));
+    const std::uint64_t quota = quotas.at("quota_max_bytes");
+    if (const std::uint64_t most = quotas.at("quota_max_objects"); most > 0 && objects >= most)
+        available = 0;
     return {stored, quota == 0 ? available : std::min(available, quota - std::min(quota, stored))};
 }
 
@@ -298,33 +300,6 @@ std::optional<std::string> Pool::read_key(const std::string& object, const std::
         });
     if (entries.empty()) return std::nullopt;
     return std::move(entries.begin()->second);
-}
-
-std::optional<std::string> Pool::image_id(const std::string& name) const {
-    // One read, where opening the image takes six.
-    std::array<char, 256> content{};
-    const int length =
-        rados_read(get(), name_object(name).c_str(), content.data(), content.size(), 0);
-    if (!found(length, "look up " + to_string(ImageSpec{spec_, name})) ||
-        std::size_t(length) <= length_bytes) {
-        return std::nullopt;
-    }
-    return std::string(content.data() + length_bytes, std::size_t(length) - length_bytes);
-}
-
-void Pool::add_name(const std::string& name, const std::string& image_id) const {
-    auto content = std::string(length_bytes, '\0') + image_id;
-    content[0] = char(image_id.size());
-    const Handle<rados_write_op_t, rados_release_write_op> operation(rados_create_write_op());
-    rados_write_op_create(operation.get(), LIBRADOS_CREATE_EXCLUSIVE, nullptr);
-    rados_write_op_write_full(operation.get(), content.data(), content.size());
-    check(rados_write_op_operate(operation.get(), get(), name_object(name).c_str(), nullptr, 0),
-          "restore the name " + to_string(ImageSpec{spec_, name}));
-}
-
-void Pool::remove_name(const std::string& name) const {
-    found(rados_remove(get(), name_object(name).c_str()),
-          "remove the stray name " + to_string(ImageSpec{spec_, name}));
 }
 
 std::vector<Watcher> Pool::watchers(const std::string& image_id) const {

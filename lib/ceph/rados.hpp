@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <rados/librados_fwd.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -63,6 +64,9 @@ private:
     Handle<rados_t, rados_shutdown> handle_;
 };
 
+/// For the calls that the C API lacks.
+librados::IoCtx cxx_context(rados_ioctx_t handle);
+
 struct Watcher {
     std::string address{};
     std::uint64_t client = 0;
@@ -90,11 +94,8 @@ public:
                                                  std::size_t limit = SIZE_MAX) const;
     std::optional<std::string> read_key(const std::string& object, const std::string& key) const;
 
-    /// The id that opening this name would find.
+    /// The id that opening this name would find. It is in metadata.cpp.
     std::optional<std::string> image_id(const std::string& name) const;
-    /// These change only that, and not the pool's directory.
-    void add_name(const std::string& name, const std::string& image_id) const;
-    void remove_name(const std::string& name) const;
     std::vector<Watcher> watchers(const std::string& image_id) const;
     std::vector<Watcher> answering_watchers(const std::string& image_id) const;
     /// The addresses of whoever holds a lock on the image.

@@ -5,10 +5,14 @@
 
 #include "changes.hpp"
 #include "copier.hpp"
+#include "differences.hpp"
+#include "head_copier.hpp"
 #include "lock_care.hpp"
+#include "metadata.hpp"
 #include "overlay.hpp"
 #include "poolshift/ceph/ceph.hpp"
 #include "poolshift/model/text.hpp"
+#include "qcow2.hpp"
 #include "survey.hpp"
 
 namespace poolshift::ceph {
@@ -22,6 +26,12 @@ void remove_snapshots(const Pool& pool, const std::string& id) {
     if (snapshots.empty()) return;
     const auto image = Image::writing(pool, id);
     for (const auto& snapshot : snapshots) image.remove_snapshot(snapshot);
+}
+
+std::vector<std::string> addresses_of(const std::vector<Watcher>& watchers) {
+    std::vector<std::string> addresses;
+    for (const auto& watcher : watchers) addresses.push_back(watcher.address);
+    return addresses;
 }
 
 class CephStorage : public Storage {
@@ -50,6 +60,8 @@ public:
         for (const auto& addresses : cluster(name).monitors()) chosen.push_back(addresses.at(0));
         return chosen;
     }
+
+    CephClient self(const std::string& name) override { return {name, cluster(name).address()}; }
 
     void fence(const std::vector<CephClient>& clients) override {
         for (const auto& client : clients) cluster(client.cluster).blocklist(client.address);
@@ -131,14 +143,11 @@ public:
     }
 
     std::vector<std::string> watchers(const ImageRef& image) override {
-        std::vector<std::string> addresses;
-        for (const auto& watcher : pool(image.pool).watchers(image.id))
-            addresses.push_back(watcher.address);
-        return addresses;
+        return addresses_of(pool(image.pool).watchers(image.id));
     }
 
-    std::size_t live_watchers(const ImageRef& image) override {
-        return pool(image.pool).answering_watchers(image.id).size();
+    std::vector<std::string> live_watchers(const ImageRef& image) override {
+        return addresses_of(pool(image.pool).answering_watchers(image.id));
     }
 
     std::vector<std::string> children(const ImageRef& image) override {
@@ -162,27 +171,7 @@ public:
     }
 
     void rename(const ImageRef& image, const std::string& from, const std::string& to) override {
-        const auto home = pool(image.pool);
-        const auto action =
-            fmt::format("rename {} to {}", to_string(ImageSpec{image.pool, from}), to);
-        // librbd writes the new name's object, changes the directory, and removes the old name's
-        // object. The directory says which one is the stray. A guest that was handed the rename,
-        // and carries on after that has been mended, removes the other too.
-        const auto renamed = [&] { return Image::reading(home, image.id).info().name == to; };
-        for (bool torn = naming_of(*this, image, from, to) == Naming::torn; torn;) {
-            const bool before = renamed();
-            const auto& listed = before ? to : from;
-            const auto& stray = before ? from : to;
-            if (!home.image_id(listed)) home.add_name(listed, image.id);
-            if (home.image_id(stray) == image.id) home.remove_name(stray);
-            torn = renamed() != before;
-        }
-        if (home.image_id(to) == image.id) return;
-        if (home.image_id(from) != image.id) fail(-ENOENT, action);
-        check(rbd_rename(home.get(), from.c_str(), to.c_str()), action);
-        // The fence rests on this, so the word of whoever was handed the rename is not taken for
-        // it.
-        if (naming_of(*this, image, from, to) != Naming::temporary) fail(-EIO, action);
+        rename_image(pool(image.pool), image.id, from, to);
     }
 
     void resize(const ImageRef& image, std::uint64_t size) override {
@@ -198,6 +187,13 @@ public:
         const auto action = "trash " + to_string(ImageSpec{image.pool, name});
         // The call takes a name. One that no longer resolves belongs to a call that was cut short.
         if (home.image_id(name).value_or(image.id) != image.id) fail(-EEXIST, action);
+        // librbd takes the lock. The caller has seen that no guest of any host has the image open,
+        // so a silent owner is dead, or a stranger whose writes must not vanish into the trash.
+        const auto watching = watchers(image);
+        for (const auto& owner : home.lock_owners(image.id)) {
+            if (std::ranges::count(watching, owner) == 0) home.cluster().blocklist(owner);
+        }
+        create_trash(home);
         const auto seconds = std::chrono::ceil<std::chrono::seconds>(deferment).count();
         found(rbd_trash_move(home.get(), name.c_str(), std::uint64_t(seconds)), action);
     }
@@ -321,8 +317,72 @@ public:
         return backlog;
     }
 
-    ImageRef create_overlay(const ImageSpec& overlay, std::uint64_t disk_size) override {
-        return {overlay.pool, ceph::create_overlay(pool(overlay.pool), overlay, disk_size)};
+    std::string copy_head(const HeadPass& pass, Versions& versions,
+                          const OnProgress& progress) override {
+        return ceph::copy_head(Image::reading(pool(pass.source.pool), pass.source.id),
+                               Image::writing(pool(pass.destination.pool), pass.destination.id),
+                               pass.bandwidth, versions, progress);
+    }
+
+    std::string seal(const ImageRef& image) override {
+        return seal_of(Image::reading(pool(image.pool), image.id));
+    }
+
+    std::vector<Difference> differences(const JobSides& sides,
+                                        const std::optional<std::vector<Difference>>& earlier,
+                                        const OnProgress& progress) override {
+        return find_differences(sides, Image::reading(pool(sides.top.pool), sides.top.id),
+                                Image::reading(pool(sides.target.pool), sides.target.id), earlier,
+                                progress);
+    }
+
+    ImageRef create_overlay(const ImageSpec& overlay, std::uint64_t disk_size,
+                            const Versions* versions) override {
+        return {overlay.pool,
+                ceph::create_overlay(pool(overlay.pool), overlay, disk_size, versions)};
+    }
+
+    Versions versions_in(const ImageRef& overlay) override {
+        return ceph::versions_in(Image::reading(pool(overlay.pool), overlay.id));
+    }
+
+    void remove_overlay(const ImageSpec& overlay) override {
+        cut_off_unused(pool(overlay.pool), overlay.name);
+        remove(overlay);
+    }
+
+    std::uint64_t qcow2_size(const ImageRef& image) override {
+        return Qcow2(Image::reading(pool(image.pool), image.id)).size();
+    }
+
+    void format_like(const ImageRef& source, const ImageRef& destination) override {
+        const auto empty = empty_qcow2(qcow2_size(source));
+        const auto home = pool(destination.pool);
+        const auto image = Image::writing(home, destination.id);
+        image.resize(0);
+        image.resize(std::max(Image::reading(pool(source.pool), source.id).size(), empty.size()));
+        image.write(0, empty);
+    }
+
+    std::uint64_t time_of_day() override {
+        return std::uint64_t(std::chrono::system_clock::now().time_since_epoch() /
+                             std::chrono::nanoseconds(1));
+    }
+
+    std::uint64_t last_write(const ImageRef& image, DiskFormat format) override {
+        const auto home = pool(image.pool);
+        const auto opened = Image::reading(home, image.id);
+        return ceph::last_write(opened, format == DiskFormat::overlay ? overlay_objects(opened)
+                                                                      : existing_objects(opened));
+    }
+
+    std::string read_claim(const ImageRef& image) override {
+        return ceph::read_claim(pool(image.pool), image.id);
+    }
+
+    bool swap_claim(const ImageRef& image, const std::string& expected,
+                    const std::string& next) override {
+        return ceph::swap_claim(pool(image.pool), image.id, expected, next);
     }
 
     OverlayState overlay_state(const ImageRef& overlay, const ImageRef& base) override {
@@ -330,9 +390,10 @@ public:
                                    Image::reading(pool(base.pool), base.id));
     }
 
-    void merge_overlay(const ImageRef& overlay, const ImageRef& base) override {
+    void merge_overlay(const ImageRef& overlay, const ImageRef& base,
+                       const OnProgress& progress) override {
         ceph::merge_overlay(Image::reading(pool(overlay.pool), overlay.id),
-                            Image::writing(pool(base.pool), base.id));
+                            Image::writing(pool(base.pool), base.id), progress);
     }
 
 private:

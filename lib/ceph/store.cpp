@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "metadata.hpp"
 #include "poolshift/ceph/ceph.hpp"
 #include "rados.hpp"
 
@@ -58,7 +59,7 @@ public:
         for (const auto& [key, value] : transaction.set) set(key, value);
         set(revision_key, transaction.new_revision);
         const int result =
-            rados_write_op_operate(operation, pool_.get(), object.c_str(), nullptr, 0);
+            rados_write_op_operate(operation, pool_.get(), object.c_str(), nullptr, despite_full);
         return result != -ECANCELED && check(result, "write the journal") >= 0;
     }
 

@@ -151,6 +151,7 @@ CoordinatorConfig read_coordinator(Section section) {
     section.read_count("full_percent", config.full_percent, 100);
     section.read("deferment", config.deferment, parse_duration);
     section.read("patience", config.patience, parse_duration);
+    section.read("max_overlay_time", config.max_overlay_time, parse_duration);
     section.read("verify_every", config.verify_every, parse_duration);
     section.read("keep_history", config.keep_history, parse_duration);
     section.read("webhook", config.webhook, checked_webhook);

@@ -42,6 +42,7 @@ void LeaderClient::locate() {
     auto candidates = coordinators_;
     std::vector<std::string> failures;
     std::optional<Problem> refusal;
+    std::optional<Problem> trouble;
     for (std::size_t index = 0; index < candidates.size(); ++index) {
         try {
             const auto answer = decode<Leadership>(body_of(
@@ -51,6 +52,7 @@ void LeaderClient::locate() {
                 leader_ = candidates[index];
                 return;
             }
+            if (answer.trouble) trouble = answer.trouble;
             if (!answer.url.empty() && std::ranges::count(candidates, answer.url) == 0)
                 candidates.push_back(answer.url);
         } catch (const Error& error) {
@@ -66,6 +68,9 @@ void LeaderClient::locate() {
         throw Error(code::no_coordinator, "no coordinator answers: " + join(failures, "; "),
                     "Start poolshift-coordinator, or correct `coordinators` in poolshift.toml.");
     }
+    if (trouble)
+        throw Error(code::not_leader, "no coordinator can lead: " + trouble->message,
+                    trouble->remedy);
     throw Error(
         code::not_leader, "no coordinator leads just now",
         "A standby takes over within 15 s. If none does, see their logs and `ceph status`.");

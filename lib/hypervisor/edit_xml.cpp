@@ -108,8 +108,7 @@ std::string with_limits(std::string_view domain, const std::string& target,
     return to_text(document);
 }
 
-std::string overlay_snapshot(std::string_view domain, const std::string& target,
-                             const ImageSpec& overlay) {
+std::string overlay_snapshot(std::string_view domain, const std::vector<NewOverlay>& overlays) {
     const auto document = parse(domain);
     pugi::xml_document snapshot;
     auto disks = snapshot.append_child("domainsnapshot").append_child("disks");
@@ -117,10 +116,11 @@ std::string overlay_snapshot(std::string_view domain, const std::string& target,
         const std::string name = disk.child("target").attribute("dev").value();
         auto entry = disks.append_child("disk");
         set(entry, "name", name);
-        set(entry, "snapshot", name == target ? "external" : "no");
-        if (name != target) continue;
+        const auto overlay = std::ranges::find(overlays, name, &NewOverlay::target);
+        set(entry, "snapshot", overlay == overlays.end() ? "no" : "external");
+        if (overlay == overlays.end()) continue;
         add_source_like(entry, disk, "qcow2");
-        point_at(entry, {overlay});
+        point_at(entry, overlay->location);
     }
     return to_text(snapshot);
 }
@@ -128,7 +128,9 @@ std::string overlay_snapshot(std::string_view domain, const std::string& target,
 std::string copy_destination(std::string_view disk, const Location& to) {
     pugi::xml_document document;
     auto destination = document.append_child("disk");
-    add_source_like(destination, parse(disk).child("disk"), "raw");
+    const auto original = parse(disk);
+    add_source_like(destination, original.child("disk"),
+                    original.child("disk").child("driver").attribute("type").as_string("raw"));
     point_at(destination, to);
     // Says that nothing lies below it, so that libvirt does not give it the source's chain.
     destination.append_child("backingStore");

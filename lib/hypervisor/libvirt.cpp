@@ -150,9 +150,9 @@ public:
               "set the disk's I/O limits");
     }
 
-    void add_overlay(const DiskRef& disk, const ImageSpec& overlay) override {
-        const auto domain = connection_.require(disk.domain);
-        const auto request = xml::overlay_snapshot(virt::live_xml(domain), disk.target, overlay);
+    void add_overlays(const std::string& uuid, const std::vector<NewOverlay>& overlays) override {
+        const auto domain = connection_.require(uuid);
+        const auto request = xml::overlay_snapshot(virt::live_xml(domain), overlays);
         constexpr unsigned flags =
             VIR_DOMAIN_SNAPSHOT_CREATE_DISK_ONLY | VIR_DOMAIN_SNAPSHOT_CREATE_NO_METADATA |
             VIR_DOMAIN_SNAPSHOT_CREATE_REUSE_EXT | VIR_DOMAIN_SNAPSHOT_CREATE_ATOMIC;
@@ -170,11 +170,9 @@ public:
             parameters.add(VIR_DOMAIN_BLOCK_COPY_BUF_SIZE,
                            std::clamp(std::bit_floor(bandwidth / 4), 256 * kib, 16 * mib));
         }
-        // Synchronous writes make a whole copy catch up with any writer.
-        const unsigned flags =
-            VIR_DOMAIN_BLOCK_COPY_REUSE_EXT | VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB |
-            (depth == CopyDepth::top_only ? VIR_DOMAIN_BLOCK_COPY_SHALLOW
-                                          : VIR_DOMAIN_BLOCK_COPY_SYNCHRONOUS_WRITES);
+        unsigned flags = VIR_DOMAIN_BLOCK_COPY_REUSE_EXT | VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB;
+        if (depth != CopyDepth::whole) flags |= VIR_DOMAIN_BLOCK_COPY_SHALLOW;
+        if (depth != CopyDepth::top_only) flags |= VIR_DOMAIN_BLOCK_COPY_SYNCHRONOUS_WRITES;
         check(virDomainBlockCopy(connection_.require(disk.domain).get(), disk.target.c_str(),
                                  xml::copy_destination(original.live, to).c_str(),
                                  parameters.list(), parameters.count(), flags),

@@ -37,6 +37,8 @@ Disk read_disk(pugi::xml_node element, Definition definition) {
         .encrypted = !beside_or_inside(element, "encryption").empty(),
         .limits = {limit("write_iops_sec"), limit("write_bytes_sec"), limit("total_iops_sec"),
                    limit("total_bytes_sec"), limit("read_iops_sec"), limit("read_bytes_sec")}};
+    if (format == "qcow2" && source.child("slices").empty()) disk.qcow2 = true;
+    if (value(element.child("driver"), "cache") == "unsafe") disk.unflushed = true;
     for (auto below = element.child("backingStore"); !below.empty();
          below = below.child("backingStore")) {
         if (auto backing = read_source(below.child("source")); !backing.path.empty()) {

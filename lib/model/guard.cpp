@@ -6,6 +6,8 @@ namespace poolshift {
 
 POOLSHIFT_FORMAT(GuardEntry, "guard-entry");
 POOLSHIFT_FORMAT(GuardList, "guard-list");
+POOLSHIFT_CODEC(StartReply);
+POOLSHIFT_CODEC(StartRequest);
 
 namespace {
 

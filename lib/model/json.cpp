@@ -104,11 +104,9 @@ Value parse_document(std::string_view text, Reading reading, std::string_view ki
 
 std::string dump_document(Value object, std::string_view kind) {
     const auto fleet = fleet_level();
-    if (!kind.empty()) {
-        to_level(fleet.writing, kind, object);
-        object[kind_key] = kind;
-    }
-    object[level_key] = kind.empty() ? fleet.level : fleet.writing;
+    const int level = kind.empty() ? fleet.level : to_level(fleet.writing, kind, object);
+    if (!kind.empty()) object[kind_key] = kind;
+    object[level_key] = level;
     return object.dump(-1, ' ', false, Value::error_handler_t::replace);
 }
 

@@ -7,10 +7,13 @@ namespace poolshift {
 
 std::string_view version() { return POOLSHIFT_VERSION; }
 
-LevelRange supported_levels() { return {1, 1}; }
+LevelRange supported_levels() { return {1, 2}; }
 
+// Level 2 only adds optional fields and new kinds.
 void json::from_level(int /*level*/, std::string_view /*kind*/, Value& /*document*/) {}
 
-void json::to_level(int /*level*/, std::string_view /*kind*/, Value& /*document*/) {}
+int json::to_level(int level, std::string_view kind, Value& document) {
+    return level == 1 && lower_to_level_1(kind, document) ? 1 : 2;
+}
 
 }  // namespace poolshift

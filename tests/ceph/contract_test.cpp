@@ -69,6 +69,17 @@ TEST_P(Contract, AFencedClientCanChangeNothing) {
     EXPECT_EQ(storage->find({pool, name}), image);
 }
 
+TEST_P(Contract, AClaimChangesOnlyFromWhatWasRead) {
+    const auto image = create(name);
+    EXPECT_EQ(storage->read_claim(image), "");
+    EXPECT_TRUE(storage->swap_claim(image, "", "one"));
+    EXPECT_FALSE(storage->swap_claim(image, "", "lost"));
+    EXPECT_TRUE(storage->swap_claim(image, "one", "two"));
+    EXPECT_EQ(connect()->read_claim(image), "two");
+    EXPECT_TRUE(storage->swap_claim(image, "two", ""));
+    EXPECT_EQ(storage->read_claim(image), "");
+}
+
 INSTANTIATE_TEST_SUITE_P(, Contract, ::testing::Bool(),
                          [](const auto& one) { return one.param ? "Ceph" : "Fake"; });
 

@@ -4,9 +4,13 @@
 #include <rapidcheck.h>
 
 #include <algorithm>
+#include <atomic>
 #include <random>
 
 #include "lib/ceph/image.hpp"
+#include "lib/ceph/metadata.hpp"
+#include "lib/ceph/overlay.hpp"
+#include "lib/ceph/window.hpp"
 #include "poolshift/model/text.hpp"
 #include "tests/ceph/lab.hpp"
 #include "tests/unit/expect.hpp"
@@ -110,6 +114,7 @@ private:
     }
 
     void copy_up_to(SnapshotId snapshot) {
+        if (snapshot == no_snapshot && random_() % 3 != 0) return copy_changing_head();
         pass_.from = std::exchange(pass_.to, snapshot);
         pass_.offset = 0;
         pass_.scan = snapshot == no_snapshot && random_() % 2 == 0 ? Scan::quick : Scan::thorough;
@@ -127,6 +132,34 @@ private:
             if (error.code() != code::interrupted) throw;
             storage_.copy(Pass(pass_), quietly);
         }
+    }
+
+    /// The source changes under some passes and between them, and so does the destination.
+    void copy_changing_head() {
+        const HeadPass pass{pass_.source, pass_.destination};
+        Versions versions;
+        for (auto passes = random_() % 3; passes > 0; --passes) {
+            try {
+                storage_.copy_head(pass, versions, [&](const PassProgress& /*progress*/) {
+                    if (random_() % 16 == 0) run(pass_.source, 1);
+                    if (random_() % 64 == 0) throw Error(code::interrupted, "as by a crash");
+                });
+            } catch (const Error& error) {
+                if (error.code() != code::interrupted) throw;
+            }
+            run(pass_.source, random_() % 4);
+            if (const auto destination = Image::writing(lab_.fast, pass_.destination.id);
+                random_() % 4 == 0 && destination.size() > 0)
+                destination.write(random_() % destination.size(), std::string_view("x"));
+        }
+        const auto seal = storage_.copy_head(pass, versions, quietly);
+        RC_ASSERT(seal == storage_.seal(pass_.source));
+        // With its versions lost, it is compared again, and nothing is copied twice.
+        Versions lost;
+        std::atomic<std::uint64_t> written = 0;
+        storage_.copy_head(pass, lost,
+                           [&](const PassProgress& progress) { written = progress.bytes_written; });
+        RC_ASSERT(written.load() == 0U);
     }
 
     void check_that_a_flipped_byte_is_found() {
@@ -164,7 +197,8 @@ TEST(Rename, ThatWasTornIsFinishedOrUndone) {
             const auto other = name + "-new";
             const auto image = lab.storage->create(
                 {{lab.fast.spec(), name}, mib, {RBD_FEATURES_DEFAULT, mib, mib, 1}});
-            nameless ? lab.fast.remove_name(name) : lab.fast.add_name(other, image.id);
+            nameless ? ceph::remove_name(lab.fast, name)
+                     : ceph::add_name(lab.fast, other, image.id);
             ASSERT_EQ(naming_of(*lab.storage, image, name, other), Naming::torn);
             const auto& wanted = forward ? other : name;
             lab.storage->rename(image, forward ? name : other, wanted);
@@ -175,6 +209,28 @@ TEST(Rename, ThatWasTornIsFinishedOrUndone) {
             rbd_close(opened);
         }
     }
+}
+
+TEST(Overlay, CarriesTheVersionsAndIsRemovedQuicklyHoweverLargeItsDisk) {
+    Lab lab;
+    const ImageSpec name{lab.fast.spec(), unique_name()};
+    Versions versions;
+    for (const std::uint64_t object : {0U, 511U, 4'000'000U}) versions.set(object, object + 1);
+    const auto overlay = lab.storage->create_overlay(name, 16 * tib, &versions);
+    EXPECT_GT(lab.storage->inspect(overlay).value().size, 16 * tib);
+    EXPECT_EQ(lab.storage->versions_in(overlay).pages, versions.pages);
+    ceph::cut_off_unused(lab.fast, name.name);
+    EXPECT_LT(lab.storage->inspect(overlay).value().size, 3 * gib);
+    lab.storage->remove_overlay(name);
+    EXPECT_FALSE(lab.storage->find(name));
+}
+
+TEST(Window, WidensOnAClusterThatIsOnlyFarAwayAndNarrowsWhenRequestsQueue) {
+    using Seconds = ceph::ObjectWindow::Seconds;
+    EXPECT_GT(ceph::ObjectWindow::adjusted(8, Seconds(0.5), Seconds(0.52)), 8U);
+    EXPECT_EQ(ceph::ObjectWindow::adjusted(4, Seconds(0.05), Seconds(0.2)), 3U);
+    EXPECT_EQ(ceph::ObjectWindow::adjusted(16, Seconds(0.05), Seconds(0.2)), 8U);
+    EXPECT_GE(ceph::ObjectWindow::adjusted(1, Seconds(0.001), Seconds(9)), 1U);
 }
 
 TEST(Purge, LeavesTheSnapshotsOfAnImageThatTheTrashStillDefers) {

@@ -19,6 +19,11 @@ public:
     ClusterMap clusters() override { return ceph_.survey.monitors; }
     std::vector<Monitor> monitors(const std::string& /*cluster*/) override { return {}; }
 
+    CephClient self(const std::string& cluster) override {
+        require_connection();
+        return {cluster, address_};
+    }
+
     void fence(const std::vector<CephClient>& clients) override {
         step("blocklist");
         for (const auto& client : clients) ceph_.blocklist.insert(client.address);
@@ -53,9 +58,11 @@ public:
         return ceph_.watchers(ref.id);
     }
 
-    std::size_t live_watchers(const ImageRef& ref) override {
-        return std::size_t(std::ranges::count_if(
-            image(ref).watchers, [](const auto& watch) { return watch.second == Time::max(); }));
+    std::vector<std::string> live_watchers(const ImageRef& ref) override {
+        auto all = ceph_.watchers(ref.id);
+        std::erase_if(all,
+                      [&](const auto& one) { return image(ref).watchers[one] != Time::max(); });
+        return all;
     }
 
     std::vector<std::string> children(const ImageRef& /*image*/) override { return {}; }
@@ -147,14 +154,7 @@ public:
         image(pass.destination).info.size = image(pass.source).info.size;
         for (auto block = pass.offset; block < data.size(); ++block) {
             if (data.at(block) == before.at(block)) continue;
-            if (ceph_.world.now() < ceph_.full_until)
-                throw Error(code::no_space, "the pool is full");
-            ceph_.late_writes.push_back({address_, pass.destination.id, block, data.at(block)});
-            step("write");
-            std::erase_if(ceph_.late_writes, [&](const auto& write) {
-                return write.client == address_ && write.block == block;
-            });
-            image(pass.destination).head.at(block) = data.at(block);
+            write(pass.destination, block, data.at(block));
             progress({block + 1, (block + 1 - pass.offset) * 32 * mib});
         }
         image(pass.source).at(pass.to);
@@ -180,8 +180,62 @@ public:
         return ceph_.backlog();
     }
 
-    ImageRef create_overlay(const ImageSpec& overlay, std::uint64_t /*disk_size*/) override {
+    std::string copy_head(const HeadPass& pass, Versions& /*versions*/,
+                          const OnProgress& progress) override {
+        step("copy head");
+        image(pass.destination).info.size = image(pass.source).info.size;
+        Blocks seen{};
+        for (std::size_t block = 0; block < seen.size(); ++block) {
+            seen.at(block) = image(pass.source).head.at(block);
+            if (image(pass.destination).head.at(block) == seen.at(block)) continue;
+            write(pass.destination, block, seen.at(block));
+            progress({0, (block + 1) * 32 * mib});
+        }
+        return text_of(seen);
+    }
+
+    std::string seal(const ImageRef& ref) override { return digest({ref}); }
+
+    std::vector<Difference> differences(const JobSides& sides,
+                                        const std::optional<std::vector<Difference>>& /*earlier*/,
+                                        const OnProgress& /*progress*/) override {
+        step("differences");
+        const auto& target = image(sides.target).head;
+        auto wanted = sides.format == DiskFormat::overlay ? target : image(sides.top).head;
+        for (const auto& [block, value] : image(sides.top).clusters) wanted.at(block) = value;
+        return std::vector<Difference>(wanted == target ? 0 : 1);
+    }
+
+    ImageRef create_overlay(const ImageSpec& overlay, std::uint64_t /*disk_size*/,
+                            const Versions* /*versions*/) override {
         return create({overlay});
+    }
+
+    Versions versions_in(const ImageRef& /*overlay*/) override { return {}; }
+    void remove_overlay(const ImageSpec& overlay) override { remove(overlay); }
+    std::uint64_t qcow2_size(const ImageRef& ref) override { return image(ref).info.size; }
+    void format_like(const ImageRef& /*source*/, const ImageRef& destination) override {
+        image(destination).head = {};
+    }
+
+    std::uint64_t time_of_day() override { return nanoseconds(ceph_.world.now()); }
+    std::uint64_t last_write(const ImageRef& ref, DiskFormat /*format*/) override {
+        step("last write");
+        return nanoseconds(image(ref).written);
+    }
+
+    std::string read_claim(const ImageRef& ref) override {
+        step("read claim");
+        return ceph_.images.contains(ref.id) ? image(ref).claim : "";
+    }
+
+    bool swap_claim(const ImageRef& ref, const std::string& expected,
+                    const std::string& next) override {
+        step("swap claim");
+        if (image(ref).claim != expected) return false;
+        image(ref).claim = next;
+        step("claim swapped");
+        return true;
     }
 
     OverlayState overlay_state(const ImageRef& overlay, const ImageRef& base) override {
@@ -195,14 +249,31 @@ public:
         return state;
     }
 
-    void merge_overlay(const ImageRef& overlay, const ImageRef& base) override {
+    void merge_overlay(const ImageRef& overlay, const ImageRef& base,
+                       const OnProgress& progress) override {
         for (const auto& [block, value] : std::map(image(overlay).clusters)) {
-            step("merge");
-            image(base).head.at(block) = value;
+            write(base, block, value);
+            progress({});
         }
     }
 
 private:
+    static std::uint64_t nanoseconds(Time time) {
+        return std::uint64_t(time.time_since_epoch() / std::chrono::nanoseconds(1));
+    }
+
+    void write(const ImageRef& ref, std::size_t block, int value) {
+        if (ceph_.world.now() < ceph_.full_until && ref.pool == ceph_.full_pool)
+            throw Error(code::no_space, "the pool is full");
+        ceph_.late_writes.push_back({address_, ref.id, block, value});
+        step("write");
+        std::erase_if(ceph_.late_writes, [&](const auto& late) {
+            return late.client == address_ && late.block == block;
+        });
+        image(ref);
+        ceph_.put(ref.id, block, value);
+    }
+
     void require_connection() {
         if (const auto announce = std::exchange(on_connect_, {})) {
             try {
@@ -275,15 +346,20 @@ std::vector<std::string> FakeCeph::watchers(const std::string& id) {
     std::vector<std::string> current;
     if (!images.contains(id)) return current;
     for (const auto& [address, lapses] : images.at(id).watchers) {
-        if (lapses > world.now()) current.push_back(address);
+        if (lapses > world.now() && !blocklist.contains(address)) current.push_back(address);
     }
     return current;
+}
+
+void FakeCeph::put(const std::string& id, std::size_t block, int value) {
+    auto& image = images.at(id);
+    if (std::exchange(image.head.at(block), value) != value) image.written = world.now();
 }
 
 void FakeCeph::deliver_late_writes() {
     for (const auto& write : std::exchange(late_writes, {})) {
         if (!blocklist.contains(write.client) && images.contains(write.image))
-            images.at(write.image).head.at(write.block) = write.value;
+            put(write.image, write.block, write.value);
     }
 }
 

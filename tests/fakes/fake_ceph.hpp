@@ -21,6 +21,8 @@ struct FakeImage {
     std::map<std::size_t, int> clusters{};
     /// Each watcher, with the time at which its watch lapses.
     std::map<std::string, Time> watchers{};
+    std::string claim{};
+    Time written{};
 
     const Blocks& at(SnapshotId id) const;
 };
@@ -38,6 +40,8 @@ public:
     FakeImage* named(const ImageSpec& spec);
     std::vector<std::string> watchers(const std::string& id);
     void deliver_late_writes();
+    /// Changes the head, and notes the time if that changes anything.
+    void put(const std::string& id, std::size_t block, int value);
 
     struct LateWrite {
         std::string client;
@@ -51,6 +55,7 @@ public:
     std::map<ImageSpec, std::string> names;
     std::set<std::string> blocklist;
     std::vector<LateWrite> late_writes;
+    PoolSpec full_pool;
     Time full_until{};
     Survey survey;
     std::function<Backlog()> backlog = [] { return Backlog{}; };

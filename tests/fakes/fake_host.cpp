@@ -11,20 +11,26 @@ void require(bool holds, const char* why) {
 
 }  // namespace
 
-FakeHost::FakeHost(FakeCeph& ceph, const ImageSpec& image)
-    : ceph_(ceph), persistent_{image.path()} {}
+FakeHost::FakeHost(FakeCeph& ceph, const std::vector<ImageSpec>& images) : ceph_(ceph) {
+    for (const auto& image : images)
+        drives_.push_back({std::string("vd") + char('a' + drives_.size()), {image.path()}});
+}
 
-FakeHost::Node FakeHost::open(const std::string& path) {
+FakeHost::Drive& FakeHost::drive(const std::string& target) {
+    return *std::ranges::find(drives_, target, &Drive::target);
+}
+
+FakeHost::Node FakeHost::open(Drive& drive, const std::string& path) {
     const auto spec = ImageSpec::parse(path);
     require(ceph_.named(spec) != nullptr, "QEMU cannot open the image");
     ceph_.named(spec)->watchers[address()] = Time::max();
-    qemu_.value().open.push_back(ceph_.names.at(spec));
+    drive.qemu.images.push_back(ceph_.names.at(spec));
     return {path, ceph_.names.at(spec)};
 }
 
-void FakeHost::close_unused() {
-    auto& qemu = qemu_.value();
-    std::erase_if(qemu.open, [&](const std::string& id) {
+void FakeHost::close_unused(Drive& drive) {
+    auto& qemu = drive.qemu;
+    std::erase_if(qemu.images, [&](const std::string& id) {
         if (std::ranges::count(qemu.chain, id, &Node::id) > 0 ||
             (qemu.mirror && qemu.mirror->id == id))
             return false;
@@ -34,38 +40,70 @@ void FakeHost::close_unused() {
 }
 
 bool FakeHost::start(bool start_paused) {
-    const auto chain = saved_.empty() ? persistent_ : saved_;
-    if (alive() || !content() || std::ranges::any_of(chain, guard_refuses)) return false;
+    if (alive()) return false;
+    // libvirt has read the XML before it runs the guard, which may take a while.
+    std::vector<Chain> chains;
+    for (const auto& one : drives_) chains.push_back(saved() ? one.saved : one.persistent);
+    for (const auto& chain : chains) {
+        if (std::ranges::any_of(chain, guard_refuses)) return false;
+    }
+    for (const auto& chain : chains) {
+        const auto absent = [&](const auto& path) { return !ceph_.named(ImageSpec::parse(path)); };
+        if (alive() || std::ranges::any_of(chain, absent)) return false;
+    }
     ++run_;
-    auto& qemu = qemu_.emplace(Qemu{});
-    for (const auto& path : chain) qemu.chain.push_back(open(path));
-    if (saved_.empty()) limits = {};
-    live_ = chain;
-    saved_.clear();
+    for (std::size_t index = 0; index < drives_.size(); ++index) {
+        auto& one = drives_[index];
+        for (const auto& path : chains[index]) one.qemu.chain.push_back(open(one, path));
+        if (one.saved.empty()) one.limits = {};
+        one.live = chains[index];
+        one.saved.clear();
+    }
+    alive_ = true;
     paused = start_paused;
     return true;
 }
 
 void FakeHost::kill_qemu(Millis watch_lingers) {
-    for (const auto& id : qemu_.value().open)
-        ceph_.images.at(id).watchers[address()] = ceph_.world.now() + watch_lingers;
-    qemu_.reset();
-    job_.reset();
-    lost = false;
+    for (auto& one : drives_) {
+        for (const auto& id : one.qemu.images)
+            ceph_.images.at(id).watchers[address()] = ceph_.world.now() + watch_lingers;
+        // The guest's flushes do not reach a job's target.
+        if (one.qemu.mirror) ceph_.images.at(one.qemu.mirror->id).head = one.qemu.flushed;
+        one.qemu = {};
+        one.job.reset();
+    }
+    alive_ = lost = false;
 }
 
-/// A job's target lags behind, and catches up when the job is drained or pivoted.
-void FakeHost::write(std::size_t block, int value) {
-    auto& qemu = qemu_.value();
+void FakeHost::write(std::size_t disk, std::size_t block, int value) {
+    const auto& qemu = drives_.at(disk).qemu;
     auto& top = ceph_.images.at(qemu.chain.front().id);
     (qemu.chain.size() > 1 ? top.clusters[block] : top.head.at(block)) = value;
+    top.written = ceph_.world.now();
+    if (qemu.mirror && qemu.synchronous) ceph_.put(qemu.mirror->id, block, value);
 }
 
-void FakeHost::abort_any_job() {
-    if (!job_ || lost) return;
-    job_.reset();
-    qemu_.value().mirror.reset();
-    close_unused();
+/// Only the top of the chain is copied, so a shallow copy needs a destination that is right.
+void FakeHost::catch_up(Drive& drive) {
+    const auto& qemu = drive.qemu;
+    const auto& top = ceph_.images.at(qemu.chain.front().id);
+    const auto& target = qemu.mirror.value().id;
+    for (std::size_t block = 0; qemu.chain.size() == 1 && block < top.head.size(); ++block)
+        ceph_.put(target, block, top.head.at(block));
+    for (const auto& [block, value] : top.clusters) ceph_.put(target, block, value);
+}
+
+void FakeHost::flush(Drive& drive) {
+    if (drive.qemu.mirror) drive.qemu.flushed = ceph_.images.at(drive.qemu.mirror->id).head;
+}
+
+void FakeHost::abort_any_job(std::size_t disk) {
+    auto& one = drives_.at(disk);
+    if (!one.job || lost) return;
+    one.job.reset();
+    one.qemu.mirror.reset();
+    close_unused(one);
 }
 
 Blocks FakeHost::read(const std::vector<Node>& chain) {
@@ -75,10 +113,11 @@ Blocks FakeHost::read(const std::vector<Node>& chain) {
     return blocks;
 }
 
-std::optional<Blocks> FakeHost::content() {
-    if (qemu_) return read(qemu_->chain);
+std::optional<Blocks> FakeHost::content(std::size_t disk) {
+    const auto& one = drives_.at(disk);
+    if (alive()) return read(one.qemu.chain);
     std::vector<Node> chain;
-    for (const auto& path : saved_.empty() ? persistent_ : saved_) {
+    for (const auto& path : saved() ? one.saved : one.persistent) {
         const auto name = ceph_.names.find(ImageSpec::parse(path));
         if (name == ceph_.names.end()) return std::nullopt;
         chain.push_back({path, name->second});
@@ -90,29 +129,40 @@ Domain FakeHost::describe() const {
     const bool active = alive() && !lost;
     const auto state = paused ? DomainState::paused : DomainState::running;
     Domain domain{"uuid", "guest", active ? state : DomainState::stopped, active ? run_ : -1, true};
-    const auto add = [&](Definition definition, const Chain& chain) {
-        if (chain.empty()) return;
-        Disk disk{.definition = definition, .target = "vda", .source = {chain.front()}};
-        if (chain.size() > 1) disk.backing = {{chain.back()}};
-        if (definition == Definition::live) disk.job = job_;
-        if (definition != Definition::persistent) disk.limits = limits;
-        domain.disks.push_back(disk);
-    };
-    add(Definition::live, active ? live_ : Chain());
-    add(Definition::persistent, persistent_);
-    add(Definition::saved, saved_);
+    for (const auto& one : drives_) {
+        const auto add = [&](Definition definition, const Chain& chain) {
+            if (chain.empty()) return;
+            Disk disk{.definition = definition, .target = one.target, .source = {chain.front()}};
+            if (chain.size() > 1) disk.backing = {{chain.back()}};
+            if (definition == Definition::live) disk.job = one.job;
+            if (definition != Definition::persistent) disk.limits = one.limits;
+            domain.disks.push_back(disk);
+        };
+        add(Definition::live, active ? one.live : Chain());
+        add(Definition::persistent, one.persistent);
+        add(Definition::saved, one.saved);
+    }
     return domain;
 }
 
+bool FakeHost::throttled() const {
+    return std::ranges::any_of(drives_, [](const Drive& one) { return one.limits != IoLimits{}; });
+}
+
 void FakeHost::call(std::string_view what) {
+    in_call = true;
     ceph_.world.step(what);
     if (!libvirtd_up()) throw Error(code::unreachable, "libvirtd is down");
 }
 
-FakeHost::Qemu& FakeHost::running(std::string_view what) {
+void FakeHost::require_running(std::string_view what) {
     call(what);
     require(alive() && !lost, "the domain is not running");
-    return qemu_.value();
+}
+
+FakeHost::Drive& FakeHost::running(const DiskRef& disk, std::string_view what) {
+    require_running(what);
+    return drive(disk.target);
 }
 
 void FakeHost::die_maybe() {
@@ -139,13 +189,14 @@ std::optional<Domain> FakeHost::domain(const std::string& /*uuid*/) { return dom
 
 void FakeHost::await_earlier_calls(const DiskRef& /*disk*/) { call("barrier"); }
 
-DiskSource FakeHost::ask_qemu(const DiskRef& /*disk*/) {
-    return {running("query-block").chain.front().path};
+DiskSource FakeHost::ask_qemu(const DiskRef& disk) {
+    return {running(disk, "query-block").qemu.chain.front().path};
 }
 
-void FakeHost::close_strays(const DiskRef& /*disk*/, const std::vector<std::string>& /*paths*/) {
-    running("close strays").mirror.reset();
-    close_unused();
+void FakeHost::close_strays(const DiskRef& disk, const std::vector<std::string>& /*paths*/) {
+    auto& one = running(disk, "close strays");
+    one.qemu.mirror.reset();
+    close_unused(one);
 }
 
 std::optional<std::string> FakeHost::secret(const Credentials& /*credentials*/) {
@@ -153,23 +204,28 @@ std::optional<std::string> FakeHost::secret(const Credentials& /*credentials*/) 
 }
 
 void FakeHost::suspend(const std::string& /*uuid*/) {
-    running("suspend");
+    require_running("suspend");
     paused = true;
+    for (auto& one : drives_) flush(one);
     call("suspended");
 }
 
 void FakeHost::resume(const std::string& /*uuid*/) {
-    const auto& qemu = running("resume");
-    if (qemu.chain.front().path != live_.front() || persistent_ != live_) {
-        throw Violation{"the guest was resumed on an image that its definitions do not name"};
+    call("resume");
+    require((alive() && !lost) || saved(), "the domain is not running");
+    for (const auto& one : drives_) {
+        if (checks_resumes && alive() &&
+            (one.qemu.chain.front().path != one.live.front() || one.persistent != one.live))
+            throw Violation{"the guest was resumed on an image that its definitions do not name"};
     }
     paused = false;
     call("resumed");
 }
 
 void FakeHost::save(const std::string& /*uuid*/) {
-    running("save");
-    saved_ = live_;
+    require_running("save");
+    for (const auto& one : drives_) require(!one.job, "the domain has a block job");
+    for (auto& one : drives_) one.saved = one.live;
     kill_qemu({});
     call("saved");
 }
@@ -180,95 +236,116 @@ void FakeHost::restore(const std::string& /*uuid*/) {
     call("restored");
 }
 
-void FakeHost::set_limits(const DiskRef& /*disk*/, const IoLimits& wanted) {
+void FakeHost::set_limits(const DiskRef& disk, const IoLimits& wanted) {
     call("set limits");
-    require(alive() || !saved_.empty(), "the domain is not running");
-    limits = wanted;
+    require(alive() || saved(), "the domain is not running");
+    drive(disk.target).limits = wanted;
     call("limits set");
 }
 
-void FakeHost::add_overlay(const DiskRef& /*disk*/, const ImageSpec& overlay) {
-    auto& qemu = running("add overlay");
-    const auto node = open(overlay.path());
+void FakeHost::add_overlays(const std::string& /*uuid*/, const std::vector<NewOverlay>& overlays) {
+    require_running("add overlays");
+    std::vector<std::pair<Drive*, Node>> nodes;
+    for (const auto& overlay : overlays) {
+        auto& one = drive(overlay.target);
+        nodes.emplace_back(&one, open(one, overlay.location.image.path()));
+    }
     die_maybe();
-    qemu.chain.insert(qemu.chain.begin(), node);
+    for (auto& [one, node] : nodes) one->qemu.chain.insert(one->qemu.chain.begin(), node);
     die_maybe();
-    live_.insert(live_.begin(), node.path);
-    persistent_.insert(persistent_.begin(), node.path);
-    call("overlay added");
+    for (auto& [one, node] : nodes) {
+        one->live.insert(one->live.begin(), node.path);
+        one->persistent.insert(one->persistent.begin(), node.path);
+    }
+    call("overlays added");
 }
 
-void FakeHost::start_copy(const DiskRef& /*disk*/, const OriginalDisk& /*original*/,
-                          const Location& to, CopyDepth depth, std::uint64_t /*bandwidth*/) {
-    auto& qemu = running("start copy");
-    require(!qemu.mirror, "the disk has a job");
-    const auto node = open(to.image.path());
+void FakeHost::start_copy(const DiskRef& disk, const OriginalDisk& /*original*/, const Location& to,
+                          CopyDepth depth, std::uint64_t /*bandwidth*/) {
+    auto& one = running(disk, "start copy");
+    require(!one.qemu.mirror, "the disk has a job");
+    const auto node = open(one, to.image.path());
     die_maybe();
-    qemu.mirror = node;
-    if (depth == CopyDepth::whole) ceph_.images.at(node.id).head = read(qemu.chain);
+    one.qemu.mirror = node;
+    one.qemu.synchronous = depth != CopyDepth::top_only;
+    if (one.qemu.synchronous) catch_up(one);
+    flush(one);
     die_maybe();
-    job_ = BlockJob{"copy", true, {node.path}};
+    one.job = BlockJob{"copy", true, {node.path}};
     call("copy started");
 }
 
-void FakeHost::start_commit(const DiskRef& /*disk*/) {
-    auto& qemu = running("start commit");
-    require(!qemu.mirror && qemu.chain.size() == 2, "there is nothing to commit");
-    qemu.mirror = qemu.chain.back();
-    job_ = BlockJob{"active-commit", true, {qemu.mirror->path}};
+void FakeHost::start_commit(const DiskRef& disk) {
+    auto& one = running(disk, "start commit");
+    require(!one.qemu.mirror && one.qemu.chain.size() == 2, "there is nothing to commit");
+    one.qemu.mirror = one.qemu.chain.back();
+    one.qemu.synchronous = false;
+    flush(one);
+    one.job = BlockJob{"active-commit", true, {one.qemu.mirror->path}};
     call("commit started");
 }
 
-std::optional<JobProgress> FakeHost::job_progress(const DiskRef& /*disk*/) {
-    auto& qemu = running("read job");
-    if (!job_ || !qemu.mirror) return std::nullopt;
-    // Only the top of the chain is copied, so a shallow copy needs a destination that is right.
-    auto& target = ceph_.images.at(qemu.mirror->id).head;
-    const auto& top = ceph_.images.at(qemu.chain.front().id);
-    if (qemu.chain.size() == 1) target = top.head;
-    for (const auto& [block, value] : top.clusters) target.at(block) = value;
+/// A job that is not synchronous lags behind until it is looked at.
+std::optional<JobProgress> FakeHost::job_progress(const DiskRef& disk) {
+    auto& one = running(disk, "read job");
+    if (!one.job || !one.qemu.mirror) return std::nullopt;
+    catch_up(one);
+    // Level 1 starts its shallow copy under the suspension, so all of it is flushed with "ready".
+    if (!one.qemu.synchronous && one.job->kind == "copy") flush(one);
     return JobProgress{1, 1};
 }
 
 void FakeHost::pivot(const DiskRef& disk) {
     require(job_progress(disk).has_value(), "there is no job");
     die_maybe();
-    auto& qemu = qemu_.value();
-    qemu.chain = {std::exchange(qemu.mirror, {}).value()};
-    job_.reset();
+    auto& one = drive(disk.target);
+    one.qemu.chain = {std::exchange(one.qemu.mirror, {}).value()};
+    one.job.reset();
     die_as_job_ends();
-    if (persistent_ == live_ && !skips_persistent) persistent_ = {qemu.chain.front().path};
-    live_ = {qemu.chain.front().path};
-    close_unused();
+    if (one.persistent == one.live && !skips_persistent) one.persistent = {one.qemu.chain[0].path};
+    one.live = {one.qemu.chain.front().path};
+    close_unused(one);
     call("pivoted");
 }
 
-void FakeHost::abort_job(const DiskRef& /*disk*/) {
-    running("abort job");
-    require(job_.has_value(), "there is no job");
-    abort_any_job();
+void FakeHost::abort_job(const DiskRef& disk) {
+    const auto& one = running(disk, "abort job");
+    require(one.job.has_value(), "there is no job");
+    abort_any_job(std::size_t(&one - drives_.data()));
     die_as_job_ends();
     call("job aborted");
 }
 
-OriginalDisk FakeHost::original_disk(const DiskRef& /*disk*/) {
-    running("read disk");
-    return {live_.front(), persistent_.front()};
+OriginalDisk FakeHost::original_disk(const DiskRef& disk) {
+    const auto& one = running(disk, "read disk");
+    return {one.live.front(), one.persistent.front()};
 }
 
 void FakeHost::restore_disk(const DiskRef& disk, const OriginalDisk& original,
                             const std::optional<Relocation>& relocation) {
     call("restore disk");
-    if (!original.persistent.empty()) persistent_ = {original.persistent};
-    if (!saved_.empty()) saved_ = {original.live};
-    if (relocation) repoint(disk.domain, *relocation);
+    auto& one = drive(disk.target);
+    // As in the real XML, an image that is none of the cutover's is left.
+    const auto restore = [&](Chain& chain, const std::string& path) {
+        if (!path.empty() && !chain.empty() && (chain.size() > 1 || relocation)) chain = {path};
+    };
+    restore(one.persistent, original.persistent);
+    restore(one.saved, original.live);
+    if (relocation) repoint_drives(*relocation);
+    call("disk restored");
+}
+
+void FakeHost::repoint_drives(const Relocation& relocation) {
+    for (auto& one : drives_) {
+        for (auto* chain : {&one.persistent, &one.saved}) {
+            if (*chain == Chain{relocation.from.path()}) *chain = {relocation.to.image.path()};
+        }
+    }
 }
 
 void FakeHost::repoint(const std::string& /*uuid*/, const Relocation& relocation) {
     call("define");
-    for (auto* chain : {&persistent_, &saved_}) {
-        if (*chain == Chain{relocation.from.path()}) *chain = {relocation.to.image.path()};
-    }
+    repoint_drives(relocation);
     call("defined");
 }
 

@@ -7,31 +7,36 @@
 
 namespace poolshift::testing {
 
-/// One persistent domain with one disk. What QEMU has open and what libvirt believes are kept
+/// One persistent domain. What QEMU has open and what libvirt believes are kept
 /// apart, because a libvirtd that dies in a call leaves them different.
 class FakeHost : public Hypervisor {
 public:
-    FakeHost(FakeCeph& ceph, const ImageSpec& image);
+    FakeHost(FakeCeph& ceph, const std::vector<ImageSpec>& images);
 
     // What the guest, an operator and bad luck do.
 
     /// False if the XML's images cannot be opened.
     bool start(bool paused);
     void kill_qemu(Millis watch_lingers);
-    void write(std::size_t block, int value);
-    void abort_any_job();
+    void write(std::size_t disk, std::size_t block, int value);
+    void abort_any_job(std::size_t disk);
     /// What the guest reads, or would read after a start. Nothing if it could not start.
-    std::optional<Blocks> content();
-    bool alive() const { return qemu_.has_value(); }
+    std::optional<Blocks> content(std::size_t disk);
+    bool alive() const { return alive_; }
+    std::string address() const { return "qemu-" + std::to_string(run_); }
     bool libvirtd_up() const { return ceph_.world.now() >= down_until; }
     Domain describe() const;
+    bool throttled() const;
 
     bool paused = false;
     /// libvirtd cannot load the domain's status, and reports it as shut off.
     bool lost = false;
     /// A pivot silently leaves the persistent XML as it is.
     bool skips_persistent = false;
-    IoLimits limits{};
+    /// Level 1 resumes a guest only on the image that its definitions name.
+    bool checks_resumes = false;
+    /// The step that the world is told of is one of libvirt's.
+    bool in_call = false;
     Time down_until{};
     /// Asked in the middle of each call that changes QEMU: does libvirtd die now?
     std::function<bool()> dies = [] { return false; };
@@ -51,7 +56,7 @@ public:
     void save(const std::string& uuid) override;
     void restore(const std::string& uuid) override;
     void set_limits(const DiskRef& disk, const IoLimits& wanted) override;
-    void add_overlay(const DiskRef& disk, const ImageSpec& overlay) override;
+    void add_overlays(const std::string& uuid, const std::vector<NewOverlay>& overlays) override;
     void start_copy(const DiskRef& disk, const OriginalDisk& original, const Location& to,
                     CopyDepth depth, std::uint64_t bandwidth) override;
     void set_bandwidth(const DiskRef& /*disk*/, std::uint64_t /*bandwidth*/) override {}
@@ -74,30 +79,45 @@ private:
         std::string id;
     };
 
-    struct Qemu {
+    /// What QEMU has of one disk.
+    struct Opened {
         std::vector<Node> chain{};
-        /// The target of a block job.
+        /// The target of a block job, and what it would hold if QEMU died now.
         std::optional<Node> mirror{};
-        /// Every image that it has open, in use or not.
-        std::vector<std::string> open{};
+        Blocks flushed{};
+        bool synchronous = false;
+        /// Every image, in use or not.
+        std::vector<std::string> images{};
+    };
+
+    struct Drive {
+        std::string target;
+        Chain persistent;
+        Chain live{};
+        Chain saved{};
+        std::optional<BlockJob> job{};
+        IoLimits limits{};
+        Opened qemu{};
     };
 
     void call(std::string_view what);
-    Qemu& running(std::string_view what);
+    void require_running(std::string_view what);
+    Drive& drive(const std::string& target);
+    Drive& running(const DiskRef& disk, std::string_view what);
     void die_maybe();
     void die_as_job_ends();
-    Node open(const std::string& path);
-    void close_unused();
+    Node open(Drive& drive, const std::string& path);
+    void close_unused(Drive& drive);
+    void catch_up(Drive& drive);
+    void flush(Drive& drive);
+    void repoint_drives(const Relocation& relocation);
     Blocks read(const std::vector<Node>& chain);
-    std::string address() const { return "qemu-" + std::to_string(run_); }
+    bool saved() const { return !drives_.front().saved.empty(); }
 
     FakeCeph& ceph_;
-    std::optional<Qemu> qemu_;
+    std::vector<Drive> drives_;
+    bool alive_ = false;
     int run_ = 0;
-    Chain live_;
-    Chain persistent_;
-    Chain saved_;
-    std::optional<BlockJob> job_;
 };
 
 }  // namespace poolshift::testing

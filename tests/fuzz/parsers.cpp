@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "agents/host/cutover_record.hpp"
+#include "agents/host/cutover/record.hpp"
 #include "coordinator/cli/lists.hpp"
 #include "coordinator/fleet/enrolment.hpp"
 #include "coordinator/journal/backup.hpp"

@@ -20,7 +20,9 @@ std::vector<std::pair<std::string, Blocks>> history(const FakeImage& image) {
 
 void Promises::check_always() const {
     require(ceph.images.contains(source_id), "the source was deleted");
-    if (const auto seen = host.content()) {
+    require(!host.alive() || !ceph.blocklist.contains(host.address()),
+            "a living guest was blocklisted");
+    if (const auto seen = host.content(disk)) {
         require(*seen == acknowledged,
                 "a write is lost: the guest has, or would start on, stale data");
         return;
@@ -33,13 +35,22 @@ void Promises::check_always() const {
     require(kept, "a write is lost: no image has it");
 }
 
-void Promises::check_ended(const MoveRecord& record) const {
+void Promises::check_ended(const MoveRecord& record, bool should_be_paused) const {
     const bool moved = record.state == MoveState::complete;
     const auto& home = moved ? destination : source;
     const auto& old = ceph.images.at(source_id);
-    require(ceph.names.size() == 1 && ceph.named(home) != nullptr,
+    const auto is_ours = [&](const std::string& name) {
+        return name == source.name || MoveNames::move_of(name) == move;
+    };
+    require(std::ranges::count_if(ceph.names,
+                                  [&](const auto& one) { return is_ours(one.first.name); }) == 1 &&
+                ceph.named(home) != nullptr,
             "there are other names than the volume's own");
-    require(ceph.images.size() == (moved ? 2U : 1U), "an image was left behind");
+    require(std::ranges::count_if(ceph.images,
+                                  [&](const auto& one) { return is_ours(one.second.info.name); }) ==
+                (moved ? 2 : 1),
+            "an image was left behind");
+    require(moved || old.claim.empty(), "a claim was left behind");
     require(old.info.trashed == moved,
             "the source is not in the trash exactly when the move is complete");
     require(ceph.named(home)->head == acknowledged, "a write is lost: the volume lacks it");
@@ -53,10 +64,11 @@ void Promises::check_ended(const MoveRecord& record) const {
     require(!moved || (record.checks.size() == 8 && std::ranges::all_of(record.checks, &Check::ok)),
             "complete without every check");
 
-    for (const auto& disk : host.describe().disks) {
-        require(disk.source.path == home.path() && disk.backing.empty() && !disk.job,
+    for (const auto& one : host.describe().disks) {
+        if (std::size_t(one.target.back() - 'a') != disk) continue;
+        require(one.source.path == home.path() && one.backing.empty() && !one.job,
                 "an XML does not name the volume alone");
-        require(disk.limits == IoLimits{}, "a throttle was left behind");
+        require(one.limits == IoLimits{}, "a throttle was left behind");
     }
     require(host.describe().disk(Definition::saved, "vda") == nullptr, "the guest was left saved");
     require(!host.alive() || host.paused == should_be_paused,

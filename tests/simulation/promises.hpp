@@ -5,20 +5,20 @@
 
 namespace poolshift::testing {
 
-/// What the guest and its owner have been told, to judge the fakes' state by.
+/// What the guest and its owner have been told about one disk, to judge the fakes' state by.
 struct Promises {
     FakeCeph& ceph;
     FakeHost& host;
+    std::size_t disk;
+    std::string move;
     ImageSpec source;
     ImageSpec destination;
     std::string source_id{};
     Blocks acknowledged{};
-    /// Whether the guest's owner left it paused.
-    bool should_be_paused = false;
 
     /// Must hold after every step.
     void check_always() const;
-    void check_ended(const MoveRecord& record) const;
+    void check_ended(const MoveRecord& record, bool should_be_paused) const;
 };
 
 }  // namespace poolshift::testing

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "agents/host/agent.hpp"
+#include "agents/host/starts.hpp"
 #include "coordinator/move/guard_list.hpp"
 #include "coordinator/move/mover.hpp"
 #include "coordinator/move/planner.hpp"
@@ -16,7 +17,6 @@ namespace {
 
 using std::chrono::seconds;
 
-constexpr auto move_id = "5eed";
 constexpr int most_steps = 50'000;
 
 /// SIGKILL of whichever process is acting.
@@ -24,21 +24,18 @@ struct Crash {};
 
 /// One coordinator process while it leads.
 struct Leadership {
-    Leadership(Store& store, Hosts& hosts, FakeCeph& ceph, Effects& effects,
-               const std::function<Permit()>& permit)
-        : journal(store, {"coordinator"}), fleet{journal,
-                                                 hosts,
-                                                 [&ceph](const OnConnect& announce) { return ceph.connect(announce); },
-                                                 ceph.world,
-                                                 effects,
-                                                 {.coordinator = CoordinatorConfig{}},
-                                                 permit,
-                                                 pacer} {}
+    explicit Leadership(Store& store) : journal(store, {"coordinator"}) {}
 
     Journal journal;
     Pacer pacer;
-    Fleet fleet;
-    std::optional<Mover> mover;
+    VersionCache versions;
+    std::map<std::string, Fleet> fleets;
+    std::map<std::string, Mover> movers;
+};
+
+struct Alarm {
+    Time at;
+    std::function<bool()> ring;
 };
 
 /// It is also the network between the coordinator and the agent.
@@ -52,8 +49,9 @@ public:
             step_coordinator();
             if (!agent_ && world_.now() >= agent_returns_) start_agent();
             if (!leader_ || !leader_->journal.open()) continue;
-            const auto record = leader_->journal.get(move_id);
-            if (is_at_rest(record.state) && settled(record)) return record.state;
+            std::vector<MoveRecord> records;
+            for (const auto& disk : disks_) records.push_back(leader_->journal.get(disk.move));
+            if (const auto ending = ended(records)) return *ending;
         }
     }
 
@@ -70,7 +68,7 @@ public:
     CutoverStatus cutover(const std::string& /*host*/, const CutoverRequest& request) override {
         if (chance(4)) held_up_ = request;
         CutoverStatus status;
-        call([&](agent::Agent& agent) { status = agent.cutovers().submit(request, {}); });
+        call([&](agent::Agent& agent) { status = agent.cut_over(request, {}); });
         return status;
     }
 
@@ -87,11 +85,13 @@ public:
 
     void wake() override {
         const auto& journal = leader_->journal;
-        const HeartbeatReply news{journal.epoch(),
-                                  "",
-                                  guard_list({}, journal.unfinished(), journal.retired()),
-                                  {move_id},
-                                  {move_id}};
+        std::vector<std::string> moves;
+        for (const auto& move : journal.unfinished()) {
+            if (move.attempt || move.throttle) moves.push_back(move.id);
+        }
+        const HeartbeatReply news{journal.epoch(), "",
+                                  guard_list({}, journal.unfinished(), journal.retired()), moves,
+                                  moves};
         try {
             call([&](agent::Agent& agent) { agent.hear(news); });
         } catch (const Error& error) {
@@ -117,92 +117,152 @@ private:
         return true;
     }
 
-    void set_up() {
-        promises_.source_id = ceph_.add(promises_.source).id;
-        auto& image = *ceph_.named(promises_.source);
+    Promises& any_disk() { return disks_.at(below(disks_.size())); }
+
+    void add_disk(const ImageSpec& source) {
+        auto& disk = disks_.emplace_back(Promises{ceph_,
+                                                  host_,
+                                                  disks_.size(),
+                                                  fmt::format("5eed{}", disks_.size()),
+                                                  source,
+                                                  {{.name = "fast"}, source.name}});
+        disk.source_id = ceph_.add(source).id;
+        auto& image = *ceph_.named(source);
         image.info.settings.meta["key"] = "value";
         for (auto count = below(3); count > 0; --count) {
             image.head.at(below(image.head.size())) = ++last_value_;
-            ceph_.snapshot(promises_.source_id, fmt::format("old {}", count));
+            ceph_.snapshot(disk.source_id, fmt::format("old {}", count));
         }
-        promises_.acknowledged = image.head;
-        if (!chance(5)) host_.start(promises_.should_be_paused = chance(6));
+        disk.acknowledged = image.head;
+    }
+
+    void set_up() {
+        for (const auto& source : sources_) add_disk(source);
+        if (!chance(5)) host_.start(should_be_paused_ = chance(6));
         host_.skips_persistent = chance(4);
-        host_.guard_refuses = [this](const std::string& path) {
-            return find_in_guard_file(folder_.files["guard"], {path}).has_value();
-        };
+        host_.checks_resumes = level_ == 1 && !changes_level_;
+        host_.guard_refuses = [this](const std::string& path) { return guard_refuses(path); };
         if (chance(4))
             ceph_.backlog = [this] {
-                return Backlog{host_.limits == IoLimits{} && host_.alive() ? 100'000U : 0U};
+                return Backlog{!host_.throttled() && host_.alive() ? 100'000U : 0U};
             };
 
         start_agent();
-        leader_ = std::make_unique<Leadership>(store_, *this, ceph_, effects_, permit_);
-        MoveRecord record{
-            .id = move_id,
-            .request = {.source = promises_.source, .to = promises_.destination.pool}};
-        if (chance(4)) record.request.method = Method::mirror;
-        record.route = plan_move(record.request, {{}, {}, *ceph_.connect(), *this}).route;
-        leader_->journal.add(record);
+        leader_ = std::make_unique<Leadership>(store_);
+        for (const auto& disk : disks_) {
+            MoveRecord record{.id = disk.move,
+                              .request = {.source = disk.source, .to = disk.destination.pool}};
+            if (chance(4)) record.request.method = Method::mirror;
+            record.route =
+                plan_move(record.request, {{}, {}, *ceph_.connect(), *this, level_}).route;
+            leader_->journal.add(record);
+        }
 
         faults_left_ = below(7);
         host_.dies = [this] { return fault(4); };
         host_.loses_domain = [this] { return chance(4); };
         world_.on_sleep = [this] { let_time_pass(); };
         world_.on_step = [this](std::string_view what) {
+            const bool in_libvirt = std::exchange(host_.in_call, false);
             note(what);
             let_time_pass();
-            if (fault(in_agent_ ? 40 : 120)) inject();
+            if (fault(in_agent_ ? 60 : 120)) inject(in_libvirt);
         };
+    }
+
+    /// The guard, with the agent of whichever host the guest starts on. That one lives even while
+    /// ours is dead, and works in the middle of whatever ours is doing.
+    bool guard_refuses(const std::string& path) {
+        const auto entry = find_in_guard_file(folder_.files["guard"], {path});
+        if (!entry || entry->reason == GuardReason::moved) return entry.has_value();
+        const auto disk = std::ranges::find(disks_, entry->move, &Promises::move);
+        const bool was_starting = std::exchange(starting_, true);
+        bool allowed = false;
+        try {
+            std::optional<RepointRequest> afterwards;
+            allowed = admit_start(agent_host_, {*entry, "uuid"}, disk->source, afterwards).allowed;
+        } catch (const Crash&) {
+            note("! the agent that was asked about the start died");
+        } catch (const Error& error) {
+            note(error.what());
+        }
+        starting_ = was_starting;
+        return !allowed;
     }
 
     void let_time_pass() {
         if (++steps_ > most_steps) throw Violation{"the move never ends"};
+        if (const auto alarm = alarm_.lock(); alarm && !ringing_ && world_.now() >= alarm->at) {
+            const auto faults = std::exchange(faults_left_, 0);
+            ringing_ = true;
+            if (alarm->ring()) alarm_.reset();
+            ringing_ = false;
+            faults_left_ = faults;
+        }
         if (host_.alive() && !host_.paused && chance(3)) {
             // A zero is a discard, which can make a changed block look unchanged again.
-            const auto block = below(promises_.acknowledged.size());
-            host_.write(block, promises_.acknowledged.at(block) = chance(3) ? 0 : ++last_value_);
+            auto& disk = any_disk();
+            const auto block = below(disk.acknowledged.size());
+            host_.write(disk.disk, block,
+                        disk.acknowledged.at(block) = chance(3) ? 0 : ++last_value_);
         }
-        if (restarts_ && host_.libvirtd_up() && chance(20) && host_.start(false)) {
+        if (restarts_ && !starting_ && host_.libvirtd_up() && chance(20) && host_.start(false)) {
             note("! the guest is started");
-            promises_.should_be_paused = false;
+            should_be_paused_ = false;
         }
         if (chance(60)) ceph_.deliver_late_writes();
-        promises_.check_always();
+        for (const auto& disk : disks_) disk.check_always();
     }
 
-    void inject() {
-        const auto kind = below(12);
+    void inject(bool in_libvirt) {
+        const auto kind = below(14);
         note(fmt::format("! fault {}", kind));
         const auto soon = world_.now() + Millis(below(5000));
         if (kind < 3) throw Crash{};
         if (kind == 3) throw Error(code::unreachable, "timed out", "", Outcome::unknown);
         if (kind == 4) host_.down_until = soon;
-        if (kind == 5) (in_agent_ ? folder_.full_until : ceph_.full_until) = soon;
-        if (kind == 6) change_snapshots();
+        if (kind == 5) (in_agent_ && chance(2) ? folder_.full_until : ceph_.full_until) = soon;
+        if (kind == 5) ceph_.full_pool = {.name = chance(2) ? "slow" : "fast"};
+        if (kind == 6) change_snapshots(any_disk());
         if (kind == 7) (chance(2) ? cancel_ : depose_) = true;
-        if (kind >= 8 && host_.alive()) meddle_with_guest(kind);
+        if (kind == 8 && !in_libvirt) stall();
+        if (kind > 8 && host_.alive()) meddle_with_guest(kind);
+    }
+
+    /// Ceph, or the agent's disk, holds the caller for longer than any guest may be suspended.
+    void stall() {
+        const bool bounded = in_agent_ && !starting_ && level_ == 2 && !changes_level_ &&
+                             host_.libvirtd_up() && !host_.lost;
+        const auto faults = std::exchange(faults_left_, 0);
+        for (int count = 0; count < 10; ++count) world_.sleep(Millis(200));
+        faults_left_ = faults;
+        if (bounded && host_.alive() && host_.paused && !should_be_paused_)
+            throw Violation{"the guest stays suspended while Ceph stalls"};
     }
 
     void meddle_with_guest(std::uint64_t kind) {
-        if (kind == 8) {
-            host_.kill_qemu(seconds(chance(2) ? 30 : 0));
-            restarts_ = chance(2);
+        if (kind == 9 || kind == 10) {
+            host_.kill_qemu(seconds(kind == 10 || chance(2) ? 30 : 0));
+            restarts_ = kind == 10 || chance(2);
             qemu_ended_ = true;
-        } else if (kind == 9) {
-            host_.abort_any_job();
+        } else if (kind == 11) {
+            host_.abort_any_job(any_disk().disk);
         } else if (host_.paused && !host_.lost) {
-            host_.paused = promises_.should_be_paused = false;
+            host_.paused = should_be_paused_ = false;
             resumed_by_operator_ = true;
         }
+        // The whole host dies, and stays away for a while.
+        if (kind != 10 || !in_agent_ || starting_) return;
+        host_away_ = true;
+        throw Crash{};
     }
 
-    void change_snapshots() {
-        auto* image = ceph_.named(promises_.source);
-        if (image == nullptr || ceph_.names.at(promises_.source) != promises_.source_id) return;
+    void change_snapshots(const Promises& disk) {
+        auto* image = ceph_.named(disk.source);
+        if (image == nullptr || ceph_.names.at(disk.source) != disk.source_id) return;
         auto& snapshots = image->info.snapshots;
         if (snapshots.empty() || chance(2)) {
-            ceph_.snapshot(promises_.source_id, fmt::format("new {}", steps_));
+            ceph_.snapshot(disk.source_id, fmt::format("new {}", steps_));
         } else if (const auto victim = snapshots.begin() + std::ptrdiff_t(below(snapshots.size()));
                    !MoveNames::move_of(victim->name)) {
             image->snapshots.erase(victim->id);
@@ -219,7 +279,8 @@ private:
         } catch (const Crash&) {
             in_agent_ = false;
             agent_.reset();
-            agent_returns_ = world_.now() + Millis(below(3000));
+            agent_returns_ =
+                world_.now() + Millis(below(std::exchange(host_away_, false) ? 60000 : 3000));
             throw Error(code::unreachable, "the agent died");
         } catch (const Error& error) {
             in_agent_ = false;
@@ -250,19 +311,43 @@ private:
         if (fault(60)) throw Error(code::unreachable, "the reply was lost");
     }
 
+    Permit permit(const Journal& journal, const std::string& move) {
+        auto permit = world_.now() < held_until_ ? hold_ : Permit{};
+        permit.level = level_;
+        for (const auto& other : journal.unfinished()) {
+            if (other.id != move && other.state <= MoveState::cutting_over &&
+                !other.cancel_requested && !other.route.plan.host.empty())
+                permit.together.push_back(other.id);
+        }
+        return permit;
+    }
+
+    Mover& mover(Leadership& leadership, const std::string& move) {
+        const auto fleet = leadership.fleets.try_emplace(
+            move, Fleet{leadership.journal,
+                        *this,
+                        agent_host_.open_storage,
+                        world_,
+                        effects_,
+                        {.coordinator = CoordinatorConfig{}},
+                        [this, &leadership, move] { return permit(leadership.journal, move); },
+                        leadership.pacer,
+                        leadership.versions});
+        return leadership.movers.try_emplace(move, fleet.first->second, move).first->second;
+    }
+
     void step(std::unique_ptr<Leadership>& leadership) {
         try {
-            if (!leadership)
-                leadership = std::make_unique<Leadership>(store_, *this, ceph_, effects_, permit_);
+            if (!leadership) leadership = std::make_unique<Leadership>(store_);
             acting_epoch_ = leadership->journal.epoch();
-            if (std::exchange(cancel_, false) && !leadership->journal.get(move_id).committed()) {
-                leadership->journal.modify(move_id, [&](MoveRecord& record) {
+            const auto move = any_disk().move;
+            if (std::exchange(cancel_, false) && !leadership->journal.get(move).committed()) {
+                leadership->journal.modify(move, [&](MoveRecord& record) {
                     if (!is_at_rest(record.state)) request_cancel(record, world_.now());
                 });
             }
-            if (!leadership->mover) leadership->mover.emplace(leadership->fleet, move_id);
-            if (!leadership->mover->step()) {
-                leadership->mover.reset();
+            if (!mover(*leadership, move).step()) {
+                leadership->movers.erase(move);
                 if (world_.now() < held_until_) world_.sleep(seconds(1));
             }
             return;
@@ -281,6 +366,7 @@ private:
             hold_ = {chance(2), chance(2), {chance(2) ? "host" : ""}};
             held_until_ = world_.now() + Millis(below(3000));
         }
+        if (changes_level_ && chance(15)) level_ = 3 - level_;
         step(leader_);
         if (deposed_ && leader_ && chance(3)) step(deposed_);
         if (held_up_ && chance(8)) deliver_held_up_request();
@@ -289,24 +375,33 @@ private:
     void deliver_held_up_request() {
         const auto request = std::exchange(held_up_, {}).value();
         try {
-            call([&](agent::Agent& agent) { agent.cutovers().submit(request, {}); });
+            call([&](agent::Agent& agent) { agent.cut_over(request, {}); });
         } catch (const Error& error) {
             note(error.what());
         }
     }
 
-    /// False if the operator has applied a remedy, and the move goes on.
-    bool settled(const MoveRecord& record) {
-        faults_left_ = 0;
-        if (record.state != MoveState::needs_attention) {
-            world_.sleep(seconds(10));
-            if (!agent_) start_agent();
-            if (held_up_) deliver_held_up_request();
-            ceph_.deliver_late_writes();
-            wake();
-            promises_.check_ended(record);
-            return true;
+    /// Nothing while a move goes on, or if the operator has applied a remedy.
+    std::optional<MoveState> ended(const std::vector<MoveRecord>& records) {
+        for (const auto& record : records) {
+            if (record.state != MoveState::needs_attention) continue;
+            faults_left_ = 0;
+            if (!mend(record)) return record.state;
         }
+        if (!std::ranges::all_of(records, has_ended, &MoveRecord::state)) return std::nullopt;
+        faults_left_ = 0;
+        world_.sleep(seconds(10));
+        if (!agent_) start_agent();
+        if (held_up_) deliver_held_up_request();
+        ceph_.deliver_late_writes();
+        world_.sleep(seconds(10));
+        wake();
+        for (const auto& disk : disks_) disk.check_ended(records.at(disk.disk), should_be_paused_);
+        return records.front().state;
+    }
+
+    /// False if it takes an operator's judgement.
+    bool mend(const MoveRecord& record) {
         const auto cause = record.error.value_or(Problem{});
         if (cause.code == "guest-lost-by-libvirt") {
             // The two remedies of docs/recovery.md.
@@ -314,13 +409,22 @@ private:
             host_.lost = false;
             qemu_ended_ = true;
             leader_->journal.modify(
-                move_id, [&](MoveRecord& stored) { request_retry(stored, world_.now()); });
-            leader_->mover.reset();
-            return false;
+                record.id, [&](MoveRecord& stored) { request_retry(stored, world_.now()); });
+            leader_->movers.erase(record.id);
+            return true;
         }
-        // Only a guest that someone let write in the middle of a cutover can leave this in doubt.
-        if (cause.code == "images-diverged" && resumed_by_operator_ && qemu_ended_) return true;
+        // Only a guest that ran at the moment of a pivot, and then ended, can leave this in doubt.
+        if (cause.code == "images-diverged" && qemu_ended_ &&
+            (resumed_by_operator_ || (record.attempt && record.attempt->claimed())))
+            return false;
         throw Violation{"the move needs attention without cause: " + cause.message};
+    }
+
+    std::vector<ImageSpec> choose_sources() {
+        std::vector sources{ImageSpec::parse("slow/volume")};
+        if (level_ == 2 && !changes_level_ && chance(3))
+            sources.push_back(ImageSpec::parse("slow/data"));
+        return sources;
     }
 
     std::mt19937_64 random_;
@@ -330,12 +434,23 @@ private:
     FakeCeph ceph_{world_};
     FakeStore store_{world_};
     FakeFolder folder_{world_};
-    const ImageSpec source_ = ImageSpec::parse("slow/volume");
-    FakeHost host_{ceph_, source_};
-    Promises promises_{ceph_, host_, source_, ImageSpec::parse("fast/volume")};
+    int level_ = chance(4) ? 1 : 2;
+    /// The fleet is finalized and downgraded while the move runs.
+    const bool changes_level_ = chance(8);
+    const std::vector<ImageSpec> sources_ = choose_sources();
+    FakeHost host_{ceph_, sources_};
+    std::vector<Promises> disks_;
+    std::weak_ptr<Alarm> alarm_;
     agent::Host agent_host_{host_,
                             [this](const OnConnect& announce) { return ceph_.connect(announce); },
-                            folder_, world_, effects_};
+                            folder_,
+                            world_,
+                            effects_,
+                            [this](Time at, std::function<bool()> ring) {
+                                auto alarm = std::make_shared<Alarm>(Alarm{at, std::move(ring)});
+                                alarm_ = alarm;
+                                return alarm;
+                            }};
     std::optional<agent::Agent> agent_;
     std::unique_ptr<Leadership> leader_;
     std::unique_ptr<Leadership> deposed_;
@@ -344,9 +459,6 @@ private:
     /// A pause, a closed window or an upgrade of the host, for a while.
     Permit hold_;
     Time held_until_{};
-    std::function<Permit()> permit_ = [this] {
-        return world_.now() < held_until_ ? hold_ : Permit{};
-    };
 
     Time agent_returns_{};
     Epoch acting_epoch_ = 0;
@@ -355,6 +467,11 @@ private:
     int last_fault_ = -100;
     int last_value_ = 0;
     bool in_agent_ = false;
+    bool ringing_ = false;
+    bool starting_ = false;
+    bool host_away_ = false;
+    /// Whether the guest's owner left it paused.
+    bool should_be_paused_ = false;
     bool cancel_ = false;
     bool depose_ = false;
     bool restarts_ = false;

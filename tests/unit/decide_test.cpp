@@ -1,12 +1,13 @@
 #include "coordinator/move/decide.hpp"
 
-#include "coordinator/move/placement.hpp"
+#include "coordinator/move/level1/level1.hpp"
 #include "poolshift/model/text.hpp"
 #include "tests/unit/expect.hpp"
 
 namespace poolshift::testing {
 namespace {
 
+using level1::throttled_limits;
 using std::chrono::minutes;
 
 /// A move whose agent has reported the switch, in a world where all is well.
@@ -134,7 +135,7 @@ TEST_F(Proof, AFenceThatCameLateIsUndoneOnlyIfTheSameQemuHasNothingButTheSourceO
     EXPECT_EQ(next().action, Action::unfence_source);
 }
 
-TEST(CatchingUp, AfterTheGuestRestartedNeverSkipsARoundWhoseSnapshotFailed) {
+TEST(CatchingUp, AtLevel1AfterTheGuestRestartedNeverSkipsARoundWhoseSnapshotFailed) {
     MoveRecord record{.id = "01",
                       .state = MoveState::catching_up,
                       .request = {ImageSpec::parse("slow/x")},
@@ -153,10 +154,65 @@ TEST(CatchingUp, AfterTheGuestRestartedNeverSkipsARoundWhoseSnapshotFailed) {
                         .hosts = {{{.host = "host", .domains = {guest}}}},
                         .backlog = Backlog{}};
     for (int turn = 0; turn < 2; ++turn) {
-        const auto decision = decide(record, view, {});
+        const auto decision = decide(record, view, {.permit = {.level = 1}});
         EXPECT_EQ(decision.action, Action::take_work_snapshot);
         record = decision.record;
     }
+}
+
+/// A move under a running guest, with its snapshots copied and a short pass over its head made.
+struct BeforeTheCutover : ::testing::Test {
+    Decision next() {
+        view.hosts = {{{.host = "host", .domains = {guest}}}};
+        return decide(record, view, {Time(), minutes(10), {}, minutes(10)});
+    }
+
+    MoveRecord record{.id = "01",
+                      .state = MoveState::catching_up,
+                      .request = {ImageSpec::parse("slow/x")},
+                      .route = {.destination = {ImageSpec::parse("fast/x")}},
+                      .copy = {.destination_id = "id"},
+                      .timeline = {{MoveState::catching_up, Time() - minutes(1)}}};
+    MoveView view{.source = {ImageInfo{.size = gib}, Naming::usual, {"qemu"}},
+                  .destination = {ImageInfo{.size = gib}, Naming::temporary},
+                  .passes = {1},
+                  .room = Room{tib, tib}};
+    Domain guest{.state = DomainState::running, .disks = {{Definition::live, "vda", {"slow/x"}}}};
+};
+
+TEST_F(BeforeTheCutover, PassesGoOnOnlyWhileTheyShorten) {
+    view.passes = {2, minutes(1), minutes(5)};
+    EXPECT_EQ(next().action, Action::copy_head);
+    view.passes = {3, minutes(1), minutes(1)};
+    EXPECT_EQ(next().record.state, MoveState::cutting_over);
+}
+
+TEST_F(BeforeTheCutover, TheOverlayAvoidsANearlyFullSourcePool) {
+    EXPECT_EQ(next().record.overlay().pool.name, "slow");
+    view.room = {mib, tib};
+    EXPECT_EQ(next().record.overlay().pool.name, "fast");
+}
+
+TEST_F(BeforeTheCutover, AnotherBlockJobIsWaitedOut) {
+    guest.disks[0].job.emplace();
+    EXPECT_EQ(next().action, Action::wait);
+    EXPECT_EQ(next().record.state, MoveState::catching_up);
+}
+
+TEST_F(BeforeTheCutover, ADiskThatIsNeverFlushedGoesByMirror) {
+    guest.disks[0].unflushed = true;
+    EXPECT_EQ(next().record.attempt.value().request.method, Method::mirror);
+}
+
+TEST_F(BeforeTheCutover, AttemptsThatKeepBackingOutLeaveTheCopyAndALongerLimit) {
+    record.failed_attempts = 9;
+    record = next().record;
+    EXPECT_GT(record.attempt.value().request.terms.value().overlay_limit_ms, minutes(10));
+    record.attempt.value().status = {.outcome = CutoverOutcome::backed_out, .problem = Problem{}};
+    record = next().record;
+    EXPECT_EQ(record.state, MoveState::needs_attention);
+    request_retry(record, Time());
+    EXPECT_EQ(next().record.state, MoveState::cutting_over);
 }
 
 TEST(BackingOut, KeepsAnUnfinishedCopyThatIsTheLastOne) {

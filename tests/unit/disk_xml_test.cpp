@@ -76,7 +76,8 @@ TEST(DiskXml, ACopysDestinationRepeatsTheMonitorsTheAuthAndTheEncryption) {
 }
 
 TEST(DiskXml, AnOverlayLeavesTheOtherDisksOut) {
-    const auto request = xml::overlay_snapshot(domain, "vda", ImageSpec::parse("slow/overlay"));
+    const auto request =
+        xml::overlay_snapshot(domain, {{"vda", {ImageSpec::parse("slow/overlay")}}});
     EXPECT_TRUE(mentions(
         request,
         R"(snapshot="external" type="network"><driver type="qcow2"/><source protocol="rbd" name="slow/overlay">)"));

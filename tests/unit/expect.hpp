@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "poolshift/model/error.hpp"
+#include "poolshift/model/levels.hpp"
 
 namespace poolshift::testing {
 
@@ -16,6 +17,11 @@ Problem problem_of(const Call& call) {
     }
     ADD_FAILURE() << "nothing was thrown";
     return {};
+}
+
+/// The level that is written is one for the whole process.
+inline void write_at(int level) {
+    adopt_level({level, level, level, fleet_level().generation + 1});
 }
 
 inline ::testing::AssertionResult mentions(const std::string& text, std::string_view part) {

@@ -5,8 +5,11 @@
 
 #include <set>
 
-#include "agents/host/cutover_record.hpp"
+#include "agents/host/cutover/record.hpp"
+#include "agents/host/level1/cutover_record.hpp"
+#include "agents/host/seen.hpp"
 #include "coordinator/journal/backup.hpp"
+#include "poolshift/model/claim.hpp"
 #include "poolshift/model/files.hpp"
 #include "poolshift/model/text.hpp"
 #include "tests/fakes/fake_store.hpp"
@@ -53,7 +56,7 @@ struct Samples {
             const auto text = encode(value);
             EXPECT_TRUE(decode<T>(text) == value) << text;
             lines += text + "\n";
-            readers.push_back([](std::string_view line) { decode<T>(line); });
+            rewriters.push_back([](std::string_view line) { return encode(decode<T>(line)); });
         };
         (one(Types{}), ...);
     }
@@ -61,14 +64,14 @@ struct Samples {
     Samples() {
         add<AccessRequest, CutoverRequest, CutoverStatus, Heartbeat, HeartbeatReply, HostHealth,
             HostReport, InventoryRequest, Member, RepointRequest, Throttle, GuardEntry, GuardList,
-            agent::CutoverRecord, agent::SeenEpoch, agent::SeenLevel, BackupLine, BackupMark,
-            BatchRecord, FleetRecord, MoveKey, MoveRecord, Notice, Retired, StoredAudit,
-            StoredEntry, StoredLevel, trust::Authority>();
+            agent::level1::CutoverRecord, agent::SeenEpoch, agent::SeenLevel, BackupLine,
+            BackupMark, BatchRecord, FleetRecord, MoveKey, MoveRecord, Notice, Retired, StoredAudit,
+            StoredEntry, StoredLevel, trust::Authority, Claim, agent::CutoverRecord>();
     }
 
     std::string lines;
     std::set<std::string> enums;
-    std::vector<void (*)(std::string_view)> readers;
+    std::vector<std::string (*)(std::string_view)> rewriters;
 };
 
 std::string sample_backup() {
@@ -84,6 +87,7 @@ std::string sample_backup() {
 }
 
 TEST(GoldenFiles, AreWhatThisProgramWritesSoAChangeOfFormatNeedsANewLevel) {
+    write_at(supported_levels().newest);
     const Samples samples;
     const auto enums = join({samples.enums.begin(), samples.enums.end()}, "\n") + "\n";
     const int level = fleet_level().writing;
@@ -97,6 +101,28 @@ TEST(GoldenFiles, AreWhatThisProgramWritesSoAChangeOfFormatNeedsANewLevel) {
     EXPECT_EQ(enums, golden(level, "enums.txt"));
 }
 
+TEST(GoldenFiles, OfLevel1AreWhatThisProgramWritesUntilTheFleetIsFinalized) {
+    const auto released = golden(1, "formats.jsonl");
+    const auto lines = lines_of(released);
+    write_at(2);
+    const Samples samples;
+    const auto newest = lines_of(samples.lines);
+    write_at(1);
+    for (std::size_t index = 0; index < lines.size(); ++index) {
+        EXPECT_EQ(samples.rewriters.at(index)(lines[index]), lines[index]);
+        // A downgrade waits out the records about a cutover of level 2.
+        const bool stays = mentions(std::string(newest.at(index)), "overlay_ms") ||
+                           mentions(std::string(newest[index]), "terms");
+        EXPECT_EQ(relevel(newest[index]), stays ? newest[index] : lines[index]);
+    }
+    auto move = decode<MoveRecord>(newest.at(21));
+    move.state = MoveState::complete;
+    auto expected = decode<MoveRecord>(lines.at(21));
+    expected.state = MoveState::complete;
+    EXPECT_EQ(encode(move), encode(expected));
+    write_at(2);
+}
+
 TEST(GoldenFiles, CoverEveryKindInTheSource) {
     std::size_t kinds = 0;
     for (const char* folder : {"/agents", "/coordinator", "/lib"}) {
@@ -108,17 +134,19 @@ TEST(GoldenFiles, CoverEveryKindInTheSource) {
                 kinds += line.starts_with("POOLSHIFT_FORMAT(") ? 1U : 0U;
         }
     }
-    EXPECT_EQ(Samples().readers.size(), kinds);
+    write_at(supported_levels().newest);
+    EXPECT_EQ(Samples().rewriters.size(), kinds);
 }
 
 TEST(GoldenFiles, OfEachSupportedLevelOpenWhole) {
     for (int level = supported_levels().oldest; level <= supported_levels().newest; ++level) {
+        write_at(supported_levels().newest);
         const auto text = golden(level, "formats.jsonl");
         const auto lines = lines_of(text);
         ASSERT_FALSE(lines.empty());
         const Samples samples;
         for (std::size_t index = 0; index < lines.size(); ++index)
-            samples.readers.at(index)(lines[index]);
+            samples.rewriters.at(index)(lines[index]);
         World world;
         FakeStore store(world);
         EXPECT_GT(restore_backup(store, golden(level, "backup.jsonl"), world.now()), 0U);

@@ -17,13 +17,28 @@ Member supporting(const char* name, int oldest, int newest) {
     return {name, Role::agent, "", "v", "v", oldest, newest};
 }
 
+/// A fleet at level 1.
 struct Levels : ::testing::Test {
+    Levels() {
+        journal.change_levels([](const Live& /*live*/) { return FleetLevel{}; },
+                              Time(Millis(fleet_level().generation + 1)));
+        journal.rewrite_records();
+    }
+    ~Levels() override { write_at(2); }
+
     FleetLevel stored() { return Journal::levels_in(store).value(); }
 
     World world;
     FakeStore store{world};
     Journal journal{store, {"first"}};
 };
+
+TEST(ANewFleet, StartsAtTheNewestLevel) {
+    World world;
+    FakeStore store(world);
+    const Journal journal(store, {"first"});
+    EXPECT_EQ(Journal::levels_in(store).value().writing, 2);
+}
 
 TEST_F(Levels, Cinder_AnOldMemberCanRestartAfterEveryOtherIsUpgradedAndTheOldEntriesAreRemoved) {
     journal.put_member(supporting("old", 1, 1));
@@ -89,7 +104,7 @@ TEST_F(Levels, Etcd_AMemberThatSkipsALevelIsRefusedAndChangesNothing) {
 
 TEST_F(Levels, Etcd_ARecordOfUnknownLevelKindOrKeyStopsItsReaderAndIsNotRewritten) {
     const std::vector<std::pair<std::string, std::string>> strangers{
-        {"move/01", R"({"kind":"move","level":2})"},
+        {"move/01", R"({"kind":"move","level":3})"},
         {"move/01", R"({"kind":"hologram","level":1})"},
         {"hologram/01", encode(MoveKey{})}};
     for (const auto& stranger : strangers) {
@@ -184,7 +199,7 @@ TEST_F(Backups, ThatAreCutShortDamagedOrNewerAreRefusedWithNothingChanged) {
                             std::string("text")})
         EXPECT_EQ(problem_of([&] { restore_backup(store, bad, world.now()); }).code, "bad-backup");
     EXPECT_EQ(problem_of([&] {
-                  restore_backup(store, with(R"("level":1)", R"("level":2)"), world.now());
+                  restore_backup(store, with(R"("level":1)", R"("level":3)"), world.now());
               }).code,
               code::unsupported_level);
     EXPECT_EQ(store.objects, before);

@@ -88,6 +88,7 @@ TEST(Times, AreWrittenInUtcAndReadBack) {
 }
 
 TEST(Records, CarryTheirLevelAndAreReadExactly) {
+    write_at(2);
     const auto member = Member::self({"name", Role::agent}, "url", "");
     const auto text = encode(member);
     EXPECT_EQ(decode<Member>(text), member);
@@ -95,8 +96,8 @@ TEST(Records, CarryTheirLevelAndAreReadExactly) {
         return problem_of(
             [&] { decode<Member>(std::string(text).replace(text.find(from), from.size(), to)); });
     };
-    EXPECT_EQ(problem_with(R"("level":1)", R"("level":2)").code, code::unsupported_level);
-    EXPECT_TRUE(mentions(problem_with(R"("level":1,)", "").message, "'level' is missing"));
+    EXPECT_EQ(problem_with(R"("level":2)", R"("level":3)").code, code::unsupported_level);
+    EXPECT_TRUE(mentions(problem_with(R"("level":2,)", "").message, "'level' is missing"));
     EXPECT_TRUE(mentions(problem_with(R"("url":"url",)", "").message, "'url' is missing"));
     EXPECT_TRUE(mentions(problem_with("agent", "spy").message, "unknown value 'spy'"));
     EXPECT_TRUE(mentions(problem_with(R"("max_level":1)", R"("max_level":4294967297)").message,

@@ -44,6 +44,29 @@ TEST_F(Scheduling, KeepsTheLimitsOfFleetPoolAndHostAndPassesOverWhatIsHeld) {
     EXPECT_EQ(started(), Ids{});
 }
 
+TEST_F(Scheduling, AGuestsDisksAreCopiedWithinTheLimitsAndThenGoOnTogether) {
+    live.levels = {2, 2, 2};
+    for (const char* id : {"1", "2", "3"}) add(id, "a", "host").route.plan.domain = "guest";
+    EXPECT_EQ(started(), Ids{"1"});
+    live.moves["1"].ready = live.moves["2"].ready = true;
+    EXPECT_EQ(started(), Ids{"3"});
+    EXPECT_EQ(hold_on("1"), Hold::other_disks);
+    live.moves["3"].ready = true;
+    EXPECT_EQ(started(), (Ids{"1", "2", "3"}));
+    EXPECT_EQ(schedule(live, conditions).together.at("2"), (Ids{"1", "3"}));
+    live.levels = {};
+    EXPECT_EQ(started(), Ids{"1"});
+}
+
+TEST_F(Scheduling, ADiskThatIsPausedOrNeedsAttentionHoldsUpNoOtherOfItsGuest) {
+    live.levels = {2, 2, 2};
+    for (const char* id : {"1", "2", "3"}) add(id, "a", "host").route.plan.domain = "guest";
+    live.moves["1"].paused = live.moves["3"].ready = true;
+    live.moves["2"].state = MoveState::needs_attention;
+    EXPECT_EQ(started(), Ids{"3"});
+    EXPECT_TRUE(schedule(live, conditions).together.empty());
+}
+
 TEST_F(Scheduling, NothingHoldsAMoveThatMayHaveItsSourceFenced) {
     live.batches["batch"].paused = true;
     conditions.limits = {0, 0, 0};

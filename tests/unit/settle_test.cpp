@@ -1,10 +1,10 @@
 // The endings that need an operator's hand to come about; the simulation covers the others.
 
-#include "agents/host/settle.hpp"
+#include "agents/host/level1/settle.hpp"
 
 #include "tests/unit/expect.hpp"
 
-namespace poolshift::agent {
+namespace poolshift::agent::level1 {
 namespace {
 
 /// A committed precopy cutover, found by a restarted agent after its QEMU has ended.
@@ -87,4 +87,4 @@ TEST_F(Settling, ASwitchFoundWhileBackingOutGetsItsNameAgain) {
 }
 
 }  // namespace
-}  // namespace poolshift::agent
+}  // namespace poolshift::agent::level1

@@ -59,6 +59,7 @@ struct CoordinatorConfig : DaemonConfig {
     Millis deferment = std::chrono::days(7);
     /// How long a move waits for something it cannot ask before it needs attention.
     Millis patience = std::chrono::minutes(10);
+    Millis max_overlay_time = std::chrono::minutes(10);
     /// Zero for never.
     Millis verify_every{};
     /// Zero for ever.

@@ -40,9 +40,8 @@ inline auto named_limits(const IoLimits& limits) {
                       std::pair{"read_bytes_sec", limits.read_bytes}};
 }
 
-/// The <domainsnapshot> that puts an existing qcow2 image on one disk and leaves the others.
-std::string overlay_snapshot(std::string_view domain, const std::string& target,
-                             const ImageSpec& overlay);
+/// The <domainsnapshot> that puts existing qcow2 images on these disks and leaves the others.
+std::string overlay_snapshot(std::string_view domain, const std::vector<NewOverlay>& overlays);
 /// The destination of a block copy of `disk`.
 std::string copy_destination(std::string_view disk, const Location& to);
 

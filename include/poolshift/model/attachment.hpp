@@ -94,11 +94,16 @@ struct Disk {
     bool encrypted = false;
     std::optional<BlockJob> job{};
     IoLimits limits{};
+    // Level 1 has neither of these.
+    /// The whole image is a qcow2 file.
+    std::optional<bool> qcow2{};
+    /// With `cache='unsafe'`, QEMU passes no flush on to librbd.
+    std::optional<bool> unflushed{};
 
     /// Its source, backing chain and block job's target.
     std::vector<DiskSource> all_sources() const;
     POOLSHIFT_FIELDS(definition, target, source, backing, snapshot, credentials, raw, read_only,
-                     shareable, encrypted, job, limits)
+                     shareable, encrypted, job, limits, qcow2, unflushed)
 };
 
 enum class DomainState { stopped, paused, running };

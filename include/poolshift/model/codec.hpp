@@ -32,7 +32,8 @@ std::string encode(const Value& value);
 template <class Value>
 Value decode(std::string_view text, Reading reading = Reading::exact);
 
-/// The same document, at the level that the fleet writes now.
+/// The same document, at the level that the fleet writes now. One that this level cannot hold,
+/// such as a newer cutover in the middle of a downgrade, keeps its own.
 std::string relevel(std::string_view text);
 
 /// The same JSON, indented.

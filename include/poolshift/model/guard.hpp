@@ -31,6 +31,22 @@ struct GuardList {
     POOLSHIFT_FIELDS(clusters, entries)
 };
 
+/// The guard's question to its agent, about a guest that is starting on an image in mid-cutover.
+struct StartRequest {
+    GuardEntry entry{};
+    std::string domain{};
+
+    POOLSHIFT_FIELDS(entry, domain)
+};
+
+struct StartReply {
+    bool allowed = false;
+    /// Why not. Empty if the entry says it all.
+    std::string reason{};
+
+    POOLSHIFT_FIELDS(allowed, reason)
+};
+
 /// The guard's file: the clusters on the first line, then an entry a line, each a JSON object.
 /// One damaged line spoils no other, and the hook parses only lines that mention its disks.
 std::string format_guard_file(const GuardList& list);

@@ -25,7 +25,14 @@ struct OriginalDisk {
     POOLSHIFT_FIELDS(live, persistent)
 };
 
-enum class CopyDepth { top_only, whole };
+/// With synchronous writes, a block copy catches up with any writer. Level 1 has none on an
+/// overlay.
+enum class CopyDepth { top_only, top_synchronously, whole };
+
+struct NewOverlay {
+    std::string target{};
+    Location location{};
+};
 
 struct JobProgress {
     std::uint64_t done = 0;
@@ -59,7 +66,8 @@ public:
     /// Changes the running domain or its saved image, and never the persistent XML.
     virtual void set_limits(const DiskRef& disk, const IoLimits& limits) = 0;
 
-    virtual void add_overlay(const DiskRef& disk, const ImageSpec& overlay) = 0;
+    /// On all of these disks, or on none.
+    virtual void add_overlays(const std::string& uuid, const std::vector<NewOverlay>& overlays) = 0;
     virtual void start_copy(const DiskRef& disk, const OriginalDisk& original, const Location& to,
                             CopyDepth depth, std::uint64_t bandwidth) = 0;
     virtual void set_bandwidth(const DiskRef& disk, std::uint64_t bandwidth) = 0;

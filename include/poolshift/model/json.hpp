@@ -37,7 +37,10 @@ constexpr std::string_view kind_of{};
 
 /// Between a document of that level and the shape that this program's types have.
 void from_level(int level, std::string_view kind, Value& document);
-void to_level(int level, std::string_view kind, Value& document);
+/// Returns the level that it has then, which is higher if `level` cannot say what it says.
+int to_level(int level, std::string_view kind, Value& document);
+/// False, with the document unchanged, if it is about a cutover that level 1 does not know.
+bool lower_to_level_1(std::string_view kind, Value& document);
 
 template <class T>
 concept Spec = std::same_as<T, PoolSpec> || std::same_as<T, ImageSpec>;

@@ -12,6 +12,7 @@
 #include "poolshift/model/guard.hpp"
 #include "poolshift/model/hypervisor.hpp"
 #include "poolshift/model/levels.hpp"
+#include "poolshift/model/live_copy.hpp"
 #include "poolshift/model/peer.hpp"
 #include "poolshift/model/time.hpp"
 
@@ -26,6 +27,24 @@ inline constexpr Millis heartbeat_interval = std::chrono::seconds(1);
 enum class Method { precopy, mirror };
 constexpr auto names(Method /*tag*/) { return name_list("precopy", "mirror"); }
 
+/// What a cutover of level 2 needs to know beyond one of level 1.
+struct CutoverTerms {
+    /// It has no image unless the method is precopy.
+    Location overlay{};
+    DiskFormat format = DiskFormat::raw;
+    /// The moves of the guest's other disks. The agent waits for them, and switches all at once.
+    std::vector<std::string> together{};
+    /// For how long the overlays may hold the guest's writes before the agent backs out.
+    Millis overlay_limit_ms{};
+    /// Other guests read the image too. The coordinator then names and compares the images, and
+    /// the agent pivots only once it is told to `proceed`.
+    bool shared = false;
+    bool proceed = false;
+
+    POOLSHIFT_FIELDS(overlay, format, together, overlay_limit_ms, shared, proceed)
+};
+
+/// One attempt to switch one disk.
 struct CutoverRequest {
     std::string move{};
     int attempt = 0;
@@ -41,17 +60,19 @@ struct CutoverRequest {
     ImageRef overlay{};
     std::string source_fingerprint{};
     std::string destination_fingerprint{};
-    /// The destination equals the source at this snapshot.
+    /// At level 1, the destination equals the source at this snapshot.
     SnapshotId base = no_snapshot;
     /// The guest's watch on the source.
     std::string watcher{};
     Millis max_pause_ms{};
     std::uint64_t bandwidth = 0;
     bool exhaustive = false;
+    /// Without them, it is a cutover of level 1.
+    std::optional<CutoverTerms> terms{};
 
     POOLSHIFT_FIELDS(move, attempt, look, abandon, method, disk, relocation, source, destination,
                      overlay, source_fingerprint, destination_fingerprint, base, watcher,
-                     max_pause_ms, bandwidth, exhaustive)
+                     max_pause_ms, bandwidth, exhaustive, terms)
 };
 
 enum class CutoverOutcome { running, switched, backed_out, needs_attention };
@@ -66,16 +87,21 @@ struct CutoverStatus {
     bool destination_written = false;
     /// The agent saw to it that the overlay holds nothing that the guest's image lacks.
     bool overlay_spent = false;
-    /// The digest of the last diff.
+    /// Set once the data is proved: for precopy, a digest that shows any later write to the source.
     std::string seal{};
     std::uint64_t bytes_written = 0;
     /// The longest single suspension.
     Millis pause_ms{};
     /// Why it backed out, needs attention, or is stuck for now.
     std::optional<Problem> problem{};
+    // Level 1 has neither of these.
+    /// For how long an overlay has held the guest's writes.
+    std::optional<Millis> overlay_ms{};
+    /// A shared image's copy is ready, and the agent waits to be told to proceed.
+    std::optional<bool> awaiting{};
 
     POOLSHIFT_FIELDS(outcome, committed, destination_written, overlay_spent, seal, bytes_written,
-                     pause_ms, problem)
+                     pause_ms, problem, overlay_ms, awaiting)
 };
 
 struct Throttle {
@@ -173,8 +199,10 @@ struct Leadership {
     std::string url{};
     /// Only the leader's count.
     FleetLevel levels{};
+    /// What kept the coordinator that answers from the journal, the last time it tried.
+    std::optional<Problem> trouble{};
 
-    POOLSHIFT_FIELDS(leading, leader, url, levels)
+    POOLSHIFT_FIELDS(leading, leader, url, levels, trouble)
 };
 
 struct CertificateRequest {

@@ -9,6 +9,7 @@
 
 #include "poolshift/model/attachment.hpp"
 #include "poolshift/model/image.hpp"
+#include "poolshift/model/live_copy.hpp"
 #include "poolshift/model/survey.hpp"
 #include "poolshift/model/time.hpp"
 
@@ -75,14 +76,6 @@ struct Pass {
     bool compared_next = false;
 };
 
-struct PassProgress {
-    std::uint64_t offset = 0;
-    std::uint64_t bytes_written = 0;
-};
-
-/// Called often. It stops the work by throwing.
-using OnProgress = std::function<void(const PassProgress&)>;
-
 struct Comparison {
     ImageRef source{};
     SnapshotId source_snapshot = no_snapshot;
@@ -100,21 +93,21 @@ struct Backlog {
     Millis scan_time{};
 };
 
-/// librbd takes over an exclusive lock whose owner has no watch, and blocklists that owner.
+/// librbd takes over an exclusive lock whose owner has no watch.
 enum class StaleLock { leave, take };
 
 enum class OverlayState { unwritten, same_as_base, ahead_of_base };
 
 /// The RBD images of the configured clusters. A call that cannot find out throws; none answers
 /// "no" for that.
-class Storage {
+class Storage : public LiveCopies {
 public:
-    virtual ~Storage() = default;
-
     /// Reaches no cluster: one that has not been used yet is known from its ceph.conf alone.
     virtual ClusterMap clusters() = 0;
     /// The monitors to write into a disk's XML.
     virtual std::vector<Monitor> monitors(const std::string& cluster) = 0;
+    /// This connection to the cluster.
+    virtual CephClient self(const std::string& cluster) = 0;
     /// Blocklists earlier connections, and returns once every OSD will refuse them.
     virtual void fence(const std::vector<CephClient>& clients) = 0;
 
@@ -135,8 +128,8 @@ public:
     virtual std::optional<ImageRef> find(const ImageSpec& image) = 0;
     virtual std::optional<ImageInfo> inspect(const ImageRef& image) = 0;
     virtual std::vector<std::string> watchers(const ImageRef& image) = 0;
-    /// How many watchers answer: a dead client's watch lingers for 30 s.
-    virtual std::size_t live_watchers(const ImageRef& image) = 0;
+    /// The watchers that answer: a dead client's watch lingers for 30 s.
+    virtual std::vector<std::string> live_watchers(const ImageRef& image) = 0;
     virtual std::vector<std::string> children(const ImageRef& image) = 0;
     /// Bytes in allocated objects, over all snapshots. An upper bound.
     virtual std::uint64_t used_bytes(const ImageRef& image, bool with_parent) = 0;
@@ -144,7 +137,8 @@ public:
     virtual ImageRef create(const NewImage& image) = 0;
     /// Removes the image with its snapshots, or what an interrupted creation left of it.
     virtual void remove(const ImageSpec& image) = 0;
-    /// Can be repeated, and finishes or undoes a rename that was interrupted.
+    /// Can be repeated, and finishes or undoes a rename that was interrupted. It needs nothing of
+    /// whoever has the image open, and works in a full pool.
     virtual void rename(const ImageRef& image, const std::string& from, const std::string& to) = 0;
     virtual void resize(const ImageRef& image, std::uint64_t size) = 0;
     virtual void configure(const ImageRef& image, const ImageSettings& settings) = 0;
@@ -168,11 +162,13 @@ public:
                                                  const OnProgress& progress) = 0;
     virtual Backlog backlog(const ImageRef& image, SnapshotId from) = 0;
 
-    /// Creates an image that holds an empty qcow2 disk of that size.
-    virtual ImageRef create_overlay(const ImageSpec& overlay, std::uint64_t disk_size) = 0;
     virtual OverlayState overlay_state(const ImageRef& overlay, const ImageRef& base) = 0;
-    /// Writes the overlay's data into its base. Nothing may have either open.
-    virtual void merge_overlay(const ImageRef& overlay, const ImageRef& base) = 0;
+
+    /// The text of the image's claim (claim.hpp). Empty stands for none, here and below.
+    virtual std::string read_claim(const ImageRef& image) = 0;
+    /// False, with nothing changed, if the claim is not `expected`.
+    virtual bool swap_claim(const ImageRef& image, const std::string& expected,
+                            const std::string& next) = 0;
 };
 
 using OpenStorage = std::function<std::unique_ptr<Storage>(OnConnect)>;
@@ -182,6 +178,15 @@ using OpenStorage = std::function<std::unique_ptr<Storage>(OnConnect)>;
 enum class Naming { usual, temporary, torn, neither };
 Naming naming_of(Storage& storage, const ImageRef& image, const std::string& usual,
                  const std::string& temporary);
+
+/// Of a source: it may not open by its own name.
+constexpr bool is_fenced(Naming naming) {
+    return naming == Naming::temporary || naming == Naming::torn;
+}
+/// Of a destination: it may open by its final name.
+constexpr bool is_published(Naming naming) {
+    return naming == Naming::usual || naming == Naming::torn;
+}
 
 /// Throws data-mismatch unless the two sides are identical. `what` names them in the message.
 void require_identical(Storage& storage, const Comparison& comparison, const std::string& what,

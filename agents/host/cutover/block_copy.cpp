@@ -1,0 +1,175 @@
+#include "agents/host/cutover/block_copy.hpp"
+
+#include <fmt/core.h>
+
+#include "agents/host/cutover/cutover.hpp"
+
+namespace poolshift::agent {
+namespace {
+
+constexpr Millis suspended_poll{2};
+constexpr Millis shortest_poll{5};
+constexpr Millis longest_poll{100};
+/// What differs after this many looks under the running guest is looked at with it suspended.
+constexpr int running_looks = 3;
+constexpr std::size_t differences_per_suspension = 64;
+/// Without flushes, a write leaves librbd's cache only when it is old enough.
+constexpr Millis unflushed_patience = std::chrono::minutes(2);
+constexpr int most_restarts = 2;
+
+using Differences = std::vector<Difference>;
+
+/// Those of the first few that are real. Nothing if the guest could not be held for long enough.
+std::optional<Differences> look_suspended(CutoverDisk& disk, Differences& left) {
+    auto& guest = disk.cutover.guest();
+    const auto end =
+        left.begin() + std::ptrdiff_t(std::min(left.size(), differences_per_suspension));
+    Differences found;
+    try {
+        guest.suspended([&] {
+            await_drained(disk);
+            found = disk.cutover.storage().differences(
+                copy_sides(disk.request), Differences(left.begin(), end), [](const auto&) {});
+            if (!found.empty()) guest.while_suspended([](const Domain& /*domain*/) {});
+        });
+    } catch (const Error& error) {
+        if (error.code() != code::over_budget) throw;
+        return std::nullopt;
+    }
+    left.erase(left.begin(), end);
+    return found;
+}
+
+/// A part that was once seen equal stays so, since QEMU writes to both sides. One that differs
+/// may only have had a write on its way, so it is looked at again.
+Differences real_differences(CutoverDisk& disk) {
+    auto& cutover = disk.cutover;
+    auto& clock = cutover.host().clock;
+    const auto sides = copy_sides(disk.request);
+    auto left = cutover.storage().differences(sides, std::nullopt, disk.progress());
+    const bool unflushed = disk.live_in(cutover.guest().look()).unflushed.has_value();
+    const auto earliest = clock.now() + (unflushed ? unflushed_patience : Millis(0));
+    for (int looks = 0; !left.empty(); ++looks) {
+        cutover.check_going_on();
+        if (looks >= running_looks && clock.now() >= earliest) {
+            if (auto found = look_suspended(disk, left); found && !found->empty()) return *found;
+        } else if (sides.format == DiskFormat::qcow2) {
+            // Nothing else makes QEMU store the destination's tables.
+            cutover.guest().suspended([] {});
+        }
+        if (left.empty()) break;
+        clock.sleep(longest_poll);
+        left = cutover.storage().differences(sides, left, disk.progress());
+    }
+    return {};
+}
+
+}  // namespace
+
+bool is_ready(const Disk& live) {
+    require(live.job.has_value(), "the block copy failed or was aborted");
+    return live.job && live.job->ready;
+}
+
+void start_copy(CutoverDisk& disk, CopyDepth depth) {
+    auto& guest = disk.cutover.guest();
+    const auto& request = disk.request;
+    const auto bandwidth =
+        depth == CopyDepth::whole ? disk.cutover.latest_request(disk.index).bandwidth : 0;
+    // QEMU will connect afresh, and can do nothing else until the monitors and the pool answer.
+    disk.cutover.host().open_storage({})->watchers(request.destination);
+    guest.suspended([&] {
+        guest.while_suspended([&](const Domain& /*domain*/) {
+            disk.job_started = true;
+            disk.change_qemu("start-copy", [&](Hypervisor& hypervisor) {
+                hypervisor.start_copy(request.disk, disk.record.original, request.relocation.to,
+                                      depth, bandwidth);
+            });
+        });
+    });
+}
+
+void await_ready(CutoverDisk& disk, CopyDepth depth) {
+    auto& cutover = disk.cutover;
+    auto& hypervisor = cutover.host().hypervisor;
+    const auto progress = disk.progress();
+    std::optional<std::uint64_t> bandwidth;
+    for (auto poll = shortest_poll;; poll = std::min(2 * poll, longest_poll)) {
+        const bool ready = is_ready(disk.live_in(cutover.guest().look()));
+        if (const auto wanted = cutover.latest_request(disk.index).bandwidth;
+            depth == CopyDepth::whole && !ready && bandwidth != wanted) {
+            hypervisor.set_bandwidth(disk.request.disk, wanted);
+            bandwidth = wanted;
+        }
+        progress({0, hypervisor.job_progress(disk.request.disk).value_or(JobProgress{}).done});
+        if (ready) return;
+        cutover.host().clock.sleep(poll);
+    }
+}
+
+void bring_level(CutoverDisk& disk, CopyDepth depth) {
+    auto& cutover = disk.cutover;
+    if (const auto job = disk.live_in(cutover.guest().look()).job) {
+        require(disk.side_of(job->target) == Side::destination, "a block job was started");
+    } else {
+        require(!disk.job_started, "the block copy failed or was aborted");
+        disk.recheck_destination(0);
+        disk.record.status.seal.clear();
+        cutover.save();
+        if (disk.claim().sealed_at != 0)
+            disk.change_claim([](Claim& claim) { claim.sealed_at = 0; });
+        disk.effect("publish", [&] { publish(cutover.storage(), disk.request); });
+        start_copy(disk, depth);
+    }
+    disk.note_qemu_on(disk.request.destination);
+    disk.effect("unpublish", [&] { unpublish(cutover.storage(), disk.request); });
+    await_ready(disk, depth);
+    disk.change_claim([&](Claim& claim) { claim.sealed_at = cutover.storage().time_of_day(); });
+}
+
+void check_copy(CutoverDisk& disk, CopyDepth depth, const std::string& seal) {
+    for (int restarts = 0; disk.record.status.seal.empty(); ++restarts) {
+        Differences found;
+        disk.effect("check-copy", [&] { found = real_differences(disk); });
+        if (found.empty()) {
+            disk.record.status.seal = seal;
+            return disk.cutover.save();
+        }
+        if (restarts == most_restarts || !std::ranges::all_of(found, &Difference::in_zeros)) {
+            throw Error(code::data_mismatch,
+                        fmt::format("the copy differs from the guest's disk at byte {}",
+                                    found.front().extent.offset),
+                        "The source is intact. Check the destination pool's health and who writes "
+                        "to it, then move again.");
+        }
+        // librbd may skip or trim a discard. A new job writes what the guest reads now.
+        disk.change_qemu("abort-job",
+                         [&](Hypervisor& hypervisor) { hypervisor.abort_job(disk.request.disk); });
+        disk.job_started = false;
+        bring_level(disk, depth);
+    }
+}
+
+void publish_checked(CutoverDisk& disk) {
+    const auto sides = copy_sides(disk.request);
+    disk.require_past_writes(sides.top, sides.format);
+    disk.note_persistent_xml();
+    // Last, so that both pools are known to answer: a suspension waits for the guest's writes.
+    disk.recheck_source();
+    disk.recheck_destination(1);
+    disk.effect("publish", [&] { publish(disk.cutover.storage(), disk.request); });
+}
+
+void await_drained(CutoverDisk& disk) {
+    const auto& host = disk.cutover.host();
+    for (bool drained = false;; host.clock.sleep(suspended_poll)) {
+        disk.cutover.guest().while_suspended([&](const Domain& domain) {
+            if (!is_ready(disk.live_in(domain))) return;
+            const auto progress = host.hypervisor.job_progress(disk.request.disk);
+            drained = progress && progress->done == progress->total;
+        });
+        if (drained) return;
+    }
+}
+
+}  // namespace poolshift::agent

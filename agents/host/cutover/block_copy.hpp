@@ -1,0 +1,28 @@
+#pragma once
+
+// QEMU's block copy of one disk onto its destination, which every method ends with.
+
+#include "agents/host/cutover/disk.hpp"
+
+namespace poolshift::agent {
+
+/// Starts it, with the guest suspended: some QEMUs lose a write that is made while a job starts.
+void start_copy(CutoverDisk& disk, CopyDepth depth);
+void await_ready(CutoverDisk& disk, CopyDepth depth);
+
+/// Starts it unless it runs, and returns once it is ready. The destination has its final name only
+/// for the moment in which the job starts, because libvirt keeps that name.
+void bring_level(CutoverDisk& disk, CopyDepth depth);
+/// Compares what the job has copied, and gives the disk that seal. Throws `data-mismatch`.
+void check_copy(CutoverDisk& disk, CopyDepth depth, const std::string& seal);
+/// Looks at both images again, and gives the destination its final name.
+void publish_checked(CutoverDisk& disk);
+
+/// Only libvirt's word counts: equal counters are not "ready", and a job that has vanished has not
+/// succeeded.
+bool is_ready(const Disk& live);
+/// With the guest suspended. A synchronous copy hides its target's errors from the guest, and
+/// shows them only by counters that differ.
+void await_drained(CutoverDisk& disk);
+
+}  // namespace poolshift::agent

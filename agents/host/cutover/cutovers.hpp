@@ -1,0 +1,54 @@
+#pragma once
+
+#include <list>
+
+#include "agents/host/cutover/cutover.hpp"
+
+namespace poolshift::agent {
+
+/// This host's cutovers. It gathers the requests for a guest's disks into one, and lets each guest
+/// have one at a time.
+class Cutovers {
+public:
+    /// Loads the saved records. `changed` is told of each record as it is saved.
+    Cutovers(const Host& host, Spawn spawn, Cutover::OnSaved changed);
+
+    /// Carries on with what was under way when the agent last stopped.
+    void recover();
+    /// Takes the disk in if it is new, and reports on it. Can be repeated at any time. With
+    /// `obstacle`, a new one is refused.
+    CutoverStatus submit(const CutoverRequest& request, Millis longest_wait,
+                         const std::optional<Problem>& obstacle = {});
+    /// Drops the records that nobody will ask about, given the moves that have not ended.
+    void prune(const std::vector<std::string>& unfinished);
+    /// Refuses new cutovers, and waits for all to end. One that is slow is called off.
+    void stop(Millis longest_wait);
+    /// The records that have not let go of their guest.
+    std::vector<CutoverRecord> holding();
+    bool empty();
+
+private:
+    using Shared = std::shared_ptr<Cutover>;
+
+    struct Place {
+        std::list<Shared>::iterator cutover;
+        std::size_t disk = 0;
+    };
+
+    std::optional<Place> find(const CutoverRequest& request);
+    Place admit(const CutoverRequest& request, std::optional<Problem> obstacle);
+    /// Puts a changed record in the place of a cutover that has no thread.
+    void replace(Shared& cutover, CutoverRecord record, bool recovered);
+    /// True if the cutover now needs a thread.
+    bool follow(const Place& place, const CutoverRequest& request);
+    void run(const Shared& cutover);
+
+    const Host& host_;
+    Spawn spawn_;
+    Cutover::OnSaved changed_;
+    std::mutex mutex_;
+    std::list<Shared> cutovers_;
+    bool stopping_ = false;
+};
+
+}  // namespace poolshift::agent

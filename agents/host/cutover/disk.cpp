@@ -1,0 +1,141 @@
+#include "agents/host/cutover/disk.hpp"
+
+#include "agents/host/cutover/cutover.hpp"
+#include "agents/host/cutover/method.hpp"
+
+namespace poolshift::agent {
+
+CutoverDisk::CutoverDisk(Cutover& owner, DiskRecord& stored, std::size_t position)
+    : cutover(owner),
+      record(stored),
+      request(stored.request),
+      method(method_of(stored.request)),
+      index(position),
+      effects_(owner.host().effects),
+      local_{.request = stored.request} {}
+
+Side CutoverDisk::side_of(const DiskSource& source) const {
+    return agent::side_of(source, request, request.terms.value().overlay.image);
+}
+
+const Disk& CutoverDisk::live_in(const Domain& domain) const {
+    const auto* disk = domain.disk(Definition::live, request.disk.target);
+    require(disk != nullptr, "the disk was detached");
+    return *disk;
+}
+
+OnProgress CutoverDisk::progress() {
+    return [this, before = record.status.bytes_written](const PassProgress& progress) {
+        record.status.bytes_written = before + progress.bytes_written;
+        cutover.report();
+        cutover.check_going_on();
+    };
+}
+
+const Claim& CutoverDisk::claim() {
+    if (!method.has_claim()) return local_;
+    auto& storage = cutover.storage();
+    if (!stored_) stored_ = StoredClaim::read(storage, request);
+    if (!stored_) return local_ = {.request = request, .holder = Holder::nobody, .rescued = true};
+    const auto& clients = cutover.record().clients;
+    if ((*stored_)->holder == Holder::agent && (*stored_)->clients != clients)
+        change_claim([&](Claim& claim) { claim.clients = clients; });
+    return **stored_;
+}
+
+void CutoverDisk::change_claim(const std::function<void(Claim&)>& edit) {
+    if (!method.has_claim()) return edit(local_);
+    if (!stored_) claim();
+    if (!stored_ || (*stored_)->holder != Holder::agent)
+        throw Error(claim_lost, "someone else has taken the cutover over");
+    try {
+        stored_->change(cutover.storage(), edit);
+    } catch (const Error&) {
+        reread_claim();
+        throw;
+    }
+}
+
+void CutoverDisk::note_qemu_on(const ImageRef& image) {
+    const auto watchers = cutover.storage().watchers(image);
+    change_claim([&](Claim& claim) {
+        for (const auto& address : watchers) {
+            const CephClient client{image.pool.cluster, address};
+            if (std::ranges::count(claim.qemu, client) == 0) claim.qemu.push_back(client);
+        }
+    });
+}
+
+void CutoverDisk::close_claim() {
+    if (!method.has_claim())
+        return change_claim([](Claim& claim) { claim.holder = Holder::nobody; });
+    cutover.reach_destinations();
+    if (claim().holder != Holder::agent) return;
+    // Whatever happens, it is read again.
+    std::exchange(stored_, std::nullopt).value().close(cutover.storage(), effects_);
+}
+
+void CutoverDisk::rescue() {
+    if (!method.has_claim()) {
+        // Nothing was written, so either image would do.
+        local_.data = request.terms.value().proceed ? DataIn::destination : DataIn::source;
+        return close_claim();
+    }
+    cutover.reach_destinations();
+    // So that this process's own connections are not taken for QEMU's.
+    claim();
+    reread_claim();
+    Rescue{cutover.storage(), cutover.host().clock, effects_}.run(request);
+}
+
+void CutoverDisk::recheck_source() {
+    auto& storage = cutover.storage();
+    const auto watchers = storage.watchers(request.source);
+    if (watchers.empty()) {
+        throw Error(code::unreachable, "the guest's QEMU has let its watch on the source lapse",
+                    "Check whether it is stalled, or cut off from Ceph.");
+    }
+    require(!method.has_claim() || watchers == std::vector{request.watcher},
+            "the source's watchers changed");
+    const auto info = storage.inspect(request.source);
+    require(info && fingerprint(*info, request) == request.source_fingerprint,
+            "the source's size, snapshots or settings changed");
+}
+
+void CutoverDisk::recheck_destination(std::size_t watchers) {
+    auto& storage = cutover.storage();
+    require(!method.has_claim() || storage.watchers(request.destination).size() == watchers,
+            "the destination's watchers changed");
+    const auto info = storage.inspect(request.destination);
+    require(info && fingerprint(*info, request) == request.destination_fingerprint,
+            "the destination changed");
+}
+
+void CutoverDisk::require_past_writes(const ImageRef& image, DiskFormat format) {
+    const auto written = cutover.storage().last_write(image, format);
+    if (written <= cutover.storage().time_of_day()) return;
+    throw Error(code::busy, "this host's clock is behind that of a host which wrote to the disk",
+                "Synchronise the hosts' clocks.");
+}
+
+void CutoverDisk::note_persistent_xml() {
+    const auto domain = cutover.guest().look();
+    const auto* defined = domain.disk(Definition::persistent, request.disk.target);
+    if (defined != nullptr && side_of(defined->source) == Side::overlay) return;
+    auto present = cutover.host().hypervisor.original_disk(request.disk).persistent;
+    if (std::exchange(record.original.persistent, present) != present) cutover.save();
+}
+
+void CutoverDisk::change_qemu(std::string_view name, const std::function<void(Hypervisor&)>& call) {
+    const bool doubted = std::exchange(libvirt_in_doubt, true);
+    strays_closed = false;
+    try {
+        effect(name, [&] { call(cutover.host().hypervisor); });
+    } catch (const Error& error) {
+        // It is not known how far the call came, so it is not simply made again.
+        throw Error("libvirt-error", error.what(), error.problem().remedy);
+    }
+    libvirt_in_doubt = doubted;
+}
+
+}  // namespace poolshift::agent

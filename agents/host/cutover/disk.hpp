@@ -1,0 +1,71 @@
+#pragma once
+
+#include "agents/host/cutover/record.hpp"
+#include "agents/host/host.hpp"
+#include "poolshift/model/claim.hpp"
+
+namespace poolshift::agent {
+
+class Cutover;
+class DiskMethod;
+
+/// One disk of a cutover, with its claim.
+class CutoverDisk {
+public:
+    CutoverDisk(Cutover& owner, DiskRecord& stored, std::size_t position);
+
+    Side side_of(const DiskSource& source) const;
+    /// Throws if the domain has no such disk.
+    const Disk& live_in(const Domain& domain) const;
+    /// Passes a pass's progress on, and stops it when the cutover is to stop.
+    OnProgress progress();
+
+    /// Held by the agent's present connections, if the agent holds it at all. One that is gone or
+    /// of another attempt is given as closed by a rescuer.
+    const Claim& claim();
+    void change_claim(const std::function<void(Claim&)>& edit);
+    /// Adds the clients that have the image open to QEMU's.
+    void note_qemu_on(const ImageRef& image);
+    void close_claim();
+    void rescue();
+    void reread_claim() { stored_.reset(); }
+
+    /// Throws unless the images are as the coordinator saw them, and the guest alone has the source
+    /// open.
+    void recheck_source();
+    void recheck_destination(std::size_t watchers);
+    /// A rescuer compares the time of a seal with those of the writes to this image. Throws if one
+    /// of those, made on another host, lies in this host's future.
+    void require_past_writes(const ImageRef& image, DiskFormat format);
+    /// Reads the persistent XML again, since someone may have edited it during a long copy.
+    void note_persistent_xml();
+
+    template <class Function>
+    void effect(std::string_view name, Function&& function) {
+        effects_.run(request.move, name, std::forward<Function>(function));
+    }
+    /// A call that changes what QEMU has open. If it fails, libvirt may be wrong from then on.
+    void change_qemu(std::string_view name, const std::function<void(Hypervisor&)>& call);
+
+    Cutover& cutover;
+    DiskRecord& record;
+    const CutoverRequest& request;
+    const DiskMethod& method;
+    const std::size_t index;
+
+    // What this process knows of the disk. None of it is saved.
+    bool libvirt_in_doubt = false;
+    /// A block job was started, and not seen to end by a call of ours.
+    bool job_started = false;
+    bool strays_closed = false;
+    bool definitions_written = false;
+    int pivots = 0;
+
+private:
+    Effects& effects_;
+    std::optional<StoredClaim> stored_;
+    /// Stands in where there is no stored claim.
+    Claim local_;
+};
+
+}  // namespace poolshift::agent

@@ -1,0 +1,331 @@
+#include "agents/host/cutover/ender.hpp"
+
+#include <fmt/core.h>
+
+#include "agents/host/cutover/block_copy.hpp"
+#include "agents/host/cutover/ending.hpp"
+
+namespace poolshift::agent {
+namespace {
+
+constexpr Millis shortest_rest{5};
+constexpr Millis longest_rest{500};
+/// A QEMU that is ending has closed its images by then.
+constexpr Millis closing_time = std::chrono::seconds(5);
+/// A commit that the guest outruns for this long is helped by suspending the guest now and then.
+constexpr Millis unhelped_commit = std::chrono::seconds(5);
+
+class Ender {
+public:
+    explicit Ender(Cutover& cutover)
+        : cutover_(cutover),
+          record_(cutover.record()),
+          guest_(cutover.guest()),
+          hypervisor_(cutover.host().hypervisor),
+          clock_(cutover.host().clock),
+          attention_(record_.disks.size()) {}
+
+    void run() {
+        for (bool ended = false; !ended;) {
+            if (!succeeds([&] { ended = round(); })) rest();
+        }
+    }
+
+private:
+    bool succeeds(const std::function<void()>& work) {
+        try {
+            work();
+            return true;
+        } catch (const std::exception& exception) {
+            const auto error = as_error(exception);
+            if (error.outcome() == Outcome::unknown) cutover_.drop_storage();
+            cutover_.report(error.problem());
+            return false;
+        }
+    }
+
+    void rest() {
+        clock_.sleep(rest_);
+        rest_ = std::min(longest_rest, rest_ * 2);
+    }
+
+    /// One step for each disk, so that one that is stuck holds up no other. True at the end.
+    bool round() {
+        guest_.resume_if_owed();
+        if (!record_.run) return conclude();
+        std::vector<Step> steps;
+        bool failed = false;
+        for (auto& disk : cutover_.disks()) {
+            if (attention_[disk.index]) continue;
+            // A failure with the disk before may have left the guest suspended.
+            guest_.resume_if_owed();
+            if (succeeds([&] { steps.push_back(advance(disk)); })) continue;
+            failed = true;
+            if (cutover_.forgotten()) hand_off(disk);
+        }
+        const auto count = [&](Step step) { return std::size_t(std::ranges::count(steps, step)); };
+        if (failed || count(Step::wait) > 0) {
+            rest();
+            return false;
+        }
+        rest_ = shortest_rest;
+        cutover_.report();
+        if (count(Step::done) == steps.size()) return conclude();
+        // libvirt saves no guest that has a block job, so the other disks go first.
+        if (count(Step::done) + count(Step::restart_guest) == steps.size()) save_guest(steps);
+        return false;
+    }
+
+    DiskView observe(CutoverDisk& disk) {
+        const auto& claim = disk.claim();
+        DiskView view{.data = claim.data,
+                      .holder = claim.holder,
+                      .rescued = claim.rescued,
+                      .libvirt_in_doubt = disk.libvirt_in_doubt || disk.job_started,
+                      .strays_closed = disk.strays_closed,
+                      .definitions_written = disk.definitions_written};
+        hypervisor_.await_earlier_calls(disk.request.disk);
+        const auto domain = hypervisor_.domain(record_.domain()).value_or(Domain{});
+        if (const auto* defined = domain.disk(Definition::persistent, disk.request.disk.target))
+            view.defined = disk.side_of(defined->source);
+        const auto* live = domain.disk(Definition::live, disk.request.disk.target);
+        if (live == nullptr || domain.run != record_.run) return view;
+        view.live = disk.side_of(live->source);
+        if (!live->job) return view;
+        const auto target = disk.side_of(live->job->target);
+        view.job = target == Side::destination                            ? Job::copy
+                   : target == Side::source && view.live == Side::overlay ? Job::commit
+                                                                          : Job::someone_elses;
+        return view;
+    }
+
+    Step advance(CutoverDisk& disk) {
+        auto view = observe(disk);
+        if (next_step(view) == Step::ask_qemu) {
+            view.qemu = disk.side_of(hypervisor_.ask_qemu(disk.request.disk));
+            // The answer may be that of a QEMU which has been started since.
+            guest_.look();
+        }
+        if (view.live == Side::overlay && record_.overlaid_at)
+            disk.record.status.overlay_ms = clock_.now() - *record_.overlaid_at;
+        const auto step = next_step(view);
+        if (cutover_.forgotten() && view.holder != Holder::nobody) return hand_off(disk);
+        return perform(step, disk) ? step : Step::wait;
+    }
+
+    /// An operator has taken it over.
+    Step hand_off(const CutoverDisk& disk) {
+        give_up(disk, "forgotten", "the move was ended by an operator", "");
+        return Step::wait;
+    }
+
+    /// False if it has to be tried again later.
+    bool perform(Step step, CutoverDisk& disk) {
+        const auto& request = disk.request;
+        const auto note = [&](std::string_view name, DataIn data) {
+            disk.effect(name, [&] { disk.change_claim([&](Claim& claim) { claim.data = data; }); });
+        };
+        switch (step) {
+            case Step::close_strays:
+                disk.effect("close-strays", [&] {
+                    hypervisor_.close_strays(
+                        request.disk,
+                        {request.relocation.from.path(), request.relocation.to.image.path(),
+                         request.terms.value().overlay.image.path()});
+                });
+                disk.strays_closed = true;
+                break;
+            case Step::abort_job:
+                disk.change_qemu("abort-job", [&](Hypervisor& hypervisor) {
+                    hypervisor.abort_job(request.disk);
+                });
+                disk.job_started = false;
+                break;
+            case Step::start_commit: start_commit(disk); break;
+            case Step::leave_overlay: return leave_overlay(disk);
+            case Step::note_switched: note("note-switched", DataIn::destination); break;
+            case Step::note_backed_out: note("note-backed-out", DataIn::source); break;
+            case Step::close_claim: disk.close_claim(); break;
+            case Step::rescue: return rescue(disk);
+            case Step::write_definitions: write_definitions(disk); break;
+            case Step::cannot_tell:
+                give_up(disk, images_diverged,
+                        "the guest has an image that the cutover did not give it",
+                        "All images are kept. Follow \"Images that diverged\" in docs/recovery.md, "
+                        "which ends with `poolshift recover {move} --keep`.");
+                break;
+            default: break;
+        }
+        return true;
+    }
+
+    void start_commit(CutoverDisk& disk) {
+        // From here on the destination falls behind, whatever was sealed.
+        disk.change_claim([](Claim& claim) {
+            claim.data = DataIn::overlay;
+            claim.sealed_at = 0;
+        });
+        disk.job_started = true;
+        disk.change_qemu("start-commit", [&](Hypervisor& hypervisor) {
+            hypervisor.start_commit(disk.request.disk);
+        });
+    }
+
+    bool leave_overlay(CutoverDisk& disk) {
+        if (!committing_since_) committing_since_ = clock_.now();
+        if (!is_ready(disk.live_in(guest_.look())) &&
+            clock_.now() - *committing_since_ < unhelped_commit)
+            return false;
+        disk.require_past_writes(disk.request.overlay, DiskFormat::overlay);
+        guest_.suspended([&] {
+            await_drained(disk);
+            const auto now = cutover_.storage().time_of_day();
+            disk.effect("note-leaving", [&] {
+                disk.change_claim([&](Claim& claim) {
+                    claim.data = DataIn::leaving;
+                    claim.sealed_at = now;
+                });
+            });
+            guest_.while_suspended([&](const Domain& /*domain*/) {
+                disk.change_qemu("leave-overlay", [&](Hypervisor& hypervisor) {
+                    hypervisor.pivot(disk.request.disk);
+                });
+                disk.job_started = false;
+            });
+            // Before the guest writes to the source, if there is time: a merge would undo that.
+            disk.change_claim([](Claim& claim) { claim.data = DataIn::source; });
+        });
+        return true;
+    }
+
+    bool rescue(CutoverDisk& disk) {
+        try {
+            disk.rescue();
+        } catch (const Error& error) {
+            if (error.code() == images_diverged) {
+                attention_[disk.index] = error.problem();
+                return false;
+            }
+            if (error.code() != guest_alive) throw;
+            if (!answering_since_) answering_since_ = clock_.now();
+            if (clock_.now() - *answering_since_ < closing_time) return false;
+            give_up(disk, "guest-lost-by-libvirt",
+                    "libvirt says that the guest does not have the disk open, and Ceph says that "
+                    "something does",
+                    "Follow \"A guest that libvirt has lost\" in docs/recovery.md for the domain "
+                    "{domain}, then run `poolshift retry {move}`.");
+            return false;
+        }
+        return true;
+    }
+
+    void write_definitions(CutoverDisk& disk) {
+        const bool switched = disk.claim().data == DataIn::destination;
+        disk.effect("write-definitions", [&] {
+            hypervisor_.restore_disk(
+                disk.request.disk, disk.record.original,
+                switched ? std::optional(disk.request.relocation) : std::nullopt);
+        });
+        disk.definitions_written = true;
+    }
+
+    void give_up(const CutoverDisk& disk, const char* code, std::string message,
+                 std::string_view remedy) {
+        attention_[disk.index] =
+            Problem{code, std::move(message),
+                    fmt::format(fmt::runtime(remedy), fmt::arg("domain", record_.domain()),
+                                fmt::arg("move", disk.request.move))};
+    }
+
+    void save_guest(const std::vector<Step>& steps) {
+        const bool persistent = guest_.look().persistent;
+        auto step = steps.begin();
+        for (auto& disk : cutover_.disks()) {
+            if (attention_[disk.index]) continue;
+            if (*step++ == Step::restart_guest && !persistent) {
+                give_up(
+                    disk, "libvirt-wrong", "libvirt is wrong about the disk of a transient guest",
+                    "On its host run `virsh dumpxml --security-info {domain} | virsh define "
+                    "/dev/stdin`, then `poolshift retry {move}`, and afterwards `virsh undefine "
+                    "{domain}`.");
+            }
+            disk.definitions_written = false;
+            // The transient guest of that remedy has a persistent XML only since then.
+            auto& original = disk.record.original;
+            if (original.persistent.empty()) original.persistent = original.live;
+        }
+        if (persistent) guest_.save();
+    }
+
+    void restore_guest() {
+        const auto domain = hypervisor_.domain(record_.domain()).value_or(Domain{});
+        if (domain.active() ||
+            std::ranges::count(domain.disks, Definition::saved, &Disk::definition) == 0)
+            return;
+        cutover_.effect("restore-guest", [&] { hypervisor_.restore(record_.domain()); });
+    }
+
+    CutoverStatus outcome_of(CutoverDisk& disk) {
+        auto status = disk.record.status;
+        if (const auto& problem = attention_[disk.index]) {
+            status.outcome = CutoverOutcome::needs_attention;
+            status.problem = problem;
+            return status;
+        }
+        auto ended = status_of(record_.run ? disk.claim() : Claim{});
+        if (ended.problem && status.problem) ended.problem = status.problem;
+        ended.destination_written = status.destination_written;
+        ended.overlay_spent = record_.run.has_value();
+        ended.bytes_written = status.bytes_written;
+        ended.pause_ms = status.pause_ms;
+        ended.overlay_ms = status.overlay_ms;
+        if (record_.overlaid_at && !disk.request.overlay.id.empty())
+            ended.overlay_ms = clock_.now() - *record_.overlaid_at;
+        return ended;
+    }
+
+    bool conclude() {
+        const bool ends = std::ranges::none_of(attention_, &std::optional<Problem>::has_value);
+        if (ends && record_.phase == Phase::restarting) restore_guest();
+        const auto before = record_;
+        std::vector<CutoverStatus> outcomes;
+        for (auto& disk : cutover_.disks()) outcomes.push_back(outcome_of(disk));
+        try {
+            cutover_.effect(ends ? "finish" : "give-up", [&] {
+                for (auto& disk : cutover_.disks()) disk.record.status = outcomes[disk.index];
+                if (ends) record_.phase = Phase::ended;
+                cutover_.save();
+            });
+        } catch (const Error&) {
+            // The coordinator hears of no outcome that a restart could take back.
+            if (cutover_.snapshot().at_rest()) return true;
+            record_.phase = before.phase;
+            for (auto& disk : cutover_.disks())
+                disk.record.status = before.disks[disk.index].status;
+            throw;
+        }
+        for (const auto& disk : record_.disks) {
+            const auto& status = disk.status;
+            log::info(disk.request.move,
+                      fmt::format("cutover {}: {}{}", disk.request.attempt, name_of(status.outcome),
+                                  status.problem ? ": " + status.problem->message : ""));
+        }
+        return true;
+    }
+
+    Cutover& cutover_;
+    CutoverRecord& record_;
+    Guest& guest_;
+    Hypervisor& hypervisor_;
+    Clock& clock_;
+    std::vector<std::optional<Problem>> attention_;
+    Millis rest_ = shortest_rest;
+    std::optional<Time> committing_since_;
+    std::optional<Time> answering_since_;
+};
+
+}  // namespace
+
+void end(Cutover& cutover) { Ender(cutover).run(); }
+
+}  // namespace poolshift::agent

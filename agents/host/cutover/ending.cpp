@@ -1,0 +1,48 @@
+#include "agents/host/cutover/ending.hpp"
+
+namespace poolshift::agent {
+namespace {
+
+Step after_claim_closed(const DiskView& view) {
+    const auto home = view.data == DataIn::destination ? Side::destination : Side::source;
+    // A QEMU that a rescuer has blocklisted is left as it is: its guest may run on another host.
+    if (view.live != Side::elsewhere && view.live != home && !view.rescued)
+        return Step::restart_guest;
+    return view.definitions_written ? Step::done : Step::write_definitions;
+}
+
+Step after_qemu_left(const DiskView& view) {
+    // Someone has pivoted the job by hand, or edited the XML.
+    const bool unproved = view.data == DataIn::source || view.data == DataIn::overlay;
+    return unproved && view.defined == Side::destination ? Step::cannot_tell : Step::rescue;
+}
+
+Step with_qemu_on(Side side, const DiskView& view) {
+    switch (side) {
+        case Side::destination:
+            return view.data == DataIn::destination ? Step::close_claim : Step::note_switched;
+        case Side::source:
+            return view.data == DataIn::source ? Step::close_claim : Step::note_backed_out;
+        case Side::overlay:
+            if (view.job == Job::someone_elses) return Step::wait;
+            return view.live == Side::overlay ? Step::start_commit : Step::restart_guest;
+        case Side::elsewhere: break;
+    }
+    return Step::cannot_tell;
+}
+
+}  // namespace
+
+Step next_step(const DiskView& view) {
+    if (view.holder == Holder::nobody) return after_claim_closed(view);
+    if (view.holder == Holder::rescuer) return Step::rescue;
+    if (view.live == Side::elsewhere) return after_qemu_left(view);
+    if (view.job == Job::copy) return Step::abort_job;
+    if (view.job == Job::commit) return Step::leave_overlay;
+    if (!view.libvirt_in_doubt) return with_qemu_on(view.live, view);
+    // A job that libvirt has forgotten could still switch the disk after QEMU has answered.
+    if (!view.strays_closed && view.job == Job::none) return Step::close_strays;
+    return view.qemu ? with_qemu_on(*view.qemu, view) : Step::ask_qemu;
+}
+
+}  // namespace poolshift::agent

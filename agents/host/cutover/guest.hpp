@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+
+#include "agents/host/cutover/record.hpp"
+
+namespace poolshift::agent {
+
+class Cutover;
+
+/// The domain of a cutover, and its suspensions.
+///
+/// The guest may run in every phase, so a suspension can be ended at any moment. A watchdog does
+/// that before `--max-pause` has passed, and needs only libvirt.
+class Guest {
+public:
+    explicit Guest(Cutover& cutover);
+
+    /// Throws unless it is still the run that the cutover began on.
+    Domain look();
+
+    /// Runs `work` with the guest suspended and its disks flushed, until the time is up.
+    void suspended(const std::function<void()>& work);
+    /// Within `work`: makes a call that the watchdog cannot come before. Throws `over-budget`
+    /// instead if the suspension has ended, or too little of it is left.
+    void while_suspended(const std::function<void(const Domain&)>& call);
+    /// Ends a suspension that a failure or a crash has left.
+    void resume_if_owed();
+    /// Saves the guest, which pauses it too.
+    void save();
+
+    /// For any thread.
+    std::optional<Time> suspended_since() const;
+
+private:
+    enum class State { free, suspended, in_call, resuming };
+
+    bool change(State from, State to);
+    Millis max_pause() const;
+    bool resume_by_watchdog();
+    void resume();
+    void note_resumed();
+
+    Cutover& cutover_;
+    std::atomic<State> state_ = State::free;
+    /// The epoch while it is not suspended.
+    std::atomic<Time> since_;
+    std::atomic<Millis> longest_{};
+    Time last_call_{};
+    int slow_flushes_ = 0;
+};
+
+}  // namespace poolshift::agent

@@ -1,0 +1,74 @@
+// The coordinator has copied nearly all of the disk. An overlay takes the guest's writes while the
+// agent copies the rest, and QEMU then copies only what the overlay holds.
+
+#include "agents/host/cutover/block_copy.hpp"
+#include "agents/host/cutover/cutover.hpp"
+#include "agents/host/cutover/method.hpp"
+
+namespace poolshift::agent {
+namespace {
+
+class Precopy : public DiskMethod {
+public:
+    std::optional<NewOverlay> prepare_overlay(CutoverDisk& disk) const override {
+        const auto& request = disk.request;
+        if (disk.side_of(disk.live_in(disk.cutover.guest().look()).source) == Side::overlay)
+            return std::nullopt;
+        disk.recheck_source();
+        disk.recheck_destination(0);
+        disk.note_persistent_xml();
+        // Before the overlay: while one can hold writes, nobody can open the source by name.
+        disk.effect("fence", [&] { fence(disk.cutover.storage(), request); });
+        disk.change_claim([](Claim& claim) { claim.data = DataIn::overlay; });
+        // QEMU will connect afresh, and can do nothing else until the monitors and the pool answer.
+        require(disk.cutover.host().open_storage({})->watchers(request.overlay).empty(),
+                "the overlay was opened");
+        return NewOverlay{request.disk.target, request.terms.value().overlay};
+    }
+
+    void copy_rest(CutoverDisk& disk) const override {
+        auto& cutover = disk.cutover;
+        const auto& request = disk.request;
+        disk.note_qemu_on(request.overlay);
+        // libvirt has put the overlay into the persistent XML too. With the source there instead,
+        // a guest that stops can be started as soon as the overlay is merged.
+        disk.effect("restore-definition", [&] {
+            cutover.host().hypervisor.restore_disk(request.disk, disk.record.original, {});
+        });
+        if (!disk.record.source_seal.empty()) return;
+        disk.recheck_source();
+        std::string seal;
+        disk.effect("copy-rest", [&] {
+            auto& storage = cutover.storage();
+            auto versions = storage.versions_in(request.overlay);
+            seal =
+                storage.copy_head({request.source, request.destination}, versions, disk.progress());
+            if (!request.exhaustive) return;
+            require_identical(
+                storage,
+                {.source = request.source, .destination = request.destination, .exhaustive = true},
+                "the disk", disk.progress());
+        });
+        disk.record.source_seal = seal;
+    }
+
+    void converge(CutoverDisk& disk) const override {
+        bring_level(disk, CopyDepth::top_synchronously);
+        check_copy(disk, CopyDepth::top_synchronously, disk.record.source_seal);
+    }
+
+    void prepare_pivot(CutoverDisk& disk) const override {
+        require(disk.cutover.storage().seal(disk.request.source) == disk.record.source_seal,
+                "the source was written to");
+        publish_checked(disk);
+    }
+};
+
+}  // namespace
+
+const DiskMethod& precopy_method() {
+    static const Precopy method;
+    return method;
+}
+
+}  // namespace poolshift::agent

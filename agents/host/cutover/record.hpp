@@ -1,0 +1,80 @@
+#pragma once
+
+// What the agent keeps on its own disk about a guest's cutover. Where each disk's data is, it
+// keeps in Ceph: see claim.hpp.
+
+#include <algorithm>
+
+#include "poolshift/model/messages.hpp"
+#include "poolshift/model/storage.hpp"
+
+namespace poolshift::agent {
+
+//  joining > starting > mirroring > overlaying > copying > converging > switching > ending > ended
+//     |         |          |            |           |          |                    ^  |      ^
+//     |         +----------+------------+-----------+----------+--------------------+  v      |
+//     |                             (something stands in the way)                restarting --+
+//     +---------------------------------------------------------------------------------------+
+//
+// Each phase is saved before its work is done, and a restarted agent does that work again.
+enum class Phase {
+    /// The requests for the guest's other disks are still to come.
+    joining,
+    starting,
+    /// QEMU copies the disks that take no overlay.
+    mirroring,
+    /// The others are fenced, and get their overlays.
+    overlaying,
+    /// Their sources stand still, and the agent copies and proves the rest.
+    copying,
+    /// QEMU copies what the overlays hold.
+    converging,
+    /// The commit point and the pivots.
+    switching,
+    /// Each disk is left on one image: the destination if QEMU is there, and else the source.
+    ending,
+    /// The same, with the guest saved, because libvirt was wrong about a disk.
+    restarting,
+    ended,
+};
+constexpr auto names(Phase /*tag*/) {
+    return name_list("joining", "starting", "mirroring", "overlaying", "copying", "converging",
+                     "switching", "ending", "restarting", "ended");
+}
+
+struct DiskRecord {
+    CutoverRequest request{};
+    CutoverStatus status{};
+    OriginalDisk original{};
+    /// Of the source, when the destination was proved equal to it.
+    std::string source_seal{};
+
+    POOLSHIFT_FIELDS(request, status, original, source_seal)
+};
+
+struct CutoverRecord {
+    Phase phase = Phase::joining;
+    /// Never empty.
+    std::vector<DiskRecord> disks{};
+    /// The run of the domain that the cutover began on. Until it is set, nothing has been changed.
+    std::optional<int> run{};
+    /// Set from before the agent suspends a running guest until it has resumed it.
+    std::optional<Time> suspended_at{};
+    std::optional<Time> overlaid_at{};
+    /// Connections whose writes may still be on their way.
+    std::vector<CephClient> clients{};
+    Time updated{};
+
+    const std::string& domain() const { return disks.at(0).request.disk.domain; }
+    /// It has ended, or waits for an operator.
+    bool at_rest() const {
+        return std::ranges::none_of(disks, [](const DiskRecord& disk) {
+            return disk.status.outcome == CutoverOutcome::running;
+        });
+    }
+    POOLSHIFT_FIELDS(phase, disks, run, suspended_at, overlaid_at, clients, updated)
+};
+
+inline constexpr auto cutover_file_prefix = "guest-";
+
+}  // namespace poolshift::agent

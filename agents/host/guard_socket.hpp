@@ -1,0 +1,27 @@
+#pragma once
+
+// How the guard asks its agent about a start: one message each way, over a Unix socket that lies
+// beside the guard's file.
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+
+#include "poolshift/model/guard.hpp"
+
+namespace poolshift::agent {
+
+std::filesystem::path socket_beside(const std::filesystem::path& guard_file);
+
+/// Nothing if no agent answers.
+std::optional<StartReply> ask_agent(const std::filesystem::path& socket,
+                                    const StartRequest& request);
+
+/// Gets the request, and a function with which to reply.
+using OnStart =
+    std::function<void(const StartRequest&, const std::function<void(const StartReply&)>&)>;
+
+/// Listens for as long as the process lives, and gives each request a thread.
+void serve_guard(const std::filesystem::path& socket, OnStart on_start);
+
+}  // namespace poolshift::agent

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "agents/host/state_folder.hpp"
+#include "poolshift/model/effects.hpp"
+#include "poolshift/model/messages.hpp"
+#include "poolshift/model/storage.hpp"
+
+namespace poolshift::agent {
+
+/// Runs a task that outlives the call.
+using Spawn = std::function<void(std::function<void()>)>;
+
+/// From that time on, calls the function until it returns true, whatever the caller is stuck in.
+/// Destroying the result stops that, and waits for a call that is under way.
+using SetAlarm = std::function<std::shared_ptr<void>(Time, std::function<bool()>)>;
+
+/// All that the agent acts on.
+struct Host {
+    Hypervisor& hypervisor;
+    OpenStorage open_storage;
+    StateFolder& folder;
+    Clock& clock;
+    Effects& effects;
+    SetAlarm set_alarm;
+};
+
+/// Which of a cutover's images a disk's XML names.
+enum class Side { source, overlay, destination, elsewhere };
+
+inline Side side_of(const DiskSource& source, const CutoverRequest& request,
+                    const ImageSpec& overlay) {
+    const auto& relocation = request.relocation;
+    if (names_image(source, relocation.from, relocation.clusters)) return Side::source;
+    if (names_image(source, relocation.to.image, relocation.clusters)) return Side::destination;
+    return !overlay.name.empty() && source.path == overlay.path() ? Side::overlay : Side::elsewhere;
+}
+
+}  // namespace poolshift::agent

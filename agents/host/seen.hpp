@@ -1,0 +1,22 @@
+#pragma once
+
+// What the agent remembers of the fleet.
+
+#include "poolshift/model/messages.hpp"
+
+namespace poolshift::agent {
+
+struct SeenEpoch {
+    Epoch epoch = 0;
+    std::vector<Revocation> revoked{};
+
+    POOLSHIFT_FIELDS(epoch, revoked)
+};
+
+struct SeenLevel {
+    FleetLevel levels{};
+
+    POOLSHIFT_FIELDS(levels)
+};
+
+}  // namespace poolshift::agent

@@ -1,0 +1,46 @@
+#include "agents/host/starts.hpp"
+
+#include <fmt/core.h>
+
+#include "poolshift/model/claim.hpp"
+
+namespace poolshift::agent {
+namespace {
+
+std::optional<Claim> claim_of(Storage& storage, const std::string& move, const ImageSpec& source) {
+    // In this order, and the first again, since it may be renamed either way meanwhile.
+    const auto fenced = MoveNames(move).fenced(source.name);
+    for (const auto& name : {fenced, source.name, fenced}) {
+        const auto image = storage.find({source.pool, name});
+        const auto claim = image ? StoredClaim::read(storage, *image) : std::nullopt;
+        if (claim && (*claim)->request.move == move) return **claim;
+    }
+    return std::nullopt;
+}
+
+}  // namespace
+
+StartReply admit_start(const Host& host, const StartRequest& request, const ImageSpec& source,
+                       std::optional<RepointRequest>& afterwards) {
+    const auto storage = host.open_storage({});
+    auto claim = claim_of(*storage, request.entry.move, source);
+    if (!claim || claim->request.disk.domain != request.domain) return {};
+    const auto cutover = claim->request;
+    const auto& destination = cutover.relocation.to.image;
+    const auto& wanted = request.entry.image;
+    // Someone has pivoted the job by hand, or edited the XML.
+    if (wanted == destination && (claim->data == DataIn::source || claim->data == DataIn::overlay))
+        return {};
+
+    claim = Rescue{*storage, host.clock, host.effects}.run(cutover);
+    if (!claim) return {};
+    const auto& home = claim->data == DataIn::destination ? destination : source;
+    if (wanted == home) return {true};
+    if (wanted == source) afterwards = {request.domain, cutover.relocation};
+    return {false,
+            fmt::format("The guest's data is in {} now, and its definition is being changed. "
+                        "Start it again.",
+                        to_string(home))};
+}
+
+}  // namespace poolshift::agent

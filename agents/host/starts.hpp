@@ -1,0 +1,15 @@
+#pragma once
+
+// A guest that is starting on an image in mid-cutover: after a hard reboot, or on another host.
+
+#include "agents/host/host.hpp"
+
+namespace poolshift::agent {
+
+/// Ends the cutover if its QEMU is gone, and says whether the image then has every write.
+/// libvirt is waiting for the answer, so this never calls it: what is left to do there is put into
+/// `afterwards`. `source` is that of the entry's move.
+StartReply admit_start(const Host& host, const StartRequest& request, const ImageSpec& source,
+                       std::optional<RepointRequest>& afterwards);
+
+}  // namespace poolshift::agent

@@ -1,0 +1,146 @@
+// The actions of a cutover under a guest. Any of them may be repeated after a crash.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "coordinator/move/mover.hpp"
+#include "poolshift/model/claim.hpp"
+
+namespace poolshift {
+namespace {
+
+/// An agent that is only restarting knows more of its cutover than the claim does.
+constexpr Millis agent_restart_time = std::chrono::seconds(10);
+
+void require_going_on(const std::string& host, const CutoverStatus& status) {
+    if (status.outcome != CutoverOutcome::running || !status.problem) return;
+    throw Error("cutover-stuck",
+                fmt::format("{} cannot end the cutover yet: {}", host, status.problem->message),
+                status.problem->remedy);
+}
+
+}  // namespace
+
+void Mover::create_overlay(std::uint64_t disk_size) {
+    const bool carries_versions = record_.attempt.value().request.terms.has_value();
+    // After a change of leader. The agent would else compare all of it with the overlay on.
+    if (carries_versions && passes_.count == 0) copy_head();
+    storage().remove_overlay(record_.overlay());
+    const auto made = storage().create_overlay(record_.overlay(), disk_size,
+                                               carries_versions ? &versions_ : nullptr);
+    record_.attempt.value().request.overlay = made;
+}
+
+void Mover::create_claim() {
+    StoredClaim::create(storage(), record_.attempt.value().request);
+    record_.attempt.value().sent = true;
+    // The agent changes the destination from here on.
+    passes_ = {};
+    formatted_ = false;
+}
+
+CutoverStatus Mover::ask(const std::string& host, const CutoverStatus& before) {
+    auto& request = record_.attempt.value().request;
+    request.bandwidth = bandwidth();
+    auto status = fleet_.hosts.cutover(host, request);
+    const auto fresh = status.bytes_written - std::min(status.bytes_written, before.bytes_written);
+    record_.bytes_copied += fresh;
+    // QEMU keeps a mirror to its share, and the other moves get what is left. Its count includes
+    // holes, which it passes at any speed, and this call takes about a second.
+    owe(std::min(fresh, request.bandwidth * 2));
+    record_.pause_ms = std::max(record_.pause_ms, status.pause_ms);
+    record_.overlay_ms = std::max(record_.overlay_ms, status.overlay_ms);
+    return status;
+}
+
+/// Of whichever attempt: a record from a backup may not know the last. A rescue that someone began,
+/// and did not live to end, is ended first.
+std::optional<StoredClaim> Mover::read_claim() {
+    auto claim = StoredClaim::read(storage(), record_.route.source);
+    if (!claim || (*claim)->request.move != record_.id) return std::nullopt;
+    if ((*claim)->holder != Holder::rescuer) return claim;
+    Rescue{storage(), fleet_.clock, fleet_.effects}.run((*claim)->request);
+    return StoredClaim::read(storage(), (*claim)->request);
+}
+
+/// The guest's host may never return.
+std::optional<CutoverStatus> Mover::rescued_status() {
+    if (!record_.attempt.value().claimed() || !record_.waiting ||
+        fleet_.clock.now() - record_.waiting_since < agent_restart_time)
+        return std::nullopt;
+    try {
+        const auto claim = read_claim();
+        if (claim && (*claim)->closed() && (*claim)->rescued) return status_of(**claim);
+    } catch (const Error& error) {
+        if (!fleet_.journal.open() || error.code() == images_diverged) throw;
+        if (error.outcome() == Outcome::unknown) storage_.reset();
+    }
+    return std::nullopt;
+}
+
+void Mover::ask_agent() {
+    auto& attempt = record_.attempt.value();
+    try {
+        attempt.status = ask(attempt.host, attempt.status);
+    } catch (const Error& error) {
+        const auto rescued = rescued_status();
+        if (!rescued && !attempt.claimed()) throw;
+        if (!rescued) {
+            throw Error(error.code(),
+                        fmt::format("{} cannot be asked: {}", attempt.host, error.what()),
+                        fmt::format("Start its agent. If the guest has died with its host, start "
+                                    "the guest on another, or run `poolshift recover {}`.",
+                                    record_.id));
+        }
+        attempt.status = *rescued;
+    }
+    if (attempt.status.outcome == CutoverOutcome::switched) attempt.status.committed = true;
+    require_going_on(attempt.host, attempt.status);
+}
+
+void Mover::ask_readers() {
+    auto& attempt = record_.attempt.value();
+    const bool deciding = attempt.request.abandon || attempt.status.committed;
+    std::exception_ptr failure;
+    for (auto& reader : attempt.readers.value()) {
+        // Each call waits for news, and one that is ready has none until the decision.
+        if (!reader.running() || (reader.status.awaiting && !deciding)) continue;
+        try {
+            attempt.request.disk = reader.disk;
+            reader.status = ask(reader.host, reader.status);
+            require_going_on(reader.host, reader.status);
+        } catch (const Error&) {
+            // The other hosts must hear the decision all the same.
+            failure = std::current_exception();
+        }
+    }
+    if (failure) std::rethrow_exception(failure);
+}
+
+void Mover::remove_overlay() {
+    const auto& attempt = record_.attempt;
+    const auto overlay = record_.overlay();
+    auto claim = read_claim();
+    if (claim && !(*claim)->closed() && !(*claim)->clients.empty()) {
+        throw Error("overlay-written", "the cutover has not ended, so its images may hold writes",
+                    fmt::format("Stop the guest, and run `poolshift recover {}`.", record_.id));
+    }
+    if (!claim && attempt && attempt->sent && !attempt->claimed() &&
+        !attempt->status.overlay_spent) {
+        const auto found = storage().find(overlay);
+        if (found && storage().inspect(*found) &&
+            storage().overlay_state(*found, record_.route.source) == OverlayState::ahead_of_base) {
+            throw Error("overlay-written",
+                        to_string(overlay) + " holds writes that the source lacks",
+                        "Follow \"Images that diverged\" in docs/recovery.md.");
+        }
+    }
+    // First, so that no agent can take it up. After a switch it stays, for a host that returns
+    // late.
+    if (claim && (*claim)->data == DataIn::source) claim->erase(storage());
+    storage().remove_overlay(overlay);
+    record_.overlay_exists = false;
+}
+
+}  // namespace poolshift

@@ -1,0 +1,78 @@
+// The coordinator copies the head while the guest runs. The agent copies the rest while an overlay
+// takes the guest's writes.
+
+#include <fmt/core.h>
+
+#include "coordinator/move/methods/method.hpp"
+#include "poolshift/model/text.hpp"
+
+namespace poolshift {
+namespace {
+
+/// A full verification reads both images while the overlay is on, at no less than this.
+constexpr std::uint64_t compared_per_second = 20 * mib;
+constexpr int most_doublings = 4;
+
+/// In the source's pool, the guest depends on no other. But a pool is often drained because it is
+/// nearly full, and an overlay can grow as large as its disk.
+bool overlay_goes_to_destination(Room room, std::uint64_t disk_size) {
+    return room.source < disk_size && room.destination / 2 > room.source;
+}
+
+class Precopy : public MoveMethod {
+public:
+    void add_notes(std::vector<std::string>& notes, const PlannedDisk& disk) const override {
+        const Room room{disk.storage.space(disk.source.pool).free,
+                        disk.storage.space(disk.destination.pool).free};
+        const bool there = overlay_goes_to_destination(room, disk.size);
+        notes.push_back(fmt::format(
+            "During the cutover the guest writes to an overlay in {}, which has {} free. It grows "
+            "by "
+            "what the guest writes meanwhile, at most {}.",
+            to_string((there ? disk.destination : disk.source).pool),
+            format_size(there ? room.destination : room.source), format_size(disk.size)));
+    }
+
+    std::optional<Decision> copy_ahead(Turn& turn) const override { return first_pass(turn); }
+
+    std::optional<Decision> prepare(Turn& turn, const Placement& /*placement*/) const override {
+        if (auto step = first_pass(turn)) return step;
+        if (auto step = await_room(turn)) return step;
+        return next_pass(turn);
+    }
+
+    void begin(Turn& turn, const Placement& /*placement*/) const override {
+        const auto& record = turn.record;
+        auto& request = turn.attempt().request;
+        auto& terms = request.terms.value();
+        terms.overlay = overlay_goes_to_destination(turn.view.room.value(), turn.source().size)
+                            ? record.route.destination
+                            : Location{record.request.source};
+        terms.overlay.image.name = record.names().overlay(request.attempt);
+        // It grows, so that a limit which is too short for this cluster cannot fail the move.
+        terms.overlay_limit_ms =
+            turn.moment.max_overlay_time * (1 << std::min(record.failed_attempts, most_doublings));
+        if (request.exhaustive)
+            terms.overlay_limit_ms +=
+                std::chrono::seconds(record.route.plan.bytes_to_copy / compared_per_second);
+    }
+
+    Decision cut_over(Turn& turn) const override { return with_agent(turn, true); }
+
+    std::string data_proof(std::string_view extent) const override {
+        return fmt::format(
+            "{} compared at its last version, and then the overlay's writes; QEMU mirrored those "
+            "that came after",
+            extent);
+    }
+    std::string source_proof() const override { return unchanged_versions; }
+};
+
+}  // namespace
+
+const MoveMethod& precopy_method() {
+    static const Precopy method;
+    return method;
+}
+
+}  // namespace poolshift

@@ -1,0 +1,125 @@
+#pragma once
+
+// The one value in RADOS that says where a disk's data is during a cutover, and who may change
+// its images. It lies in the source's header, so it outlives the guest's host.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "poolshift/model/effects.hpp"
+#include "poolshift/model/messages.hpp"
+#include "poolshift/model/storage.hpp"
+
+namespace poolshift {
+
+//   source -> overlay -> switching -> destination         Each is stored before it comes true.
+//     |          |        ^    |                          A rescue leads from any of them to
+//     +----------|--------+    v                          `source` or `destination`.
+//                +-------> leaving -> source
+enum class DataIn {
+    source,
+    /// The source with the overlay on top.
+    overlay,
+    /// The commit point. The destination was complete at `sealed_at`, and QEMU may be on it.
+    switching,
+    destination,
+    /// The source had taken the overlay's writes at `sealed_at`, and QEMU may be back on it.
+    leaving,
+};
+constexpr auto names(DataIn /*tag*/) {
+    return name_list("source", "overlay", "switching", "destination", "leaving");
+}
+
+/// A rescuer is whoever ends the cutover once QEMU is gone. With nobody, it has ended, and the
+/// image that has the data has its name.
+enum class Holder { agent, rescuer, nobody };
+constexpr auto names(Holder /*tag*/) { return name_list("agent", "rescuer", "nobody"); }
+
+struct Claim {
+    CutoverRequest request{};
+    DataIn data = DataIn::source;
+    Holder holder = Holder::agent;
+    /// The holder's connections. Whoever takes the claim from it blocklists them.
+    std::vector<CephClient> clients{};
+    /// QEMU's connections: it has one for each image.
+    std::vector<CephClient> qemu{};
+    /// When the block job's target was last known to be level, by `time_of_day` on the guest's
+    /// host; zero if it has not been.
+    std::uint64_t sealed_at = 0;
+    /// Set once the destination is proved.
+    std::string seal{};
+    bool rescued = false;
+    /// Grows while a rescuer works, so that no other takes over.
+    std::uint64_t beats = 0;
+
+    bool closed() const { return holder == Holder::nobody; }
+    bool is_of(const CutoverRequest& other) const {
+        return request.move == other.move && request.attempt == other.attempt;
+    }
+    POOLSHIFT_FIELDS(request, data, holder, clients, qemu, sealed_at, seal, rescued, beats)
+};
+
+/// A claim as it was read. Each change is a compare-and-swap.
+class StoredClaim {
+public:
+    /// Nothing if the source has none, or is gone.
+    static std::optional<StoredClaim> read(Storage& storage, const ImageRef& source);
+    /// Nothing also if the source's claim is of another attempt.
+    static std::optional<StoredClaim> read(Storage& storage, const CutoverRequest& request);
+    /// Throws if an earlier cutover of the source may have left writes elsewhere.
+    static void create(Storage& storage, const CutoverRequest& request);
+
+    const Claim& operator*() const { return claim_; }
+    const Claim* operator->() const { return &claim_; }
+
+    /// Throws `claim-lost` if someone else has changed it.
+    void change(Storage& storage, const std::function<void(Claim&)>& edit);
+    /// Gives the image that has the data its name, takes the other's away, and ends the claim.
+    void close(Storage& storage, Effects& effects);
+    void erase(Storage& storage);
+
+private:
+    explicit StoredClaim(std::string text);
+
+    std::string text_;
+    Claim claim_;
+};
+
+inline constexpr auto claim_lost = "claim-lost";
+inline constexpr auto guest_alive = "guest-alive";
+inline constexpr auto images_diverged = "images-diverged";
+
+// The source's name is taken away while its data may be stale, and the destination's likewise.
+void fence(Storage& storage, const CutoverRequest& request);
+void unfence(Storage& storage, const CutoverRequest& request);
+void publish(Storage& storage, const CutoverRequest& request);
+void unpublish(Storage& storage, const CutoverRequest& request);
+
+/// As in image.hpp, but without the size of a qcow2 image, which QEMU grows as it writes.
+std::string fingerprint(ImageInfo image, const CutoverRequest& request);
+/// The names on which no guest may start without a word from its agent.
+std::vector<GuardEntry> guard_entries(const CutoverRequest& request);
+/// The image that takes the guest's writes until the pivot, and the destination.
+JobSides copy_sides(const CutoverRequest& request);
+
+struct Rescue {
+    Storage& storage;
+    Clock& clock;
+    Effects& effects;
+    /// An operator's word on where the data is, in place of what the images show.
+    std::optional<DataIn> verdict{};
+
+    /// Ends a cutover whose QEMU is gone: blocklists its connections and the agent's, and leaves
+    /// every acknowledged write in one image that has its name. Returns the closed claim, or
+    /// nothing if the attempt has none. Throws `guest-alive` if QEMU answers.
+    ///
+    /// Silence is no proof of death. Call it only if libvirt says that QEMU has ended, someone is
+    /// starting the same guest again, or an operator asks.
+    std::optional<Claim> run(const CutoverRequest& request) const;
+};
+
+/// What the coordinator would have heard from the agent.
+CutoverStatus status_of(const Claim& closed);
+
+}  // namespace poolshift

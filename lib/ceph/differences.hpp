@@ -1,0 +1,15 @@
+#pragma once
+
+// Checking the work of a block job while the guest runs.
+
+#include "image.hpp"
+
+namespace poolshift::ceph {
+
+/// As LiveCopies::differences.
+std::vector<Difference> find_differences(const JobSides& sides, const Image& top,
+                                         const Image& target,
+                                         const std::optional<std::vector<Difference>>& earlier,
+                                         const OnProgress& progress);
+
+}  // namespace poolshift::ceph

@@ -1,0 +1,124 @@
+#include "metadata.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <bit>
+#include <boost/endian/conversion.hpp>
+
+namespace poolshift::ceph {
+namespace {
+
+constexpr auto directory = "rbd_directory";
+constexpr auto claim_key = "poolshift.claim";
+
+std::string name_object(const std::string& name) { return "rbd_id." + name; }
+
+/// As Ceph encodes a number: the lowest byte first.
+template <class Number>
+std::string encoded(Number value) {
+    const auto bytes =
+        std::bit_cast<std::array<char, sizeof value>>(boost::endian::native_to_little(value));
+    return {bytes.begin(), bytes.end()};
+}
+
+/// And a string: its length, then its bytes.
+constexpr std::size_t length_bytes = sizeof(std::uint32_t);
+std::string encoded(const std::string& text) { return encoded(std::uint32_t(text.size())) + text; }
+
+template <class Prepare>
+int write(const Pool& pool, const std::string& object, const Prepare& prepare) {
+    const Handle<rados_write_op_t, rados_release_write_op> operation(rados_create_write_op());
+    prepare(operation.get());
+    return rados_write_op_operate(operation.get(), pool.get(), object.c_str(), nullptr,
+                                  despite_full);
+}
+
+int call(const Pool& pool, const std::string& object, const char* method,
+         const std::string& arguments) {
+    return write(pool, object, [&](rados_write_op_t operation) {
+        rados_write_op_exec(operation, "rbd", method, arguments.data(), arguments.size(), nullptr);
+    });
+}
+
+}  // namespace
+
+std::string data_object(const std::string& prefix, std::uint64_t number) {
+    return fmt::format("{}.{:016x}", prefix, number);
+}
+
+std::optional<std::string> Pool::image_id(const std::string& name) const {
+    // One read, where opening the image takes six.
+    std::array<char, 256> content{};
+    const int length =
+        rados_read(get(), name_object(name).c_str(), content.data(), content.size(), 0);
+    if (!found(length, "look up " + to_string(ImageSpec{spec_, name})) ||
+        std::size_t(length) <= length_bytes) {
+        return std::nullopt;
+    }
+    return std::string(content.data() + length_bytes, std::size_t(length) - length_bytes);
+}
+
+void add_name(const Pool& pool, const std::string& name, const std::string& id) {
+    const auto content = encoded(id);
+    check(write(pool, name_object(name),
+                [&](rados_write_op_t operation) {
+                    rados_write_op_create(operation, LIBRADOS_CREATE_EXCLUSIVE, nullptr);
+                    rados_write_op_write_full(operation, content.data(), content.size());
+                }),
+          "give an image the name " + to_string(ImageSpec{pool.spec(), name}));
+}
+
+void remove_name(const Pool& pool, const std::string& name) {
+    found(rados_remove(pool.get(), name_object(name).c_str()),
+          "remove the name " + to_string(ImageSpec{pool.spec(), name}));
+}
+
+void rename_image(const Pool& pool, const std::string& id, const std::string& from,
+                  const std::string& to) {
+    const auto action = fmt::format("rename {} to {}", to_string(ImageSpec{pool.spec(), from}), to);
+    const auto listed = pool.read_key(directory, "id_" + id);
+    if (listed != encoded(from) && listed != encoded(to)) fail(-ENOENT, action);
+    const auto holder = pool.image_id(to);
+    if (holder.value_or(id) != id) fail(-EEXIST, action);
+    if (!holder) add_name(pool, to, id);
+    if (listed == encoded(from)) {
+        check(call(pool, directory, "dir_rename_image", encoded(from) + encoded(to) + encoded(id)),
+              action);
+    }
+    if (pool.image_id(from) == id) remove_name(pool, from);
+}
+
+void create_trash(const Pool& pool) {
+    check(write(pool, "rbd_trash",
+                [](rados_write_op_t operation) {
+                    rados_write_op_create(operation, LIBRADOS_CREATE_IDEMPOTENT, nullptr);
+                }),
+          "create the trash of " + to_string(pool.spec()));
+}
+
+void set_recorded_size(const Pool& pool, const std::string& id, std::uint64_t size) {
+    check(call(pool, header_of(id), "set_size", encoded(size)), "shorten an image");
+}
+
+std::string read_claim(const Pool& pool, const std::string& id) {
+    return pool.read_key(header_of(id), claim_key).value_or("");
+}
+
+bool swap_claim(const Pool& pool, const std::string& id, const std::string& expected,
+                const std::string& next) {
+    const int result = write(pool, header_of(id), [&](rados_write_op_t operation) {
+        rados_write_op_assert_exists(operation);
+        rados_write_op_omap_cmp(operation, claim_key, LIBRADOS_CMPXATTR_OP_EQ, expected.data(),
+                                expected.size(), nullptr);
+        const char* key = claim_key;
+        const char* value = next.data();
+        const std::size_t key_length = std::string_view(key).size();
+        const std::size_t value_length = next.size();
+        if (next.empty()) return rados_write_op_omap_rm_keys2(operation, &key, &key_length, 1);
+        rados_write_op_omap_set2(operation, &key, &value, &key_length, &value_length, 1);
+    });
+    return result != -ECANCELED && found(result, "write the cutover's claim");
+}
+
+}  // namespace poolshift::ceph

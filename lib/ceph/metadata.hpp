@@ -1,0 +1,38 @@
+#pragma once
+
+// Changes to RBD's own objects, made without librbd. They rely on its object names and class
+// methods, as Ceph 16.2 has them. The kernel client and every older librbd use the same ones.
+
+#include <string>
+
+#include "rados.hpp"
+
+namespace poolshift::ceph {
+
+/// Lets a write of a few bytes into a pool that is full or at its quota: it is a step toward
+/// emptying that pool.
+inline constexpr int despite_full = LIBRADOS_OPERATION_FULL_FORCE;
+
+std::string data_object(const std::string& prefix, std::uint64_t number);
+
+/// The three writes of librbd's rename, any of which may have been made already.
+///
+/// librbd itself hands a rename to the owner of the image's lock, and breaks that lock if the owner
+/// is silent for 30 s. An open image is known by its id, so its users need not hear of a rename.
+void rename_image(const Pool& pool, const std::string& id, const std::string& from,
+                  const std::string& to);
+/// These change only what a name opens, and not the pool's directory.
+void add_name(const Pool& pool, const std::string& name, const std::string& id);
+void remove_name(const Pool& pool, const std::string& name);
+
+/// librbd creates a pool's trash when it is first used, which it cannot do in a full pool.
+void create_trash(const Pool& pool);
+/// Changes the size in the header alone. The image must have no object beyond it.
+void set_recorded_size(const Pool& pool, const std::string& id, std::uint64_t size);
+
+/// A key of ours among those of the image's header, which librbd passes over.
+std::string read_claim(const Pool& pool, const std::string& id);
+bool swap_claim(const Pool& pool, const std::string& id, const std::string& expected,
+                const std::string& next);
+
+}  // namespace poolshift::ceph

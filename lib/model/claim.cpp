@@ -1,0 +1,132 @@
+#include "poolshift/model/claim.hpp"
+
+#include <fmt/core.h>
+
+#include "poolshift/model/codec.hpp"
+
+namespace poolshift {
+
+StoredClaim::StoredClaim(std::string text) : text_(std::move(text)), claim_(decode<Claim>(text_)) {}
+
+std::optional<StoredClaim> StoredClaim::read(Storage& storage, const ImageRef& source) {
+    auto text = storage.read_claim(source);
+    if (text.empty()) return std::nullopt;
+    return StoredClaim(std::move(text));
+}
+
+std::optional<StoredClaim> StoredClaim::read(Storage& storage, const CutoverRequest& request) {
+    auto stored = read(storage, request.source);
+    return stored && (*stored)->is_of(request) ? stored : std::nullopt;
+}
+
+void StoredClaim::create(Storage& storage, const CutoverRequest& request) {
+    const auto earlier = read(storage, request.source);
+    if (earlier && !(*earlier)->closed() && (*earlier)->data != DataIn::source) {
+        const auto& move = (*earlier)->request.move;
+        throw Error(code::conflict,
+                    fmt::format("the cutover of move {} has not ended, and {} may lack writes",
+                                move, to_string(request.relocation.from)),
+                    fmt::format("Run `poolshift recover {}`.", move));
+    }
+    const Claim claim{.request = request, .qemu = {{request.source.pool.cluster, request.watcher}}};
+    if (!storage.swap_claim(request.source, earlier ? earlier->text_ : "", encode(claim)))
+        throw Error(claim_lost, "someone else has begun a cutover of the source");
+}
+
+void StoredClaim::change(Storage& storage, const std::function<void(Claim&)>& edit) {
+    auto next = claim_;
+    edit(next);
+    auto text = encode(next);
+    if (!storage.swap_claim(claim_.request.source, text_, text))
+        throw Error(claim_lost, "someone else has taken the cutover over");
+    text_ = std::move(text);
+    claim_ = std::move(next);
+}
+
+void StoredClaim::close(Storage& storage, Effects& effects) {
+    const auto request = claim_.request;
+    if (claim_.data == DataIn::destination) {
+        effects.run(request.move, "name-destination", [&] {
+            fence(storage, request);
+            publish(storage, request);
+        });
+    } else if (claim_.data == DataIn::source) {
+        // The source first, since the destination's pool may be down. An image that someone has
+        // renamed or removed is left alone.
+        const MoveNames names(request.move);
+        const auto& from = request.relocation.from.name;
+        const auto& to = request.relocation.to.image.name;
+        if (is_fenced(naming_of(storage, request.source, from, names.fenced(from))))
+            effects.run(request.move, "unfence", [&] { unfence(storage, request); });
+        if (is_published(naming_of(storage, request.destination, to, names.staging())))
+            effects.run(request.move, "unpublish", [&] { unpublish(storage, request); });
+    } else {
+        throw std::logic_error("a claim is closed before its data is in one image");
+    }
+    effects.run(request.move, "close-claim",
+                [&] { change(storage, [](Claim& claim) { claim.holder = Holder::nobody; }); });
+}
+
+void StoredClaim::erase(Storage& storage) {
+    if (!storage.swap_claim(claim_.request.source, text_, ""))
+        throw Error(claim_lost, "someone else has taken the cutover over");
+}
+
+void fence(Storage& storage, const CutoverRequest& request) {
+    const auto& name = request.relocation.from.name;
+    storage.rename(request.source, name, MoveNames(request.move).fenced(name));
+}
+
+void unfence(Storage& storage, const CutoverRequest& request) {
+    const auto& name = request.relocation.from.name;
+    storage.rename(request.source, MoveNames(request.move).fenced(name), name);
+}
+
+void publish(Storage& storage, const CutoverRequest& request) {
+    storage.rename(request.destination, MoveNames(request.move).staging(),
+                   request.relocation.to.image.name);
+}
+
+void unpublish(Storage& storage, const CutoverRequest& request) {
+    storage.rename(request.destination, request.relocation.to.image.name,
+                   MoveNames(request.move).staging());
+}
+
+std::string fingerprint(ImageInfo image, const CutoverRequest& request) {
+    if (request.terms && request.terms->format == DiskFormat::qcow2) image.size = 0;
+    return fingerprint(image, MoveNames(request.move));
+}
+
+std::vector<GuardEntry> guard_entries(const CutoverRequest& request) {
+    const auto& destination = request.relocation.to.image;
+    std::vector<GuardEntry> entries;
+    for (const auto& image :
+         {request.relocation.from, destination, request.terms.value().overlay.image}) {
+        if (!image.name.empty())
+            entries.push_back({image, GuardReason::cutting_over, destination, request.move});
+    }
+    return entries;
+}
+
+JobSides copy_sides(const CutoverRequest& request) {
+    if (request.overlay.id.empty())
+        return {request.source, request.terms.value().format, request.destination,
+                request.exhaustive};
+    return {request.overlay, DiskFormat::overlay, request.destination};
+}
+
+CutoverStatus status_of(const Claim& closed) {
+    CutoverStatus status{.outcome = CutoverOutcome::switched,
+                         .committed = true,
+                         .destination_written = true,
+                         .overlay_spent = true,
+                         .seal = closed.seal};
+    if (closed.data == DataIn::destination) return status;
+    status.outcome = CutoverOutcome::backed_out;
+    status.committed = false;
+    status.problem = Problem{"changed", closed.rescued ? "the guest's QEMU ended during the cutover"
+                                                       : "the cutover was interrupted"};
+    return status;
+}
+
+}  // namespace poolshift

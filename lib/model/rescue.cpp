@@ -1,0 +1,198 @@
+// Ending a cutover from what Ceph holds alone, on any host.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "poolshift/model/claim.hpp"
+
+namespace poolshift {
+namespace {
+
+constexpr Millis beat_interval = std::chrono::seconds(2);
+/// A rescuer whose claim has not changed for this long is taken for dead.
+constexpr Millis rescuer_patience = std::chrono::seconds(10);
+/// A block job writes to its target within this time of the guest's write.
+constexpr std::uint64_t mirror_lag_ns = 5'000'000'000;
+
+class Rescuer {
+public:
+    Rescuer(const Rescue& rescue, StoredClaim claim)
+        : rescue_(rescue),
+          storage_(rescue.storage),
+          claim_(std::move(claim)),
+          request_(claim_->request) {}
+
+    Claim run() {
+        effect("take-claim", [&] { take(); });
+        effect("blocklist", [&] {
+            auto others = claim_->qemu;
+            std::ranges::copy_if(claim_->clients, std::back_inserter(others),
+                                 [&](const CephClient& one) { return !is_own(one); });
+            storage_.fence(others);
+        });
+        // Stored before it is acted on, since a merge changes what it rests on.
+        store(rescue_.verdict ? *rescue_.verdict : judge());
+        if (claim_->data == DataIn::overlay) merge();
+        claim_.close(storage_, rescue_.effects);
+        return *claim_;
+    }
+
+private:
+    template <class Function>
+    void effect(std::string_view name, Function&& function) {
+        rescue_.effects.run(request_.move, name, std::forward<Function>(function));
+    }
+
+    bool is_own(const CephClient& client) const { return storage_.self(client.cluster) == client; }
+    bool has_overlay() const { return !request_.overlay.id.empty(); }
+
+    /// QEMU may have opened an image without the agent living to note it. Once the destination may
+    /// be the guest's disk, a new QEMU may have it open by right.
+    std::vector<CephClient> qemu_clients() const {
+        auto all = claim_->qemu;
+        std::vector<ImageRef> images;
+        if (has_overlay()) images.push_back(request_.overlay);
+        if (claim_->data != DataIn::switching && claim_->data != DataIn::destination)
+            images.push_back(request_.destination);
+        for (const auto& image : images) {
+            for (const auto& address : storage_.watchers(image)) {
+                const CephClient client{image.pool.cluster, address};
+                if (std::ranges::count(all, client) + std::ranges::count(claim_->clients, client) ==
+                    0)
+                    all.push_back(client);
+            }
+        }
+        return all;
+    }
+
+    /// A silent image costs seconds, so only the first that QEMU watches is asked.
+    void require_silent(const std::vector<CephClient>& qemu) const {
+        for (const auto& image : {request_.overlay, request_.source, request_.destination}) {
+            const auto is_qemu = [&](const std::string& address) {
+                return std::ranges::count(qemu, CephClient{image.pool.cluster, address}) > 0;
+            };
+            if (image.id.empty() || std::ranges::none_of(storage_.watchers(image), is_qemu))
+                continue;
+            if (std::ranges::none_of(storage_.live_watchers(image), is_qemu)) return;
+            throw Error(
+                guest_alive,
+                fmt::format("a running QEMU has {} open", to_string(request_.relocation.from)),
+                "Stop that guest first, or let the move go on.");
+        }
+    }
+
+    /// First of all, so that an agent which is only slow cannot pivot any more.
+    void take() {
+        const auto qemu = claim_->rescued ? claim_->qemu : qemu_clients();
+        if (!claim_->rescued) require_silent(qemu);
+        const std::array own{storage_.self(request_.source.pool.cluster),
+                             storage_.self(request_.destination.pool.cluster)};
+        claim_.change(storage_, [&](Claim& claim) {
+            claim.holder = Holder::rescuer;
+            claim.rescued = true;
+            claim.qemu = qemu;
+            ++claim.beats;
+            for (const auto& client : own) {
+                if (std::ranges::count(claim.clients, client) == 0) claim.clients.push_back(client);
+            }
+        });
+    }
+
+    void store(DataIn data) {
+        claim_.change(storage_, [&](Claim& claim) {
+            claim.data = data;
+            claim.sealed_at = 0;
+        });
+    }
+
+    [[noreturn]] void cannot_tell(std::string_view why) const {
+        throw Error(images_diverged, fmt::format("{}, and then QEMU ended", why),
+                    fmt::format("All images are kept. Follow \"Images that diverged\" in "
+                                "docs/recovery.md, which ends with `poolshift recover {} --keep`.",
+                                request_.move));
+    }
+
+    /// The agent pivots only in the suspension in which it has sealed the claim. So a write to the
+    /// old top after the seal shows that the guest was resumed there.
+    DataIn judge() {
+        if (claim_->data == DataIn::leaving) return judge_leaving();
+        // The guest may have written to the source since it left its overlay.
+        const bool has_left = claim_->data == DataIn::source && has_overlay();
+        if (claim_->sealed_at == 0 || claim_->data == DataIn::destination || has_left)
+            return claim_->data;
+        const auto sides = copy_sides(request_);
+        const auto top = storage_.last_write(sides.top, sides.format);
+        if (claim_->data == DataIn::switching && top <= claim_->sealed_at)
+            return DataIn::destination;
+        if (storage_.last_write(sides.target, DiskFormat::raw) >
+            std::max(top, claim_->sealed_at) + mirror_lag_ns)
+            cannot_tell("the destination was written to after the guest's own disk");
+        return has_overlay() ? DataIn::overlay : DataIn::source;
+    }
+
+    DataIn judge_leaving() {
+        const auto sealed_at = claim_->sealed_at;
+        if (sealed_at != 0 &&
+            (storage_.last_write(request_.overlay, DiskFormat::overlay) > sealed_at ||
+             storage_.last_write(request_.source, DiskFormat::raw) <= sealed_at))
+            return DataIn::overlay;
+        if (storage_.overlay_state(request_.overlay, request_.source) !=
+            OverlayState::ahead_of_base)
+            return DataIn::source;
+        cannot_tell("the guest was leaving the overlay, which differs from the source");
+    }
+
+    /// Into the source, which every definition on every host still names.
+    void merge() {
+        const OnProgress beat = [&, last = rescue_.clock.now()](const PassProgress&) mutable {
+            if (rescue_.clock.now() - last < beat_interval) return;
+            claim_.change(storage_, [](Claim& claim) { ++claim.beats; });
+            last = rescue_.clock.now();
+        };
+        try {
+            effect("merge-overlay",
+                   [&] { storage_.merge_overlay(request_.overlay, request_.source, beat); });
+            return store(DataIn::source);
+        } catch (const Error& error) {
+            if (error.code() != code::no_space) throw;
+        }
+        std::string seal;
+        effect("merge-forward", [&] {
+            auto versions = storage_.versions_in(request_.overlay);
+            seal = storage_.copy_head({request_.source, request_.destination}, versions, beat);
+            storage_.merge_overlay(request_.overlay, request_.destination, beat);
+        });
+        claim_.change(storage_, [&](Claim& claim) {
+            claim.data = DataIn::destination;
+            claim.seal = seal;
+        });
+    }
+
+    const Rescue& rescue_;
+    Storage& storage_;
+    StoredClaim claim_;
+    const CutoverRequest request_;
+};
+
+}  // namespace
+
+std::optional<Claim> Rescue::run(const CutoverRequest& request) const {
+    std::optional<Claim> seen;
+    Time since{};
+    for (;; clock.sleep(Millis(100))) {
+        const auto claim = StoredClaim::read(storage, request);
+        if (!claim) return std::nullopt;
+        if ((*claim)->closed()) return **claim;
+        if (seen != **claim) since = clock.now();
+        seen = **claim;
+        if (seen->holder == Holder::rescuer && clock.now() - since < rescuer_patience) continue;
+        try {
+            return Rescuer(*this, *claim).run();
+        } catch (const Error& error) {
+            if (error.code() != claim_lost) throw;
+        }
+    }
+}
+
+}  // namespace poolshift

@@ -1,0 +1,122 @@
+#include "poolshift/model/claim.hpp"
+#include "tests/fakes/fake_ceph.hpp"
+#include "tests/unit/expect.hpp"
+
+namespace poolshift::testing {
+namespace {
+
+using std::chrono::seconds;
+
+/// A fenced source with 1 in its first block, an overlay with 2 there, and a QEMU that is silent.
+struct Rescuing : ::testing::Test {
+    Rescuing() {
+        ceph.put(request.source.id, 0, 1);
+        ceph.images[request.overlay.id].clusters[0] = 2;
+        ceph.images[request.source.id].watchers["qemu"] = world.now() + seconds(30);
+        StoredClaim::create(*agent, request);
+        fence(*agent, request);
+        claim = StoredClaim::read(*agent, request);
+        note(DataIn::overlay, 0);
+    }
+
+    void note(DataIn data, std::uint64_t sealed_at) {
+        const auto self = agent->self("ceph");
+        claim.value().change(*agent, [&](Claim& stored) {
+            stored.data = data;
+            stored.sealed_at = sealed_at;
+            stored.clients = {self};
+        });
+    }
+
+    Claim rescue(std::optional<DataIn> verdict = {}) {
+        return Rescue{*ceph.connect(), world, effects, verdict}.run(request).value();
+    }
+
+    int first_block_of(const char* name) { return ceph.named(ImageSpec::parse(name))->head[0]; }
+
+    World world;
+    Effects effects;
+    FakeCeph ceph{world};
+    std::unique_ptr<Storage> agent = ceph.connect();
+    CutoverRequest request{.move = "01",
+                           .relocation = {ImageSpec::parse("slow/x"), {ImageSpec::parse("fast/x")}},
+                           .source = ceph.add(ImageSpec::parse("slow/x")),
+                           .destination = ceph.add(ImageSpec::parse("fast/poolshift-01-staging")),
+                           .overlay = ceph.add(ImageSpec::parse("slow/poolshift-01-overlay-1")),
+                           .watcher = "qemu",
+                           .terms = CutoverTerms{}};
+    std::optional<StoredClaim> claim;
+};
+
+TEST_F(Rescuing, MergesIntoTheSourceAndStopsTheAgentAndQemu) {
+    EXPECT_EQ(rescue().data, DataIn::source);
+    EXPECT_EQ(first_block_of("slow/x"), 2);
+    EXPECT_TRUE(ceph.blocklist.contains("qemu"));
+    EXPECT_EQ(problem_of([&] { note(DataIn::switching, 1); }).code, code::unreachable);
+    EXPECT_EQ(problem_of([&] { claim.value().change(*ceph.connect(), [](Claim&) {}); }).code,
+              claim_lost);
+}
+
+TEST_F(Rescuing, TouchesNothingWhileQemuAnswers) {
+    ceph.images[request.source.id].watchers["qemu"] = Time::max();
+    EXPECT_EQ(problem_of([&] { rescue(); }).code, guest_alive);
+    EXPECT_TRUE(ceph.blocklist.empty());
+    note(DataIn::switching, 1);
+}
+
+TEST_F(Rescuing, GoesForwardIfTheSourcesPoolIsFull) {
+    ceph.put(request.source.id, 1, 7);
+    ceph.full_pool = request.source.pool;
+    ceph.full_until = Time::max();
+    EXPECT_EQ(rescue().data, DataIn::destination);
+    EXPECT_EQ(ceph.named(ImageSpec::parse("fast/x"))->head, (Blocks{2, 7}));
+    EXPECT_EQ(ceph.named(ImageSpec::parse("slow/x")), nullptr);
+}
+
+TEST_F(Rescuing, KeepsTheDestinationIfTheSealIsWhole) {
+    note(DataIn::switching, agent->time_of_day());
+    world.sleep(seconds(60));
+    ceph.put(request.destination.id, 0, 3);
+    EXPECT_EQ(rescue().data, DataIn::destination);
+    EXPECT_EQ(first_block_of("fast/x"), 3);
+}
+
+TEST_F(Rescuing, KeepsTheOverlayIfTheGuestWroteToItAfterTheSeal) {
+    note(DataIn::switching, agent->time_of_day());
+    ceph.images[request.overlay.id].written = world.now();
+    EXPECT_EQ(rescue().data, DataIn::source);
+    EXPECT_EQ(first_block_of("slow/x"), 2);
+}
+
+TEST_F(Rescuing, AsksAnOperatorIfSomeoneMayHavePivotedByHand) {
+    note(DataIn::overlay, agent->time_of_day());
+    world.sleep(seconds(60));
+    ceph.put(request.destination.id, 0, 3);
+    EXPECT_EQ(problem_of([&] { rescue(); }).code, images_diverged);
+    EXPECT_EQ(ceph.images[request.source.id].head[0], 1);
+    EXPECT_EQ(rescue(DataIn::destination).data, DataIn::destination);
+    EXPECT_EQ(first_block_of("fast/x"), 3);
+}
+
+TEST_F(Rescuing, NeverMergesOverASourceThatMayBeNewer) {
+    note(DataIn::leaving, agent->time_of_day());
+    ceph.put(request.source.id, 0, 3);
+    EXPECT_EQ(problem_of([&] { rescue(); }).code, images_diverged);
+    EXPECT_EQ(ceph.images[request.source.id].head[0], 3);
+}
+
+TEST_F(Rescuing, DoesNotMergeAnOverlayThatTheGuestHasLeft) {
+    note(DataIn::source, agent->time_of_day());
+    ceph.put(request.source.id, 0, 3);
+    EXPECT_EQ(rescue().data, DataIn::source);
+    EXPECT_EQ(first_block_of("slow/x"), 3);
+}
+
+TEST_F(Rescuing, NoNewCutoverBeginsOverAnOverlayThatHoldsWrites) {
+    request.move = "02";
+    EXPECT_TRUE(mentions(problem_of([&] { StoredClaim::create(*agent, request); }).remedy,
+                         "poolshift recover 01"));
+}
+
+}  // namespace
+}  // namespace poolshift::testing
