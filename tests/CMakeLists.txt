@@ -66,7 +66,7 @@ else()
   break_rule(trusting-libvirt agents/host/cutover/ending.cpp
     "if (!view.libvirt_in_doubt) return" "if (view.strays_closed || !view.qemu) return")
   break_rule(dropping-the-overlay lib/model/rescue.cpp
-    "return has_overlay() ? DataIn::overlay" "return has_overlay() ? DataIn::source")
+    "if (data == DataIn::overlay) merge();" "if (data == DataIn::overlay) store(DataIn::source);")
   break_rule(trusting-a-broken-seal lib/model/rescue.cpp
     "&& top <= claim_->sealed_at" "&& top + 1 > 0")
   break_rule(level-1-trusting-libvirt agents/host/level1/settle.cpp

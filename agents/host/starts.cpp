@@ -29,7 +29,8 @@ StartReply admit_start(const Host& host, const StartRequest& request, const Imag
     const auto& destination = cutover.relocation.to.image;
     const auto& wanted = request.entry.image;
     // Someone has pivoted the job by hand, or edited the XML.
-    if (wanted == destination && (claim->data == DataIn::source || claim->data == DataIn::overlay))
+    if (wanted == destination && claim->data != DataIn::switching &&
+        claim->data != DataIn::destination)
         return {};
 
     claim = Rescue{*storage, host.clock, host.effects}.run(cutover);

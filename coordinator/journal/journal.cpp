@@ -14,6 +14,7 @@ constexpr std::size_t max_notices = 20'000;
 auto news_of(const MoveRecord& move) {
     const bool guarded = move.attempt.has_value() || move.restored;
     return std::tuple(guarded ? std::optional(move.state) : std::nullopt, move.committed(),
+                      move.attempt && move.attempt->request.abandon,
                       move.throttle.has_value() && !is_at_rest(move.state), move.source_retired);
 }
 

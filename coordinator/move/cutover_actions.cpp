@@ -71,7 +71,7 @@ std::optional<CutoverStatus> Mover::rescued_status() {
         return std::nullopt;
     try {
         const auto claim = read_claim();
-        if (claim && (*claim)->closed() && (*claim)->rescued) return status_of(**claim);
+        if (claim && (*claim)->closed()) return status_of(**claim);
     } catch (const Error& error) {
         if (!fleet_.journal.open() || error.code() == images_diverged) throw;
         if (error.outcome() == Outcome::unknown) storage_.reset();
@@ -110,7 +110,12 @@ void Mover::ask_readers() {
             attempt.request.disk = reader.disk;
             reader.status = ask(reader.host, reader.status);
             require_going_on(reader.host, reader.status);
-        } catch (const Error&) {
+        } catch (const Error& error) {
+            // Its host has been removed from the fleet.
+            if (error.code() == code::not_found) {
+                reader.status = {.outcome = CutoverOutcome::backed_out, .problem = error.problem()};
+                continue;
+            }
             // The other hosts must hear the decision all the same.
             failure = std::current_exception();
         }

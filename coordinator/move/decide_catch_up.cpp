@@ -116,7 +116,8 @@ std::optional<Decision> await_room(Turn& turn) {
     return turn.wait(
         {"source-full",
          pool + " is full, so the guest's QEMU could not flush or close its image there",
-         "Raise that pool's quota by any amount, or stop the guest. The copy is kept."});
+         "Raise its quota, free space there with `poolshift purge`, or stop the guest. The copy is "
+         "kept."});
 }
 
 Decision decide_catch_up(Turn& turn) {

@@ -159,8 +159,10 @@ class Lab:
         self.await_level(level)
 
     def await_level(self, level: int) -> None:
-        until(lambda: (status := self.poolshift("downgrade", "status"))["settled"] and status["level"] == level,
-              f"level {level} to settle")
+        def settled() -> bool:
+            status = self.poolshift("downgrade", "status")
+            return bool(status["settled"] and status["level"] == level)
+        until(settled, f"level {level} to settle")
 
     def poolshift(self, *words: Any, status: Optional[int] = 0) -> Any:
         """Runs a command with --format json, and returns what it printed."""

@@ -51,7 +51,8 @@ def cases(role, effects, action):
 
 
 def test_the_lists_name_every_effect():
-    files = [path for folder in ("agents/host", "coordinator/move", "lib/model") for path in (ROOT / folder).rglob("*pp")]
+    files = [path for folder in ("agents/host", "coordinator/move", "lib/model")
+             for path in (ROOT / folder).rglob("*pp")]
     sources = "".join(path.read_text() for path in files)
     effects = set(re.findall(r'(?:effect\(|change_qemu\(|note\(|effects\.run\([\w.]+,)\s*"([a-z-]+)"', sources))
     for enum in ("Step", "Action"):

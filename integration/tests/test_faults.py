@@ -56,7 +56,8 @@ def test_qemu_is_killed(lab, scene, point, method):
 
 
 @soak
-@pytest.mark.parametrize("role, point", [("agent", "before-copy-rest"), ("agent", "before-commit"), ("coordinator", "before-copy-head")])
+@pytest.mark.parametrize("role, point", [("agent", "before-copy-rest"), ("agent", "before-commit"),
+                                         ("coordinator", "before-copy-head")])
 def test_the_osd_is_killed(lab, scene, role, point):
     with held(lab, scene, role, point) as reached, lab.killed("osd"):
         reached.release()

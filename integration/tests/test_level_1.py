@@ -1,4 +1,5 @@
 """Today's programs in a fleet that has not been finalized: they move as the first release does."""
+import re
 import time
 from contextlib import contextmanager
 
@@ -7,7 +8,7 @@ import pytest
 from harness.ceph import MIB
 from harness.failpoints import armed
 from harness.guest import WRITTEN, disk_xml
-from harness.lab import COORDINATORS, until
+from harness.lab import COORDINATORS, ROOT, until
 from situations import SITUATIONS, held, qcow2_image, qemu_io, survives
 
 pytestmark = pytest.mark.usefixtures("level_1")
@@ -78,6 +79,21 @@ def test_what_needs_level_2_says_so(lab, ceph, guests, image, name):
     guests(disk_xml(lab, qcow2).replace("type='raw'", "type='qcow2'")).define().start_paused()
     for words in ([image], [qcow2], ["--domain", readers[0].name]):
         assert "level 2" in refusal("move", *words)
+
+
+@pytest.mark.soak
+def test_the_recovery_pages_command_merges_an_overlay(lab, ceph, scene):
+    [command] = re.findall(r"qemu-img commit '.*?'", (ROOT / "docs/recovery.md").read_text(), re.S)
+    with held(lab, scene, "agent", "after-add-overlay") as point, lab.killed("agent-a"):
+        point.release()
+        scene.guest.domain().resume()
+        scene.guest.alive(20).domain().destroy()
+        assert scene.guest.lost_writes(ceph, scene.fenced()) > 0
+        for mark, value in (("POOL", scene.pool), ("ID", scene.move), ("NAME", scene.name), ("-N", "-1")):
+            command = command.replace(mark, value)
+        lab.run("sh", "-c", command)
+        assert scene.guest.lost_writes(ceph, scene.fenced()) == 0
+    scene.finish(running=False)
 
 
 def test_it_needs_room_for_work_snapshots(lab, image):

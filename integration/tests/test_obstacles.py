@@ -86,11 +86,11 @@ def small_pool(lab, ceph, name):
 def test_a_pool_at_its_quota_can_be_emptied(lab, ceph, guests, small_pool, name):
     images = [ceph.create(f"{small_pool}/{name}-{index}") for index in range(3)]
     for image in images:
-        ceph.fill(image, WRITTEN, 8 * MIB)
+        ceph.fill(image, WRITTEN, (8 if image == images[2] else 48) * MIB)
         ceph.snapshot(image, "kept")
     before = [ceph.describe(image, start=WRITTEN) for image in images]
     stopped, running = guests(disk_xml(lab, images[1])).define(), guests(disk_xml(lab, images[2])).define().start()
-    with lab.reloaded('deferment = "0s"\n'), ceph.quota(small_pool, 20 * MIB):
+    with lab.reloaded('deferment = "0s"\n'), ceph.quota(small_pool, 90 * MIB):
         until(lambda: ceph.is_full(small_pool), "the pool to be full")
         batch = lab.poolshift("drain", small_pool, "--to", "volumes", "--detach")["id"]
         until(lambda: lab.poolshift("show", batch)["counts"]["complete"] == 2, "the first two")
@@ -132,7 +132,9 @@ def test_on_a_full_cluster_jobs_can_be_seen_cancelled_and_purged(lab, ceph, imag
     move = lab.start_move(image, "volumes", "--bandwidth", "64K")
     until(lambda: lab.poolshift("show", move)["bytes_copied"], "the copy")
     lab.poolshift("pause", move)
-    lab.run("ceph", "osd", "set-full-ratio", "0.00001")
+    ratios = {"nearfull": 0.85, "backfillfull": 0.9, "full": 0.95}
+    for kind in ratios:
+        ceph.command(f"osd set-{kind}-ratio", ratio=0.00001)
     try:
         until(lambda: ceph.is_full("poolshift"), "the cluster to be full")
         lab.restart(lab.leader())
@@ -140,7 +142,8 @@ def test_on_a_full_cluster_jobs_can_be_seen_cancelled_and_purged(lab, ceph, imag
         assert lab.poolshift("cancel", move)["state"] == lab.poolshift("show", move)["state"] == "cancelled"
         assert [one["removed"] for one in lab.poolshift("purge")["sources"] if one["move"] == done] == [True]
     finally:
-        lab.run("ceph", "osd", "set-full-ratio", "0.95")
+        for kind, ratio in ratios.items():
+            ceph.command(f"osd set-{kind}-ratio", ratio=ratio)
         until(lambda: not ceph.is_full("poolshift"), "the cluster to take writes")
     assert ceph.leftovers(move) == []
 

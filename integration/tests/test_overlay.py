@@ -133,8 +133,9 @@ def test_discards_and_zeros_in_the_overlay_reach_the_destination(lab, ceph, scen
     expected = bytearray(ceph.read(scene.image, WRITTEN, 8 * MIB))
     for point, start in (("before-copy-rest", 0), ("before-check-copy", 4 * MIB)):
         with held(lab, scene, "agent", point):
+            # QEMU ignores a discard while a block job runs.
             for command, offset, length in (("write -z", 4096, 8192), ("write -z -u", MIB, MIB + 512),
-                                            ("discard", 3 * MIB, MIB)):
+                                            ("write -z -u" if start else "discard", 3 * MIB, MIB)):
                 qemu_io(scene.guest, f"{command} {WRITTEN + start + offset} {length}")
                 expected[start + offset:start + offset + length] = bytes(length)
         assert_proved(lab.wait(scene.move))

@@ -41,7 +41,8 @@ def check_on(ceph, guest, images):
 def test_move_domain_switches_all_disks_in_one_cutover_and_a_batch_groups_them_too(lab, ceph, with_disks, count):
     guest, images = with_disks(count)
     moved = [fast(image) for image in images]
-    for words, after in ((["--domain", guest.name, "--to", "volumes"], moved), ([*moved, "--to", "volumes.hdd"], images)):
+    for words, after in ((["--domain", guest.name, "--to", "volumes"], moved),
+                         ([*moved, "--to", "volumes.hdd"], images)):
         before = lab.log("agent-a").count("cutover: copying")
         jobs = jobs_of(lab, lab.poolshift("move", *words))
         for job in jobs:

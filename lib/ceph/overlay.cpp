@@ -121,6 +121,22 @@ Bits overlay_objects(const Image& overlay) {
     return objects;
 }
 
+Bits objects_below(const Image& overlay, const Image& base) {
+    const Qcow2 disk(overlay);
+    const Geometry geometry(base);
+    const auto per_period = geometry.objects_per_period();
+    Bits objects;
+    for (std::uint64_t offset = 0; offset < disk.size(); offset += disk.table_span()) {
+        for (const auto& part : disk.allocated(offset)) {
+            const auto end = ((part.end() - 1) / geometry.period_bytes() + 1) * per_period;
+            for (auto object = part.offset / geometry.period_bytes() * per_period; object < end;
+                 ++object)
+                objects.set(object);
+        }
+    }
+    return objects;
+}
+
 void cut_off_unused(const Pool& pool, const std::string& name) {
     const auto id = pool.image_id(name);
     const auto overlay = id ? Image::try_reading(pool, *id) : std::nullopt;

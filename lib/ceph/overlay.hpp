@@ -18,7 +18,10 @@ void merge_overlay(const Image& overlay, const Image& base, const OnProgress& pr
 
 /// The objects that QEMU may have written. An overlay has no object map to tell.
 Bits overlay_objects(const Image& overlay);
-/// Shortens it to those, so that removing it does not take a request for every 4 MiB of the disk.
+/// The objects of the base on which the overlay holds anything.
+Bits objects_below(const Image& overlay, const Image& base);
+/// Shortens it to what QEMU may have written, so that removing it does not take a request for every
+/// 4 MiB of the disk.
 void cut_off_unused(const Pool& pool, const std::string& name);
 
 }  // namespace poolshift::ceph

@@ -208,9 +208,13 @@ std::map<std::string, PoolTraits> Cluster::pools() const {
     std::map<std::string, PoolTraits> all;
     for (const auto& pool : nlohmann::json::parse(
              command(R"({"prefix":"osd pool ls","detail":"detail","format":"json"})"))) {
-        all[pool.at("pool_name")] = {
-            pool.at("application_metadata").contains("rbd"), pool.at("type") == erasure_type,
-            pool.at("flags_names").get<std::string>().find("ec_overwrites") != std::string::npos};
+        const auto has_flag = [&](const std::string& name) {
+            return fmt::format(",{},", pool.at("flags_names").get<std::string>())
+                       .find("," + name + ",") != std::string::npos;
+        };
+        all[pool.at("pool_name")] = {pool.at("application_metadata").contains("rbd"),
+                                     pool.at("type") == erasure_type, has_flag("ec_overwrites"),
+                                     has_flag("full")};
     }
     return all;
 }
@@ -221,19 +225,16 @@ PoolSpace Cluster::space(const std::string& pool) const {
     // A new pool has no figures until the manager's next report.
     auto available = report.at("stats").at("total_avail_bytes").get<std::uint64_t>();
     std::uint64_t stored = 0;
-    std::uint64_t objects = 0;
     for (const auto& entry : report.at("pools")) {
         if (entry.at("name") != pool) continue;
         stored = entry.at("stats").at("stored");
-        objects = entry.at("stats").at("objects");
         const std::uint64_t most = entry.at("stats").at("max_avail");
         if (most > 0 || stored > 0) available = most;
     }
     const nlohmann::json ask{{"prefix", "osd pool get-quota"}, {"pool", pool}, {"format", "json"}};
-    const auto quotas = nlohmann::json::parse(command(ask.dump()));
-    const std::uint64_t quota = quotas.at("quota_max_bytes");
-    if (const std::uint64_t most = quotas.at("quota_max_objects"); most > 0 && objects >= most)
-        available = 0;
+    const std::uint64_t quota = nlohmann::json::parse(command(ask.dump())).at("quota_max_bytes");
+    // Only this tells when clients' writes hang: a quota counts objects, and the holes in them.
+    if (const auto all = pools(); all.contains(pool) && all.at(pool).full) available = 0;
     return {stored, quota == 0 ? available : std::min(available, quota - std::min(quota, stored))};
 }
 

@@ -31,6 +31,7 @@ struct PoolTraits {
     bool for_rbd = false;
     bool erasure_coded = false;
     bool overwrites = false;
+    bool full = false;
 };
 
 class Cluster {

@@ -376,6 +376,13 @@ public:
                                                                       : existing_objects(opened));
     }
 
+    std::uint64_t last_write_below(const ImageRef& overlay, const ImageRef& base) override {
+        const auto home = pool(base.pool);
+        const auto opened = Image::reading(home, base.id);
+        return ceph::last_write(
+            opened, objects_below(Image::reading(pool(overlay.pool), overlay.id), opened));
+    }
+
     std::string read_claim(const ImageRef& image) override {
         return ceph::read_claim(pool(image.pool), image.id);
     }

@@ -102,7 +102,9 @@ std::vector<GuardEntry> guard_entries(const CutoverRequest& request) {
     std::vector<GuardEntry> entries;
     for (const auto& image :
          {request.relocation.from, destination, request.terms.value().overlay.image}) {
-        if (!image.name.empty())
+        // A shared image is never stale, so a cutover that is called off holds nobody from it.
+        const bool released = request.terms->shared && request.abandon && image != destination;
+        if (!image.name.empty() && !released)
             entries.push_back({image, GuardReason::cutting_over, destination, request.move});
     }
     return entries;

@@ -11,7 +11,7 @@ namespace {
 
 constexpr Millis beat_interval = std::chrono::seconds(2);
 /// A rescuer whose claim has not changed for this long is taken for dead.
-constexpr Millis rescuer_patience = std::chrono::seconds(10);
+constexpr Millis rescuer_patience = std::chrono::seconds(20);
 /// A block job writes to its target within this time of the guest's write.
 constexpr std::uint64_t mirror_lag_ns = 5'000'000'000;
 
@@ -25,15 +25,11 @@ public:
 
     Claim run() {
         effect("take-claim", [&] { take(); });
-        effect("blocklist", [&] {
-            auto others = claim_->qemu;
-            std::ranges::copy_if(claim_->clients, std::back_inserter(others),
-                                 [&](const CephClient& one) { return !is_own(one); });
-            storage_.fence(others);
-        });
+        effect("blocklist", [&] { blocklist(); });
         // Stored before it is acted on, since a merge changes what it rests on.
-        store(rescue_.verdict ? *rescue_.verdict : judge());
-        if (claim_->data == DataIn::overlay) merge();
+        const auto data = rescue_.verdict ? *rescue_.verdict : judge();
+        store(data == DataIn::overlay ? DataIn::leaving : data);
+        if (data == DataIn::overlay) merge();
         claim_.close(storage_, rescue_.effects);
         return *claim_;
     }
@@ -99,6 +95,21 @@ private:
         });
     }
 
+    /// Each takes the monitors a moment, so each is noted: that shows that this rescuer lives, and
+    /// spares the next one the work.
+    void blocklist() {
+        auto others = claim_->qemu;
+        std::ranges::copy_if(claim_->clients, std::back_inserter(others),
+                             [&](const CephClient& one) { return !is_own(one); });
+        for (const auto& client : others) {
+            storage_.fence({client});
+            claim_.change(storage_, [&](Claim& claim) {
+                std::erase(claim.qemu, client);
+                std::erase(claim.clients, client);
+            });
+        }
+    }
+
     void store(DataIn data) {
         claim_.change(storage_, [&](Claim& claim) {
             claim.data = data;
@@ -116,31 +127,43 @@ private:
     /// The agent pivots only in the suspension in which it has sealed the claim. So a write to the
     /// old top after the seal shows that the guest was resumed there.
     DataIn judge() {
-        if (claim_->data == DataIn::leaving) return judge_leaving();
+        const auto data = claim_->data;
+        if (data == DataIn::leaving) return judge_leaving();
         // The guest may have written to the source since it left its overlay.
-        const bool has_left = claim_->data == DataIn::source && has_overlay();
-        if (claim_->sealed_at == 0 || claim_->data == DataIn::destination || has_left)
-            return claim_->data;
+        if (data == DataIn::destination || (data == DataIn::source && has_overlay())) return data;
+        if (data == DataIn::source && claim_->sealed_at == 0) return data;
+
         const auto sides = copy_sides(request_);
         const auto top = storage_.last_write(sides.top, sides.format);
-        if (claim_->data == DataIn::switching && top <= claim_->sealed_at)
-            return DataIn::destination;
-        if (storage_.last_write(sides.target, DiskFormat::raw) >
-            std::max(top, claim_->sealed_at) + mirror_lag_ns)
+        if (data == DataIn::switching && top <= claim_->sealed_at) return DataIn::destination;
+        // The pivot itself may write to a qcow2 image, as it closes it.
+        const auto lag =
+            data == DataIn::switching && sides.format == DiskFormat::qcow2 ? 0 : mirror_lag_ns;
+        if (claim_->sealed_at != 0 && storage_.last_write(sides.target, DiskFormat::raw) >
+                                          std::max(top, claim_->sealed_at) + lag)
             cannot_tell("the destination was written to after the guest's own disk");
-        return has_overlay() ? DataIn::overlay : DataIn::source;
+        if (!has_overlay()) return DataIn::source;
+        // Someone may have committed the overlay by hand. Until the overlay was on, the guest wrote
+        // to the source by right, but then the overlay is empty or has later writes.
+        return storage_.last_write_below(request_.overlay, request_.source) > top
+                   ? source_if_level("the source was written to after its overlay")
+                   : DataIn::overlay;
     }
 
     DataIn judge_leaving() {
         const auto sealed_at = claim_->sealed_at;
-        if (sealed_at != 0 &&
-            (storage_.last_write(request_.overlay, DiskFormat::overlay) > sealed_at ||
-             storage_.last_write(request_.source, DiskFormat::raw) <= sealed_at))
+        if (sealed_at == 0 ||
+            storage_.last_write(request_.overlay, DiskFormat::overlay) > sealed_at ||
+            storage_.last_write_below(request_.overlay, request_.source) <= sealed_at)
             return DataIn::overlay;
-        if (storage_.overlay_state(request_.overlay, request_.source) !=
+        return source_if_level("the guest was leaving the overlay, which differs from the source");
+    }
+
+    DataIn source_if_level(std::string_view otherwise) const {
+        if (storage_.overlay_state(request_.overlay, request_.source) ==
             OverlayState::ahead_of_base)
-            return DataIn::source;
-        cannot_tell("the guest was leaving the overlay, which differs from the source");
+            cannot_tell(otherwise);
+        return DataIn::source;
     }
 
     /// Into the source, which every definition on every host still names.

@@ -224,6 +224,10 @@ public:
         return nanoseconds(image(ref).written);
     }
 
+    std::uint64_t last_write_below(const ImageRef& /*overlay*/, const ImageRef& base) override {
+        return last_write(base, DiskFormat::raw);
+    }
+
     std::string read_claim(const ImageRef& ref) override {
         step("read claim");
         return ceph_.images.contains(ref.id) ? image(ref).claim : "";

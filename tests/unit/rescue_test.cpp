@@ -12,6 +12,7 @@ struct Rescuing : ::testing::Test {
     Rescuing() {
         ceph.put(request.source.id, 0, 1);
         ceph.images[request.overlay.id].clusters[0] = 2;
+        ceph.images[request.overlay.id].written = world.now();
         ceph.images[request.source.id].watchers["qemu"] = world.now() + seconds(30);
         StoredClaim::create(*agent, request);
         fence(*agent, request);
@@ -65,7 +66,7 @@ TEST_F(Rescuing, TouchesNothingWhileQemuAnswers) {
 }
 
 TEST_F(Rescuing, GoesForwardIfTheSourcesPoolIsFull) {
-    ceph.put(request.source.id, 1, 7);
+    ceph.images[request.source.id].head[1] = 7;
     ceph.full_pool = request.source.pool;
     ceph.full_until = Time::max();
     EXPECT_EQ(rescue().data, DataIn::destination);
@@ -109,6 +110,13 @@ TEST_F(Rescuing, DoesNotMergeAnOverlayThatTheGuestHasLeft) {
     note(DataIn::source, agent->time_of_day());
     ceph.put(request.source.id, 0, 3);
     EXPECT_EQ(rescue().data, DataIn::source);
+    EXPECT_EQ(first_block_of("slow/x"), 3);
+}
+
+TEST_F(Rescuing, DoesNotUndoWritesThatFollowedACommitByHand) {
+    ceph.put(request.source.id, 0, 3);
+    EXPECT_EQ(problem_of([&] { rescue(); }).code, images_diverged);
+    EXPECT_EQ(rescue(DataIn::source).data, DataIn::source);
     EXPECT_EQ(first_block_of("slow/x"), 3);
 }
 

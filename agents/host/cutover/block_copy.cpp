@@ -20,7 +20,8 @@ constexpr int most_restarts = 2;
 using Differences = std::vector<Difference>;
 
 /// Those of the first few that are real. Nothing if the guest could not be held for long enough.
-std::optional<Differences> look_suspended(CutoverDisk& disk, Differences& left) {
+std::optional<Differences> look_suspended(CutoverDisk& disk, const JobSides& sides,
+                                          Differences& left) {
     auto& guest = disk.cutover.guest();
     const auto end =
         left.begin() + std::ptrdiff_t(std::min(left.size(), differences_per_suspension));
@@ -28,8 +29,8 @@ std::optional<Differences> look_suspended(CutoverDisk& disk, Differences& left) 
     try {
         guest.suspended([&] {
             await_drained(disk);
-            found = disk.cutover.storage().differences(
-                copy_sides(disk.request), Differences(left.begin(), end), [](const auto&) {});
+            found = disk.cutover.storage().differences(sides, Differences(left.begin(), end),
+                                                       [](const auto&) {});
             if (!found.empty()) guest.while_suspended([](const Domain& /*domain*/) {});
         });
     } catch (const Error& error) {
@@ -40,31 +41,33 @@ std::optional<Differences> look_suspended(CutoverDisk& disk, Differences& left) 
     return found;
 }
 
+}  // namespace
+
 /// A part that was once seen equal stays so, since QEMU writes to both sides. One that differs
 /// may only have had a write on its way, so it is looked at again.
-Differences real_differences(CutoverDisk& disk) {
+Differences real_differences(CutoverDisk& disk, const JobSides& sides, const OnProgress& progress) {
     auto& cutover = disk.cutover;
     auto& clock = cutover.host().clock;
-    const auto sides = copy_sides(disk.request);
-    auto left = cutover.storage().differences(sides, std::nullopt, disk.progress());
+    // So that the tables in the image show every write from the job's start on.
+    if (sides.format != DiskFormat::raw) cutover.guest().suspended([] {});
+    auto left = cutover.storage().differences(sides, std::nullopt, progress);
     const bool unflushed = disk.live_in(cutover.guest().look()).unflushed.has_value();
     const auto earliest = clock.now() + (unflushed ? unflushed_patience : Millis(0));
     for (int looks = 0; !left.empty(); ++looks) {
-        cutover.check_going_on();
+        progress({});
         if (looks >= running_looks && clock.now() >= earliest) {
-            if (auto found = look_suspended(disk, left); found && !found->empty()) return *found;
+            if (auto found = look_suspended(disk, sides, left); found && !found->empty())
+                return *found;
         } else if (sides.format == DiskFormat::qcow2) {
             // Nothing else makes QEMU store the destination's tables.
             cutover.guest().suspended([] {});
         }
         if (left.empty()) break;
         clock.sleep(longest_poll);
-        left = cutover.storage().differences(sides, left, disk.progress());
+        left = cutover.storage().differences(sides, left, progress);
     }
     return {};
 }
-
-}  // namespace
 
 bool is_ready(const Disk& live) {
     require(live.job.has_value(), "the block copy failed or was aborted");
@@ -130,18 +133,21 @@ void bring_level(CutoverDisk& disk, CopyDepth depth) {
 void check_copy(CutoverDisk& disk, CopyDepth depth, const std::string& seal) {
     for (int restarts = 0; disk.record.status.seal.empty(); ++restarts) {
         Differences found;
-        disk.effect("check-copy", [&] { found = real_differences(disk); });
+        disk.effect("check-copy", [&] {
+            found = real_differences(disk, copy_sides(disk.request), disk.progress());
+        });
         if (found.empty()) {
             disk.record.status.seal = seal;
             return disk.cutover.save();
         }
-        if (restarts == most_restarts || !std::ranges::all_of(found, &Difference::in_zeros)) {
+        if (!std::ranges::all_of(found, &Difference::in_zeros)) {
             throw Error(code::data_mismatch,
                         fmt::format("the copy differs from the guest's disk at byte {}",
                                     found.front().extent.offset),
                         "The source is intact. Check the destination pool's health and who writes "
                         "to it, then move again.");
         }
+        require(restarts < most_restarts, "the copy kept differing where one side has zeros");
         // librbd may skip or trim a discard. A new job writes what the guest reads now.
         disk.change_qemu("abort-job",
                          [&](Hypervisor& hypervisor) { hypervisor.abort_job(disk.request.disk); });
@@ -154,6 +160,7 @@ void publish_checked(CutoverDisk& disk) {
     const auto sides = copy_sides(disk.request);
     disk.require_past_writes(sides.top, sides.format);
     disk.note_persistent_xml();
+    disk.require_room();
     // Last, so that both pools are known to answer: a suspension waits for the guest's writes.
     disk.recheck_source();
     disk.recheck_destination(1);

@@ -18,6 +18,10 @@ void check_copy(CutoverDisk& disk, CopyDepth depth, const std::string& seal);
 /// Looks at both images again, and gives the destination its final name.
 void publish_checked(CutoverDisk& disk);
 
+/// Where the target of the job, which is ready, really differs from the guest's disk.
+std::vector<Difference> real_differences(CutoverDisk& disk, const JobSides& sides,
+                                         const OnProgress& progress);
+
 /// Only libvirt's word counts: equal counters are not "ready", and a job that has vanished has not
 /// succeeded.
 bool is_ready(const Disk& live);

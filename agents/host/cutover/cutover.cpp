@@ -18,6 +18,11 @@ void require(bool holds, const char* what_changed) {
     if (!holds) throw Error("changed", fmt::format("{} during the cutover", what_changed));
 }
 
+bool may_pass(const Error& error) {
+    return error.code() == code::unreachable || error.code() == code::over_budget ||
+           error.code() == code::busy || error.code() == "file-error";
+}
+
 Cutover::Cutover(const Host& host, CutoverRecord record, bool recovered, OnSaved on_saved)
     : host_(host),
       record_(record),

@@ -88,6 +88,8 @@ private:
     Time last_progress_;
 };
 
+/// Whether the same step may succeed later.
+bool may_pass(const Error& error);
 /// Throws `changed` unless it holds.
 void require(bool holds, const char* what_changed);
 

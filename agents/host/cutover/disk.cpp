@@ -102,6 +102,12 @@ void CutoverDisk::recheck_source() {
             "the source's size, snapshots or settings changed");
 }
 
+void CutoverDisk::require_room() {
+    if (cutover.storage().space(request.source.pool).free > 0) return;
+    throw Error(code::busy, request.source.pool.name + " is full",
+                "Raise its quota, or free space there with `poolshift purge`.");
+}
+
 void CutoverDisk::recheck_destination(std::size_t watchers) {
     auto& storage = cutover.storage();
     require(!method.has_claim() || storage.watchers(request.destination).size() == watchers,

@@ -33,6 +33,8 @@ public:
     /// Throws unless the images are as the coordinator saw them, and the guest alone has the source
     /// open.
     void recheck_source();
+    /// Throws if the source's pool is full: QEMU would hang as it flushed or closed the source.
+    void require_room();
     void recheck_destination(std::size_t watchers);
     /// A rescuer compares the time of a seal with those of the writes to this image. Throws if one
     /// of those, made on another host, lies in this host's future.
@@ -60,6 +62,9 @@ public:
     bool strays_closed = false;
     bool definitions_written = false;
     int pivots = 0;
+    /// Of the overlay into the source, and whether the present one has been compared.
+    int commits = 0;
+    bool commit_checked = false;
 
 private:
     Effects& effects_;

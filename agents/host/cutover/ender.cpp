@@ -26,6 +26,7 @@ public:
           attention_(record_.disks.size()) {}
 
     void run() {
+        guest_.relax_limit();
         for (bool ended = false; !ended;) {
             if (!succeeds([&] { ended = round(); })) rest();
         }
@@ -40,6 +41,7 @@ private:
             const auto error = as_error(exception);
             if (error.outcome() == Outcome::unknown) cutover_.drop_storage();
             cutover_.report(error.problem());
+            may_pass_ = may_pass(error);
             return false;
         }
     }
@@ -61,7 +63,7 @@ private:
             guest_.resume_if_owed();
             if (succeeds([&] { steps.push_back(advance(disk)); })) continue;
             failed = true;
-            if (cutover_.forgotten()) hand_off(disk);
+            if (cutover_.forgotten() && !may_pass_) hand_off(disk);
         }
         const auto count = [&](Step step) { return std::size_t(std::ranges::count(steps, step)); };
         if (failed || count(Step::wait) > 0) {
@@ -109,11 +111,12 @@ private:
         if (view.live == Side::overlay && record_.overlaid_at)
             disk.record.status.overlay_ms = clock_.now() - *record_.overlaid_at;
         const auto step = next_step(view);
-        if (cutover_.forgotten() && view.holder != Holder::nobody) return hand_off(disk);
+        if (cutover_.forgotten() && step == Step::rescue) return hand_off(disk);
         return perform(step, disk) ? step : Step::wait;
     }
 
-    /// An operator has taken it over.
+    /// An operator has taken the images over. A guest that still runs on them is backed out as
+    /// usual.
     Step hand_off(const CutoverDisk& disk) {
         give_up(disk, "forgotten", "the move was ended by an operator", "");
         return Step::wait;
@@ -135,12 +138,7 @@ private:
                 });
                 disk.strays_closed = true;
                 break;
-            case Step::abort_job:
-                disk.change_qemu("abort-job", [&](Hypervisor& hypervisor) {
-                    hypervisor.abort_job(request.disk);
-                });
-                disk.job_started = false;
-                break;
+            case Step::abort_job: abort_job(disk); break;
             case Step::start_commit: start_commit(disk); break;
             case Step::leave_overlay: return leave_overlay(disk);
             case Step::note_switched: note("note-switched", DataIn::destination); break;
@@ -159,23 +157,52 @@ private:
         return true;
     }
 
+    /// With the guest suspended, as for any other job.
     void start_commit(CutoverDisk& disk) {
+        disk.require_room();
         // From here on the destination falls behind, whatever was sealed.
         disk.change_claim([](Claim& claim) {
-            claim.data = DataIn::overlay;
+            claim.data = DataIn::leaving;
             claim.sealed_at = 0;
         });
-        disk.job_started = true;
-        disk.change_qemu("start-commit", [&](Hypervisor& hypervisor) {
-            hypervisor.start_commit(disk.request.disk);
+        guest_.suspended([&] {
+            guest_.while_suspended([&](const Domain& /*domain*/) {
+                disk.job_started = true;
+                disk.commit_checked = false;
+                ++disk.commits;
+                disk.change_qemu("start-commit", [&](Hypervisor& hypervisor) {
+                    hypervisor.start_commit(disk.request.disk);
+                });
+            });
         });
+    }
+
+    /// The overlay is removed afterwards, so a commit that has left something out is made again.
+    bool check_commit(CutoverDisk& disk) {
+        if (disk.commit_checked) return true;
+        const auto found =
+            real_differences(disk, {disk.request.overlay, DiskFormat::overlay, disk.request.source},
+                             [&](const PassProgress& /*progress*/) { cutover_.report(); });
+        // A discard that librbd trims every time is no reason to stay on the overlay.
+        disk.commit_checked = found.empty() || (disk.commits > 2 &&
+                                                std::ranges::all_of(found, &Difference::in_zeros));
+        if (!disk.commit_checked) abort_job(disk);
+        return disk.commit_checked;
+    }
+
+    static void abort_job(CutoverDisk& disk) {
+        disk.change_qemu("abort-job",
+                         [&](Hypervisor& hypervisor) { hypervisor.abort_job(disk.request.disk); });
+        disk.job_started = false;
     }
 
     bool leave_overlay(CutoverDisk& disk) {
         if (!committing_since_) committing_since_ = clock_.now();
-        if (!is_ready(disk.live_in(guest_.look())) &&
-            clock_.now() - *committing_since_ < unhelped_commit)
-            return false;
+        const bool ready = is_ready(disk.live_in(guest_.look()));
+        if (!ready && clock_.now() - *committing_since_ < unhelped_commit) return false;
+        disk.require_room();
+        if (!ready) guest_.suspended([&] { await_drained(disk); });
+        if (!check_commit(disk)) return false;
         disk.require_past_writes(disk.request.overlay, DiskFormat::overlay);
         guest_.suspended([&] {
             await_drained(disk);
@@ -319,6 +346,8 @@ private:
     Hypervisor& hypervisor_;
     Clock& clock_;
     std::vector<std::optional<Problem>> attention_;
+    /// Of the last failure.
+    bool may_pass_ = false;
     Millis rest_ = shortest_rest;
     std::optional<Time> committing_since_;
     std::optional<Time> answering_since_;

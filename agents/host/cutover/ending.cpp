@@ -13,7 +13,7 @@ Step after_claim_closed(const DiskView& view) {
 
 Step after_qemu_left(const DiskView& view) {
     // Someone has pivoted the job by hand, or edited the XML.
-    const bool unproved = view.data == DataIn::source || view.data == DataIn::overlay;
+    const bool unproved = view.data != DataIn::switching && view.data != DataIn::destination;
     return unproved && view.defined == Side::destination ? Step::cannot_tell : Step::rescue;
 }
 

@@ -14,11 +14,6 @@ constexpr Millis longest_rest = std::chrono::seconds(2);
 /// Of failures in a row that may pass. With overlays, their own limit holds too.
 constexpr Millis patience = std::chrono::minutes(5);
 
-bool may_pass(const Error& error) {
-    return error.code() == code::unreachable || error.code() == code::over_budget ||
-           error.code() == code::busy || error.code() == "file-error";
-}
-
 class Forward {
 public:
     explicit Forward(Cutover& cutover)
@@ -31,13 +26,14 @@ public:
     void run() {
         std::optional<Time> failing_since;
         for (auto rest = shortest_rest; record_.phase < Phase::ending;) {
+            const auto written = bytes_written();
             try {
                 step();
                 failing_since.reset();
             } catch (const std::exception& exception) {
                 const auto error = as_error(exception);
                 if (error.outcome() == Outcome::unknown) cutover_.drop_storage();
-                if (!failing_since) failing_since = clock_.now();
+                if (!failing_since || bytes_written() > written) failing_since = clock_.now();
                 if (!may_pass(error) || clock_.now() - *failing_since > patience)
                     return stop(error.problem());
                 cutover_.report(error.problem());
@@ -48,6 +44,12 @@ public:
     }
 
 private:
+    std::uint64_t bytes_written() const {
+        std::uint64_t bytes = 0;
+        for (const auto& disk : record_.disks) bytes += disk.status.bytes_written;
+        return bytes;
+    }
+
     void step() {
         current_ = nullptr;
         // First, and with no need of Ceph.
@@ -133,7 +135,7 @@ private:
                 throw;
             }
         }
-        cutover_.enter(Phase::copying);
+        for_each_disk(&DiskMethod::after_overlay, Phase::copying);
     }
 
     /// Before the commit point it is all or none. After it, a disk that cannot go on backs out
@@ -171,6 +173,8 @@ private:
             cutover_.check_going_on();
             guest_.suspended([&] {
                 for (auto* disk : disks) pivot(*(current_ = disk));
+                // Before the guest writes there, if there is time.
+                for (auto* disk : disks) note_switched(*disk);
             });
         } catch (const Error& error) {
             if (!cutover_.committed() || may_pass(error) || error.outcome() == Outcome::unknown ||

@@ -12,6 +12,8 @@ namespace {
 constexpr Millis call_time{300};
 constexpr Millis resume_time{50};
 constexpr int most_slow_flushes = 3;
+constexpr int overruns_per_doubling = 10;
+constexpr int most_doublings = 5;
 
 bool is_saved(const Domain& domain) {
     return std::ranges::count(domain.disks, Definition::saved, &Disk::definition) > 0;
@@ -35,7 +37,7 @@ Millis Guest::max_pause() const {
     auto shortest = Millis::max();
     for (const auto& disk : cutover_.record().disks)
         shortest = std::min(shortest, disk.request.max_pause_ms);
-    return shortest;
+    return shortest * (1 << std::min(relaxed_overruns_ / overruns_per_doubling, most_doublings));
 }
 
 std::optional<Time> Guest::suspended_since() const {
@@ -86,6 +88,7 @@ void Guest::while_suspended(const std::function<void(const Domain&)>& call) {
     const auto domain = look();
     if (domain.state == DomainState::running || cutover_.host().clock.now() > last_call_ ||
         !change(State::suspended, State::in_call)) {
+        if (relaxed_) ++relaxed_overruns_;
         throw Error(
             code::over_budget,
             fmt::format("a step did not fit into a pause of {}", format_duration(max_pause())),

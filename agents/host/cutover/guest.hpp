@@ -26,6 +26,8 @@ public:
     /// Within `work`: makes a call that the watchdog cannot come before. Throws `over-budget`
     /// instead if the suspension has ended, or too little of it is left.
     void while_suspended(const std::function<void(const Domain&)>& call);
+    /// For backing out, which must end somehow: lets suspensions grow if they keep overrunning.
+    void relax_limit() { relaxed_ = true; }
     /// Ends a suspension that a failure or a crash has left.
     void resume_if_owed();
     /// Saves the guest, which pauses it too.
@@ -50,6 +52,8 @@ private:
     std::atomic<Millis> longest_{};
     Time last_call_{};
     int slow_flushes_ = 0;
+    bool relaxed_ = false;
+    int relaxed_overruns_ = 0;
 };
 
 }  // namespace poolshift::agent

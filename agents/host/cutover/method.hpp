@@ -17,6 +17,7 @@ public:
     virtual void mirror(CutoverDisk& /*disk*/) const {}
     /// Makes the disk ready for its overlay, if it takes one.
     virtual std::optional<NewOverlay> prepare_overlay(CutoverDisk& /*disk*/) const { return {}; }
+    virtual void after_overlay(CutoverDisk& /*disk*/) const {}
     virtual void copy_rest(CutoverDisk& /*disk*/) const {}
     virtual void converge(CutoverDisk& /*disk*/) const {}
     /// The last look before the guest is suspended for the pivot.

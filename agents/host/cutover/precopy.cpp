@@ -12,8 +12,12 @@ class Precopy : public DiskMethod {
 public:
     std::optional<NewOverlay> prepare_overlay(CutoverDisk& disk) const override {
         const auto& request = disk.request;
-        if (disk.side_of(disk.live_in(disk.cutover.guest().look()).source) == Side::overlay)
-            return std::nullopt;
+        const auto live = disk.live_in(disk.cutover.guest().look());
+        if (disk.side_of(live.source) == Side::overlay) return std::nullopt;
+        // The coordinator may have had this host's report from before the fleet was finalized.
+        require(live.raw && !live.encrypted && !live.unflushed,
+                "the disk became unfit for an overlay");
+        disk.require_room();
         disk.recheck_source();
         disk.recheck_destination(0);
         disk.note_persistent_xml();
@@ -26,15 +30,19 @@ public:
         return NewOverlay{request.disk.target, request.terms.value().overlay};
     }
 
+    /// libvirt has put the overlay into the persistent XML too. With the source there instead, a
+    /// guest that stops can be started as soon as the overlay is merged.
+    void after_overlay(CutoverDisk& disk) const override {
+        disk.effect("restore-definition", [&] {
+            disk.cutover.host().hypervisor.restore_disk(disk.request.disk, disk.record.original,
+                                                        {});
+        });
+        disk.note_qemu_on(disk.request.overlay);
+    }
+
     void copy_rest(CutoverDisk& disk) const override {
         auto& cutover = disk.cutover;
         const auto& request = disk.request;
-        disk.note_qemu_on(request.overlay);
-        // libvirt has put the overlay into the persistent XML too. With the source there instead,
-        // a guest that stops can be started as soon as the overlay is merged.
-        disk.effect("restore-definition", [&] {
-            cutover.host().hypervisor.restore_disk(request.disk, disk.record.original, {});
-        });
         if (!disk.record.source_seal.empty()) return;
         disk.recheck_source();
         std::string seal;

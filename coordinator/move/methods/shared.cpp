@@ -108,6 +108,8 @@ private:
     static Decision back_out(Turn& turn) {
         auto& attempt = turn.attempt();
         attempt.request.abandon = true;
+        // First: it is never stale, and a reader's host may be down for long.
+        if (is_fenced(turn.view.source.naming)) return turn.act(Action::unfence_source);
         if (any_running(attempt)) return turn.act(Action::ask_readers);
         for (const auto& reader : attempt.readers.value()) {
             if (reader.status.outcome != CutoverOutcome::switched) continue;
@@ -118,7 +120,6 @@ private:
                                           "again, and end the move with `poolshift forget {}`.",
                                           turn.record.id)});
         }
-        if (is_fenced(turn.view.source.naming)) return turn.act(Action::unfence_source);
         if (is_published(turn.view.destination.naming))
             return turn.act(Action::unpublish_destination);
         return try_again(turn, attempt.status.problem.value());

@@ -24,7 +24,8 @@ enum class DataIn {
     /// The commit point. The destination was complete at `sealed_at`, and QEMU may be on it.
     switching,
     destination,
-    /// The source had taken the overlay's writes at `sealed_at`, and QEMU may be back on it.
+    /// The overlay's writes are being put into the source. With `sealed_at`, it had them all then,
+    /// and QEMU may be back on it.
     leaving,
 };
 constexpr auto names(DataIn /*tag*/) {

@@ -111,6 +111,8 @@ public:
     virtual std::uint64_t time_of_day() = 0;
     /// The newest such stamp on the image's objects.
     virtual std::uint64_t last_write(const ImageRef& image, DiskFormat format) = 0;
+    /// The same for those objects of `base` that merging the overlay would change.
+    virtual std::uint64_t last_write_below(const ImageRef& overlay, const ImageRef& base) = 0;
 };
 
 }  // namespace poolshift
