@@ -9,6 +9,7 @@ add_library(poolshift_coordinator_core STATIC
   batch/pins.cpp
   batch/planner.cpp
   batch/scheduler.cpp
+  batch/selection.cpp
   dispatcher.cpp
   fleet/enrolment.cpp
   fleet/levels.cpp
@@ -39,11 +40,14 @@ add_library(poolshift_coordinator_core STATIC
   move/methods/precopy.cpp
   move/methods/shared.cpp
   move/mover.cpp
+  move/owners.cpp
   move/placement.cpp
   move/planner.cpp
+  move/pool_settings.cpp
   move/recover.cpp
   move/turn.cpp
   records/batch_record.cpp
+  records/gaps.cpp
   records/move_record.cpp
   records/retired.cpp
   retirement.cpp)
@@ -73,7 +77,7 @@ add_executable(poolshift-coordinator main.cpp)
 target_link_libraries(poolshift-coordinator PRIVATE poolshift_coordinator_service)
 
 # What the CLI does without any I/O.
-add_library(poolshift_cli_core STATIC cli/lists.cpp cli/openstack/compare.cpp)
+add_library(poolshift_cli_core STATIC cli/csv.cpp cli/lists.cpp cli/openstack/compare.cpp)
 target_link_libraries(poolshift_cli_core PUBLIC poolshift_coordinator_core)
 
 add_library(poolshift_cli OBJECT

@@ -7,7 +7,6 @@
 
 #include "coordinator/move/recover.hpp"
 #include "coordinator/retirement.hpp"
-#include "poolshift/ceph/ceph.hpp"
 
 namespace poolshift {
 namespace {
@@ -19,8 +18,9 @@ constexpr Millis prune_every = std::chrono::minutes(10);
 }  // namespace
 
 Leader::Leader(std::shared_ptr<Store> store, const Member& self, const Daemon& daemon,
-               http::Tls& tls, Effects& effects)
+               http::Tls& tls, ceph::OwnConnections& connections, Effects& effects)
     : daemon_(daemon),
+      connections_(connections),
       effects_(effects),
       store_(std::move(store)),
       journal_(*store_, self),
@@ -58,7 +58,8 @@ void Leader::work(const std::string& id) {
     const Fleet fleet{journal_,
                       members_,
                       [this](OnConnect on_connect) {
-                          return ceph::open_storage(config()->clusters, std::move(on_connect));
+                          return connections_.open_storage(config()->clusters,
+                                                           std::move(on_connect));
                       },
                       clock_,
                       effects_,

@@ -11,6 +11,7 @@
 #include "coordinator/fleet/upgrader.hpp"
 #include "coordinator/move/planner.hpp"
 #include "coordinator/webhook.hpp"
+#include "poolshift/ceph/own_connections.hpp"
 #include "poolshift/config/daemon.hpp"
 
 namespace poolshift {
@@ -25,7 +26,7 @@ struct AuditSummary {
 class Leader : public std::enable_shared_from_this<Leader> {
 public:
     Leader(std::shared_ptr<Store> store, const Member& self, const Daemon& daemon, http::Tls& tls,
-           Effects& effects);
+           ceph::OwnConnections& connections, Effects& effects);
 
     Journal& journal() { return journal_; }
     Members& members() { return members_; }
@@ -61,6 +62,7 @@ private:
     void summarise(const AuditReport& report);
 
     const Daemon& daemon_;
+    ceph::OwnConnections& connections_;
     Effects& effects_;
     Clock& clock_ = real_clock();
     std::shared_ptr<Store> store_;

@@ -22,22 +22,58 @@ std::optional<std::string> reason_to_keep(const Retired& retired, const ImageInf
     return std::nullopt;
 }
 
+/// The volume may have been moved again since, and each later source been retired in its turn.
+std::optional<std::string> is_last_copy(const Retired& retired, const RetiredIndex& all,
+                                        Storage& storage) {
+    const auto last = all.latest(retired);
+    const auto copy = storage.inspect(last.successor);
+    if (copy && !copy->trashed) return std::nullopt;
+    const auto spec = shell_word(ImageSpec{retired.image.pool, retired.image.id}.path());
+    return fmt::format(
+        "it may be the last copy, since {} (id {}) {}. If the volume was deleted on purpose, "
+        "remove its snapshots and run `rbd trash rm {}`",
+        to_string(last.location.image), last.successor.id,
+        copy ? "is in the trash" : "is gone or cannot be opened", spec);
+}
+
+/// Before the record of `gone` is erased, so that an earlier source still leads to the volume.
+void pass_on(Journal& journal, const Retired& gone) {
+    auto earlier = journal.retired().leading_to(gone.image);
+    if (!earlier) return;
+    earlier->location = gone.location;
+    earlier->successor = gone.successor;
+    std::vector<ReplayedSnapshot> snapshots;
+    for (const auto& first : earlier->snapshots) {
+        const auto next =
+            std::ranges::find(gone.snapshots, first.destination, &ReplayedSnapshot::source);
+        if (next != gone.snapshots.end()) snapshots.push_back({first.source, next->destination});
+    }
+    earlier->snapshots = std::move(snapshots);
+    journal.put_retired(*earlier);
+}
+
 }  // namespace
 
 PurgeReport purge_retired(Journal& journal, Storage& storage, Time now, bool dry_run) {
     PurgeReport report;
     // Newest first: a clone is retired after its parent, which it keeps from being removed.
-    for (const auto& retired : journal.retired().newest()) {
+    for (const auto& listed : journal.retired().newest()) {
+        // Purging a later source of the same volume has changed this record.
+        const auto retired = journal.retired().find(listed.image).value_or(listed);
         if (journal.look([&](const Live& live) { return live.moves.contains(retired.move); }))
             continue;
         auto& entry =
             report.sources.emplace_back(PurgedSource{retired.name, retired.image.id, retired.move});
         try {
             const auto image = storage.inspect(retired.image);
-            const auto keep = image ? reason_to_keep(retired, *image, storage, now) : std::nullopt;
-            entry.detail = keep.value_or(image ? "its deferment has ended" : "it was gone already");
+            auto keep = image ? reason_to_keep(retired, *image, storage, now) : std::nullopt;
+            if (image && !keep) keep = is_last_copy(retired, journal.retired(), storage);
+            entry.detail =
+                keep.value_or(image ? "its deferment has ended, and its successor is there"
+                                    : "it was gone already");
             if (!keep && !dry_run) {
                 if (storage.exists(retired.image.pool)) storage.purge(retired.image);
+                pass_on(journal, retired);
                 journal.erase_retired(retired.move);
             }
             entry.removed = !keep;

@@ -8,6 +8,7 @@
 #include "poolshift/http/leader_client.hpp"
 #include "poolshift/model/files.hpp"
 #include "poolshift/model/periodic.hpp"
+#include "poolshift/model/text.hpp"
 
 namespace poolshift::coordinator {
 namespace {
@@ -48,6 +49,8 @@ public:
         log::info("coordinator", name_ + " listens on " + own_.listen);
         const Periodic election("election", tick, [this] { elect(); });
         const Periodic renewal("trust", 2 * tick, [this] { renew(); });
+        const Periodic fences("blocklist", 4 * tick,
+                              [this] { connections_.shorten_fences(daemon_.config()->clusters); });
         const auto pools = while_leading("housekeeping", [](Leader& held) { held.watch_pools(); });
         const auto upkeep = while_leading("housekeeping", [](Leader& held) { held.housekeep(); });
         const auto webhook = while_leading("webhook", [](Leader& held) {
@@ -167,7 +170,8 @@ private:
 
     void lead() {
         require_unrevoked(tls_.self(), Journal::fleet_in(*store_).revoked);
-        const auto made = std::make_shared<Leader>(store_, self(), daemon_, tls_, effects_);
+        const auto made =
+            std::make_shared<Leader>(store_, self(), daemon_, tls_, connections_, effects_);
         made->members().heard_from({self()}, tls_.self());
         {
             const std::scoped_lock lock(mutex_);
@@ -227,9 +231,10 @@ private:
         if (!request.match("GET /healthz")) return std::nullopt;
         if (now - reached_journal_.load() > 2 * lease)
             return http::Response{unavailable, "cannot reach the journal", "", "text/plain"};
-        const bool fit = held || request.query("leader") != "true";
-        return http::Response{fit ? 200 : unavailable, held ? "leading" : "standing by", "",
-                              "text/plain"};
+        const bool fit = held || !request.flag("leader");
+        auto lines = request.passed_over({{"leader", true}});
+        lines.emplace(lines.begin(), held ? "leading" : "standing by");
+        return http::Response{fit ? 200 : unavailable, join(lines, "\n"), "", "text/plain"};
     }
 
     http::Response handle(const http::Request& request) {
@@ -245,7 +250,8 @@ private:
         if (real_clock().now() - troubled_at_ < 4 * lease) known.trouble = trouble_;
         lock.unlock();
         known.levels = fleet_level();
-        if (request.match("GET /v1/leader")) return {200, encode(known)};
+        if (request.match("GET /v1/leader"))
+            return {200, with_warnings(encode(known), request.passed_over({}))};
         if (held) return serve_api(*held, request);
         auto response = http::error_response({code::not_leader, name_ + " does not lead",
                                               "Ask the leader, which GET /v1/leader names."});
@@ -260,6 +266,7 @@ private:
     /// As it was at the start.
     const CoordinatorConfig own_;
     Effects& effects_;
+    ceph::OwnConnections connections_{own_};
     http::Tls tls_{own_.identity};
     http::Client client_{tls_};
     const std::string name_ = tls_.self().name;

@@ -50,6 +50,21 @@ def defined(lab, guests, image):
     return guests(disk_xml(lab, image)).define()
 
 
+@pytest.fixture
+def refused(lab, ceph, image):
+    """Checks that a move is refused with that code and changes nothing. Returns the message."""
+    def check(code, to="volumes", source=image):
+        def state():
+            return ceph.names("volumes"), ceph.names("volumes.hdd"), lab.poolshift("list")
+        before = state()
+        for options in ([], ["--dry-run"]):
+            error = lab.poolshift("move", source, "--to", to, *options, status=1)["error"]
+            assert error["code"] == code and error["remedy"], error
+        assert state() == before
+        return error["message"]
+    return check
+
+
 @pytest.fixture(scope="session")
 def scenes():
     kept = []

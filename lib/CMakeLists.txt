@@ -8,6 +8,7 @@ add_library(poolshift_model STATIC
   model/level1/lower.cpp
   model/levels.cpp
   model/log.cpp
+  model/managers.cpp
   model/messages.cpp
   model/parallel.cpp
   model/peer.cpp
@@ -32,6 +33,8 @@ add_library(poolshift_trust STATIC trust/certificates.cpp trust/identity.cpp)
 target_link_libraries(poolshift_trust PUBLIC poolshift_model PRIVATE OpenSSL::Crypto)
 
 add_library(poolshift_ceph STATIC
+  ceph/allocation.cpp
+  ceph/ancestry.cpp
   ceph/changes.cpp
   ceph/copier.cpp
   ceph/data_objects.cpp
@@ -42,6 +45,7 @@ add_library(poolshift_ceph STATIC
   ceph/metadata.cpp
   ceph/objects.cpp
   ceph/overlay.cpp
+  ceph/own_connections.cpp
   ceph/qcow2.cpp
   ceph/rados.cpp
   ceph/storage.cpp
@@ -52,7 +56,10 @@ target_link_libraries(poolshift_ceph
   PRIVATE ${LIBRBD} ${LIBRADOS} Boost::headers OpenSSL::Crypto PkgConfig::xxhash ZLIB::ZLIB)
 
 # Apart from the rest, so that the guard does not load libvirt.
-add_library(poolshift_xml STATIC hypervisor/edit_xml.cpp hypervisor/read_xml.cpp)
+add_library(poolshift_xml STATIC
+  hypervisor/edit_xml.cpp
+  hypervisor/indirect.cpp
+  hypervisor/read_xml.cpp)
 target_link_libraries(poolshift_xml PUBLIC poolshift_model PRIVATE pugixml::pugixml)
 
 add_library(poolshift_libvirt STATIC

@@ -1,4 +1,4 @@
-// libvirt's qemu.d hook. It reads one local file, may ask the agent, and never calls libvirt, which
+// libvirt's qemu.d hook. It reads local files, may ask the agent, and never calls libvirt, which
 // waits for it.
 
 #include <fmt/core.h>
@@ -42,12 +42,18 @@ std::string refusal(const Disk& disk, const GuardEntry& entry, const std::string
             : reason);
 }
 
+/// A guest starts only on an active pool, and libvirt keeps the XML of those in files.
+std::optional<std::string> active_pool(const std::string& name) {
+    if (name.find('/') != std::string::npos) return std::nullopt;
+    return read_file("/run/libvirt/storage/" + name + ".xml", mib);
+}
+
 /// A guest that is migrating here still runs elsewhere, so its agent is not asked.
 bool allows(const std::string& xml, bool migrating) {
     const char* chosen = secure_getenv("POOLSHIFT_GUARD_FILE");
     const std::filesystem::path path = chosen != nullptr ? chosen : default_guard_file;
     const auto file = read_file(path, 256 * mib).value_or("");
-    const auto domain = xml::read_domain(xml, Definition::live);
+    const auto domain = xml::read_domain(xml, Definition::live, active_pool);
     bool allowed = true;
     for (const auto& disk : domain.disks) {
         for (const auto& source : disk.all_sources()) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agents/host/level1/guard_entries.hpp"
+#include "agents/host/level1/inventory.hpp"
 #include "agents/host/starts.hpp"
 #include "poolshift/model/claim.hpp"
 #include "poolshift/model/codec.hpp"
@@ -133,6 +134,7 @@ void Agent::stop(Millis longest_wait) {
 
 std::vector<Domain> Agent::inventory(const InventoryRequest& request) const {
     auto domains = host_.hypervisor.domains();
+    if (fleet_level().writing == 1) level1::report_indirect_as_backing(domains);
     if (request.paths.empty()) return domains;
     std::erase_if(domains, [&](const Domain& domain) {
         return std::ranges::none_of(domain.disks, [&](const Disk& disk) {
@@ -170,7 +172,7 @@ HostHealth Agent::health() const {
     for (const auto& domain : host_.hypervisor.domains()) {
         for (const auto& disk : domain.disks) {
             const auto cluster = cluster_of(disk.source.monitors, clusters);
-            if (!cluster || disk.source.path.empty()) continue;
+            if (!cluster || disk.source.path.empty() || disk.source.via) continue;
             const AccessRequest use{
                 disk.credentials.value_or(Credentials{}),
                 {{*cluster, disk.source.path.substr(0, disk.source.path.find('/'))}}};

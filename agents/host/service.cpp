@@ -9,7 +9,7 @@
 #include "agents/host/agent.hpp"
 #include "agents/host/guard_socket.hpp"
 #include "agents/host/levelled_folder.hpp"
-#include "poolshift/ceph/ceph.hpp"
+#include "poolshift/ceph/own_connections.hpp"
 #include "poolshift/config/daemon.hpp"
 #include "poolshift/http/leader_client.hpp"
 #include "poolshift/hypervisor/libvirt.hpp"
@@ -60,8 +60,9 @@ public:
           folder_(open_state_folder(config_.state_dir)),
           hypervisor_(open_libvirt(config_.libvirt_uri)),
           host_{*hypervisor_,
-                [&daemon](OnConnect on_connect) {
-                    return ceph::open_storage(daemon.config()->clusters, std::move(on_connect));
+                [this](OnConnect on_connect) {
+                    return connections_.open_storage(daemon_.config()->clusters,
+                                                     std::move(on_connect));
                 },
                 folder_,
                 real_clock(),
@@ -87,6 +88,9 @@ public:
                 Daemon::pulse);
             const Periodic heartbeats("heartbeat", heartbeat_interval, [this] { keep_in_touch(); });
             const Periodic tidying("agent", seconds(2), [this] { agent_.tidy(); });
+            const Periodic fences("blocklist", seconds(2), [this] {
+                connections_.shorten_fences(daemon_.config()->clusters);
+            });
             log::info("agent", name_ + " listens on " + config_.listen);
             daemon_.run_until_stopped();
             stop();
@@ -234,6 +238,7 @@ private:
     Time next_beat_{};
     Time next_renewal_{};
     LevelledFolder folder_;
+    ceph::OwnConnections connections_{config_};
     std::unique_ptr<Hypervisor> hypervisor_;
     Host host_;
     Agent agent_;

@@ -25,7 +25,10 @@ http::Response serve_api(Leader& leader, const http::Request& request) {
             const auto id = request.match(endpoint.route);
             if (!id) continue;
             require_role(request.peer, roles_with(endpoint.access));
-            return endpoint.serve({leader, request, *id});
+            const api::Call call{leader, request, *id};
+            auto response = endpoint.serve(call);
+            response.body = with_warnings(response.body, request.passed_over(call.parameters));
+            return response;
         }
     }
     http::throw_no_route(request);

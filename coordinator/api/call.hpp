@@ -18,15 +18,27 @@ struct Call {
     /// What stood for the route's star.
     std::string id;
     Time now = real_clock().now();
+    /// Those that the route has asked for.
+    mutable std::vector<http::Parameter> parameters{};
 
     template <class Value>
     Value body() const {
         return decode<Value>(trim(request.body).empty() ? "{}" : request.body, Reading::request);
     }
 
+    std::optional<std::string> text(const char* name) const {
+        parameters.push_back({name});
+        return request.query(name);
+    }
+
+    bool flag(const char* name) const {
+        parameters.push_back({name, true});
+        return request.flag(name);
+    }
+
     std::size_t number(const char* name, std::size_t fallback, std::size_t least,
                        std::size_t most) const {
-        const auto text = request.query(name);
+        const auto text = this->text(name);
         return text ? parse_count(name, *text, least, most) : fallback;
     }
 

@@ -15,7 +15,7 @@ http::Response heartbeat(const Call& call) {
 http::Response fleet_status(const Call& call) { return ok(call.leader.members().status()); }
 
 http::Response remove_member(const Call& call) {
-    call.leader.members().check_removal(call.id, call.request.query("force") == "true");
+    call.leader.members().check_removal(call.id, call.flag("force"));
     if (call.id == call.request.peer.name)
         throw Error(code::conflict, "that would lock you out", "Use another admin's identity.");
     revoke(call.leader.journal(), call.id, call.now);

@@ -28,8 +28,7 @@ template <class Page, class Items, class Records>
 http::Response list(const Call& call, Items Page::*items,
                     Records (Journal::*read)(const std::string&, std::size_t) const) {
     const auto limit = call.number("limit", 100, 1, max_page);
-    auto records =
-        (call.leader.journal().*read)(call.request.query("after").value_or(""), limit + 1);
+    auto records = (call.leader.journal().*read)(call.text("after").value_or(""), limit + 1);
     Page page;
     if (records.size() > limit) {
         records.pop_back();
@@ -41,7 +40,9 @@ http::Response list(const Call& call, Items Page::*items,
 }
 
 void await_rest(const Call& call) {
-    call.leader.journal().await_rest(call.id, Millis(call.number("wait_ms", 0, 0, max_wait_ms)));
+    // From its arrival, so that those which had to queue do not hold up the ones behind them.
+    const auto end = call.request.arrived + Millis(call.number("wait_ms", 0, 0, max_wait_ms));
+    call.leader.journal().await_rest(call.id, end - call.now);
 }
 
 http::Response show_move(const Call& call) {
@@ -99,9 +100,11 @@ http::Response plan_of_batch(const Call& call) {
     const auto request = call.body<BatchRequest>();
     BatchPlan plan;
     call.leader.plan([&](const Planning& planning) {
-        auto planned = plan_batch(sources_of(request, planning), request.move, planning);
+        const auto selection = select_sources(request, planning);
+        auto planned = plan_batch(selection.images, request.move, planning);
         for (auto& one : planned) refuse_if_taken(one.entry, call.leader.journal());
         plan = summarise(planned);
+        plan.warnings = warnings_of(selection, planned);
     });
     return ok(plan);
 }
@@ -128,7 +131,7 @@ http::Response show_batch(const Call& call) {
     const auto& journal = call.leader.journal();
     const auto record = journal.batch(call.id);
     auto batch = call.leader.dispatcher().describe(record);
-    if (call.request.query("entries") != "true") return ok(batch);
+    if (!call.flag("entries")) return ok(batch);
     batch.entries = journal.entries(call.id);
     call.leader.dispatcher().explain(batch.entries);
     if (record.request.drain && batch.counts.unfinished() == 0)

@@ -6,7 +6,8 @@ info:
   description: >
     The coordinators' API. `x-roles` lists the certificate roles that may call a route. Only the
     leader serves; a standby answers 307. A request may leave out any field that has a default, and
-    may hold no unknown one. Later releases may add fields to replies. api.md explains the fields.
+    may hold no unknown one. A reply names in `warnings` each query parameter that had no effect.
+    Later releases may add fields to replies. api.md explains the fields.
 servers: [{url: "https://coordinator.example:7470"}]
 security: [{certificate: []}]
 paths:
@@ -173,7 +174,8 @@ components:
       status: {$ref: '#/components/schemas/Severity'}, at: {type: string, format: date-time}, hosts: {type: integer},
       disks: {type: integer}, images: {type: integer},
       findings: {type: array, items: {$ref: '#/components/schemas/Finding'}},
-      observed: {$ref: '#/components/schemas/Observations'}, level: {type: integer}}}
+      observed: {$ref: '#/components/schemas/Observations'}, checked: {type: array, items: {type: string}},
+      unchecked: {type: array, items: {$ref: '#/components/schemas/Gap'}}, level: {type: integer}}}
     Batch: {type: object, properties: {
       id: {type: string}, state: {$ref: '#/components/schemas/BatchState'},
       counts: {$ref: '#/components/schemas/BatchCounts'}, need_attention: {type: integer},
@@ -182,7 +184,9 @@ components:
       waiting: {$ref: '#/components/schemas/Problem'},
       orders: {type: array, items: {$ref: '#/components/schemas/Order'}},
       entries: {type: array, items: {$ref: '#/components/schemas/BatchEntry'}},
-      pins: {type: array, items: {$ref: '#/components/schemas/Pin'}}, level: {type: integer}}}
+      pins: {type: array, items: {$ref: '#/components/schemas/Pin'}}, warnings: {type: array, items: {type: string}},
+      checked: {type: array, items: {type: string}},
+      unchecked: {type: array, items: {$ref: '#/components/schemas/Gap'}}, level: {type: integer}}}
     BatchCounts: {type: object, properties: {
       volumes: {type: integer}, complete: {type: integer}, skipped: {type: integer}, refused: {type: integer},
       failed: {type: integer}, cancelled: {type: integer}}}
@@ -194,7 +198,8 @@ components:
       level: {type: integer}}}
     BatchPlan: {type: object, properties: {
       entries: {type: array, items: {$ref: '#/components/schemas/BatchEntry'}}, bytes_to_copy: {type: integer},
-      space_needed: {type: integer}, space_free: {type: integer}, level: {type: integer}}}
+      space_needed: {type: integer}, space_free: {type: integer}, warnings: {type: array, items: {type: string}},
+      level: {type: integer}}}
     BatchRequest: {type: object, properties: {
       sources: {type: array, items: {type: string}}, drain: {type: string},
       match: {type: array, items: {type: string}}, exclude: {type: array, items: {type: string}},
@@ -229,6 +234,8 @@ components:
     FleetStatus: {type: object, properties: {
       leader: {type: string}, members: {type: array, items: {$ref: '#/components/schemas/MemberStatus'}},
       level: {type: integer}}}
+    Gap: {type: object, properties: {
+      name: {type: string}, detail: {type: string}}}
     GuestDisks: {type: object, properties: {
       domain: {type: string}, pool: {type: string}}}
     HandOver: {type: object, properties: {
@@ -247,7 +254,8 @@ components:
       waiting: {$ref: '#/components/schemas/Problem'}, error: {$ref: '#/components/schemas/Problem'},
       orders: {type: array, items: {$ref: '#/components/schemas/Order'}}, batch: {type: string},
       bandwidth: {type: integer}, hand_over: {$ref: '#/components/schemas/HandOver'},
-      overlay_ms: {type: integer}, level: {type: integer}}}
+      overlay_ms: {type: integer}, unchecked: {type: array, items: {$ref: '#/components/schemas/Gap'}},
+      level: {type: integer}}}
     JobList: {type: object, properties: {
       moves: {type: array, items: {$ref: '#/components/schemas/Job'}}, next: {type: string}, level: {type: integer}}}
     Leadership: {type: object, properties: {
@@ -272,7 +280,8 @@ components:
       max_pause_ms: {type: integer}, bandwidth: {type: integer}, verify: {$ref: '#/components/schemas/Verification'},
       adopt: {type: boolean}, credentials: {$ref: '#/components/schemas/Credentials'},
       monitors: {type: array, items: {$ref: '#/components/schemas/Monitor'}},
-      hand_over: {$ref: '#/components/schemas/HandOver'}, behind_openstack: {type: boolean}, level: {type: integer}}}
+      hand_over: {$ref: '#/components/schemas/HandOver'}, behind_openstack: {type: boolean},
+      behind_manager: {type: boolean}, level: {type: integer}}}
     MoveState: {type: string, enum: [queued, planning, copying, catching-up, cutting-over, verifying, retiring, complete, backing-out, failed, cancelled, needs-attention]}
     Nothing: {type: object, properties: {
       level: {type: integer}}}

@@ -7,6 +7,7 @@
 
 #include "coordinator/audit/catalog.hpp"
 #include "poolshift/model/parallel.hpp"
+#include "poolshift/model/text.hpp"
 
 namespace poolshift {
 namespace {
@@ -109,6 +110,31 @@ Observations observations(const Facts& facts) {
     return seen;
 }
 
+void note_scope(AuditReport& report, const Facts& facts, const AuditFilter& filter) {
+    report.checked = {"definitions", "watchers", "locks",  "parents",
+                      "data-pools",  "trash",    "journal"};
+    auto& gaps = report.unchecked.emplace(unseen_users(facts.removed_hosts));
+    gaps.push_back({"data", "the images' content, and whether the OSDs can serve it"});
+    gaps.push_back({"managers", filter.observe ? "the records of managers other than Cinder"
+                                               : "the records of Cinder and other managers"});
+    gaps.push_back({"other-pools", "pools that are not marked for RBD, unless a disk names them"});
+    std::set<std::string> moves;
+    for (const auto& move : facts.journal.moves) {
+        if (move.attempt) moves.insert(move.id);
+    }
+    if (!moves.empty()) {
+        gaps.push_back(
+            {"moves",
+             fmt::format("the disks in the cutover of {:.300}, which are left to that move's proof",
+                         join({moves.begin(), moves.end()}))});
+    }
+    if (std::ranges::any_of(facts.hosts,
+                            [](const HostReport& host) { return !host.failure && !host.guarded; }))
+        gaps.push_back({"guard", "whether the hosts have the guard"});
+    if (filter != AuditFilter{.observe = filter.observe})
+        gaps.push_back({"filtered", "whatever the filter leaves out"});
+}
+
 auto identity(const Finding& finding) {
     return std::tuple(finding.code, finding.image, finding.host, finding.domain);
 }
@@ -127,6 +153,7 @@ Facts Auditor::gather(const AuditFilter& filter) {
         if (side == 1) facts.survey = storage_.survey(filter.pools);
     });
     facts.clusters = storage_.clusters();
+    facts.removed_hosts = hosts_.removed_hosts();
     auto named = pools_named(facts.hosts, facts.clusters);
     const bool all_seen = std::ranges::all_of(named, [&](const PoolSpec& pool) {
         return std::ranges::any_of(facts.survey.pools, [&](const SurveyedPool& seen) {
@@ -148,6 +175,7 @@ std::vector<Diagnosis> Auditor::confirmed(const AuditFilter& filter, AuditReport
         const auto facts = gather(filter);
         require_known(filter, facts);
         report = {.at = clock_.now(), .hosts = facts.hosts.size()};
+        note_scope(report, facts, filter);
         if (filter.observe) report.observed = observations(facts);
         for (const auto& pool : facts.survey.pools) report.images += pool.images.size();
         for_each_attachment(facts.hosts, [&](const Attachment& one) {

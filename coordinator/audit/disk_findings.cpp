@@ -92,13 +92,26 @@ private:
                 "another cluster's, configure it.");
             return;
         }
-        if (!catalog_.was_surveyed(spec->pool)) return;
+        if (!catalog_.was_surveyed(spec->pool) || is_other_reading(source, *spec)) return;
         check_monitors(source, *spec);
-        if (attachment_.live()) {
+        // The kernel sets no watch on what it maps read-only.
+        const bool unwatched = source.via == Via::device && disk_.read_only;
+        if (attachment_.live() && !unwatched) {
             check_open(*spec);
         } else if (catalog_.named(*spec) == nullptr && !explained_by_live_disk()) {
             report_missing(*spec);
         }
+    }
+
+    /// A device's name that ends like a partition's stands for either of two images.
+    bool is_other_reading(const DiskSource& source, const ImageSpec& spec) const {
+        if (source.via != Via::device || catalog_.named(spec) != nullptr) return false;
+        return std::ranges::any_of(disk_.all_sources(), [&](const DiskSource& other) {
+            const auto image = catalog_.resolve(other);
+            return other.via == Via::device && image && catalog_.named(*image) != nullptr &&
+                   (other.path.starts_with(source.path + "-part") ||
+                    source.path.starts_with(other.path + "-part"));
+        });
     }
 
     /// A running guest's own findings cover its persistent XML.
@@ -148,7 +161,7 @@ private:
         const auto* successor = catalog_.named(latest.location.image);
         const bool changeable =
             (disk_.definition == Definition::persistent || disk_.definition == Definition::saved) &&
-            disk_.backing.empty();
+            disk_.backing.empty() && !disk_.source.via;
         if (successor != nullptr && successor->ref() == latest.successor && changeable) {
             diagnosis.mends.push_back(repoint(spec, latest.location));
         } else {
@@ -287,12 +300,14 @@ private:
         const bool other_is_stale =
             catalog_.was_surveyed(defined->pool) &&
             (other == nullptr || (defined->name == live.name && other->image->watchers.empty()));
-        if (live_is_sure && other_is_stale) {
+        const bool changeable =
+            !attachment_.domain->disk(Definition::persistent, disk_.target)->source.via;
+        if (live_is_sure && other_is_stale && changeable) {
             diagnosis.mends.push_back(repoint_to_live(*defined, live));
         } else {
             diagnosis.note =
-                "The persistent XML's image is in use or may be meant, or the live one is in "
-                "doubt.";
+                "The persistent XML's image is in use, may be meant or is named indirectly, or the "
+                "live one is in doubt.";
         }
     }
 

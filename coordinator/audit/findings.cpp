@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "coordinator/audit/catalog.hpp"
 #include "poolshift/model/text.hpp"
@@ -114,6 +115,30 @@ void diagnose_users(const Catalog& catalog, const Entry& entry, Found& found) {
     }
 }
 
+/// Once for each guest that names the image, so that a filter on hosts or domains finds it.
+void diagnose_ancestry(const Entry& entry, Found& found) {
+    const auto& image = *entry.image;
+    if ((!image.broken && !image.unfollowed) || (image.trashed && entry.open_in.empty())) return;
+    const auto problem = image.broken.value_or(image.unfollowed.value_or(Problem{}));
+    std::set<std::pair<std::string, std::string>> guests;
+    for (const auto& user : image.trashed ? entry.open_in : entry.named_by)
+        guests.emplace(user.host->host, user.domain->name);
+    if (guests.empty()) guests.emplace();
+    for (const auto& [host, domain] : guests) {
+        found.push_back(
+            {{image.broken ? problem.code : "parent-unknown",
+              image.broken ? Severity::critical : Severity::unknown,
+              entry.spec,
+              host,
+              domain,
+              fmt::format("{} {}: {}", to_string(entry.spec),
+                          image.broken ? "has lost data" : "relies on what could not be asked",
+                          problem.message),
+              {entry.describe()},
+              problem.remedy}});
+    }
+}
+
 bool has_fenced_source(const Catalog& catalog, const std::string& move) {
     const auto suffix = MoveNames(move).fenced("");
     return std::ranges::any_of(catalog.entries(), [&](const Entry& entry) {
@@ -138,6 +163,16 @@ void diagnose_leftovers(const Catalog& catalog, const Entry& entry, Found& found
     }
     const auto move = MoveNames::move_of(entry.spec.name);
     if (!move || catalog.is_unfinished(*move)) return;
+    if (entry.image->holds_writes) {
+        add(found, entry, "overlay-with-writes", Severity::critical,
+            fmt::format("{} was left by move {}, and holds writes that no other image may have",
+                        name, *move),
+            fmt::format("Keep its guest off, and run `poolshift recover {}`. If that finds no "
+                        "cutover, follow \"Images that diverged\" in docs/recovery.md.",
+                        *move))
+            .note = "It may be part of the last good copy.";
+        return;
+    }
     auto& diagnosis =
         add(found, entry, "leftover", Severity::warning,
             fmt::format("{} was left by move {}, which has ended", name, *move), remedy);
@@ -181,6 +216,7 @@ std::vector<Diagnosis> diagnose(const Facts& facts) {
         // A coordinator opens its source for a moment, for each snapshot.
         if (!catalog.in_move(entry.spec) && !sources.contains(entry.ref()))
             diagnose_users(catalog, entry, found);
+        diagnose_ancestry(entry, found);
         if (!entry.image->trashed) diagnose_leftovers(catalog, entry, found);
     }
     std::ranges::stable_sort(found, std::greater(),

@@ -17,6 +17,7 @@ struct Facts {
     std::vector<HostReport> hosts{};
     Survey survey{};
     JournalContents journal{};
+    std::vector<Revocation> removed_hosts{};
 };
 
 /// One step of a repair. None deletes data.

@@ -66,7 +66,8 @@ std::string submit_batch(Journal& journal, const BatchRequest& request, const Or
                          const Planning& planning) {
     const auto digest = digest_of(encode(request));
     if (const auto earlier = made_from(journal, digest)) return *earlier;
-    const auto planned = plan_batch(sources_of(request, planning), request.move, planning);
+    const auto selection = select_sources(request, planning);
+    const auto planned = plan_batch(selection.images, request.move, planning);
     const auto lock = journal.lock();
     if (const auto earlier = made_from(journal, digest)) return *earlier;
     BatchChange change{{.id = std::string(batch_id_prefix) + journal.new_id(order.at),
@@ -74,7 +75,8 @@ std::string submit_batch(Journal& journal, const BatchRequest& request, const Or
                         .digest = digest,
                         .counts = {planned.size()},
                         .orders = {order},
-                        .updated = order.at}};
+                        .updated = order.at,
+                        .warnings = warnings_of(selection, planned)}};
     change.batch.request.sources.clear();
     add_planned(journal, change, planned, order);
     journal.write(change);

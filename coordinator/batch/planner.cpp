@@ -1,7 +1,6 @@
 #include "coordinator/batch/planner.hpp"
 
 #include <fmt/core.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 #include <numeric>
@@ -9,7 +8,6 @@
 
 #include "coordinator/move/placement.hpp"
 #include "poolshift/model/parallel.hpp"
-#include "poolshift/model/text.hpp"
 
 namespace poolshift {
 namespace {
@@ -42,6 +40,8 @@ public:
         return reports;
     }
 
+    std::vector<Revocation> removed_hosts() override { return hosts_.removed_hosts(); }
+
     void check_access(const std::string& host, const AccessRequest& request) override {
         std::unique_lock lock(mutex_);
         if (std::ranges::count(allowed_[host], request) > 0) return;
@@ -67,22 +67,34 @@ struct Lineage {
 };
 
 /// A clone cannot reach into another cluster, but will find its parent's copy there.
-Route route_of(const MoveRequest& request, bool parent_moves, const Planning& planning) {
+Planned plan_one(const MoveRequest& request, bool parent_moves, const Planning& planning) {
     auto trial = request;
     trial.flatten =
         trial.flatten ||
         (parent_moves && request.source.pool.cluster !=
                              destination_of(request, planning.config.types).pool.cluster);
-    return plan_move(trial, planning).route;
+    return plan_move(trial, planning);
+}
+
+/// Of an image that is gone, and whose name the destination has.
+std::string arrival(const BatchEntry& entry, const ImageRef& there, const RetiredIndex& retired) {
+    const auto old = retired.find(entry.source);
+    return to_string(entry.destination) + " is there already" +
+           (old && retired.latest(*old).successor == there
+                ? ": it was " + retired.whereabouts(*old)
+                : ", and nothing shows that it is a copy of " + to_string(entry.source));
 }
 
 void plan_entry(PlannedEntry& planned, const Lineage& lineage, const Planning& planning) {
     auto& entry = planned.entry;
     try {
         entry.destination = destination_of(planned.request, planning.config.types);
-        if (!lineage.image && planning.storage.find(entry.destination))
-            throw Error("same-place", to_string(entry.destination) + " is there already");
-        planned.route = route_of(planned.request, planned.parent.has_value(), planning);
+        if (const auto there =
+                lineage.image ? std::nullopt : planning.storage.find(entry.destination))
+            throw Error("same-place", arrival(entry, *there, planning.retired));
+        auto made = plan_one(planned.request, planned.parent.has_value(), planning);
+        planned.route = std::move(made.route);
+        planned.warnings = std::move(made.warnings);
         entry.bytes_to_copy = planned.route.plan.bytes_to_copy;
     } catch (const Error& error) {
         if (error.outcome() == Outcome::unknown) throw;
@@ -120,94 +132,7 @@ std::vector<PlannedEntry> parents_first(std::vector<PlannedEntry> all) {
     return ordered;
 }
 
-/// Those of every definition of the guest, on every host.
-std::vector<ImageSpec> disks_of(const GuestDisks& guest, const Planning& planning) {
-    require_level_2(planning.level, "moving a whole guest");
-    if (guest.pool) require_pool(planning.storage, *guest.pool);
-    const auto hosts = planning.hosts.inventory({});
-    if (const auto unknown = unreachable_host(hosts)) throw Error(*unknown);
-    const auto clusters = planning.storage.clusters();
-    std::map<std::string, std::string> matching;
-    std::vector<ImageSpec> images;
-    for_each_attachment(hosts, [&](const Attachment& attachment) {
-        const auto& [host, domain, disk] = attachment;
-        if (domain->name != guest.domain && domain->uuid != lower_case(guest.domain)) return;
-        matching[domain->uuid] = fmt::format("{} on {}", domain->uuid, host->host);
-        if (disk->definition == Definition::snapshot) return;
-        for (const auto& source : disk->all_sources()) {
-            const auto cluster = cluster_of(source.monitors, clusters);
-            if (!cluster) {
-                throw Error(
-                    "unknown-cluster",
-                    fmt::format("{} names {}, and its monitors do not tell in which cluster",
-                                to_string(attachment), source.path),
-                    "Correct the XML, or list its monitors under `monitors` of their "
-                    "cluster in poolshift.toml.");
-            }
-            auto image = ImageSpec::parse(source.path);
-            image.pool.cluster = *cluster;
-            if (image.pool == guest.pool.value_or(image.pool) && !MoveNames::move_of(image.name))
-                images.push_back(std::move(image));
-        }
-    });
-    if (matching.size() > 1) {
-        std::vector<std::string> all;
-        for (const auto& [uuid, where] : matching) all.push_back(where);
-        throw Error("ambiguous-domain",
-                    fmt::format("several domains are called {}: {:.500}", guest.domain, join(all)),
-                    "Give the UUID of the one that you mean.");
-    }
-    if (!images.empty()) return images;
-    throw Error("no-such-domain",
-                fmt::format("no host has a domain {:.255} with an RBD disk{}", guest.domain,
-                            guest.pool ? " in " + to_string(*guest.pool) : ""),
-                "See `virsh list --all` and `virsh domblklist` on its host.");
-}
-
-bool matches(const std::vector<std::string>& globs, const std::string& name) {
-    return std::ranges::any_of(
-        globs, [&](const auto& glob) { return fnmatch(glob.c_str(), name.c_str(), 0) == 0; });
-}
-
 }  // namespace
-
-std::vector<ImageSpec> sources_of(const BatchRequest& request, const Planning& planning) {
-    auto& storage = planning.storage;
-    const auto require = [](bool holds, const char* what) {
-        if (!holds) throw Error(code::bad_request, what);
-    };
-    require(int(!request.sources.empty()) + int(request.drain.has_value()) +
-                    int(request.guest.has_value()) ==
-                1,
-            "a batch needs one of `sources`, `drain` and `guest`");
-    require(request.move.source.name.empty() && request.move.name.empty() &&
-                !request.move.hand_over && !request.move.adopt,
-            "a batch's moves cannot have a `source`, a new `name`, `adopt` or a `hand_over`");
-    Window::parse(request.window);
-    auto trial = request.move;
-    trial.source = {request.drain.value_or(PoolSpec{}), "any"};
-    require_pool(storage, destination_of(trial, planning.config.types).pool);
-
-    auto named = request.guest ? disks_of(*request.guest, planning) : request.sources;
-    if (request.drain) {
-        require_pool(storage, *request.drain);
-        const auto listed = storage.list(*request.drain);
-        for (const auto& image : listed.at(0).images) {
-            if (!image.trashed && !MoveNames::move_of(image.name))
-                named.push_back({*request.drain, image.name});
-        }
-    }
-    std::set<ImageSpec> seen;
-    std::erase_if(named, [&](const ImageSpec& image) {
-        return (!request.match.empty() && !matches(request.match, image.name)) ||
-               matches(request.exclude, image.name) || !seen.insert(image).second;
-    });
-    if (named.size() <= max_unfinished_moves) return named;
-    throw Error(
-        "too-many",
-        fmt::format("that is {} images, and a batch takes {}", named.size(), max_unfinished_moves),
-        "Split it, with --match.");
-}
 
 std::vector<PlannedEntry> plan_batch(const std::vector<ImageSpec>& sources, const MoveRequest& each,
                                      const Planning& planning) {
@@ -246,6 +171,22 @@ std::vector<PlannedEntry> plan_batch(const std::vector<ImageSpec>& sources, cons
                          "Move this one alone, with --name."}};
     }
     return parents_first(std::move(planned));
+}
+
+std::vector<std::string> warnings_of(const Selection& selection,
+                                     const std::vector<PlannedEntry>& planned) {
+    constexpr std::size_t most = 20;
+    auto all = selection.warnings;
+    std::set<std::string> seen;
+    for (const auto& one : planned) {
+        std::ranges::copy_if(one.warnings, std::back_inserter(all),
+                             [&](const auto& warning) { return seen.insert(warning).second; });
+    }
+    if (all.size() <= most) return all;
+    const auto more = all.size() - most;
+    all.resize(most);
+    all.push_back(fmt::format("there are {} more; each move has its own in its notes", more));
+    return all;
 }
 
 BatchPlan summarise(const std::vector<PlannedEntry>& planned) {

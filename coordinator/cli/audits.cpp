@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "coordinator/cli/commands.hpp"
+#include "coordinator/cli/describe.hpp"
 #include "coordinator/cli/direct.hpp"
 #include "coordinator/cli/openstack/compare.hpp"
 #include "coordinator/cli/table.hpp"
@@ -38,6 +39,9 @@ std::string plugin_line(const AuditReport& report) {
     if (!report.findings.empty())
         text += fmt::format("; {}: {:.200}", report.findings.front().code,
                             printable(report.findings.front().message));
+    std::vector<std::string> gaps;
+    for (const auto& gap : report.unchecked.value_or(std::vector<Gap>())) gaps.push_back(gap.name);
+    if (!gaps.empty()) text += "; not checked: " + join(gaps);
     // The bar begins the performance data.
     std::ranges::replace(text, '|', '/');
     return fmt::format("{} | findings={} disks={} hosts={}\n", text, report.findings.size(),
@@ -52,7 +56,9 @@ std::string details(const Finding& finding) {
 }
 
 std::string describe(const AuditReport& report) {
-    if (report.findings.empty()) return summary(report) + "\n";
+    const auto scope = (report.checked ? "checked " + join(*report.checked) + "\n" : "") +
+                       cli::describe(report.unchecked.value_or(std::vector<Gap>()));
+    if (report.findings.empty()) return summary(report) + "\n" + scope;
     const auto or_dash = [](const std::string& text) { return text.empty() ? "-" : text; };
     std::vector<Row> rows{{"#", "SEVERITY", "CODE", "IMAGE", "DOMAIN", "HOST"}};
     std::string explanations;
@@ -63,7 +69,7 @@ std::string describe(const AuditReport& report) {
                         or_dash(finding.host)});
         explanations += fmt::format("\n{}. {}\n{}", number, finding.code, details(finding));
     }
-    return table(rows) + explanations + "\n" + summary(report) + "\n";
+    return table(rows) + explanations + "\n" + scope + summary(report) + "\n";
 }
 
 /// The exit statuses of monitoring plug-ins.
@@ -127,6 +133,7 @@ AuditReport audit_with_cinder(Session& session, AuditFilter filter,
                                        &openstack::VolumeAttachment::id);
         });
         found = openstack::compare(volumes, cloud.backends(), report->observed.value());
+        if (report->checked) report->checked->emplace_back("cinder");
     } catch (const Error& error) {
         if (error.code() != "openstack") throw;
         if (!report) report = audit(session, filter, uris);

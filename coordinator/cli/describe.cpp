@@ -31,6 +31,12 @@ std::string reason_of(const BatchEntry& entry) {
 
 }  // namespace
 
+std::string describe(const std::vector<Gap>& unchecked) {
+    std::vector<Row> rows;
+    for (const auto& gap : unchecked) rows.push_back({gap.name, gap.detail});
+    return section("not checked", rows);
+}
+
 std::string describe(const Job& job) {
     std::vector<Row> rows{{"move", job.id},
                           {"state", std::string(name_of(job.state))},
@@ -50,7 +56,8 @@ std::string describe(const Job& job) {
     std::vector<Row> checks;
     for (const auto& check : job.checks)
         checks.push_back({check.ok ? "ok" : "FAILED", check.name, check.detail});
-    return table(rows) + section("checks", checks);
+    return table(rows) + section("checks", checks) +
+           describe(job.unchecked.value_or(std::vector<Gap>()));
 }
 
 std::string describe(const Plan& plan) {
@@ -86,6 +93,8 @@ std::string describe(const Batch& batch) {
                           {"volumes", tally(batch)},
                           {"copied", format_size(batch.bytes_copied)}};
     if (batch.waiting) rows.push_back({"waiting", batch.waiting->message});
+    if (!batch.checked.empty()) rows.push_back({"checked", join(batch.checked)});
+    for (const auto& warning : batch.warnings) rows.push_back({"warning", warning});
     std::vector<Row> others;
     for (const auto& entry : batch.entries) {
         if (entry.state == EntryState::complete || entry.state == EntryState::skipped) continue;
@@ -98,7 +107,8 @@ std::string describe(const Batch& batch) {
     for (const auto& pin : batch.pins)
         pins.push_back(pin.image.name.empty() ? Row{pin.reason}
                                               : Row{to_string(pin.image), pin.reason});
-    return table(rows) + section("not complete", others) + section("still in the pool", pins);
+    return table(rows) + section("not complete", others) + section("still in the pool", pins) +
+           describe(batch.unchecked);
 }
 
 std::string describe(const BatchPlan& plan) {
@@ -119,6 +129,7 @@ std::string describe(const BatchPlan& plan) {
         {"to copy", "up to " + format_size(plan.bytes_to_copy)}};
     if (count(EntryState::planned) > 0)
         rows.push_back({"space", space(plan.space_needed, plan.space_free)});
+    for (const auto& warning : plan.warnings) rows.push_back({"warning", warning});
     return table(entries) + "\n" + table(rows);
 }
 

@@ -6,6 +6,7 @@
 
 namespace poolshift::cli {
 
+std::string describe(const std::vector<Gap>& unchecked);
 std::string describe(const Job& job);
 std::string describe(const Batch& batch);
 std::string describe(const Plan& plan);

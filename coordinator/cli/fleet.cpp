@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "coordinator/cli/commands.hpp"
 #include "coordinator/cli/table.hpp"
 #include "coordinator/records/job.hpp"
@@ -28,6 +30,23 @@ int print_fleet(const Session& session, const std::string& json) {
     session.print(json,
                   table(rows) + fmt::format("The fleet is at level {}.\n", fleet_level().level));
     return done;
+}
+
+int remove_member(Session& session, const std::string& name, bool force) {
+    const auto before = session.get<FleetStatus>("/v1/fleet").members;
+    const auto after = session.call(
+        {"DELETE", fmt::format("/v1/fleet/members/{}?force={}", percent_encode(name), force)});
+    const auto gone = std::ranges::find(before, name, &MemberStatus::name);
+    if (gone != before.end() && gone->role == Role::agent) {
+        complain(
+            {"",
+             fmt::format("the guests that are defined on {} are unknown from now on, and each "
+                         "report says so",
+                         name),
+             fmt::format("Once that host is wiped, `poolshift fleet remove {} --force` ends this.",
+                         shell_word(name))});
+    }
+    return print_fleet(session, after);
 }
 
 int purge(Session& session, bool dry_run) {
@@ -97,11 +116,7 @@ void add_fleet_commands(Command& root, Session& session) {
     });
     session
         .add(fleet, "remove", "Drop a member, and refuse its certificate",
-             [&] {
-                 return print_fleet(
-                     session, session.call({"DELETE", fmt::format("/v1/fleet/members/{}?force={}",
-                                                                  percent_encode(name), force)}));
-             })
+             [&] { return remove_member(session, name, force); })
         .text("NAME", "", "", name)
         .required()
         .flag("--force", "Even if it is online or has a cutover, or is a user and no member",

@@ -1,165 +1,188 @@
 #include "coordinator/cli/lists.hpp"
 
 #include <fmt/core.h>
-#include <iconv.h>
 
 #include <algorithm>
 #include <functional>
 #include <nlohmann/json.hpp>
-#include <span>
+#include <set>
 
+#include "coordinator/cli/csv.hpp"
 #include "poolshift/model/error.hpp"
-#include "poolshift/model/handle.hpp"
 #include "poolshift/model/text.hpp"
 
 namespace poolshift::cli {
 namespace {
 
-[[noreturn]] void refuse(const std::string& why) {
-    throw Error(
-        code::bad_request, "the list " + why,
-        "Give one POOL/IMAGE a line, CSV with an `image` column, or `rbd ls --format json`.");
+using Names = std::initializer_list<std::string_view>;
+/// The value in the first of these columns that a row or an item has, or nothing.
+using Cell = std::function<std::string(Names)>;
+
+const Names image_columns{"image", "source", "volume", "id", "name"};
+
+[[noreturn]] void refuse(const std::string& why, std::string remedy = {}) {
+    if (remedy.empty())
+        remedy =
+            "Give one POOL/IMAGE a line, CSV with an `image` column, or `rbd ls --format json`.";
+    throw Error(code::bad_request, "the list " + why, std::move(remedy));
 }
 
-/// PowerShell's `>` and a spreadsheet's "Unicode text" write UTF-16.
-std::string as_utf8(std::string_view bytes) {
-    if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff"))
-        return std::string(without_bom(bytes));
-    const Handle<iconv_t, iconv_close> converter(iconv_open("UTF-8", "UTF-16"));
-    std::string from(bytes);
-    std::string text(2 * bytes.size(), '\0');
-    char* in = from.data();
-    char* out = text.data();
-    auto in_left = from.size();
-    auto out_left = text.size();
-    if (iconv(converter.get(), &in, &in_left, &out, &out_left) != 0) refuse("is not valid UTF-16");
-    text.resize(text.size() - out_left);
-    return text;
+Listed compose(const std::string& image, const Cell& cell, const std::string& place,
+               const std::optional<PoolSpec>& usual) {
+    const auto cluster = cell({"cluster"});
+    const auto name = cell({"pool", "pool_name"});
+    const auto space = cell({"namespace", "pool_namespace"});
+    if (cluster.empty() && name.empty() && space.empty()) return {image, place};
+    const bool bare = image.find('/') == std::string::npos;
+    if (bare && name.empty() && !usual) refuse("has no pool in " + place, "Give it with --pool.");
+    auto own = bare ? ImageSpec{usual.value_or(PoolSpec{}), image} : ImageSpec::parse(image);
+    auto pool = own.pool;
+    if (!name.empty()) {
+        pool = PoolSpec::parse(name);
+        if (name.find("::") == std::string::npos) pool.cluster = own.pool.cluster;
+        if (pool.space.empty() && pool.name == own.pool.name) pool.space = own.pool.space;
+    }
+    if (!cluster.empty()) pool.cluster = cluster;
+    if (!space.empty()) pool.space = space;
+    if (image.find("::") == std::string::npos) own.pool.cluster = pool.cluster;
+    if (!bare && own.pool != pool) {
+        refuse(fmt::format("names two pools in {}: {} and {}", place, to_string(own.pool),
+                           to_string(pool)),
+               "Leave out one of them.");
+    }
+    return {to_string(ImageSpec{pool, own.name}), place};
 }
 
-std::vector<Listed> from_json(const std::string& text) {
-    const auto shallow = [](int depth, auto /*event*/, auto& /*value*/) {
+nlohmann::json parse_json(const std::string& text) {
+    using Event = nlohmann::json::parse_event_t;
+    std::set<std::string> keys;
+    const auto check = [&](int depth, Event event, nlohmann::json& value) {
         if (depth > 3) refuse("is nested deeper than `rbd ls` nests");
+        if (depth == 1) keys.clear();
+        if (depth == 2 && event == Event::key && !keys.insert(lower_case(value)).second)
+            refuse(fmt::format("has an item with two of {:.100}", value.dump()));
         return true;
     };
-    const auto items = nlohmann::json::parse(text, shallow, false);
+    return nlohmann::json::parse(text, check, false);
+}
+
+List from_json(const std::string& text, const std::optional<PoolSpec>& usual) {
+    const auto items = parse_json(text);
     if (!items.is_array()) refuse("begins like JSON, and is no JSON array");
-    std::vector<Listed> listed;
+    List list;
     std::size_t number = 0;
     for (const auto& item : items) {
         const auto place = fmt::format("item {}", ++number);
-        if (item.contains("snapshot")) continue;
-        const auto& name = item.contains("image") ? item.at("image") : item;
-        if (!name.is_string()) refuse("has no image's name in " + place);
-        listed.push_back({name.get<std::string>(), place});
+        const Cell cell = [&](Names names) -> std::string {
+            for (auto field = item.begin(); item.is_object() && field != item.end(); ++field) {
+                if (std::ranges::count(names, lower_case(field.key())) == 0 || field->is_null())
+                    continue;
+                if (!field->is_string())
+                    refuse(fmt::format("has a {} that is no string in {}", field.key(), place));
+                return *field;
+            }
+            return "";
+        };
+        // `rbd ls -l` lists each snapshot after its image.
+        if (!cell({"snapshot"}).empty()) continue;
+        const auto image = item.is_string() ? item.get<std::string>() : cell({"image"});
+        if (image.empty()) refuse("has no image's name in " + place);
+        list.images.push_back(compose(image, cell, place, usual));
     }
-    return listed;
+    return list;
 }
 
-struct Line {
-    std::size_t number = 0;
-    std::vector<std::string> cells{};
-};
-
-/// RFC 4180: a quoted cell may hold the separator, line ends and doubled quotes.
-std::vector<Line> split(std::string_view text, char separator) {
-    std::vector<Line> lines{{1, {""}}};
-    std::size_t number = 1;
-    bool quoted = false;
-    for (std::size_t at = 0; at < text.size(); ++at) {
-        const char letter = text[at];
-        auto& cell = lines.back().cells.back();
-        if (text.substr(at, 2) == "\r\n") continue;
-        const bool ends_line = letter == '\n' || letter == '\r';
-        if (ends_line) ++number;
-        if (quoted && text.substr(at, 2) == "\"\"") {
-            cell += text[++at];
-        } else if (letter == '"' && (quoted || trim(cell).empty())) {
-            quoted = !quoted;
-        } else if (!quoted && ends_line) {
-            lines.push_back({number, {""}});
-        } else if (!quoted && letter == separator) {
-            lines.back().cells.emplace_back();
-        } else {
-            cell += letter;
-        }
-    }
-    if (quoted)
-        refuse(fmt::format("has a quote in line {} that is never closed", lines.back().number));
-    for (auto& line : lines) {
-        for (auto& cell : line.cells) cell = std::string(trim(cell));
-    }
-    std::erase_if(lines, [](const Line& line) {
-        return std::ranges::all_of(line.cells, &std::string::empty) ||
-               line.cells[0].starts_with('#') || line.cells[0].starts_with("sep=");
-    });
-    return lines;
-}
-
-std::optional<std::size_t> column(const Line& header,
-                                  std::initializer_list<std::string_view> names) {
+std::optional<std::size_t> column(const CsvLine& header, Names names) {
     for (const auto name : names) {
-        for (std::size_t index = 0; index < header.cells.size(); ++index) {
-            if (lower_case(header.cells[index]) == name) return index;
-        }
+        const auto found = std::ranges::find(header.cells, name, lower_case);
+        if (found == header.cells.end()) continue;
+        if (std::ranges::count(header.cells, name, lower_case) > 1)
+            refuse(fmt::format("has two columns called `{}` in line {}", name, header.number));
+        return std::size_t(found - header.cells.begin());
     }
     return std::nullopt;
 }
 
-std::optional<std::vector<Listed>> from_csv(std::string_view text, char separator) {
-    auto lines = split(text, separator);
-    const auto image_in = [](const Line& line) {
-        return column(line, {"image", "source", "volume", "id", "name"});
-    };
-    // A sheet may have a title above its header.
-    const auto header = std::ranges::find_if(lines, [](const Line& line) {
-        return std::ranges::count_if(line.cells, std::not_fn(&std::string::empty)) > 1 ||
-               line.cells[0].find('/') != std::string::npos;
-    });
-    if (header != lines.end() && image_in(*header)) lines.erase(lines.begin(), header);
-    const auto image = lines.empty() ? std::nullopt : image_in(lines[0]);
-    if (!image) return std::nullopt;
-    const auto pool = column(lines[0], {"pool"});
-    const auto space = column(lines[0], {"namespace"});
-    std::vector<Listed> listed;
-    for (const auto& line : std::span(lines).subspan(1)) {
-        const auto cell = [&](std::optional<std::size_t> index) {
-            return index && *index < line.cells.size() ? line.cells[*index] : "";
-        };
-        if (cell(image).empty()) refuse(fmt::format("has no image in line {}", line.number));
-        std::vector parts{cell(pool), cell(space), cell(image)};
-        std::erase(parts, "");
-        listed.push_back(
-            {cell(image).find('/') == std::string::npos ? join(parts, "/") : cell(image),
-             fmt::format("line {}", line.number)});
+std::size_t filled_cells(const CsvLine& line) {
+    const auto last =
+        std::find_if_not(line.cells.rbegin(), line.cells.rend(), std::mem_fn(&std::string::empty));
+    return std::size_t(line.cells.rend() - last);
+}
+
+/// A sheet may have a title above its header, and a column called `#`.
+std::optional<std::size_t> find_header(const std::vector<CsvLine>& lines) {
+    std::optional<std::size_t> first;
+    for (std::size_t index = 0; index < lines.size(); ++index) {
+        const auto& line = lines[index];
+        if (line.hashed && (line.cells[0] != "#" || !column(line, image_columns))) continue;
+        first = first.value_or(index);
+        if (filled_cells(line) == 1 && line.cells[0].find('/') == std::string::npos) continue;
+        if (column(line, image_columns)) return index;
+        break;
     }
-    return listed;
+    return first && column(lines[*first], image_columns) ? first : std::nullopt;
+}
+
+/// Below a header, `#4711,a` is a row whose first cell is a ticket's number.
+bool is_comment(const CsvLine& line, const CsvLine& header, std::size_t image) {
+    if (!line.hashed) return false;
+    const auto& first = line.cells[0];
+    const bool like_comment = first.size() > 1 && (first[1] == ' ' || first[1] == '#');
+    const bool like_row = line.cells.size() > image && filled_cells(line) <= header.cells.size() &&
+                          !line.cells[image].empty() && !line.open_quote;
+    if (image == 0 || (!like_row && (like_comment || line.cells.size() == 1))) return true;
+    // Put before a pool, it is how a row is commented out.
+    if (like_row && !like_comment && column(header, {"pool", "pool_name"}) != 0U) return false;
+    refuse(fmt::format("has a line {} that could be a comment or a row", line.number),
+           "Delete the line, or put its first cell in quotes.");
+}
+
+List from_csv(const std::vector<CsvLine>& lines, std::size_t top,
+              const std::optional<PoolSpec>& usual) {
+    const auto& header = lines[top];
+    const auto image = column(header, image_columns).value();
+    List list;
+    for (auto line = lines.begin() + std::ptrdiff_t(top) + 1; line != lines.end(); ++line) {
+        if (is_comment(*line, header, image)) continue;
+        const auto place = fmt::format("line {}", line->number);
+        const Cell cell = [&](Names names) {
+            const auto index = column(header, names);
+            return index && *index < line->cells.size() ? line->cells[*index] : "";
+        };
+        if (filled_cells(*line) > header.cells.size())
+            refuse(fmt::format("has more cells in {} than in its header", place),
+                   "Put a cell that holds the separator in quotes.");
+        if (cell(image_columns).empty()) refuse("has no image in " + place);
+        list.images.push_back(compose(cell(image_columns), cell, place, usual));
+    }
+    if (usual && filled_cells(header) == 1) {
+        list.doubt =
+            fmt::format("line {} of the list, `{}`, is taken for a header and not for an image",
+                        header.number, header.cells[0]);
+    }
+    return list;
 }
 
 }  // namespace
 
-std::vector<Listed> parse_list(std::string_view bytes) {
+List parse_list(std::string_view bytes, const std::optional<PoolSpec>& usual) {
     const auto text = as_utf8(bytes);
     if (text.find('\0') != std::string::npos) refuse("is not text; save it as CSV");
-    if (trim(text).starts_with('[') || trim(text).starts_with('{')) return from_json(text);
-    // Whichever its first lines have most of; a wrong one would misread their quotes.
-    auto first = lines_of(text);
-    std::erase_if(first, [](auto line) { return line.starts_with('#'); });
-    first.resize(std::min<std::size_t>(first.size(), 4));
-    const char separator = std::ranges::max(std::string_view(",;\t"), {}, [&](char one) {
-        return std::ranges::count_if(
-            first, [&](auto line) { return line.find(one) != std::string_view::npos; });
-    });
-    if (auto listed = from_csv(text, separator)) return std::move(*listed);
-    std::vector<Listed> listed;
-    for (auto& line : split(text, separator)) {
+    if (trim(text).starts_with('[') || trim(text).starts_with('{')) return from_json(text, usual);
+    auto lines = split_csv(text);
+    if (!lines.empty() && lines.back().open_quote && !lines.back().hashed)
+        refuse(fmt::format("has a quote in line {} that is never closed", lines.back().number));
+    if (const auto header = find_header(lines)) return from_csv(lines, *header, usual);
+    List list;
+    for (auto& line : lines) {
+        if (line.hashed) continue;
         std::erase(line.cells, "");
         if (line.cells.size() > 1)
             refuse(fmt::format("has several cells in line {}, and no header with `image`",
                                line.number));
-        listed.push_back({line.cells[0], fmt::format("line {}", line.number)});
+        list.images.push_back({line.cells[0], fmt::format("line {}", line.number)});
     }
-    return listed;
+    return list;
 }
 
 }  // namespace poolshift::cli

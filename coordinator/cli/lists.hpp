@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "poolshift/model/image.hpp"
+
 namespace poolshift::cli {
 
 struct Listed {
@@ -13,8 +15,14 @@ struct Listed {
     std::string place{};
 };
 
+struct List {
+    std::vector<Listed> images{};
+    /// How something was read that could be meant otherwise, if anything was.
+    std::string doubt{};
+};
+
 /// Reads one image a line, CSV with a header, or what `rbd ls [-l] --format json` prints, in
-/// UTF-8 or UTF-16.
-std::vector<Listed> parse_list(std::string_view bytes);
+/// UTF-8 or UTF-16. `usual` gives the parts of a pool that its columns leave out.
+List parse_list(std::string_view bytes, const std::optional<PoolSpec>& usual = {});
 
 }  // namespace poolshift::cli

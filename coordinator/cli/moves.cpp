@@ -25,6 +25,7 @@ struct Options {
     std::optional<PoolSpec> pool{};
     std::string from_type{};
     std::optional<std::string> domain{};
+    bool behind_manager = false;
     bool dry_run = false;
     WaitOptions waiting{};
 };
@@ -92,6 +93,9 @@ int through_cinder(Session& session, const Options& options) {
 
 int start(Session& session, Options& options) {
     auto& batch = options.batch;
+    // Left out otherwise, since a coordinator of the first release would refuse the field.
+    if (options.behind_manager) batch.move.behind_manager = true;
+    if (batch.drain) return move_many(session, options);
     if (options.domain) {
         if (!options.images.empty() || !options.file.empty() || !options.from_type.empty())
             throw Error(code::bad_request, "give either --domain or the images, not both");
@@ -99,8 +103,9 @@ int start(Session& session, Options& options) {
         return move_many(session, options);
     }
     if (!options.file.empty()) {
-        const auto listed = parse_list(read_input(options.file, max_list_bytes));
-        options.images.insert(options.images.end(), listed.begin(), listed.end());
+        const auto list = parse_list(read_input(options.file, max_list_bytes), options.pool);
+        if (!list.doubt.empty()) complain({"", list.doubt});
+        options.images.insert(options.images.end(), list.images.begin(), list.images.end());
     }
     const auto is_cinders = [&](const Listed& one) {
         return !options.pool && openstack::is_volume_id(one.text);
@@ -147,6 +152,7 @@ void add_how(Command& command, Options& options) {
              })
         .flag("--behind-openstack", "Move OpenStack's disks too; you then mend its records",
               move.behind_openstack)
+        .flag("--behind-manager", "The same for the disks of any manager", options.behind_manager)
         .flag("--dry-run", "Run the checks, print the plan, and change nothing", options.dry_run);
     options.waiting.add_to(command, true);
 }
@@ -192,7 +198,7 @@ void add_move_commands(Command& root, Session& session) {
     add_images(retype, options);
 
     auto drain = session.add(root, "drain", "Move every image of a pool, as one batch",
-                             [&] { return move_many(session, options); });
+                             [&] { return start(session, options); });
     drain
         .one("POOL", "", "[CLUSTER::]POOL[/NAMESPACE]",
              [&](const auto& text) { batch.drain = PoolSpec::parse(text); })

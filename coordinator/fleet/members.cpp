@@ -192,6 +192,16 @@ std::vector<HostReport> Members::inventory(const InventoryRequest& request) {
     return reports;
 }
 
+std::vector<Revocation> Members::removed_hosts() {
+    return journal_.look([](const Live& live) {
+        auto removed = live.fleet.revoked;
+        std::erase_if(removed, [&](const Revocation& one) {
+            return !one.only_agent || live.members.contains(one.name);
+        });
+        return removed;
+    });
+}
+
 HostHealth Members::health(const std::string& host) {
     return decode<HostHealth>(call(member(host), "/v1/health", encode(Nothing{}), seconds(10)));
 }

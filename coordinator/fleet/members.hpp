@@ -33,6 +33,7 @@ public:
 
     HostHealth health(const std::string& host);
     std::vector<HostReport> inventory(const InventoryRequest& request) override;
+    std::vector<Revocation> removed_hosts() override;
     void repoint(const std::string& host, const RepointRequest& request) override;
     void check_access(const std::string& host, const AccessRequest& request) override;
     CutoverStatus cutover(const std::string& host, const CutoverRequest& request) override;

@@ -263,7 +263,8 @@ void Mover::retire_source() {
                                     .location = record_.route.destination,
                                     .successor = record_.destination(),
                                     .snapshots = record_.copy.replayed,
-                                    .expires = fleet_.clock.now() + own().deferment});
+                                    .expires = fleet_.clock.now() + own().deferment,
+                                    .at = fleet_.clock.now()});
     record_.source_retired = true;
     save();
     fleet_.hosts.wake();

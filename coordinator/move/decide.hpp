@@ -49,6 +49,8 @@ struct MoveView {
     bool formatted = false;
 
     std::optional<std::vector<HostReport>> hosts{};
+    /// Observed with `hosts`.
+    std::vector<Revocation> removed_hosts{};
     std::optional<Backlog> backlog{};
     std::optional<Room> room{};
     /// The attempt's seal, taken again now.

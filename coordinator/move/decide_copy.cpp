@@ -124,6 +124,7 @@ Decision decide_copy(Turn& turn) {
              to_string(turn.record.staging()) + " was renamed or removed during the move",
              "Move again."});
     }
+    if (const auto misplaced = wrong_place(turn)) return turn.back_out(*misplaced);
     if (!destination.watchers.empty()) {
         return turn.wait({"destination-in-use",
                           fmt::format("{} is open in {}", to_string(turn.record.staging()),
@@ -147,6 +148,19 @@ Decision decide_copy(Turn& turn) {
     if (auto step = copy_next_snapshot(turn)) return *step;
     if (auto step = turn.clear_work_snapshots(rounds ? copy.base : no_snapshot)) return *step;
     return decide_catch_up(turn);
+}
+
+std::optional<Problem> wrong_place(const Turn& turn) {
+    const auto& plan = turn.record.route.plan;
+    const auto pool = [&](const std::string& data_pool) {
+        return data_pool.empty() ? plan.destination.pool.name : data_pool;
+    };
+    const auto found = pool(turn.destination().data_pool);
+    if (found == pool(plan.data_pool)) return std::nullopt;
+    return Problem{
+        "wrong-place",
+        fmt::format("the copy's data is in {}, and was to be in {}", found, pool(plan.data_pool)),
+        "Move again."};
 }
 
 Check check_snapshots(const Turn& turn) {

@@ -36,12 +36,20 @@ Check check_xml(const Turn& turn, const char* name, bool live) {
 }
 
 Check check_names(const Turn& turn) {
+    const auto& destination = turn.record.route.destination.image;
+    const auto& copy = turn.view.destination;
     const bool fenced = turn.view.source.naming == Naming::temporary;
-    const bool published = turn.view.destination.naming == Naming::usual;
-    return {"names", fenced && published,
-            fmt::format("{} {}, and {} is {}the copy", to_string(turn.record.request.source),
-                        fenced ? "cannot be opened" : "is not fenced",
-                        to_string(turn.record.route.destination.image), published ? "" : "not ")};
+    const bool published = copy.naming == Naming::usual;
+    auto detail = fmt::format("{} {}, and {} is {}the copy", to_string(turn.record.request.source),
+                              fenced ? "cannot be opened" : "is not fenced", to_string(destination),
+                              published ? "" : "not ");
+    if (!copy.info) return {"names", false, detail};
+    const auto misplaced = wrong_place(turn);
+    const auto& data_pool = copy.info->data_pool;
+    detail += misplaced
+                  ? "; " + misplaced->message
+                  : ", with its data in " + (data_pool.empty() ? destination.pool.name : data_pool);
+    return {"names", fenced && published && !misplaced, detail};
 }
 
 Check check_source_watchers(const Turn& turn) {
@@ -84,6 +92,26 @@ Check check_source_unchanged(Turn& turn) {
     return {name, true, method.source_proof()};
 }
 
+std::vector<Gap> gaps_of(Turn& turn) {
+    auto gaps = unseen_users(turn.view.removed_hosts);
+    if (turn.record.request.verify != Verification::full) {
+        gaps.push_back({"absent-objects",
+                        "objects that an object map lists as absent; --verify full asks the OSDs"});
+    }
+    const auto& attempt = turn.attempt();
+    if (attempt.live() && !attempt.readers) {
+        gaps.push_back({"last-writes",
+                        "the guest's writes between the last comparison and the switch were copied "
+                        "without an error, and not read again"});
+    }
+    if (!method_of(attempt).seals_source()) {
+        gaps.push_back(
+            {"source-data",
+             "whether a client other than the guest wrote to the source after the comparison"});
+    }
+    return gaps;
+}
+
 /// Records the checks. A failure may be a guest that is just starting, or a dead client's watch,
 /// so those get some time.
 std::optional<Decision> require(Turn& turn, const std::vector<Check>& checks, Millis grace,
@@ -106,6 +134,9 @@ Decision decide_verifying(Turn& turn) {
     if (!turn.view.hosts) return turn.act(Action::observe_hosts);
     if (auto step = turn.clear_throttle()) return *step;
     if (const auto unknown = unreachable_host(turn.hosts())) return turn.wait(*unknown);
+    if (const auto unclear =
+            unknown_cluster(turn.record.request.source, turn.hosts(), turn.view.clusters))
+        return turn.wait(*unclear);
 
     const auto diverged = fmt::format(
         "Follow \"Images that diverged\" in docs/recovery.md, and end the move with `poolshift "
@@ -129,6 +160,7 @@ Decision decide_verifying(Turn& turn) {
     if (!persistent.ok && !turn.attempt().repointed) return turn.act(Action::repoint);
     if (auto step = require(turn, {persistent}, {}, "Stop whatever rewrites that XML."))
         return *step;
+    turn.record.unchecked = gaps_of(turn);
     return turn.go(MoveState::retiring);
 }
 

@@ -13,6 +13,8 @@ public:
 
     /// One report for each host, also for those that could not be asked.
     virtual std::vector<HostReport> inventory(const InventoryRequest& request) = 0;
+    /// Those that it no longer asks, oldest first.
+    virtual std::vector<Revocation> removed_hosts() { return {}; }
 };
 
 /// All that an audit and a repair need of the hosts.

@@ -155,6 +155,7 @@ bool Mover::observe(Action action, MoveView& view) {
         view.hosts = fleet_.hosts.inventory(
             {{record_.request.source.path(), record_.route.destination.image.path(),
               record_.overlay().path()}});
+        view.removed_hosts = fleet_.hosts.removed_hosts();
     } else if (action == Action::observe_backlog) {
         view.backlog = storage().backlog(record_.route.source, record_.copy.base);
     } else if (action == Action::observe_seal) {

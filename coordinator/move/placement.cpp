@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "coordinator/move/level1/level1.hpp"
+#include "coordinator/move/owners.hpp"
+#include "coordinator/move/pool_settings.hpp"
 #include "poolshift/model/text.hpp"
 
 namespace poolshift {
@@ -23,22 +25,23 @@ std::optional<Problem> attachment_obstacle(const Attachment& attachment, const M
                                            int level) {
     const auto& disk = *attachment.disk;
     const auto where = to_string(attachment);
-    if (attachment.domain->managed_by_nova && !request.may_move_nova(attachment.domain->uuid)) {
-        return problem("nova-domain",
-                       fmt::format("{} belongs to Nova, which would put it back on the old image "
-                                   "at its next hard reboot",
-                                   where),
-                       request.source.name.starts_with(attachment.domain->uuid)
-                           ? "Nova cannot swap an ephemeral disk. Follow \"An ephemeral disk\" in "
-                             "docs/openstack.md."
-                           : "Run `poolshift retype VOLUME-ID --type CINDER-TYPE`, with "
-                             "OpenStack's OS_* variables set.");
-    }
+    if (auto obstacle = manager_obstacle(attachment, request, level)) return obstacle;
     if (disk.definition == Definition::snapshot) {
         return problem(
             "domain-snapshot",
             fmt::format("{} names the image, and reverting to it would fail after the move", where),
             "Remove the domain's snapshots with `virsh snapshot-delete`.");
+    }
+    for (const auto& source : disk.all_sources()) {
+        if (!source.via || !names_image(source, request.source, clusters)) continue;
+        constexpr auto ways =
+            name_list("as a device under /dev/rbd", "through a libvirt storage pool",
+                      "as its firmware's storage", "on QEMU's command line");
+        return problem("indirect-disk",
+                       fmt::format("{} names the image {}, which poolshift cannot change", where,
+                                   ways.at(std::size_t(*source.via))),
+                       "Make it a disk of type='network'. Or take it out of the XML, move the "
+                       "image, and put it back with the new pool.");
     }
     if (disk.job) {
         return problem("block-job", fmt::format("{} has a block job", where),
@@ -64,24 +67,6 @@ std::optional<Problem> attachment_obstacle(const Attachment& attachment, const M
     if (!disk.snapshot.empty()) what = "an RBD snapshot, which QEMU cannot copy onto";
     return problem("unsupported-disk", fmt::format("{} shows the running guest {}", where, what),
                    "Shut the guest off, or save it with `virsh managedsave`, and move again.");
-}
-
-std::optional<Problem> unknown_cluster(const ImageSpec& source,
-                                       const std::vector<HostReport>& hosts,
-                                       const ClusterMap& clusters) {
-    std::optional<Problem> found;
-    const auto unclear = [&](const DiskSource& one) {
-        return one.path == source.path() && !cluster_of(one.monitors, clusters);
-    };
-    for_each_attachment(hosts, [&](const Attachment& attachment) {
-        if (std::ranges::none_of(attachment.disk->all_sources(), unclear)) return;
-        found = problem("unknown-cluster",
-                        fmt::format("{} names {}, and its monitors do not tell in which cluster",
-                                    to_string(attachment), source.path()),
-                        "Correct the XML, or list its monitors under `monitors` of their cluster "
-                        "in poolshift.toml.");
-    });
-    return found;
 }
 
 /// Every guest's copy must write the same bytes.
@@ -186,7 +171,25 @@ std::optional<Problem> image_obstacle(const ImageSpec& name, const ImageInfo& im
                            "objects lack",
                        "Run `rbd feature disable IMAGE journaling`, or flush the cache.");
     }
-    return std::nullopt;
+    return cache_obstacle(name, image);
+}
+
+std::optional<Problem> unknown_cluster(const ImageSpec& source,
+                                       const std::vector<HostReport>& hosts,
+                                       const ClusterMap& clusters) {
+    std::optional<Problem> found;
+    const auto unclear = [&](const DiskSource& one) {
+        return one.path == source.path() && !cluster_of(one.monitors, clusters);
+    };
+    for_each_attachment(hosts, [&](const Attachment& attachment) {
+        if (std::ranges::none_of(attachment.disk->all_sources(), unclear)) return;
+        found = problem("unknown-cluster",
+                        fmt::format("{} names {}, and its monitors do not tell in which cluster",
+                                    to_string(attachment), source.path()),
+                        "Correct the XML, or list its monitors under `monitors` of their cluster "
+                        "in poolshift.toml.");
+    });
+    return found;
 }
 
 std::optional<Problem> unreachable_host(const std::vector<HostReport>& hosts) {
@@ -243,8 +246,8 @@ Placement place(const MoveRequest& request, const ImageSpec& destination, const 
 }
 
 bool may_pass(const Problem& refusal) {
-    constexpr auto passing =
-        name_list("block-job", "backing-chain", "domain-snapshot", "several-guests");
+    constexpr auto passing = name_list("block-job", "backing-chain", "domain-snapshot",
+                                       "several-guests", "indirect-disk");
     return std::ranges::count(passing, refusal.code) > 0;
 }
 

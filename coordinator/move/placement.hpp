@@ -30,6 +30,10 @@ struct Placement {
 };
 
 std::optional<Problem> image_obstacle(const ImageSpec& name, const ImageInfo& image);
+/// Of a disk that may be this image, or a namesake in another cluster.
+std::optional<Problem> unknown_cluster(const ImageSpec& source,
+                                       const std::vector<HostReport>& hosts,
+                                       const ClusterMap& clusters);
 std::optional<Problem> unreachable_host(const std::vector<HostReport>& hosts);
 
 Placement place(const MoveRequest& request, const ImageSpec& destination, const ImageInfo& source,

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "coordinator/move/methods/method.hpp"
+#include "coordinator/move/owners.hpp"
+#include "coordinator/move/pool_settings.hpp"
 #include "poolshift/model/codec.hpp"
 #include "poolshift/model/text.hpp"
 
@@ -15,18 +17,6 @@ constexpr Millis longest_max_pause = std::chrono::hours(1);
 constexpr std::uint64_t least_bandwidth = 64 * kib;
 /// It is written again with each checkpoint.
 constexpr std::size_t max_request_bytes = 16 * kib;
-
-/// Nothing tells Cinder's detached volumes from others but their pool and their names.
-void refuse_cinder_volume(const MoveRequest& request, const std::vector<PoolSpec>& pools) {
-    const auto& source = request.source;
-    if (request.may_move_openstacks() || std::ranges::count(pools, source.pool) == 0 ||
-        !source.name.starts_with("volume-"))
-        return;
-    throw Error("cinder-volume",
-                to_string(source) + " belongs to Cinder, which would not find it after the move",
-                "Run `poolshift retype VOLUME-ID --type CINDER-TYPE`, with OpenStack's OS_* "
-                "variables set.");
-}
 
 /// The named type, or else what the types say of the pool's credentials.
 VolumeType type_of(const MoveRequest& request, const VolumeTypes& types) {
@@ -62,8 +52,9 @@ public:
         plan().data_pool = request.data_pool.empty() ? type.data_pool : request.data_pool;
     }
 
-    Planned run(const RetiredIndex& retired) {
+    Planned run(const RetiredIndex& retired, const std::string& journal_pool) {
         find_source(retired);
+        check_pools();
         check_destination();
         choose_parent(retired);
         const auto reports =
@@ -77,10 +68,14 @@ public:
                        std::max<std::size_t>(placement.readers.size(), placement.guest ? 1 : 0));
         // It throws for one that cannot be mirrored.
         if (placement.guest && placement.guest->disk->qcow2) storage_.qcow2_size(route_.source);
+        // The overlay lies there, and a rescue writes there.
+        if (placement.guest) require_uncached(storage_, request_.source.pool);
         check_guests_access(placement);
         describe(placement);
         check_space(placement);
-        return {route_, placement.delay};
+        auto warnings = warn(placement, journal_pool);
+        for (const auto& warning : warnings) plan().notes.push_back("Warning: " + warning);
+        return {route_, placement.delay, std::move(warnings)};
     }
 
 private:
@@ -94,13 +89,20 @@ private:
         const auto source = storage_.find(request_.source);
         const auto image = source ? storage_.inspect(*source) : std::nullopt;
         if (!source || !image) {
-            std::string remedy =
-                fmt::format("See `rbd ls {}`.", shell_word(request_.source.pool.name));
-            if (const auto old = retired.find(request_.source)) {
-                remedy = fmt::format("It was moved to {}.",
-                                     to_string(retired.latest(*old).location.image));
+            const auto name = to_string(request_.source);
+            if (source) {
+                throw Error("unreadable-image", name + " cannot be opened",
+                            "`poolshift verify` tells whether a parent of it is gone.");
             }
-            throw Error("no-such-image", "there is no image " + to_string(request_.source), remedy);
+            if (const auto old = retired.find(request_.source)) {
+                throw Error(
+                    "no-such-image",
+                    fmt::format("there is no image {}: it was {}", name, retired.whereabouts(*old)),
+                    fmt::format("It was moved to {}.",
+                                to_string(retired.latest(*old).location.image)));
+            }
+            throw Error("no-such-image", "there is no image " + name,
+                        fmt::format("See `rbd ls {}`.", shell_word(request_.source.pool.name)));
         }
         route_.source = *source;
         image_ = *image;
@@ -122,21 +124,36 @@ private:
         return pools;
     }
 
+    void require_access(const PoolSpec& pool) {
+        if (storage_.may_write(pool, std::nullopt)) return;
+        throw Error(code::no_access,
+                    "the coordinator's Ceph user may not write to " + to_string(pool),
+                    "Extend its capabilities with `ceph auth caps`.");
+    }
+
+    void check_pools() {
+        const auto& pool = plan().destination.pool;
+        auto& data_pool = plan().data_pool;
+        require_pool(storage_, pool);
+        require_access(pool);
+        require_access(request_.source.pool);
+        if (const auto flaw = storage_.unfit_for_images(pool, {})) throw Error(*flaw);
+        require_uncached(storage_, pool);
+        const bool asked = !data_pool.empty();
+        if (!asked) data_pool = default_data_pool(storage_, request_.source, image_, pool);
+        if (data_pool == pool.name) data_pool.clear();
+        if (data_pool.empty()) return;
+        require_pool(storage_, {pool.cluster, data_pool});
+        require_access(destination_pools().back());
+        if (const auto flaw = storage_.unfit_for_images(pool, data_pool)) throw Error(*flaw);
+        if (!asked) {
+            plan().notes.push_back(fmt::format(
+                "The data goes to {}, the rbd_default_data_pool of {}.", data_pool, pool.name));
+        }
+    }
+
     void check_destination() {
         const auto& destination = plan().destination;
-        require_pool(storage_, destination.pool);
-        if (!plan().data_pool.empty())
-            require_pool(storage_, {destination.pool.cluster, plan().data_pool});
-        auto pools = destination_pools();
-        pools.push_back(request_.source.pool);
-        for (const auto& pool : pools) {
-            if (storage_.may_write(pool, std::nullopt)) continue;
-            throw Error(code::no_access,
-                        "the coordinator's Ceph user may not write to " + to_string(pool),
-                        "Extend its capabilities with `ceph auth caps`.");
-        }
-        if (const auto flaw = storage_.unfit_for_images(destination.pool, plan().data_pool))
-            throw Error(*flaw);
         route_.placeholder = storage_.find(destination);
         if (route_.placeholder && !request_.adopt) {
             throw Error(code::name_taken, to_string(destination) + " exists already",
@@ -246,12 +263,46 @@ private:
         }
     }
 
+    std::vector<std::string> warn(const Placement& placement, const std::string& journal_pool) {
+        std::vector<std::string> warnings;
+        if (auto warning = manager_warning(request_, placement.attachments))
+            warnings.push_back(std::move(*warning));
+        const auto has_journal = [&](const PoolSpec& pool) {
+            return pool.cluster == default_cluster && pool.name == journal_pool;
+        };
+        if (has_journal(request_.source.pool)) {
+            warnings.push_back(journal_pool +
+                               " holds poolshift's journal, which no move takes along. "
+                               "Do not delete that pool when its images have gone.");
+        }
+        if (std::ranges::any_of(destination_pools(), has_journal)) {
+            warnings.push_back(journal_pool +
+                               " holds poolshift's journal. If volumes fill it, or "
+                               "reach its quota, no coordinator can lead.");
+        }
+        if (const auto removed = hosts_.removed_hosts(); !removed.empty())
+            warnings.push_back(describe_removed(removed) +
+                               ". A guest that is defined there will not find its disk.");
+        return warnings;
+    }
+
     void check_space(const Placement& placement) {
-        auto bytes = storage_.used_bytes(
-            route_.source, !route_.destination_parent || placement.method == Method::mirror);
+        const bool mirrors = placement.method == Method::mirror;
+        auto bytes = storage_.used_bytes(route_.source, !route_.destination_parent || mirrors);
+        auto head = std::min(bytes, image_.size);
+        if (const auto& guest = placement.guest;
+            mirrors && guest && !guest->disk->qcow2 &&
+            (guest->disk->encrypted || !image_.valid_fast_diff) && head < image_.size) {
+            head = image_.size;
+            plan().notes.push_back(fmt::format(
+                "QEMU sees no holes without fast-diff or through encryption, so the mirror writes "
+                "all {}. {}",
+                format_size(head),
+                level_ > 1 ? "The holes are freed again before the switch."
+                           : "At level 1 the copy stays that large."));
+        }
         // The head is written whole, on top of the snapshots.
-        if (placement.method == Method::mirror && !image_.snapshots.empty())
-            bytes += std::min(bytes, image_.size);
+        if (mirrors) bytes = image_.snapshots.empty() ? head : bytes + head;
         plan().bytes_to_copy = plan().space_needed = bytes;
         const auto pool = destination_pools().back();
         plan().space_free = storage_.space(pool).free;
@@ -305,7 +356,8 @@ ImageSpec destination_of(const MoveRequest& request, const VolumeTypes& types) {
 
 Planned plan_move(const MoveRequest& request, const Planning& planning) {
     refuse_cinder_volume(request, planning.config.openstack_pools);
-    return Planner(request, planning).run(planning.retired);
+    const auto own = planning.config.coordinator.value_or(default_coordinator());
+    return Planner(request, planning).run(planning.retired, own.journal_pool);
 }
 
 void require_level_2(int level, std::string_view what) {

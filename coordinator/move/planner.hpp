@@ -21,6 +21,8 @@ struct Planned {
     Route route{};
     /// Something that should pass by itself, and has to before the copy starts.
     std::optional<Problem> delay{};
+    /// The plan's notes have these too.
+    std::vector<std::string> warnings{};
 };
 
 /// Where the request asks the image to go. Throws if the request itself is wrong.

@@ -21,6 +21,13 @@ std::optional<Claim> claim_of(Storage& storage, const MoveRecord& move) {
     return claim && (*claim)->request.move == move.id ? std::optional(**claim) : std::nullopt;
 }
 
+/// Of a move that was forgotten, and so clears nothing up by itself.
+void trash_overlay(Storage& storage, const CutoverRequest& request) {
+    const auto& overlay = request.terms.value().overlay.image;
+    if (!request.overlay.id.empty() && storage.find(overlay) == request.overlay)
+        storage.trash(request.overlay, overlay.name, std::chrono::days(7));
+}
+
 }  // namespace
 
 void recover_guest(Journal& journal, Rescue rescue, const std::string& id,
@@ -49,6 +56,8 @@ void recover_guest(Journal& journal, Rescue rescue, const std::string& id,
     for (const auto& claim : claims) {
         log::info(claim.request.move, order.by + " asks: recover");
         rescue.run(claim.request);
+        if (has_ended(journal.get(claim.request.move).state))
+            trash_overlay(rescue.storage, claim.request);
         journal.modify(claim.request.move, [&](MoveRecord& move) {
             note_order(move.orders, order);
             if (move.state == MoveState::needs_attention) request_retry(move, order.at);

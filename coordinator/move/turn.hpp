@@ -55,6 +55,8 @@ Decision decide_retiring(Turn& turn);
 Decision decide_backing_out(Turn& turn);
 Decision decide_restored(Turn& turn);
 
+/// Unless the copy has its data in the pool that the plan names.
+std::optional<Problem> wrong_place(const Turn& turn);
 /// Compares names, order, sizes and protection, and image-meta.
 Check check_snapshots(const Turn& turn);
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "coordinator/records/gaps.hpp"
 #include "poolshift/model/image.hpp"
 #include "poolshift/model/time.hpp"
 
@@ -65,8 +66,11 @@ struct AuditReport {
     std::size_t images = 0;
     std::vector<Finding> findings{};
     std::optional<Observations> observed{};
+    /// What `status` rests on, and what it says nothing of.
+    std::optional<std::vector<std::string>> checked{};
+    std::optional<std::vector<Gap>> unchecked{};
 
-    POOLSHIFT_FIELDS(status, at, hosts, disks, images, findings, observed)
+    POOLSHIFT_FIELDS(status, at, hosts, disks, images, findings, observed, checked, unchecked)
 };
 
 struct RepairRequest {

@@ -65,8 +65,9 @@ struct BatchPlan {
     std::uint64_t bytes_to_copy = 0;
     std::uint64_t space_needed = 0;
     std::uint64_t space_free = 0;
+    std::vector<std::string> warnings{};
 
-    POOLSHIFT_FIELDS(entries, bytes_to_copy, space_needed, space_free)
+    POOLSHIFT_FIELDS(entries, bytes_to_copy, space_needed, space_free, warnings)
 };
 
 struct BatchCounts {
@@ -116,9 +117,13 @@ struct Batch {
     /// These two only on request.
     std::vector<BatchEntry> entries{};
     std::vector<Pin> pins{};
+    std::vector<std::string> warnings{};
+    /// The checks that each complete move has passed, and what no move's proof covers.
+    std::vector<std::string> checked{};
+    std::vector<Gap> unchecked{};
 
     POOLSHIFT_FIELDS(id, state, counts, need_attention, bytes_copied, bytes_to_copy, bytes_done,
-                     active, waiting, orders, entries, pins)
+                     active, waiting, orders, entries, pins, warnings, checked, unchecked)
 };
 
 struct BatchList {

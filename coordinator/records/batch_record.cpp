@@ -56,13 +56,20 @@ Batch batch_of(const BatchRecord& record) {
                         : counts.failed + counts.refused > 0 ? BatchState::failed
                                                              : BatchState::complete;
     const auto going = record.paused ? BatchState::paused : BatchState::running;
-    return {.id = record.id,
-            .state = record.ended() ? ending : going,
-            .counts = counts,
-            .bytes_copied = record.bytes_copied,
-            .bytes_to_copy = record.bytes_to_copy,
-            .bytes_done = record.bytes_done,
-            .orders = record.orders};
+    Batch batch{.id = record.id,
+                .state = record.ended() ? ending : going,
+                .counts = counts,
+                .bytes_copied = record.bytes_copied,
+                .bytes_to_copy = record.bytes_to_copy,
+                .bytes_done = record.bytes_done,
+                .orders = record.orders,
+                .warnings = record.warnings.value_or(std::vector<std::string>())};
+    if (counts.complete == 0) return batch;
+    batch.checked.assign(proof_checks.begin(), proof_checks.end());
+    batch.unchecked = unseen_users({});
+    batch.unchecked.push_back(
+        {"each-move", "what `poolshift show MOVE` lists for each of its moves"});
+    return batch;
 }
 
 Window Window::parse(std::string_view text) {

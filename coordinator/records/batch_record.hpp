@@ -23,6 +23,8 @@ struct BatchRecord {
     std::size_t failures_accepted = 0;
     std::vector<Order> orders{};
     Time updated{};
+    /// From its planning.
+    std::optional<std::vector<std::string>> warnings{};
 
     bool ended() const { return counts.unfinished() == 0; }
     bool too_many_failures(std::size_t need_attention) const;
@@ -30,7 +32,7 @@ struct BatchRecord {
     void count(const BatchEntry& entry, int times = 1);
 
     POOLSHIFT_FIELDS(id, request, digest, counts, bytes_to_copy, bytes_done, bytes_copied, paused,
-                     failures_accepted, orders, updated)
+                     failures_accepted, orders, updated, warnings)
 };
 
 BatchEntry entry_of(const MoveRecord& move);

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "coordinator/records/gaps.hpp"
 #include "poolshift/model/messages.hpp"
 
 namespace poolshift {
@@ -81,15 +82,13 @@ struct MoveRequest {
     std::optional<HandOver> hand_over{};
     /// The operator will mend OpenStack's records by hand.
     bool behind_openstack = false;
+    /// The same, for any manager.
+    std::optional<bool> behind_manager{};
 
-    bool may_move_openstacks() const { return hand_over || behind_openstack; }
-    /// Not a server that has taken the volume since a move of it began detached.
-    bool may_move_nova(const std::string& server) const {
-        return behind_openstack || (hand_over && hand_over->details.contains("server") &&
-                                    hand_over->details.at("server") == server);
-    }
+    bool behind_any() const { return behind_manager.value_or(false); }
     POOLSHIFT_FIELDS(source, to, type, name, data_pool, flatten, method, max_pause_ms, bandwidth,
-                     verify, adopt, credentials, monitors, hand_over, behind_openstack)
+                     verify, adopt, credentials, monitors, hand_over, behind_openstack,
+                     behind_manager)
 };
 
 /// What a move would do, as things stand.
@@ -120,6 +119,11 @@ struct Check {
 
     POOLSHIFT_FIELDS(name, ok, detail)
 };
+
+/// A move is complete only once it has passed all of these.
+inline constexpr auto proof_checks =
+    name_list("snapshots", "data", "names", "live-xml", "source-watchers", "destination-watchers",
+              "source-unchanged", "persistent-xml");
 
 struct StateChange {
     MoveState state = MoveState::queued;
@@ -164,10 +168,13 @@ struct Job {
     std::optional<HandOver> hand_over{};
     /// The longest time for which an overlay held the guest's writes.
     std::optional<Millis> overlay_ms{};
+    /// What its proof leaves out. It is there from the proof on.
+    std::optional<std::vector<Gap>> unchecked{};
 
     POOLSHIFT_FIELDS(id, state, source, destination, method, host, domain, bytes_copied,
                      bytes_to_copy, pause_ms, cutover_attempts, cancellable, checks, notes,
-                     timeline, waiting, error, orders, batch, bandwidth, hand_over, overlay_ms)
+                     timeline, waiting, error, orders, batch, bandwidth, hand_over, overlay_ms,
+                     unchecked)
 };
 
 struct JobList {

@@ -108,7 +108,8 @@ Job job_of(const MoveRecord& record) {
             .batch = record.batch,
             .bandwidth = record.bandwidth,
             .hand_over = record.request.hand_over,
-            .overlay_ms = record.overlay_ms};
+            .overlay_ms = record.overlay_ms,
+            .unchecked = record.unchecked};
 }
 
 void request_cancel(MoveRecord& record, Time now) {

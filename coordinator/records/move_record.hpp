@@ -142,6 +142,7 @@ struct MoveRecord {
     Millis pause_ms{};
     std::optional<Millis> overlay_ms{};
     std::vector<Check> checks{};
+    std::optional<std::vector<Gap>> unchecked{};
     std::vector<StateChange> timeline{};
     std::optional<Problem> waiting{};
     Time waiting_since{};
@@ -164,7 +165,7 @@ struct MoveRecord {
                      guest_busy, work_snapshots, throttle_step, throttle, clients, cancel_requested,
                      overlay_exists, source_retired, destination_removed, bytes_copied, pause_ms,
                      checks, timeline, waiting, waiting_since, error, ready, restored, key, batch,
-                     after, discard_last_copy, paused, bandwidth, orders, overlay_ms)
+                     after, discard_last_copy, paused, bandwidth, orders, overlay_ms, unchecked)
 };
 
 MoveRecord new_move(std::string id, const MoveRequest& request, Route route, const Order& order);

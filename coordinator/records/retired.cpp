@@ -1,5 +1,7 @@
 #include "coordinator/records/retired.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace poolshift {
@@ -14,6 +16,7 @@ void RetiredIndex::put(const Retired& retired) {
     const auto* kept = &(by_move_[retired.move] = retired);
     by_name_.emplace(retired.name, kept);
     by_image_[retired.image] = kept;
+    by_successor_[retired.successor] = kept;
 }
 
 void RetiredIndex::erase(const std::string& move) {
@@ -24,6 +27,9 @@ void RetiredIndex::erase(const std::string& move) {
     while (named->second != &found->second) ++named;
     by_name_.erase(named);
     by_image_.erase(found->second.image);
+    if (const auto led = by_successor_.find(found->second.successor);
+        led != by_successor_.end() && led->second == &found->second)
+        by_successor_.erase(led);
     by_move_.erase(found);
 }
 
@@ -31,6 +37,12 @@ std::optional<Retired> RetiredIndex::find(const ImageRef& image) const {
     const std::scoped_lock lock(mutex_);
     const auto found = by_image_.find(image);
     return found == by_image_.end() ? std::nullopt : std::optional(*found->second);
+}
+
+std::optional<Retired> RetiredIndex::leading_to(const ImageRef& image) const {
+    const std::scoped_lock lock(mutex_);
+    const auto found = by_successor_.find(image);
+    return found == by_successor_.end() ? std::nullopt : std::optional(*found->second);
 }
 
 std::optional<Retired> RetiredIndex::find(const ImageSpec& name) const {
@@ -55,6 +67,15 @@ Retired RetiredIndex::latest(Retired retired) const {
         retired = std::move(*next);
     }
     return retired;
+}
+
+std::string RetiredIndex::whereabouts(const Retired& first) const {
+    const auto tell = [](const Retired& one) {
+        return fmt::format("to {}{}, by move {}", to_string(one.location.image),
+                           one.at ? " at " + to_string(*one.at) : "", one.move);
+    };
+    const auto last = latest(first);
+    return "moved " + tell(first) + (last.move == first.move ? "" : ", and last " + tell(last));
 }
 
 std::vector<Retired> RetiredIndex::newest(std::size_t limit, const std::string& before) const {

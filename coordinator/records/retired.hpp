@@ -21,8 +21,10 @@ struct Retired {
     Time expires{};
     /// False once another image has taken the name.
     bool guarded = true;
+    /// When it was retired.
+    std::optional<Time> at{};
 
-    POOLSHIFT_FIELDS(move, name, image, location, successor, snapshots, expires, guarded)
+    POOLSHIFT_FIELDS(move, name, image, location, successor, snapshots, expires, guarded, at)
 };
 
 /// Finds what became of an image. For any number of threads.
@@ -35,11 +37,15 @@ public:
     void erase(const std::string& move);
 
     std::optional<Retired> find(const ImageRef& image) const;
+    /// The source whose copy this image is.
+    std::optional<Retired> leading_to(const ImageRef& image) const;
     /// The newest source that had this name.
     std::optional<Retired> find(const ImageSpec& name) const;
     std::vector<Retired> named(const ImageSpec& name) const;
     /// The last of the moves that the volume has been through since `retired`.
     Retired latest(Retired retired) const;
+    /// "moved to POOL/IMAGE at TIME, by move ID", and where it has gone since.
+    std::string whereabouts(const Retired& first) const;
     /// Newest first, from before the move `before` if there is one.
     std::vector<Retired> newest(std::size_t limit = SIZE_MAX, const std::string& before = {}) const;
 
@@ -48,6 +54,7 @@ private:
     std::map<std::string, Retired> by_move_;
     std::multimap<ImageSpec, const Retired*> by_name_;
     std::map<ImageRef, const Retired*> by_image_;
+    std::map<ImageRef, const Retired*> by_successor_;
 };
 
 }  // namespace poolshift

@@ -47,6 +47,18 @@ class Ceph:
             self.command("osd pool set-quota", pool=pool, field="max_bytes", val="0")
             until(lambda: not self.is_full(pool), f"{pool} to take writes")
 
+    @contextmanager
+    def overridden(self, pool: str, **settings: str) -> Iterator[None]:
+        """As `rbd config pool set` does."""
+        with self.pool(pool) as opened:
+            for key, value in settings.items():
+                rbd.RBD().pool_metadata_set(opened, "conf_" + key, value)
+            try:
+                yield
+            finally:
+                for key in settings:
+                    rbd.RBD().pool_metadata_remove(opened, "conf_" + key)
+
     def is_full(self, pool: str) -> bool:
         pools = self.command("osd pool ls", detail="detail")
         return any(one["pool_name"] == pool and "full" in one["flags_names"] for one in pools)
@@ -144,6 +156,15 @@ class Ceph:
                                    whole_object=True)
             earlier = snapshot
         return sum(lengths)
+
+    def unlist(self, spec: str) -> None:
+        """Takes an image that cannot be opened, and so cannot be removed, out of its pool's directory."""
+        pool_spec, _, name = spec.rpartition("/")
+        with self.pool(pool_spec) as pool, rados.WriteOpCtx() as operation:
+            identifier = pool.read("rbd_id." + name)[4:].decode()
+            pool.remove_omap_keys(operation, ("name_" + name, "id_" + identifier))
+            pool.operate_write_op(operation, "rbd_directory")
+            pool.remove_object("rbd_id." + name)
 
     def erase(self, prefix: str) -> None:
         """Removes the images whose names begin so, from the lab's two pools and their trash."""

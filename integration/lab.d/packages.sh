@@ -11,6 +11,7 @@ packages_of() {
             dpkg-dev file libgtest-dev librapidcheck-dev ;;
     lab)
         echo ceph-mon ceph-osd ceph-mgr ceph-common libvirt-daemon-system libvirt-clients \
+            libvirt-daemon-driver-storage-rbd \
             qemu-system-x86 qemu-block-extra qemu-utils busybox-static cpio curl jq iproute2 \
             python3-rados python3-rbd python3-libvirt ;;
     test)

@@ -16,6 +16,10 @@ def failed_checks(job):
     return {check["name"] for check in job["checks"] if not check["ok"]}
 
 
+def gaps(report):
+    return {gap["name"]: gap["detail"] for gap in report["unchecked"]}
+
+
 def fast(image):
     return image.replace("volumes.hdd/", "volumes/")
 

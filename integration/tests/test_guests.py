@@ -101,20 +101,21 @@ def qemu_img(lab, command, *words):
 @pytest.mark.soak
 def test_a_luks_disk_is_never_written_as_plaintext(lab, ceph, guests, name, tmp_path):
     image, conf = f"volumes.hdd/{name}", lab.env["CEPH_CONF"]
-    qemu_img(lab, "create", "-f", "luks", "-o", "key-secret=key,iter-time=10", f"rbd:{image}:conf={conf}", "64M")
+    qemu_img(lab, "create", "-f", "luks", "-o", "key-secret=key,iter-time=10", f"rbd:{image}:conf={conf}", "256M")
     secret = libvirt.open(lab.env["LAB_HOST_A"]).secretDefineXML("<secret ephemeral='no' private='yes'/>")
     secret.setValue(PASSPHRASE.encode())
     encryption = f"<encryption format='luks'><secret type='passphrase' uuid='{secret.UUIDString()}'/></encryption>"
     guest = guests(disk_xml(lab, image, extra=encryption)).define().start()
 
     assert move(lab, image)["method"] == "mirror"
+    assert ceph.allocated(fast(image)) < WRITTEN + 16 * MIB
     assert guest.images() == guest.images(persistent=True) == [fast(image)]
     assert "<encryption format='luks'" in guest.xml() and "<encryption format='luks'" in guest.xml(persistent=True)
     guest.reboot_hard().domain().destroy()
     stored = ceph.read(fast(image), 0, WRITTEN)
     assert stored.startswith(b"LUKS")
     assert not any(number.to_bytes(8, "little") * 4 in stored for _, number, _ in guest.reports()[1::10] if number)
-    plain = ceph.create(f"volumes/{name}-plain", WRITTEN)
+    plain = ceph.create(f"volumes/{name}-plain", 256 * MIB)
     qemu_img(lab, "convert", "-n", "--image-opts",
              f"driver=luks,key-secret=key,file.driver=rbd,file.pool=volumes,file.image={name},file.conf={conf}",
              f"rbd:{plain}:conf={conf}")

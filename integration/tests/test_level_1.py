@@ -96,6 +96,15 @@ def test_the_recovery_pages_command_merges_an_overlay(lab, ceph, scene):
     scene.finish(running=False)
 
 
+def test_what_level_1_cannot_see_is_not_moved(lab, guests, image, refused):
+    mapped = guests(f"<disk type='block'><source dev='/dev/rbd/{image}'/><target dev='vda'/></disk>").define()
+    refused("backing-chain")
+    mapped.remove()
+    guest = guests(disk_xml(lab, image, driver="cache='unsafe'")).define().start_paused()
+    assert lab.poolshift("move", image, "--to", "volumes", status=1)["error"]["code"] == "unflushed-cache"
+    assert guest.images() == [image]
+
+
 def test_it_needs_room_for_work_snapshots(lab, image):
     lab.run("rbd", "snap", "limit", "set", image, "--limit", "1")
     assert lab.poolshift("move", image, "--to", "volumes", status=1)["error"]["code"] == "snapshot-limit"

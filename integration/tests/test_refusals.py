@@ -8,21 +8,7 @@ import rados
 from harness.ceph import MIB
 from harness.guest import disk_xml
 from harness.lab import until
-from scene import assert_proved, fast
-
-
-@pytest.fixture
-def refused(lab, ceph, image):
-    def check(code, to="volumes", source=image):
-        def state():
-            return ceph.names("volumes"), ceph.names("volumes.hdd"), lab.poolshift("list")
-        before = state()
-        for options in ([], ["--dry-run"]):
-            error = lab.poolshift("move", source, "--to", to, *options, status=1)["error"]
-            assert error["code"] == code and error["remedy"], error
-        assert state() == before
-        return error["message"]
-    return check
+from scene import assert_proved, fast, gaps
 
 
 def test_a_dry_run_prints_the_plan_and_changes_nothing(lab, ceph, image, defined):
@@ -68,12 +54,20 @@ def test_a_host_that_cannot_be_asked(lab, refused, member):
 def test_a_host_that_is_gone_can_be_removed_from_the_fleet(lab, image):
     assert "online" in lab.poolshift("fleet", "remove", "agent-b", status=1)["error"]["message"]
     with lab.killed("agent-b"):
-        until(lambda: lab.attempt("poolshift", "fleet", "remove", "agent-b").returncode == 0, "it to be offline")
-        assert_proved(lab.poolshift("move", image, "--to", "volumes"))
+        until(lambda: not lab.members()["agent-b"]["online"], "it to be offline")
+        assert "unknown from now on" in lab.attempt("poolshift", "fleet", "remove", "agent-b").stderr
+        assert "agent-b" in lab.poolshift("move", image, "--to", "volumes", "--dry-run")["notes"][-1]
+        job = lab.poolshift("move", image, "--to", "volumes")
+        assert_proved(job)
+        assert "agent-b" in gaps(job)["removed-hosts"]
+        assert "agent-b" in gaps(lab.poolshift("verify", fast(image)))["removed-hosts"]
+        assert "agent-b" in lab.run("poolshift", "show", job["id"])
+        assert "agent-b" in lab.run("poolshift", "verify", fast(image))
     until(lambda: "agent-b was removed from the fleet" in lab.log("agent-b"), "it to be refused")
     assert "agent-b" not in lab.members()
     lab.rejoin("agent-b")
     lab.await_fleet()
+    assert "removed-hosts" not in gaps(lab.poolshift("verify", fast(image)))
 
 
 def test_a_disk_with_another_block_job(defined, refused, tmp_path):

@@ -84,4 +84,25 @@ ObjectVersion DataObjects::checksum(std::uint64_t object, std::optional<std::uin
     return version;
 }
 
+void DataObjects::write_after(const std::vector<Snapshot>& snapshots) {
+    std::vector<librados::snap_t> newest_first;
+    for (const auto& snapshot : snapshots) newest_first.insert(newest_first.begin(), snapshot.id);
+    check(context_.selfmanaged_snap_set_write_ctx(snapshots.empty() ? 0 : newest_first.front(),
+                                                  newest_first),
+          "name an image's snapshots");
+}
+
+void DataObjects::empty(std::uint64_t object, const ObjectVersion& seen, bool keep_object) const {
+    librados::ObjectWriteOperation operation;
+    operation.assert_exists();
+    operation.assert_version(seen.version);
+    keep_object ? operation.truncate(0) : operation.remove();
+    // A rescue judges by these times who wrote last.
+    timespec written{time_t(seen.written_ns / 1'000'000'000),
+                     long(seen.written_ns % 1'000'000'000)};
+    operation.mtime2(&written);
+    const int result = context_.operate(data_object(prefix_, object), &operation);
+    if (result != -ERANGE && result != -EOVERFLOW) found(result, "free an object of zeros");
+}
+
 }  // namespace poolshift::ceph

@@ -29,6 +29,11 @@ public:
     /// `sum` gets the XXH64 of the whole object, unless that is empty.
     ObjectVersion checksum(std::uint64_t object, std::optional<std::uint64_t>& sum) const;
 
+    /// Makes the OSDs keep what these snapshots hold when `empty` changes an object.
+    void write_after(const std::vector<Snapshot>& snapshots);
+    /// Cuts an object to no length, or removes it. Does nothing unless it still has that version.
+    void empty(std::uint64_t object, const ObjectVersion& seen, bool keep_object) const;
+
 private:
     class Request;
 

@@ -6,6 +6,7 @@
 #include <bit>
 #include <deque>
 
+#include "allocation.hpp"
 #include "blocks.hpp"
 #include "copier.hpp"
 #include "data_objects.hpp"
@@ -108,15 +109,17 @@ struct Patch {
     bool zeros = false;
 };
 
-/// What turns `present` into `wanted`. No `present` stands for zeros.
-std::vector<Patch> patches(const char* wanted, const char* present, std::uint64_t length) {
+/// What turns `present` into `wanted`. No `present` stands for zeros. With `thick`, zeros are
+/// written like any data.
+std::vector<Patch> patches(const char* wanted, const char* present, std::uint64_t length,
+                           bool thick = false) {
     std::vector<Patch> all;
     bool data_since = false;
     bool zeros_since = false;
     bool any_data = false;
     for (std::uint64_t at = 0; at < length; at += block_bytes) {
         const auto size = std::min(block_bytes, length - at);
-        const bool zeros = all_zero(wanted + at, size);
+        const bool zeros = !thick && all_zero(wanted + at, size);
         any_data = any_data || !zeros;
         if (present == nullptr ? zeros : std::memcmp(wanted + at, present + at, size) == 0) {
             (zeros ? zeros_since : data_since) = true;
@@ -135,6 +138,11 @@ std::vector<Patch> patches(const char* wanted, const char* present, std::uint64_
     return all;
 }
 
+bool has_zeros(librados::bufferlist& data) {
+    const auto parts = patches(data.c_str(), nullptr, data.length());
+    return parts.size() != 1 || parts.front().part.length != data.length();
+}
+
 void finish(rbd_completion_t completion) {
     rbd_aio_wait_for_complete(completion);
     rbd_aio_release(completion);
@@ -149,6 +157,8 @@ public:
           size_(source.size()),
           from_(source),
           to_(destination),
+          thick_(is_thick(source, from_.listed())),
+          from_snapshots_(!destination.snapshots().empty()),
           threads_(
               std::clamp<std::size_t>(window_bytes / source.layout().object_size, 2, most_threads)),
           // Under a low limit, large writes would make long silences.
@@ -225,10 +235,15 @@ private:
 
     void level(Pair& pair) {
         report(0);
-        if (!equal_by_checksums(pair)) copy(pair);
+        if (may_have_holes(pair) || !equal_by_checksums(pair)) copy(pair);
         const std::scoped_lock lock(mutex_);
         versions_.set(pair.object, digest_of(pair));
         seal_ += seal_part(pair.object, pair.source);
+    }
+
+    /// Where the source has none. Snapshots are copied thin, and no checksum shows a hole.
+    bool may_have_holes(const Pair& pair) const {
+        return thick_ && (pair.copy.size < pair.length || (pair.known == 0 && from_snapshots_));
     }
 
     /// Rebuilds what is known of a copy that was made from snapshots, or by an earlier leader.
@@ -246,8 +261,10 @@ private:
         librados::bufferlist present;
         if (pair.copy.exists() || to_.inherited_bytes(pair.object) > 0)
             present = to_.content(pair.object, pair.length, pair.copy);
-        const auto changes =
-            patches(wanted.c_str(), present.length() > 0 ? present.c_str() : nullptr, pair.length);
+        auto changes = patches(wanted.c_str(), present.length() > 0 ? present.c_str() : nullptr,
+                               pair.length, thick_);
+        if (may_have_holes(pair) && (pair.copy.size < pair.length || has_zeros(wanted)))
+            changes = {{{0, pair.length}}};
         if (changes.empty()) return;
         present.clear();
         write(pair.object, changes, wanted.c_str());
@@ -311,6 +328,8 @@ private:
     const std::uint64_t size_;
     const Side from_;
     const Side to_;
+    const bool thick_;
+    const bool from_snapshots_;
     const std::size_t threads_;
     const std::uint64_t longest_write_;
     ObjectWindow window_;

@@ -29,14 +29,6 @@ std::string image_name(rbd_image_t image) {
     return name.data();
 }
 
-bool in_trash(const Pool& pool, const std::string& id) {
-    rbd_trash_image_info_t entry{};
-    const int result = rbd_trash_get(pool.get(), id.c_str(), &entry);
-    if (result == -EOPNOTSUPP || !found(result, "look into the trash")) return false;
-    rbd_trash_get_cleanup(&entry);
-    return true;
-}
-
 bool in_group(rbd_image_t image) {
     rbd_group_info_t group{};
     check(rbd_get_group(image, &group, sizeof group), "read an image's group");
@@ -297,6 +289,29 @@ std::vector<Extent> Image::changes(const std::string& from, Extent range) const 
     return merged;
 }
 
+bool in_trash(const Pool& pool, const std::string& id) {
+    rbd_trash_image_info_t entry{};
+    const int result = rbd_trash_get(pool.get(), id.c_str(), &entry);
+    if (result == -EOPNOTSUPP || !found(result, "look into the trash")) return false;
+    rbd_trash_get_cleanup(&entry);
+    return true;
+}
+
+std::map<std::string, std::string> pool_overrides(const Pool& pool) {
+    std::vector<rbd_config_option_t> options(256);
+    int count = int(options.size());
+    int result = 0;
+    while ((result = rbd_config_pool_list(pool.get(), options.data(), &count)) == -ERANGE)
+        options.resize(std::size_t(count));
+    check(result, "read the settings of " + to_string(pool.spec()));
+    std::map<std::string, std::string> overrides;
+    for (const auto& option : std::span(options).first(std::size_t(count))) {
+        if (option.source == RBD_CONFIG_SOURCE_POOL) overrides[option.name] = option.value;
+    }
+    rbd_config_pool_list_cleanup(options.data(), count);
+    return overrides;
+}
+
 std::string create_image(const Pool& pool, const NewImage& image) {
     rbd_image_options_t raw = nullptr;
     rbd_image_options_create(&raw);
@@ -307,9 +322,9 @@ std::string create_image(const Pool& pool, const NewImage& image) {
                                  std::uint64_t(std::countr_zero(image.layout.object_size)));
     rbd_image_options_set_uint64(raw, RBD_IMAGE_OPTION_STRIPE_UNIT, image.layout.stripe_unit);
     rbd_image_options_set_uint64(raw, RBD_IMAGE_OPTION_STRIPE_COUNT, image.layout.stripe_count);
-    if (!image.data_pool.empty()) {
-        rbd_image_options_set_string(raw, RBD_IMAGE_OPTION_DATA_POOL, image.data_pool.c_str());
-    }
+    // Always, or the pool's rbd_default_data_pool would choose. Its own name stands for none.
+    const auto& data_pool = image.data_pool.empty() ? pool.spec().name : image.data_pool;
+    rbd_image_options_set_string(raw, RBD_IMAGE_OPTION_DATA_POOL, data_pool.c_str());
     const char* name = image.spec.name.c_str();
     const auto action = "create " + to_string(image.spec);
     if (image.parent) {

@@ -65,6 +65,10 @@ private:
     Handle<rbd_image_t, rbd_close> handle_;
 };
 
+bool in_trash(const Pool& pool, const std::string& id);
+/// The settings that `rbd config pool set` has made.
+std::map<std::string, std::string> pool_overrides(const Pool& pool);
+
 /// Creates the image or clone, and returns its id.
 std::string create_image(const Pool& pool, const NewImage& image);
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <bit>
 #include <boost/endian/conversion.hpp>
+#include <rados/librados.hpp>
 
 namespace poolshift::ceph {
 namespace {
@@ -25,6 +26,19 @@ std::string encoded(Number value) {
 /// And a string: its length, then its bytes.
 constexpr std::size_t length_bytes = sizeof(std::uint32_t);
 std::string encoded(const std::string& text) { return encoded(std::uint32_t(text.size())) + text; }
+
+template <class Number>
+Number next_number(librados::bufferlist::const_iterator& reply) {
+    std::array<char, sizeof(Number)> bytes{};
+    reply.copy(bytes.size(), bytes.data());
+    return boost::endian::little_to_native(std::bit_cast<Number>(bytes));
+}
+
+std::string next_string(librados::bufferlist::const_iterator& reply) {
+    std::string text;
+    reply.copy(next_number<std::uint32_t>(reply), text);
+    return text;
+}
 
 template <class Prepare>
 int write(const Pool& pool, const std::string& object, const Prepare& prepare) {
@@ -99,6 +113,30 @@ void create_trash(const Pool& pool) {
 
 void set_recorded_size(const Pool& pool, const std::string& id, std::uint64_t size) {
     check(call(pool, header_of(id), "set_size", encoded(size)), "shorten an image");
+}
+
+std::optional<Reliances> read_reliances(const Pool& pool, const std::string& id) {
+    librados::bufferlist nothing;
+    librados::bufferlist replies;
+    librados::ObjectReadOperation operation;
+    operation.exec("rbd", "get_data_pool", nothing);
+    operation.exec("rbd", "parent_get", nothing);
+    if (!found(cxx_context(pool.get()).operate(header_of(id), &operation, &replies),
+               "read the header of an image in " + to_string(pool.spec())))
+        return std::nullopt;
+    auto reply = replies.cbegin();
+    Reliances reliances{next_number<std::int64_t>(reply)};
+    // A structure begins with two version bytes and its length.
+    reply += 2 + length_bytes;
+    reliances.parent_pool = next_number<std::int64_t>(reply);
+    reliances.parent_space = next_string(reply);
+    reliances.parent_id = next_string(reply);
+    reliances.parent_snapshot = next_number<SnapshotId>(reply);
+    return reliances;
+}
+
+bool has_snapshot(const Pool& pool, const std::string& id, SnapshotId snapshot) {
+    return pool.read_key(header_of(id), fmt::format("snapshot_{:016x}", snapshot)).has_value();
 }
 
 std::string read_claim(const Pool& pool, const std::string& id) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Changes to RBD's own objects, made without librbd. They rely on its object names and class
+// Reading and changing RBD's own objects without librbd. This relies on its object names and class
 // methods, as Ceph 16.2 has them. The kernel client and every older librbd use the same ones.
 
 #include <string>
@@ -29,6 +29,19 @@ void remove_name(const Pool& pool, const std::string& name);
 void create_trash(const Pool& pool);
 /// Changes the size in the header alone. The image must have no object beyond it.
 void set_recorded_size(const Pool& pool, const std::string& id, std::uint64_t size);
+
+/// The other places that an image's header says its data is in. librbd cannot open an image whose
+/// parent is gone, so it cannot tell these.
+struct Reliances {
+    std::int64_t data_pool = -1;
+    std::int64_t parent_pool = -1;
+    std::string parent_space{};
+    std::string parent_id{};
+    SnapshotId parent_snapshot = no_snapshot;
+};
+/// Nothing if there is no such image.
+std::optional<Reliances> read_reliances(const Pool& pool, const std::string& id);
+bool has_snapshot(const Pool& pool, const std::string& id, SnapshotId snapshot);
 
 /// A key of ours among those of the image's header, which librbd passes over.
 std::string read_claim(const Pool& pool, const std::string& id);

@@ -95,6 +95,18 @@ OverlayState overlay_state(const Image& overlay, const Image& base) {
     return written ? OverlayState::same_as_base : OverlayState::unwritten;
 }
 
+bool holds_writes(const Image& overlay) try {
+    const Qcow2 disk(overlay);
+    for (std::uint64_t offset = 0; offset < disk.size(); offset += disk.table_span()) {
+        if (!disk.allocated(offset).empty()) return true;
+    }
+    return false;
+} catch (const Error& error) {
+    if (error.code() != "unsupported-disk") throw;
+    // Without a header it was never used, unless it is damaged.
+    return overlay.size() > 0 && existing_objects(overlay).count() > 0;
+}
+
 void merge_overlay(const Image& overlay, const Image& base, const OnProgress& progress) {
     const Qcow2 disk(overlay);
     // The guest may have been given a larger disk meanwhile.

@@ -14,6 +14,7 @@ std::string create_overlay(const Pool& pool, const ImageSpec& spec, std::uint64_
                            const Versions* versions);
 Versions versions_in(const Image& overlay);
 OverlayState overlay_state(const Image& overlay, const Image& base);
+bool holds_writes(const Image& overlay);
 void merge_overlay(const Image& overlay, const Image& base, const OnProgress& progress);
 
 /// The objects that QEMU may have written. An overlay has no object map to tell.

@@ -14,8 +14,6 @@
 namespace poolshift::ceph {
 namespace {
 
-/// Longer than any stall that a process could wake from and carry on.
-constexpr std::chrono::seconds blocklist_time = std::chrono::days(30);
 constexpr std::uint64_t ping_timeout_ms = 2000;
 
 using Connection = Handle<rados_t, rados_shutdown>;
@@ -159,8 +157,6 @@ Cluster::Cluster(std::string name, const ClusterConfig& config, std::chrono::sec
     set("rbd_clone_copy_on_read", "false");
     set("rbd_discard_granularity_bytes", "4096");
     set("rbd_concurrent_management_ops", "32");
-    // An image's data pool is chosen by the move alone, and a removal is a removal.
-    set("rbd_default_data_pool", "");
     set("rbd_move_to_trash_on_remove", "false");
     // Nobody is blocklisted as a side effect: an owner that is silent may be a stalled guest.
     set("rbd_blocklist_on_break_lock", "false");
@@ -238,14 +234,32 @@ PoolSpace Cluster::space(const std::string& pool) const {
     return {stored, quota == 0 ? available : std::min(available, quota - std::min(quota, stored))};
 }
 
-std::string Cluster::pool_name(std::int64_t id) const {
+std::optional<std::string> Cluster::find_pool(std::int64_t id) const {
     std::array<char, 4096> name{};
-    check(rados_pool_reverse_lookup(get(), id, name.data(), name.size()), "name a pool");
+    if (!found(rados_pool_reverse_lookup(get(), id, name.data(), name.size()), "name a pool"))
+        return std::nullopt;
     return name.data();
 }
 
-void Cluster::blocklist(std::string address) const {
-    check(rados_blocklist_add(get(), address.data(), blocklist_time.count()),
+std::string Cluster::pool_name(std::int64_t id) const {
+    if (auto name = find_pool(id)) return std::move(*name);
+    throw Error("missing-data-pool", fmt::format("an image's data pool (id {}) is gone", id),
+                "Run `poolshift verify`.");
+}
+
+std::map<std::string, std::string> Cluster::blocklisted() const {
+    // As text: some releases print two JSON documents in a row.
+    const auto text = command(R"({"prefix":"osd blocklist ls"})");
+    std::map<std::string, std::string> all;
+    for (const auto line : lines_of(text)) {
+        const auto gap = std::min(line.find(' '), line.size());
+        all.emplace(line.substr(0, gap), line.substr(gap));
+    }
+    return all;
+}
+
+void Cluster::blocklist(std::string address, std::chrono::seconds time) const {
+    check(rados_blocklist_add(get(), address.data(), std::uint32_t(time.count())),
           "blocklist " + address);
     // Our requests now carry the new map's number, and an OSD catches up before it serves them.
     check(rados_wait_for_latest_osdmap(get()), "get the OSD map");

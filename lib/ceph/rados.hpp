@@ -34,6 +34,9 @@ struct PoolTraits {
     bool full = false;
 };
 
+/// Longer than any stall that a process could wake from and carry on.
+inline constexpr std::chrono::seconds fence_time = std::chrono::days(30);
+
 class Cluster {
 public:
     /// RADOS waits for ever by default. A write that runs into this limit may still apply.
@@ -55,8 +58,13 @@ public:
     std::vector<std::vector<Monitor>> monitors() const;
     std::map<std::string, PoolTraits> pools() const;
     PoolSpace space(const std::string& pool) const;
+    std::optional<std::string> find_pool(std::int64_t id) const;
+    /// Of an image's data pool.
     std::string pool_name(std::int64_t id) const;
-    void blocklist(std::string address) const;
+    /// Each address, with the text of the time at which its entry ends.
+    std::map<std::string, std::string> blocklisted() const;
+    /// Replaces an earlier entry for that address.
+    void blocklist(std::string address, std::chrono::seconds time = fence_time) const;
 
 private:
     std::string command(const std::string& json) const;

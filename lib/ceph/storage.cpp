@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "allocation.hpp"
 #include "changes.hpp"
 #include "copier.hpp"
 #include "differences.hpp"
@@ -106,6 +107,10 @@ public:
         return std::nullopt;
     }
 
+    std::map<std::string, std::string> overrides(const PoolSpec& spec) override {
+        return pool_overrides(pool(spec));
+    }
+
     PoolSpace space(const PoolSpec& spec) override {
         return cluster(spec.cluster).space(spec.name);
     }
@@ -164,10 +169,13 @@ public:
 
     void remove(const ImageSpec& image) override {
         const auto home = pool(image.pool);
-        if (const auto id = home.image_id(image.name); id && Image::try_reading(home, *id)) {
-            remove_snapshots(home, *id);
-        }
-        found(rbd_remove(home.get(), image.name.c_str()), "remove " + to_string(image));
+        const auto id = home.image_id(image.name);
+        if (id && Image::try_reading(home, *id)) remove_snapshots(home, *id);
+        const auto action = "remove " + to_string(image);
+        found(rbd_remove(home.get(), image.name.c_str()), action);
+        // With rbd_move_to_trash_on_remove on its pool or itself, it has only gone to the trash.
+        if (id && in_trash(home, *id))
+            found(rbd_trash_remove(home.get(), id->c_str(), true), action);
     }
 
     void rename(const ImageRef& image, const std::string& from, const std::string& to) override {
@@ -191,7 +199,9 @@ public:
         // so a silent owner is dead, or a stranger whose writes must not vanish into the trash.
         const auto watching = watchers(image);
         for (const auto& owner : home.lock_owners(image.id)) {
-            if (std::ranges::count(watching, owner) == 0) home.cluster().blocklist(owner);
+            // For as long as librbd would.
+            if (std::ranges::count(watching, owner) == 0)
+                home.cluster().blocklist(owner, std::chrono::hours(1));
         }
         create_trash(home);
         const auto seconds = std::chrono::ceil<std::chrono::seconds>(deferment).count();
@@ -266,6 +276,10 @@ public:
             Image::reading(from, pass.source.id, pass.to);
             if (pass.scan != Scan::reconcile) Image::reading(from, pass.source.id, pass.from);
         }
+        // The pool can turn on a cache that would have answered the read-back.
+        if (pass.to != no_snapshot && pool_overrides(to).contains("rbd_cache"))
+            require_identical(*this, {pass.source, pass.to, pass.destination}, "a snapshot",
+                              [](const auto&) {});
         std::ranges::sort(sums.sums);
         const std::scoped_lock lock(mutex_);
         last_pass_ = std::move(sums);
@@ -334,6 +348,12 @@ public:
         return find_differences(sides, Image::reading(pool(sides.top.pool), sides.top.id),
                                 Image::reading(pool(sides.target.pool), sides.target.id), earlier,
                                 progress);
+    }
+
+    void drop_filler(const JobSides& sides, const OnProgress& progress) override {
+        if (sides.format != DiskFormat::raw) return;
+        ceph::drop_filler(Image::reading(pool(sides.top.pool), sides.top.id),
+                          Image::reading(pool(sides.target.pool), sides.target.id), progress);
     }
 
     ImageRef create_overlay(const ImageSpec& overlay, std::uint64_t disk_size,
@@ -430,6 +450,7 @@ private:
     Pool pool(const PoolSpec& spec) { return {cluster(spec.cluster), spec}; }
 
     const Clusters configs_;
+    /// Before the connections, so that it outlives them.
     const OnConnect on_connect_;
     std::mutex mutex_;
     std::map<std::string, Cluster> connected_;

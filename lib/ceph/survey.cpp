@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ancestry.hpp"
 #include "image.hpp"
+#include "overlay.hpp"
 #include "poolshift/model/parallel.hpp"
 
 namespace poolshift::ceph {
@@ -61,14 +63,24 @@ std::vector<Snapshot> work_snapshots(const Pool& pool, const std::string& id) {
     return snapshots;
 }
 
-std::vector<SurveyedImage> survey_images(const Pool& pool) {
+std::vector<SurveyedImage> survey_images(const Pool& pool, Ancestry& ancestry) {
     auto images = list_images(pool);
     for_each_index(images.size(), concurrent_images, [&](std::size_t index) {
         auto& image = images[index];
         for (const auto& watcher : pool.watchers(image.id))
             image.watchers.push_back(watcher.address);
         if (!image.watchers.empty()) image.lock_owners = pool.lock_owners(image.id);
+        try {
+            image.broken = ancestry.loss(pool, image.id);
+        } catch (const Error& error) {
+            if (error.code() == code::unreachable) throw;
+            image.unfollowed = error.problem();
+        }
+        if (image.broken || image.unfollowed) return;
         image.work_snapshots = work_snapshots(pool, image.id);
+        if (image.trashed || !MoveNames::is_overlay(image.name)) return;
+        const auto overlay = Image::try_reading(pool, image.id);
+        image.holds_writes = overlay && holds_writes(*overlay);
     });
     return images;
 }
@@ -90,6 +102,7 @@ void add_to_survey(Survey& survey, const Cluster& cluster, const std::vector<Poo
         auto& all = survey.monitors[cluster.name()];
         all.insert(all.end(), addresses.begin(), addresses.end());
     }
+    Ancestry ancestry;
     for (const auto& [name, traits] : cluster.pools()) {
         const PoolSpec whole{cluster.name(), name};
         if (traits.erasure_coded || (!traits.for_rbd && std::ranges::count(also, whole) == 0))
@@ -97,7 +110,7 @@ void add_to_survey(Survey& survey, const Cluster& cluster, const std::vector<Poo
         try {
             for (const auto& space : namespaces(Pool(cluster, whole))) {
                 const Pool pool(cluster, {cluster.name(), name, space});
-                survey.pools.push_back({pool.spec(), std::nullopt, survey_images(pool)});
+                survey.pools.push_back({pool.spec(), std::nullopt, survey_images(pool, ancestry)});
             }
         } catch (const Error& error) {
             survey.pools.push_back({whole, error.problem()});

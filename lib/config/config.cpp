@@ -250,7 +250,8 @@ Config load_config(const std::string& option, IfAbsent absent) {
     const std::string chosen = option.empty() && variable != nullptr ? variable : option;
     std::filesystem::path path = chosen.empty() ? "/etc/poolshift/poolshift.toml" : chosen;
     if (std::error_code ignored; is_directory(path, ignored)) path /= "poolshift.toml";
-    if (const auto text = read_file(path, max_config_bytes)) return parse_config(*text, path);
+    if (const auto text = read_file(path, max_config_bytes))
+        return parse_config(as_utf8(*text), path);
     if (chosen.empty() && absent == IfAbsent::use_defaults) return {};
     throw Error(code::bad_config, fmt::format("there is no configuration at {}", path.string()),
                 "Name the file with --config or POOLSHIFT_CONF.");

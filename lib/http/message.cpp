@@ -1,23 +1,60 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <set>
+
 #include "poolshift/http/http.hpp"
 #include "poolshift/model/codec.hpp"
 #include "poolshift/model/messages.hpp"
 #include "poolshift/model/url.hpp"
 
 namespace poolshift::http {
+namespace {
+
+std::vector<std::string> pairs_in(const std::string& target) {
+    std::vector<std::string> pairs;
+    for (auto mark = target.find('?'); mark != std::string::npos;) {
+        const auto next = target.find('&', mark + 1);
+        if (auto pair = target.substr(mark + 1, next - mark - 1); !pair.empty())
+            pairs.push_back(std::move(pair));
+        mark = next;
+    }
+    return pairs;
+}
+
+}  // namespace
 
 std::string Request::path() const { return target.substr(0, target.find('?')); }
 
 std::optional<std::string> Request::query(std::string_view name) const {
-    for (auto mark = target.find('?'); mark != std::string::npos;) {
-        const auto next = target.find('&', mark + 1);
-        const auto pair = target.substr(mark + 1, next - mark - 1);
+    for (const auto& pair : pairs_in(target)) {
         if (pair.starts_with(std::string(name) + "="))
             return percent_decode(pair.substr(name.size() + 1));
-        mark = next;
     }
     return std::nullopt;
+}
+
+std::vector<std::string> Request::passed_over(const std::vector<Parameter>& known) const {
+    std::vector<std::string> warnings;
+    std::set<std::string> seen;
+    for (const auto& pair : pairs_in(target)) {
+        const auto name = pair.substr(0, pair.find('='));
+        const auto parameter = std::ranges::find(known, name, &Parameter::name);
+        const auto warn = [&](const char* why) {
+            warnings.push_back(
+                fmt::format("the query parameter '{:.100}' is ignored: {}", name, why));
+        };
+        if (parameter == known.end()) {
+            warn("this route has none of that name");
+        } else if (name == pair) {
+            warn("it has no value");
+        } else if (!seen.insert(name).second) {
+            warn("it is given again, and only the first counts");
+        } else if (parameter->flag && !flag(name) && query(name) != "false") {
+            warn("it takes true or false");
+        }
+    }
+    return warnings;
 }
 
 std::string Request::header(const std::string& name) const {

@@ -58,8 +58,6 @@ public:
         : tls_(tls),
           handler_(std::move(handler)),
           pulse_(std::move(pulse)),
-          others_(tls == nullptr ? 2 : handler_threads),
-          members_(tls == nullptr ? 1 : handler_threads),
           acceptor_(context_, resolve(context_, url).begin()->endpoint()) {
         asio::co_spawn(context_, accept(), asio::detached);
         if (pulse_) asio::co_spawn(context_, beat(), asio::detached);
@@ -71,10 +69,7 @@ public:
     ~Impl() {
         context_.stop();
         thread_.join();
-        for (auto* pool : {&others_, &members_}) {
-            pool->stop();
-            pool->join();
-        }
+        for (auto* lane : {&members_, &admins_, &waiting_, &others_}) lane->threads.reset();
     }
 
 private:
@@ -86,6 +81,20 @@ private:
         bool kept = false;
         Time opened = real_clock().now();
     };
+
+    /// Each kind of request has threads and a share of the connections to itself, so that neither
+    /// heartbeats nor an admin's commands wait behind any number of other clients.
+    struct Lane {
+        std::size_t most = 0;
+        std::size_t requests = 0;
+        std::optional<asio::thread_pool> threads{};
+    };
+
+    Lane& lane_of(const Request& request) {
+        if (is_member(request.peer.role)) return members_;
+        if (request.query("wait_ms")) return waiting_;
+        return request.peer.role == Role::admin ? admins_ : others_;
+    }
 
     awaitable<void> beat() {
         for (asio::steady_timer timer(context_);;) {
@@ -173,15 +182,16 @@ private:
             const bool asks_to_keep = parser.keep_alive() && buffer.size() == 0;
             auto request = from_wire(parser.release());
             if (peer != nullptr) request.peer = (*peer)();
-            // Heartbeats must get through however many clients wait for something slow.
+            request.arrived = real_clock().now();
             const bool member = is_member(request.peer.role);
-            if (!member && clients_served_ >= max_connections / 2)
+            auto& lane = lane_of(request);
+            if (lane.requests >= lane.most)
                 throw Error(code::busy, "too many requests are waiting", "Ask again.");
+            if (!lane.threads) lane.threads.emplace(tls_ == nullptr ? 2 : handler_threads);
             connection.served = true;
-            clients_served_ += member ? 0 : 1;
-            co_await asio::co_spawn(member ? members_ : others_, handle(request, response),
-                                    use_awaitable);
-            clients_served_ -= member ? 0 : 1;
+            ++lane.requests;
+            co_await asio::co_spawn(*lane.threads, handle(request, response), use_awaitable);
+            --lane.requests;
             connection.served = false;
             keep = asks_to_keep && member &&
                    can_idle_before(std::min(connection.opened + keep_time, request.peer.expires));
@@ -210,9 +220,11 @@ private:
     asio::io_context context_{1};
     /// Oldest first.
     std::map<std::uint64_t, std::shared_ptr<Connection>> connections_;
-    std::size_t clients_served_ = 0;
-    asio::thread_pool others_;
-    asio::thread_pool members_;
+    Lane members_{max_connections};
+    // These three together leave connections for the members.
+    Lane admins_{max_connections / 8};
+    Lane waiting_{max_connections / 2};
+    Lane others_{max_connections / 4};
     tcp::acceptor acceptor_;
     std::thread thread_;
 };

@@ -43,6 +43,18 @@ DomainState state_of(const DomainHandle& domain) {
     return still ? DomainState::paused : DomainState::running;
 }
 
+xml::StoragePools pools_beside(const DomainHandle& domain) {
+    return [&domain](const std::string& name) -> std::optional<std::string> {
+        const Handle<virStoragePoolPtr, virStoragePoolFree> pool(
+            virStoragePoolLookupByName(virDomainGetConnect(domain.get()), name.c_str()));
+        if (pool) return take(virStoragePoolGetXMLDesc(pool.get(), 0), "read a storage pool");
+        const int error = virGetLastErrorCode();
+        if (error != VIR_ERR_NO_STORAGE_POOL && error != VIR_ERR_NO_SUPPORT)
+            fail("find the storage pool " + name);
+        return std::nullopt;
+    };
+}
+
 void add(Domain& domain, const std::vector<Disk>& disks) {
     domain.disks.insert(domain.disks.end(), disks.begin(), disks.end());
 }
@@ -56,27 +68,29 @@ void add_snapshots(Domain& domain, const DomainHandle& handle) {
         listed, listed + count);
     for (const auto& snapshot : snapshots) {
         add(domain, xml::read_snapshot(take(virDomainSnapshotGetXMLDesc(snapshot.get(), 0),
-                                            "read a domain's snapshot")));
+                                            "read a domain's snapshot"),
+                                       pools_beside(handle)));
     }
 }
 
 std::optional<Domain> describe_domain(const DomainHandle& handle, Traits traits) try {
+    const auto pools = pools_beside(handle);
     // One document says both whether the domain runs and what it then has, so the two agree.
-    Domain domain = xml::read_domain(live_xml(handle), Definition::live);
+    Domain domain = xml::read_domain(live_xml(handle), Definition::live, pools);
     domain.persistent = traits.persistent;
     if (domain.run >= 0) {
         // One that has stopped this instant is still reported with the disks that it had open.
         domain.state = std::max(state_of(handle), DomainState::paused);
         if (traits.persistent) {
-            add(domain,
-                xml::read_domain(xml_of(handle, VIR_DOMAIN_XML_INACTIVE), Definition::persistent)
-                    .disks);
+            add(domain, xml::read_domain(xml_of(handle, VIR_DOMAIN_XML_INACTIVE),
+                                         Definition::persistent, pools)
+                            .disks);
         }
     } else {
         for (auto& disk : domain.disks) disk.definition = Definition::persistent;
     }
     if (const auto saved = traits.saved ? saved_xml(handle) : std::nullopt) {
-        add(domain, xml::read_domain(*saved, Definition::saved).disks);
+        add(domain, xml::read_domain(*saved, Definition::saved, pools).disks);
     }
     if (traits.snapshots) add_snapshots(domain, handle);
     return domain;

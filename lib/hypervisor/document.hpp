@@ -15,8 +15,9 @@ pugi::xml_document parse(std::string_view text);
 std::string to_text(pugi::xml_node node);
 
 pugi::xml_node find_disk(pugi::xml_node domain, const std::string& target);
-/// Has an empty path unless the element is an RBD <source>.
+/// Has an empty path unless the element is the <source> of an RBD network disk.
 DiskSource read_source(pugi::xml_node source);
+std::vector<Monitor> read_monitors(pugi::xml_node source);
 /// libvirt accepts <auth> and <encryption> both beside a disk's <source> and inside it.
 pugi::xml_node beside_or_inside(pugi::xml_node disk, const char* name);
 

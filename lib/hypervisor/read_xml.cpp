@@ -1,9 +1,10 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <sstream>
 
-#include "document.hpp"
-#include "poolshift/hypervisor/disk_xml.hpp"
+#include "indirect.hpp"
+#include "poolshift/model/managers.hpp"
 
 namespace poolshift::xml {
 namespace {
@@ -19,7 +20,20 @@ std::optional<Credentials> read_credentials(pugi::xml_node auth) {
                        std::string(value(secret, "usage"))};
 }
 
-Disk read_disk(pugi::xml_node element, Definition definition) {
+/// The top of the chain, and everything below it or beside it that is an image.
+void read_chain(pugi::xml_node element, const StoragePools& pools, Disk& disk) {
+    for (auto layer = element; !layer.empty(); layer = layer.child("backingStore")) {
+        const auto source = layer.child("source");
+        for (const auto part : {source, source.child("dataStore").child("source")}) {
+            for (auto& image : sources_in(part, pools)) {
+                const bool top = part == element.child("source") && disk.source.path.empty();
+                (top ? disk.source : disk.backing.emplace_back()) = std::move(image);
+            }
+        }
+    }
+}
+
+Disk read_disk(pugi::xml_node element, Definition definition, const StoragePools& pools) {
     const auto source = element.child("source");
     const auto format = value(element.child("driver"), "type");
     const auto limit = [&](const char* name) {
@@ -28,7 +42,6 @@ Disk read_disk(pugi::xml_node element, Definition definition) {
     Disk disk{
         .definition = definition,
         .target = std::string(value(element.child("target"), "dev")),
-        .source = read_source(source),
         .snapshot = std::string(value(source.child("snapshot"), "name")),
         .credentials = read_credentials(beside_or_inside(element, "auth")),
         .raw = (format.empty() || format == "raw") && source.child("slices").empty(),
@@ -39,35 +52,33 @@ Disk read_disk(pugi::xml_node element, Definition definition) {
                    limit("total_bytes_sec"), limit("read_iops_sec"), limit("read_bytes_sec")}};
     if (format == "qcow2" && source.child("slices").empty()) disk.qcow2 = true;
     if (value(element.child("driver"), "cache") == "unsafe") disk.unflushed = true;
-    for (auto below = element.child("backingStore"); !below.empty();
-         below = below.child("backingStore")) {
-        if (auto backing = read_source(below.child("source")); !backing.path.empty()) {
-            disk.backing.push_back(std::move(backing));
-        }
-    }
+    read_chain(element, pools, disk);
     if (const auto mirror = element.child("mirror")) {
+        const auto targets = sources_in(mirror.child("source"), pools);
         disk.job = BlockJob{std::string(value(mirror, "job")), value(mirror, "ready") == "yes",
-                            read_source(mirror.child("source"))};
+                            targets.empty() ? DiskSource{} : targets.front()};
     }
     return disk;
 }
 
-void add_disks(pugi::xml_node parent, Definition definition, std::vector<Disk>& disks) {
-    for (const auto element : parent.children("disk")) {
-        auto disk = read_disk(element, definition);
+/// Of a <domain>, or of a snapshot's own <disks>.
+void add_disks(pugi::xml_node parent, Definition definition, const StoragePools& pools,
+               std::vector<Disk>& disks) {
+    for (const auto& found : parent.select_nodes("devices/disk | disk")) {
+        auto disk = read_disk(found.node(), definition, pools);
         if (!disk.all_sources().empty()) disks.push_back(std::move(disk));
     }
+    std::ranges::move(other_users(parent, definition), std::back_inserter(disks));
 }
 
-bool has_nova_metadata(pugi::xml_node domain) {
-    for (const auto element : domain.child("metadata").children()) {
-        for (const auto attribute : element.attributes()) {
-            if (std::string_view(attribute.value())
-                    .starts_with("http://openstack.org/xmlns/libvirt/nova/"))
-                return true;
-        }
-    }
-    return false;
+bool has_marks_of(const Manager& manager, pugi::xml_node domain) {
+    const auto in_metadata = [&](const pugi::xpath_node& found) {
+        return std::string_view(found.attribute().value()).starts_with(manager.xml_namespace);
+    };
+    return (!manager.xml_namespace.empty() &&
+            std::ranges::any_of(domain.select_nodes("metadata/*/@*"), in_metadata)) ||
+           (!manager.sysinfo.empty() &&
+            to_text(domain.child("sysinfo")).find(manager.sysinfo) != std::string::npos);
 }
 
 }  // namespace
@@ -99,12 +110,14 @@ pugi::xml_node find_disk(pugi::xml_node domain, const std::string& target) {
 
 DiskSource read_source(pugi::xml_node source) {
     if (value(source, "protocol") != "rbd") return {};
-    DiskSource result{std::string(value(source, "name"))};
-    for (const auto host : source.children("host")) {
-        result.monitors.push_back(
-            {std::string(value(host, "name")), std::string(value(host, "port"))});
-    }
-    return result;
+    return {std::string(value(source, "name")), read_monitors(source)};
+}
+
+std::vector<Monitor> read_monitors(pugi::xml_node source) {
+    std::vector<Monitor> monitors;
+    for (const auto host : source.children("host"))
+        monitors.push_back({std::string(value(host, "name")), std::string(value(host, "port"))});
+    return monitors;
 }
 
 pugi::xml_node beside_or_inside(pugi::xml_node disk, const char* name) {
@@ -112,25 +125,26 @@ pugi::xml_node beside_or_inside(pugi::xml_node disk, const char* name) {
     return inside.empty() ? disk.child(name) : inside;
 }
 
-Domain read_domain(std::string_view domain, Definition definition) {
+Domain read_domain(std::string_view domain, Definition definition, const StoragePools& pools) {
     const auto document = parse(domain);
     const auto root = document.child("domain");
     Domain result{.uuid = root.child_value("uuid"),
                   .name = root.child_value("name"),
-                  .run = root.attribute("id").as_int(-1),
-                  .managed_by_nova = has_nova_metadata(root)};
-    add_disks(root.child("devices"), definition, result.disks);
+                  .run = root.attribute("id").as_int(-1)};
+    for (const auto& manager : managers()) {
+        if (!has_marks_of(manager, root)) continue;
+        if (manager.name == nova) result.managed_by_nova = true;
+        if (manager.name != nova) result.manager = manager.name;
+    }
+    add_disks(root, definition, pools, result.disks);
     return result;
 }
 
-std::vector<Disk> read_snapshot(std::string_view snapshot) {
+std::vector<Disk> read_snapshot(std::string_view snapshot, const StoragePools& pools) {
     const auto document = parse(snapshot);
-    const auto root = document.child("domainsnapshot");
     std::vector<Disk> disks;
-    for (const auto parent : {root.child("domain").child("devices"),
-                              root.child("inactiveDomain").child("devices"), root.child("disks")}) {
-        add_disks(parent, Definition::snapshot, disks);
-    }
+    for (const char* part : {"domain", "inactiveDomain", "disks"})
+        add_disks(document.child("domainsnapshot").child(part), Definition::snapshot, pools, disks);
     return disks;
 }
 

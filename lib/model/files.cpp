@@ -32,14 +32,19 @@ std::optional<std::string> read_file(const std::filesystem::path& path, std::siz
     const File file(std::fopen(path.c_str(), "re"));
     if (!file && errno == ENOENT) return std::nullopt;
     check(file != nullptr, "open", path);
+    const auto require_fit = [&](std::size_t bytes) {
+        if (bytes <= max_bytes) return;
+        throw Error("file-error",
+                    fmt::format("{} is larger than {} bytes", path.string(), max_bytes));
+    };
+    struct stat status {};
+    check(fstat(fileno(file.get()), &status) == 0, "read", path);
+    if (S_ISREG(status.st_mode)) require_fit(std::size_t(status.st_size));
     std::string content;
     std::array<char, 65536> block{};
     while (const auto count = std::fread(block.data(), 1, block.size(), file.get())) {
+        require_fit(content.size() + count);
         content.append(block.data(), count);
-        if (content.size() > max_bytes) {
-            throw Error("file-error",
-                        fmt::format("{} is larger than {} bytes", path.string(), max_bytes));
-        }
     }
     check(std::ferror(file.get()) == 0, "read", path);
     return content;

@@ -130,6 +130,11 @@ std::string MoveNames::mirror_snapshot(int attempt) const {
 
 bool MoveNames::owns_snapshot(std::string_view name) const { return name.starts_with(prefix_); }
 
+bool MoveNames::is_overlay(std::string_view name) {
+    const auto move = move_of(name);
+    return move && name.starts_with(MoveNames(*move).prefix_ + "overlay-");
+}
+
 std::optional<std::string> MoveNames::move_of(std::string_view name) {
     const auto start = name.rfind(own_prefix);
     if (start == std::string_view::npos) return std::nullopt;

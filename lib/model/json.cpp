@@ -122,6 +122,13 @@ std::string relevel(std::string_view text) {
     return json::dump_document(std::move(document), kind);
 }
 
+std::string with_warnings(std::string_view text, const std::vector<std::string>& warnings) {
+    if (warnings.empty()) return std::string(text);
+    auto document = json::Value::parse(text);
+    for (const auto& warning : warnings) document["warnings"].push_back(printable(warning));
+    return document.dump();
+}
+
 std::string pretty_json(std::string_view text) { return json::Value::parse(text).dump(2); }
 
 }  // namespace poolshift

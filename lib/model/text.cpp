@@ -1,6 +1,7 @@
 #include "poolshift/model/text.hpp"
 
 #include <fmt/core.h>
+#include <iconv.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include <map>
 
 #include "poolshift/model/error.hpp"
+#include "poolshift/model/handle.hpp"
 
 namespace poolshift {
 namespace {
@@ -56,7 +58,11 @@ std::size_t printable_length(std::string_view text) {
 Millis parse_duration(std::string_view text) {
     static const Units units{{"ms", 1},     {"s", 1e3},    {"m", 60e3},
                              {"min", 60e3}, {"h", 3600e3}, {"d", 86400e3}};
-    if (const auto value = parse_quantity(text, units)) return Millis(*value);
+    if (const auto value = parse_quantity(text, units)) {
+        if (!trim(text).ends_with('M')) return Millis(*value);
+        throw Error(code::bad_request, fmt::format("'{}' could mean minutes or months", text),
+                    "Write m for minutes, and a month as 30d.");
+    }
     throw Error(code::bad_request, fmt::format("'{}' is not a duration", text),
                 "Give a number and a unit, such as 500ms, 2s, 10m, 1h or 7d.");
 }
@@ -67,7 +73,13 @@ std::uint64_t parse_size(std::string_view text) {
                              {"gib", gib}, {"t", tib},  {"tb", tib},  {"tib", tib}};
     std::string_view amount = trim(text);
     if (amount.ends_with("/s")) amount.remove_suffix(2);
-    if (const auto value = parse_quantity(amount, units)) return *value;
+    if (const auto value = parse_quantity(amount, units)) {
+        if (amount.size() < 2 || amount.back() != 'b' ||
+            std::isupper(static_cast<unsigned char>(amount[amount.size() - 2])) == 0)
+            return *value;
+        throw Error(code::bad_request, fmt::format("'{}' could mean bits or bytes", text),
+                    "Give it in bytes, such as 100M or 100MB.");
+    }
     throw Error(code::bad_request, fmt::format("'{}' is not a number of bytes", text),
                 "Give a number and an optional unit, such as 512K, 100M or 1G.");
 }
@@ -98,6 +110,22 @@ std::string lower_case(std::string text) {
 std::string_view without_bom(std::string_view text) {
     constexpr std::string_view mark = "\xef\xbb\xbf";
     return text.starts_with(mark) ? text.substr(mark.size()) : text;
+}
+
+std::string as_utf8(std::string_view bytes) {
+    if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff"))
+        return std::string(without_bom(bytes));
+    const Handle<iconv_t, iconv_close> converter(iconv_open("UTF-8", "UTF-16"));
+    std::string from(bytes);
+    std::string text(2 * bytes.size(), '\0');
+    char* in = from.data();
+    char* out = text.data();
+    auto in_left = from.size();
+    auto out_left = text.size();
+    if (iconv(converter.get(), &in, &in_left, &out, &out_left) != 0)
+        throw Error(code::bad_request, "the file begins like UTF-16, and is not valid UTF-16");
+    text.resize(text.size() - out_left);
+    return text;
 }
 
 std::vector<std::string_view> lines_of(std::string_view text) {

@@ -35,6 +35,7 @@ public:
                                             const std::string& /*data_pool*/) override {
         return std::nullopt;
     }
+    std::map<std::string, std::string> overrides(const PoolSpec& /*pool*/) override { return {}; }
     PoolSpace space(const PoolSpec& /*pool*/) override { return {0, tib}; }
     std::vector<SurveyedPool> list(const PoolSpec& /*pool*/) override { return ceph_.survey.pools; }
     bool may_write(const PoolSpec& /*pool*/, const std::optional<CephKey>& /*key*/) override {
@@ -74,6 +75,7 @@ public:
         step("create");
         if (ceph_.names.contains(wanted.spec)) throw Error(code::name_taken, "exists");
         auto made = ceph_.add(wanted.spec);
+        image(made).info.data_pool = wanted.data_pool;
         step("created");
         return made;
     }
@@ -213,6 +215,11 @@ public:
 
     Versions versions_in(const ImageRef& /*overlay*/) override { return {}; }
     void remove_overlay(const ImageSpec& overlay) override { remove(overlay); }
+    void drop_filler(const JobSides& /*sides*/, const OnProgress& progress) override {
+        step("drop filler");
+        progress({});
+    }
+
     std::uint64_t qcow2_size(const ImageRef& ref) override { return image(ref).info.size; }
     void format_like(const ImageRef& /*source*/, const ImageRef& destination) override {
         image(destination).head = {};

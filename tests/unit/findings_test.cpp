@@ -27,6 +27,14 @@ TEST_F(Findings, ALiveMigrationIsNotTwoWritersButASplitBrainIs) {
     EXPECT_EQ(codes(), Codes{});
 }
 
+TEST_F(Findings, AParentThatCannotBeAskedIsUnknownAndOneThatIsGoneIsCritical) {
+    images[0].unfollowed = Problem{code::no_access};
+    EXPECT_EQ(diagnose(facts).at(0).finding.severity, Severity::unknown);
+    images[0].broken = Problem{"missing-parent"};
+    EXPECT_EQ(diagnose(facts).at(0).finding.severity, Severity::critical);
+    EXPECT_TRUE(passes(diagnose(facts).at(0), {.domains = {guest.name}}));
+}
+
 TEST_F(Findings, NothingIsCalledMissingOrStrayForWantOfAnAnswer) {
     facts.hosts[1] = {"host-1", Problem{}};
     EXPECT_EQ(codes(), Codes{"host-unreachable"});

@@ -7,9 +7,9 @@ namespace {
 
 using Texts = std::vector<std::string>;
 
-Texts read(std::string_view bytes) {
+Texts read(std::string_view bytes, const std::optional<PoolSpec>& usual = {}) {
     Texts texts;
-    for (const auto& listed : cli::parse_list(bytes)) texts.push_back(listed.text);
+    for (const auto& listed : cli::parse_list(bytes, usual).images) texts.push_back(listed.text);
     return texts;
 }
 
@@ -30,7 +30,28 @@ TEST(Lists, ReadAlikeHoweverTheyWereSaved) {
         EXPECT_EQ(read(text), (Texts{"p/a", "p/b c"})) << text;
     }
     EXPECT_EQ(read(" \n"), Texts{});
-    EXPECT_EQ(cli::parse_list("\r\n\r\nx").at(0).place, "line 3");
+    EXPECT_EQ(cli::parse_list("\r\n\r\nx").images.at(0).place, "line 3");
+}
+
+TEST(Lists, TakeThePoolThatTheyName) {
+    const auto usual = PoolSpec::parse("volumes");
+    EXPECT_EQ(read(R"([{"pool": "other", "image": "a"}, {"image": "b", "snapshot": null}])", usual),
+              (Texts{"other/a", "b"}));
+    EXPECT_EQ(read(R"([{"Pool_Name": "other", "namespace": "n", "image": "a"}])", usual),
+              Texts{"other/n/a"});
+    EXPECT_EQ(read("namespace,image\nn,a\n,b", usual), (Texts{"volumes/n/a", "b"}));
+    EXPECT_EQ(read("pool,image\nother,a\nother,other/b", PoolSpec::parse("far::volumes")),
+              (Texts{"far::other/a", "other/b"}));
+    EXPECT_EQ(read("cluster,pool,image\nfar,p,a"), Texts{"far::p/a"});
+}
+
+TEST(Lists, TellACommentFromARow) {
+    EXPECT_EQ(read("ticket,image\n#4711,a\n# a remark\n#later\n\"# 5\",b"), (Texts{"a", "b"}));
+    EXPECT_EQ(read("# moved,\"later\na\n# said,\"ok\nb"), (Texts{"a", "b"}));
+    EXPECT_EQ(read("#,image\n1,a\n2,b"), (Texts{"a", "b"}));
+    EXPECT_EQ(read("image,size\n#a,1\nb,2"), Texts{"b"});
+    EXPECT_EQ(read("\"#a\"\n #b"), Texts{"#a"});
+    EXPECT_TRUE(mentions(cli::parse_list("name\na", PoolSpec::parse("p")).doubt, "line 1"));
 }
 
 TEST(Lists, NameWhatIsWrongWithThem) {
@@ -38,6 +59,15 @@ TEST(Lists, NameWhatIsWrongWithThem) {
         {"p/a\np/b,p/c", "several cells in line 2"},
         {"image,size\n,1", "no image in line 2"},
         {"\"p/a", "never closed"},
+        {"ticket,image\n# done,a", "line 2 that could be a comment or a row"},
+        {"pool,image\n#p,a", "line 2 that could be a comment or a row"},
+        {"ticket,image\n#1,\"a\nb\"", "line 2 that could be a comment or a row"},
+        {"owner,image\nDoe, J.,a", "more cells in line 2"},
+        {"image,Image\na,b", "two columns"},
+        {"pool,image\np,q/a", "two pools in line 2: q and p"},
+        {"namespace,image\nn,a", "no pool in line 2"},
+        {R"([{"image": "a", "image": "b"}])", "two of"},
+        {R"([{"pool": 3, "image": "a"}])", "pool that is no string"},
         {"[1]", "item 1"},
         {"[\"a\"", "no JSON array"},
         {std::string(100'000, '['), "nested"},

@@ -55,6 +55,10 @@ TEST(Fingerprints, SeeEverySettingButNotTheMovesOwnSnapshots) {
 TEST(Quantities, TakeUnitsAndRefuseTheAmbiguous) {
     EXPECT_EQ(parse_duration(" 1.5s "), Millis(1500));
     EXPECT_EQ(parse_duration("7 d"), std::chrono::days(7));
+    EXPECT_EQ(parse_duration("1m"), parse_duration("1 MIN"));
+    EXPECT_TRUE(mentions(problem_of([] { parse_duration("1M"); }).message, "minutes or months"));
+    EXPECT_TRUE(mentions(problem_of([] { parse_size("100Mb/s"); }).message, "bits or bytes"));
+    EXPECT_EQ(parse_size("100mb"), parse_size("100MB"));
     EXPECT_EQ(parse_size("100MiB/s"), 100 * mib);
     EXPECT_EQ(parse_size("64k"), 64 * kib);
     for (const char* text :

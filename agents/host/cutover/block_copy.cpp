@@ -105,8 +105,14 @@ void await_ready(CutoverDisk& disk, CopyDepth depth) {
             bandwidth = wanted;
         }
         progress({0, hypervisor.job_progress(disk.request.disk).value_or(JobProgress{}).done});
-        if (ready) return;
+        if (ready) break;
         cutover.host().clock.sleep(poll);
+    }
+    // QEMU sees no holes without fast-diff, or through encryption, and writes them all.
+    if (depth == CopyDepth::whole) {
+        disk.effect("drop-filler", [&] {
+            cutover.storage().drop_filler(copy_sides(disk.request), disk.progress());
+        });
     }
 }
 

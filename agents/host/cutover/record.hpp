@@ -10,6 +10,9 @@
 
 namespace poolshift::agent {
 
+// So that a vector of these records finds it.
+using poolshift::operator==;
+
 //  joining > starting > mirroring > overlaying > copying > converging > switching > ending > ended
 //     |         |          |            |           |          |                    ^  |      ^
 //     |         +----------+------------+-----------+----------+--------------------+  v      |

@@ -106,6 +106,11 @@ private:
         require(cutover_.side_of(disk.source) == Side::source && disk.backing.empty(),
                 "the disk was given another image");
         require(!disk.job, "a block job was started");
+        if (disk.unflushed && request_.method == Method::precopy) {
+            throw Error("unflushed-cache",
+                        "the disk has cache='unsafe', so QEMU would not flush it before the switch",
+                        "Run `poolshift upgrade finalize`, or give --method mirror.");
+        }
         recheck_source();
         recheck_destination(0);
         record_.run = domain.run;

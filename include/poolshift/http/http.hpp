@@ -19,7 +19,7 @@ namespace poolshift::http {
 inline constexpr std::size_t max_request_bytes = 1U << 20U;
 inline constexpr std::size_t max_response_bytes = 256U << 20U;
 inline constexpr std::size_t max_connections = 512;
-/// For the fleet's members, and as many again for everyone else.
+/// For each of members, admins, other users, and requests that ask to wait.
 inline constexpr std::size_t handler_threads = 32;
 /// For a client to send its request, and again to take the response.
 inline constexpr std::chrono::seconds transfer_time{10};
@@ -29,6 +29,12 @@ inline constexpr std::chrono::seconds keep_time{30};
 inline constexpr auto json_type = "application/json";
 
 class Tls;
+
+struct Parameter {
+    std::string_view name{};
+    /// It is `true` or `false`.
+    bool flag = false;
+};
 
 struct Request {
     std::string method{};
@@ -41,9 +47,13 @@ struct Request {
     Peer peer{};
     /// It does no harm if it arrives twice or late, so it may go over a kept connection.
     bool repeatable = false;
+    Time arrived{};
 
     std::string path() const;
     std::optional<std::string> query(std::string_view name) const;
+    bool flag(std::string_view name) const { return query(name) == "true"; }
+    /// A warning for each query parameter that has no effect, given the names that have one.
+    std::vector<std::string> passed_over(const std::vector<Parameter>& known) const;
     std::string header(const std::string& name) const;
     /// Matches a route such as "POST /v1/moves/*/cancel", and returns what stood for the star.
     std::optional<std::string> match(std::string_view route) const;

@@ -3,6 +3,7 @@
 // Reading and changing the disks in libvirt's XML. No function here calls libvirt.
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,10 +14,14 @@
 
 namespace poolshift::xml {
 
-/// The name, UUID, run and RBD disks of a <domain>. Its state is not in the XML.
-Domain read_domain(std::string_view domain, Definition definition);
+/// The XML of the libvirt storage pool of that name, if there is one.
+using StoragePools = std::function<std::optional<std::string>(const std::string& name)>;
+
+/// The name, UUID, run, manager and RBD disks of a <domain>. Its state is not in the XML. Whatever
+/// else in it names an image counts as a disk.
+Domain read_domain(std::string_view domain, Definition definition, const StoragePools& pools = {});
 /// The RBD disks that a <domainsnapshot> would go back to.
-std::vector<Disk> read_snapshot(std::string_view snapshot);
+std::vector<Disk> read_snapshot(std::string_view snapshot, const StoragePools& pools = {});
 /// The <disk> element with that target, or nothing.
 std::string disk_element(std::string_view domain, const std::string& target);
 std::string disk_alias(std::string_view domain, const std::string& target);

@@ -37,12 +37,20 @@ struct Credentials {
     POOLSHIFT_FIELDS(user, secret_uuid, secret_usage)
 };
 
-/// An RBD <source> element. It names its cluster only by its monitors.
+/// The ways, other than a network disk, in which a domain can name an image. poolshift sees these,
+/// and does not change them.
+enum class Via { device, storage_pool, firmware, command_line };
+constexpr auto names(Via /*tag*/) {
+    return name_list("device", "storage-pool", "firmware", "command-line");
+}
+
+/// An image as a domain names it. Only its monitors tell its cluster.
 struct DiskSource {
     std::string path{};
     std::vector<Monitor> monitors{};
+    std::optional<Via> via{};
 
-    POOLSHIFT_FIELDS(path, monitors)
+    POOLSHIFT_FIELDS(path, monitors, via)
 };
 
 /// The cluster that these monitors belong to, or nothing if that cannot be told.
@@ -118,10 +126,12 @@ struct Domain {
     bool persistent = false;
     bool managed_by_nova = false;
     std::vector<Disk> disks{};
+    /// Any other manager that has left its mark in the XML, by its name in managers.cpp.
+    std::optional<std::string> manager{};
 
     bool active() const { return state != DomainState::stopped; }
     const Disk* disk(Definition definition, std::string_view target) const;
-    POOLSHIFT_FIELDS(uuid, name, state, run, persistent, managed_by_nova, disks)
+    POOLSHIFT_FIELDS(uuid, name, state, run, persistent, managed_by_nova, disks, manager)
 };
 
 struct HostReport {

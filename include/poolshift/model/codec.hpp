@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "poolshift/model/levels.hpp"
 
@@ -35,6 +36,9 @@ Value decode(std::string_view text, Reading reading = Reading::exact);
 /// The same document, at the level that the fleet writes now. One that this level cannot hold,
 /// such as a newer cutover in the middle of a downgrade, keeps its own.
 std::string relevel(std::string_view text);
+
+/// The same object, with these added to its "warnings".
+std::string with_warnings(std::string_view text, const std::vector<std::string>& warnings);
 
 /// The same JSON, indented.
 std::string pretty_json(std::string_view text);

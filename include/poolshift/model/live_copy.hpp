@@ -91,6 +91,10 @@ public:
         const JobSides& sides, const std::optional<std::vector<Difference>>& earlier,
         const OnProgress& progress) = 0;
 
+    /// Frees the objects of the target that hold only zeros and that `top` lacks. It changes
+    /// nothing that anyone reads, nor any object's time, so QEMU may have both images open.
+    virtual void drop_filler(const JobSides& sides, const OnProgress& progress) = 0;
+
     /// Creates an image that holds an empty qcow2 disk of that size. With `versions` it carries
     /// them to the agent, and is large enough never to be grown, which would block the guest.
     virtual ImageRef create_overlay(const ImageSpec& overlay, std::uint64_t disk_size,

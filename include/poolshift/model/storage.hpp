@@ -119,6 +119,8 @@ public:
     /// Why images cannot be made in this pool with that data pool (or none), if they cannot.
     virtual std::optional<Problem> unfit_for_images(const PoolSpec& pool,
                                                     const std::string& data_pool) = 0;
+    /// What `rbd config pool set` has set. It overrides every client's own settings.
+    virtual std::map<std::string, std::string> overrides(const PoolSpec& pool) = 0;
     virtual PoolSpace space(const PoolSpec& pool) = 0;
     /// Ids and names alone, with the trash. The pool itself comes first, then its namespaces.
     virtual std::vector<SurveyedPool> list(const PoolSpec& pool) = 0;

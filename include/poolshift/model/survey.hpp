@@ -19,6 +19,12 @@ struct SurveyedImage {
     std::vector<std::string> lock_owners{};
     /// Those that a move made.
     std::vector<Snapshot> work_snapshots{};
+    /// A parent, at any depth, or a data pool is gone.
+    std::optional<Problem> broken{};
+    /// One of those could not be asked.
+    std::optional<Problem> unfollowed{};
+    /// It is an overlay of a move's, and a guest has written to it.
+    bool holds_writes = false;
 };
 
 struct SurveyedPool {

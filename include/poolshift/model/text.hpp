@@ -14,9 +14,10 @@ inline constexpr std::uint64_t mib = kib * kib;
 inline constexpr std::uint64_t gib = kib * mib;
 inline constexpr std::uint64_t tib = kib * gib;
 
-/// "500ms", "1.5s", "10m", "2h", "7d". A bare number other than 0 is refused as ambiguous.
+/// "500ms", "1.5s", "10m", "2h", "7d". A bare number other than 0, and "1M", are refused as
+/// ambiguous.
 Millis parse_duration(std::string_view text);
-/// "4096", "64K", "100M", "100MiB/s", "1.5G": powers of 1024.
+/// "4096", "64K", "100M", "100MiB/s", "1.5G": powers of 1024. "100Mb" is refused as ambiguous.
 std::uint64_t parse_size(std::string_view text);
 
 std::string format_duration(Millis duration);
@@ -26,6 +27,8 @@ std::string_view trim(std::string_view text);
 /// Of ASCII letters.
 std::string lower_case(std::string text);
 std::string_view without_bom(std::string_view text);
+/// Honours a byte order mark: PowerShell and a spreadsheet's "Unicode text" write UTF-16.
+std::string as_utf8(std::string_view bytes);
 /// Trimmed, without a byte order mark or blank lines.
 std::vector<std::string_view> lines_of(std::string_view text);
 /// 32 hexadecimal digits. It tells texts apart, and is no defence against forgery.

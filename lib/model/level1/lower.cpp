@@ -5,6 +5,12 @@
 namespace poolshift {
 namespace {
 
+/// Level 1 refuses only OpenStack's disks, so its one override stands for both.
+void lower_move_request(json::Value& request) {
+    if (request.value("behind_manager", false)) request["behind_openstack"] = true;
+    request.erase("behind_manager");
+}
+
 bool lower_move(json::Value& move) {
     if (move.contains("attempt") && move["attempt"]["request"].contains("terms")) {
         const auto& state = move["state"];
@@ -16,16 +22,28 @@ bool lower_move(json::Value& move) {
         attempt["status"].erase("awaiting");
     }
     move.erase("overlay_ms");
+    move.erase("unchecked");
+    lower_move_request(move["request"]);
     return true;
 }
 
 void lower_host_report(json::Value& report) {
     for (auto& domain : report["domains"]) {
+        domain.erase("manager");
         for (auto& disk : domain["disks"]) {
             disk.erase("qcow2");
             disk.erase("unflushed");
+            disk["source"].erase("via");
+            for (auto& below : disk["backing"]) below.erase("via");
+            if (disk.contains("job")) disk["job"]["target"].erase("via");
         }
     }
+}
+
+void lower_batch(json::Value& batch) {
+    batch.erase("warnings");
+    batch["request"].erase("guest");
+    lower_move_request(batch["request"]["move"]);
 }
 
 }  // namespace
@@ -37,7 +55,12 @@ bool json::lower_to_level_1(std::string_view kind, Value& document) {
         return !document.contains("overlay_ms") && !document.contains("awaiting");
     if (kind == "move") return lower_move(document);
     if (kind == "host-report") lower_host_report(document);
-    if (kind == "batch") document["request"].erase("guest");
+    if (kind == "batch") lower_batch(document);
+    if (kind == "retired") document.erase("at");
+    if (kind == "audit") {
+        document["report"].erase("checked");
+        document["report"].erase("unchecked");
+    }
     return true;
 }
 

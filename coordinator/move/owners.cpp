@@ -1,0 +1,77 @@
+#include "coordinator/move/owners.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "poolshift/model/managers.hpp"
+
+namespace poolshift {
+namespace {
+
+constexpr auto retype =
+    "Run `poolshift retype VOLUME-ID --type CINDER-TYPE`, with OpenStack's OS_* variables set.";
+
+/// Not for a server that has taken the volume since a move of it began detached.
+bool is_handed_over(const MoveRequest& request, const std::string& server) {
+    return request.hand_over && request.hand_over->details.contains("server") &&
+           request.hand_over->details.at("server") == server;
+}
+
+}  // namespace
+
+std::optional<Problem> manager_obstacle(const Attachment& attachment, const MoveRequest& request,
+                                        int level) {
+    const auto& domain = *attachment.domain;
+    const auto* manager = manager_of(domain);
+    if (manager == nullptr || request.behind_any()) return std::nullopt;
+    // Level 1 stores the one override as the other.
+    if (request.behind_openstack && (manager->name == nova || level == 1)) return std::nullopt;
+    if (manager->name != nova) {
+        return Problem{
+            "managed-domain",
+            fmt::format("{} belongs to {}, which would look for the old image at the guest's next "
+                        "start",
+                        to_string(attachment), manager->name),
+            fmt::format("{} Move the disk with its own tools, or give --behind-manager and change "
+                        "that record yourself.",
+                        manager->needs)};
+    }
+    if (is_handed_over(request, domain.uuid)) return std::nullopt;
+    return Problem{
+        "nova-domain",
+        fmt::format("{} belongs to Nova, which would put it back on the old image at its "
+                    "next hard reboot",
+                    to_string(attachment)),
+        request.source.name.starts_with(domain.uuid)
+            ? "Nova cannot swap an ephemeral disk. Follow \"An ephemeral disk\" in "
+              "docs/openstack.md."
+            : retype};
+}
+
+void refuse_cinder_volume(const MoveRequest& request, const std::vector<PoolSpec>& cinders_pools) {
+    const auto& source = request.source;
+    if (request.hand_over || request.behind_openstack || request.behind_any() ||
+        std::ranges::count(cinders_pools, source.pool) == 0 || !source.name.starts_with("volume-"))
+        return;
+    throw Error("cinder-volume",
+                to_string(source) + " belongs to Cinder, which would not find it after the move",
+                retype);
+}
+
+std::optional<std::string> manager_warning(const MoveRequest& request,
+                                           const std::vector<Attachment>& attachments) {
+    if (request.hand_over) return std::nullopt;
+    for (const auto& attachment : attachments) {
+        if (const auto* manager = manager_of(*attachment.domain)) {
+            return fmt::format("{} belongs to {}, whose record the move does not change. {}",
+                               attachment.domain->name, manager->name, manager->needs);
+        }
+    }
+    const auto* manager = manager_of(request.source);
+    if (manager == nullptr) return std::nullopt;
+    return fmt::format("the name of {} suggests {}, whose record the move does not change. {}",
+                       to_string(request.source), manager->name, manager->needs);
+}
+
+}  // namespace poolshift

@@ -1,0 +1,18 @@
+#pragma once
+
+// Who else keeps a record of where a disk is, and would not follow a move.
+
+#include "coordinator/records/job.hpp"
+
+namespace poolshift {
+
+/// Why the request may not move a disk of this domain, if it may not.
+std::optional<Problem> manager_obstacle(const Attachment& attachment, const MoveRequest& request,
+                                        int level);
+/// Throws for a detached volume of Cinder's, which only its pool and its name tell from others.
+void refuse_cinder_volume(const MoveRequest& request, const std::vector<PoolSpec>& cinders_pools);
+/// For a move that goes ahead although a manager owns the image, or may.
+std::optional<std::string> manager_warning(const MoveRequest& request,
+                                           const std::vector<Attachment>& attachments);
+
+}  // namespace poolshift

@@ -1,0 +1,72 @@
+#include "ancestry.hpp"
+
+#include <fmt/core.h>
+
+#include "metadata.hpp"
+
+namespace poolshift::ceph {
+namespace {
+
+/// Only damaged headers make a loop.
+constexpr int most_ancestors = 1000;
+
+Problem missing(const char* code, std::string what) {
+    return {code, std::move(what),
+            "That part of its data is lost, and no guest can start on it. If a guest still runs on "
+            "it, copy out what it can read before it stops. Otherwise restore it from a backup."};
+}
+
+std::optional<Problem> lost_pool(const Cluster& cluster, const Reliances& image,
+                                 std::string_view whose) {
+    if (image.data_pool >= 0 && !cluster.find_pool(image.data_pool)) {
+        return missing("missing-data-pool", fmt::format("{} data pool (id {}) has been deleted",
+                                                        whose, image.data_pool));
+    }
+    if (image.parent_pool >= 0 && !cluster.find_pool(image.parent_pool)) {
+        return missing("missing-parent", fmt::format("{} parent's pool (id {}) has been deleted",
+                                                     whose, image.parent_pool));
+    }
+    return std::nullopt;
+}
+
+ImageRef parent_of(const Cluster& cluster, const Reliances& image) {
+    return {{cluster.name(), cluster.pool_name(image.parent_pool), image.parent_space},
+            image.parent_id};
+}
+
+std::optional<Problem> lost_ancestor(const Cluster& cluster, Reliances child) {
+    for (int depth = 0; child.parent_pool >= 0; ++depth) {
+        if (depth == most_ancestors) throw Error("ceph-error", "its parents form a loop");
+        const auto parent = parent_of(cluster, child);
+        const Pool pool(cluster, parent.pool);
+        const auto own = read_reliances(pool, parent.id);
+        if (!own || !has_snapshot(pool, parent.id, child.parent_snapshot)) {
+            return missing("missing-parent",
+                           fmt::format("it descends from a snapshot of the image with id {} in {}, "
+                                       "which is gone",
+                                       parent.id, to_string(parent.pool)));
+        }
+        if (auto lost = lost_pool(cluster, *own, "an ancestor's")) return lost;
+        child = *own;
+    }
+    return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Problem> Ancestry::loss(const Pool& pool, const std::string& id) {
+    const auto& cluster = pool.cluster();
+    // One without a header is being made or removed.
+    const auto image = read_reliances(pool, id).value_or(Reliances{});
+    if (auto lost = lost_pool(cluster, image, "its")) return lost;
+    if (image.parent_pool < 0) return std::nullopt;
+    const std::pair key(parent_of(cluster, image), image.parent_snapshot);
+    std::unique_lock lock(mutex_);
+    if (const auto known = parents_.find(key); known != parents_.end()) return known->second;
+    lock.unlock();
+    auto lost = lost_ancestor(cluster, image);
+    lock.lock();
+    return parents_[key] = std::move(lost);
+}
+
+}  // namespace poolshift::ceph
