@@ -39,6 +39,7 @@ add_library(poolshift_coordinator_core STATIC
   move/methods/offline.cpp
   move/methods/precopy.cpp
   move/methods/shared.cpp
+  move/monitor_names.cpp
   move/mover.cpp
   move/owners.cpp
   move/placement.cpp

@@ -36,6 +36,11 @@ std::optional<std::string> is_last_copy(const Retired& retired, const RetiredInd
         copy ? "is in the trash" : "is gone or cannot be opened", spec);
 }
 
+bool is_listed(const ImageRef& image, Storage& storage) {
+    return storage.exists(image.pool) && std::ranges::count(storage.list(image.pool).at(0).images,
+                                                            image.id, &SurveyedImage::id) > 0;
+}
+
 /// Before the record of `gone` is erased, so that an earlier source still leads to the volume.
 void pass_on(Journal& journal, const Retired& gone) {
     auto earlier = journal.retired().leading_to(gone.image);
@@ -66,11 +71,15 @@ PurgeReport purge_retired(Journal& journal, Storage& storage, Time now, bool dry
             report.sources.emplace_back(PurgedSource{retired.name, retired.image.id, retired.move});
         try {
             const auto image = storage.inspect(retired.image);
+            // One whose parent is gone, or whose purge was cut short, cannot be opened.
+            const bool there = image || is_listed(retired.image, storage);
             auto keep = image ? reason_to_keep(retired, *image, storage, now) : std::nullopt;
-            if (image && !keep) keep = is_last_copy(retired, journal.retired(), storage);
+            if (!keep && now < retired.expires && (there || !storage.exists(retired.image.pool)))
+                keep = "it cannot be found or opened, and its deferment has not ended";
+            if (!keep && there) keep = is_last_copy(retired, journal.retired(), storage);
             entry.detail =
-                keep.value_or(image ? "its deferment has ended, and its successor is there"
-                                    : "it was gone already");
+                keep.value_or(there ? "its deferment has ended, and its successor is there"
+                                    : "it was gone already, or its pool has been renamed");
             if (!keep && !dry_run) {
                 if (storage.exists(retired.image.pool)) storage.purge(retired.image);
                 pass_on(journal, retired);

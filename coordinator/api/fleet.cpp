@@ -42,9 +42,12 @@ http::Response doctor(const Call& call) {
 }
 
 http::Response latest_audit(const Call& call) {
-    if (const auto report = call.leader.journal().last_audit()) return ok(*report);
-    throw Error(code::not_found, "no scheduled audit has run",
-                "Set verify_every under [coordinator].");
+    auto report = call.leader.journal().last_audit();
+    if (!report)
+        throw Error(code::not_found, "no scheduled audit has run",
+                    "Set verify_every under [coordinator].");
+    note_age(*report, call.now, call.leader.config()->coordinator.value().verify_every);
+    return ok(*report);
 }
 
 http::Response upgrade_status(const Call& call) { return ok(call.leader.upgrader().status()); }

@@ -117,6 +117,9 @@ void note_scope(AuditReport& report, const Facts& facts, const AuditFilter& filt
     gaps.push_back({"data", "the images' content, and whether the OSDs can serve it"});
     gaps.push_back({"managers", filter.observe ? "the records of managers other than Cinder"
                                                : "the records of Cinder and other managers"});
+    gaps.push_back({"access",
+                    "the disks' secrets, which `poolshift doctor` tries, and RBD snapshots that a "
+                    "disk shows"});
     gaps.push_back({"other-pools", "pools that are not marked for RBD, unless a disk names them"});
     std::set<std::string> moves;
     for (const auto& move : facts.journal.moves) {

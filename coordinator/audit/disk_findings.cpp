@@ -24,8 +24,9 @@ public:
             return;
         }
         for (const auto& source : sources) check_source(source);
-        if (!attachment_.live() || disk_.source.path.empty()) return;
-        const auto spec = catalog_.resolve(disk_.source);
+        if (!attachment_.live()) return;
+        check_top();
+        const auto spec = disk_.source.path.empty() ? std::nullopt : catalog_.resolve(disk_.source);
         if (!spec) return;
         check_persistent(*spec);
         if (disk_.job && disk_.job->ready) {
@@ -98,7 +99,7 @@ private:
         const bool unwatched = source.via == Via::device && disk_.read_only;
         if (attachment_.live() && !unwatched) {
             check_open(*spec);
-        } else if (catalog_.named(*spec) == nullptr && !explained_by_live_disk()) {
+        } else if (catalog_.named(*spec) == nullptr && !explained_by_live_disk(source)) {
             report_missing(*spec);
         }
     }
@@ -114,10 +115,27 @@ private:
         });
     }
 
-    /// A running guest's own findings cover its persistent XML.
-    bool explained_by_live_disk() const {
-        return disk_.definition == Definition::persistent &&
-               attachment_.domain->disk(Definition::live, disk_.target) != nullptr;
+    /// A running guest's own findings cover what its persistent XML has in common with it, and two
+    /// different images at the top.
+    bool explained_by_live_disk(const DiskSource& source) const {
+        const auto* live = attachment_.domain->disk(Definition::live, disk_.target);
+        return disk_.definition == Definition::persistent && live != nullptr &&
+               ((source == disk_.source && !live->source.path.empty()) ||
+                std::ranges::count(live->all_sources(), source.path, &DiskSource::path) > 0);
+    }
+
+    /// Where only one of the two definitions has an image at the top of the disk's chain.
+    void check_top() {
+        const auto* defined = attachment_.domain->disk(Definition::persistent, disk_.target);
+        if (defined == nullptr || defined->source.path.empty() == disk_.source.path.empty()) return;
+        const bool on_image = defined->source.path.empty();
+        const auto image = catalog_.resolve(on_image ? disk_.source : defined->source);
+        add("xml-mismatch", Severity::critical, image.value_or(ImageSpec{}),
+            fmt::format("{} writes to {}, and after a restart the guest would use {}", where(),
+                        on_image ? disk_.source.path : "a local overlay",
+                        on_image ? "a local file" : defined->source.path),
+            "Do not restart it. Merge the chain with `virsh blockcommit`, or correct the "
+            "persistent XML.");
     }
 
     void check_monitors(const DiskSource& source, const ImageSpec& spec) {

@@ -60,7 +60,7 @@ void diagnose_moves(const Facts& facts, Found& found) {
     }
 }
 
-Diagnosis& add(Found& found, const Entry& entry, const char* code, Severity severity,
+Diagnosis& add(Found& found, const Entry& entry, const std::string& code, Severity severity,
                std::string message, std::string remedy) {
     Finding finding{code, severity,           entry.spec,         {},
                     {},   std::move(message), {entry.describe()}, std::move(remedy)};
@@ -70,7 +70,12 @@ Diagnosis& add(Found& found, const Entry& entry, const char* code, Severity seve
         finding.host = entry.open_in.front().host->host;
         finding.domain = entry.open_in.front().domain->name;
     }
-    return found.emplace_back(Diagnosis{std::move(finding)});
+    auto& diagnosis = found.emplace_back(Diagnosis{std::move(finding)});
+    for (const auto* users : {&entry.open_in, &entry.named_by}) {
+        for (const auto& user : *users)
+            diagnosis.guests.emplace(user.host->host, user.domain->name);
+    }
+    return diagnosis;
 }
 
 bool conflict(const Attachment& left, const Attachment& right) {
@@ -81,8 +86,7 @@ bool conflict(const Attachment& left, const Attachment& right) {
     return !migrating && !(left.disk->shareable && right.disk->shareable);
 }
 
-void diagnose_users(const Catalog& catalog, const Entry& entry, Found& found) {
-    const auto name = to_string(entry.spec);
+void diagnose_writers(const Entry& entry, Found& found) {
     // A shared base image is opened by many, and written by none.
     auto writers = entry.open_in;
     std::erase_if(writers, [&](const Attachment& user) {
@@ -93,11 +97,15 @@ void diagnose_users(const Catalog& catalog, const Entry& entry, Found& found) {
         writers.size() > 1 &&
         std::any_of(writers.begin() + 1, writers.end(),
                     [&](const Attachment& other) { return conflict(writers.front(), other); });
-    if (clash) {
-        add(found, entry, "two-writers", Severity::critical,
-            fmt::format("{} guests write to {}, which is not shareable", writers.size(), name),
-            "Pause all but one of them at once, then check the file system.");
-    }
+    if (!clash) return;
+    add(found, entry, "two-writers", Severity::critical,
+        fmt::format("{} guests write to {}, which is not shareable", writers.size(),
+                    to_string(entry.spec)),
+        "Pause all but one of them at once, then check the file system.");
+}
+
+void diagnose_clients(const Catalog& catalog, const Entry& entry, Found& found) {
+    const auto name = to_string(entry.spec);
     if (entry.has_stray_watcher() && catalog.every_host_answered()) {
         add(found, entry, "stray-watcher", Severity::warning,
             name + " is open in a client that is no guest of the hosts asked",
@@ -115,27 +123,17 @@ void diagnose_users(const Catalog& catalog, const Entry& entry, Found& found) {
     }
 }
 
-/// Once for each guest that names the image, so that a filter on hosts or domains finds it.
 void diagnose_ancestry(const Entry& entry, Found& found) {
     const auto& image = *entry.image;
-    if ((!image.broken && !image.unfollowed) || (image.trashed && entry.open_in.empty())) return;
-    const auto problem = image.broken.value_or(image.unfollowed.value_or(Problem{}));
-    std::set<std::pair<std::string, std::string>> guests;
-    for (const auto& user : image.trashed ? entry.open_in : entry.named_by)
-        guests.emplace(user.host->host, user.domain->name);
-    if (guests.empty()) guests.emplace();
-    for (const auto& [host, domain] : guests) {
-        found.push_back(
-            {{image.broken ? problem.code : "parent-unknown",
-              image.broken ? Severity::critical : Severity::unknown,
-              entry.spec,
-              host,
-              domain,
-              fmt::format("{} {}: {}", to_string(entry.spec),
-                          image.broken ? "has lost data" : "relies on what could not be asked",
-                          problem.message),
-              {entry.describe()},
-              problem.remedy}});
+    if (image.trashed && entry.open_in.empty()) return;
+    const auto name = to_string(entry.spec);
+    if (const auto& lost = image.broken) {
+        add(found, entry, lost->code, Severity::critical,
+            fmt::format("{} has lost data: {}", name, lost->message), lost->remedy);
+    } else if (const auto& unknown = image.unfollowed) {
+        add(found, entry, "parent-unknown", Severity::unknown,
+            fmt::format("{} relies on what could not be asked: {}", name, unknown->message),
+            unknown->remedy);
     }
 }
 
@@ -213,9 +211,10 @@ std::vector<Diagnosis> diagnose(const Facts& facts) {
     std::set<ImageRef> sources;
     for (const auto& move : facts.journal.moves) sources.insert(move.route.source);
     for (const auto& entry : catalog.entries()) {
-        // A coordinator opens its source for a moment, for each snapshot.
-        if (!catalog.in_move(entry.spec) && !sources.contains(entry.ref()))
-            diagnose_users(catalog, entry, found);
+        const bool audited = !catalog.in_move(entry.spec);
+        if (audited) diagnose_writers(entry, found);
+        // A coordinator of level 1 opens its source for a moment, for each snapshot.
+        if (audited && !sources.contains(entry.ref())) diagnose_clients(catalog, entry, found);
         diagnose_ancestry(entry, found);
         if (!entry.image->trashed) diagnose_leftovers(catalog, entry, found);
     }
@@ -224,13 +223,29 @@ std::vector<Diagnosis> diagnose(const Facts& facts) {
     return found;
 }
 
+void note_age(AuditReport& report, Time now, Millis verify_every) {
+    const auto age = now - report.at;
+    if (age <= std::max<Millis>(3 * verify_every, std::chrono::hours(1))) return;
+    report.status = std::max(report.status, Severity::unknown);
+    report.findings.push_back(
+        {.code = "audit-stale",
+         .severity = Severity::unknown,
+         .message = "the last scheduled audit was made " + format_duration(age) + " ago",
+         .remedy = "Set verify_every under [coordinator], and see the leader's log."});
+}
+
 bool passes(const Diagnosis& diagnosis, const AuditFilter& filter) {
     const auto& finding = diagnosis.finding;
     // What could not be asked may hold anything that the filter is after.
     if (finding.code == "pool-unreachable") return true;
-    if (!allowed(filter.hosts, finding.host)) return false;
-    if (finding.code == "host-unreachable") return true;
-    if (!allowed(filter.domains, finding.domain)) return false;
+    if (finding.code == "host-unreachable") return allowed(filter.hosts, finding.host);
+    auto guests = diagnosis.guests;
+    guests.emplace(finding.host, finding.domain);
+    if (std::ranges::none_of(guests, [&](const auto& guest) {
+            return allowed(filter.hosts, guest.first) && allowed(filter.domains, guest.second);
+        })) {
+        return false;
+    }
     const auto wanted = [&](const ImageSpec& image) {
         return allowed(filter.images, image) && allowed(filter.pools, image.pool);
     };

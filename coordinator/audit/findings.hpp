@@ -3,6 +3,7 @@
 // Would every guest survive a reboot, on the right data? The rules, which do no I/O.
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -41,10 +42,14 @@ struct Diagnosis {
     std::vector<Mend> mends{};
     /// Why not, or what to do after them.
     std::string note{};
+    /// The host and the name of each guest that it concerns, besides the finding's own.
+    std::set<std::pair<std::string, std::string>> guests{};
 };
 
 /// The gravest first.
 std::vector<Diagnosis> diagnose(const Facts& facts);
+/// A scheduled audit that is long overdue says nothing of the present.
+void note_age(AuditReport& report, Time now, Millis verify_every);
 bool passes(const Diagnosis& diagnosis, const AuditFilter& filter);
 
 }  // namespace poolshift

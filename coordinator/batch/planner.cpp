@@ -76,22 +76,22 @@ Planned plan_one(const MoveRequest& request, bool parent_moves, const Planning& 
     return plan_move(trial, planning);
 }
 
-/// Of an image that is gone, and whose name the destination has.
-std::string arrival(const BatchEntry& entry, const ImageRef& there, const RetiredIndex& retired) {
-    const auto old = retired.find(entry.source);
-    return to_string(entry.destination) + " is there already" +
-           (old && retired.latest(*old).successor == there
-                ? ": it was " + retired.whereabouts(*old)
-                : ", and nothing shows that it is a copy of " + to_string(entry.source));
+/// Throws `same-place` if poolshift has moved the image to that destination before. A namesake
+/// there proves nothing.
+void skip_if_arrived(const BatchEntry& entry, const Planning& planning) {
+    const auto old = planning.retired.find(entry.source);
+    if (!old || planning.storage.find(entry.destination) != planning.retired.latest(*old).successor)
+        return;
+    throw Error("same-place",
+                fmt::format("{} is there already: it was {}", to_string(entry.destination),
+                            planning.retired.whereabouts(*old)));
 }
 
 void plan_entry(PlannedEntry& planned, const Lineage& lineage, const Planning& planning) {
     auto& entry = planned.entry;
     try {
         entry.destination = destination_of(planned.request, planning.config.types);
-        if (const auto there =
-                lineage.image ? std::nullopt : planning.storage.find(entry.destination))
-            throw Error("same-place", arrival(entry, *there, planning.retired));
+        if (!lineage.image) skip_if_arrived(entry, planning);
         auto made = plan_one(planned.request, planned.parent.has_value(), planning);
         planned.route = std::move(made.route);
         planned.warnings = std::move(made.warnings);

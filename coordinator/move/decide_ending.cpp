@@ -42,6 +42,17 @@ std::optional<Decision> protect_destination(Turn& turn) {
 Decision decide_retiring(Turn& turn) {
     auto& record = turn.record;
     const auto& source = turn.view.source;
+    // First, since the overlay would then be the last copy of the cutover's writes.
+    if (const auto& copy = turn.view.destination.info;
+        (!copy || copy->trashed) && !record.source_retired) {
+        return turn.halt(
+            {"destination-gone",
+             "the destination was removed or trashed before the source was retired",
+             fmt::format(
+                 "The source is kept as {0}, without the later writes. Restore the destination and "
+                 "run `poolshift retry {1}`, or end the move with `poolshift forget {1}`.",
+                 record.names().fenced(record.request.source.name), record.id)});
+    }
     if (auto step = turn.clear_overlay()) return *step;
     if (turn.view.destination.info) {
         for (const auto& snapshot : turn.destination().snapshots) {
@@ -50,13 +61,6 @@ Decision decide_retiring(Turn& turn) {
             return turn.act(Action::remove_destination_snapshot, snapshot,
                             turn.lock_for(record.route.destination.image));
         }
-    }
-    if (!turn.view.destination.info && !record.source_retired) {
-        return turn.halt(
-            {"destination-gone", "the destination was removed before the source was retired",
-             fmt::format("The source is kept as {}, without the later writes. End the move with "
-                         "`poolshift forget {}`.",
-                         record.names().fenced(record.request.source.name), record.id)});
     }
     if (!source.watchers.empty()) {
         if (turn.can_repeat_proof() && !record.source_retired) return turn.go(MoveState::verifying);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "coordinator/move/methods/method.hpp"
+#include "coordinator/move/monitor_names.hpp"
 #include "coordinator/move/owners.hpp"
 #include "coordinator/move/pool_settings.hpp"
 #include "poolshift/model/codec.hpp"
@@ -266,6 +267,9 @@ private:
     std::vector<std::string> warn(const Placement& placement, const std::string& journal_pool) {
         std::vector<std::string> warnings;
         if (auto warning = manager_warning(request_, placement.attachments))
+            warnings.push_back(std::move(*warning));
+        if (auto warning = check_monitor_names(placement.attachments,
+                                               storage_.clusters()[request_.source.pool.cluster]))
             warnings.push_back(std::move(*warning));
         const auto has_journal = [&](const PoolSpec& pool) {
             return pool.cluster == default_cluster && pool.name == journal_pool;

@@ -21,11 +21,25 @@ std::optional<Claim> claim_of(Storage& storage, const MoveRecord& move) {
     return claim && (*claim)->request.move == move.id ? std::optional(**claim) : std::nullopt;
 }
 
-/// Of a move that was forgotten, and so clears nothing up by itself.
-void trash_overlay(Storage& storage, const CutoverRequest& request) {
+/// Of a move that was forgotten, and so clears nothing up by itself. `claim` is from before the
+/// rescue.
+void trash_overlay(Storage& storage, const Claim& claim) {
+    const auto& request = claim.request;
     const auto& overlay = request.terms.value().overlay.image;
-    if (!request.overlay.id.empty() && storage.find(overlay) == request.overlay)
-        storage.trash(request.overlay, overlay.name, std::chrono::days(7));
+    if (request.overlay.id.empty() || storage.find(overlay) != request.overlay) return;
+    // A guest may have been started on it since the cutover ended.
+    if (claim.closed() &&
+        (!storage.watchers(request.overlay).empty() ||
+         (claim.data == DataIn::source &&
+          storage.overlay_state(request.overlay, request.source) == OverlayState::ahead_of_base))) {
+        throw Error(
+            code::conflict,
+            fmt::format("that cutover had ended already, and {} is open or differs from the source",
+                        to_string(overlay)),
+            "Find out which of the two the guest has used since. If it is the source, put the "
+            "overlay into the trash with `rbd trash mv`.");
+    }
+    storage.trash(request.overlay, overlay.name, std::chrono::days(7));
 }
 
 }  // namespace
@@ -56,8 +70,7 @@ void recover_guest(Journal& journal, Rescue rescue, const std::string& id,
     for (const auto& claim : claims) {
         log::info(claim.request.move, order.by + " asks: recover");
         rescue.run(claim.request);
-        if (has_ended(journal.get(claim.request.move).state))
-            trash_overlay(rescue.storage, claim.request);
+        if (has_ended(journal.get(claim.request.move).state)) trash_overlay(rescue.storage, claim);
         journal.modify(claim.request.move, [&](MoveRecord& move) {
             note_order(move.orders, order);
             if (move.state == MoveState::needs_attention) request_retry(move, order.at);

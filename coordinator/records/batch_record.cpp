@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "poolshift/model/text.hpp"
 
 namespace poolshift {
@@ -64,9 +66,14 @@ Batch batch_of(const BatchRecord& record) {
                 .bytes_done = record.bytes_done,
                 .orders = record.orders,
                 .warnings = record.warnings.value_or(std::vector<std::string>())};
+    if (record.request.drain) {
+        batch.unchecked.push_back({"dependents",
+                                   "images of other pools that have their data or their parent in "
+                                   "the drained one; do not delete it while there are any"});
+    }
     if (counts.complete == 0) return batch;
     batch.checked.assign(proof_checks.begin(), proof_checks.end());
-    batch.unchecked = unseen_users({});
+    std::ranges::copy(unseen_users({}), std::back_inserter(batch.unchecked));
     batch.unchecked.push_back(
         {"each-move", "what `poolshift show MOVE` lists for each of its moves"});
     return batch;

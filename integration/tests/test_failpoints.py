@@ -14,7 +14,7 @@ from situations import SITUATIONS, survives
 AGENT = {
     "plain": "save-phase fence add-overlays restore-definition copy-rest publish suspend start-copy resume unpublish "
              "check-copy commit pivot note-switched name-destination close-claim write-definitions finish",
-    "mirror": "start-copy unpublish check-copy pivot",
+    "mirror": "start-copy unpublish drop-filler check-copy pivot",
     "backs_out": "abort-job start-commit note-leaving leave-overlay unfence",
     "job_aborted": "close-strays",
     "libvirt_wrong": "save-guest restore-guest",

@@ -82,3 +82,21 @@ def test_recover_merges_the_overlay_of_a_move_that_was_forgotten(lab, ceph, scen
             assert "overlay-with-writes" not in lab.findings()
     scene.guest.start().check_on(ceph, scene.image)
     scene.reusable = False
+
+
+def test_a_destination_that_is_trashed_after_the_proof_keeps_the_source(lab, ceph, image, name, defined):
+    defined.start_paused()
+    with armed(lab, "coordinator", "after-remove-overlay") as point:
+        move = lab.start_move(image, "volumes")
+        point.reached()
+        defined.domain().destroy()
+        lab.run("rbd", "trash", "mv", fast(image))
+    assert lab.wait(move)["error"]["code"] == "destination-gone" and not ceph.trash("volumes.hdd", name)
+    lab.run("rbd", "trash", "restore", "volumes/" + ceph.trash("volumes", name)[0]["id"])
+    assert lab.poolshift("retry", move)["state"] == "complete"
+
+
+def test_a_namesake_at_the_destination_is_not_taken_for_the_copy(lab, ceph, image, name):
+    ceph.create(f"volumes/{name}-other")
+    batch = lab.poolshift("move", image, image + "-other", "--to", "volumes", status=1)
+    assert [entry["state"] for entry in batch["entries"]] == ["complete", "refused"]

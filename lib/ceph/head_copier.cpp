@@ -109,19 +109,25 @@ struct Patch {
     bool zeros = false;
 };
 
-/// What turns `present` into `wanted`. No `present` stands for zeros. With `thick`, zeros are
-/// written like any data.
+/// What is done with a block of zeros: nothing is allocated for it; it is written where it differs,
+/// like any data; or it is written wherever it is, since a hole would read the same.
+enum class Zeros { punch, write, fill };
+
+/// What turns `present` into `wanted`. No `present` stands for zeros.
 std::vector<Patch> patches(const char* wanted, const char* present, std::uint64_t length,
-                           bool thick = false) {
+                           Zeros handling = Zeros::punch) {
     std::vector<Patch> all;
     bool data_since = false;
     bool zeros_since = false;
     bool any_data = false;
     for (std::uint64_t at = 0; at < length; at += block_bytes) {
         const auto size = std::min(block_bytes, length - at);
-        const bool zeros = !thick && all_zero(wanted + at, size);
+        const bool blank = all_zero(wanted + at, size);
+        const bool zeros = blank && handling == Zeros::punch;
+        const bool same =
+            present == nullptr ? blank : std::memcmp(wanted + at, present + at, size) == 0;
         any_data = any_data || !zeros;
-        if (present == nullptr ? zeros : std::memcmp(wanted + at, present + at, size) == 0) {
+        if (same && !(blank && handling == Zeros::fill)) {
             (zeros ? zeros_since : data_since) = true;
             continue;
         }
@@ -136,11 +142,6 @@ std::vector<Patch> patches(const char* wanted, const char* present, std::uint64_
     // Only zeros over all of it make librbd remove the object.
     if (!any_data && !all.empty()) all = {{{0, length}, true}};
     return all;
-}
-
-bool has_zeros(librados::bufferlist& data) {
-    const auto parts = patches(data.c_str(), nullptr, data.length());
-    return parts.size() != 1 || parts.front().part.length != data.length();
 }
 
 void finish(rbd_completion_t completion) {
@@ -261,10 +262,10 @@ private:
         librados::bufferlist present;
         if (pair.copy.exists() || to_.inherited_bytes(pair.object) > 0)
             present = to_.content(pair.object, pair.length, pair.copy);
-        auto changes = patches(wanted.c_str(), present.length() > 0 ? present.c_str() : nullptr,
-                               pair.length, thick_);
-        if (may_have_holes(pair) && (pair.copy.size < pair.length || has_zeros(wanted)))
-            changes = {{{0, pair.length}}};
+        const auto thick = may_have_holes(pair) ? Zeros::fill : Zeros::write;
+        const auto changes =
+            patches(wanted.c_str(), present.length() > 0 ? present.c_str() : nullptr, pair.length,
+                    thick_ ? thick : Zeros::punch);
         if (changes.empty()) return;
         present.clear();
         write(pair.object, changes, wanted.c_str());

@@ -72,13 +72,15 @@ void add_disks(pugi::xml_node parent, Definition definition, const StoragePools&
 }
 
 bool has_marks_of(const Manager& manager, pugi::xml_node domain) {
-    const auto in_metadata = [&](const pugi::xpath_node& found) {
-        return std::string_view(found.attribute().value()).starts_with(manager.xml_namespace);
-    };
-    return (!manager.xml_namespace.empty() &&
-            std::ranges::any_of(domain.select_nodes("metadata/*/@*"), in_metadata)) ||
-           (!manager.sysinfo.empty() &&
-            to_text(domain.child("sysinfo")).find(manager.sysinfo) != std::string::npos);
+    for (const auto element : domain.child("metadata").children()) {
+        for (const auto attribute : element.attributes()) {
+            if (!manager.xml_namespace.empty() &&
+                std::string_view(attribute.value()).starts_with(manager.xml_namespace))
+                return true;
+        }
+    }
+    return !manager.sysinfo.empty() &&
+           to_text(domain.child("sysinfo")).find(manager.sysinfo) != std::string::npos;
 }
 
 }  // namespace

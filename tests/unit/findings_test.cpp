@@ -1,5 +1,8 @@
 // The audit's rules that are hard to reach in the lab.
 
+#include <algorithm>
+#include <utility>
+
 #include "tests/fakes/large_fleet.hpp"
 #include "tests/unit/expect.hpp"
 
@@ -33,6 +36,33 @@ TEST_F(Findings, AParentThatCannotBeAskedIsUnknownAndOneThatIsGoneIsCritical) {
     images[0].broken = Problem{"missing-parent"};
     EXPECT_EQ(diagnose(facts).at(0).finding.severity, Severity::critical);
     EXPECT_TRUE(passes(diagnose(facts).at(0), {.domains = {guest.name}}));
+}
+
+TEST_F(Findings, TwoWritersShowForEitherOfThemAndWhileTheImageWaitsToBeMoved) {
+    facts.hosts[1].domains.emplace_back(guest).name = "second";
+    images[0].watchers.emplace_back("other");
+    facts.journal.moves = {{.route = {.source = {{.name = "volumes"}, images[0].id}}}};
+    EXPECT_EQ(codes(), Codes{"two-writers"});
+    EXPECT_TRUE(passes(diagnose(facts).at(0), {.domains = {"second"}}));
+    EXPECT_FALSE(passes(diagnose(facts).at(0), {.domains = {"third"}}));
+}
+
+TEST_F(Findings, AGuestOnALocalOverlayWouldRestartOnAStaleOrMissingImage) {
+    auto& live = *std::ranges::find(guest.disks, Definition::live, &Disk::definition);
+    live.backing = {std::exchange(live.source, {})};
+    EXPECT_EQ(codes(), Codes{"xml-mismatch"});
+    auto& defined = *std::ranges::find(guest.disks, Definition::persistent, &Disk::definition);
+    defined.source = {};
+    defined.backing = {{"volumes/gone"}};
+    EXPECT_EQ(codes(), Codes{"missing-image"});
+}
+
+TEST_F(Findings, AnOverdueAuditIsUnknown) {
+    AuditReport report;
+    note_age(report, Time(std::chrono::hours(5)), std::chrono::hours(2));
+    EXPECT_EQ(report.status, Severity::ok);
+    note_age(report, Time(std::chrono::hours(7)), std::chrono::hours(2));
+    EXPECT_EQ(report.status, Severity::unknown);
 }
 
 TEST_F(Findings, NothingIsCalledMissingOrStrayForWantOfAnAnswer) {

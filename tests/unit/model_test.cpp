@@ -104,7 +104,7 @@ TEST(Records, CarryTheirLevelAndAreReadExactly) {
     EXPECT_TRUE(mentions(problem_with(R"("level":2,)", "").message, "'level' is missing"));
     EXPECT_TRUE(mentions(problem_with(R"("url":"url",)", "").message, "'url' is missing"));
     EXPECT_TRUE(mentions(problem_with("agent", "spy").message, "unknown value 'spy'"));
-    EXPECT_TRUE(mentions(problem_with(R"("max_level":1)", R"("max_level":4294967297)").message,
+    EXPECT_TRUE(mentions(problem_with(R"("max_level":2)", R"("max_level":4294967297)").message,
                          "in range"));
 }
 

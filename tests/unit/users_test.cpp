@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "coordinator/move/monitor_names.hpp"
 #include "poolshift/hypervisor/disk_xml.hpp"
 #include "poolshift/model/managers.hpp"
 #include "tests/unit/expect.hpp"
@@ -105,6 +106,16 @@ TEST(Managers, AreSuggestedByAnImagesName) {
                                                           {"volume-81cf", ""},
                                                           {"vm-web-disk-0", ""}})
         EXPECT_EQ(manager_name(ImageSpec{{}, image}), name) << image;
+}
+
+TEST(Users, WhoseMonitorsResolveElsewhereAreAnotherClusters) {
+    const HostReport host{"host"};
+    const Domain domain{.name = "web"};
+    const Disk stopped{Definition::persistent, "vda", {"p/a", {{"localhost"}}}};
+    const std::vector<Attachment> users{{&host, &domain, &stopped}};
+    EXPECT_EQ(check_monitor_names(users, {{"127.0.0.1"}}), std::nullopt);
+    EXPECT_EQ(problem_of([&] { check_monitor_names(users, {{"192.0.2.1"}}); }).code,
+              "unknown-cluster");
 }
 
 }  // namespace

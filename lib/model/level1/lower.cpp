@@ -51,6 +51,7 @@ void lower_batch(json::Value& batch) {
 bool json::lower_to_level_1(std::string_view kind, Value& document) {
     if (kind == "claim" || kind == "guest-cutover") return false;
     if (kind == "cutover-request") return !document.contains("terms");
+    if (kind == "cutover") return !document["request"].contains("terms");
     if (kind == "cutover-status")
         return !document.contains("overlay_ms") && !document.contains("awaiting");
     if (kind == "move") return lower_move(document);
