@@ -50,7 +50,7 @@ public:
         const Periodic election("election", tick, [this] { elect(); });
         const Periodic renewal("trust", 2 * tick, [this] { renew(); });
         const Periodic fences("blocklist", 4 * tick,
-                              [this] { connections_.shorten_fences(daemon_.config()->clusters); });
+                              [this] { connections_.lift_fences(daemon_.config()->clusters); });
         const auto pools = while_leading("housekeeping", [](Leader& held) { held.watch_pools(); });
         const auto upkeep = while_leading("housekeeping", [](Leader& held) { held.housekeep(); });
         const auto webhook = while_leading("webhook", [](Leader& held) {

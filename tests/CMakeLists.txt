@@ -59,9 +59,9 @@ else()
     file(CONFIGURE OUTPUT ${name}.cpp CONTENT "${text}" @ONLY)
     add_executable(${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
     target_link_libraries(${name} PRIVATE poolshift_simulation)
-    add_test(NAME simulation-catches-${name} COMMAND ${name} 10000)
+    add_test(NAME simulation-catches-${name} COMMAND ${name} 10000 1 1)
     set_tests_properties(simulation-catches-${name} PROPERTIES
-      PASS_REGULAR_EXPRESSION "a write is lost|definitions do not name")
+      PASS_REGULAR_EXPRESSION "a write is lost|definitions do not name|is open in qemu")
   endfunction()
   break_rule(trusting-libvirt agents/host/cutover/ending.cpp
     "if (!view.libvirt_in_doubt) return" "if (view.strays_closed || !view.qemu) return")

@@ -88,9 +88,8 @@ public:
                 Daemon::pulse);
             const Periodic heartbeats("heartbeat", heartbeat_interval, [this] { keep_in_touch(); });
             const Periodic tidying("agent", seconds(2), [this] { agent_.tidy(); });
-            const Periodic fences("blocklist", seconds(2), [this] {
-                connections_.shorten_fences(daemon_.config()->clusters);
-            });
+            const Periodic fences("blocklist", seconds(2),
+                                  [this] { connections_.lift_fences(daemon_.config()->clusters); });
             log::info("agent", name_ + " listens on " + config_.listen);
             daemon_.run_until_stopped();
             stop();

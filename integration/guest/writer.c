@@ -10,6 +10,7 @@
  *   span=N   they cover that many MiB (192)
  *   kib=N    in writes of that size (4; at most 1024)
  *   lazy=N   flush only after every N writes, and report those together
+ *   rest=N   milliseconds between two numbered writes; 10 by default
  *   disks=N  wait until that many disks have appeared
  *   skip=N   leave the first N MiB of each disk alone, since it boots from them
  *   reader=1 read instead of writing, and report "READ n checksum"
@@ -119,6 +120,6 @@ int main(void) {
         for (int i = 0; together > 1 && i < count; i++) failed |= fdatasync(disks[i]);
         for (uint64_t one = number - together + 1; one <= number; one++)
             printf("%s %lu %.1f\n", failed ? "ERR" : "ACK", one, now_ms() - start);
-        usleep(10000);
+        usleep(argument("rest", 10) * 1000);
     }
 }

@@ -49,6 +49,9 @@ class Guest:
     def __init__(self, lab: Lab, name: str, disks: str = "", arguments: str = "", extra: str = "") -> None:
         self.lab, self.name, self.host = lab, name, "a"
         self.log: Path = lab.dir / "guests" / f"{name}.log"
+        # An emulated guest that rests for 10 ms takes a third of a core, with its OSD's share.
+        if os.environ.get("LAB_QUICK") == "1":
+            arguments = "rest=40 " + arguments
         scsi = "<controller type='scsi' model='virtio-scsi'/>" if "bus='scsi'" in disks else ""
         self.definition = f"""<domain type='qemu'>
           <name>{name}</name><uuid>{uuid.uuid4()}</uuid>{extra}<memory unit='MiB'>128</memory>

@@ -130,7 +130,8 @@ create_pools_and_users() {
     for user in cinder poolshift-agent; do
         ceph_in "$1" auth get-or-create "client.$user" mon 'profile rbd' osd "$volumes" >"$home/$user.keyring"
     done
-    ceph_in "$1" auth get-or-create client.poolshift mon 'profile rbd' \
+    ceph_in "$1" auth get-or-create client.poolshift \
+        mon 'profile rbd, allow command "osd blocklist" with blocklistop=rm' \
         osd "$volumes, allow rwx pool=poolshift" >"$home/poolshift.keyring"
     if [ "$1" = second ]; then
         ceph_in "$1" osd erasure-code-profile set small k=2 m=1 crush-failure-domain=osd

@@ -3,9 +3,12 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
 
+import pytest
+
 from harness.failpoints import armed
 from harness.lab import request, until
 from scene import assert_proved
+from situations import SITUATIONS, survives
 
 
 def test_a_pattern_that_matches_nothing_is_named(lab, ceph, image, name):
@@ -55,16 +58,24 @@ def test_commands_are_served_beside_200_long_polls(lab, image):
     assert_proved(lab.wait(move))
 
 
-def test_the_blocklist_entry_of_a_coordinator_ends_soon_after_it_is_back(lab, ceph, image):
-    def lasting():
-        soon = datetime.now(timezone.utc) + timedelta(minutes=6)
-        return {address for address, end in ceph.command("osd dump")["blocklist"].items()
-                if datetime.fromisoformat(end) > soon}
-    before = lasting()
+def lasting(ceph):
+    soon = datetime.now(timezone.utc) + timedelta(minutes=6)
+    return {address for address, end in ceph.command("osd dump")["blocklist"].items()
+            if datetime.fromisoformat(end) > soon}
+
+
+def test_an_agent_blocklists_its_dead_predecessor_only_briefly(lab, ceph, scene):
+    before = set(ceph.command("osd dump")["blocklist"])
+    survives(lab, scene, "agent", SITUATIONS["plain"], "after-fence", "kill")
+    assert set(ceph.command("osd dump")["blocklist"]) - before and not lasting(ceph) - before
+
+
+@pytest.mark.soak
+def test_a_coordinators_blocklist_entries_go_once_it_is_back(lab, ceph, image):
+    before = lasting(ceph)
     with armed(lab, "coordinator", "after-copy-head") as point:
         move = lab.start_move(image, "volumes")
         with lab.killed(point.reached()):
             assert_proved(lab.wait(move))
-            assert lasting() - before
-    until(lambda: not lasting() - before, "the entries to be cut short")
-    lab.await_fleet()
+            assert lasting(ceph) - before
+    until(lambda: not lasting(ceph) - before, "the entries to be removed", 150, slowest=2)

@@ -29,7 +29,7 @@ void blocklist_self_unless_stopped(const std::stop_token& stop, const Cluster& c
     for (auto wait = longest_operation; sleep_unless_stopped(stop, wait);
          wait = std::chrono::seconds(1)) {
         try {
-            cluster.blocklist(cluster.address());
+            cluster.blocklist(cluster.address(), fence_time);
             return;
         } catch (const Error& error) {
             log::warning("ceph", error.what());

@@ -13,8 +13,8 @@ namespace poolshift::ceph {
 namespace {
 
 /// For requests that were on their way when the connection closed.
-constexpr std::chrono::seconds grace = std::chrono::minutes(5);
-constexpr Millis shortest_interval = std::chrono::seconds(5);
+constexpr Millis grace = std::chrono::minutes(1);
+constexpr Millis shortest_interval = std::chrono::seconds(15);
 constexpr Millis longest_interval = std::chrono::hours(1);
 constexpr std::size_t most_noted = 10'000;
 
@@ -35,62 +35,71 @@ std::string OwnConnections::line_of(const Noted& noted) {
 }
 
 std::unique_ptr<Storage> OwnConnections::open_storage(Clusters clusters, OnConnect on_connect) {
-    if (!on_connect) return ceph::open_storage(std::move(clusters));
+    const auto closed = std::bind_front(&OwnConnections::is_closed, this);
+    if (!on_connect) return ceph::open_storage(std::move(clusters), {}, closed);
     // The storage keeps this function until after it has closed its connections.
     const auto kept = std::make_shared<OnConnect>(std::move(on_connect));
-    return ceph::open_storage(std::move(clusters), [this, kept](const CephClient& client) {
-        {
-            const std::scoped_lock lock(mutex_);
-            noted_.push_back({client, real_clock().now(), kept});
-            // If this line is lost, an entry only takes longer to expire.
-            std::ofstream(file_, std::ios::app) << line_of(noted_.back());
-        }
-        (*kept)(client);
-    });
+    return ceph::open_storage(
+        std::move(clusters),
+        [this, kept](const CephClient& client) {
+            {
+                const std::scoped_lock lock(mutex_);
+                noted_.push_back({client, real_clock().now(), kept});
+                // If this line is lost, an entry only takes longer to expire.
+                std::ofstream(file_, std::ios::app) << line_of(noted_.back());
+            }
+            (*kept)(client);
+        },
+        closed);
+}
+
+bool OwnConnections::is_closed(const CephClient& client) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = std::ranges::find(noted_, client, &Noted::client);
+    return found != noted_.end() && found->in_use.expired();
 }
 
 std::map<std::string, std::vector<std::string>> OwnConnections::closed_by_cluster(Time now) {
     const std::scoped_lock lock(mutex_);
-    const auto is_closed = [](const Noted& noted) { return noted.in_use.expired(); };
-    const auto count = [&] { return std::size_t(std::ranges::count_if(noted_, is_closed)); };
-    if (count() != closed_) last_closed_ = now;
-    closed_ = count();
-    if (now - looked_ < std::clamp((now - last_closed_) / 2, shortest_interval, longest_interval))
+    for (auto& noted : noted_) {
+        if (!noted.closed && noted.in_use.expired()) noted.closed = last_closed_ = now;
+    }
+    if (now - looked_ < std::clamp((now - last_closed_) / 4, shortest_interval, longest_interval))
         return {};
     looked_ = now;
 
     auto left = noted_.size();
     const auto is_spent = [&](const Noted& noted) {
-        return (left-- > most_noted || now - noted.opened > fence_time) && is_closed(noted);
+        return (left-- > most_noted || now - noted.opened > fence_time) && noted.closed;
     };
     if (std::erase_if(noted_, is_spent) > 0) {
         std::string lines;
         for (const auto& noted : noted_) lines += line_of(noted);
         write_file(file_, lines);
-        closed_ = count();
     }
     std::map<std::string, std::vector<std::string>> closed;
     for (const auto& noted : noted_) {
-        if (is_closed(noted)) closed[noted.client.cluster].push_back(noted.client.address);
+        if (now - noted.closed.value_or(now) > grace)
+            closed[noted.client.cluster].push_back(noted.client.address);
     }
     return closed;
 }
 
-void OwnConnections::shorten_fences(const Clusters& clusters) {
+void OwnConnections::lift_fences(const Clusters& clusters) try {
     for (const auto& [name, addresses] : closed_by_cluster(real_clock().now())) {
         if (!clusters.contains(name)) continue;
         const Cluster cluster(name, clusters.at(name));
         const auto listed = cluster.blocklisted();
         for (const auto& address : addresses) {
-            const auto entry = listed.find(address);
-            if (entry == listed.end()) shortened_.erase(address);
-            if (entry == listed.end() || entry->second == shortened_[address]) continue;
-            // `profile rbd` allows adding an entry, and not removing one.
-            cluster.blocklist(address, grace);
-            shortened_[address] = cluster.blocklisted()[address];
-            log::debug("blocklist", "the entry of " + address + " ends soon");
+            if (listed.contains(address)) cluster.unblocklist(address);
         }
     }
+} catch (const Error& error) {
+    if (error.code() != code::no_access) throw;
+    if (std::exchange(warned_, true)) return;
+    log::info("blocklist",
+              "this Ceph user may not remove its own entries, so they are left to expire; "
+              "docs/security.md has the capability");
 }
 
 }  // namespace poolshift::ceph

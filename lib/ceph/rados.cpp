@@ -247,15 +247,17 @@ std::string Cluster::pool_name(std::int64_t id) const {
                 "Run `poolshift verify`.");
 }
 
-std::map<std::string, std::string> Cluster::blocklisted() const {
+std::set<std::string> Cluster::blocklisted() const {
     // As text: some releases print two JSON documents in a row.
     const auto text = command(R"({"prefix":"osd blocklist ls"})");
-    std::map<std::string, std::string> all;
-    for (const auto line : lines_of(text)) {
-        const auto gap = std::min(line.find(' '), line.size());
-        all.emplace(line.substr(0, gap), line.substr(gap));
-    }
+    std::set<std::string> all;
+    for (const auto line : lines_of(text)) all.emplace(line.substr(0, line.find(' ')));
     return all;
+}
+
+void Cluster::unblocklist(const std::string& address) const {
+    command(nlohmann::json{{"prefix", "osd blocklist"}, {"blocklistop", "rm"}, {"addr", address}}
+                .dump());
 }
 
 void Cluster::blocklist(std::string address, std::chrono::seconds time) const {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <rados/librados_fwd.hpp>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -61,10 +62,11 @@ public:
     std::optional<std::string> find_pool(std::int64_t id) const;
     /// Of an image's data pool.
     std::string pool_name(std::int64_t id) const;
-    /// Each address, with the text of the time at which its entry ends.
-    std::map<std::string, std::string> blocklisted() const;
-    /// Replaces an earlier entry for that address.
-    void blocklist(std::string address, std::chrono::seconds time = fence_time) const;
+    std::set<std::string> blocklisted() const;
+    /// An address that is listed already keeps its time.
+    void blocklist(std::string address, std::chrono::seconds time) const;
+    /// `profile rbd` alone does not allow this.
+    void unblocklist(const std::string& address) const;
 
 private:
     std::string command(const std::string& json) const;

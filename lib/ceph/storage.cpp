@@ -37,8 +37,10 @@ std::vector<std::string> addresses_of(const std::vector<Watcher>& watchers) {
 
 class CephStorage : public Storage {
 public:
-    CephStorage(Clusters clusters, OnConnect on_connect)
-        : configs_(std::move(clusters)), on_connect_(std::move(on_connect)) {}
+    CephStorage(Clusters clusters, OnConnect on_connect, IsClosed is_closed)
+        : configs_(std::move(clusters)),
+          on_connect_(std::move(on_connect)),
+          is_closed_(std::move(is_closed)) {}
 
     ClusterMap clusters() override {
         const std::scoped_lock lock(mutex_);
@@ -65,7 +67,11 @@ public:
     CephClient self(const std::string& name) override { return {name, cluster(name).address()}; }
 
     void fence(const std::vector<CephClient>& clients) override {
-        for (const auto& client : clients) cluster(client.cluster).blocklist(client.address);
+        for (const auto& client : clients) {
+            cluster(client.cluster)
+                .blocklist(client.address,
+                           is_closed_ && is_closed_(client) ? std::chrono::minutes(5) : fence_time);
+        }
     }
 
     Survey survey(const std::vector<PoolSpec>& also) override {
@@ -452,6 +458,7 @@ private:
     const Clusters configs_;
     /// Before the connections, so that it outlives them.
     const OnConnect on_connect_;
+    const IsClosed is_closed_;
     std::mutex mutex_;
     std::map<std::string, Cluster> connected_;
     ClusterMap from_conf_;
@@ -461,8 +468,9 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Storage> open_storage(Clusters clusters, OnConnect on_connect) {
-    return std::make_unique<CephStorage>(std::move(clusters), std::move(on_connect));
+std::unique_ptr<Storage> open_storage(Clusters clusters, OnConnect on_connect, IsClosed is_closed) {
+    return std::make_unique<CephStorage>(std::move(clusters), std::move(on_connect),
+                                         std::move(is_closed));
 }
 
 }  // namespace poolshift::ceph

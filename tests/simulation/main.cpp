@@ -15,12 +15,11 @@
 namespace poolshift::testing {
 namespace {
 
-int simulate(std::uint64_t count, std::uint64_t first) {
-    constexpr int failures_shown = 10;
+int simulate(std::uint64_t count, std::uint64_t first, std::uint64_t failures_shown) {
     log::set_level(count == 1 ? log::Level::debug : log::Level::off);
     std::mutex mutex;
     std::map<MoveState, std::uint64_t> endings;
-    std::atomic<int> failures = 0;
+    std::atomic<std::uint64_t> failures = 0;
     for_each_index(count, std::thread::hardware_concurrency(), [&](std::size_t index) {
         if (failures >= failures_shown) return;
         const auto report = [&](std::string_view what) {
@@ -49,5 +48,5 @@ int main(int argc, char** argv) {
     const auto number = [&](int index, std::uint64_t fallback) {
         return index < argc ? std::strtoull(argv[index], nullptr, 10) : fallback;
     };
-    return poolshift::testing::simulate(number(1, 10'000), number(2, 1));
+    return poolshift::testing::simulate(number(1, 10'000), number(2, 1), number(3, 10));
 }

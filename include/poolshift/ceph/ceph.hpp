@@ -9,8 +9,12 @@
 
 namespace poolshift::ceph {
 
+using IsClosed = std::function<bool(const CephClient&)>;
+
 /// Connects to each cluster when it is first needed. Threads may share the result.
-std::unique_ptr<Storage> open_storage(Clusters clusters, OnConnect on_connect = {});
+/// A client that `is_closed` is fenced only for as long as its last requests could take.
+std::unique_ptr<Storage> open_storage(Clusters clusters, OnConnect on_connect = {},
+                                      IsClosed is_closed = {});
 
 /// Keeps its objects in RADOS omap, in a pool of the default cluster.
 std::unique_ptr<Store> open_store(const Clusters& clusters, const std::string& pool);
