@@ -95,8 +95,12 @@ std::string describe(const Batch& batch) {
     if (batch.waiting) rows.push_back({"waiting", batch.waiting->message});
     if (!batch.checked.empty()) rows.push_back({"checked", join(batch.checked)});
     for (const auto& warning : batch.warnings) rows.push_back({"warning", warning});
+    constexpr std::size_t most_skipped_shown = 20;
+    std::vector<Row> skipped;
     std::vector<Row> others;
     for (const auto& entry : batch.entries) {
+        if (entry.state == EntryState::skipped && skipped.size() < most_skipped_shown)
+            skipped.push_back({to_string(entry.source), reason_of(entry)});
         if (entry.state == EntryState::complete || entry.state == EntryState::skipped) continue;
         const auto job = std::ranges::find(batch.active, entry.move, &Job::id);
         others.push_back(
@@ -107,8 +111,8 @@ std::string describe(const Batch& batch) {
     for (const auto& pin : batch.pins)
         pins.push_back(pin.image.name.empty() ? Row{pin.reason}
                                               : Row{to_string(pin.image), pin.reason});
-    return table(rows) + section("not complete", others) + section("still in the pool", pins) +
-           describe(batch.unchecked);
+    return table(rows) + section("skipped", skipped) + section("not complete", others) +
+           section("still in the pool", pins) + describe(batch.unchecked);
 }
 
 std::string describe(const BatchPlan& plan) {

@@ -93,7 +93,9 @@ int recover(Session& session, const Options& options) {
     const auto job =
         session.post<Job>(route_of(options.id, "/recover"), options.recover, planning_time);
     session.print(encode(job),
-                  describe(job) + "The guest's data is in one image, and it can be started.\n");
+                  fmt::format("The guest's data is in one image, and it can be "
+                              "started.\n`poolshift show {}` tells how the move goes on.\n",
+                              job.id));
     return done;
 }
 

@@ -33,9 +33,9 @@ std::optional<Problem> manager_obstacle(const Attachment& attachment, const Move
             fmt::format("{} belongs to {}, which would look for the old image at the guest's next "
                         "start",
                         to_string(attachment), manager->name),
-            fmt::format("{} Move the disk with its own tools, or give --behind-manager and change "
-                        "that record yourself.",
-                        manager->needs)};
+            fmt::format("{} Move the disk through {}, or give --behind-manager and change that "
+                        "record yourself.",
+                        manager->needs, manager->name)};
     }
     if (is_handed_over(request, domain.uuid)) return std::nullopt;
     return Problem{

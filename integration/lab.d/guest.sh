@@ -42,9 +42,10 @@ guest_disks() {
       <source protocol='rbd' name='$(xml_text "$image")'>
         <host name='127.0.0.1' port='$(port ceph-v1)'/>
       </source>
-      <target dev='vd${letters:index++:1}' bus='virtio'/>
+      <target dev='vd${letters:index:1}' bus='virtio'/>
     </disk>
 XML
+        index=$((index + 1))
     done
 }
 
