@@ -35,7 +35,7 @@ public:
     Fleet() {
         journal_.emplace(store_, Member{"leader"});
         for (std::size_t host = 0; host < hosts; ++host)
-            journal_->put_member({fmt::format("host-{}", host), Role::agent, "", "", "", 1, 1});
+            journal_->put_member({fmt::format("host-{}", host), Role::agent, "", "", "", 1, 2});
     }
 
     void submit(std::size_t count) {
