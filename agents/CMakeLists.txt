@@ -13,11 +13,11 @@ add_library(poolshift_agent_core STATIC
   host/cutover/precopy.cpp
   host/cutover/shared.cpp
   host/guard_keeper.cpp
-  host/level1/advance.cpp
+  host/level1/forward.cpp
   host/level1/cutover.cpp
   host/level1/cutovers.cpp
-  host/level1/settle.cpp
-  host/level1/settler.cpp
+  host/level1/ending.cpp
+  host/level1/ender.cpp
   host/level1/throttles.cpp
   host/levelled_folder.cpp
   host/records.cpp
@@ -33,7 +33,7 @@ target_link_libraries(poolshift_guard_socket PUBLIC poolshift_model)
 add_library(poolshift_agent_service STATIC host/service.cpp)
 target_link_libraries(poolshift_agent_service
   PUBLIC poolshift_agent_core
-  PRIVATE poolshift_ceph poolshift_daemon poolshift_guard_socket poolshift_libvirt)
+  PRIVATE poolshift_ceph poolshift_program poolshift_guard_socket poolshift_libvirt)
 
 add_executable(poolshift-agent host/main.cpp)
 target_link_libraries(poolshift-agent PRIVATE poolshift_agent_service)

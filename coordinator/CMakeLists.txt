@@ -5,23 +5,27 @@ add_library(poolshift_coordinator_core STATIC
   audit/catalog.cpp
   audit/disk_findings.cpp
   audit/findings.cpp
+  batch/blockers.cpp
   batch/orders.cpp
-  batch/pins.cpp
   batch/planner.cpp
   batch/scheduler.cpp
   batch/selection.cpp
-  dispatcher.cpp
   fleet/enrolment.cpp
+  fleet/heartbeats.cpp
   fleet/levels.cpp
-  fleet/news.cpp
   fleet/rollout.cpp
   journal/backup.cpp
+  journal/batches.cpp
   journal/fleet.cpp
   journal/formats.cpp
   journal/history.cpp
   journal/journal.cpp
-  journal/ledger.cpp
-  journal/load.cpp
+  journal/moves.cpp
+  journal/notices.cpp
+  journal/retired.cpp
+  journal/stored.cpp
+  journal/write_jobs.cpp
+  journal/writer.cpp
   move/actions.cpp
   move/cutover_actions.cpp
   move/decide.cpp
@@ -31,6 +35,7 @@ add_library(poolshift_coordinator_core STATIC
   move/decide_ending.cpp
   move/decide_proof.cpp
   move/decide_restored.cpp
+  move/decider.cpp
   move/guard_list.cpp
   move/level1/actions.cpp
   move/level1/methods.cpp
@@ -46,12 +51,12 @@ add_library(poolshift_coordinator_core STATIC
   move/planner.cpp
   move/pool_settings.cpp
   move/recover.cpp
-  move/turn.cpp
   records/batch_record.cpp
   records/gaps.cpp
   records/move_record.cpp
   records/retired.cpp
-  retirement.cpp)
+  server/dispatcher.cpp
+  server/retirement.cpp)
 target_include_directories(poolshift_coordinator_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(poolshift_coordinator_core PUBLIC poolshift_config poolshift_trust)
 
@@ -62,19 +67,23 @@ add_library(poolshift_coordinator_service STATIC
   fleet/doctor.cpp
   fleet/members.cpp
   fleet/upgrader.cpp
-  leader.cpp
-  metrics.cpp
-  service.cpp
-  webhook.cpp)
+  server/audits.cpp
+  server/ceph_access.cpp
+  server/housekeeper.cpp
+  server/intake.cpp
+  server/metrics.cpp
+  server/service.cpp
+  server/webhook.cpp
+  server/workers.cpp)
 target_link_libraries(poolshift_coordinator_service
   PUBLIC poolshift_coordinator_core
-  PRIVATE poolshift_ceph poolshift_daemon prometheus-cpp::core)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS alerts.yml)
-file(READ alerts.yml alerts)
+  PRIVATE poolshift_ceph poolshift_program prometheus-cpp::core)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS server/alerts.yml)
+file(READ server/alerts.yml alerts)
 file(CONFIGURE OUTPUT alerts.inc CONTENT "R\"yaml(@alerts@)yaml\"\n" @ONLY)
 target_include_directories(poolshift_coordinator_service PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
-add_executable(poolshift-coordinator main.cpp)
+add_executable(poolshift-coordinator server/main.cpp)
 target_link_libraries(poolshift-coordinator PRIVATE poolshift_coordinator_service)
 
 # What the CLI does without any I/O.
@@ -98,6 +107,6 @@ add_library(poolshift_cli OBJECT
   cli/table.cpp
   cli/trust.cpp
   cli/upgrades.cpp)
-target_link_libraries(poolshift_cli PUBLIC poolshift_cli_core poolshift_ceph poolshift_http poolshift_libvirt)
+target_link_libraries(poolshift_cli PUBLIC poolshift_cli_core poolshift_ceph poolshift_libvirt poolshift_program)
 add_executable(poolshift)
 target_link_libraries(poolshift PRIVATE poolshift_cli)

@@ -1,33 +1,38 @@
+add_library(poolshift_support STATIC
+  support/encoding.cpp
+  support/files.cpp
+  support/log.cpp
+  support/parallel.cpp
+  support/periodic.cpp
+  support/text.cpp
+  support/time.cpp
+  support/units.cpp
+  support/url.cpp)
+target_include_directories(poolshift_support PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(poolshift_support
+  PUBLIC Boost::headers fmt::fmt Threads::Threads
+  PRIVATE Boost::url ICU::uc OpenSSL::Crypto spdlog::spdlog PkgConfig::xxhash)
+
 add_library(poolshift_model STATIC
   model/attachment.cpp
   model/claim.cpp
-  model/files.cpp
   model/guard.cpp
   model/image.cpp
   model/json.cpp
   model/level1/lower.cpp
   model/levels.cpp
-  model/log.cpp
   model/managers.cpp
   model/messages.cpp
-  model/parallel.cpp
   model/peer.cpp
-  model/periodic.cpp
   model/release.cpp
   model/rescue.cpp
-  model/storage.cpp
-  model/text.cpp
-  model/time.cpp
-  model/url.cpp)
-target_include_directories(poolshift_model PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(poolshift_model
-  PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE spdlog::spdlog PkgConfig::xxhash)
+  model/storage.cpp)
+target_link_libraries(poolshift_model PUBLIC poolshift_support nlohmann_json::nlohmann_json)
 set_source_files_properties(model/release.cpp PROPERTIES
   COMPILE_DEFINITIONS POOLSHIFT_VERSION="${PROJECT_VERSION}")
 
-add_library(poolshift_config STATIC config/command.cpp config/config.cpp)
-target_link_libraries(poolshift_config PUBLIC poolshift_model PRIVATE tomlplusplus::tomlplusplus CLI11::CLI11)
+add_library(poolshift_config STATIC config/config.cpp)
+target_link_libraries(poolshift_config PUBLIC poolshift_model PRIVATE tomlplusplus::tomlplusplus)
 
 add_library(poolshift_trust STATIC trust/certificates.cpp trust/identity.cpp)
 target_link_libraries(poolshift_trust PUBLIC poolshift_model PRIVATE OpenSSL::Crypto)
@@ -41,7 +46,7 @@ add_library(poolshift_ceph STATIC
   ceph/differences.cpp
   ceph/head_copier.cpp
   ceph/image.cpp
-  ceph/lock_care.cpp
+  ceph/lock_owner.cpp
   ceph/metadata.cpp
   ceph/objects.cpp
   ceph/overlay.cpp
@@ -53,7 +58,7 @@ add_library(poolshift_ceph STATIC
   ceph/survey.cpp)
 target_link_libraries(poolshift_ceph
   PUBLIC poolshift_model
-  PRIVATE ${LIBRBD} ${LIBRADOS} Boost::headers OpenSSL::Crypto PkgConfig::xxhash ZLIB::ZLIB)
+  PRIVATE ${LIBRBD} ${LIBRADOS} PkgConfig::xxhash ZLIB::ZLIB)
 
 # Apart from the rest, so that the guard does not load libvirt.
 add_library(poolshift_xml STATIC
@@ -75,12 +80,12 @@ add_library(poolshift_http STATIC
   http/server.cpp
   http/tls.cpp
   http/web.cpp)
-target_link_libraries(poolshift_http PUBLIC poolshift_trust PRIVATE Boost::headers OpenSSL::SSL CURL::libcurl)
+target_link_libraries(poolshift_http PUBLIC poolshift_trust PRIVATE OpenSSL::SSL CURL::libcurl)
 
 if(POOLSHIFT_SANITIZE MATCHES thread)
   # About Asio's fences, which ThreadSanitizer does not follow.
   target_compile_options(poolshift_http PRIVATE -Wno-tsan)
 endif()
 
-add_library(poolshift_daemon STATIC config/daemon.cpp)
-target_link_libraries(poolshift_daemon PUBLIC poolshift_config poolshift_http PRIVATE PkgConfig::systemd)
+add_library(poolshift_program STATIC program/command.cpp program/daemon.cpp)
+target_link_libraries(poolshift_program PUBLIC poolshift_config poolshift_http PRIVATE CLI11::CLI11 PkgConfig::systemd)

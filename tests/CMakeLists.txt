@@ -67,9 +67,9 @@ else()
     "if (!view.libvirt_in_doubt) return" "if (view.strays_closed || !view.qemu) return")
   break_rule(dropping-the-overlay lib/model/rescue.cpp
     "if (data == DataIn::overlay) merge();" "if (data == DataIn::overlay) store(DataIn::source);")
-  break_rule(trusting-a-broken-seal lib/model/rescue.cpp
-    "&& top <= claim_->sealed_at" "&& top + 1 > 0")
-  break_rule(level-1-trusting-libvirt agents/host/level1/settle.cpp
+  break_rule(trusting-a-stale-sync lib/model/rescue.cpp
+    "&& top <= claim_->synced_at" "&& top + 1 > 0")
+  break_rule(level-1-trusting-libvirt agents/host/level1/ending.cpp
     "*view_.qemu == Side::destination" "view_.live == Side::destination")
 
   foreach(subject audit fleet)
@@ -101,6 +101,7 @@ add_executable(unit-tests
   unit/golden_test.cpp
   unit/http_test.cpp
   unit/journal_test.cpp
+  unit/level1_ending_test.cpp
   unit/levels_test.cpp
   unit/lists_test.cpp
   unit/model_test.cpp
@@ -108,7 +109,6 @@ add_executable(unit-tests
   unit/restored_test.cpp
   unit/rollout_test.cpp
   unit/scheduler_test.cpp
-  unit/settle_test.cpp
   unit/users_test.cpp)
 target_link_libraries(unit-tests PRIVATE poolshift_fakes poolshift_cli_core poolshift_http poolshift_xml
   OpenSSL::SSL GTest::gtest_main)

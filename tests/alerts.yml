@@ -1,5 +1,5 @@
 # For `promtool test rules`.
-rule_files: [../coordinator/alerts.yml]
+rule_files: [../coordinator/server/alerts.yml]
 tests:
   - interval: 1m
     input_series:

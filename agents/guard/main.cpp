@@ -12,9 +12,10 @@
 #include "agents/host/guard_socket.hpp"
 #include "poolshift/hypervisor/disk_xml.hpp"
 #include "poolshift/model/codec.hpp"
-#include "poolshift/model/files.hpp"
 #include "poolshift/model/guard.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/files.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift {
 namespace {

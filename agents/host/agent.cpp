@@ -9,6 +9,7 @@
 #include "agents/host/starts.hpp"
 #include "poolshift/model/claim.hpp"
 #include "poolshift/model/codec.hpp"
+#include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift::agent {
 namespace {
@@ -88,8 +89,7 @@ void Agent::obey(Epoch epoch) {
     if (epoch < seen_.epoch) {
         throw Error(code::stale_epoch,
                     fmt::format("the request is from leadership {}, and this agent has seen {}",
-                                epoch, seen_.epoch),
-                    "Ask the leader.");
+                                epoch, seen_.epoch));
     }
     seen_.epoch = epoch;
     if (saved_ == seen_) return;

@@ -1,7 +1,7 @@
 #include "agents/host/guard_keeper.hpp"
 
 #include "poolshift/model/codec.hpp"
-#include "poolshift/model/log.hpp"
+#include "poolshift/support/log.hpp"
 
 namespace poolshift::agent {
 namespace {
@@ -51,7 +51,7 @@ void GuardKeeper::follow(const CutoverRequest& request,
         write();
     } catch (const Error& error) {
         // The source's new name protects it without the guard, and `refresh` tries again.
-        log::warning(request.move, error.what());
+        log::warning(log::job(request.move), error.what());
     }
 }
 

@@ -9,8 +9,8 @@
 #include <thread>
 
 #include "poolshift/model/codec.hpp"
-#include "poolshift/model/log.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/log.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::agent {
 namespace {
@@ -89,8 +89,8 @@ void serve_guard(const std::filesystem::path& socket, OnStart on_start) {
     auto listener = std::make_unique<Socket>();
     std::filesystem::remove(socket);
     if (!listener->reach(socket, bind) || listen(listener->get(), SOMAXCONN) != 0) {
-        throw Error("file-error", fmt::format("cannot listen on {}: {}", socket.string(),
-                                              std::generic_category().message(errno)));
+        throw Error(code::file_error, fmt::format("cannot listen on {}: {}", socket.string(),
+                                                  std::generic_category().message(errno)));
     }
     std::thread([listener = std::move(listener), on_start = std::move(on_start)] {
         for (;;) {

@@ -5,8 +5,9 @@
 
 #include "agents/host/state_folder.hpp"
 #include "poolshift/model/effects.hpp"
+#include "poolshift/model/hypervisor.hpp"
 #include "poolshift/model/messages.hpp"
-#include "poolshift/model/storage.hpp"
+#include "poolshift/model/storage/client.hpp"
 
 namespace poolshift::agent {
 

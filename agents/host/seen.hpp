@@ -9,14 +9,12 @@ namespace poolshift::agent {
 struct SeenEpoch {
     Epoch epoch = 0;
     std::vector<Revocation> revoked{};
-
-    POOLSHIFT_FIELDS(epoch, revoked)
 };
+POOLSHIFT_FIELDS(SeenEpoch, epoch, revoked)
 
 struct SeenLevel {
     FleetLevel levels{};
-
-    POOLSHIFT_FIELDS(levels)
 };
+POOLSHIFT_FIELDS(SeenLevel, levels)
 
 }  // namespace poolshift::agent

@@ -10,13 +10,13 @@
 #include "agents/host/guard_socket.hpp"
 #include "agents/host/levelled_folder.hpp"
 #include "poolshift/ceph/own_connections.hpp"
-#include "poolshift/config/daemon.hpp"
 #include "poolshift/http/leader_client.hpp"
 #include "poolshift/hypervisor/libvirt.hpp"
 #include "poolshift/model/codec.hpp"
-#include "poolshift/model/files.hpp"
-#include "poolshift/model/periodic.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/program/daemon.hpp"
+#include "poolshift/support/files.hpp"
+#include "poolshift/support/periodic.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift::agent {
 namespace {
@@ -88,8 +88,9 @@ public:
                 Daemon::pulse);
             const Periodic heartbeats("heartbeat", heartbeat_interval, [this] { keep_in_touch(); });
             const Periodic tidying("agent", seconds(2), [this] { agent_.tidy(); });
-            const Periodic fences("blocklist", seconds(2),
-                                  [this] { connections_.lift_fences(daemon_.config()->clusters); });
+            const Periodic lifting("blocklist", seconds(2), [this] {
+                connections_.lift_blocklistings(daemon_.config()->clusters);
+            });
             log::info("agent", name_ + " listens on " + config_.listen);
             daemon_.run_until_stopped();
             stop();

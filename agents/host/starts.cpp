@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "poolshift/model/claim.hpp"
+#include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift::agent {
 namespace {

@@ -1,8 +1,8 @@
 #include "agents/host/state_folder.hpp"
 
-#include "poolshift/model/error.hpp"
-#include "poolshift/model/files.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/error.hpp"
+#include "poolshift/support/files.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::agent {
 namespace {

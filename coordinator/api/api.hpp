@@ -1,6 +1,6 @@
 #pragma once
 
-#include "coordinator/leader.hpp"
+#include "coordinator/server/leader.hpp"
 #include "poolshift/http/http.hpp"
 
 namespace poolshift {

@@ -4,9 +4,10 @@
 
 #include <span>
 
-#include "coordinator/leader.hpp"
+#include "coordinator/server/leader.hpp"
 #include "poolshift/http/http.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::api {
 

@@ -4,45 +4,52 @@
 #include "coordinator/fleet/doctor.hpp"
 #include "coordinator/fleet/enrolment.hpp"
 #include "coordinator/fleet/levels.hpp"
+#include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift::api {
 namespace {
 
 http::Response heartbeat(const Call& call) {
-    return ok(call.leader.heartbeat(decode<Heartbeat>(call.request.body), call.request.peer));
+    auto& leader = call.leader;
+    const auto heard = decode<Heartbeat>(call.request.body);
+    const bool deploy = leader.members.heard_from(heard, call.request.peer);
+    auto reply = leader.heartbeats.answer(heard, leader.ceph.shared()->clusters());
+    reply.deploy = deploy;
+    reply.interval_ms = leader.members.interval();
+    return ok(reply);
 }
 
-http::Response fleet_status(const Call& call) { return ok(call.leader.members().status()); }
+http::Response fleet_status(const Call& call) { return ok(call.leader.members.status()); }
 
 http::Response remove_member(const Call& call) {
-    call.leader.members().check_removal(call.id, call.flag("force"));
+    call.leader.members.check_removal(call.id, call.flag("force"));
     if (call.id == call.request.peer.name)
         throw Error(code::conflict, "that would lock you out", "Use another admin's identity.");
-    revoke(call.leader.journal(), call.id, call.now);
+    revoke(call.leader.journal.fleet, call.id, call.now);
     log::info("fleet", call.request.peer.name + " has removed " + call.id);
     return fleet_status(call);
 }
 
 http::Response token(const Call& call) {
     const auto request = call.body<TokenRequest>();
-    const auto made = make_token(call.leader.journal(), request, call.now);
+    const auto made = make_token(call.leader.journal.fleet, request, call.now);
     log::info("fleet", call.request.peer.name + " has made a token for " + request.name);
     return ok(made);
 }
 
 template <auto issue>
 http::Response certify(const Call& call) {
-    return ok(issue(call.leader.journal(), call.request.peer, call.body<CertificateRequest>(),
+    return ok(issue(call.leader.journal.fleet, call.request.peer, call.body<CertificateRequest>(),
                     call.leader.config()->coordinator->certificate_lifetime, call.now));
 }
 
 http::Response doctor(const Call& call) {
     auto& leader = call.leader;
-    return ok(examine(*leader.config(), leader.members(), *leader.connect(), call.now));
+    return ok(examine(*leader.config(), leader.members, *leader.ceph.connect(), call.now));
 }
 
 http::Response latest_audit(const Call& call) {
-    auto report = call.leader.journal().last_audit();
+    auto report = call.leader.journal.history.last_audit();
     if (!report)
         throw Error(code::not_found, "no scheduled audit has run",
                     "Set verify_every under [coordinator].");
@@ -50,32 +57,32 @@ http::Response latest_audit(const Call& call) {
     return ok(*report);
 }
 
-http::Response upgrade_status(const Call& call) { return ok(call.leader.upgrader().status()); }
+http::Response upgrade_status(const Call& call) { return ok(call.leader.upgrader.status()); }
 
 http::Response start_upgrade(const Call& call) {
-    call.leader.upgrader().start(call.body<UpgradeRequest>().to,
-                                 call.leader.config()->coordinator.value());
+    call.leader.upgrader.start(call.body<UpgradeRequest>().to,
+                               call.leader.config()->coordinator.value());
     return upgrade_status(call);
 }
 
 template <bool paused>
 http::Response pause_upgrade(const Call& call) {
-    call.leader.upgrader().pause(paused);
+    call.leader.upgrader.pause(paused);
     return upgrade_status(call);
 }
 
-http::Response level_status(const Call& call) { return ok(call.leader.upgrader().level_status()); }
+http::Response level_status(const Call& call) { return ok(call.leader.upgrader.level_status()); }
 
 template <class Rule>
 http::Response change_level(const Call& call, const Rule& rule) {
-    auto& journal = call.leader.journal();
-    journal.change_levels(
-        [&](const Live& live) {
+    auto& journal = call.leader.journal;
+    journal.levels.change(
+        [&](const FleetLevel& levels) {
             // That member's record does not show the version that it is about to run.
-            if (const auto& rollout = live.fleet.rollout; rollout && rollout->launched)
+            if (const auto rollout = journal.fleet.rollout(); rollout && rollout->launched)
                 throw Error(code::conflict, rollout->member + " is being upgraded",
                             "Wait for `poolshift upgrade status` to be done, or pause it.");
-            return rule(live.levels, journal.members());
+            return rule(levels, journal.fleet.members());
         },
         call.now);
     log::info("fleet", call.request.peer.name + " asks: " + call.request.path());
@@ -101,18 +108,20 @@ constexpr Endpoint endpoints[]{
     {"GET /v1/fleet", Access::read_only, fleet_status},
     {"DELETE /v1/fleet/members/*", Access::admin, remove_member},
     {"GET /v1/clusters", Access::read_only,
-     [](const Call& call) { return ok(ClusterList{call.leader.reader()->clusters()}); }},
+     [](const Call& call) { return ok(ClusterList{call.leader.ceph.shared()->clusters()}); }},
     {"POST /v1/tokens", Access::admin, token},
     {"POST /v1/join", Access::token, certify<redeem_token>},
     {"POST /v1/renew", Access::enrolled, certify<renew_certificate>},
     {"GET /v1/doctor", Access::read_only, doctor},
     {"POST /v1/audits", Access::read_only,
-     [](const Call& call) { return ok(call.leader.audit(call.body<AuditFilter>())); }},
+     [](const Call& call) { return ok(call.leader.audits.audit(call.body<AuditFilter>())); }},
     {"GET /v1/audits/latest", Access::read_only, latest_audit},
     {"POST /v1/repairs", Access::admin,
-     [](const Call& call) { return ok(call.leader.repair(call.body<RepairRequest>())); }},
+     [](const Call& call) { return ok(call.leader.audits.repair(call.body<RepairRequest>())); }},
     {"POST /v1/purges", Access::admin,
-     [](const Call& call) { return ok(call.leader.purge(call.body<PurgeRequest>().dry_run)); }},
+     [](const Call& call) {
+         return ok(call.leader.audits.purge(call.body<PurgeRequest>().dry_run));
+     }},
     {"GET /v1/upgrade", Access::read_only, upgrade_status},
     {"POST /v1/upgrade/start", Access::admin, start_upgrade},
     {"POST /v1/upgrade/pause", Access::admin, pause_upgrade<true>},

@@ -4,6 +4,9 @@
 
 #include "coordinator/api/call.hpp"
 #include "coordinator/batch/orders.hpp"
+#include "coordinator/move/recover.hpp"
+#include "poolshift/model/storage/storage.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift::api {
 namespace {
@@ -19,35 +22,36 @@ http::Response submit_move(const Call& call) {
             code::bad_request,
             fmt::format("an idempotency key is printable text of at most {} bytes", max_key_bytes));
     }
-    const auto move = call.leader.submit(call.body<MoveRequest>(), key, call.order("move"));
-    return {accepted, encode(call.leader.dispatcher().describe(move)), "/v1/moves/" + move.id};
+    const auto move = call.leader.intake.submit(call.body<MoveRequest>(), key, call.order("move"));
+    call.leader.schedule();
+    return {accepted, encode(call.leader.dispatcher.describe(move)), "/v1/moves/" + move.id};
 }
 
 /// `read` gives the records, and `items` gets them as the API shows them.
 template <class Page, class Items, class Records>
 http::Response list(const Call& call, Items Page::*items,
-                    Records (Journal::*read)(const std::string&, std::size_t) const) {
+                    Records (History::*read)(const std::string&, std::size_t) const) {
     const auto limit = call.number("limit", 100, 1, max_page);
-    auto records = (call.leader.journal().*read)(call.text("after").value_or(""), limit + 1);
+    auto records = (call.leader.journal.history.*read)(call.text("after").value_or(""), limit + 1);
     Page page;
     if (records.size() > limit) {
         records.pop_back();
         page.next = records.back().id;
     }
     for (const auto& record : records)
-        (page.*items).push_back(call.leader.dispatcher().describe(record));
+        (page.*items).push_back(call.leader.dispatcher.describe(record));
     return ok(page);
 }
 
 void await_rest(const Call& call) {
     // From its arrival, so that those which had to queue do not hold up the ones behind them.
     const auto end = call.request.arrived + Millis(call.number("wait_ms", 0, 0, max_wait_ms));
-    call.leader.journal().await_rest(call.id, end - call.now);
+    call.leader.journal.moves.await_rest(call.id, end - call.now);
 }
 
 http::Response show_move(const Call& call) {
     await_rest(call);
-    return ok(call.leader.dispatcher().describe(call.leader.journal().get(call.id)));
+    return ok(call.leader.dispatcher.describe(call.leader.journal.moves.get(call.id)));
 }
 
 /// The last part of the route.
@@ -62,47 +66,55 @@ std::uint64_t bandwidth_in(const Call& call) {
     return bandwidth;
 }
 
+/// What an operator can ask of a move or a batch that is under way.
+enum class Verb { cancel, retry, forget, pause, resume, limit };
+
+template <Verb verb>
 http::Response order_move(const Call& call) {
     const auto order = order_in(call);
-    const auto& what = order.what;
-    const auto move = call.leader.journal().modify(call.id, [&](MoveRecord& stored) {
-        if (what == "cancel") request_cancel(stored, call.now);
-        if (what == "retry") request_retry(stored, call.now);
-        if (what == "forget") request_forget(stored, call.now);
-        if (what == "pause" || what == "resume") request_pause(stored, what == "pause");
-        if (what == "limit") request_limit(stored, bandwidth_in(call));
-        note_order(stored.orders, order);
+    const auto move = call.leader.journal.moves.modify(call.id, [&](MoveRecord& stored) {
+        if (verb == Verb::cancel) request_cancel(stored, call.now);
+        if (verb == Verb::retry) request_retry(stored, call.now);
+        if (verb == Verb::forget) request_forget(stored, call.now);
+        if (verb == Verb::pause || verb == Verb::resume) request_pause(stored, verb == Verb::pause);
+        if (verb == Verb::limit) request_limit(stored, bandwidth_in(call));
+        note_order(stored.asked.orders, order);
     });
-    log::info(move.id, fmt::format("{} asks: {}", order.by, what));
+    log::info(log::job(move.id), fmt::format("{} asks: {}", order.by, order.what));
     call.leader.schedule();
-    return {accepted, encode(call.leader.dispatcher().describe(move))};
+    return {accepted, encode(call.leader.dispatcher.describe(move))};
 }
 
 http::Response recover_move(const Call& call) {
-    const auto move = call.leader.recover(call.id, call.body<RecoverRequest>(), order_in(call));
-    return ok(call.leader.dispatcher().describe(move));
+    auto& leader = call.leader;
+    const auto request = call.body<RecoverRequest>();
+    recover_guest(leader.journal.moves, {*leader.ceph.connect(), real_clock(), leader.effects},
+                  call.id, request, order_in(call));
+    leader.schedule();
+    const auto move = leader.journal.moves.get(call.id);
+    return ok(call.leader.dispatcher.describe(move));
 }
 
 http::Response list_hand_overs(const Call& call) {
-    const auto& journal = call.leader.journal();
+    const auto& journal = call.leader.journal;
     JobList open;
-    for (const auto& id : journal.look([](const Live& live) { return live.hand_overs; }))
-        open.moves.push_back(call.leader.dispatcher().describe(journal.get(id)));
+    for (const auto& id : journal.moves.open_hand_overs())
+        open.moves.push_back(call.leader.dispatcher.describe(journal.moves.get(id)));
     return ok(open);
 }
 
 http::Response close_hand_over(const Call& call) {
-    call.leader.journal().close_hand_over(call.id);
+    call.leader.journal.moves.close_hand_over(call.id);
     return ok(Nothing{});
 }
 
 http::Response plan_of_batch(const Call& call) {
     const auto request = call.body<BatchRequest>();
     BatchPlan plan;
-    call.leader.plan([&](const Planning& planning) {
+    call.leader.intake.plan([&](const Planning& planning) {
         const auto selection = select_sources(request, planning);
         auto planned = plan_batch(selection.images, request.move, planning);
-        for (auto& one : planned) refuse_if_taken(one.entry, call.leader.journal());
+        for (auto& one : planned) refuse_if_taken(one.entry, call.leader.journal.moves);
         plan = summarise(planned);
         plan.warnings = warnings_of(selection, planned);
     });
@@ -110,9 +122,9 @@ http::Response plan_of_batch(const Call& call) {
 }
 
 http::Response batch_accepted(const Call& call, const std::string& id, const std::string& what) {
-    log::info(id, fmt::format("{} asks: {}", call.request.peer.name, what));
+    log::info(log::job(id), fmt::format("{} asks: {}", call.request.peer.name, what));
     call.leader.schedule();
-    return {accepted, encode(call.leader.dispatcher().describe(call.leader.journal().batch(id))),
+    return {accepted, encode(call.leader.dispatcher.describe(call.leader.journal.batches.get(id))),
             "/v1/batches/" + id};
 }
 
@@ -120,78 +132,78 @@ http::Response submit_as_batch(const Call& call) {
     const auto request = call.body<BatchRequest>();
     const auto order = call.order(request.drain ? "drain" : "move");
     std::string id;
-    call.leader.plan([&](const Planning& planning) {
-        id = submit_batch(call.leader.journal(), request, order, planning);
+    call.leader.intake.plan([&](const Planning& planning) {
+        id = submit_batch(call.leader.journal, request, order, planning);
     });
     return batch_accepted(call, id, order.what);
 }
 
 http::Response show_batch(const Call& call) {
     await_rest(call);
-    const auto& journal = call.leader.journal();
-    const auto record = journal.batch(call.id);
-    auto batch = call.leader.dispatcher().describe(record);
+    const auto& journal = call.leader.journal;
+    const auto record = journal.batches.get(call.id);
+    auto batch = call.leader.dispatcher.describe(record);
     if (!call.flag("entries")) return ok(batch);
-    batch.entries = journal.entries(call.id);
-    call.leader.dispatcher().explain(batch.entries);
+    batch.entries = journal.batches.entries(call.id);
+    call.leader.dispatcher.explain(batch.entries);
     if (record.request.drain && batch.counts.unfinished() == 0)
-        batch.pins =
-            pins_of(*record.request.drain, batch.entries, journal.retired(), *call.leader.reader());
+        batch.pins = blockers_of(*record.request.drain, batch.entries, journal.retired.index(),
+                                 *call.leader.ceph.shared());
     return ok(batch);
 }
 
+template <Verb verb>
 http::Response order_batch(const Call& call) {
     const auto order = order_in(call);
-    const auto& what = order.what;
-    auto& journal = call.leader.journal();
-    if (what == "cancel") cancel_batch(journal, call.id, order);
-    if (what == "pause" || what == "resume") pause_batch(journal, call.id, order, what == "pause");
-    if (what == "limit") limit_batch(journal, call.id, order, bandwidth_in(call));
-    if (what == "retry")
-        call.leader.plan(
+    auto& journal = call.leader.journal;
+    if (verb == Verb::cancel) cancel_batch(journal, call.id, order);
+    if (verb == Verb::pause || verb == Verb::resume)
+        pause_batch(journal, call.id, order, verb == Verb::pause);
+    if (verb == Verb::limit) limit_batch(journal, call.id, order, bandwidth_in(call));
+    if (verb == Verb::retry)
+        call.leader.intake.plan(
             [&](const Planning& planning) { retry_batch(journal, call.id, order, planning); });
-    return batch_accepted(call, call.id, what);
+    return batch_accepted(call, call.id, order.what);
 }
 
 http::Response show_limit(const Call& call) {
-    return ok(
-        Limit{call.leader.journal().look([](const Live& live) { return live.fleet.bandwidth; })});
+    return ok(Limit{call.leader.journal.fleet.bandwidth()});
 }
 
 http::Response set_limit(const Call& call) {
-    call.leader.journal().modify_fleet(
+    call.leader.journal.fleet.modify(
         [&](FleetRecord& fleet) { fleet.bandwidth = bandwidth_in(call); });
     return show_limit(call);
 }
 
 constexpr Endpoint endpoints[]{
     {"POST /v1/plans", Access::read_only,
-     [](const Call& call) { return ok(call.leader.route(call.body<MoveRequest>()).plan); }},
+     [](const Call& call) { return ok(call.leader.intake.route(call.body<MoveRequest>()).plan); }},
     {"POST /v1/moves", Access::workflow, submit_move},
     {"GET /v1/moves", Access::read_only,
-     [](const Call& call) { return list(call, &JobList::moves, &Journal::moves); }},
+     [](const Call& call) { return list(call, &JobList::moves, &History::moves); }},
     {"GET /v1/moves/*", Access::read_only, show_move},
-    {"POST /v1/moves/*/cancel", Access::workflow, order_move},
-    {"POST /v1/moves/*/retry", Access::workflow, order_move},
-    {"POST /v1/moves/*/pause", Access::workflow, order_move},
-    {"POST /v1/moves/*/resume", Access::workflow, order_move},
-    {"POST /v1/moves/*/limit", Access::workflow, order_move},
-    {"POST /v1/moves/*/forget", Access::admin, order_move},
+    {"POST /v1/moves/*/cancel", Access::workflow, order_move<Verb::cancel>},
+    {"POST /v1/moves/*/retry", Access::workflow, order_move<Verb::retry>},
+    {"POST /v1/moves/*/pause", Access::workflow, order_move<Verb::pause>},
+    {"POST /v1/moves/*/resume", Access::workflow, order_move<Verb::resume>},
+    {"POST /v1/moves/*/limit", Access::workflow, order_move<Verb::limit>},
+    {"POST /v1/moves/*/forget", Access::admin, order_move<Verb::forget>},
     {"POST /v1/moves/*/recover", Access::admin, recover_move},
     {"GET /v1/hand-overs", Access::read_only, list_hand_overs},
     {"DELETE /v1/hand-overs/*", Access::workflow, close_hand_over},
     {"POST /v1/batch-plans", Access::read_only, plan_of_batch},
     {"POST /v1/batches", Access::workflow, submit_as_batch},
     {"GET /v1/batches", Access::read_only,
-     [](const Call& call) { return list(call, &BatchList::batches, &Journal::batches); }},
+     [](const Call& call) { return list(call, &BatchList::batches, &History::batches); }},
     {"GET /v1/batches/*", Access::read_only, show_batch},
-    {"POST /v1/batches/*/cancel", Access::workflow, order_batch},
-    {"POST /v1/batches/*/retry", Access::workflow, order_batch},
-    {"POST /v1/batches/*/pause", Access::workflow, order_batch},
-    {"POST /v1/batches/*/resume", Access::workflow, order_batch},
-    {"POST /v1/batches/*/limit", Access::workflow, order_batch},
+    {"POST /v1/batches/*/cancel", Access::workflow, order_batch<Verb::cancel>},
+    {"POST /v1/batches/*/retry", Access::workflow, order_batch<Verb::retry>},
+    {"POST /v1/batches/*/pause", Access::workflow, order_batch<Verb::pause>},
+    {"POST /v1/batches/*/resume", Access::workflow, order_batch<Verb::resume>},
+    {"POST /v1/batches/*/limit", Access::workflow, order_batch<Verb::limit>},
     {"GET /v1/activity", Access::read_only,
-     [](const Call& call) { return ok(call.leader.dispatcher().activity()); }},
+     [](const Call& call) { return ok(call.leader.dispatcher.activity()); }},
     {"GET /v1/limit", Access::read_only, show_limit},
     {"POST /v1/limit", Access::admin, set_limit},
 };

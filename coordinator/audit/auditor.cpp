@@ -6,8 +6,8 @@
 #include <set>
 
 #include "coordinator/audit/catalog.hpp"
-#include "poolshift/model/parallel.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/parallel.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift {
 namespace {
@@ -142,9 +142,14 @@ auto identity(const Finding& finding) {
     return std::tuple(finding.code, finding.image, finding.host, finding.domain);
 }
 
+auto identity(const Mend& mend) {
+    return std::tuple(mend.kind, mend.image, mend.snapshot.id, mend.host, mend.repoint.domain,
+                      mend.repoint.relocation.from);
+}
+
 }  // namespace
 
-Auditor::Auditor(Storage& storage, Definitions& hosts, std::function<JournalContents()> journal,
+Auditor::Auditor(ImageWriter& storage, Definitions& hosts, std::function<JournalContents()> journal,
                  Clock& clock)
     : storage_(storage), hosts_(hosts), journal_(std::move(journal)), clock_(clock) {}
 
@@ -174,7 +179,7 @@ Facts Auditor::gather(const AuditFilter& filter) {
 }
 
 std::vector<Diagnosis> Auditor::confirmed(const AuditFilter& filter, AuditReport& report) {
-    const auto look = [&] {
+    const auto audit_once = [&] {
         const auto facts = gather(filter);
         require_known(filter, facts);
         report = {.at = clock_.now(), .hosts = facts.hosts.size()};
@@ -195,12 +200,12 @@ std::vector<Diagnosis> Auditor::confirmed(const AuditFilter& filter, AuditReport
     const auto about_image = [](const Diagnosis& diagnosis) {
         return !diagnosis.finding.image.name.empty();
     };
-    auto first = look();
+    auto first = audit_once();
     if (std::ranges::none_of(first, about_image)) return first;
-    std::set<decltype(identity({}))> seen;
+    std::set<decltype(identity(Finding{}))> seen;
     for (const auto& diagnosis : first) seen.insert(identity(diagnosis.finding));
     clock_.sleep(second_look_after);
-    auto second = look();
+    auto second = audit_once();
     std::erase_if(second, [&](const Diagnosis& diagnosis) {
         return about_image(diagnosis) && !seen.contains(identity(diagnosis.finding));
     });
@@ -219,7 +224,7 @@ AuditReport Auditor::audit(const AuditFilter& filter) {
 void Auditor::apply(const Mend& mend) {
     const bool needs_unused = mend.kind == Mend::Kind::set_aside || mend.kind == Mend::Kind::trash;
     if (needs_unused && !storage_.watchers(mend.image).empty())
-        throw Error("changed", mend.name + " has been opened since the audit");
+        throw Error(code::changed, mend.name + " has been opened since the audit");
     switch (mend.kind) {
         case Mend::Kind::set_aside: return storage_.rename(mend.image, mend.name, aside_name(mend));
         case Mend::Kind::restore: return storage_.restore(mend.image, mend.name);
@@ -234,7 +239,7 @@ RepairReport Auditor::repair(const RepairRequest& request) {
     AuditReport ignored;
     RepairReport report;
     // Two disks can lead to the same step.
-    std::set<std::string> done;
+    std::set<decltype(identity(Mend{}))> done;
     for (const auto& diagnosis : confirmed(request.filter, ignored)) {
         auto& repair = report.repairs.emplace_back(
             Repair{.finding = diagnosis.finding, .note = diagnosis.note});
@@ -245,10 +250,9 @@ RepairReport Auditor::repair(const RepairRequest& request) {
         repair.outcome = request.act ? RepairOutcome::done : RepairOutcome::planned;
         try {
             for (const auto& mend : diagnosis.mends) {
-                const auto step = describe(mend);
-                if (request.act && !done.contains(step)) apply(mend);
-                done.insert(step);
-                repair.steps.push_back(step);
+                if (request.act && !done.contains(identity(mend))) apply(mend);
+                done.insert(identity(mend));
+                repair.steps.push_back(describe(mend));
             }
         } catch (const Error& error) {
             repair.outcome = RepairOutcome::failed;

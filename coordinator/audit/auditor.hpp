@@ -4,6 +4,7 @@
 
 #include "coordinator/audit/findings.hpp"
 #include "coordinator/move/hosts.hpp"
+#include "poolshift/model/storage/writer.hpp"
 
 namespace poolshift {
 
@@ -11,7 +12,7 @@ namespace poolshift {
 /// `verify --connect` use it.
 class Auditor {
 public:
-    Auditor(Storage& storage, Definitions& hosts, std::function<JournalContents()> journal,
+    Auditor(ImageWriter& storage, Definitions& hosts, std::function<JournalContents()> journal,
             Clock& clock);
 
     /// Only reads.
@@ -23,7 +24,7 @@ private:
     std::vector<Diagnosis> confirmed(const AuditFilter& filter, AuditReport& report);
     void apply(const Mend& mend);
 
-    Storage& storage_;
+    ImageWriter& storage_;
     Definitions& hosts_;
     std::function<JournalContents()> journal_;
     Clock& clock_;

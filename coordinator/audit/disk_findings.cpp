@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "coordinator/audit/catalog.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift {
 namespace {

@@ -8,7 +8,8 @@
 #include <set>
 
 #include "coordinator/audit/catalog.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift {
 namespace {

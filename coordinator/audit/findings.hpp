@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "coordinator/journal/journal.hpp"
+#include "coordinator/journal/stored.hpp"
 #include "coordinator/records/audit_report.hpp"
 #include "poolshift/model/survey.hpp"
 

@@ -5,26 +5,26 @@
 #include <algorithm>
 
 #include "poolshift/model/codec.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/encoding.hpp"
 
 namespace poolshift {
 namespace {
 
 /// Under the journal's lock, since another move may have taken an image during the planning.
-void add_planned(Journal& journal, BatchChange& change, const std::vector<PlannedEntry>& planned,
+void add_planned(MoveJournal& moves, BatchChange& change, const std::vector<PlannedEntry>& planned,
                  const Order& order) {
-    journal.require_room(planned.size());
+    moves.require_room(planned.size());
     std::vector<std::string> ids;
     for (const auto& one : planned) {
         auto entry = one.entry;
         auto& id = ids.emplace_back();
-        refuse_if_taken(entry, journal);
+        refuse_if_taken(entry, moves);
         if (entry.state != EntryState::planned) {
             change.batch.count(entry);
             change.entries.push_back(entry);
             continue;
         }
-        id = journal.new_id(order.at);
+        id = moves.new_id(order.at);
         auto& move = change.moves.emplace_back(new_move(id, one.request, one.route, order));
         move.batch = change.batch.id;
         if (one.parent) move.after = ids.at(*one.parent);
@@ -32,67 +32,58 @@ void add_planned(Journal& journal, BatchChange& change, const std::vector<Planne
     }
 }
 
-std::optional<std::string> made_from(const Journal& journal, const std::string& digest) {
-    return journal.look([&](const Live& live) -> std::optional<std::string> {
-        for (const auto& [id, batch] : live.batches) {
-            if (batch.digest == digest) return id;
-        }
-        return std::nullopt;
-    });
-}
-
-void obey(Journal& journal, const std::string& id, const Order& order,
-          const std::function<void(BatchChange&)>& change) {
-    journal.modify_batch(id, [&](BatchChange& made) {
-        if (made.batch.ended() && order.what != "retry" && order.what != "cancel")
-            throw Error(code::conflict, id + " has ended",
-                        "Use `poolshift retry` for what is left.");
+void apply_order(Journal& journal, const std::string& id, const Order& order,
+                 const std::function<void(BatchChange&)>& change) {
+    journal.batches.modify(id, [&](BatchChange& made) {
         note_order(made.batch.orders, order);
         made.batch.updated = order.at;
         change(made);
     });
 }
 
+void require_unfinished(const BatchRecord& batch) {
+    if (batch.ended())
+        throw Error(code::conflict, batch.id + " has ended",
+                    "Use `poolshift retry` for what is left.");
+}
+
 bool is_left(const BatchEntry& entry) { return entry.state >= EntryState::refused; }
 
 }  // namespace
 
-void refuse_if_taken(BatchEntry& entry, const Journal& journal) {
-    if (const auto taken = journal.taken(entry.source, entry.destination))
+void refuse_if_taken(BatchEntry& entry, const MoveJournal& moves) {
+    if (const auto taken = moves.taken(entry.source, entry.destination))
         entry = {entry.source, entry.destination, EntryState::refused, "", 0, taken};
 }
 
 std::string submit_batch(Journal& journal, const BatchRequest& request, const Order& order,
                          const Planning& planning) {
     const auto digest = digest_of(encode(request));
-    if (const auto earlier = made_from(journal, digest)) return *earlier;
+    if (const auto earlier = journal.batches.made_from(digest)) return *earlier;
     const auto selection = select_sources(request, planning);
     const auto planned = plan_batch(selection.images, request.move, planning);
-    const auto lock = journal.lock();
-    if (const auto earlier = made_from(journal, digest)) return *earlier;
-    BatchChange change{{.id = std::string(batch_id_prefix) + journal.new_id(order.at),
-                        .request = request,
-                        .digest = digest,
-                        .counts = {planned.size()},
-                        .orders = {order},
-                        .updated = order.at,
-                        .warnings = warnings_of(selection, planned)}};
-    change.batch.request.sources.clear();
-    add_planned(journal, change, planned, order);
-    journal.write(change);
-    return change.batch.id;
+    BatchRecord batch{.id = std::string(batch_id_prefix) + journal.moves.new_id(order.at),
+                      .request = request,
+                      .digest = digest,
+                      .counts = {planned.size()},
+                      .orders = {order},
+                      .updated = order.at,
+                      .extra = {warnings_of(selection, planned)}};
+    batch.request.sources.clear();
+    return journal.batches.add(
+        batch, [&](BatchChange& change) { add_planned(journal.moves, change, planned, order); });
 }
 
 void retry_batch(Journal& journal, const std::string& id, const Order& order,
                  const Planning& planning) {
-    auto left = journal.entries(id);
+    auto left = journal.batches.entries(id);
     std::erase_if(left, std::not_fn(is_left));
     std::vector<ImageSpec> sources;
     for (const auto& entry : left) sources.push_back(entry.source);
-    const auto planned = plan_batch(sources, journal.batch(id).request.move, planning);
-    obey(journal, id, order, [&](BatchChange& change) {
+    const auto planned = plan_batch(sources, journal.batches.get(id).request.move, planning);
+    apply_order(journal, id, order, [&](BatchChange& change) {
         std::map<ImageSpec, BatchEntry> now;
-        for (const auto& entry : journal.entries(id)) now[entry.source] = entry;
+        for (const auto& entry : journal.batches.entries(id)) now[entry.source] = entry;
         for (const auto& entry : left) {
             if (now[entry.source] != entry)
                 throw Error(code::conflict, id + " was retried by someone else meanwhile");
@@ -103,12 +94,12 @@ void retry_batch(Journal& journal, const std::string& id, const Order& order,
             if (move.state == MoveState::needs_attention) request_retry(move, order.at);
         }
         change.batch.failures_accepted = change.batch.counts.failed;
-        add_planned(journal, change, planned, order);
+        add_planned(journal.moves, change, planned, order);
     });
 }
 
 void cancel_batch(Journal& journal, const std::string& id, const Order& order) {
-    obey(journal, id, order, [&](BatchChange& change) {
+    apply_order(journal, id, order, [&](BatchChange& change) {
         change.batch.paused = false;
         for (auto& move : change.moves) {
             // One that needs attention may keep a last copy, which only its own cancel removes.
@@ -121,8 +112,9 @@ void cancel_batch(Journal& journal, const std::string& id, const Order& order) {
 }
 
 void pause_batch(Journal& journal, const std::string& id, const Order& order, bool paused) {
-    obey(journal, id, order, [&](BatchChange& change) {
+    apply_order(journal, id, order, [&](BatchChange& change) {
         auto& batch = change.batch;
+        require_unfinished(batch);
         const auto halted = std::size_t(
             std::ranges::count(change.moves, MoveState::needs_attention, &MoveRecord::state));
         batch.paused = paused;
@@ -133,9 +125,10 @@ void pause_batch(Journal& journal, const std::string& id, const Order& order, bo
 
 void limit_batch(Journal& journal, const std::string& id, const Order& order,
                  std::uint64_t bandwidth) {
-    obey(journal, id, order, [&](BatchChange& change) {
+    apply_order(journal, id, order, [&](BatchChange& change) {
+        require_unfinished(change.batch);
         change.batch.request.move.bandwidth = bandwidth;
-        for (auto& move : change.moves) move.bandwidth = bandwidth;
+        for (auto& move : change.moves) move.asked.bandwidth = bandwidth;
     });
 }
 

@@ -7,7 +7,7 @@
 
 namespace poolshift {
 
-void refuse_if_taken(BatchEntry& entry, const Journal& journal);
+void refuse_if_taken(BatchEntry& entry, const MoveJournal& moves);
 
 /// Returns the id. A request that an unfinished batch was made from gives that batch.
 std::string submit_batch(Journal& journal, const BatchRequest& request, const Order& order,

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "coordinator/move/placement.hpp"
-#include "poolshift/model/parallel.hpp"
+#include "poolshift/support/parallel.hpp"
 
 namespace poolshift {
 namespace {
@@ -82,7 +82,7 @@ void skip_if_arrived(const BatchEntry& entry, const Planning& planning) {
     const auto old = planning.retired.find(entry.source);
     if (!old || planning.storage.find(entry.destination) != planning.retired.latest(*old).successor)
         return;
-    throw Error("same-place",
+    throw Error(code::same_place,
                 fmt::format("{} is there already: it was {}", to_string(entry.destination),
                             planning.retired.whereabouts(*old)));
 }
@@ -98,13 +98,13 @@ void plan_entry(PlannedEntry& planned, const Lineage& lineage, const Planning& p
         entry.bytes_to_copy = planned.route.plan.bytes_to_copy;
     } catch (const Error& error) {
         if (error.outcome() == Outcome::unknown) throw;
-        entry.state = error.code() == "same-place" ? EntryState::skipped : EntryState::refused;
+        entry.state = error.code() == code::same_place ? EntryState::skipped : EntryState::refused;
         entry.reason = error.problem();
         if (entry.state == EntryState::skipped) entry.reason->remedy.clear();
     }
 }
 
-Lineage lineage_of(const ImageSpec& source, Storage& storage) {
+Lineage lineage_of(const ImageSpec& source, ImageReader& storage) {
     Lineage lineage;
     try {
         lineage.image = storage.find(source);

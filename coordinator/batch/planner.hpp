@@ -24,7 +24,7 @@ std::vector<std::string> warnings_of(const Selection& selection,
 BatchPlan summarise(const std::vector<PlannedEntry>& planned);
 
 /// What is still in a drained pool, and why.
-std::vector<Pin> pins_of(const PoolSpec& pool, const std::vector<BatchEntry>& entries,
-                         const RetiredIndex& retired, Storage& storage);
+std::vector<PoolBlocker> blockers_of(const PoolSpec& pool, const std::vector<BatchEntry>& entries,
+                                     const RetiredIndex& retired, ImageReader& storage);
 
 }  // namespace poolshift

@@ -9,29 +9,29 @@ namespace {
 
 /// It may have a source fenced or a guest slowed, or has only to clear up: nothing holds it.
 bool must_run(const MoveRecord& move) {
-    return !can_park(move) || move.cancel_requested || move.throttle;
+    return !can_park(move) || move.asked.cancel_requested || move.level1.throttle;
 }
 
 PoolSpec whole(const PoolSpec& pool) { return {pool.cluster, pool.name}; }
 
 class Scheduler {
 public:
-    Scheduler(const Live& live, const Conditions& conditions)
-        : live_(live), conditions_(conditions) {}
+    Scheduler(const Unfinished& jobs, const Conditions& conditions)
+        : jobs_(jobs), conditions_(conditions) {}
 
     Schedule run() {
         std::map<std::string, std::size_t> halted;
-        for (const auto& [id, move] : live_.moves) {
+        for (const auto& [id, move] : jobs_.moves) {
             if (is_at_rest(move.state)) ++halted[move.batch];
         }
-        for (const auto& [id, batch] : live_.batches) {
+        for (const auto& [id, batch] : jobs_.batches) {
             batches_[id] = {batch.paused, batch.too_many_failures(halted[id]),
                             !Window::parse(batch.request.window).holds(conditions_.now)};
         }
-        if (live_.levels.writing > 1) group_by_guest();
+        if (conditions_.level > 1) group_by_guest();
         std::vector<const MoveRecord*> begun;
         std::vector<const MoveRecord*> queued;
-        for (const auto& [id, move] : live_.moves) {
+        for (const auto& [id, move] : jobs_.moves) {
             if (is_at_rest(move.state)) continue;
             auto hold = hold_on(move);
             if (!hold && waits_for_other_disks(move)) hold = Hold::other_disks;
@@ -40,7 +40,7 @@ public:
                 occupy(move);
             } else if (must_run(move)) {
                 urgent_.push_back(&move);
-            } else if (!hold || (lets_copy(*hold) && !move.ready)) {
+            } else if (!hold || (lets_copy(*hold) && !move.cutovers.ready)) {
                 (move.state == MoveState::queued ? queued : begun).push_back(&move);
             }
         }
@@ -61,10 +61,10 @@ private:
     std::optional<Hold> hold_on(const MoveRecord& move) {
         const auto& batch = batches_[move.batch];
         const bool queued = move.state == MoveState::queued;
-        if (move.paused) return Hold::paused;
+        if (move.asked.paused) return Hold::paused;
         if (batch.paused) return Hold::batch_paused;
         if (queued && batch.stopped) return Hold::too_many_failures;
-        if (queued && live_.moves.contains(move.after)) return Hold::parent;
+        if (queued && jobs_.moves.contains(move.after)) return Hold::parent;
         if (conditions_.full_pools.contains(filled_pool(move))) return Hold::pool_full;
         return batch.outside_window ? std::optional(Hold::window) : std::nullopt;
     }
@@ -73,11 +73,12 @@ private:
     void group_by_guest() {
         using Guest = std::tuple<std::string_view, std::string_view, std::string_view>;
         std::map<Guest, std::vector<std::string>> guests;
-        for (const auto& [id, move] : live_.moves) {
+        for (const auto& [id, move] : jobs_.moves) {
             const auto& plan = move.route.plan;
             if (!move.batch.empty() && !plan.host.empty() &&
-                move.state <= MoveState::cutting_over && !move.cancel_requested && !move.restored &&
-                !(move.attempt && move.attempt->readers) && (!can_park(move) || !hold_on(move)))
+                move.state <= MoveState::cutting_over && !move.asked.cancel_requested &&
+                !move.restored && !(move.attempt && move.attempt->readers) &&
+                (!can_park(move) || !hold_on(move)))
                 guests[{move.batch, plan.host, plan.domain}].push_back(id);
         }
         for (const auto& [guest, ids] : guests) {
@@ -94,12 +95,12 @@ private:
         const auto others = result_.together.find(move.id);
         return others != result_.together.end() &&
                std::ranges::any_of(others->second,
-                                   [&](const std::string& id) { return test(live_.moves.at(id)); });
+                                   [&](const std::string& id) { return test(jobs_.moves.at(id)); });
     }
 
     bool waits_for_other_disks(const MoveRecord& move) const {
         return can_park(move) && any_other_disk(move, [](const MoveRecord& other) {
-                   return !other.ready && can_park(other);
+                   return !other.cutovers.ready && can_park(other);
                });
     }
 
@@ -130,7 +131,7 @@ private:
     /// After a restore or a cancel there can be thousands, and each worker has a connection.
     void start_urgent(const MoveRecord& move) {
         constexpr std::size_t most_clearing_up = 16;
-        const bool can_wait = move.state <= MoveState::catching_up && !move.throttle;
+        const bool can_wait = move.state <= MoveState::catching_up && !move.level1.throttle;
         if (can_wait && in_fleet_ >= conditions_.limits.fleet + most_clearing_up) {
             result_.holds[move.id] = Hold::fleet_limit;
         } else {
@@ -156,7 +157,7 @@ private:
         }
     }
 
-    const Live& live_;
+    const Unfinished& jobs_;
     const Conditions& conditions_;
     Schedule result_;
     std::vector<const MoveRecord*> urgent_;
@@ -175,39 +176,40 @@ PoolSpec filled_pool(const MoveRecord& move) {
     return {pool.cluster, data_pool.empty() ? pool.name : data_pool};
 }
 
-Schedule schedule(const Live& live, const Conditions& conditions) {
-    return Scheduler(live, conditions).run();
+Schedule schedule(const Unfinished& jobs, const Conditions& conditions) {
+    return Scheduler(jobs, conditions).run();
 }
 
-Problem explain(Hold hold, const MoveRecord& move, const Live& live) {
+Problem explain(Hold hold, const MoveRecord& move, const Unfinished& jobs) {
     const auto resume = [](const std::string& id) {
         return fmt::format("Run `poolshift resume {}`.", id);
     };
     switch (hold) {
-        case Hold::paused: return {"paused", "it is paused", resume(move.id)};
-        case Hold::batch_paused: return {"paused", "its batch is paused", resume(move.batch)};
+        case Hold::paused: return {code::paused, "it is paused", resume(move.id)};
+        case Hold::batch_paused: return {code::paused, "its batch is paused", resume(move.batch)};
         case Hold::too_many_failures:
-            return {"too-many-failures", "its batch has reached --max-failures",
+            return {code::too_many_failures, "its batch has reached --max-failures",
                     resume(move.batch)};
         case Hold::pool_full:
-            return {"pool-full", to_string(filled_pool(move)) + " is nearly full",
-                    "Free space there, or raise its quota or `full_percent`."};
+            return {code::pool_full, to_string(filled_pool(move)) + " is nearly full"};
         case Hold::window: {
-            const auto batch = live.batches.find(move.batch);
-            return {"window",
+            const auto batch = jobs.batches.find(move.batch);
+            return {code::outside_window,
                     fmt::format("its cutover waits for the window {} UTC",
-                                batch == live.batches.end() ? "" : batch->second.request.window)};
+                                batch == jobs.batches.end() ? "" : batch->second.request.window)};
         }
         case Hold::other_disks:
-            return {"other-disks",
+            return {code::other_disks,
                     "its cutover waits for the other disks of " + move.route.plan.domain};
         case Hold::parent:
-            return {"parent", "it is a clone, and waits for its parent's move " + move.after};
-        case Hold::fleet_limit: return {"fleet-limit", "the fleet is at `max_moves`"};
-        case Hold::pool_limit: return {"pool-limit", "one of its pools is at `max_moves_per_pool`"};
+            return {code::parent_first,
+                    "it is a clone, and waits for its parent's move " + move.after};
+        case Hold::fleet_limit: return {code::fleet_limit, "the fleet is at `max_moves`"};
+        case Hold::pool_limit:
+            return {code::pool_limit, "one of its pools is at `max_moves_per_pool`"};
         case Hold::host_limit: break;
     }
-    return {"host-limit", move.route.plan.host + " is at `max_moves_per_host`"};
+    return {code::host_limit, move.route.plan.host + " is at `max_moves_per_host`"};
 }
 
 }  // namespace poolshift

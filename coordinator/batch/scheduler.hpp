@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "coordinator/journal/journal.hpp"
+#include "coordinator/journal/moves.hpp"
 #include "poolshift/config/config.hpp"
 
 namespace poolshift {
@@ -30,6 +30,8 @@ struct Conditions {
     std::set<PoolSpec> full_pools{};
     /// The moves that have a worker.
     std::set<std::string> working{};
+    /// The one that the fleet writes.
+    int level = 1;
 };
 
 struct Schedule {
@@ -42,8 +44,8 @@ struct Schedule {
 
 constexpr bool lets_copy(Hold hold) { return hold == Hold::window || hold == Hold::other_disks; }
 
-Schedule schedule(const Live& live, const Conditions& conditions);
-Problem explain(Hold hold, const MoveRecord& move, const Live& live);
+Schedule schedule(const Unfinished& jobs, const Conditions& conditions);
+Problem explain(Hold hold, const MoveRecord& move, const Unfinished& jobs);
 
 /// Where the move's data goes.
 PoolSpec filled_pool(const MoveRecord& move);

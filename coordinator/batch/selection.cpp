@@ -7,7 +7,7 @@
 #include <set>
 
 #include "coordinator/move/placement.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift {
 namespace {
@@ -30,7 +30,7 @@ std::vector<ImageSpec> disks_of(const GuestDisks& guest, const Planning& plannin
             const auto cluster = cluster_of(source.monitors, clusters);
             if (!cluster) {
                 throw Error(
-                    "unknown-cluster",
+                    code::unknown_cluster,
                     fmt::format("{} names {}, and its monitors do not tell in which cluster",
                                 to_string(attachment), source.path),
                     "Correct the XML, or list its monitors under `monitors` of their "
@@ -45,15 +45,13 @@ std::vector<ImageSpec> disks_of(const GuestDisks& guest, const Planning& plannin
     if (matching.size() > 1) {
         std::vector<std::string> all;
         for (const auto& [uuid, where] : matching) all.push_back(where);
-        throw Error("ambiguous-domain",
-                    fmt::format("several domains are called {}: {:.500}", guest.domain, join(all)),
-                    "Give the UUID of the one that you mean.");
+        throw Error(code::ambiguous_domain,
+                    fmt::format("several domains are called {}: {:.500}", guest.domain, join(all)));
     }
     if (!images.empty()) return images;
-    throw Error("no-such-domain",
+    throw Error(code::no_such_domain,
                 fmt::format("no host has a domain {:.255} with an RBD disk{}", guest.domain,
-                            guest.pool ? " in " + to_string(*guest.pool) : ""),
-                "See `virsh list --all` and `virsh domblklist` on its host.");
+                            guest.pool ? " in " + to_string(*guest.pool) : ""));
 }
 
 bool matches(const std::vector<std::string>& globs, const std::string& name) {
@@ -116,10 +114,8 @@ Selection select_sources(const BatchRequest& request, const Planning& planning) 
                matches(request.exclude, image.name) || !seen.insert(image).second;
     });
     if (named.size() <= max_unfinished_moves) return {std::move(named), std::move(warnings)};
-    throw Error(
-        "too-many",
-        fmt::format("that is {} images, and a batch takes {}", named.size(), max_unfinished_moves),
-        "Split it, with --match.");
+    throw Error(code::too_many, fmt::format("that is {} images, and a batch takes {}", named.size(),
+                                            max_unfinished_moves));
 }
 
 }  // namespace poolshift

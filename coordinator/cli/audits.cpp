@@ -10,7 +10,7 @@
 #include "coordinator/cli/openstack/compare.hpp"
 #include "coordinator/cli/table.hpp"
 #include "poolshift/model/codec.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift::cli {
 namespace {
@@ -135,7 +135,7 @@ AuditReport audit_with_cinder(Session& session, AuditFilter filter,
         found = openstack::compare(volumes, cloud.backends(), report->observed.value());
         if (report->checked) report->checked->emplace_back("cinder");
     } catch (const Error& error) {
-        if (error.code() != "openstack") throw;
+        if (error.code() != code::openstack) throw;
         if (!report) report = audit(session, filter, uris);
         found = {{.code = "cinder-unknown",
                   .severity = Severity::unknown,

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift::cli {
 namespace {

@@ -5,7 +5,8 @@
 #include <algorithm>
 
 #include "coordinator/cli/table.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::cli {
 namespace {

@@ -5,7 +5,8 @@
 
 #include "poolshift/ceph/ceph.hpp"
 #include "poolshift/hypervisor/libvirt.hpp"
-#include "poolshift/model/parallel.hpp"
+#include "poolshift/model/storage/storage.hpp"
+#include "poolshift/support/parallel.hpp"
 
 namespace poolshift::cli {
 namespace {
@@ -14,7 +15,7 @@ constexpr std::chrono::seconds host_timeout{30};
 constexpr std::size_t concurrent_hosts = 64;
 
 /// libvirt's calls have no time limit, so a thread that hangs in one is left behind.
-HostReport ask(const std::string& uri, const std::shared_ptr<Hypervisor>& hypervisor) {
+HostReport ask(const std::string& uri, const std::shared_ptr<DiskDefinitions>& hypervisor) {
     std::packaged_task<std::vector<Domain>()> task([hypervisor] { return hypervisor->domains(); });
     auto answer = task.get_future();
     std::thread(std::move(task)).detach();
@@ -39,8 +40,8 @@ Auditor DirectAudit::auditor() {
 }
 
 std::vector<HostReport> DirectAudit::inventory(const InventoryRequest& /*request*/) {
-    const std::vector<std::pair<std::string, std::shared_ptr<Hypervisor>>> all(hosts_.begin(),
-                                                                               hosts_.end());
+    const std::vector<std::pair<std::string, std::shared_ptr<DiskDefinitions>>> all(hosts_.begin(),
+                                                                                    hosts_.end());
     std::vector<HostReport> reports(all.size());
     for_each_index(all.size(), concurrent_hosts, [&](std::size_t index) {
         reports[index] = ask(all[index].first, all[index].second);
@@ -57,7 +58,7 @@ JournalContents DirectAudit::read_journal() {
     const auto pool = config_.coordinator.value_or(default_coordinator()).journal_pool;
     if (!store_ && !storage_->exists({.name = pool})) return {};
     if (!store_) store_ = ceph::open_store(config_.clusters, pool);
-    return Journal::read(*store_);
+    return stored_contents(*store_);
 }
 
 }  // namespace poolshift::cli

@@ -6,6 +6,7 @@
 
 #include "coordinator/audit/auditor.hpp"
 #include "poolshift/config/config.hpp"
+#include "poolshift/model/hypervisor.hpp"
 
 namespace poolshift::cli {
 
@@ -22,8 +23,8 @@ private:
     JournalContents read_journal();
 
     Config config_;
-    std::map<std::string, std::shared_ptr<Hypervisor>> hosts_;
-    std::unique_ptr<Storage> storage_;
+    std::map<std::string, std::shared_ptr<DiskDefinitions>> hosts_;
+    std::unique_ptr<ImageWriter> storage_;
     std::unique_ptr<Store> store_;
 };
 

@@ -9,8 +9,8 @@
 #include "coordinator/cli/commands.hpp"
 #include "coordinator/cli/table.hpp"
 #include "coordinator/records/job.hpp"
-#include "poolshift/model/text.hpp"
-#include "poolshift/model/url.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/url.hpp"
 
 namespace poolshift::cli {
 namespace {
@@ -39,12 +39,11 @@ int remove_member(Session& session, const std::string& name, bool force) {
     const auto gone = std::ranges::find(before, name, &MemberStatus::name);
     if (gone != before.end() && gone->role == Role::agent) {
         complain(
-            {"",
-             fmt::format("the guests that are defined on {} are unknown from now on, and each "
-                         "report says so",
-                         name),
-             fmt::format("Once that host is wiped, `poolshift fleet remove {} --force` ends this.",
-                         shell_word(name))});
+            fmt::format("the guests that are defined on {} are unknown from now on, and each "
+                        "report says so",
+                        name),
+            fmt::format("Once that host is wiped, `poolshift fleet remove {} --force` ends this.",
+                        shell_word(name)));
     }
     return print_fleet(session, after);
 }

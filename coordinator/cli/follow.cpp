@@ -7,8 +7,9 @@
 
 #include "coordinator/cli/describe.hpp"
 #include "coordinator/cli/progress.hpp"
-#include "poolshift/model/text.hpp"
-#include "poolshift/model/url.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
+#include "poolshift/support/url.hpp"
 
 namespace poolshift::cli {
 namespace {
@@ -45,8 +46,7 @@ void await(Session& session, Work& work, const WaitOptions& options) {
 
 template <class Work>
 int out_of_time(const Work& work) {
-    complain(
-        {"timeout", fmt::format("{} is still {}", work.id, name_of(work.state)), "It goes on."});
+    complain(fmt::format("{} is still {}", work.id, name_of(work.state)), "It goes on.");
     return timed_out;
 }
 
@@ -69,12 +69,11 @@ int follow(Session& session, Job job, const WaitOptions& options, MoveState goal
     if (options.detach || job.state == goal) return done;
     if (!is_at_rest(job.state)) return out_of_time(job);
     if (job.state == MoveState::complete) {
-        complain({code::conflict,
-                  fmt::format("move {} had passed its commit point, and is complete", job.id),
-                  "Move the image back."});
+        complain(fmt::format("move {} had passed its commit point, and is complete", job.id),
+                 "Move the image back.");
     } else {
-        complain(
-            job.error.value_or(Problem{"cancelled", fmt::format("move {} was cancelled", job.id)}));
+        complain(job.error.value_or(
+            Problem{code::cancelled, fmt::format("move {} was cancelled", job.id)}));
     }
     return failed;
 }
@@ -89,8 +88,8 @@ int follow(Session& session, Batch batch, const WaitOptions& options, BatchState
         (goal == BatchState::cancelled && ended))
         return done;
     if (!is_at_rest(batch.state)) return out_of_time(batch);
-    complain({"incomplete", fmt::format("{} is not complete: {}", batch.id, tally(batch)),
-              fmt::format("Mend what it lists, then run `poolshift retry {}`.", batch.id)});
+    complain(fmt::format("{} is not complete: {}", batch.id, tally(batch)),
+             fmt::format("Mend what it lists, then run `poolshift retry {}`.", batch.id));
     return failed;
 }
 

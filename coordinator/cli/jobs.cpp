@@ -7,8 +7,8 @@
 #include "coordinator/cli/follow.hpp"
 #include "coordinator/cli/progress.hpp"
 #include "coordinator/cli/table.hpp"
-#include "poolshift/model/text.hpp"
-#include "poolshift/model/url.hpp"
+#include "poolshift/support/units.hpp"
+#include "poolshift/support/url.hpp"
 
 namespace poolshift::cli {
 namespace {

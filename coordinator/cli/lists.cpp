@@ -8,8 +8,9 @@
 #include <set>
 
 #include "coordinator/cli/csv.hpp"
-#include "poolshift/model/error.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/encoding.hpp"
+#include "poolshift/support/error.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift::cli {
 namespace {
@@ -28,14 +29,15 @@ const Names image_columns{"image", "source", "volume", "id", "name"};
 }
 
 Listed compose(const std::string& image, const Cell& cell, const std::string& place,
-               const std::optional<PoolSpec>& usual) {
+               const std::optional<PoolSpec>& default_pool) {
     const auto cluster = cell({"cluster"});
     const auto name = cell({"pool", "pool_name"});
     const auto space = cell({"namespace", "pool_namespace"});
     if (cluster.empty() && name.empty() && space.empty()) return {image, place};
     const bool bare = image.find('/') == std::string::npos;
-    if (bare && name.empty() && !usual) refuse("has no pool in " + place, "Give it with --pool.");
-    auto own = bare ? ImageSpec{usual.value_or(PoolSpec{}), image} : ImageSpec::parse(image);
+    if (bare && name.empty() && !default_pool)
+        refuse("has no pool in " + place, "Give it with --pool.");
+    auto own = bare ? ImageSpec{default_pool.value_or(PoolSpec{}), image} : ImageSpec::parse(image);
     auto pool = own.pool;
     if (!name.empty()) {
         pool = PoolSpec::parse(name);
@@ -66,7 +68,7 @@ nlohmann::json parse_json(const std::string& text) {
     return nlohmann::json::parse(text, check, false);
 }
 
-List from_json(const std::string& text, const std::optional<PoolSpec>& usual) {
+List from_json(const std::string& text, const std::optional<PoolSpec>& default_pool) {
     const auto items = parse_json(text);
     if (!items.is_array()) refuse("begins like JSON, and is no JSON array");
     List list;
@@ -87,7 +89,7 @@ List from_json(const std::string& text, const std::optional<PoolSpec>& usual) {
         if (!cell({"snapshot"}).empty()) continue;
         const auto image = item.is_string() ? item.get<std::string>() : cell({"image"});
         if (image.empty()) refuse("has no image's name in " + place);
-        list.images.push_back(compose(image, cell, place, usual));
+        list.images.push_back(compose(image, cell, place, default_pool));
     }
     return list;
 }
@@ -138,7 +140,7 @@ bool is_comment(const CsvLine& line, const CsvLine& header, std::size_t image) {
 }
 
 List from_csv(const std::vector<CsvLine>& lines, std::size_t top,
-              const std::optional<PoolSpec>& usual) {
+              const std::optional<PoolSpec>& default_pool) {
     const auto& header = lines[top];
     const auto image = column(header, image_columns).value();
     List list;
@@ -153,9 +155,9 @@ List from_csv(const std::vector<CsvLine>& lines, std::size_t top,
             refuse(fmt::format("has more cells in {} than in its header", place),
                    "Put a cell that holds the separator in quotes.");
         if (cell(image_columns).empty()) refuse("has no image in " + place);
-        list.images.push_back(compose(cell(image_columns), cell, place, usual));
+        list.images.push_back(compose(cell(image_columns), cell, place, default_pool));
     }
-    if (usual && filled_cells(header) == 1) {
+    if (default_pool && filled_cells(header) == 1) {
         list.doubt =
             fmt::format("line {} of the list, `{}`, is taken for a header and not for an image",
                         header.number, header.cells[0]);
@@ -163,16 +165,14 @@ List from_csv(const std::vector<CsvLine>& lines, std::size_t top,
     return list;
 }
 
-}  // namespace
-
-List parse_list(std::string_view bytes, const std::optional<PoolSpec>& usual) {
-    const auto text = as_utf8(bytes);
+List from_text(const std::string& text, const std::optional<PoolSpec>& default_pool) {
     if (text.find('\0') != std::string::npos) refuse("is not text; save it as CSV");
-    if (trim(text).starts_with('[') || trim(text).starts_with('{')) return from_json(text, usual);
+    if (trim(text).starts_with('[') || trim(text).starts_with('{'))
+        return from_json(text, default_pool);
     auto lines = split_csv(text);
     if (!lines.empty() && lines.back().open_quote && !lines.back().hashed)
         refuse(fmt::format("has a quote in line {} that is never closed", lines.back().number));
-    if (const auto header = find_header(lines)) return from_csv(lines, *header, usual);
+    if (const auto header = find_header(lines)) return from_csv(lines, *header, default_pool);
     List list;
     for (auto& line : lines) {
         if (line.hashed) continue;
@@ -181,6 +181,17 @@ List parse_list(std::string_view bytes, const std::optional<PoolSpec>& usual) {
             refuse(fmt::format("has several cells in line {}, and no header with `image`",
                                line.number));
         list.images.push_back({line.cells[0], fmt::format("line {}", line.number)});
+    }
+    return list;
+}
+
+}  // namespace
+
+List parse_list(std::string_view bytes, const std::optional<PoolSpec>& default_pool) {
+    auto list = from_text(decode_text(bytes), default_pool);
+    for (const auto& [text, place] : list.images) {
+        if (text.find(undecodable) != std::string::npos)
+            refuse("is not UTF-8 or UTF-16 in " + place, "Save it as UTF-8.");
     }
     return list;
 }

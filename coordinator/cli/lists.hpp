@@ -22,7 +22,7 @@ struct List {
 };
 
 /// Reads one image a line, CSV with a header, or what `rbd ls [-l] --format json` prints, in
-/// UTF-8 or UTF-16. `usual` gives the parts of a pool that its columns leave out.
-List parse_list(std::string_view bytes, const std::optional<PoolSpec>& usual = {});
+/// UTF-8 or UTF-16. `default_pool` gives the parts of a pool that its columns leave out.
+List parse_list(std::string_view bytes, const std::optional<PoolSpec>& default_pool = {});
 
 }  // namespace poolshift::cli

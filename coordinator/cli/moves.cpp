@@ -11,7 +11,7 @@
 #include "coordinator/cli/lists.hpp"
 #include "coordinator/cli/openstack/retype.hpp"
 #include "coordinator/records/batch_record.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::cli {
 namespace {
@@ -73,7 +73,7 @@ ImageSpec image_in(const Listed& listed, const std::optional<PoolSpec>& pool) {
         return ImageSpec::parse(bare && pool ? to_string(*pool) + "/" + listed.text : listed.text);
     } catch (const Error& error) {
         if (listed.place.empty()) throw;
-        throw Error(error.code(), fmt::format("{} of the list: {}", listed.place, error.what()),
+        throw Error({error.code()}, fmt::format("{} of the list: {}", listed.place, error.what()),
                     bare && !pool ? "Give its pool with --pool." : error.problem().remedy);
     }
 }
@@ -104,7 +104,7 @@ int start(Session& session, Options& options) {
     }
     if (!options.file.empty()) {
         const auto list = parse_list(read_input(options.file, max_list_bytes), options.pool);
-        if (!list.doubt.empty()) complain({"", list.doubt});
+        if (!list.doubt.empty()) complain(list.doubt);
         options.images.insert(options.images.end(), list.images.begin(), list.images.end());
     }
     const auto is_cinders = [&](const Listed& one) {

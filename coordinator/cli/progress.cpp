@@ -7,7 +7,8 @@
 #include <algorithm>
 
 #include "coordinator/cli/describe.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::cli {
 namespace {

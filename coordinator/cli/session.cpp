@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "poolshift/model/files.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/files.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift::cli {
 namespace {
@@ -58,8 +58,8 @@ void Session::renew_if_due() {
     try {
         client().renew({});
     } catch (const Error& error) {
-        if (error.code() != "no-authority")
-            complain({"", std::string("cannot renew the certificate: ") + error.what()});
+        if (error.code() != code::no_authority)
+            complain(std::string("cannot renew the certificate: ") + error.what());
     }
 }
 
@@ -91,9 +91,9 @@ Exit exit_status_of(const Error& error) {
                                                                                     : failed;
 }
 
-void complain(const Problem& problem) {
-    fmt::print(stderr, "poolshift: {}\n", printable(problem.message));
-    if (!problem.remedy.empty()) fmt::print(stderr, "{}\n", printable(problem.remedy));
+void complain(std::string_view cause, std::string_view remedy) {
+    fmt::print(stderr, "poolshift: {}\n", printable(cause));
+    if (!remedy.empty()) fmt::print(stderr, "{}\n", printable(remedy));
 }
 
 std::string read_input(const std::string& path, std::size_t max_bytes) {

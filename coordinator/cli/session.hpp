@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 
-#include "poolshift/config/command.hpp"
 #include "poolshift/config/config.hpp"
 #include "poolshift/http/leader_client.hpp"
 #include "poolshift/model/codec.hpp"
+#include "poolshift/program/command.hpp"
 
 namespace poolshift::cli {
 
@@ -21,8 +21,7 @@ enum Exit : int {
     wrong_level = 78
 };
 
-enum class Format { table, json, plugin };
-constexpr auto names(Format /*tag*/) { return name_list("table", "json", "plugin"); }
+BOOST_DEFINE_ENUM_CLASS(Format, table, json, plugin)
 
 /// What every command has: its common options, and the way to the leader.
 class Session {
@@ -71,7 +70,8 @@ private:
 
 Exit exit_status_of(const Error& error);
 /// Prints the cause and the remedy on standard error.
-void complain(const Problem& problem);
+void complain(std::string_view cause, std::string_view remedy = {});
+inline void complain(const Problem& problem) { complain(problem.message, problem.remedy); }
 /// A file, or standard input for "-".
 std::string read_input(const std::string& path, std::size_t max_bytes);
 

@@ -7,8 +7,9 @@
 #include "coordinator/fleet/fleet.hpp"
 #include "coordinator/journal/backup.hpp"
 #include "poolshift/ceph/ceph.hpp"
-#include "poolshift/model/files.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/files.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::cli {
 namespace {
@@ -27,7 +28,7 @@ int backup(const Session& session, const std::string& file) {
     const auto text = make_backup(*open_journal(session), real_clock().now());
     if (file == "-") {
         fmt::print("{}", text);
-        if (std::fflush(stdout) != 0) throw Error("file-error", "cannot write the backup");
+        if (std::fflush(stdout) != 0) throw Error(code::file_error, "cannot write the backup");
         return done;
     }
     using std::filesystem::perms;

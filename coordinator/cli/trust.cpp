@@ -4,10 +4,12 @@
 
 #include "coordinator/cli/commands.hpp"
 #include "coordinator/fleet/enrolment.hpp"
+#include "coordinator/journal/journal.hpp"
 #include "poolshift/ceph/ceph.hpp"
-#include "poolshift/model/files.hpp"
-#include "poolshift/model/text.hpp"
-#include "poolshift/model/url.hpp"
+#include "poolshift/support/files.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
+#include "poolshift/support/url.hpp"
 
 namespace poolshift::cli {
 namespace {
@@ -63,18 +65,18 @@ int init(const Session& session, const Options& options) {
     const auto& own = *config.coordinator;
     const auto store = ceph::open_store(config.clusters, own.journal_pool);
     const auto now = real_clock().now();
-    const auto levels = Journal::levels_in(*store);
+    const auto levels = stored_levels(*store);
     if (levels) adopt_level(*levels);
     // A journal that a coordinator has led keeps the kind of authority that it has.
-    const bool unused = !levels || Journal::last_leader(*store).value_or(Member{}).url.empty();
-    if (!levels || (unused && !options.no_authority && !Journal::authority_in(*store))) {
+    const bool unused = !levels || stored_leader(*store).value_or(Member{}).url.empty();
+    if (!levels || (unused && !options.no_authority && !stored_authority(*store))) {
         // From the clock, so that agents which knew an earlier journal obey this one.
         Journal journal(*store, {}, Epoch(now.time_since_epoch() / std::chrono::seconds(1)));
-        if (!options.no_authority && !journal.authority())
-            journal.put_authority(trust::new_authority(now));
+        if (!options.no_authority && !journal.fleet.authority())
+            journal.fleet.put_authority(trust::new_authority(now));
     }
     EnrolledList list;
-    if (const auto authority = Journal::authority_in(*store); authority && !options.no_authority) {
+    if (const auto authority = stored_authority(*store); authority && !options.no_authority) {
         list.identities = {
             issue_here(
                 *authority,

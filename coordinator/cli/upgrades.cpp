@@ -5,7 +5,8 @@
 #include "coordinator/cli/commands.hpp"
 #include "coordinator/cli/table.hpp"
 #include "coordinator/fleet/fleet.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::cli {
 namespace {

@@ -5,8 +5,7 @@
 #include <algorithm>
 
 #include "coordinator/move/planner.hpp"
-#include "poolshift/model/parallel.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/parallel.hpp"
 
 namespace poolshift {
 namespace {
@@ -18,11 +17,11 @@ class Checks {
 public:
     explicit Checks(std::string member) : member_(std::move(member)) {}
 
-    /// `look` returns what it saw, or throws the fault with its fix.
-    template <class Look>
-    bool add(const char* check, const Look& look) {
+    /// `examine` returns what it saw, or throws the fault with its fix.
+    template <class Examine>
+    bool add(const char* check, const Examine& examine) {
         try {
-            all.push_back({check, member_, true, look()});
+            all.push_back({check, member_, true, examine()});
         } catch (const Error& error) {
             all.push_back({check, member_, false, error.what(), error.problem().remedy});
         }
@@ -36,11 +35,11 @@ private:
 };
 
 std::string require(bool holds, std::string fine, std::string fault, std::string fix) {
-    if (!holds) throw Error("unhealthy", std::move(fault), std::move(fix));
+    if (!holds) throw Error(code::unhealthy, std::move(fault), std::move(fix));
     return fine;
 }
 
-void examine_ceph(Checks& checks, const Config& config, Storage& storage) {
+void examine_ceph(Checks& checks, const Config& config, PoolReader& storage) {
     for (const auto& cluster : config.clusters) {
         checks.add("ceph", [&] {
             return fmt::format("cluster {} has {} monitors", cluster.first,
@@ -121,7 +120,7 @@ void examine_member(Checks& checks, const MemberStatus& member, const Config& co
 
 }  // namespace
 
-HealthReport examine(const Config& config, Members& members, Storage& storage, Time now) {
+HealthReport examine(const Config& config, Members& members, PoolReader& storage, Time now) {
     const auto fleet = members.status();
     Checks own(fleet.leader);
     examine_ceph(own, config, storage);

@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "poolshift/model/text.hpp"
+#include "poolshift/model/codec.hpp"
+#include "poolshift/support/encoding.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift {
 namespace {
@@ -11,13 +13,12 @@ constexpr std::size_t max_invitations = 2000;
 constexpr std::size_t max_hosts = 16;
 constexpr Millis longest_token = std::chrono::days(7);
 
-trust::Authority authority_of(const Journal& journal) {
+trust::Authority authority_of(const FleetJournal& journal) {
     if (auto authority = journal.authority()) return std::move(*authority);
-    throw Error("no-authority", "this fleet's certificates come from an authority of your own",
-                "Issue the certificate there, and replace the identity's files.");
+    throw Error(code::no_authority, "this fleet's certificates come from an authority of your own");
 }
 
-std::string issue(const Journal& journal, const std::string& name, Role role,
+std::string issue(const FleetJournal& journal, const std::string& name, Role role,
                   const CertificateRequest& request, Millis lifetime, Time now) {
     if (request.hosts.size() > max_hosts)
         throw Error(code::bad_request,
@@ -26,12 +27,10 @@ std::string issue(const Journal& journal, const std::string& name, Role role,
     const auto hosts = role == Role::coordinator ? request.hosts : std::vector<std::string>();
     trust::Grant grant{name, role, hosts, lifetime};
     // An agent may have heard of a coordinator's removal, and not yet of its return.
-    journal.look([&](const Live& live) {
-        for (const auto& revocation : live.fleet.revoked) {
-            if (role == Role::coordinator && revocation.name == name)
-                grant.not_before = revocation.at + std::chrono::seconds(1);
-        }
-    });
+    for (const auto& revocation : journal.revoked()) {
+        if (role == Role::coordinator && revocation.name == name)
+            grant.not_before = revocation.at + std::chrono::seconds(1);
+    }
     try {
         return trust::issue(authority_of(journal), grant, request.public_key, now);
     } catch (const Error& error) {
@@ -42,7 +41,7 @@ std::string issue(const Journal& journal, const std::string& name, Role role,
 
 }  // namespace
 
-TokenReply make_token(Journal& journal, const TokenRequest& request, Time now) {
+TokenReply make_token(FleetJournal& journal, const TokenRequest& request, Time now) {
     trust::check_member_name(request.name);
     if (request.role == Role::joining) throw Error(code::bad_request, "a token needs another role");
     if (request.lifetime_ms < std::chrono::seconds(1) || request.lifetime_ms > longest_token)
@@ -59,7 +58,7 @@ TokenReply make_token(Journal& journal, const TokenRequest& request, Time now) {
     token.certificate = issue(journal, request.name, Role::joining, {trust::public_part(token.key)},
                               request.lifetime_ms, now);
     const auto expires = now + request.lifetime_ms;
-    journal.modify_fleet([&](FleetRecord& fleet) {
+    journal.modify([&](FleetRecord& fleet) {
         std::erase_if(fleet.invitations, [&](const auto& one) { return one.second.expires < now; });
         if (fleet.invitations.size() >= max_invitations) {
             throw Error(code::busy, fmt::format("{} tokens have not expired", max_invitations),
@@ -68,13 +67,13 @@ TokenReply make_token(Journal& journal, const TokenRequest& request, Time now) {
         fleet.invitations[trust::describe(token.certificate).key] = {request.name, request.role,
                                                                      expires};
     });
-    return {std::string(token_prefix) + trust::to_base64(encode(token)), expires};
+    return {std::string(token_prefix) + to_base64(encode(token)), expires};
 }
 
-Certificate redeem_token(Journal& journal, const Peer& peer, const CertificateRequest& request,
+Certificate redeem_token(FleetJournal& journal, const Peer& peer, const CertificateRequest& request,
                          Millis lifetime, Time now) {
     Certificate issued;
-    journal.modify_fleet([&](FleetRecord& fleet) {
+    journal.modify([&](FleetRecord& fleet) {
         const auto refuse = [](const char* why) {
             return Error(code::forbidden, why, "Make another with `poolshift token`.");
         };
@@ -95,7 +94,7 @@ Certificate redeem_token(Journal& journal, const Peer& peer, const CertificateRe
     return issued;
 }
 
-Certificate renew_certificate(const Journal& journal, const Peer& peer,
+Certificate renew_certificate(const FleetJournal& journal, const Peer& peer,
                               const CertificateRequest& request, Millis lifetime, Time now) {
     Certificate issued{issue(journal, peer.name, peer.role, request, lifetime, now)};
     if (trust::describe(issued.certificate).key == peer.key) return issued;
@@ -103,7 +102,7 @@ Certificate renew_certificate(const Journal& journal, const Peer& peer,
                 "For a new key, run `poolshift fleet remove` and join again.");
 }
 
-void revoke(Journal& journal, const std::string& name, Time now) {
+void revoke(FleetJournal& journal, const std::string& name, Time now) {
     trust::check_member_name(name);
     const auto member = journal.member(name);
     journal.erase_member(name, [&](FleetRecord& fleet) {
@@ -119,11 +118,12 @@ void revoke(Journal& journal, const std::string& name, Time now) {
     });
 }
 
-Token parse_token(std::string_view text) {
-    text = trim(without_bom(text));
+Token parse_token(std::string_view bytes) {
+    const auto decoded = decode_text(bytes);
+    const auto text = trim(decoded);
     try {
         if (text.starts_with(token_prefix)) {
-            auto token = decode<Token>(trust::from_base64(text.substr(token_prefix.size())));
+            auto token = decode<Token>(from_base64(text.substr(token_prefix.size())));
             trust::describe(token.certificate);
             return token;
         }

@@ -24,38 +24,33 @@ struct MemberStatus {
     std::vector<std::string> behind{};
     /// Nothing if this leader has not heard from it.
     std::optional<Time> certificate_expires{};
-
-    POOLSHIFT_FIELDS(name, role, url, version, deployed_by, online, min_level, max_level, behind,
-                     certificate_expires)
 };
+POOLSHIFT_FIELDS(MemberStatus, name, role, url, version, deployed_by, online, min_level, max_level,
+                 behind, certificate_expires)
 
 struct FleetStatus {
     std::string leader{};
     std::vector<MemberStatus> members{};
-
-    POOLSHIFT_FIELDS(leader, members)
 };
+POOLSHIFT_FIELDS(FleetStatus, leader, members)
 
 struct ClusterList {
     ClusterMap clusters{};
-
-    POOLSHIFT_FIELDS(clusters)
 };
+POOLSHIFT_FIELDS(ClusterList, clusters)
 
 struct TokenRequest {
     std::string name{};
     Role role = Role::agent;
     Millis lifetime_ms = std::chrono::hours(1);
-
-    POOLSHIFT_FIELDS(name, role, lifetime_ms)
 };
+POOLSHIFT_FIELDS(TokenRequest, name, role, lifetime_ms)
 
 struct TokenReply {
     std::string token{};
     Time expires{};
-
-    POOLSHIFT_FIELDS(token, expires)
 };
+POOLSHIFT_FIELDS(TokenReply, token, expires)
 
 /// What a token holds: an identity of the role `joining`, and where to exchange it.
 struct Token {
@@ -64,9 +59,8 @@ struct Token {
     std::string key{};
     Role role = Role::agent;
     std::vector<std::string> coordinators{};
-
-    POOLSHIFT_FIELDS(authority, certificate, key, role, coordinators)
 };
+POOLSHIFT_FIELDS(Token, authority, certificate, key, role, coordinators)
 
 inline constexpr std::string_view token_prefix = "poolshift-token:";
 
@@ -75,33 +69,26 @@ struct Enrolled {
     Role role = Role::agent;
     std::string folder{};
     Time expires{};
-
-    POOLSHIFT_FIELDS(name, role, folder, expires)
 };
+POOLSHIFT_FIELDS(Enrolled, name, role, folder, expires)
 
 struct EnrolledList {
     std::vector<Enrolled> identities{};
-
-    POOLSHIFT_FIELDS(identities)
 };
+POOLSHIFT_FIELDS(EnrolledList, identities)
 
 struct BackupSummary {
     std::size_t records = 0;
     std::size_t unfinished = 0;
-
-    POOLSHIFT_FIELDS(records, unfinished)
 };
+POOLSHIFT_FIELDS(BackupSummary, records, unfinished)
 
 struct UpgradeRequest {
     std::string to{};
-
-    POOLSHIFT_FIELDS(to)
 };
+POOLSHIFT_FIELDS(UpgradeRequest, to)
 
-enum class UpgradeState { none, running, blocked, paused, stopped, done };
-constexpr auto names(UpgradeState /*tag*/) {
-    return name_list("none", "running", "blocked", "paused", "stopped", "done");
-}
+BOOST_DEFINE_ENUM_CLASS(UpgradeState, none, running, blocked, paused, stopped, done)
 
 struct UpgradeStatus {
     UpgradeState state = UpgradeState::none;
@@ -110,15 +97,13 @@ struct UpgradeStatus {
     std::string step{};
     std::vector<std::string> remaining{};
     std::optional<Problem> error{};
-
-    POOLSHIFT_FIELDS(state, target, step, remaining, error)
 };
+POOLSHIFT_FIELDS(UpgradeStatus, state, target, step, remaining, error)
 
 struct DowngradeRequest {
     int to = 0;
-
-    POOLSHIFT_FIELDS(to)
 };
+POOLSHIFT_FIELDS(DowngradeRequest, to)
 
 /// Its "level" is the fleet's.
 struct LevelStatus {
@@ -128,9 +113,8 @@ struct LevelStatus {
     bool settled = true;
     /// The members, or "the journal", whose records are still to be rewritten.
     std::vector<std::string> waiting_for{};
-
-    POOLSHIFT_FIELDS(writing, downgrading, settled, waiting_for)
 };
+POOLSHIFT_FIELDS(LevelStatus, writing, downgrading, settled, waiting_for)
 
 struct HealthCheck {
     std::string check{};
@@ -138,14 +122,12 @@ struct HealthCheck {
     bool ok = true;
     std::string detail{};
     std::string fix{};
-
-    POOLSHIFT_FIELDS(check, member, ok, detail, fix)
 };
+POOLSHIFT_FIELDS(HealthCheck, check, member, ok, detail, fix)
 
 struct HealthReport {
     std::vector<HealthCheck> checks{};
-
-    POOLSHIFT_FIELDS(checks)
 };
+POOLSHIFT_FIELDS(HealthReport, checks)
 
 }  // namespace poolshift

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift {
 namespace {
@@ -16,7 +16,7 @@ void require_support(int level, const std::vector<Member>& members, const char* 
             lacking.push_back(fmt::format("{} ({})", member.name, member.version));
     }
     if (lacking.empty() && !members.empty()) return;
-    throw Error("level-unsupported",
+    throw Error(code::level_unsupported,
                 fmt::format("level {} is not supported by {:.2000}", level, join(lacking)), remedy);
 }
 
@@ -40,7 +40,7 @@ FleetLevel finalized(FleetLevel levels, const std::vector<Member>& members) {
 FleetLevel downgrading(FleetLevel levels, int to, const std::vector<Member>& members) {
     if (to < 1 || to != levels.level - 1) {
         throw Error(
-            "level-unsupported",
+            code::level_unsupported,
             fmt::format("the fleet is at level {}, and cannot go to {}", levels.level, to),
             levels.level == 1 ? "There is no earlier level." : "Go down one level at a time.");
     }

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "poolshift/model/codec.hpp"
-#include "poolshift/model/log.hpp"
-#include "poolshift/model/parallel.hpp"
-#include "poolshift/model/url.hpp"
+#include "poolshift/support/log.hpp"
+#include "poolshift/support/parallel.hpp"
+#include "poolshift/support/url.hpp"
 
 namespace poolshift {
 namespace {
@@ -32,7 +32,7 @@ Members::Heard Members::heard(const std::string& name) const {
 }
 
 Millis Members::interval() const {
-    const auto members = journal_.look([](const Live& live) { return live.members.size(); });
+    const auto members = journal_.fleet.count_members();
     return std::clamp(Millis(interval_ms_per_member * Millis::rep(members)), heartbeat_interval,
                       Millis(seconds(5)));
 }
@@ -48,12 +48,11 @@ bool Members::heard_from(const Heartbeat& heartbeat, const Peer& peer) {
                                                  name_of(peer.role), peer.name));
     }
     Url::parse(member.url);
-    {
-        // One step, so that a heartbeat under way cannot bring back a member that is removed.
-        const auto lock = journal_.lock();
-        journal_.look([&](const Live& live) { require_unrevoked(peer, live.fleet.revoked); });
+    // One step, so that a heartbeat under way cannot bring back a member that is removed.
+    journal_.fleet.put_member(member, [&] {
+        require_unrevoked(peer, journal_.fleet.revoked());
         // Two hosts under one name would hide each other's guests.
-        if (const auto known = journal_.member(member.name);
+        if (const auto known = journal_.fleet.member(member.name);
             known &&
             (known->role != member.role || (known->url != member.url && online(member.name)))) {
             throw Error(code::conflict,
@@ -61,8 +60,7 @@ bool Members::heard_from(const Heartbeat& heartbeat, const Peer& peer) {
                                     known->url, member.name),
                         "Enrol each member with a token of its own name.");
         }
-        journal_.put_member(member);
-    }
+    });
     const std::scoped_lock lock(mutex_);
     const Heard now{clock_.now(), peer.expires, heartbeat.rewritten_for, heartbeat.suspended_ms};
     return std::exchange(heard_[member.name], now).deploy && member.deployed_by != member.version;
@@ -74,12 +72,10 @@ void Members::ask_to_deploy(const std::string& name) {
 }
 
 FleetStatus Members::status() const {
-    const auto wanted = journal_.look([](const Live& live) {
-        const auto& rollout = live.fleet.rollout;
-        return rollout && !rollout->done ? rollout->target : std::string(version());
-    });
+    const auto rollout = journal_.fleet.rollout();
+    const auto wanted = rollout && !rollout->done ? rollout->target : std::string(version());
     FleetStatus fleet{leader_};
-    for (const auto& one : journal_.members()) {
+    for (const auto& one : journal_.fleet.members()) {
         auto& member =
             fleet.members.emplace_back(MemberStatus{one.name,
                                                     one.role,
@@ -105,8 +101,8 @@ void Members::check_removal(const std::string& name, bool force) const {
     if (online(name)) {
         throw Error(code::conflict, name + " is online", "Stop it first, or give --force.");
     }
-    for (const auto& move : journal_.unfinished()) {
-        if (!move.attempt || move.attempt->host != name) continue;
+    for (const auto& move : journal_.moves.unfinished(&MoveRecord::has_attempt)) {
+        if (move.attempt->host != name) continue;
         throw Error(code::conflict, fmt::format("{} has the cutover of move {}", name, move.id),
                     "Let that move end, or give --force.");
     }
@@ -128,28 +124,24 @@ std::map<std::string, Millis> Members::suspensions() const {
             longest[agent.name] = last.suspended + (clock_.now() - last.at);
     }
     // An agent that died in a cutover has not said so.
-    journal_.look([&](const Live& live) {
-        for (const auto& [id, move] : live.moves) {
-            if (move.state != MoveState::cutting_over || !guards_source(move) ||
-                !move.attempt->sent)
-                continue;
-            // At level 2 the guest runs for nearly all of it, and a living agent says when not.
-            if (move.attempt->request.terms && online(move.attempt->host)) continue;
-            auto& known = longest[move.attempt->host];
-            known = std::max(known, clock_.now() - move.timeline.back().at);
-        }
-    });
+    for (const auto& move : journal_.moves.unfinished(guards_source)) {
+        if (move.state != MoveState::cutting_over || !move.attempt->sent) continue;
+        // At level 2 the guest runs for nearly all of it, and a living agent says when not.
+        if (move.attempt->request.terms && online(move.attempt->host)) continue;
+        auto& known = longest[move.attempt->host];
+        known = std::max(known, clock_.now() - move.timeline.back().at);
+    }
     return longest;
 }
 
 std::vector<Member> Members::agents() const {
-    auto all = journal_.members();
+    auto all = journal_.fleet.members();
     std::erase_if(all, [](const Member& one) { return one.role != Role::agent; });
     return all;
 }
 
 Member Members::member(const std::string& name) const {
-    if (auto known = journal_.member(name)) return std::move(*known);
+    if (auto known = journal_.fleet.member(name)) return std::move(*known);
     throw Error(code::not_found, "the fleet has no member " + name,
                 "See `poolshift fleet status`.");
 }
@@ -166,7 +158,7 @@ std::string Members::call(const Member& agent, const std::string& route, std::st
             require_role(peer, {Role::agent});
             if (peer.name != agent.name)
                 throw Error(code::conflict, "its address is now that of " + peer.name);
-            journal_.look([&](const Live& live) { require_unrevoked(peer, live.fleet.revoked); });
+            require_unrevoked(peer, journal_.fleet.revoked());
         };
         return http::body_of(client_.send({agent.url, is_that_agent}, request, timeout));
     } catch (const Error& error) {
@@ -193,13 +185,11 @@ std::vector<HostReport> Members::inventory(const InventoryRequest& request) {
 }
 
 std::vector<Revocation> Members::removed_hosts() {
-    return journal_.look([](const Live& live) {
-        auto removed = live.fleet.revoked;
-        std::erase_if(removed, [&](const Revocation& one) {
-            return !one.only_agent || live.members.contains(one.name);
-        });
-        return removed;
+    auto removed = journal_.fleet.revoked();
+    std::erase_if(removed, [&](const Revocation& one) {
+        return !one.only_agent || journal_.fleet.member(one.name);
     });
+    return removed;
 }
 
 HostHealth Members::health(const std::string& host) {
@@ -223,7 +213,7 @@ void Members::throttle(const std::string& host, const Throttle& throttle) {
 }
 
 void Members::unthrottle(const std::string& host, const Throttle& throttle) {
-    if (const auto agent = journal_.member(host))
+    if (const auto agent = journal_.fleet.member(host))
         call(*agent, "/v1/unthrottle", encode(throttle), seconds(30));
 }
 
@@ -233,7 +223,7 @@ void Members::wake() {
         try {
             call(all[index], wake_route, encode(Nothing{}), seconds(1));
         } catch (const Error& error) {
-            log::debug(all[index].name, error.what());
+            log::debug(all[index].name.c_str(), error.what());
         }
     });
 }

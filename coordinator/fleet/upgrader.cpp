@@ -11,9 +11,9 @@
 #include <thread>
 
 #include "coordinator/fleet/levels.hpp"
-#include "poolshift/model/log.hpp"
-#include "poolshift/model/text.hpp"
-#include "poolshift/model/url.hpp"
+#include "poolshift/support/log.hpp"
+#include "poolshift/support/units.hpp"
+#include "poolshift/support/url.hpp"
 
 namespace poolshift {
 namespace {
@@ -56,7 +56,7 @@ pid_t spawn(std::vector<std::string> words) {
     posix_spawnattr_destroy(&settings);
     posix_spawn_file_actions_destroy(&files);
     if (error == 0) return process;
-    throw Error("upgrade-failed",
+    throw Error(code::upgrade_failed,
                 "cannot run `upgrade_command`: " + std::generic_category().message(error));
 }
 
@@ -70,7 +70,7 @@ std::string failure_of(pid_t process) {
 void stop(Rollout& rollout, const std::string& why) {
     log::warning("upgrade", why);
     rollout = {rollout.target, true, "", std::nullopt,
-               Problem{"upgrade-failed", why,
+               Problem{code::upgrade_failed, why,
                        "The command's output is in the leader's log. Mend that member, then run "
                        "`poolshift upgrade resume`."}};
 }
@@ -80,24 +80,18 @@ void stop(Rollout& rollout, const std::string& why) {
 Upgrader::Upgrader(Journal& journal, Members& members, Clock& clock)
     : journal_(journal), members_(members), clock_(clock) {}
 
-std::optional<Rollout> Upgrader::rollout() const {
-    return journal_.look([](const Live& live) { return live.fleet.rollout; });
-}
-
 RolloutView Upgrader::view(const std::string& target) const {
     auto fleet = members_.status();
     RolloutView seen{target, fleet.leader, std::move(fleet.members)};
-    journal_.look([&](const Live& live) {
-        for (const auto& [id, move] : live.moves) {
-            if (move.attempt && move.stage() == MoveState::cutting_over)
-                seen.cutting_over.merge(sharing_a_host(live, move.attempt->host));
-        }
-    });
+    for (const auto& move : journal_.moves.unfinished(&MoveRecord::has_attempt)) {
+        if (move.stage() == MoveState::cutting_over)
+            seen.cutting_over.merge(journal_.fleet.sharing_a_host(move.attempt->host));
+    }
     return seen;
 }
 
 void Upgrader::change(const std::function<void(Rollout&)>& change) {
-    journal_.modify_fleet([&](FleetRecord& fleet) {
+    journal_.fleet.modify([&](FleetRecord& fleet) {
         if (!fleet.rollout || fleet.rollout->done)
             throw Error(code::conflict, "no upgrade is under way",
                         "Use `poolshift upgrade start`.");
@@ -106,7 +100,7 @@ void Upgrader::change(const std::function<void(Rollout&)>& change) {
 }
 
 bool Upgrader::roll(const CoordinatorConfig& config) {
-    const auto now = rollout();
+    const auto now = journal_.fleet.rollout();
     if (!now || now->done) return false;
     if (now->launched) await_member(*now, config.upgrade_timeout);
     if (now->launched || now->paused) return false;
@@ -136,7 +130,7 @@ bool Upgrader::roll(const CoordinatorConfig& config) {
 }
 
 void Upgrader::launch(const Rollout& rollout, const CoordinatorConfig& config) {
-    const auto member = journal_.member(rollout.member);
+    const auto member = journal_.fleet.member(rollout.member);
     bool wanted = false;
     change([&](Rollout& stored) {
         wanted = member && stored == rollout;
@@ -195,13 +189,13 @@ void Upgrader::start(const std::string& target, const CoordinatorConfig& config)
         throw Error(code::bad_request, fmt::format("'{:.100}' is not a version", target),
                     "Give it as `poolshift --version` prints it, such as 0.1.0.");
     }
-    const auto members = journal_.members();
+    const auto members = journal_.fleet.members();
     if (config.upgrade_command.empty() &&
         std::size_t(std::ranges::count(members, target, &Member::version)) != members.size()) {
-        throw Error("no-upgrade-command", "the leader's configuration has no `upgrade_command`",
-                    "Add it under [coordinator] on every coordinator, and reload them.");
+        throw Error(code::no_upgrade_command,
+                    "the leader's configuration has no `upgrade_command`");
     }
-    journal_.modify_fleet([&](FleetRecord& fleet) {
+    journal_.fleet.modify([&](FleetRecord& fleet) {
         const auto& old = fleet.rollout;
         if (old && !old->done && (!old->paused || old->launched)) {
             if (old->target == target) return;
@@ -221,7 +215,7 @@ void Upgrader::pause(bool paused) {
 }
 
 UpgradeStatus Upgrader::status() const {
-    const auto now = rollout();
+    const auto now = journal_.fleet.rollout();
     if (!now) return {};
     if (now->done) return {UpgradeState::done, now->target};
     const auto seen = view(now->target);
@@ -240,28 +234,26 @@ UpgradeStatus Upgrader::status() const {
 }
 
 LevelStatus Upgrader::level_status() const {
-    return journal_.look([&](const Live& live) {
-        const auto& levels = live.levels;
-        LevelStatus status{levels.writing, levels.downgrading(), levels.settled()};
-        if (levels.settled()) return status;
-        status.waiting_for = members_.not_rewritten_for(levels.generation);
-        for (const auto& [id, move] : live.moves) {
-            if (levels.writing == 1 && move.attempt && move.attempt->request.terms)
-                status.waiting_for.push_back("the cutover of move " + id);
-        }
-        if (rewritten_for_ != levels.generation) status.waiting_for.emplace_back("the journal");
-        return status;
-    });
+    const auto levels = journal_.levels.get();
+    LevelStatus status{levels.writing, levels.downgrading(), levels.settled()};
+    if (levels.settled()) return status;
+    status.waiting_for = members_.not_rewritten_for(levels.generation);
+    for (const auto& move : journal_.moves.unfinished(&MoveRecord::has_attempt)) {
+        if (levels.writing == 1 && move.attempt->request.terms)
+            status.waiting_for.push_back("the cutover of move " + move.id);
+    }
+    if (rewritten_for_ != levels.generation) status.waiting_for.emplace_back("the journal");
+    return status;
 }
 
 void Upgrader::settle_level() {
-    const auto levels = journal_.look([](const Live& live) { return live.levels; });
+    const auto levels = journal_.levels.get();
     if (levels.settled()) return;
-    if (rewritten_for_ != levels.generation) journal_.rewrite_records();
+    if (rewritten_for_ != levels.generation) journal_.levels.rewrite_records();
     rewritten_for_ = levels.generation;
-    journal_.change_levels(
-        [&](const Live& live) {
-            return level_status().waiting_for.empty() ? settled(live.levels) : live.levels;
+    journal_.levels.change(
+        [&](const FleetLevel& now) {
+            return level_status().waiting_for.empty() ? settled(now) : now;
         },
         clock_.now());
 }

@@ -24,7 +24,6 @@ public:
     LevelStatus level_status() const;
 
 private:
-    std::optional<Rollout> rollout() const;
     RolloutView view(const std::string& target) const;
     void change(const std::function<void(Rollout&)>& change);
     void launch(const Rollout& rollout, const CoordinatorConfig& config);

@@ -4,22 +4,24 @@
 
 #include <algorithm>
 
-#include "poolshift/model/log.hpp"
-#include "poolshift/model/text.hpp"
+#include "coordinator/records/batch_record.hpp"
+#include "poolshift/support/encoding.hpp"
+#include "poolshift/support/log.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift {
 namespace {
 
-using Contents = std::map<Book, std::map<std::string, std::string>>;
+using Contents = std::map<JournalObject, std::map<std::string, std::string>>;
 
 constexpr std::size_t written_at_a_time = 1000;
 
 Contents read_all(Store& store) {
     Contents contents;
     // The live records first: a move that ends meanwhile is then in both books, not in neither.
-    for (const auto book : all_books) {
-        for_each_record(store, book, "", [&](const auto& name, const auto& text) {
-            contents[book][name] = text;
+    for (const auto object : journal_objects) {
+        for_each_record(store, object, "", [&](const auto& name, const auto& text) {
+            contents[object][name] = text;
             return true;
         });
     }
@@ -27,7 +29,7 @@ Contents read_all(Store& store) {
 }
 
 [[noreturn]] void refuse(const std::string& why) {
-    throw Error("bad-backup", "the backup " + why, "Nothing was changed. Use another backup.");
+    throw Error(code::bad_backup, "the backup " + why);
 }
 
 /// One line of a backup at a time, so that the digest is the same whatever the line endings.
@@ -42,23 +44,24 @@ Contents parse(std::string_view backup, BackupMark& mark) {
     try {
         mark = decode<BackupMark>(lines.front());
         require_level(mark.levels, supported_levels(), fmt::format("poolshift {}", version()));
-        if (lines.size() != mark.records + 2 || lines.back() != lines.front())
+        // An editor may have put a byte order mark before the first.
+        if (lines.size() != mark.records + 2 || !lines.front().ends_with(lines.back()))
             refuse("is cut short");
         std::string digest;
         for (std::size_t index = 1; index <= mark.records; ++index) {
             digest = digest_with(digest, lines[index]);
             auto line = decode<BackupLine>(lines[index]);
-            const auto book = enum_named<Book>(line.book);
-            if (!book) refuse(fmt::format("has a record of the unknown object '{}'", line.book));
-            check_record(*book, line.key, line.text);
-            contents[*book][line.key] = std::move(line.text);
+            const auto object = enum_named<JournalObject>(line.book);
+            if (!object) refuse(fmt::format("has a record of the unknown object '{}'", line.book));
+            check_record(*object, line.key, line.text);
+            contents[*object][line.key] = std::move(line.text);
         }
         if (digest != mark.digest) refuse("does not match its digest");
     } catch (const Error& error) {
         if (error.code() == code::bad_record)
             refuse(fmt::format("cannot be read: {}", error.what()));
         if (error.code() != code::unsupported_level) throw;
-        throw Error(error.code(), "the backup is of a level that this version cannot read",
+        throw Error({error.code()}, "the backup is of a level that this version cannot read",
                     "Nothing was changed. Restore it with the version that made it.");
     }
     return contents;
@@ -67,17 +70,17 @@ Contents parse(std::string_view backup, BackupMark& mark) {
 /// Who belongs to the fleet is newer than the backup, where the journal still knows: a host that
 /// was left out would hide its guests, and a removed one must stay out.
 void keep_membership(Contents& restored, Contents& present) {
-    auto& live = restored[Book::journal];
+    auto& live = restored[JournalObject::journal];
     auto fleet = live.contains(key::fleet) ? decode<FleetRecord>(live[key::fleet]) : FleetRecord{};
     fleet.invitations.clear();
     fleet.rollout.reset();
-    for (const auto& [name, text] : present[Book::journal]) {
+    for (const auto& [name, text] : present[JournalObject::journal]) {
         if (name.starts_with(key::member)) live[name] = text;
         if (name != key::fleet) continue;
         for (const auto& newer : decode<FleetRecord>(text).revoked) {
             std::erase_if(fleet.revoked, [&](const auto& old) { return old.name == newer.name; });
             fleet.revoked.push_back(newer);
-            if (!present[Book::journal].contains(key::member + newer.name))
+            if (!present[JournalObject::journal].contains(key::member + newer.name))
                 live.erase(key::member + newer.name);
         }
     }
@@ -86,9 +89,9 @@ void keep_membership(Contents& restored, Contents& present) {
 
 /// Agents take a move that the journal lacks for one that was forgotten, and let go of its cutover.
 void keep_later_jobs(Contents& restored, Contents& present) {
-    auto& live = restored[Book::journal];
+    auto& live = restored[JournalObject::journal];
     const auto before = live;
-    for (const auto& [name, text] : present[Book::journal]) {
+    for (const auto& [name, text] : present[JournalObject::journal]) {
         if (name.starts_with(key::batch) || name.starts_with(key::hand_over))
             live.emplace(name, text);
         if (!name.starts_with(key::move)) continue;
@@ -106,7 +109,7 @@ void keep_later_jobs(Contents& restored, Contents& present) {
 }
 
 std::size_t mark_unfinished(Contents& restored, Contents& present, Time now) {
-    auto& live = restored[Book::journal];
+    auto& live = restored[JournalObject::journal];
     std::size_t moves = 0;
     std::erase_if(live, [](const auto& record) {
         return record.first.starts_with(key::notice) || record.first == key::leader;
@@ -117,13 +120,14 @@ std::size_t mark_unfinished(Contents& restored, Contents& present, Time now) {
         move.restored = true;
         move.waiting.reset();
         // What an operator has done to its images since must not be taken for the move's own work.
-        const auto ended = present[Book::history].find(key::newest_first(key::move, move.id));
-        const auto error = ended == present[Book::history].end()
+        const auto ended =
+            present[JournalObject::history].find(key::newest_first(key::move, move.id));
+        const auto error = ended == present[JournalObject::history].end()
                                ? std::nullopt
                                : decode<MoveRecord>(ended->second).error;
-        if (error && error->code == "forgotten") {
+        if (error && error->code == code::forgotten) {
             if (!is_at_rest(move.state)) move.enter(MoveState::needs_attention, now);
-            move.error = Problem{"restored", "it was forgotten after the backup",
+            move.error = Problem{code::restored, "it was forgotten after the backup",
                                  fmt::format("Run `poolshift forget {}` again.", move.id)};
         }
         text = encode(move);
@@ -133,16 +137,16 @@ std::size_t mark_unfinished(Contents& restored, Contents& present, Time now) {
 }
 
 /// Takes them out, and returns their keys.
-std::map<Book, std::vector<std::string>> drop_damaged(Contents& contents) {
-    std::map<Book, std::vector<std::string>> dropped;
-    for (const auto book : all_books) {
-        std::erase_if(contents[book], [&](const auto& record) {
+std::map<JournalObject, std::vector<std::string>> drop_damaged(Contents& contents) {
+    std::map<JournalObject, std::vector<std::string>> dropped;
+    for (const auto object : journal_objects) {
+        std::erase_if(contents[object], [&](const auto& record) {
             try {
-                check_record(book, record.first, record.second);
+                check_record(object, record.first, record.second);
                 return false;
             } catch (const Error& error) {
                 log::warning("restore", fmt::format("dropping {}: {}", record.first, error.what()));
-                dropped[book].push_back(record.first);
+                dropped[object].push_back(record.first);
                 return true;
             }
         });
@@ -152,10 +156,10 @@ std::map<Book, std::vector<std::string>> drop_damaged(Contents& contents) {
 
 std::optional<FleetLevel> readable_levels(Store& store) {
     try {
-        const auto levels = Journal::levels_in(store);
+        const auto levels = stored_levels(store);
         bool has_members = false;
         for_each_record(
-            store, Book::journal, key::member,
+            store, JournalObject::journal, key::member,
             [&](const auto& /*name*/, const auto& /*text*/) { return !(has_members = true); });
         // A journal that `init` has only just made says nothing of the fleet, unless it is above
         // us.
@@ -170,21 +174,21 @@ std::optional<FleetLevel> readable_levels(Store& store) {
 }  // namespace
 
 std::string make_backup(Store& store, Time now) {
-    const auto levels = Journal::levels_in(store);
+    const auto levels = stored_levels(store);
     if (!levels) throw Error(code::not_found, "there is no journal", "Run `poolshift init`.");
     adopt_level(*levels);
     BackupMark mark{*levels, now};
     std::string lines;
-    for (const auto& [book, records] : read_all(store)) {
+    for (const auto& [object, records] : read_all(store)) {
         for (const auto& [name, text] : records) {
-            check_record(book, name, text);
-            const auto line = encode(BackupLine{std::string(name_of(book)), name, text});
+            check_record(object, name, text);
+            const auto line = encode(BackupLine{std::string(name_of(object)), name, text});
             mark.digest = digest_with(mark.digest, line);
             ++mark.records;
             lines += line + "\n";
         }
     }
-    if (Journal::levels_in(store) != levels)
+    if (stored_levels(store) != levels)
         throw Error(code::busy, "the fleet's level changed meanwhile", "Back it up again.");
     return encode(mark) + "\n" + lines + encode(mark) + "\n";
 }
@@ -209,28 +213,29 @@ std::size_t restore_backup(Store& store, std::string_view backup, Time now) {
         std::max(levels.generation + 1, std::uint64_t(now.time_since_epoch().count()));
     adopt_level(levels);
 
-    Ledger ledger(store, Epoch(now.time_since_epoch() / std::chrono::seconds(1)));
+    JournalWriter writer(store, Epoch(now.time_since_epoch() / std::chrono::seconds(1)));
     auto present = read_all(store);
     auto dropped = drop_damaged(present);
     keep_membership(restored, present);
     keep_later_jobs(restored, present);
     const auto unfinished = mark_unfinished(restored, present, now);
-    restored[Book::journal][key::level] = encode(StoredLevel{levels});
+    restored[JournalObject::journal][key::level] = encode(StoredLevel{levels});
     // The live records last and in one write, so that an interrupted restore can be run again.
-    for (const auto book : {Book::history, Book::keys, Book::retired, Book::journal}) {
+    for (const auto object : {JournalObject::history, JournalObject::keys, JournalObject::retired,
+                              JournalObject::journal}) {
         // What has ended since the backup is true all the same, and stays.
-        if (book != Book::journal) present[book].merge(restored[book]);
-        auto& wanted = book == Book::journal ? restored[book] : present[book];
-        Writes writes{.erase = dropped[book]};
-        for (const auto& [name, text] : present[book]) {
+        if (object != JournalObject::journal) present[object].merge(restored[object]);
+        auto& wanted = object == JournalObject::journal ? restored[object] : present[object];
+        Writes writes{.erase = dropped[object]};
+        for (const auto& [name, text] : present[object]) {
             if (!wanted.contains(name)) writes.erase.push_back(name);
         }
         for (const auto& [name, text] : wanted) {
             writes.set[name] = relevel(text);
-            if (book != Book::journal && writes.set.size() == written_at_a_time)
-                ledger.commit(book, std::exchange(writes, {}));
+            if (object != JournalObject::journal && writes.set.size() == written_at_a_time)
+                writer.commit(object, std::exchange(writes, {}));
         }
-        ledger.commit(book, std::move(writes));
+        writer.commit(object, std::move(writes));
     }
     return unfinished;
 }

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "coordinator/journal/journal.hpp"
+#include "coordinator/journal/stored.hpp"
 
 namespace poolshift {
 

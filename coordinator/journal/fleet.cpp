@@ -1,109 +1,141 @@
-// The part of the journal about the fleet itself.
+#include "coordinator/journal/fleet.hpp"
 
 #include <fmt/core.h>
 
 #include <thread>
 
-#include "coordinator/journal/journal.hpp"
+#include "coordinator/journal/state.hpp"
 
 namespace poolshift {
 
-std::set<std::string> sharing_a_host(const Live& live, const std::string& member) {
+std::vector<Member> FleetJournal::members() const {
+    const std::scoped_lock lock(state.mutex);
+    std::vector<Member> all;
+    for (const auto& [name, member] : state.live.members) all.push_back(member);
+    return all;
+}
+
+std::size_t FleetJournal::count_members() const {
+    const std::scoped_lock lock(state.mutex);
+    return state.live.members.size();
+}
+
+std::optional<Member> FleetJournal::member(const std::string& name) const {
+    const std::scoped_lock lock(state.mutex);
+    const auto found = state.live.members.find(name);
+    return found == state.live.members.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::set<std::string> FleetJournal::sharing_a_host(const std::string& name) const {
+    const std::scoped_lock lock(state.mutex);
     const auto host_of = [](const Member& one) {
         return std::string_view(one.url).substr(0, one.url.rfind(':'));
     };
-    const auto own = live.members.find(member);
+    const auto own = state.live.members.find(name);
     std::set<std::string> names;
-    if (own == live.members.end()) return names;
-    for (const auto& [name, other] : live.members) {
-        if (host_of(other) == host_of(own->second)) names.insert(name);
+    if (own == state.live.members.end()) return names;
+    for (const auto& [key, other] : state.live.members) {
+        if (host_of(other) == host_of(own->second)) names.insert(other.name);
     }
     return names;
 }
 
-std::vector<Member> Journal::members() const {
-    const std::scoped_lock lock(mutex_);
-    std::vector<Member> all;
-    for (const auto& [name, member] : live_.members) all.push_back(member);
-    return all;
-}
-
-std::optional<Member> Journal::member(const std::string& name) const {
-    const std::scoped_lock lock(mutex_);
-    const auto found = live_.members.find(name);
-    return found == live_.members.end() ? std::nullopt : std::optional(found->second);
-}
-
-void Journal::put_member(const Member& member) {
-    const std::scoped_lock lock(mutex_);
+void FleetJournal::put_member(const Member& member, const std::function<void()>& admit) {
+    const std::scoped_lock lock(state.mutex);
+    admit();
     if (this->member(member.name) == member) return;
-    require_level(live_.levels, member.levels(),
+    require_level(state.live.levels, member.levels(),
                   fmt::format("{} ({})", member.name, member.version));
-    ledger_.commit(Book::journal, {{{key::member + member.name, encode(member)}}});
-    live_.members[member.name] = member;
+    state.writer.commit(JournalObject::journal, {{{key::member + member.name, encode(member)}}});
+    state.live.members[member.name] = member;
 }
 
-void Journal::erase_member(const std::string& name,
-                           const std::function<void(FleetRecord&)>& change) {
-    const std::scoped_lock lock(mutex_);
-    auto fleet = live_.fleet;
+void FleetJournal::erase_member(const std::string& name,
+                                const std::function<void(FleetRecord&)>& change) {
+    const std::scoped_lock lock(state.mutex);
+    auto fleet = state.live.fleet;
     change(fleet);
-    ledger_.commit(Book::journal, {{{key::fleet, encode(fleet)}}, {key::member + name}});
-    live_.members.erase(name);
-    live_.fleet = std::move(fleet);
-    ++news_;
+    state.writer.commit(JournalObject::journal,
+                        {{{key::fleet, encode(fleet)}}, {key::member + name}});
+    state.live.members.erase(name);
+    state.live.fleet = std::move(fleet);
+    ++state.changes_for_agents;
 }
 
-void Journal::modify_fleet(const std::function<void(FleetRecord&)>& change) {
-    const std::scoped_lock lock(mutex_);
-    auto fleet = live_.fleet;
+std::uint64_t FleetJournal::bandwidth() const {
+    const std::scoped_lock lock(state.mutex);
+    return state.live.fleet.bandwidth;
+}
+
+std::optional<Rollout> FleetJournal::rollout() const {
+    const std::scoped_lock lock(state.mutex);
+    return state.live.fleet.rollout;
+}
+
+std::vector<Revocation> FleetJournal::revoked() const {
+    const std::scoped_lock lock(state.mutex);
+    return state.live.fleet.revoked;
+}
+
+void FleetJournal::modify(const std::function<void(FleetRecord&)>& change) {
+    const std::scoped_lock lock(state.mutex);
+    auto fleet = state.live.fleet;
     change(fleet);
-    if (fleet == live_.fleet) return;
-    ledger_.commit(Book::journal, {{{key::fleet, encode(fleet)}}});
-    live_.fleet = std::move(fleet);
-    ++news_;
+    if (fleet == state.live.fleet) return;
+    state.writer.commit(JournalObject::journal, {{{key::fleet, encode(fleet)}}});
+    state.live.fleet = std::move(fleet);
+    ++state.changes_for_agents;
 }
 
-void Journal::put_authority(const trust::Authority& authority) {
-    const std::scoped_lock lock(mutex_);
-    ledger_.commit(Book::journal, {{{key::authority, encode(authority)}}});
+std::optional<trust::Authority> FleetJournal::authority() const {
+    return stored_authority(state.store);
 }
 
-void Journal::change_levels(const std::function<FleetLevel(const Live&)>& rule, Time now) {
-    const std::scoped_lock lock(mutex_);
-    auto next = rule(live_);
-    if (next == live_.levels && next.generation != 0) return;
+void FleetJournal::put_authority(const trust::Authority& authority) {
+    const std::scoped_lock lock(state.mutex);
+    state.writer.commit(JournalObject::journal, {{{key::authority, encode(authority)}}});
+}
+
+FleetLevel LevelJournal::get() const {
+    const std::scoped_lock lock(state.mutex);
+    return state.live.levels;
+}
+
+void LevelJournal::change(const std::function<FleetLevel(const FleetLevel&)>& rule, Time now) {
+    const std::scoped_lock lock(state.mutex);
+    auto next = rule(state.live.levels);
+    if (next == state.live.levels && next.generation != 0) return;
     // From the clock, so that it still grows after the journal is restored or made anew.
     next.generation =
-        std::max(live_.levels.generation + 1, std::uint64_t(now.time_since_epoch().count()));
+        std::max(state.live.levels.generation + 1, std::uint64_t(now.time_since_epoch().count()));
     // Stored before this process writes or says anything at the new level. The record itself is
     // of the old one, until it is rewritten with the others.
-    ledger_.commit(Book::journal, {{{key::level, encode(StoredLevel{next})}}});
-    live_.levels = next;
+    state.writer.commit(JournalObject::journal, {{{key::level, encode(StoredLevel{next})}}});
+    state.live.levels = next;
     adopt_level(next);
-    ledger_.commit(Book::journal, {{{key::level, encode(StoredLevel{next})}}});
-    ++news_;
+    state.writer.commit(JournalObject::journal, {{{key::level, encode(StoredLevel{next})}}});
+    ++state.changes_for_agents;
 }
 
-void Journal::rewrite_records() {
+void LevelJournal::rewrite_records() {
     constexpr std::size_t page = 200;
-    for (const auto book : all_books) {
+    for (const auto object : journal_objects) {
         std::string position;
         for (std::size_t seen = page; seen == page;) {
             // The lock is not fair, and the lease's renewal needs it too.
             std::this_thread::sleep_for(Millis(1));
             // Held from the read to the write, which would otherwise undo a change between them.
-            const std::scoped_lock lock(mutex_);
+            const std::scoped_lock lock(state.mutex);
             Writes writes;
             seen = 0;
             const auto rewrite = [&](const std::string& name, const std::string& text) {
-                check_record(book, name, text);
+                check_record(object, name, text);
                 if (auto next = relevel(text); next != text) writes.set[name] = std::move(next);
                 position = name;
                 return ++seen < page;
             };
-            for_each_record(store_, book, "", rewrite, position, page);
-            if (!writes.set.empty()) ledger_.commit(book, std::move(writes));
+            for_each_record(state.store, object, "", rewrite, position, page);
+            if (!writes.set.empty()) state.writer.commit(object, std::move(writes));
         }
     }
 }

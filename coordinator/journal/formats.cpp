@@ -1,4 +1,5 @@
-#include "coordinator/journal/journal.hpp"
+#include "coordinator/journal/stored.hpp"
+#include "coordinator/records/batch_record.hpp"
 #include "poolshift/model/json.hpp"
 
 namespace poolshift {

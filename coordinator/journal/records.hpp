@@ -10,9 +10,8 @@ namespace poolshift {
 /// What an idempotency key or an open hand-over points to.
 struct MoveKey {
     std::string move{};
-
-    POOLSHIFT_FIELDS(move)
 };
+POOLSHIFT_FIELDS(MoveKey, move)
 
 /// The webhook has yet to get it.
 struct Notice {
@@ -20,27 +19,23 @@ struct Notice {
     /// An Event, as JSON.
     std::string event{};
     Time made{};
-
-    POOLSHIFT_FIELDS(job, event, made)
 };
+POOLSHIFT_FIELDS(Notice, job, event, made)
 
 struct StoredEntry {
     BatchEntry entry{};
-
-    POOLSHIFT_FIELDS(entry)
 };
+POOLSHIFT_FIELDS(StoredEntry, entry)
 
 struct StoredAudit {
     AuditReport report{};
-
-    POOLSHIFT_FIELDS(report)
 };
+POOLSHIFT_FIELDS(StoredAudit, report)
 
 struct StoredLevel {
     FleetLevel levels{};
-
-    POOLSHIFT_FIELDS(levels)
 };
+POOLSHIFT_FIELDS(StoredLevel, levels)
 
 struct Invitation {
     std::string name{};
@@ -48,9 +43,8 @@ struct Invitation {
     Time expires{};
     /// The key that it was exchanged for. Only that one may ask again, after a lost reply.
     std::string used_by{};
-
-    POOLSHIFT_FIELDS(name, role, expires, used_by)
 };
+POOLSHIFT_FIELDS(Invitation, name, role, expires, used_by)
 
 struct Rollout {
     std::string target{};
@@ -62,9 +56,8 @@ struct Rollout {
     /// What paused it.
     std::optional<Problem> error{};
     bool done = false;
-
-    POOLSHIFT_FIELDS(target, paused, member, launched, error, done)
 };
+POOLSHIFT_FIELDS(Rollout, target, paused, member, launched, error, done)
 
 struct FleetRecord {
     /// For all moves together. Zero is no limit.
@@ -73,9 +66,8 @@ struct FleetRecord {
     std::vector<Revocation> revoked{};
     /// By the token's key.
     std::map<std::string, Invitation> invitations{};
-
-    POOLSHIFT_FIELDS(bandwidth, rollout, revoked, invitations)
 };
+POOLSHIFT_FIELDS(FleetRecord, bandwidth, rollout, revoked, invitations)
 
 /// A backup's first line, and again its last, so that one which was cut short is noticed.
 struct BackupMark {
@@ -84,16 +76,14 @@ struct BackupMark {
     std::size_t records = 0;
     /// Of the lines between the two.
     std::string digest{};
-
-    POOLSHIFT_FIELDS(levels, made, records, digest)
 };
+POOLSHIFT_FIELDS(BackupMark, levels, made, records, digest)
 
 struct BackupLine {
     std::string book{};
     std::string key{};
     std::string text{};
-
-    POOLSHIFT_FIELDS(book, key, text)
 };
+POOLSHIFT_FIELDS(BackupLine, book, key, text)
 
 }  // namespace poolshift

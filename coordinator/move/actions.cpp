@@ -8,7 +8,7 @@
 #include "coordinator/move/placement.hpp"
 #include "coordinator/move/planner.hpp"
 #include "poolshift/model/claim.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift {
 namespace {
@@ -51,7 +51,7 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
             return;
         case Action::compare: return compare();
         case Action::throttle: {
-            auto& held = record_.throttle.value();
+            auto& held = record_.level1.throttle.value();
             fleet_.hosts.throttle(held.host, held.throttle);
             held.applied = true;
             return;
@@ -79,12 +79,12 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
 }
 
 void Mover::plan() {
-    auto planned = plan_move(record_.request, {fleet_.config, fleet_.journal.retired(), storage(),
-                                               fleet_.hosts, fleet_.permit().level});
+    auto planned = plan_move(record_.request, {fleet_.config, fleet_.journal.retired.index(),
+                                               storage(), fleet_.hosts, fleet_.permit().level});
     if (planned.route.source != record_.route.source ||
         planned.route.destination.image != record_.route.destination.image) {
         throw Error(
-            "changed",
+            code::changed,
             "the source was replaced, or its volume type changed, after the move was asked for",
             "Move again.");
     }
@@ -121,14 +121,15 @@ void Mover::create_destination(const ImageInfo& source) {
 std::uint64_t Mover::bandwidth() const {
     const auto permit = fleet_.permit();
     const auto share = permit.fleet_bandwidth / permit.sharers;
-    return share > 0 && (record_.bandwidth == 0 || share < record_.bandwidth) ? share
-                                                                              : record_.bandwidth;
+    return share > 0 && (record_.asked.bandwidth == 0 || share < record_.asked.bandwidth)
+               ? share
+               : record_.asked.bandwidth;
 }
 
-Millis Mover::owe(std::uint64_t bytes) {
+Millis Mover::delay_for(std::uint64_t bytes) {
     const auto now = fleet_.clock.now();
-    return std::max(pacer_.owe(bytes, record_.bandwidth, now),
-                    fleet_.pacer.owe(bytes, fleet_.permit().fleet_bandwidth, now));
+    return std::max(pacer_.delay_for(bytes, record_.asked.bandwidth, now),
+                    fleet_.pacer.delay_for(bytes, fleet_.permit().fleet_bandwidth, now));
 }
 
 OnProgress Mover::checkpoints(bool resumable) {
@@ -136,7 +137,7 @@ OnProgress Mover::checkpoints(bool resumable) {
             saved_at = fleet_.clock.now()](const PassProgress& progress) mutable {
         const auto fresh = before + progress.bytes_written - record_.bytes_copied;
         record_.bytes_copied += fresh;
-        for (auto debt = fresh > 0 ? owe(fresh) : Millis(0);; debt = owe(0)) {
+        for (auto debt = fresh > 0 ? delay_for(fresh) : Millis(0);; debt = delay_for(0)) {
             if (progress.bytes_written - saved >= checkpoint_bytes ||
                 fleet_.clock.now() - saved_at >= checkpoint_interval) {
                 fleet_.effects.run(record_.id, "checkpoint", [&] {
@@ -150,7 +151,7 @@ OnProgress Mover::checkpoints(bool resumable) {
                 });
                 saved = progress.bytes_written;
                 saved_at = fleet_.clock.now();
-                if (record_.cancel_requested || (can_park(record_) && !fleet_.permit().copy))
+                if (record_.asked.cancel_requested || (can_park(record_) && !fleet_.permit().copy))
                     throw Error(code::interrupted, "the move was cancelled or held");
             }
             if (debt == Millis(0)) return;
@@ -183,18 +184,18 @@ void Mover::copy(const Snapshot& snapshot) {
 
 std::string Mover::copy_head() {
     const auto start = fleet_.clock.now();
-    auto seal = storage().copy_head({record_.route.source, record_.destination(), bandwidth()},
-                                    versions_, checkpoints(false));
+    auto digest = storage().copy_head({record_.route.source, record_.destination(), bandwidth()},
+                                      versions_, checkpoints(false));
     const auto now = fleet_.clock.now();
     passes_ = {passes_.count + 1, now - start, passes_.last, now};
     formatted_ = false;
-    return seal;
+    return digest;
 }
 
 void Mover::copy_final() {
     if (!record_.attempt.value().request.terms) return copy_last_diff();
-    auto seal = copy_head();
-    record_.attempt.value().status.seal = std::move(seal);
+    auto digest = copy_head();
+    record_.attempt.value().status.seal = std::move(digest);
     // Each object was compared as it landed.
     record_.copy.compared = record_.request.verify != Verification::full;
 }
@@ -250,14 +251,14 @@ void Mover::retire_source() {
         is_empty(storage(), *placeholder))
         storage().remove(aside);
     // An image that has come back to an earlier name may be started on again.
-    for (auto earlier : fleet_.journal.retired().named(destination)) {
+    for (auto earlier : fleet_.journal.retired.index().named(destination)) {
         if (!earlier.guarded || record_.restored) continue;
         earlier.guarded = false;
-        fleet_.journal.put_retired(earlier);
+        fleet_.journal.retired.put(earlier);
     }
     // After a restore, the journal may still have the fuller record of the real retirement.
-    if (!record_.restored || !fleet_.journal.retired().find(record_.route.source))
-        fleet_.journal.put_retired({.move = record_.id,
+    if (!record_.restored || !fleet_.journal.retired.index().find(record_.route.source))
+        fleet_.journal.retired.put({.move = record_.id,
                                     .name = record_.request.source,
                                     .image = record_.route.source,
                                     .location = record_.route.destination,
@@ -265,7 +266,7 @@ void Mover::retire_source() {
                                     .snapshots = record_.copy.replayed,
                                     .expires = fleet_.clock.now() + own().deferment,
                                     .at = fleet_.clock.now()});
-    record_.source_retired = true;
+    record_.cleanup.source_retired = true;
     save();
     fleet_.hosts.wake();
 }
@@ -280,7 +281,7 @@ void Mover::remove_destination() {
             storage().find(name).value_or(*placeholder) == *placeholder)
             storage().rename(*placeholder, aside, name.name);
     }
-    record_.destination_removed = true;
+    record_.cleanup.destination_removed = true;
 }
 
 }  // namespace poolshift

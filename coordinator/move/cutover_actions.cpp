@@ -15,7 +15,7 @@ constexpr Millis agent_restart_time = std::chrono::seconds(10);
 
 void require_going_on(const std::string& host, const CutoverStatus& status) {
     if (status.outcome != CutoverOutcome::running || !status.problem) return;
-    throw Error("cutover-stuck",
+    throw Error(code::cutover_stuck,
                 fmt::format("{} cannot end the cutover yet: {}", host, status.problem->message),
                 status.problem->remedy);
 }
@@ -48,9 +48,9 @@ CutoverStatus Mover::ask(const std::string& host, const CutoverStatus& before) {
     record_.bytes_copied += fresh;
     // QEMU keeps a mirror to its share, and the other moves get what is left. Its count includes
     // holes, which it passes at any speed, and this call takes about a second.
-    owe(std::min(fresh, request.bandwidth * 2));
-    record_.pause_ms = std::max(record_.pause_ms, status.pause_ms);
-    record_.overlay_ms = std::max(record_.overlay_ms, status.overlay_ms);
+    delay_for(std::min(fresh, request.bandwidth * 2));
+    record_.cutovers.pause_ms = std::max(record_.cutovers.pause_ms, status.pause_ms);
+    record_.extra.overlay_ms = std::max(record_.extra.overlay_ms, status.overlay_ms);
     return status;
 }
 
@@ -73,7 +73,7 @@ std::optional<CutoverStatus> Mover::rescued_status() {
         const auto claim = read_claim();
         if (claim && (*claim)->closed()) return status_of(**claim);
     } catch (const Error& error) {
-        if (!fleet_.journal.open() || error.code() == images_diverged) throw;
+        if (!fleet_.journal.open() || error.code() == code::images_diverged) throw;
         if (error.outcome() == Outcome::unknown) storage_.reset();
     }
     return std::nullopt;
@@ -87,7 +87,7 @@ void Mover::ask_agent() {
         const auto rescued = rescued_status();
         if (!rescued && !attempt.claimed()) throw;
         if (!rescued) {
-            throw Error(error.code(),
+            throw Error({error.code()},
                         fmt::format("{} cannot be asked: {}", attempt.host, error.what()),
                         fmt::format("Start its agent. If the guest has died with its host, start "
                                     "the guest on another, or run `poolshift recover {}`.",
@@ -128,7 +128,8 @@ void Mover::remove_overlay() {
     const auto overlay = record_.overlay();
     auto claim = read_claim();
     if (claim && !(*claim)->closed() && !(*claim)->clients.empty()) {
-        throw Error("overlay-written", "the cutover has not ended, so its images may hold writes",
+        throw Error(code::overlay_written,
+                    "the cutover has not ended, so its images may hold writes",
                     fmt::format("Stop the guest, and run `poolshift recover {}`.", record_.id));
     }
     if (!claim && attempt && attempt->sent && !attempt->claimed() &&
@@ -136,7 +137,7 @@ void Mover::remove_overlay() {
         const auto found = storage().find(overlay);
         if (found && storage().inspect(*found) &&
             storage().overlay_state(*found, record_.route.source) == OverlayState::ahead_of_base) {
-            throw Error("overlay-written",
+            throw Error(code::overlay_written,
                         to_string(overlay) + " holds writes that the source lacks",
                         "Follow \"Images that diverged\" in docs/recovery.md.");
         }
@@ -145,7 +146,7 @@ void Mover::remove_overlay() {
     // late.
     if (claim && (*claim)->data == DataIn::source) claim->erase(storage());
     storage().remove_overlay(overlay);
-    record_.overlay_exists = false;
+    record_.cutovers.overlay_exists = false;
 }
 
 }  // namespace poolshift

@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "coordinator/records/move_record.hpp"
+#include "poolshift/model/storage/snapshot_copies.hpp"
+#include "poolshift/model/storage/writer.hpp"
 
 namespace poolshift {
 
@@ -53,60 +55,21 @@ struct MoveView {
     std::vector<Revocation> removed_hosts{};
     std::optional<Backlog> backlog{};
     std::optional<Room> room{};
-    /// The attempt's seal, taken again now.
-    std::optional<std::string> seal{};
+    /// The digest that the attempt ended with, taken again now.
+    std::optional<std::string> source_digest{};
 };
 
-enum class Action {
-    observe_hosts,
-    observe_backlog,
-    observe_room,
-    observe_seal,
-    /// Only the record changes.
-    note,
-    wait,
-    /// The move gives up its worker, until the scheduler starts another.
-    park,
-    plan,
-    create_destination,
-    resize_destination,
-    configure_destination,
-    replay_snapshot,
-    relabel_snapshot,
-    remove_destination_snapshot,
-    take_work_snapshot,
-    remove_work_snapshot,
-    copy,
-    copy_head,
-    format_destination,
-    compare,
-    throttle,
-    unthrottle,
-    create_overlay,
-    create_claim,
-    ask_agent,
-    ask_readers,
-    fence_source,
-    copy_final,
-    publish_destination,
-    unpublish_destination,
-    repoint,
-    remove_overlay,
-    retire_source,
-    trash_source,
-    unfence_source,
-    remove_destination,
-};
-constexpr auto names(Action /*tag*/) {
-    return name_list(
-        "observe-hosts", "observe-backlog", "observe-room", "observe-seal", "note", "wait", "park",
-        "plan", "create-destination", "resize-destination", "configure-destination",
-        "replay-snapshot", "relabel-snapshot", "remove-destination-snapshot", "take-work-snapshot",
-        "remove-work-snapshot", "copy", "copy-head", "format-destination", "compare", "throttle",
-        "unthrottle", "create-overlay", "create-claim", "ask-agent", "ask-readers", "fence-source",
-        "copy-final", "publish-destination", "unpublish-destination", "repoint", "remove-overlay",
-        "retire-source", "trash-source", "unfence-source", "remove-destination");
-}
+/// - `note`: Only the record changes.
+/// - `park`: The move gives up its worker, until the scheduler starts another.
+BOOST_DEFINE_ENUM_CLASS(Action, observe_hosts, observe_backlog, observe_room, observe_digest, note,
+                        wait, park, plan, create_destination, resize_destination,
+                        configure_destination, replay_snapshot, relabel_snapshot,
+                        remove_destination_snapshot, take_work_snapshot, remove_work_snapshot, copy,
+                        copy_head, format_destination, compare, throttle, unthrottle,
+                        create_overlay, create_claim, ask_agent, ask_readers, fence_source,
+                        copy_final, publish_destination, unpublish_destination, repoint,
+                        remove_overlay, retire_source, trash_source, unfence_source,
+                        remove_destination)
 
 struct Decision {
     /// The intent: it is journalled before the action.
@@ -132,7 +95,7 @@ struct Permit {
     std::vector<std::string> together{};
 };
 
-struct Moment {
+struct MoveContext {
     Time now{};
     /// How long a move may wait before it needs attention.
     Millis patience{};
@@ -142,8 +105,8 @@ struct Moment {
 
 /// False where the next decision follows from the record alone, so that Ceph is not asked.
 bool needs_view(const MoveRecord& record);
-Decision decide(const MoveRecord& record, const MoveView& view, const Moment& moment);
+Decision decide(const MoveRecord& record, const MoveView& view, const MoveContext& context);
 /// What to do when observing or acting has failed.
-Decision decide_after(const Error& error, const MoveRecord& record, const Moment& moment);
+Decision decide_after(const Error& error, const MoveRecord& record, const MoveContext& context);
 
 }  // namespace poolshift

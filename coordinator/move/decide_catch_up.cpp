@@ -19,64 +19,65 @@ bool in_cutover(const Disk& disk) {
     return disk.job || disk.source.path.find(own_prefix) != std::string::npos;
 }
 
-Decision pass(Turn& turn) {
-    turn.record.copy.dirty = true;
-    return turn.act(Action::copy_head);
+Decision pass(Decider& decider) {
+    decider.record.copy.dirty = true;
+    return decider.act(Action::copy_head);
 }
 
 /// Why a cutover must not begin just now, though the scheduler would allow it.
-std::optional<Problem> hindrance(const Turn& turn, const Placement& placement) {
-    const auto& record = turn.record;
+std::optional<Problem> hindrance(const Decider& decider, const Placement& placement) {
+    const auto& record = decider.record;
     for (const auto& user : placement.attachments) {
         if (!user.live()) continue;
-        if (record.guest_busy && std::ranges::any_of(user.domain->disks, in_cutover))
+        if (record.cutovers.guest_busy && std::ranges::any_of(user.domain->disks, in_cutover))
             return Problem{code::busy, "another disk of the guest is being switched",
                            "Let that move end."};
-        if (turn.moment.permit.held_hosts.contains(user.host->host))
+        if (decider.context.permit.held_hosts.contains(user.host->host))
             return Problem{code::busy, user.host->host + " is being upgraded",
                            "See `poolshift upgrade status`."};
     }
-    const auto back_off = std::min(longest_back_off, Millis(250) * (1 << record.failed_attempts));
-    if (turn.moment.permit.level > 1 && record.failed_attempts > 1 &&
-        turn.moment.now - record.timeline.back().at < back_off)
+    const auto back_off =
+        std::min(longest_back_off, Millis(250) * (1 << record.cutovers.failed_attempts));
+    if (decider.context.permit.level > 1 && record.cutovers.failed_attempts > 1 &&
+        decider.context.now - record.timeline.back().at < back_off)
         return Problem{code::busy, fmt::format("{} cutovers have backed out, and the next is soon",
-                                               record.failed_attempts)};
+                                               record.cutovers.failed_attempts)};
     return std::nullopt;
 }
 
-Decision begin_attempt(Turn& turn, const Placement& placement, const MoveMethod& method) {
-    auto& record = turn.record;
-    record.set_check(check_snapshots(turn));
+Decision begin_attempt(Decider& decider, const Placement& placement, const MoveMethod& method) {
+    auto& record = decider.record;
+    record.set_check(check_snapshots(decider));
     if (!record.passed("snapshots")) {
-        return turn.back_out({"snapshots-differ",
-                              "the destination's snapshots or image-meta differ from the source's",
-                              "Move again."});
+        return decider.back_out(
+            {code::snapshots_differ,
+             "the destination's snapshots or image-meta differ from the source's"});
     }
     auto& attempt = record.attempt.emplace();
     auto& request = attempt.request = {
         .move = record.id,
-        .attempt = ++record.attempts,
+        .attempt = ++record.cutovers.attempts,
         .method = placement.method,
-        .relocation = {record.request.source, record.route.destination, turn.view.clusters},
+        .relocation = {record.request.source, record.route.destination, decider.view.clusters},
         .source = record.route.source,
         .destination = record.destination(),
         .base = record.copy.base,
         .max_pause_ms = record.request.max_pause_ms,
-        .bandwidth = record.bandwidth,
+        .bandwidth = record.asked.bandwidth,
         .exhaustive = record.request.verify == Verification::full};
     if (placement.guest) {
         attempt.host = placement.guest->host->host;
         request.disk = {placement.guest->domain->uuid, placement.guest->disk->target};
-        request.watcher = turn.view.source.watchers.at(0);
+        request.watcher = decider.view.source.watchers.at(0);
     }
-    if (turn.moment.permit.level > 1) {
+    if (decider.context.permit.level > 1) {
         request.terms.emplace();
         record.copy.compared = false;
     }
-    method.begin(turn, placement);
-    request.source_fingerprint = fingerprint(turn.source(), request);
-    request.destination_fingerprint = fingerprint(turn.destination(), request);
-    return turn.go(MoveState::cutting_over);
+    method.begin(decider, placement);
+    request.source_fingerprint = fingerprint(decider.source(), request);
+    request.destination_fingerprint = fingerprint(decider.destination(), request);
+    return decider.go(MoveState::cutting_over);
 }
 
 }  // namespace
@@ -95,42 +96,40 @@ const MoveMethod& method_of(const Attempt& attempt) {
     return attempt.request.method == Method::precopy ? precopy_method() : mirror_method();
 }
 
-std::optional<Decision> first_pass(Turn& turn) {
-    return turn.view.passes.count == 0 ? std::optional(pass(turn)) : std::nullopt;
+std::optional<Decision> first_pass(Decider& decider) {
+    return decider.view.passes.count == 0 ? std::optional(pass(decider)) : std::nullopt;
 }
 
-std::optional<Decision> next_pass(Turn& turn) {
-    const auto& passes = turn.view.passes;
+std::optional<Decision> next_pass(Decider& decider) {
+    const auto& passes = decider.view.passes;
     // A pass copies what changed during the one before. Once it is not much shorter than that, the
     // guest writes as fast as we copy.
     const bool shortens =
         passes.last > short_pass && (passes.count == 1 || 3 * passes.last < 2 * passes.before_last);
-    if (shortens || turn.moment.now - passes.ended > stale_pass) return pass(turn);
-    return first_pass(turn);
+    if (shortens || decider.context.now - passes.ended > stale_pass) return pass(decider);
+    return first_pass(decider);
 }
 
-std::optional<Decision> await_room(Turn& turn) {
-    if (!turn.view.room) return turn.act(Action::observe_room);
-    if (turn.view.room->source > 0) return std::nullopt;
-    const auto& pool = turn.record.route.source.pool.name;
-    return turn.wait(
-        {"source-full",
-         pool + " is full, so the guest's QEMU could not flush or close its image there",
-         "Raise its quota, free space there with `poolshift purge`, or stop the guest. The copy is "
-         "kept."});
+std::optional<Decision> await_room(Decider& decider) {
+    if (!decider.view.room) return decider.act(Action::observe_room);
+    if (decider.view.room->source > 0) return std::nullopt;
+    const auto& pool = decider.record.route.source.pool.name;
+    return decider.wait(
+        {code::source_full,
+         pool + " is full, so the guest's QEMU could not flush or close its image there"});
 }
 
-Decision decide_catch_up(Turn& turn) {
-    auto& record = turn.record;
-    const auto& permit = turn.moment.permit;
-    if (!turn.view.hosts) return turn.act(Action::observe_hosts);
+Decision decide_catch_up(Decider& decider) {
+    auto& record = decider.record;
+    const auto& permit = decider.context.permit;
+    if (!decider.view.hosts) return decider.act(Action::observe_hosts);
 
-    const auto placement = turn.placement();
+    const auto placement = decider.placement();
     if (placement.refusal && (permit.level == 1 || !may_pass(*placement.refusal)))
-        return turn.back_out(*placement.refusal);
-    if (placement.refusal) return turn.wait(*placement.refusal);
-    if (placement.delay) return turn.wait(*placement.delay);
-    if (auto step = level1::follow_throttle(turn, placement)) return *step;
+        return decider.back_out(*placement.refusal);
+    if (placement.refusal) return decider.wait(*placement.refusal);
+    if (placement.delay) return decider.wait(*placement.delay);
+    if (auto step = level1::follow_throttle(decider, placement)) return *step;
     // The scheduler groups a guest's disks by these.
     auto& plan = record.route.plan;
     plan.method = placement.method;
@@ -139,20 +138,21 @@ Decision decide_catch_up(Turn& turn) {
 
     const auto& method = method_for(placement, permit.level);
     if (!permit.cut_over) {
-        if (auto step = record.ready ? std::nullopt : method.copy_ahead(turn)) return *step;
-        record.ready = true;
-        return turn.park();
+        if (auto step = record.cutovers.ready ? std::nullopt : method.copy_ahead(decider))
+            return *step;
+        record.cutovers.ready = true;
+        return decider.park();
     }
-    if (const auto why = hindrance(turn, placement)) {
-        if (auto step = turn.clear_throttle()) return *step;
-        return turn.wait(*why);
+    if (const auto why = hindrance(decider, placement)) {
+        if (auto step = decider.clear_throttle()) return *step;
+        return decider.wait(*why);
     }
-    if (auto step = method.prepare(turn, placement)) return *step;
+    if (auto step = method.prepare(decider, placement)) return *step;
     // Late, because image-meta can hold QoS limits that would slow the copy.
-    if (turn.destination().settings != turn.source().settings)
-        return turn.act(Action::configure_destination);
-    if (record.state == MoveState::copying) return turn.go(MoveState::catching_up);
-    return begin_attempt(turn, placement, method);
+    if (decider.destination().settings != decider.source().settings)
+        return decider.act(Action::configure_destination);
+    if (record.state == MoveState::copying) return decider.go(MoveState::catching_up);
+    return begin_attempt(decider, placement, method);
 }
 
 }  // namespace poolshift

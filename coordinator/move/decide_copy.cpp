@@ -5,25 +5,25 @@
 #include <algorithm>
 
 #include "coordinator/move/level1/level1.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift {
 namespace {
 
-std::optional<Problem> source_obstacle(const Turn& turn) {
-    const auto& name = turn.record.request.source;
-    if (turn.view.source.naming != Naming::usual || !turn.view.source.info) {
-        return Problem{"source-gone",
+std::optional<Problem> source_obstacle(const Decider& decider) {
+    const auto& name = decider.record.request.source;
+    if (decider.view.source.naming != Naming::permanent || !decider.view.source.info) {
+        return Problem{code::source_gone,
                        to_string(name) + " was renamed, trashed or removed during the move",
                        "Move it again by its present name."};
     }
-    if (turn.view.name_taken) {
+    if (decider.view.name_taken) {
         return Problem{code::name_taken,
-                       to_string(turn.record.route.destination.image) +
+                       to_string(decider.record.route.destination.image) +
                            " was created by someone else during the move",
                        "Choose another --name, or rename that image."};
     }
-    return image_obstacle(name, turn.source());
+    return image_obstacle(name, decider.source());
 }
 
 const ReplayedSnapshot* replay_of(const CopyState& copy, SnapshotId source) {
@@ -32,50 +32,51 @@ const ReplayedSnapshot* replay_of(const CopyState& copy, SnapshotId source) {
 }
 
 /// A snapshot can only be added after the others, and a layout or a parent only at creation.
-bool beyond_repair(const Turn& turn) {
-    const auto& record = turn.record;
-    if (turn.source().layout != record.copy.layout) return true;
-    if (record.route.destination_parent && turn.source().parent != record.route.source_parent)
+bool beyond_repair(const Decider& decider) {
+    const auto& record = decider.record;
+    if (decider.source().layout != record.copy.layout) return true;
+    if (record.route.destination_parent && decider.source().parent != record.route.source_parent)
         return true;
-    return std::ranges::any_of(turn.source().snapshots, [&](const Snapshot& snapshot) {
+    return std::ranges::any_of(decider.source().snapshots, [&](const Snapshot& snapshot) {
         if (snapshot.id > record.copy.base || record.names().owns_snapshot(snapshot.name))
             return false;
         const auto* replay = replay_of(record.copy, snapshot.id);
-        if (replay != nullptr) return turn.destination().snapshot(replay->destination) == nullptr;
+        if (replay != nullptr)
+            return decider.destination().snapshot(replay->destination) == nullptr;
         return snapshot.id < record.copy.base || record.copy.dirty;
     });
 }
 
 /// Follows the source in removing, renaming and protecting snapshots.
-std::optional<Decision> align_snapshots(Turn& turn) {
-    const auto& replayed = turn.record.copy.replayed;
+std::optional<Decision> align_snapshots(Decider& decider) {
+    const auto& replayed = decider.record.copy.replayed;
     const auto original_of = [&](const Snapshot& copy) -> const Snapshot* {
         const auto replay = std::ranges::find(replayed, copy.id, &ReplayedSnapshot::destination);
-        return replay == replayed.end() ? nullptr : turn.source().snapshot(replay->source);
+        return replay == replayed.end() ? nullptr : decider.source().snapshot(replay->source);
     };
-    for (const auto& copy : turn.destination().snapshots) {
+    for (const auto& copy : decider.destination().snapshots) {
         if (original_of(copy) == nullptr)
-            return turn.act(Action::remove_destination_snapshot, copy, StaleLock::take);
+            return decider.act(Action::remove_destination_snapshot, copy, StaleLock::take);
     }
-    for (const auto& copy : turn.destination().snapshots) {
+    for (const auto& copy : decider.destination().snapshots) {
         Snapshot wanted = *original_of(copy);
         wanted.id = copy.id;
         if (wanted.name == copy.name && wanted.is_protected == copy.is_protected) continue;
         // Two snapshots that swapped names need a third.
-        if (const auto* holder = turn.destination().snapshot_named(wanted.name);
+        if (const auto* holder = decider.destination().snapshot_named(wanted.name);
             holder != nullptr && holder != &copy) {
             wanted = *holder;
-            wanted.name = fmt::format("{}-{}", turn.record.names().staging(), holder->id);
+            wanted.name = fmt::format("{}-{}", decider.record.names().staging(), holder->id);
         }
-        return turn.act(Action::relabel_snapshot, wanted);
+        return decider.act(Action::relabel_snapshot, wanted);
     }
     return std::nullopt;
 }
 
-void forget_vanished_snapshots(Turn& turn) {
-    auto& copy = turn.record.copy;
+void forget_vanished_snapshots(Decider& decider) {
+    auto& copy = decider.record.copy;
     const auto gone = [&](SnapshotId id) {
-        return id != no_snapshot && turn.source().snapshot(id) == nullptr;
+        return id != no_snapshot && decider.source().snapshot(id) == nullptr;
     };
     if (gone(copy.target) || (gone(copy.base) && !copy.dirty)) {
         copy.dirty = true;
@@ -84,16 +85,16 @@ void forget_vanished_snapshots(Turn& turn) {
     }
 }
 
-std::optional<Decision> copy_next_snapshot(Turn& turn) {
-    auto& copy = turn.record.copy;
+std::optional<Decision> copy_next_snapshot(Decider& decider) {
+    auto& copy = decider.record.copy;
     const auto is_users = [&](const Snapshot& snapshot) {
-        return !turn.record.names().owns_snapshot(snapshot.name);
+        return !decider.record.names().owns_snapshot(snapshot.name);
     };
-    if (const auto* base = turn.source().snapshot(copy.base);
+    if (const auto* base = decider.source().snapshot(copy.base);
         base != nullptr && is_users(*base) && replay_of(copy, base->id) == nullptr) {
-        return turn.act(Action::replay_snapshot, *base);
+        return decider.act(Action::replay_snapshot, *base);
     }
-    for (const auto& snapshot : turn.source().snapshots) {
+    for (const auto& snapshot : decider.source().snapshots) {
         if (snapshot.id <= copy.base || (!is_users(snapshot) && snapshot.name != copy.round))
             continue;
         if (copy.target != snapshot.id) {
@@ -101,85 +102,83 @@ std::optional<Decision> copy_next_snapshot(Turn& turn) {
             copy.target = snapshot.id;
             copy.offset = 0;
         }
-        return turn.act(Action::copy, snapshot);
+        return decider.act(Action::copy, snapshot);
     }
     return std::nullopt;
 }
 
 }  // namespace
 
-Decision decide_copy(Turn& turn) {
+Decision decide_copy(Decider& decider) {
     // An agent of the first release hands its rename to the guest that has the image's lock. So the
     // fence of an attempt that has backed out can still arrive, however well it is blocklisted.
-    if (auto step = turn.clear_fence()) return *step;
-    if (const auto obstacle = source_obstacle(turn)) return turn.back_out(*obstacle);
-    if (auto step = turn.clear_overlay()) return *step;
-    turn.record.attempt.reset();
-    if (turn.record.copy.destination_id.empty()) return turn.act(Action::create_destination);
+    if (auto step = decider.clear_fence()) return *step;
+    if (const auto obstacle = source_obstacle(decider)) return decider.back_out(*obstacle);
+    if (auto step = decider.clear_overlay()) return *step;
+    decider.record.attempt.reset();
+    if (decider.record.copy.destination_id.empty()) return decider.act(Action::create_destination);
 
-    const auto& destination = turn.view.destination;
+    const auto& destination = decider.view.destination;
     if (!destination.info || destination.naming != Naming::temporary) {
-        return turn.back_out(
-            {"destination-gone",
-             to_string(turn.record.staging()) + " was renamed or removed during the move",
+        return decider.back_out(
+            {code::destination_gone,
+             to_string(decider.record.staging()) + " was renamed or removed during the move",
              "Move again."});
     }
-    if (const auto misplaced = wrong_place(turn)) return turn.back_out(*misplaced);
+    if (const auto misplaced = wrong_place(decider)) return decider.back_out(*misplaced);
     if (!destination.watchers.empty()) {
-        return turn.wait({"destination-in-use",
-                          fmt::format("{} is open in {}", to_string(turn.record.staging()),
-                                      join(destination.watchers)),
-                          "Close it there."});
+        return decider.wait({code::destination_in_use,
+                             fmt::format("{} is open in {}", to_string(decider.record.staging()),
+                                         join(destination.watchers))});
     }
-    if (beyond_repair(turn)) {
-        turn.record.copy = {};
-        return turn.go(MoveState::planning);
+    if (beyond_repair(decider)) {
+        decider.record.copy = {};
+        return decider.go(MoveState::planning);
     }
-    forget_vanished_snapshots(turn);
-    if (auto step = align_snapshots(turn)) return *step;
-    const auto& copy = turn.record.copy;
-    const bool rounds = turn.moment.permit.level == 1;
-    if (!rounds) level1::forget_rounds(turn.record.copy);
-    if (turn.record.state == MoveState::copying && (copy.seeded || turn.view.passes.count > 0))
-        return turn.go(MoveState::catching_up);
+    forget_vanished_snapshots(decider);
+    if (auto step = align_snapshots(decider)) return *step;
+    const auto& copy = decider.record.copy;
+    const bool rounds = decider.context.permit.level == 1;
+    if (!rounds) level1::forget_rounds(decider.record.copy);
+    if (decider.record.state == MoveState::copying &&
+        (copy.seeded || decider.view.passes.count > 0))
+        return decider.go(MoveState::catching_up);
     // Before anything is built on it: the first round's writes were not all read back.
     if (copy.seeded && copy.base != no_snapshot && !copy.dirty && !copy.compared)
-        return turn.act(Action::compare);
-    if (auto step = copy_next_snapshot(turn)) return *step;
-    if (auto step = turn.clear_work_snapshots(rounds ? copy.base : no_snapshot)) return *step;
-    return decide_catch_up(turn);
+        return decider.act(Action::compare);
+    if (auto step = copy_next_snapshot(decider)) return *step;
+    if (auto step = decider.clear_work_snapshots(rounds ? copy.base : no_snapshot)) return *step;
+    return decide_catch_up(decider);
 }
 
-std::optional<Problem> wrong_place(const Turn& turn) {
-    const auto& plan = turn.record.route.plan;
+std::optional<Problem> wrong_place(const Decider& decider) {
+    const auto& plan = decider.record.route.plan;
     const auto pool = [&](const std::string& data_pool) {
         return data_pool.empty() ? plan.destination.pool.name : data_pool;
     };
-    const auto found = pool(turn.destination().data_pool);
+    const auto found = pool(decider.destination().data_pool);
     if (found == pool(plan.data_pool)) return std::nullopt;
-    return Problem{
-        "wrong-place",
-        fmt::format("the copy's data is in {}, and was to be in {}", found, pool(plan.data_pool)),
-        "Move again."};
+    return Problem{code::wrong_place, fmt::format("the copy's data is in {}, and was to be in {}",
+                                                  found, pool(plan.data_pool))};
 }
 
-Check check_snapshots(const Turn& turn) {
+Check check_snapshots(const Decider& decider) {
     const auto labels = [&](const ImageInfo& image) {
         auto snapshots = image.snapshots;
         std::erase_if(snapshots, [&](const Snapshot& snapshot) {
-            return turn.record.names().owns_snapshot(snapshot.name);
+            return decider.record.names().owns_snapshot(snapshot.name);
         });
         for (auto& snapshot : snapshots) snapshot.id = no_snapshot;
         return snapshots;
     };
-    const auto wanted = labels(turn.source());
-    const bool same = wanted == labels(turn.destination()) &&
-                      turn.source().settings == turn.destination().settings;
+    const auto wanted = labels(decider.source());
+    const bool same = wanted == labels(decider.destination()) &&
+                      decider.source().settings == decider.destination().settings;
     return {
         "snapshots", same,
         fmt::format(
             "{} snapshots and {} image-meta keys {} in name, order, size, protection and value",
-            wanted.size(), turn.source().settings.meta.size(), same ? "agree" : "do not agree")};
+            wanted.size(), decider.source().settings.meta.size(), same ? "agree" : "do not agree")};
 }
 
 }  // namespace poolshift

@@ -7,7 +7,7 @@
 #include <array>
 #include <set>
 
-#include "poolshift/model/handle.hpp"
+#include "poolshift/support/handle.hpp"
 
 namespace poolshift {
 namespace {
@@ -52,7 +52,7 @@ std::optional<std::string> check_monitor_names(const std::vector<Attachment>& at
                 to_string(attachment));
         } else if (std::ranges::find_first_of(theirs, addresses_of(known)) == theirs.end()) {
             throw Error(
-                "unknown-cluster",
+                code::unknown_cluster,
                 to_string(attachment) + " names monitors whose addresses are not this cluster's",
                 remedy);
         }

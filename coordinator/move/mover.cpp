@@ -15,7 +15,9 @@ constexpr Millis longest_rest{1000};
 }  // namespace
 
 Mover::Mover(const Fleet& fleet, const std::string& id)
-    : fleet_(fleet), record_(fleet.journal.get(id)), versions_(fleet.parked_versions.take(id)) {}
+    : fleet_(fleet),
+      record_(fleet.journal.moves.get(id)),
+      versions_(fleet.parked_versions.take(id)) {}
 
 Storage& Mover::storage() {
     if (!storage_) {
@@ -27,16 +29,16 @@ Storage& Mover::storage() {
     }
     // A deposed leader, or a request of our own that timed out, could still write to the copy.
     for (; !predecessors_.empty(); predecessors_.pop_back()) {
-        storage_->fence({predecessors_.back()});
+        storage_->blocklist({predecessors_.back()});
         std::erase(record_.clients, predecessors_.back());
     }
     return *storage_;
 }
 
 void Mover::save() {
-    auto stored = fleet_.journal.put(record_);
+    const auto stored = fleet_.journal.moves.put(record_);
     // Not by assigning all of it: callers hold references into the record.
-    record_.take_orders(stored);
+    record_.asked = stored.asked;
     // A batch's cancel ends a queued move without asking its worker.
     if (has_ended(stored.state)) record_.state = stored.state;
 }
@@ -44,10 +46,11 @@ void Mover::save() {
 void Mover::adopt(MoveRecord record) {
     const bool guard_changes = guards_source(record) != guards_source(record_);
     if (record.state != record_.state) {
-        log::info(record.id, fmt::format("{}{}", name_of(record.state),
-                                         record.error ? ": " + record.error->message : ""));
+        log::info(log::job(record.id),
+                  fmt::format("{}{}", name_of(record.state),
+                              record.error ? ": " + record.error->message : ""));
     } else if (record.waiting && record.waiting != record_.waiting) {
-        log::warning(record.id, "waiting: " + record.waiting->message);
+        log::warning(log::job(record.id), "waiting: " + record.waiting->message);
     }
     // Observing may have opened a connection since the decision copied the record.
     record.clients = record_.clients;
@@ -71,7 +74,7 @@ void Mover::park() {
 }
 
 bool Mover::step() {
-    record_.take_orders(fleet_.journal.get(record_.id));
+    record_.asked = fleet_.journal.moves.get(record_.id).asked;
     if (is_at_rest(record_.state)) return false;
     try {
         MoveView view;
@@ -99,7 +102,7 @@ bool Mover::step() {
             storage_.reset();
             return true;
         }
-        const auto decision = decide_after(error, record_, moment());
+        const auto decision = decide_after(error, record_, context());
         adopt(decision.record);
         if (decision.action == Action::wait) rest();
     }
@@ -108,8 +111,8 @@ bool Mover::step() {
 
 Decision Mover::observe_and_decide(MoveView& view) {
     if (needs_view(record_)) view = observe();
-    auto decision = decide(record_, view, moment());
-    while (observe(decision.action, view)) decision = decide(record_, view, moment());
+    auto decision = decide(record_, view, context());
+    while (observe(decision.action, view)) decision = decide(record_, view, context());
     return decision;
 }
 
@@ -121,26 +124,27 @@ MoveView Mover::observe() {
             storage().live_watchers(image);
         return listed;
     };
-    const auto look = [&](const ImageRef& image, const std::string& usual,
-                          const std::string& temporary) {
+    const auto view_of = [&](const ImageRef& image, const std::string& permanent,
+                             const std::string& temporary) {
         ImageView seen{storage().inspect(image)};
         if (!seen.info) return seen;
-        seen.naming = naming_of(storage(), image, usual, temporary);
+        seen.naming = naming_of(storage(), image, permanent, temporary);
         seen.watchers = watchers(image);
         return seen;
     };
     const auto& source = record_.request.source;
     const auto& destination = record_.route.destination.image;
-    MoveView view{.source =
-                      look(record_.route.source, source.name, record_.names().fenced(source.name))};
+    MoveView view{
+        .source = view_of(record_.route.source, source.name, record_.names().fenced(source.name))};
     if (!record_.copy.destination_id.empty())
-        view.destination = look(record_.destination(), destination.name, record_.names().staging());
+        view.destination =
+            view_of(record_.destination(), destination.name, record_.names().staging());
     if (record_.state != MoveState::backing_out) {
         const auto holder = storage().find(destination);
         view.name_taken =
             holder && *holder != record_.destination() && holder != record_.route.placeholder;
     }
-    if (record_.overlay_exists) {
+    if (record_.cutovers.overlay_exists) {
         const auto overlay = storage().find(record_.overlay());
         view.overlay_watchers = overlay ? watchers(*overlay) : std::vector<std::string>();
     }
@@ -158,10 +162,10 @@ bool Mover::observe(Action action, MoveView& view) {
         view.removed_hosts = fleet_.hosts.removed_hosts();
     } else if (action == Action::observe_backlog) {
         view.backlog = storage().backlog(record_.route.source, record_.copy.base);
-    } else if (action == Action::observe_seal) {
-        view.seal = record_.attempt.value().request.terms
-                        ? storage().seal(record_.route.source)
-                        : storage().digest(level1::final_pass(record_));
+    } else if (action == Action::observe_digest) {
+        view.source_digest = record_.attempt.value().request.terms
+                                 ? storage().version_digest(record_.route.source)
+                                 : storage().digest(level1::final_pass(record_));
     } else if (action == Action::observe_room) {
         view.room = {storage().space(record_.route.source.pool).free,
                      storage().space(record_.destination().pool).free};

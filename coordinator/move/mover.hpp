@@ -10,6 +10,7 @@
 #include "coordinator/move/version_cache.hpp"
 #include "poolshift/config/config.hpp"
 #include "poolshift/model/claim.hpp"
+#include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift {
 
@@ -38,7 +39,7 @@ public:
 
 private:
     const CoordinatorConfig& own() const { return fleet_.config.coordinator.value(); }
-    Moment moment() const {
+    MoveContext context() const {
         return {fleet_.clock.now(), own().patience, fleet_.permit(), own().max_overlay_time};
     }
     Storage& storage();
@@ -55,7 +56,7 @@ private:
     void perform(const Decision& decision, const MoveView& view);
     OnProgress checkpoints(bool resumable);
     std::uint64_t bandwidth() const;
-    Millis owe(std::uint64_t bytes);
+    Millis delay_for(std::uint64_t bytes);
     void plan();
     void create_destination(const ImageInfo& source);
     void copy(const Snapshot& snapshot);

@@ -29,7 +29,7 @@ std::optional<Problem> manager_obstacle(const Attachment& attachment, const Move
     if (request.behind_openstack && (manager->name == nova || level == 1)) return std::nullopt;
     if (manager->name != nova) {
         return Problem{
-            "managed-domain",
+            code::managed_domain,
             fmt::format("{} belongs to {}, which would look for the old image at the guest's next "
                         "start",
                         to_string(attachment), manager->name),
@@ -39,7 +39,7 @@ std::optional<Problem> manager_obstacle(const Attachment& attachment, const Move
     }
     if (is_handed_over(request, domain.uuid)) return std::nullopt;
     return Problem{
-        "nova-domain",
+        code::nova_domain,
         fmt::format("{} belongs to Nova, which would put it back on the old image at its "
                     "next hard reboot",
                     to_string(attachment)),
@@ -54,7 +54,7 @@ void refuse_cinder_volume(const MoveRequest& request, const std::vector<PoolSpec
     if (request.hand_over || request.behind_openstack || request.behind_any() ||
         std::ranges::count(cinders_pools, source.pool) == 0 || !source.name.starts_with("volume-"))
         return;
-    throw Error("cinder-volume",
+    throw Error(code::cinder_volume,
                 to_string(source) + " belongs to Cinder, which would not find it after the move",
                 retype);
 }

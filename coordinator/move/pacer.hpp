@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <mutex>
 
-#include "poolshift/model/time.hpp"
+#include "poolshift/support/time.hpp"
 
 namespace poolshift {
 
@@ -12,9 +12,9 @@ namespace poolshift {
 /// what they wrote is paid for. For any number of threads.
 class Pacer {
 public:
-    /// Adds the bytes to the debt, and returns how long it now takes to pay. A rate of zero is
+    /// Adds the bytes to the debt, and returns how long the caller must now wait. A rate of zero is
     /// none.
-    Millis owe(std::uint64_t bytes, std::uint64_t per_second, Time now) {
+    Millis delay_for(std::uint64_t bytes, std::uint64_t per_second, Time now) {
         const std::scoped_lock lock(mutex_);
         const double rate = double(per_second) / 1000;
         const auto elapsed = std::max(now - paid_until_, Millis(0));

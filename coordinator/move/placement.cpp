@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "coordinator/move/level1/level1.hpp"
 #include "coordinator/move/owners.hpp"
 #include "coordinator/move/pool_settings.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift {
 namespace {
@@ -16,10 +18,6 @@ namespace {
 /// with no suspension long enough to take the guest off its overlay.
 constexpr Millis shortest_pause{200};
 
-Problem problem(const char* code, std::string message, std::string remedy) {
-    return {code, std::move(message), std::move(remedy)};
-}
-
 std::optional<Problem> attachment_obstacle(const Attachment& attachment, const MoveRequest& request,
                                            const ImageSpec& destination, const ClusterMap& clusters,
                                            int level) {
@@ -27,37 +25,33 @@ std::optional<Problem> attachment_obstacle(const Attachment& attachment, const M
     const auto where = to_string(attachment);
     if (auto obstacle = manager_obstacle(attachment, request, level)) return obstacle;
     if (disk.definition == Definition::snapshot) {
-        return problem(
-            "domain-snapshot",
-            fmt::format("{} names the image, and reverting to it would fail after the move", where),
-            "Remove the domain's snapshots with `virsh snapshot-delete`.");
+        return Problem{
+            code::domain_snapshot,
+            fmt::format("{} names the image, and reverting to it would fail after the move",
+                        where)};
     }
     for (const auto& source : disk.all_sources()) {
         if (!source.via || !names_image(source, request.source, clusters)) continue;
-        constexpr auto ways =
-            name_list("as a device under /dev/rbd", "through a libvirt storage pool",
-                      "as its firmware's storage", "on QEMU's command line");
-        return problem("indirect-disk",
+        constexpr auto ways = std::to_array<std::string_view>(
+            {"as a device under /dev/rbd", "through a libvirt storage pool",
+             "as its firmware's storage", "on QEMU's command line"});
+        return Problem{code::indirect_disk,
                        fmt::format("{} names the image {}, which poolshift cannot change", where,
-                                   ways.at(std::size_t(*source.via))),
-                       "Make it a disk of type='network'. Or take it out of the XML, move the "
-                       "image, and put it back with the new pool.");
+                                   ways.at(std::size_t(*source.via)))};
     }
     if (disk.job) {
-        return problem("block-job", fmt::format("{} has a block job", where),
-                       "Let it finish, or end it with `virsh blockjob --abort`.");
+        return Problem{code::block_job, fmt::format("{} has a block job", where)};
     }
     if (!names_image(disk.source, request.source, clusters) || !disk.backing.empty()) {
-        return problem("backing-chain", fmt::format("{} has the image in a backing chain", where),
-                       "Merge the chain with `virsh blockcommit`.");
+        return Problem{code::backing_chain,
+                       fmt::format("{} has the image in a backing chain", where)};
     }
     if (!destination.pool.space.empty()) {
-        return problem(
-            "namespace",
+        return Problem{
+            code::in_namespace,
             fmt::format(
                 "{} cannot name an image in an RBD namespace: libvirt 9 passes none to QEMU",
-                where),
-            "Choose a destination without a namespace, or detach the disk.");
+                where)};
     }
     if (!attachment.live() || (disk.snapshot.empty() && (disk.raw || (disk.qcow2 && level > 1))))
         return std::nullopt;
@@ -65,8 +59,8 @@ std::optional<Problem> attachment_obstacle(const Attachment& attachment, const M
         "a slice or a format other than raw and qcow2, which poolshift cannot compare";
     if (level == 1) what = "a slice or a format other than raw; qcow2 needs the fleet at level 2";
     if (!disk.snapshot.empty()) what = "an RBD snapshot, which QEMU cannot copy onto";
-    return problem("unsupported-disk", fmt::format("{} shows the running guest {}", where, what),
-                   "Shut the guest off, or save it with `virsh managedsave`, and move again.");
+    return Problem{code::unsupported_disk,
+                   fmt::format("{} shows the running guest {}", where, what)};
 }
 
 /// Every guest's copy must write the same bytes.
@@ -76,12 +70,12 @@ bool can_share(const Attachment& attachment) {
 
 Problem several_guests(const Attachment& one, const Attachment& other, int level) {
     const bool needs_level = level == 1 && can_share(one) && can_share(other);
-    return problem(
-        "several-guests",
+    return Problem{
+        code::several_guests,
         fmt::format("the image is open in both {} and {}", to_string(one), to_string(other)),
         needs_level ? "Moving a shared read-only image needs the fleet at level 2: run `poolshift "
                       "upgrade finalize`."
-                    : "Detach it from all guests but one, or shut them off.");
+                    : "Detach it from all guests but one, or shut them off."};
 }
 
 std::optional<std::string> mirror_reason(const ImageInfo& image, const Disk& disk, int level) {
@@ -108,35 +102,31 @@ void choose_method(Placement& placement, const MoveRequest& request, const Image
     const auto pause = expected_pause(placement, image.size, level);
     const bool bounded = level > 1 || placement.method == Method::precopy;
     if (needs_mirror && placement.method == Method::precopy) {
-        placement.refusal =
-            problem("method", "precopy cannot serve: " + *needs_mirror, "Leave out --method.");
+        placement.refusal = Problem{code::unfit_method, "precopy cannot serve: " + *needs_mirror};
     } else if (bounded && pause > request.max_pause_ms &&
                placement.guest->domain->state == DomainState::running) {
         placement.refusal =
-            problem("pause-too-short",
+            Problem{code::pause_too_short,
                     fmt::format("the cutover needs a pause of about {}, and --max-pause is {}",
                                 format_duration(pause), format_duration(request.max_pause_ms)),
-                    fmt::format("Give --max-pause {}ms or more.", 2 * pause.count()));
+                    fmt::format("Give --max-pause {}ms or more.", 2 * pause.count())};
     }
 }
 
 std::optional<Problem> watcher_mismatch(const Placement& placement,
                                         const std::vector<std::string>& watchers) {
     if (placement.guest && watchers.empty()) {
-        return problem(
-            "no-watcher",
-            fmt::format("{} names the image, and nothing has it open", to_string(*placement.guest)),
-            "Run `poolshift verify`: the guest may be writing to another image.");
+        return Problem{code::no_watcher, fmt::format("{} names the image, and nothing has it open",
+                                                     to_string(*placement.guest))};
     }
     const auto guests = std::max<std::size_t>(placement.readers.size(), placement.guest ? 1 : 0);
     if (watchers.size() <= guests) return std::nullopt;
-    return problem(
-        unaccounted_watcher,
+    return Problem{
+        code::unaccounted_watcher,
         fmt::format("the image is watched by {}, and the agents account for {}", join(watchers),
                     guests > 1    ? fmt::format("{} guests", guests)
                     : guests == 1 ? "one guest"
-                                  : "no guest"),
-        "Unmap or close it there, or run an agent on that host.");
+                                  : "no guest")};
 }
 
 }  // namespace
@@ -144,32 +134,28 @@ std::optional<Problem> watcher_mismatch(const Placement& placement,
 std::optional<Problem> image_obstacle(const ImageSpec& name, const ImageInfo& image) {
     const auto spec = to_string(name);
     if (image.migrating) {
-        return problem("image-migrating", spec + " is in an RBD migration",
-                       "Finish it with `rbd migration execute` and `commit`, or abort it.");
+        return Problem{code::image_migrating, spec + " is in an RBD migration"};
     }
     if (image.grouped) {
-        return problem("image-in-group", spec + " is in an RBD group, which the copy would not be",
-                       "Take it out with `rbd group image remove`.");
+        return Problem{code::image_in_group,
+                       spec + " is in an RBD group, which the copy would not be"};
     }
     if (image.mirrored) {
-        return problem("image-mirrored",
-                       spec + " is mirrored, and its peers would keep following the old image",
-                       "Run `rbd mirror image disable`.");
+        return Problem{code::image_mirrored,
+                       spec + " is mirrored, and its peers would keep following the old image"};
     }
     for (const auto& [key, value] : image.settings.meta) {
         if (value.find('\0') == std::string::npos) continue;
-        return problem("binary-image-meta",
+        return Problem{code::binary_image_meta,
                        fmt::format("the image-meta '{}' of {} holds a NUL byte, which librbd's C "
                                    "interface cannot write",
-                                   key, spec),
-                       "Remove it with `rbd image-meta remove`, and set it again after the move.");
+                                   key, spec)};
     }
     if (image.journaled) {
-        return problem("image-journaled",
+        return Problem{code::image_journaled,
                        spec +
                            " has a journal or a dirty write cache, which may hold writes that its "
-                           "objects lack",
-                       "Run `rbd feature disable IMAGE journaling`, or flush the cache.");
+                           "objects lack"};
     }
     return cache_obstacle(name, image);
 }
@@ -183,11 +169,11 @@ std::optional<Problem> unknown_cluster(const ImageSpec& source,
     };
     for_each_attachment(hosts, [&](const Attachment& attachment) {
         if (std::ranges::none_of(attachment.disk->all_sources(), unclear)) return;
-        found = problem("unknown-cluster",
+        found = Problem{code::unknown_cluster,
                         fmt::format("{} names {}, and its monitors do not tell in which cluster",
                                     to_string(attachment), source.path()),
                         "Correct the XML, or list its monitors under `monitors` of their cluster "
-                        "in poolshift.toml.");
+                        "in poolshift.toml."};
     });
     return found;
 }
@@ -195,12 +181,12 @@ std::optional<Problem> unknown_cluster(const ImageSpec& source,
 std::optional<Problem> unreachable_host(const std::vector<HostReport>& hosts) {
     for (const auto& host : hosts) {
         if (!host.failure) continue;
-        return problem("host-unreachable",
+        return Problem{code::host_unreachable,
                        fmt::format("{} cannot be asked, and may hold the image: {}", host.host,
                                    host.failure->message),
                        fmt::format("Start its agent and libvirtd. If the host is gone for good, "
                                    "run `poolshift fleet remove {}`.",
-                                   shell_word(host.host)));
+                                   shell_word(host.host))};
     }
     return std::nullopt;
 }
@@ -222,8 +208,7 @@ Placement place(const MoveRequest& request, const ImageSpec& destination, const 
         });
         if (twin != open.end() && twin->host != attachment.host) {
             placement.delay =
-                problem("guest-migrating", attachment.domain->name + " is active on two hosts",
-                        "Let its live migration end.");
+                Problem{code::guest_migrating, attachment.domain->name + " is active on two hosts"};
             continue;
         }
         if (!open.empty() && (level == 1 || twin != open.end() || !can_share(open.front()) ||
@@ -235,10 +220,9 @@ Placement place(const MoveRequest& request, const ImageSpec& destination, const 
     if (open.size() > 1) placement.readers = open;
     if (const auto early = attachments_of(destination, hosts, clusters);
         !placement.refusal && !early.empty()) {
-        placement.refusal = problem(
-            "destination-named",
-            fmt::format("{} names {} already", to_string(early.front()), to_string(destination)),
-            "Correct that XML, or choose another --name.");
+        placement.refusal = Problem{
+            code::destination_named,
+            fmt::format("{} names {} already", to_string(early.front()), to_string(destination))};
     }
     if (!placement.refusal) choose_method(placement, request, source, level);
     if (!placement.delay) placement.delay = watcher_mismatch(placement, watchers);
@@ -246,9 +230,9 @@ Placement place(const MoveRequest& request, const ImageSpec& destination, const 
 }
 
 bool may_pass(const Problem& refusal) {
-    constexpr auto passing = name_list("block-job", "backing-chain", "domain-snapshot",
-                                       "several-guests", "indirect-disk");
-    return std::ranges::count(passing, refusal.code) > 0;
+    constexpr auto passing = std::array{code::block_job, code::backing_chain, code::domain_snapshot,
+                                        code::several_guests, code::indirect_disk};
+    return std::ranges::count(passing, refusal.code, &Code::name) > 0;
 }
 
 Millis expected_pause(const Placement& placement, std::uint64_t image_size, int level) {

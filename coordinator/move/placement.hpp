@@ -8,11 +8,9 @@
 #include <vector>
 
 #include "coordinator/records/job.hpp"
-#include "poolshift/model/storage.hpp"
+#include "poolshift/model/attachment.hpp"
 
 namespace poolshift {
-
-inline constexpr auto unaccounted_watcher = "unaccounted-watcher";
 
 struct Placement {
     /// The move cannot go on.

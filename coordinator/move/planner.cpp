@@ -9,7 +9,8 @@
 #include "coordinator/move/owners.hpp"
 #include "coordinator/move/pool_settings.hpp"
 #include "poolshift/model/codec.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift {
 namespace {
@@ -31,7 +32,7 @@ VolumeType type_of(const MoveRequest& request, const VolumeTypes& types) {
     if (const auto found = types.find(request.type); found != types.end()) return found->second;
     std::vector<std::string> names;
     for (const auto& [name, type] : types) names.push_back(name);
-    throw Error("unknown-type", fmt::format("there is no volume type '{}'", request.type),
+    throw Error(code::unknown_type, fmt::format("there is no volume type '{}'", request.type),
                 names.empty() ? "Add [types.NAME] to the coordinators' configuration."
                               : "The types are: " + join(names) + ".");
 }
@@ -92,17 +93,16 @@ private:
         if (!source || !image) {
             const auto name = to_string(request_.source);
             if (source) {
-                throw Error("unreadable-image", name + " cannot be opened",
-                            "`poolshift verify` tells whether a parent of it is gone.");
+                throw Error(code::unreadable_image, name + " cannot be opened");
             }
             if (const auto old = retired.find(request_.source)) {
                 throw Error(
-                    "no-such-image",
+                    code::no_such_image,
                     fmt::format("there is no image {}: it was {}", name, retired.whereabouts(*old)),
                     fmt::format("It was moved to {}.",
                                 to_string(retired.latest(*old).location.image)));
             }
-            throw Error("no-such-image", "there is no image " + name,
+            throw Error(code::no_such_image, "there is no image " + name,
                         fmt::format("See `rbd ls {}`.", shell_word(request_.source.pool.name)));
         }
         route_.source = *source;
@@ -111,10 +111,9 @@ private:
         // At level 1, two work snapshots exist at a time.
         if (level_ == 1 && image_.settings.snapshot_limit &&
             image_.snapshots.size() + 2 > *image_.settings.snapshot_limit) {
-            throw Error("snapshot-limit",
+            throw Error(code::snapshot_limit,
                         to_string(request_.source) +
-                            " has no room for two work snapshots under its snapshot limit",
-                        "Raise it with `rbd snap limit set`.");
+                            " has no room for two work snapshots under its snapshot limit");
         }
     }
 
@@ -163,13 +162,13 @@ private:
         if (route_.placeholder) {
             require_empty(storage_, *route_.placeholder, destination);
             if (storage_.inspect(*route_.placeholder).value_or(ImageInfo{}).size != image_.size) {
-                throw Error("size-differs", to_string(destination) + " is not of the source's size",
-                            "A move does not resize. Resize before or after it.");
+                throw Error(code::size_differs,
+                            to_string(destination) + " is not of the source's size");
             }
         }
         if (!request_.monitors.empty() &&
             cluster_of(request_.monitors, storage_.clusters()) != destination.pool.cluster) {
-            throw Error("unknown-cluster", "those monitors are not known as the destination's",
+            throw Error(code::unknown_cluster, "those monitors are not known as the destination's",
                         "List them under `monitors` of their cluster in poolshift.toml.");
         }
         if (other_cluster() && request_.monitors.empty())
@@ -203,19 +202,18 @@ private:
         route_.source_parent = image_.parent;
         route_.destination_parent = usable_parent(*image_.parent, retired);
         if (route_.destination_parent) return;
-        throw Error("parent-unavailable",
+        throw Error(code::parent_unavailable,
                     to_string(request_.source) +
                         " is a clone, and its parent's snapshot is removed, in the trash, or not "
-                        "in the destination's cluster",
-                    "Give --flatten.");
+                        "in the destination's cluster");
     }
 
     void note_delay(const Problem& delay, std::size_t guests) {
-        const bool passing = delay.code == "guest-migrating" ||
-                             (delay.code == unaccounted_watcher &&
+        const bool passing = delay.code == code::guest_migrating ||
+                             (delay.code == code::unaccounted_watcher &&
                               storage_.live_watchers(route_.source).size() <= guests);
         if (!passing) throw Error(delay);
-        if (delay.code == unaccounted_watcher) {
+        if (delay.code == code::unaccounted_watcher) {
             plan().notes.emplace_back(
                 "A watcher does not answer. The move waits the 30 s in which a dead client's watch "
                 "lapses.");
@@ -233,7 +231,7 @@ private:
             try {
                 hosts_.check_access(host, {credentials, destination_pools()});
             } catch (const Error& error) {
-                throw Error(error.code(), fmt::format("on {}, {}", host, error.what()),
+                throw Error({error.code()}, fmt::format("on {}, {}", host, error.what()),
                             error.problem().remedy);
             }
         }
@@ -319,7 +317,7 @@ private:
     }
 
     const MoveRequest& request_;
-    Storage& storage_;
+    ImageReader& storage_;
     Inspection& hosts_;
     int level_;
     Route route_;
@@ -352,7 +350,7 @@ ImageSpec destination_of(const MoveRequest& request, const VolumeTypes& types) {
     require(!MoveNames::move_of(request.source.name) && !MoveNames::move_of(destination.name),
             "that name belongs to a move of poolshift's own");
     if (destination == request.source) {
-        throw Error("same-place", to_string(destination) + " is there already",
+        throw Error(code::same_place, to_string(destination) + " is there already",
                     "Choose another pool, or another --name.");
     }
     return destination;
@@ -366,8 +364,8 @@ Planned plan_move(const MoveRequest& request, const Planning& planning) {
 
 void require_level_2(int level, std::string_view what) {
     if (level >= 2) return;
-    throw Error("needs-level-2", fmt::format("{} needs the fleet at level 2, and it is at 1", what),
-                "Upgrade every member, and run `poolshift upgrade finalize`.");
+    throw Error(code::needs_level_2,
+                fmt::format("{} needs the fleet at level 2, and it is at 1", what));
 }
 
 void check_bandwidth(std::uint64_t bandwidth) {
@@ -375,21 +373,20 @@ void check_bandwidth(std::uint64_t bandwidth) {
     throw Error(code::bad_request, "the bandwidth must be from 64K to 1T a second, or 0");
 }
 
-void require_pool(Storage& storage, const PoolSpec& pool) {
+void require_pool(PoolReader& storage, const PoolSpec& pool) {
     if (storage.exists(pool)) return;
-    throw Error("no-such-pool",
+    throw Error(code::no_such_pool,
                 fmt::format("there is no {} {}", pool.space.empty() ? "pool" : "namespace",
-                            to_string(pool)),
-                "See `ceph osd pool ls` and `rbd namespace ls POOL`.");
+                            to_string(pool)));
 }
 
-bool is_empty(Storage& storage, const ImageRef& image) {
+bool is_empty(ImageReader& storage, const ImageRef& image) {
     const auto info = storage.inspect(image);
     return !info || (info->snapshots.empty() && !info->parent && !image_obstacle({}, *info) &&
                      storage.watchers(image).empty() && storage.used_bytes(image, false) == 0);
 }
 
-void require_empty(Storage& storage, const ImageRef& image, const ImageSpec& name) {
+void require_empty(ImageReader& storage, const ImageRef& image, const ImageSpec& name) {
     if (is_empty(storage, image)) return;
     throw Error(code::name_taken,
                 to_string(name) + " cannot be adopted: it has data, snapshots or a watcher",

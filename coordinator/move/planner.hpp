@@ -5,6 +5,7 @@
 #include "coordinator/move/hosts.hpp"
 #include "coordinator/records/retired.hpp"
 #include "poolshift/config/config.hpp"
+#include "poolshift/model/storage/readers.hpp"
 
 namespace poolshift {
 
@@ -12,7 +13,7 @@ namespace poolshift {
 struct Planning {
     const Config& config;
     const RetiredIndex& retired;
-    Storage& storage;
+    ImageReader& storage;
     Inspection& hosts;
     int level = fleet_level().writing;
 };
@@ -34,10 +35,10 @@ Planned plan_move(const MoveRequest& request, const Planning& planning);
 /// Throws unless the fleet is at level 2. `what` needs it.
 void require_level_2(int level, std::string_view what);
 void check_bandwidth(std::uint64_t bandwidth);
-void require_pool(Storage& storage, const PoolSpec& pool);
+void require_pool(PoolReader& storage, const PoolSpec& pool);
 /// Whether nothing would be lost with this image.
-bool is_empty(Storage& storage, const ImageRef& image);
+bool is_empty(ImageReader& storage, const ImageRef& image);
 /// Throws `name-taken` if it is not.
-void require_empty(Storage& storage, const ImageRef& image, const ImageSpec& name);
+void require_empty(ImageReader& storage, const ImageRef& image, const ImageSpec& name);
 
 }  // namespace poolshift

@@ -2,14 +2,13 @@
 
 #include <fmt/core.h>
 
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift {
 namespace {
 
 using Settings = std::map<std::string, std::string>;
 
-constexpr auto persistent_cache = "persistent-cache";
 constexpr auto cache_mode = "rbd_persistent_cache_mode";
 
 bool turns_cache_on(const Settings& settings, const std::string& key) {
@@ -24,7 +23,7 @@ std::optional<Problem> cache_obstacle(const ImageSpec& name, const ImageInfo& im
     // Where librbd notes the host that has the cache. The second is the key's name before 16.2.8.
     if (meta.contains(".rbd_persistent_cache_state") ||
         meta.contains(".librbd/image_cache_state")) {
-        return Problem{persistent_cache,
+        return Problem{code::persistent_cache,
                        to_string(name) +
                            " has a persistent write cache on some host, which may "
                            "hold writes that the cluster lacks",
@@ -33,7 +32,7 @@ std::optional<Problem> cache_obstacle(const ImageSpec& name, const ImageInfo& im
                                    path)};
     }
     if (!turns_cache_on(meta, std::string("conf_") + cache_mode)) return std::nullopt;
-    return Problem{persistent_cache,
+    return Problem{code::persistent_cache,
                    to_string(name) +
                        " turns on librbd's persistent write cache, which would keep "
                        "writes from the cluster during the move",
@@ -41,10 +40,10 @@ std::optional<Problem> cache_obstacle(const ImageSpec& name, const ImageInfo& im
                                path, cache_mode)};
 }
 
-void require_uncached(Storage& storage, const PoolSpec& pool) {
+void require_uncached(ImageReader& storage, const PoolSpec& pool) {
     if (!turns_cache_on(storage.overrides(pool), cache_mode)) return;
     throw Error(
-        persistent_cache,
+        code::persistent_cache,
         fmt::format("the pool {} turns on librbd's persistent write cache, which would keep "
                     "writes from the cluster during the move",
                     pool.name),
@@ -52,14 +51,14 @@ void require_uncached(Storage& storage, const PoolSpec& pool) {
                     shell_word(pool.name), cache_mode));
 }
 
-std::string default_data_pool(Storage& storage, const ImageSpec& source, const ImageInfo& image,
+std::string default_data_pool(ImageReader& storage, const ImageSpec& source, const ImageInfo& image,
                               const PoolSpec& destination) {
     auto chosen = storage.overrides(destination)["rbd_default_data_pool"];
     const bool leaves =
         source.pool.cluster == destination.cluster && source.pool.name != destination.name;
     if (chosen.empty() || !leaves || (chosen != source.pool.name && chosen != image.data_pool))
         return chosen;
-    throw Error("default-data-pool",
+    throw Error(code::default_data_pool,
                 fmt::format("{} has rbd_default_data_pool set to {}, so the data would not leave "
                             "the pools of the source",
                             destination.name, chosen),

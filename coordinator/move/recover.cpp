@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "coordinator/move/planner.hpp"
+#include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift {
 namespace {
@@ -44,7 +45,7 @@ void trash_overlay(Storage& storage, const Claim& claim) {
 
 }  // namespace
 
-void recover_guest(Journal& journal, Rescue rescue, const std::string& id,
+void recover_guest(MoveJournal& journal, Rescue rescue, const std::string& id,
                    const RecoverRequest& request, const Order& order) {
     const auto asked = claim_of(rescue.storage, journal.get(id));
     if (!asked) {
@@ -68,11 +69,11 @@ void recover_guest(Journal& journal, Rescue rescue, const std::string& id,
         }
     }
     for (const auto& claim : claims) {
-        log::info(claim.request.move, order.by + " asks: recover");
+        log::info(log::job(claim.request.move), order.by + " asks: recover");
         rescue.run(claim.request);
         if (has_ended(journal.get(claim.request.move).state)) trash_overlay(rescue.storage, claim);
         journal.modify(claim.request.move, [&](MoveRecord& move) {
-            note_order(move.orders, order);
+            note_order(move.asked.orders, order);
             if (move.state == MoveState::needs_attention) request_retry(move, order.at);
         });
     }

@@ -3,8 +3,8 @@
 #include <mutex>
 #include <utility>
 
-#include "poolshift/model/live_copy.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/model/storage/live_copies.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift {
 

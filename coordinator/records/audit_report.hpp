@@ -7,13 +7,12 @@
 
 #include "coordinator/records/gaps.hpp"
 #include "poolshift/model/image.hpp"
-#include "poolshift/model/time.hpp"
+#include "poolshift/support/time.hpp"
 
 namespace poolshift {
 
 /// In order of weight: something critical is reported even if a host could not be asked.
-enum class Severity { ok, warning, unknown, critical };
-constexpr auto names(Severity /*tag*/) { return name_list("ok", "warning", "unknown", "critical"); }
+BOOST_DEFINE_ENUM_CLASS(Severity, ok, warning, unknown, critical)
 
 struct Finding {
     std::string code{};
@@ -25,9 +24,8 @@ struct Finding {
     std::string message{};
     std::vector<std::string> evidence{};
     std::string remedy{};
-
-    POOLSHIFT_FIELDS(code, severity, image, host, domain, message, evidence, remedy)
 };
+POOLSHIFT_FIELDS(Finding, code, severity, image, host, domain, message, evidence, remedy)
 
 /// An empty list lets everything through.
 struct AuditFilter {
@@ -37,26 +35,23 @@ struct AuditFilter {
     std::vector<std::string> domains{};
     /// Adds what was seen to the report, to be held against another system's records.
     bool observe = false;
-
-    POOLSHIFT_FIELDS(images, pools, hosts, domains, observe)
 };
+POOLSHIFT_FIELDS(AuditFilter, images, pools, hosts, domains, observe)
 
 struct ObservedImage {
     ImageSpec image{};
     bool exists = false;
     /// The UUIDs of the domains whose XML names it.
     std::vector<std::string> domains{};
-
-    POOLSHIFT_FIELDS(image, exists, domains)
 };
+POOLSHIFT_FIELDS(ObservedImage, image, exists, domains)
 
 struct Observations {
     std::vector<PoolSpec> pools{};
     bool every_host_answered = false;
     std::vector<ObservedImage> images{};
-
-    POOLSHIFT_FIELDS(pools, every_host_answered, images)
 };
+POOLSHIFT_FIELDS(Observations, pools, every_host_answered, images)
 
 struct AuditReport {
     Severity status = Severity::ok;
@@ -69,22 +64,18 @@ struct AuditReport {
     /// What `status` rests on, and what it says nothing of.
     std::optional<std::vector<std::string>> checked{};
     std::optional<std::vector<Gap>> unchecked{};
-
-    POOLSHIFT_FIELDS(status, at, hosts, disks, images, findings, observed, checked, unchecked)
 };
+POOLSHIFT_FIELDS(AuditReport, status, at, hosts, disks, images, findings, observed, checked,
+                 unchecked)
 
 struct RepairRequest {
     AuditFilter filter{};
     /// Otherwise it only says what it would do.
     bool act = false;
-
-    POOLSHIFT_FIELDS(filter, act)
 };
+POOLSHIFT_FIELDS(RepairRequest, filter, act)
 
-enum class RepairOutcome { planned, done, refused, failed };
-constexpr auto names(RepairOutcome /*tag*/) {
-    return name_list("planned", "done", "refused", "failed");
-}
+BOOST_DEFINE_ENUM_CLASS(RepairOutcome, planned, done, refused, failed)
 
 struct Repair {
     Finding finding{};
@@ -92,14 +83,12 @@ struct Repair {
     std::vector<std::string> steps{};
     /// Why it was refused or failed, or what to do next.
     std::string note{};
-
-    POOLSHIFT_FIELDS(finding, outcome, steps, note)
 };
+POOLSHIFT_FIELDS(Repair, finding, outcome, steps, note)
 
 struct RepairReport {
     std::vector<Repair> repairs{};
-
-    POOLSHIFT_FIELDS(repairs)
 };
+POOLSHIFT_FIELDS(RepairReport, repairs)
 
 }  // namespace poolshift

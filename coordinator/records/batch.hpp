@@ -16,9 +16,8 @@ struct GuestDisks {
     std::string domain{};
     /// Only those in this pool.
     std::optional<PoolSpec> pool{};
-
-    POOLSHIFT_FIELDS(domain, pool)
 };
+POOLSHIFT_FIELDS(GuestDisks, domain, pool)
 
 struct BatchRequest {
     /// One of `sources`, `drain` and `guest`.
@@ -34,15 +33,11 @@ struct BatchRequest {
     /// Zero for no limit.
     std::size_t max_failures = 0;
     std::optional<GuestDisks> guest{};
-
-    POOLSHIFT_FIELDS(sources, drain, match, exclude, move, window, max_failures, guest)
 };
+POOLSHIFT_FIELDS(BatchRequest, sources, drain, match, exclude, move, window, max_failures, guest)
 
-enum class EntryState { planned, unfinished, complete, skipped, refused, failed, cancelled };
-constexpr auto names(EntryState /*tag*/) {
-    return name_list("planned", "unfinished", "complete", "skipped", "refused", "failed",
-                     "cancelled");
-}
+BOOST_DEFINE_ENUM_CLASS(EntryState, planned, unfinished, complete, skipped, refused, failed,
+                        cancelled)
 
 /// One image of a batch.
 struct BatchEntry {
@@ -55,9 +50,8 @@ struct BatchEntry {
     std::uint64_t bytes_to_copy = 0;
     /// Why it waits, or is not complete.
     std::optional<Problem> reason{};
-
-    POOLSHIFT_FIELDS(source, destination, state, move, bytes_to_copy, reason)
 };
+POOLSHIFT_FIELDS(BatchEntry, source, destination, state, move, bytes_to_copy, reason)
 
 struct BatchPlan {
     /// Parents before their clones.
@@ -66,9 +60,8 @@ struct BatchPlan {
     std::uint64_t space_needed = 0;
     std::uint64_t space_free = 0;
     std::vector<std::string> warnings{};
-
-    POOLSHIFT_FIELDS(entries, bytes_to_copy, space_needed, space_free, warnings)
 };
+POOLSHIFT_FIELDS(BatchPlan, entries, bytes_to_copy, space_needed, space_free, warnings)
 
 struct BatchCounts {
     std::size_t volumes = 0;
@@ -81,24 +74,20 @@ struct BatchCounts {
     std::size_t unfinished() const {
         return volumes - complete - skipped - refused - failed - cancelled;
     }
-    POOLSHIFT_FIELDS(volumes, complete, skipped, refused, failed, cancelled)
 };
+POOLSHIFT_FIELDS(BatchCounts, volumes, complete, skipped, refused, failed, cancelled)
 
 /// `stopped` is by too many failures. `failed` has ended with a failure or a refusal in it.
-enum class BatchState { running, paused, stopped, needs_attention, complete, failed, cancelled };
-constexpr auto names(BatchState /*tag*/) {
-    return name_list("running", "paused", "stopped", "needs-attention", "complete", "failed",
-                     "cancelled");
-}
+BOOST_DEFINE_ENUM_CLASS(BatchState, running, paused, stopped, needs_attention, complete, failed,
+                        cancelled)
 
 /// Something that keeps a drained pool from being empty.
-struct Pin {
+struct PoolBlocker {
     /// Has no name where it stands for several.
     ImageSpec image{};
     std::string reason{};
-
-    POOLSHIFT_FIELDS(image, reason)
 };
+POOLSHIFT_FIELDS(PoolBlocker, image, reason)
 
 struct Batch {
     std::string id{};
@@ -116,22 +105,20 @@ struct Batch {
     std::vector<Order> orders{};
     /// These two only on request.
     std::vector<BatchEntry> entries{};
-    std::vector<Pin> pins{};
+    std::vector<PoolBlocker> pins{};
     std::vector<std::string> warnings{};
     /// The checks that each complete move has passed, and what no move's proof covers.
     std::vector<std::string> checked{};
     std::vector<Gap> unchecked{};
-
-    POOLSHIFT_FIELDS(id, state, counts, need_attention, bytes_copied, bytes_to_copy, bytes_done,
-                     active, waiting, orders, entries, pins, warnings, checked, unchecked)
 };
+POOLSHIFT_FIELDS(Batch, id, state, counts, need_attention, bytes_copied, bytes_to_copy, bytes_done,
+                 active, waiting, orders, entries, pins, warnings, checked, unchecked)
 
 struct BatchList {
     std::vector<Batch> batches{};
     std::optional<std::string> next{};
-
-    POOLSHIFT_FIELDS(batches, next)
 };
+POOLSHIFT_FIELDS(BatchList, batches, next)
 
 /// One of the retypes that the CLI asks of Cinder.
 struct Retype {
@@ -139,29 +126,25 @@ struct Retype {
     EntryState state = EntryState::planned;
     std::string move{};
     std::optional<Problem> reason{};
-
-    POOLSHIFT_FIELDS(volume, state, move, reason)
 };
+POOLSHIFT_FIELDS(Retype, volume, state, move, reason)
 
 struct RetypeReport {
     std::vector<Retype> volumes{};
-
-    POOLSHIFT_FIELDS(volumes)
 };
+POOLSHIFT_FIELDS(RetypeReport, volumes)
 
 struct Limit {
     /// Bytes a second, or zero.
     std::uint64_t bandwidth = 0;
-
-    POOLSHIFT_FIELDS(bandwidth)
 };
+POOLSHIFT_FIELDS(Limit, bandwidth)
 
 /// What the webhook gets: one of the two.
 struct Event {
     std::optional<Job> move{};
     std::optional<Batch> batch{};
-
-    POOLSHIFT_FIELDS(move, batch)
 };
+POOLSHIFT_FIELDS(Event, move, batch)
 
 }  // namespace poolshift

@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift {
 namespace {
@@ -65,7 +66,7 @@ Batch batch_of(const BatchRecord& record) {
                 .bytes_to_copy = record.bytes_to_copy,
                 .bytes_done = record.bytes_done,
                 .orders = record.orders,
-                .warnings = record.warnings.value_or(std::vector<std::string>())};
+                .warnings = record.extra.warnings.value_or(std::vector<std::string>())};
     if (record.request.drain) {
         batch.unchecked.push_back({"dependents",
                                    "images of other pools that have their data or their parent in "

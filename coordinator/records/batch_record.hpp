@@ -7,6 +7,13 @@
 
 namespace poolshift {
 
+/// What is only reported. A field here needs no new level: see `extra_key`.
+struct BatchExtra {
+    /// From its planning.
+    std::optional<std::vector<std::string>> warnings{};
+};
+POOLSHIFT_FIELDS(BatchExtra, warnings)
+
 struct BatchRecord {
     std::string id{};
     /// Without its sources, which the entries have: this record is written as each move ends.
@@ -23,17 +30,15 @@ struct BatchRecord {
     std::size_t failures_accepted = 0;
     std::vector<Order> orders{};
     Time updated{};
-    /// From its planning.
-    std::optional<std::vector<std::string>> warnings{};
+    BatchExtra extra{};
 
     bool ended() const { return counts.unfinished() == 0; }
     bool too_many_failures(std::size_t need_attention) const;
     /// `times` is -1 to take an entry out again.
     void count(const BatchEntry& entry, int times = 1);
-
-    POOLSHIFT_FIELDS(id, request, digest, counts, bytes_to_copy, bytes_done, bytes_copied, paused,
-                     failures_accepted, orders, updated, warnings)
 };
+POOLSHIFT_FIELDS(BatchRecord, id, request, digest, counts, bytes_to_copy, bytes_done, bytes_copied,
+                 paused, failures_accepted, orders, updated, extra)
 
 BatchEntry entry_of(const MoveRecord& move);
 /// As far as the record alone tells.

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift {
 

@@ -13,9 +13,8 @@ namespace poolshift {
 struct Gap {
     std::string name{};
     std::string detail{};
-
-    POOLSHIFT_FIELDS(name, detail)
 };
+POOLSHIFT_FIELDS(Gap, name, detail)
 
 /// The users of an image that neither the hosts' definitions nor its watchers would show.
 std::vector<Gap> unseen_users(const std::vector<Revocation>& removed_hosts);

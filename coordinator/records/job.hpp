@@ -2,6 +2,7 @@
 
 // What the API says about moves. These fields are a contract with users' programs.
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -18,25 +19,8 @@ namespace poolshift {
 //              +----------+---------+--------------+> backing-out > failed | cancelled
 //
 //  Any of them -> needs-attention -> the same again, on `retry`.
-enum class MoveState {
-    queued,
-    planning,
-    copying,
-    catching_up,
-    cutting_over,
-    verifying,
-    retiring,
-    complete,
-    backing_out,
-    failed,
-    cancelled,
-    needs_attention,
-};
-constexpr auto names(MoveState /*tag*/) {
-    return name_list("queued", "planning", "copying", "catching-up", "cutting-over", "verifying",
-                     "retiring", "complete", "backing-out", "failed", "cancelled",
-                     "needs-attention");
-}
+BOOST_DEFINE_ENUM_CLASS(MoveState, queued, planning, copying, catching_up, cutting_over, verifying,
+                        retiring, complete, backing_out, failed, cancelled, needs_attention)
 
 constexpr bool has_ended(MoveState state) {
     return state == MoveState::complete || state == MoveState::failed ||
@@ -48,8 +32,7 @@ constexpr bool is_at_rest(MoveState state) {
     return has_ended(state) || state == MoveState::needs_attention;
 }
 
-enum class Verification { standard, full };
-constexpr auto names(Verification /*tag*/) { return name_list("standard", "full"); }
+BOOST_DEFINE_ENUM_CLASS(Verification, standard, full)
 
 /// Says that a workflow such as OpenStack's has asked for the move, and will bring its own records
 /// into line. The move is listed as an open hand-over until that workflow closes it.
@@ -57,9 +40,8 @@ struct HandOver {
     std::string owner{};
     /// Whatever it needs to carry on after a crash of its own. No secrets: readers see it.
     std::map<std::string, std::string> details{};
-
-    POOLSHIFT_FIELDS(owner, details)
 };
+POOLSHIFT_FIELDS(HandOver, owner, details)
 
 struct MoveRequest {
     ImageSpec source{};
@@ -86,10 +68,10 @@ struct MoveRequest {
     std::optional<bool> behind_manager{};
 
     bool behind_any() const { return behind_manager.value_or(false); }
-    POOLSHIFT_FIELDS(source, to, type, name, data_pool, flatten, method, max_pause_ms, bandwidth,
-                     verify, adopt, credentials, monitors, hand_over, behind_openstack,
-                     behind_manager)
 };
+POOLSHIFT_FIELDS(MoveRequest, source, to, type, name, data_pool, flatten, method, max_pause_ms,
+                 bandwidth, verify, adopt, credentials, monitors, hand_over, behind_openstack,
+                 behind_manager)
 
 /// What a move would do, as things stand.
 struct Plan {
@@ -107,39 +89,35 @@ struct Plan {
     std::uint64_t space_free = 0;
     Millis shortest_pause_ms{};
     std::vector<std::string> notes{};
-
-    POOLSHIFT_FIELDS(source, destination, data_pool, host, domain, method, reason, bytes_to_copy,
-                     space_needed, space_free, shortest_pause_ms, notes)
 };
+POOLSHIFT_FIELDS(Plan, source, destination, data_pool, host, domain, method, reason, bytes_to_copy,
+                 space_needed, space_free, shortest_pause_ms, notes)
 
 struct Check {
     std::string name{};
     bool ok = false;
     std::string detail{};
-
-    POOLSHIFT_FIELDS(name, ok, detail)
 };
+POOLSHIFT_FIELDS(Check, name, ok, detail)
 
 /// A move is complete only once it has passed all of these.
 inline constexpr auto proof_checks =
-    name_list("snapshots", "data", "names", "live-xml", "source-watchers", "destination-watchers",
-              "source-unchanged", "persistent-xml");
+    std::to_array<std::string_view>({"snapshots", "data", "names", "live-xml", "source-watchers",
+                                     "destination-watchers", "source-unchanged", "persistent-xml"});
 
 struct StateChange {
     MoveState state = MoveState::queued;
     Time at{};
-
-    POOLSHIFT_FIELDS(state, at)
 };
+POOLSHIFT_FIELDS(StateChange, state, at)
 
 /// Who asked for what.
 struct Order {
     std::string what{};
     std::string by{};
     Time at{};
-
-    POOLSHIFT_FIELDS(what, by, at)
 };
+POOLSHIFT_FIELDS(Order, what, by, at)
 
 struct Job {
     std::string id{};
@@ -170,37 +148,31 @@ struct Job {
     std::optional<Millis> overlay_ms{};
     /// What its proof leaves out. It is there from the proof on.
     std::optional<std::vector<Gap>> unchecked{};
-
-    POOLSHIFT_FIELDS(id, state, source, destination, method, host, domain, bytes_copied,
-                     bytes_to_copy, pause_ms, cutover_attempts, cancellable, checks, notes,
-                     timeline, waiting, error, orders, batch, bandwidth, hand_over, overlay_ms,
-                     unchecked)
 };
+POOLSHIFT_FIELDS(Job, id, state, source, destination, method, host, domain, bytes_copied,
+                 bytes_to_copy, pause_ms, cutover_attempts, cancellable, checks, notes, timeline,
+                 waiting, error, orders, batch, bandwidth, hand_over, overlay_ms, unchecked)
 
 struct JobList {
     std::vector<Job> moves{};
     /// Pass it as `after` for the next page.
     std::optional<std::string> next{};
-
-    POOLSHIFT_FIELDS(moves, next)
 };
+POOLSHIFT_FIELDS(JobList, moves, next)
 
 /// `overlay` is the source with the overlay's writes merged into it.
-enum class Kept { source, overlay, destination };
-constexpr auto names(Kept /*tag*/) { return name_list("source", "overlay", "destination"); }
+BOOST_DEFINE_ENUM_CLASS(Kept, source, overlay, destination)
 
 struct RecoverRequest {
     /// For images that diverged. Otherwise the images themselves tell.
     std::optional<Kept> keep{};
-
-    POOLSHIFT_FIELDS(keep)
 };
+POOLSHIFT_FIELDS(RecoverRequest, keep)
 
 struct PurgeRequest {
     bool dry_run = false;
-
-    POOLSHIFT_FIELDS(dry_run)
 };
+POOLSHIFT_FIELDS(PurgeRequest, dry_run)
 
 struct PurgedSource {
     ImageSpec image{};
@@ -210,14 +182,12 @@ struct PurgedSource {
     bool removed = false;
     bool failed = false;
     std::string detail{};
-
-    POOLSHIFT_FIELDS(image, image_id, move, removed, failed, detail)
 };
+POOLSHIFT_FIELDS(PurgedSource, image, image_id, move, removed, failed, detail)
 
 struct PurgeReport {
     std::vector<PurgedSource> sources{};
-
-    POOLSHIFT_FIELDS(sources)
 };
+POOLSHIFT_FIELDS(PurgeReport, sources)
 
 }  // namespace poolshift

@@ -36,7 +36,7 @@ void MoveRecord::enter(MoveState next, Time now) {
 ImageSpec MoveRecord::overlay() const {
     if (attempt && attempt->request.terms && !attempt->request.terms->overlay.image.name.empty())
         return attempt->request.terms->overlay.image;
-    return {route.source.pool, names().overlay(attempts)};
+    return {route.source.pool, names().overlay(cutovers.attempts)};
 }
 
 void MoveRecord::set_check(Check check) {
@@ -49,20 +49,11 @@ bool MoveRecord::passed(std::string_view check) const {
     return found != checks.end() && found->ok;
 }
 
-void MoveRecord::take_orders(const MoveRecord& from) {
-    cancel_requested = from.cancel_requested;
-    discard_last_copy = from.discard_last_copy;
-    paused = from.paused;
-    bandwidth = from.bandwidth;
-    orders = from.orders;
-}
-
 MoveRecord new_move(std::string id, const MoveRequest& request, Route route, const Order& order) {
     MoveRecord record{.id = std::move(id),
                       .request = request,
                       .route = std::move(route),
-                      .bandwidth = request.bandwidth,
-                      .orders = {order}};
+                      .asked = {.bandwidth = request.bandwidth, .orders = {order}}};
     record.enter(MoveState::queued, order.at);
     return record;
 }
@@ -72,7 +63,7 @@ bool can_park(const MoveRecord& record) {
 }
 
 bool guards_source(const MoveRecord& record) {
-    if (has_ended(record.state) || record.source_retired || !record.attempt) return false;
+    if (has_ended(record.state) || record.cleanup.source_retired || !record.attempt) return false;
     // A mirror of level 1 spends its whole copy in cutting-over, and its agent guards the end of
     // it.
     const auto& request = record.attempt->request;
@@ -96,20 +87,20 @@ Job job_of(const MoveRecord& record) {
             .domain = plan.domain,
             .bytes_copied = record.bytes_copied,
             .bytes_to_copy = plan.bytes_to_copy,
-            .pause_ms = record.pause_ms,
-            .cutover_attempts = record.attempts,
+            .pause_ms = record.cutovers.pause_ms,
+            .cutover_attempts = record.cutovers.attempts,
             .cancellable = !has_ended(record.state) && !record.committed(),
             .checks = record.checks,
             .notes = plan.notes,
             .timeline = record.timeline,
             .waiting = record.waiting,
             .error = record.error,
-            .orders = record.orders,
+            .orders = record.asked.orders,
             .batch = record.batch,
-            .bandwidth = record.bandwidth,
+            .bandwidth = record.asked.bandwidth,
             .hand_over = record.request.hand_over,
-            .overlay_ms = record.overlay_ms,
-            .unchecked = record.unchecked};
+            .overlay_ms = record.extra.overlay_ms,
+            .unchecked = record.extra.unchecked};
 }
 
 void request_cancel(MoveRecord& record, Time now) {
@@ -122,9 +113,9 @@ void request_cancel(MoveRecord& record, Time now) {
     }
     if (has_ended(record.state))
         throw Error(code::conflict, fmt::format("move {} has failed already", record.id));
-    record.cancel_requested = true;
-    record.discard_last_copy = record.state == MoveState::needs_attention && record.error &&
-                               record.error->code == "source-gone";
+    record.asked.cancel_requested = true;
+    record.asked.discard_last_copy = record.state == MoveState::needs_attention && record.error &&
+                                     record.error->code == code::source_gone;
     if (record.state == MoveState::needs_attention) request_retry(record, now);
 }
 
@@ -132,7 +123,7 @@ void request_retry(MoveRecord& record, Time now) {
     require_halted(record, "To repeat a move that has ended, run `poolshift move` again.");
     record.enter(record.halted_in, now);
     if (record.state != MoveState::backing_out) record.error.reset();
-    record.failed_attempts = 0;
+    record.cutovers.failed_attempts = 0;
     if (!record.attempt) return;
     record.attempt->repointed = false;
     ++record.attempt->request.look;
@@ -149,18 +140,18 @@ void request_forget(MoveRecord& record, Time now) {
     require_halted(record, "Use `poolshift cancel` for a move that is under way.");
     record.enter(MoveState::failed, now);
     record.error = Problem{
-        "forgotten", "an operator ended it after: " + record.error.value_or(Problem{}).message,
+        code::forgotten, "an operator ended it after: " + record.error.value_or(Problem{}).message,
         "Nothing was removed. `poolshift verify` lists what is left."};
 }
 
 void request_pause(MoveRecord& record, bool paused) {
     require_unfinished(record);
-    record.paused = paused;
+    record.asked.paused = paused;
 }
 
 void request_limit(MoveRecord& record, std::uint64_t bandwidth) {
     require_unfinished(record);
-    record.bandwidth = bandwidth;
+    record.asked.bandwidth = bandwidth;
 }
 
 }  // namespace poolshift

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "coordinator/records/job.hpp"
-#include "poolshift/model/storage.hpp"
+#include "poolshift/model/storage/client.hpp"
 
 namespace poolshift {
 
@@ -24,16 +24,14 @@ struct Route {
     /// The empty image that has the destination's name, if one is adopted. It is set aside for the
     /// move, and put back if that backs out.
     std::optional<ImageRef> placeholder{};
-
-    POOLSHIFT_FIELDS(plan, source, destination, source_parent, destination_parent, placeholder)
 };
+POOLSHIFT_FIELDS(Route, plan, source, destination, source_parent, destination_parent, placeholder)
 
 struct ReplayedSnapshot {
     SnapshotId source = no_snapshot;
     SnapshotId destination = no_snapshot;
-
-    POOLSHIFT_FIELDS(source, destination)
 };
+POOLSHIFT_FIELDS(ReplayedSnapshot, source, destination)
 
 struct CopyState {
     std::string destination_id{};
@@ -57,10 +55,9 @@ struct CopyState {
     int rounds = 0;
 
     bool compared = false;
-
-    POOLSHIFT_FIELDS(destination_id, layout, base, dirty, target, offset, replayed, seeded,
-                     watchers, round, rounds, compared)
 };
+POOLSHIFT_FIELDS(CopyState, destination_id, layout, base, dirty, target, offset, replayed, seeded,
+                 watchers, round, rounds, compared)
 
 /// One of the guests that have a shared image open.
 struct Reader {
@@ -70,8 +67,8 @@ struct Reader {
     bool sent = false;
 
     bool running() const { return sent && status.outcome == CutoverOutcome::running; }
-    POOLSHIFT_FIELDS(host, disk, status, sent)
 };
+POOLSHIFT_FIELDS(Reader, host, disk, status, sent)
 
 struct Attempt {
     /// Empty if no guest has the image open: the coordinator then cuts over by itself.
@@ -87,16 +84,71 @@ struct Attempt {
     bool live() const { return !host.empty(); }
     /// Whether it has a claim in Ceph (claim.hpp).
     bool claimed() const { return live() && request.terms && !readers; }
-    POOLSHIFT_FIELDS(host, request, status, sent, repointed, readers)
 };
+POOLSHIFT_FIELDS(Attempt, host, request, status, sent, repointed, readers)
 
 struct HostThrottle {
     std::string host{};
     Throttle throttle{};
     bool applied = false;
-
-    POOLSHIFT_FIELDS(host, throttle, applied)
 };
+POOLSHIFT_FIELDS(HostThrottle, host, throttle, applied)
+
+/// Over all attempts.
+struct CutoverTally {
+    static constexpr bool is_group = true;
+
+    /// It has copied all that it can before its cutover.
+    bool ready = false;
+    int attempts = 0;
+    int failed_attempts = 0;
+    /// The last attempt was refused because another disk of the guest was being switched.
+    bool guest_busy = false;
+    /// Set before the overlay and the claim are created, and cleared after they are removed.
+    bool overlay_exists = false;
+    Millis pause_ms{};
+};
+POOLSHIFT_FIELDS(CutoverTally, ready, attempts, failed_attempts, guest_busy, overlay_exists,
+                 pause_ms)
+
+/// How a move of level 1 catches up with its guest.
+struct Level1Rounds {
+    static constexpr bool is_group = true;
+
+    int work_snapshots = 0;
+    /// Each step halves the guest's write limit.
+    int throttle_step = 0;
+    std::optional<HostThrottle> throttle{};
+};
+POOLSHIFT_FIELDS(Level1Rounds, work_snapshots, throttle_step, throttle)
+
+struct Cleanup {
+    static constexpr bool is_group = true;
+
+    bool source_retired = false;
+    bool destination_removed = false;
+};
+POOLSHIFT_FIELDS(Cleanup, source_retired, destination_removed)
+
+/// What an operator changes while the move's worker has the record.
+struct Asked {
+    static constexpr bool is_group = true;
+
+    bool cancel_requested = false;
+    /// The cancel came after the operator was told that the copy is all that is left.
+    bool discard_last_copy = false;
+    bool paused = false;
+    std::uint64_t bandwidth = 0;
+    std::vector<Order> orders{};
+};
+POOLSHIFT_FIELDS(Asked, cancel_requested, discard_last_copy, paused, bandwidth, orders)
+
+/// What is only reported. A field here needs no new level: see `extra_key`.
+struct MoveExtra {
+    std::optional<Millis> overlay_ms{};
+    std::optional<std::vector<Gap>> unchecked{};
+};
+POOLSHIFT_FIELDS(MoveExtra, overlay_ms, unchecked)
 
 struct MoveRecord {
     std::string id{};
@@ -104,49 +156,31 @@ struct MoveRecord {
     /// Where `retry` goes on from, while it needs attention.
     MoveState halted_in = MoveState::queued;
     MoveRequest request{};
+
+    // What each phase has done, in their order.
     Route route{};
     CopyState copy{};
+    Level1Rounds level1{};
     std::optional<Attempt> attempt{};
-    int attempts = 0;
-    int failed_attempts = 0;
-    /// The last attempt was refused because another disk of the guest was being switched.
-    bool guest_busy = false;
-    int work_snapshots = 0;
-    /// Each step halves the guest's write limit.
-    int throttle_step = 0;
-    std::optional<HostThrottle> throttle{};
+    CutoverTally cutovers{};
+    std::vector<Check> checks{};
+    Cleanup cleanup{};
+
     /// Connections that may still write. Whoever carries on blocklists them first.
     std::vector<CephClient> clients{};
-    /// Set before the overlay and the claim are created, and cleared after they are removed.
-    bool overlay_exists = false;
-    bool source_retired = false;
-    bool destination_removed = false;
-    /// It has copied all that it can before its cutover.
-    bool ready = false;
     /// The record is from a backup, and has not been held against the hosts and Ceph.
     bool restored = false;
     /// Each of these three may be empty. `after` is the move of its parent.
     std::string key{};
     std::string batch{};
     std::string after{};
-
-    // An operator changes these while the move's worker has the record.
-    bool cancel_requested = false;
-    /// The cancel came after the operator was told that the copy is all that is left.
-    bool discard_last_copy = false;
-    bool paused = false;
-    std::uint64_t bandwidth = 0;
-    std::vector<Order> orders{};
-
+    Asked asked{};
     std::uint64_t bytes_copied = 0;
-    Millis pause_ms{};
-    std::optional<Millis> overlay_ms{};
-    std::vector<Check> checks{};
-    std::optional<std::vector<Gap>> unchecked{};
     std::vector<StateChange> timeline{};
     std::optional<Problem> waiting{};
     Time waiting_since{};
     std::optional<Problem> error{};
+    MoveExtra extra{};
 
     MoveNames names() const { return MoveNames(id); }
     ImageRef destination() const { return {route.destination.image.pool, copy.destination_id}; }
@@ -154,19 +188,16 @@ struct MoveRecord {
     ImageSpec overlay() const;
     /// The state, or the one that it halted in.
     MoveState stage() const { return state == MoveState::needs_attention ? halted_in : state; }
+    bool has_attempt() const { return attempt.has_value(); }
     bool committed() const { return attempt && attempt->status.committed; }
 
     void enter(MoveState next, Time now);
     void set_check(Check check);
-    void take_orders(const MoveRecord& from);
     bool passed(std::string_view check) const;
-
-    POOLSHIFT_FIELDS(id, state, halted_in, request, route, copy, attempt, attempts, failed_attempts,
-                     guest_busy, work_snapshots, throttle_step, throttle, clients, cancel_requested,
-                     overlay_exists, source_retired, destination_removed, bytes_copied, pause_ms,
-                     checks, timeline, waiting, waiting_since, error, ready, restored, key, batch,
-                     after, discard_last_copy, paused, bandwidth, orders, overlay_ms, unchecked)
 };
+POOLSHIFT_FIELDS(MoveRecord, id, state, halted_in, request, route, copy, level1, attempt, cutovers,
+                 checks, cleanup, clients, restored, key, batch, after, asked, bytes_copied,
+                 timeline, waiting, waiting_since, error, extra)
 
 MoveRecord new_move(std::string id, const MoveRequest& request, Route route, const Order& order);
 Job job_of(const MoveRecord& record);

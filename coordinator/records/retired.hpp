@@ -23,9 +23,8 @@ struct Retired {
     bool guarded = true;
     /// When it was retired.
     std::optional<Time> at{};
-
-    POOLSHIFT_FIELDS(move, name, image, location, successor, snapshots, expires, guarded, at)
 };
+POOLSHIFT_FIELDS(Retired, move, name, image, location, successor, snapshots, expires, guarded, at)
 
 /// Finds what became of an image. For any number of threads.
 class RetiredIndex {

@@ -8,7 +8,7 @@ packages_of() {
             libradospp-dev libboost1.81-dev nlohmann-json3-dev libpugixml-dev \
             libtomlplusplus-dev libcli11-dev libspdlog-dev libfmt-dev libxxhash-dev \
             libssl-dev libcurl4-openssl-dev libsystemd-dev prometheus-cpp-dev zlib1g-dev \
-            dpkg-dev file libgtest-dev librapidcheck-dev ;;
+            libboost-url1.81-dev libicu-dev dpkg-dev file libgtest-dev librapidcheck-dev ;;
     lab)
         echo ceph-mon ceph-osd ceph-mgr ceph-common libvirt-daemon-system libvirt-clients \
             libvirt-daemon-driver-storage-rbd \

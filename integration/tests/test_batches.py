@@ -263,7 +263,7 @@ def test_metrics_and_health(lab, scene):
         until(lambda: 'poolshift_guest_suspended_seconds{host="agent-a"}' in request(
             lab.identity(), "GET", lab.url(leader) + "/metrics")[2], "the agent's next heartbeat")
     scene.finish()
-    assert (lab.dir / leader / "alerts.yml").read_text() == (ROOT / "coordinator/alerts.yml").read_text()
+    assert (lab.dir / leader / "alerts.yml").read_text() == (ROOT / "coordinator/server/alerts.yml").read_text()
     lab.run("promtool", "test", "rules", ROOT / "tests/alerts.yml")
 
 

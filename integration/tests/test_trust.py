@@ -45,7 +45,7 @@ def with_identity(lab, identity, tmp_path):
 
 def test_the_document_lists_every_route_of_the_source():
     source = "".join(path.read_text()
-                     for path in [*ROOT.glob("coordinator/api/*.cpp"), ROOT / "coordinator/service.cpp"])
+                     for path in [*ROOT.glob("coordinator/api/*.cpp"), ROOT / "coordinator/server/service.cpp"])
     assert {route.replace("*", "{id}")
             for route in re.findall(r'"((?:GET|POST|DELETE) /v1/[^" ]+)"', source)} == set(OPERATIONS)
 

@@ -5,7 +5,7 @@
 
 #include "blocks.hpp"
 #include "data_objects.hpp"
-#include "poolshift/model/parallel.hpp"
+#include "poolshift/support/parallel.hpp"
 
 namespace poolshift::ceph {
 namespace {
@@ -23,7 +23,7 @@ bool only_zeros(librados::bufferlist& data) {
 
 }  // namespace
 
-bool is_thick(const Image& image, const Bits& existing) {
+bool is_thick(const Image& image, const IndexSet& existing) {
     const Geometry geometry(image);
     const auto size = image.size();
     // A striped image may have no use for some objects of its last period.
@@ -48,7 +48,8 @@ void drop_filler(const Image& source, const Image& copy, const OnProgress& progr
     const auto inherited = inherited_periods(source);
     const auto present = existing_objects(copy);
     std::vector<std::uint64_t> extra;
-    for (auto object = present.next(0); object != Bits::none; object = present.next(object + 1)) {
+    for (auto object = present.next(0); object != IndexSet::none;
+         object = present.next(object + 1)) {
         if (!wanted.test(object) && !inherited.test(object / geometry.objects_per_period()))
             extra.push_back(object);
     }

@@ -7,7 +7,7 @@
 namespace poolshift::ceph {
 
 /// Every object is there at its full length, as `rbd create --thick-provision` leaves them.
-bool is_thick(const Image& image, const Bits& existing);
+bool is_thick(const Image& image, const IndexSet& existing);
 
 void drop_filler(const Image& source, const Image& copy, const OnProgress& progress);
 

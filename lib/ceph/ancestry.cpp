@@ -10,7 +10,7 @@ namespace {
 /// Only damaged headers make a loop.
 constexpr int most_ancestors = 1000;
 
-Problem missing(const char* code, std::string what) {
+Problem missing(Code code, std::string what) {
     return {code, std::move(what),
             "That part of its data is lost, and no guest can start on it. If a guest still runs on "
             "it, copy out what it can read before it stops. Otherwise restore it from a backup."};
@@ -19,12 +19,13 @@ Problem missing(const char* code, std::string what) {
 std::optional<Problem> lost_pool(const Cluster& cluster, const Reliances& image,
                                  std::string_view whose) {
     if (image.data_pool >= 0 && !cluster.find_pool(image.data_pool)) {
-        return missing("missing-data-pool", fmt::format("{} data pool (id {}) has been deleted",
-                                                        whose, image.data_pool));
+        return missing(code::missing_data_pool, fmt::format("{} data pool (id {}) has been deleted",
+                                                            whose, image.data_pool));
     }
     if (image.parent_pool >= 0 && !cluster.find_pool(image.parent_pool)) {
-        return missing("missing-parent", fmt::format("{} parent's pool (id {}) has been deleted",
-                                                     whose, image.parent_pool));
+        return missing(
+            code::missing_parent,
+            fmt::format("{} parent's pool (id {}) has been deleted", whose, image.parent_pool));
     }
     return std::nullopt;
 }
@@ -36,12 +37,12 @@ ImageRef parent_of(const Cluster& cluster, const Reliances& image) {
 
 std::optional<Problem> lost_ancestor(const Cluster& cluster, Reliances child) {
     for (int depth = 0; child.parent_pool >= 0; ++depth) {
-        if (depth == most_ancestors) throw Error("ceph-error", "its parents form a loop");
+        if (depth == most_ancestors) throw Error(code::ceph_error, "its parents form a loop");
         const auto parent = parent_of(cluster, child);
         const Pool pool(cluster, parent.pool);
         const auto own = read_reliances(pool, parent.id);
         if (!own || !has_snapshot(pool, parent.id, child.parent_snapshot)) {
-            return missing("missing-parent",
+            return missing(code::missing_parent,
                            fmt::format("it descends from a snapshot of the image with id {} in {}, "
                                        "which is gone",
                                        parent.id, to_string(parent.pool)));

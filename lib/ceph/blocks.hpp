@@ -5,7 +5,7 @@
 #include <array>
 #include <cstring>
 
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::ceph {
 

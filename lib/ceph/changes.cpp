@@ -5,7 +5,7 @@
 #include <deque>
 
 #include "objects.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::ceph {
 namespace {
@@ -17,8 +17,8 @@ constexpr std::size_t checksums_in_flight = 8;
 
 /// Periods to copy whole, and periods of which to copy what the OSDs say has changed.
 struct Candidates {
-    Bits whole{};
-    Bits partial{};
+    IndexSet whole{};
+    IndexSet partial{};
     std::string from{};
 };
 
@@ -64,7 +64,7 @@ struct Side {
 
     Pool pool;
     std::string prefix;
-    Bits objects;
+    IndexSet objects;
 };
 
 /// Lets the OSDs show that a period is equal on both sides, without sending its data.
@@ -189,7 +189,7 @@ void for_each_difference(const Image& left, const Image& right, std::uint64_t of
 std::uint64_t used_bytes(const Image& head, bool with_parent) {
     const Geometry geometry(head);
     std::uint64_t objects = 0;
-    Bits seen;
+    IndexSet seen;
     auto snapshots = head.snapshots();
     snapshots.emplace_back();
     for (const auto& snapshot : snapshots) {

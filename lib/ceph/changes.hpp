@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "image.hpp"
+#include "poolshift/model/storage/snapshot_copies.hpp"
 
 namespace poolshift::ceph {
 

@@ -12,6 +12,7 @@
 #include <mutex>
 
 #include "blocks.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::ceph {
 namespace {

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "changes.hpp"
+#include "poolshift/model/storage/snapshot_copies.hpp"
 
 namespace poolshift::ceph {
 

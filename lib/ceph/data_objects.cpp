@@ -1,6 +1,6 @@
 #include "data_objects.hpp"
 
-#include <cstring>
+#include <boost/endian/conversion.hpp>
 #include <deque>
 
 #include "metadata.hpp"
@@ -80,7 +80,8 @@ ObjectVersion DataObjects::checksum(std::uint64_t object, std::optional<std::uin
     // A 32-bit count, and that many checksums.
     constexpr std::size_t count_bytes = sizeof(std::uint32_t);
     if (version.size > 0 && reply.length() == count_bytes + sizeof(std::uint64_t))
-        std::memcpy(&sum.emplace(), reply.c_str() + count_bytes, sizeof(std::uint64_t));
+        sum = boost::endian::load_little_u64(reinterpret_cast<unsigned char*>(reply.c_str()) +
+                                             count_bytes);
     return version;
 }
 

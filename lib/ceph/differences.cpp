@@ -4,7 +4,7 @@
 
 #include "blocks.hpp"
 #include "changes.hpp"
-#include "poolshift/model/parallel.hpp"
+#include "poolshift/support/parallel.hpp"
 #include "qcow2.hpp"
 
 namespace poolshift::ceph {
@@ -43,7 +43,7 @@ public:
         : top_(top, format != DiskFormat::raw),
           target_(target, format == DiskFormat::qcow2),
           progress_(progress) {
-        if (top_.size() != target_.size()) throw Error("changed", "the disk was resized");
+        if (top_.size() != target_.size()) throw Error(code::changed, "the disk was resized");
     }
 
     void compare(const std::vector<Extent>& extents) {

@@ -3,6 +3,7 @@
 // Checking the work of a block job while the guest runs.
 
 #include "image.hpp"
+#include "poolshift/model/storage/live_copies.hpp"
 
 namespace poolshift::ceph {
 

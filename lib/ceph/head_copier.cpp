@@ -10,7 +10,9 @@
 #include "blocks.hpp"
 #include "copier.hpp"
 #include "data_objects.hpp"
-#include "poolshift/model/parallel.hpp"
+#include "poolshift/support/encoding.hpp"
+#include "poolshift/support/parallel.hpp"
+#include "poolshift/support/units.hpp"
 #include "window.hpp"
 
 namespace poolshift::ceph {
@@ -30,15 +32,15 @@ std::uint64_t digest(const std::array<std::uint64_t, count>& numbers) {
     return XXH3_64bits(numbers.data(), sizeof numbers);
 }
 
-/// A seal is the sum of these, so the order in which objects are seen does not matter.
-std::uint64_t seal_part(std::uint64_t object, const ObjectVersion& seen) {
+/// A digest is the sum of these, so the order in which objects are seen does not matter.
+std::uint64_t digest_part(std::uint64_t object, const ObjectVersion& seen) {
     return seen.exists() ? digest(std::array{object, seen.version, seen.size, seen.written_ns}) : 0;
 }
 
-std::string seal_text(std::uint64_t sum) { return fmt::format("{:016x}", sum); }
+std::string digest_text(std::uint64_t sum) { return fmt::format("{:016x}", sum); }
 
 template <class Visit>
-void for_each_batch(const Bits& objects, std::uint64_t end, const Visit& visit) {
+void for_each_batch(const IndexSet& objects, std::uint64_t end, const Visit& visit) {
     for (auto next = objects.next(0); next < end;) {
         std::vector<std::uint64_t> batch;
         for (; next < end && batch.size() < batch_objects; next = objects.next(next + 1))
@@ -63,7 +65,7 @@ public:
     }
 
     const DataObjects& objects() const { return objects_; }
-    const Bits& listed() const { return listed_; }
+    const IndexSet& listed() const { return listed_; }
     std::uint64_t inherited_bytes(std::uint64_t object) const {
         return parent_ ? geometry_.bytes_before(object, overlap_) : 0;
     }
@@ -98,7 +100,7 @@ public:
 private:
     Geometry geometry_;
     DataObjects objects_;
-    Bits listed_;
+    IndexSet listed_;
     std::uint64_t overlap_;
     std::optional<Pool> parent_pool_;
     std::optional<Image> parent_;
@@ -176,7 +178,7 @@ public:
         // In a clone, an absent object is not an empty one.
         auto periods = inherited_periods(source);
         periods |= inherited_periods(destination);
-        for (auto period = periods.next(0); period != Bits::none;
+        for (auto period = periods.next(0); period != IndexSet::none;
              period = periods.next(period + 1)) {
             for (std::uint64_t index = 0; index < geometry_.objects_per_period(); ++index)
                 candidates_.set(period * geometry_.objects_per_period() + index);
@@ -194,7 +196,7 @@ public:
                 if (pair.length > 0 && pair.known != digest_of(pair)) {
                     changed.push_back(pair);
                 } else {
-                    seal_ += seal_part(pair.object, pair.source);
+                    digest_ += digest_part(pair.object, pair.source);
                 }
             }
             report(0);
@@ -202,7 +204,7 @@ public:
                            [&](std::size_t index) { window_.run([&] { level(changed[index]); }); });
         });
         check(rbd_flush(destination_.get()), "flush the destination");
-        return seal_text(seal_);
+        return digest_text(digest_);
     }
 
 private:
@@ -216,7 +218,8 @@ private:
 
     std::uint64_t digest_of(const Pair& pair) const {
         const auto part = [&](const Side& side, const ObjectVersion& seen) {
-            return seen.exists() ? seal_part(pair.object, seen) : side.inherited_bytes(pair.object);
+            return seen.exists() ? digest_part(pair.object, seen)
+                                 : side.inherited_bytes(pair.object);
         };
         return digest(std::array{pair.length, part(from_, pair.source), part(to_, pair.copy)}) | 1U;
     }
@@ -239,7 +242,7 @@ private:
         if (may_have_holes(pair) || !equal_by_checksums(pair)) copy(pair);
         const std::scoped_lock lock(mutex_);
         versions_.set(pair.object, digest_of(pair));
-        seal_ += seal_part(pair.object, pair.source);
+        digest_ += digest_part(pair.object, pair.source);
     }
 
     /// Where the source has none. Snapshots are copied thin, and no checksum shows a hole.
@@ -336,16 +339,16 @@ private:
     ObjectWindow window_;
     Versions& versions_;
     const OnProgress& progress_;
-    Bits candidates_;
+    IndexSet candidates_;
 
     std::mutex mutex_;
     PassProgress state_;
-    std::uint64_t seal_ = 0;
+    std::uint64_t digest_ = 0;
     std::exception_ptr stopped_;
 };
 
 template <class Visit>
-void for_each_version(const Image& image, const Bits& objects, const Visit& visit) {
+void for_each_version(const Image& image, const IndexSet& objects, const Visit& visit) {
     const DataObjects data(image);
     for_each_batch(objects, Geometry(image).objects(), [&](const auto& batch) {
         const auto versions = data.versions(batch);
@@ -362,15 +365,15 @@ std::string copy_head(const Image& source, const Image& destination, std::uint64
     return HeadCopier(source, destination, bandwidth, versions, progress).run();
 }
 
-std::string seal_of(const Image& image) {
+std::string version_digest(const Image& image) {
     std::uint64_t sum = 0;
     for_each_version(
         image, existing_objects(image),
-        [&](std::uint64_t object, const ObjectVersion& seen) { sum += seal_part(object, seen); });
-    return seal_text(sum);
+        [&](std::uint64_t object, const ObjectVersion& seen) { sum += digest_part(object, seen); });
+    return digest_text(sum);
 }
 
-std::uint64_t last_write(const Image& image, const Bits& objects) {
+std::uint64_t last_write(const Image& image, const IndexSet& objects) {
     std::uint64_t newest = 0;
     for_each_version(image, objects, [&](std::uint64_t /*object*/, const ObjectVersion& seen) {
         newest = std::max(newest, seen.written_ns);

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "poolshift/model/storage/progress.hpp"
+#include "poolshift/model/storage/writer.hpp"
 #include "rados.hpp"
 
 namespace poolshift::ceph {

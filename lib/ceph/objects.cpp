@@ -3,9 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
-#include <cstring>
+#include <boost/endian/conversion.hpp>
 #include <deque>
 
 #include "metadata.hpp"
@@ -13,7 +11,6 @@
 namespace poolshift::ceph {
 namespace {
 
-constexpr std::uint64_t word_bits = 64;
 constexpr std::size_t probes_in_flight = 64;
 
 enum ObjectState : unsigned { absent = 0, written = 1, pending = 2, clean = 3 };
@@ -26,8 +23,8 @@ bool marked(unsigned state) { return state == written || state == pending; }
 /// slow for a guest's pause. The format is fixed by the kernel client, which reads it too: the
 /// length of a header, the header ending in the number of objects, then two bits an object with
 /// the first in the high bits. The OSD checks the map's CRCs as it loads it.
-std::optional<Bits> load_map(const Image& image, SnapshotId at, std::uint64_t objects,
-                             bool (*wanted)(unsigned)) {
+std::optional<IndexSet> load_map(const Image& image, SnapshotId at, std::uint64_t objects,
+                                 bool (*wanted)(unsigned)) {
     const auto name =
         "rbd_object_map." + image.id() + (at == no_snapshot ? "" : fmt::format(".{:016x}", at));
     const Handle<rados_read_op_t, rados_release_read_op> operation(rados_create_read_op());
@@ -38,20 +35,18 @@ std::optional<Bits> load_map(const Image& image, SnapshotId at, std::uint64_t ob
     const Handle<char*, rados_buffer_free> owner(data);
     if (result == -EINVAL || !found(result, "read an object map")) return std::nullopt;
 
-    static_assert(std::endian::native == std::endian::little);
     constexpr std::size_t header_bytes = 18;
-    std::uint32_t header_length = 0;
-    std::uint64_t count = 0;
     if (length < header_bytes) return std::nullopt;
-    std::memcpy(&header_length, data, sizeof header_length);
-    std::memcpy(&count, data + header_bytes - sizeof count, sizeof count);
+    const auto* bytes = reinterpret_cast<const unsigned char*>(data);
+    const auto header_length = boost::endian::load_little_u32(bytes);
+    const auto count = boost::endian::load_little_u64(bytes + header_bytes - sizeof(std::uint64_t));
     if (header_length != header_bytes - sizeof header_length || count < objects ||
         (count + 3) / 4 > length - header_bytes) {
         return std::nullopt;
     }
-    Bits bits;
+    IndexSet bits;
     for (std::uint64_t first = 0; first < count; first += 4) {
-        const unsigned states = static_cast<unsigned char>(data[header_bytes + first / 4]);
+        const unsigned states = bytes[header_bytes + first / 4];
         for (unsigned place = 0; states != 0 && place < 4 && first + place < count; ++place) {
             if (wanted(states >> (6 - 2 * place) & 3U)) bits.set(first + place);
         }
@@ -66,42 +61,6 @@ std::uint64_t mapped_objects(const Geometry& geometry) {
 
 }  // namespace
 
-void Bits::set(std::uint64_t index) {
-    if (words_.size() <= index / word_bits) words_.resize(index / word_bits + 1);
-    words_[index / word_bits] |= 1ULL << index % word_bits;
-}
-
-bool Bits::test(std::uint64_t index) const {
-    return index / word_bits < words_.size() &&
-           (words_[index / word_bits] >> index % word_bits & 1U) != 0;
-}
-
-std::uint64_t Bits::next(std::uint64_t from) const {
-    for (; from / word_bits < words_.size(); from += word_bits - from % word_bits) {
-        const auto rest = words_[from / word_bits] >> from % word_bits;
-        if (rest != 0) return from + std::uint64_t(std::countr_zero(rest));
-    }
-    return none;
-}
-
-std::uint64_t Bits::count() const {
-    std::uint64_t total = 0;
-    for (const auto word : words_) total += std::uint64_t(std::popcount(word));
-    return total;
-}
-
-Bits& Bits::operator|=(const Bits& other) {
-    words_.resize(std::max(words_.size(), other.words_.size()));
-    std::ranges::transform(other.words_, words_, words_.begin(), std::bit_or());
-    return *this;
-}
-
-Bits& Bits::operator^=(const Bits& other) {
-    words_.resize(std::max(words_.size(), other.words_.size()));
-    std::ranges::transform(other.words_, words_, words_.begin(), std::bit_xor());
-    return *this;
-}
-
 Geometry::Geometry(const Image& image) : layout_(image.layout()), size_(image.size()) {}
 
 Extent Geometry::extent(std::uint64_t period, std::uint64_t count) const {
@@ -109,8 +68,8 @@ Extent Geometry::extent(std::uint64_t period, std::uint64_t count) const {
     return {start, std::min(size_ - start, count * period_bytes())};
 }
 
-Bits Geometry::periods_of(const Bits& objects) const {
-    Bits result;
+IndexSet Geometry::periods_of(const IndexSet& objects) const {
+    IndexSet result;
     for (auto object = objects.next(0); object < this->objects();
          object = objects.next(object + 1)) {
         result.set(object / objects_per_period());
@@ -138,7 +97,7 @@ std::uint64_t Geometry::bytes_before(std::uint64_t object, std::uint64_t offset)
     return bytes;
 }
 
-Bits existing_objects(const Image& image) {
+IndexSet existing_objects(const Image& image) {
     if (image.valid_object_map()) {
         auto bits = load_map(image, image.at(), mapped_objects(Geometry(image)),
                              [](unsigned state) { return state != absent; });
@@ -147,11 +106,11 @@ Bits existing_objects(const Image& image) {
     return probe_objects(image);
 }
 
-Bits probe_objects(const Image& image) {
+IndexSet probe_objects(const Image& image) {
     const auto pool = image.data_pool();
     const auto prefix = image.object_prefix();
     const auto objects = Geometry(image).objects();
-    Bits bits;
+    IndexSet bits;
     std::deque<ObjectRequest> requests;
     for (std::uint64_t answered = 0; answered < objects; ++answered) {
         while (requests.size() < probes_in_flight && answered + requests.size() < objects) {
@@ -164,11 +123,11 @@ Bits probe_objects(const Image& image) {
     return bits;
 }
 
-std::optional<Bits> marked_objects(const Image& head, SnapshotId from) {
+std::optional<IndexSet> marked_objects(const Image& head, SnapshotId from) {
     if (!head.valid_fast_diff()) return std::nullopt;
     // Each snapshot takes the marks with it. Removing one hands them to the next map, so reading
     // the oldest first misses none.
-    Bits all;
+    IndexSet all;
     for (const auto& snapshot : head.snapshots_of_every_kind()) {
         if (snapshot.id <= from) continue;
         if (!head.reopened(snapshot.id).valid_fast_diff()) return std::nullopt;
@@ -181,21 +140,21 @@ std::optional<Bits> marked_objects(const Image& head, SnapshotId from) {
     return bits;
 }
 
-Bits rewritten_objects(const Image& image) {
+IndexSet rewritten_objects(const Image& image) {
     if (!image.valid_fast_diff()) return {};
-    return load_map(image, image.at(), 0, marked).value_or(Bits());
+    return load_map(image, image.at(), 0, marked).value_or(IndexSet());
 }
 
-Bits inherited_periods(const Image& image) {
+IndexSet inherited_periods(const Image& image) {
     const auto period_bytes = Geometry(image).period_bytes();
-    Bits periods;
+    IndexSet periods;
     auto overlap = image.parent_overlap();
     for (auto parent = image.parent(); parent && overlap > 0;) {
         const Pool pool(image.pool().cluster(), parent->image.pool);
         const auto ancestor = Image::reading(pool, parent->image.id, parent->snapshot);
         const Geometry geometry(ancestor);
         const auto own = geometry.periods_of(existing_objects(ancestor));
-        for (auto period = own.next(0); period != Bits::none; period = own.next(period + 1)) {
+        for (auto period = own.next(0); period != IndexSet::none; period = own.next(period + 1)) {
             const auto extent = geometry.extent(period);
             const auto end = std::min(extent.end(), overlap);
             if (extent.offset >= end) break;

@@ -8,25 +8,9 @@
 #include <vector>
 
 #include "image.hpp"
+#include "index_set.hpp"
 
 namespace poolshift::ceph {
-
-/// A set of small numbers, a bit each: 512 KiB for the objects of a 16 TiB image.
-class Bits {
-public:
-    static constexpr std::uint64_t none = UINT64_MAX;
-
-    void set(std::uint64_t index);
-    bool test(std::uint64_t index) const;
-    /// The first member that is not below `from`, or `none`.
-    std::uint64_t next(std::uint64_t from) const;
-    std::uint64_t count() const;
-    Bits& operator|=(const Bits& other);
-    Bits& operator^=(const Bits& other);
-
-private:
-    std::vector<std::uint64_t> words_;
-};
 
 /// A period is the run of bytes that one set of striped objects holds: one object, by default.
 class Geometry {
@@ -39,7 +23,7 @@ public:
     std::uint64_t objects() const { return periods() * objects_per_period(); }
     /// The bytes of `count` periods, cut off at the image's end.
     Extent extent(std::uint64_t period, std::uint64_t count = 1) const;
-    Bits periods_of(const Bits& objects) const;
+    IndexSet periods_of(const IndexSet& objects) const;
     /// The parts of the image that this part of an object holds, in order, up to the image's end.
     std::vector<Extent> image_extents(std::uint64_t object, Extent part) const;
     /// How many of an object's bytes lie before that offset of the image.
@@ -51,15 +35,15 @@ private:
 };
 
 /// From the object map if it is valid, and otherwise from the OSDs.
-Bits existing_objects(const Image& image);
+IndexSet existing_objects(const Image& image);
 /// From the OSDs: one request for each object that the image could have.
-Bits probe_objects(const Image& image);
+IndexSet probe_objects(const Image& image);
 /// The objects that fast-diff marks as written after `from`, or nothing if it cannot be trusted.
-std::optional<Bits> marked_objects(const Image& head, SnapshotId from);
+std::optional<IndexSet> marked_objects(const Image& head, SnapshotId from);
 /// The objects that fast-diff marks as written since the snapshot before. Only for estimates.
-Bits rewritten_objects(const Image& image);
+IndexSet rewritten_objects(const Image& image);
 /// The periods in which an ancestor of a clone has data.
-Bits inherited_periods(const Image& image);
+IndexSet inherited_periods(const Image& image);
 
 /// A request to an OSD about one object. Ending it waits for the answer.
 class ObjectRequest {

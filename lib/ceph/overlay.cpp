@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <boost/endian/arithmetic.hpp>
 
 #include "blocks.hpp"
 #include "metadata.hpp"
-#include "poolshift/model/parallel.hpp"
+#include "poolshift/support/parallel.hpp"
+#include "poolshift/support/units.hpp"
 #include "qcow2.hpp"
 
 namespace poolshift::ceph {
@@ -17,21 +19,26 @@ constexpr std::size_t threads = 16;
 
 /// The versions lie in reserved clusters after the qcow2 tables: the number of pages, then each
 /// page's number and content, as little-endian words.
-constexpr std::size_t word_bytes = sizeof(std::uint64_t);
-constexpr std::size_t stored_page_bytes = word_bytes + sizeof(Versions::Page);
+using Word = boost::endian::little_uint64_t;
+constexpr std::size_t page_words = 1 + Versions::page_objects;
 /// With more, the agent compares the remaining objects by their checksums.
-constexpr std::size_t most_pages = 256 * mib / stored_page_bytes;
+constexpr std::size_t most_pages = 256 * mib / (page_words * sizeof(Word));
 
 Bytes stored(const Versions& versions) {
-    const std::uint64_t count = std::min(versions.pages.size(), most_pages);
-    Bytes bytes(word_bytes + count * stored_page_bytes);
-    std::memcpy(bytes.data(), &count, word_bytes);
-    auto page = versions.pages.begin();
-    for (auto at = word_bytes; at < bytes.size(); at += stored_page_bytes, ++page) {
-        std::memcpy(&bytes[at], &page->first, word_bytes);
-        std::memcpy(&bytes[at + word_bytes], page->second.data(), sizeof page->second);
+    std::vector<Word> words{Word(std::min(versions.pages.size(), most_pages))};
+    for (auto page = versions.pages.begin(); words.size() / page_words < words[0]; ++page) {
+        words.emplace_back(page->first);
+        words.insert(words.end(), page->second.begin(), page->second.end());
     }
-    return bytes;
+    const auto* bytes = reinterpret_cast<const char*>(words.data());
+    return {bytes, bytes + words.size() * sizeof(Word)};
+}
+
+std::vector<Word> read_words(const Image& image, std::uint64_t offset, std::size_t count) {
+    std::vector<Word> words(count);
+    if (count > 0)
+        image.read(offset, {reinterpret_cast<char*>(words.data()), count * sizeof(Word)});
+    return words;
 }
 
 /// Calls `visit`, from several threads, with each part of the disk that the overlay holds.
@@ -67,16 +74,11 @@ std::string create_overlay(const Pool& pool, const ImageSpec& spec, std::uint64_
 
 Versions versions_in(const Image& overlay) {
     const auto start = empty_qcow2_bytes(Qcow2(overlay).size());
-    std::array<char, word_bytes> first{};
-    overlay.read(start, first);
-    Bytes bytes(std::min(std::bit_cast<std::uint64_t>(first), most_pages) * stored_page_bytes);
-    if (!bytes.empty()) overlay.read(start + word_bytes, bytes);
+    const auto pages = std::min<std::size_t>(read_words(overlay, start, 1)[0], most_pages);
+    const auto words = read_words(overlay, start + sizeof(Word), pages * page_words);
     Versions versions;
-    for (std::size_t at = 0; at < bytes.size(); at += stored_page_bytes) {
-        std::uint64_t number = 0;
-        std::memcpy(&number, &bytes[at], word_bytes);
-        std::memcpy(versions.pages[number].data(), &bytes[at + word_bytes], sizeof(Versions::Page));
-    }
+    for (std::size_t at = 0; at < words.size(); at += page_words)
+        std::copy_n(&words[at + 1], Versions::page_objects, versions.pages[words[at]].begin());
     return versions;
 }
 
@@ -102,7 +104,7 @@ bool holds_writes(const Image& overlay) try {
     }
     return false;
 } catch (const Error& error) {
-    if (error.code() != "unsupported-disk") throw;
+    if (error.code() != code::unsupported_disk) throw;
     // Without a header it was never used, unless it is damaged.
     return overlay.size() > 0 && existing_objects(overlay).count() > 0;
 }
@@ -126,18 +128,18 @@ void merge_overlay(const Image& overlay, const Image& base, const OnProgress& pr
     check(rbd_flush(base.get()), "flush the merged overlay");
 }
 
-Bits overlay_objects(const Image& overlay) {
-    Bits objects;
+IndexSet overlay_objects(const Image& overlay) {
+    IndexSet objects;
     const auto used = Qcow2(overlay).used_bytes();
     for (std::uint64_t object = 0; object * object_bytes < used; ++object) objects.set(object);
     return objects;
 }
 
-Bits objects_below(const Image& overlay, const Image& base) {
+IndexSet objects_below(const Image& overlay, const Image& base) {
     const Qcow2 disk(overlay);
     const Geometry geometry(base);
     const auto per_period = geometry.objects_per_period();
-    Bits objects;
+    IndexSet objects;
     for (std::uint64_t offset = 0; offset < disk.size(); offset += disk.table_span()) {
         for (const auto& part : disk.allocated(offset)) {
             const auto end = ((part.end() - 1) / geometry.period_bytes() + 1) * per_period;
@@ -157,7 +159,7 @@ void cut_off_unused(const Pool& pool, const std::string& name) {
         set_recorded_size(pool, *id, Qcow2(*overlay).used_bytes());
     } catch (const Error& error) {
         // Without a header it was never grown, or a removal has shortened it already.
-        if (error.code() != "unsupported-disk") throw;
+        if (error.code() != code::unsupported_disk) throw;
     }
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "objects.hpp"
+#include "poolshift/model/storage/overlays.hpp"
 
 namespace poolshift::ceph {
 
@@ -18,9 +19,9 @@ bool holds_writes(const Image& overlay);
 void merge_overlay(const Image& overlay, const Image& base, const OnProgress& progress);
 
 /// The objects that QEMU may have written. An overlay has no object map to tell.
-Bits overlay_objects(const Image& overlay);
+IndexSet overlay_objects(const Image& overlay);
 /// The objects of the base on which the overlay holds anything.
-Bits objects_below(const Image& overlay, const Image& base);
+IndexSet objects_below(const Image& overlay, const Image& base);
 /// Shortens it to what QEMU may have written, so that removing it does not take a request for every
 /// 4 MiB of the disk.
 void cut_off_unused(const Pool& pool, const std::string& name);

@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <fstream>
 
-#include "poolshift/model/files.hpp"
-#include "poolshift/model/log.hpp"
+#include "poolshift/model/storage/storage.hpp"
+#include "poolshift/support/files.hpp"
+#include "poolshift/support/log.hpp"
 #include "rados.hpp"
 
 namespace poolshift::ceph {
@@ -70,7 +71,7 @@ std::map<std::string, std::vector<std::string>> OwnConnections::closed_by_cluste
 
     auto left = noted_.size();
     const auto is_spent = [&](const Noted& noted) {
-        return (left-- > most_noted || now - noted.opened > fence_time) && noted.closed;
+        return (left-- > most_noted || now - noted.opened > blocklist_time) && noted.closed;
     };
     if (std::erase_if(noted_, is_spent) > 0) {
         std::string lines;
@@ -85,7 +86,7 @@ std::map<std::string, std::vector<std::string>> OwnConnections::closed_by_cluste
     return closed;
 }
 
-void OwnConnections::lift_fences(const Clusters& clusters) try {
+void OwnConnections::lift_blocklistings(const Clusters& clusters) try {
     for (const auto& [name, addresses] : closed_by_cluster(real_clock().now())) {
         if (!clusters.contains(name)) continue;
         const Cluster cluster(name, clusters.at(name));

@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <boost/endian/buffers.hpp>
+#include <cstring>
 
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::ceph {
 namespace {
@@ -50,17 +52,18 @@ constexpr Field header_length_field{100, 4};
 constexpr std::size_t header_bytes = header_length_field.offset + header_length_field.bytes;
 constexpr std::uint64_t usual_refcount_order = 4;
 
+/// A field holds the last bytes of one of these.
+using Word = boost::endian::big_uint64_buf_t;
+
 void put(Bytes& bytes, Field field, std::uint64_t value) {
-    for (auto index = field.bytes; index-- > 0; value >>= 8U)
-        bytes.at(field.offset + index) = char(value);
+    std::memcpy(&bytes.at(field.offset), Word(value).data() + sizeof(Word) - field.bytes,
+                field.bytes);
 }
 
 std::uint64_t get(const Bytes& bytes, Field field) {
-    std::uint64_t value = 0;
-    for (std::size_t index = 0; index < field.bytes; ++index) {
-        value = value << 8U | static_cast<unsigned char>(bytes.at(field.offset + index));
-    }
-    return value;
+    Word word(0);
+    std::memcpy(word.data() + sizeof word - field.bytes, &bytes.at(field.offset), field.bytes);
+    return word.value();
 }
 
 std::uint64_t units(std::uint64_t bytes, std::uint64_t unit) { return (bytes + unit - 1) / unit; }
@@ -82,8 +85,7 @@ Bytes read_bytes(const Image& image, std::uint64_t offset, std::uint64_t length)
 
 void refuse_if(bool holds, std::string_view what) {
     if (!holds) return;
-    throw Error("unsupported-disk", fmt::format("the qcow2 image {}", what),
-                "Shut the guest off, or save it with `virsh managedsave`, and move again.");
+    throw Error(code::unsupported_disk, fmt::format("the qcow2 image {}", what));
 }
 
 }  // namespace

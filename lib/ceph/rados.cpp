@@ -1,7 +1,6 @@
 #include "rados.hpp"
 
 #include <fmt/core.h>
-#include <openssl/evp.h>
 
 #include <array>
 #include <nlohmann/json.hpp>
@@ -9,7 +8,8 @@
 #include <set>
 #include <span>
 
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/encoding.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift::ceph {
 namespace {
@@ -51,13 +51,6 @@ std::vector<Monitor> mon_host(rados_t client) {
         rest.remove_prefix(std::min(end + 1, rest.size()));
     }
     return monitors;
-}
-
-std::string base64(const std::string& bytes) {
-    const std::vector<unsigned char> input(bytes.begin(), bytes.end());
-    std::vector<unsigned char> output(4 * (input.size() / 3 + 1) + 1);
-    const int length = EVP_EncodeBlock(output.data(), input.data(), int(input.size()));
-    return {output.begin(), output.begin() + length};
 }
 
 /// A client that dies just as its watch is being stored leaves one that the OSD lists, but never
@@ -115,7 +108,7 @@ void fail(std::int64_t result, std::string_view action) {
             throw Error(code::no_access, message, "Check the Ceph user's key and capabilities.");
         case EEXIST:
             throw Error(code::name_taken, message, "Rename or remove what has taken the name.");
-        default: throw Error("ceph-error", message, "Check `ceph status` and the image.");
+        default: throw Error(code::ceph_error, message, "Check `ceph status` and the image.");
     }
 }
 
@@ -132,7 +125,7 @@ bool found(std::int64_t result, std::string_view action) {
 const ClusterConfig& config_of(const Clusters& clusters, const std::string& name) {
     const auto config = clusters.find(name);
     if (config != clusters.end()) return config->second;
-    throw Error("unknown-cluster", fmt::format("no cluster called '{}' is configured", name),
+    throw Error(code::unknown_cluster, fmt::format("no cluster called '{}' is configured", name),
                 fmt::format("Add [clusters.{}] on the coordinators and the agents.", name));
 }
 
@@ -143,7 +136,7 @@ Cluster::Cluster(std::string name, const ClusterConfig& config, std::chrono::sec
         check(rados_conf_set(get(), option, value.c_str()), fmt::format("set Ceph's {}", option));
     };
     if (!config.keyring.empty()) set("keyring", config.keyring);
-    if (key) set("key", base64(key->secret));
+    if (key) set("key", to_base64(key->secret));
     set("client_mount_timeout", "10");
     set("rados_mon_op_timeout", std::to_string(timeout.count()));
     set("rados_osd_op_timeout", std::to_string(timeout.count()));
@@ -243,8 +236,7 @@ std::optional<std::string> Cluster::find_pool(std::int64_t id) const {
 
 std::string Cluster::pool_name(std::int64_t id) const {
     if (auto name = find_pool(id)) return std::move(*name);
-    throw Error("missing-data-pool", fmt::format("an image's data pool (id {}) is gone", id),
-                "Run `poolshift verify`.");
+    throw Error(code::missing_data_pool, fmt::format("an image's data pool (id {}) is gone", id));
 }
 
 std::set<std::string> Cluster::blocklisted() const {

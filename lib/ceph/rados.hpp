@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "poolshift/config/config.hpp"
-#include "poolshift/model/handle.hpp"
-#include "poolshift/model/storage.hpp"
+#include "poolshift/model/storage/readers.hpp"
+#include "poolshift/support/handle.hpp"
 
 namespace poolshift::ceph {
 
@@ -36,7 +36,7 @@ struct PoolTraits {
 };
 
 /// Longer than any stall that a process could wake from and carry on.
-inline constexpr std::chrono::seconds fence_time = std::chrono::days(30);
+inline constexpr std::chrono::seconds blocklist_time = std::chrono::days(30);
 
 class Cluster {
 public:

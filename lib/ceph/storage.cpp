@@ -8,11 +8,13 @@
 #include "copier.hpp"
 #include "differences.hpp"
 #include "head_copier.hpp"
-#include "lock_care.hpp"
+#include "lock_owner.hpp"
 #include "metadata.hpp"
 #include "overlay.hpp"
 #include "poolshift/ceph/ceph.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/model/storage/storage.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
 #include "qcow2.hpp"
 #include "survey.hpp"
 
@@ -66,11 +68,12 @@ public:
 
     CephClient self(const std::string& name) override { return {name, cluster(name).address()}; }
 
-    void fence(const std::vector<CephClient>& clients) override {
+    void blocklist(const std::vector<CephClient>& clients) override {
         for (const auto& client : clients) {
             cluster(client.cluster)
-                .blocklist(client.address,
-                           is_closed_ && is_closed_(client) ? std::chrono::minutes(5) : fence_time);
+                .blocklist(client.address, is_closed_ && is_closed_(client)
+                                               ? std::chrono::minutes(5)
+                                               : blocklist_time);
         }
     }
 
@@ -100,13 +103,13 @@ public:
                                             const std::string& data_pool) override {
         const auto pools = cluster(spec.cluster).pools();
         if (pools.at(spec.name).erasure_coded) {
-            return Problem{"erasure-coded",
+            return Problem{code::erasure_coded,
                            spec.name + " is erasure-coded, and cannot hold an image's header",
                            "Give a replicated pool as --to, and this one as --data-pool."};
         }
         if (!data_pool.empty() && pools.at(data_pool).erasure_coded &&
             !pools.at(data_pool).overwrites) {
-            return Problem{"erasure-coded", data_pool + " does not allow overwrites",
+            return Problem{code::erasure_coded, data_pool + " does not allow overwrites",
                            fmt::format("Run `ceph osd pool set {} allow_ec_overwrites true`.",
                                        shell_word(data_pool))};
         }
@@ -237,7 +240,7 @@ public:
     SnapshotId create_snapshot(const ImageRef& image, const std::string& name,
                                StaleLock lock) override {
         SnapshotId id = no_snapshot;
-        with_lock_care(pool(image.pool), image.id, lock, [&](const Image& opened) {
+        through_lock_owner(pool(image.pool), image.id, lock, [&](const Image& opened) {
             // Quiescing would run the hooks of other clients, which is not ours to ask.
             check(rbd_snap_create2(opened.get(), name.c_str(), RBD_SNAP_CREATE_SKIP_QUIESCE,
                                    ignore_progress, nullptr),
@@ -249,7 +252,7 @@ public:
     }
 
     void remove_snapshot(const ImageRef& image, SnapshotId id, StaleLock lock) override {
-        with_lock_care(pool(image.pool), image.id, lock, [&](const Image& opened) {
+        through_lock_owner(pool(image.pool), image.id, lock, [&](const Image& opened) {
             for (const auto& snapshot : opened.snapshots()) {
                 if (snapshot.id == id) opened.remove_snapshot(snapshot);
             }
@@ -344,8 +347,8 @@ public:
                                pass.bandwidth, versions, progress);
     }
 
-    std::string seal(const ImageRef& image) override {
-        return seal_of(Image::reading(pool(image.pool), image.id));
+    std::string version_digest(const ImageRef& image) override {
+        return ceph::version_digest(Image::reading(pool(image.pool), image.id));
     }
 
     std::vector<Difference> differences(const JobSides& sides,

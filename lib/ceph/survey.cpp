@@ -6,7 +6,7 @@
 #include "ancestry.hpp"
 #include "image.hpp"
 #include "overlay.hpp"
-#include "poolshift/model/parallel.hpp"
+#include "poolshift/support/parallel.hpp"
 
 namespace poolshift::ceph {
 namespace {

@@ -34,9 +34,9 @@ public:
         leave(std::chrono::steady_clock::now() - start);
     }
 
-    /// The width to go on with, after objects took `usual` on average.
-    static std::size_t adjusted(std::size_t width, Seconds shortest, Seconds usual) {
-        const double queued = double(width) * (1 - shortest / usual);
+    /// The width to go on with, after objects took `mean` on average.
+    static std::size_t adjusted(std::size_t width, Seconds shortest, Seconds mean) {
+        const double queued = double(width) * (1 - shortest / mean);
         if (queued > 2 * most_queued) return width / 2;
         if (queued > most_queued) return width - 1;
         return queued < most_queued / 2 ? width + 1 + width / 4 : width;
@@ -52,9 +52,9 @@ private:
         --busy_;
         total_ += took;
         if (++samples_ >= std::max(width_, fewest_samples)) {
-            const auto usual = total_ / double(samples_);
-            shortest_ = std::min(shortest_, usual);
-            width_ = std::min(widest_, adjusted(width_, shortest_, usual));
+            const auto mean = total_ / double(samples_);
+            shortest_ = std::min(shortest_, mean);
+            width_ = std::min(widest_, adjusted(width_, shortest_, mean));
             total_ = {};
             samples_ = 0;
         }

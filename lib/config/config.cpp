@@ -6,9 +6,11 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "poolshift/model/files.hpp"
-#include "poolshift/model/text.hpp"
-#include "poolshift/model/url.hpp"
+#include "poolshift/support/encoding.hpp"
+#include "poolshift/support/files.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
+#include "poolshift/support/url.hpp"
 
 namespace poolshift {
 namespace {
@@ -250,8 +252,14 @@ Config load_config(const std::string& option, IfAbsent absent) {
     const std::string chosen = option.empty() && variable != nullptr ? variable : option;
     std::filesystem::path path = chosen.empty() ? "/etc/poolshift/poolshift.toml" : chosen;
     if (std::error_code ignored; is_directory(path, ignored)) path /= "poolshift.toml";
-    if (const auto text = read_file(path, max_config_bytes))
-        return parse_config(as_utf8(*text), path);
+    if (const auto bytes = read_file(path, max_config_bytes)) {
+        const auto text = decode_text(*bytes);
+        const auto damage = text.find(undecodable);
+        if (damage == std::string::npos) return parse_config(text, path);
+        throw Error(code::bad_config,
+                    fmt::format("{}, line {}: it is not UTF-8 or UTF-16", path.string(),
+                                std::ranges::count(text.substr(0, damage), '\n') + 1));
+    }
     if (chosen.empty() && absent == IfAbsent::use_defaults) return {};
     throw Error(code::bad_config, fmt::format("there is no configuration at {}", path.string()),
                 "Name the file with --config or POOLSHIFT_CONF.");

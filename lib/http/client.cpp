@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "poolshift/model/handle.hpp"
+#include "poolshift/support/handle.hpp"
 #include "wire.hpp"
 
 namespace poolshift::http {

@@ -7,7 +7,7 @@
 
 #include "poolshift/model/codec.hpp"
 #include "poolshift/model/messages.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift::http {
 namespace {
@@ -65,8 +65,7 @@ void LeaderClient::locate() {
     if (refusal && (failures.size() == candidates.size() || refusal->code == code::forbidden))
         throw Error(*refusal);
     if (failures.size() == candidates.size()) {
-        throw Error(code::no_coordinator, "no coordinator answers: " + join(failures, "; "),
-                    "Start poolshift-coordinator, or correct `coordinators` in poolshift.toml.");
+        throw Error(code::no_coordinator, "no coordinator answers: " + join(failures, "; "));
     }
     if (trouble)
         throw Error(code::not_leader, "no coordinator can lead: " + trouble->message,

@@ -6,7 +6,7 @@
 #include "poolshift/http/http.hpp"
 #include "poolshift/model/codec.hpp"
 #include "poolshift/model/messages.hpp"
-#include "poolshift/model/url.hpp"
+#include "poolshift/support/url.hpp"
 
 namespace poolshift::http {
 namespace {
@@ -77,12 +77,19 @@ std::optional<std::string> Request::match(std::string_view route) const {
 }
 
 Response error_response(const Problem& problem) {
-    static const std::map<std::string_view, unsigned> statuses{
-        {code::bad_request, 400}, {code::bad_record, 400},  {code::unsupported_level, 400},
-        {code::forbidden, 403},   {code::untrusted, 403},   {code::not_found, 404},
-        {code::conflict, 409},    {code::stale_epoch, 409}, {"too-large", 413},
-        {"internal", 500},        {code::busy, 503},        {code::unreachable, 503},
-        {code::not_leader, 503}};
+    static const std::map<std::string_view, unsigned> statuses{{code::bad_request.name, 400},
+                                                               {code::bad_record.name, 400},
+                                                               {code::unsupported_level.name, 400},
+                                                               {code::forbidden.name, 403},
+                                                               {code::untrusted.name, 403},
+                                                               {code::not_found.name, 404},
+                                                               {code::conflict.name, 409},
+                                                               {code::stale_epoch.name, 409},
+                                                               {code::too_large.name, 413},
+                                                               {code::internal.name, 500},
+                                                               {code::busy.name, 503},
+                                                               {code::unreachable.name, 503},
+                                                               {code::not_leader.name, 503}};
     constexpr unsigned refused = 422;
     const auto known = statuses.find(problem.code);
     return {known == statuses.end() ? refused : known->second, encode(ErrorReply{problem})};

@@ -6,8 +6,8 @@
 #include <boost/asio/thread_pool.hpp>
 #include <thread>
 
-#include "poolshift/model/log.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/log.hpp"
+#include "poolshift/support/text.hpp"
 #include "wire.hpp"
 
 namespace poolshift::http {
@@ -32,14 +32,14 @@ Response answer(const Server::Handler& handler, const Request& request) {
     } catch (const std::exception& error) {
         log::warning("http",
                      fmt::format("{} {}: {}", request.method, request.path(), error.what()));
-        return error_response({"internal", error.what(), "See the daemon's log."});
+        return error_response({code::internal, error.what(), "See the daemon's log."});
     }
 }
 
 Problem unreadable(const boost::system::error_code& error) {
     if (error != wire::error::body_limit)
         return {code::bad_request, "cannot read the request: " + error.message()};
-    return {"too-large", fmt::format("a request may hold {} bytes", max_request_bytes)};
+    return {code::too_large, fmt::format("a request may hold {} bytes", max_request_bytes)};
 }
 
 /// Closing with unread input sends a reset, which would overtake the reason for a refusal.
@@ -234,9 +234,8 @@ Server::Server(const std::string& listen, Tls* tls, Handler handler, std::functi
         impl_ = std::make_unique<Impl>(Url::parse("https://" + listen), tls, std::move(handler),
                                        std::move(pulse));
     } catch (const boost::system::system_error& error) {
-        throw Error("cannot-listen",
-                    fmt::format("cannot listen on {}: {}", listen, error.code().message()),
-                    "Stop what uses that port, or change `listen`.");
+        throw Error(code::cannot_listen,
+                    fmt::format("cannot listen on {}: {}", listen, error.code().message()));
     }
 }
 

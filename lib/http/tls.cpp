@@ -7,9 +7,9 @@
 
 #include <array>
 
-#include "poolshift/model/error.hpp"
-#include "poolshift/model/handle.hpp"
-#include "poolshift/model/log.hpp"
+#include "poolshift/support/error.hpp"
+#include "poolshift/support/handle.hpp"
+#include "poolshift/support/log.hpp"
 
 namespace poolshift::http {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <curl/curl.h>
 
-#include "poolshift/model/handle.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/handle.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift::http {
 namespace {

@@ -12,7 +12,7 @@
 
 #include "poolshift/http/http.hpp"
 #include "poolshift/http/tls.hpp"
-#include "poolshift/model/url.hpp"
+#include "poolshift/support/url.hpp"
 
 namespace poolshift::http {
 

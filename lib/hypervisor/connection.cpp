@@ -7,7 +7,7 @@
 #include <span>
 
 #include "poolshift/hypervisor/disk_xml.hpp"
-#include "poolshift/model/parallel.hpp"
+#include "poolshift/support/parallel.hpp"
 
 namespace poolshift::virt {
 namespace {
@@ -110,7 +110,7 @@ void fail(std::string_view action) {
         case VIR_ERR_RPC:
         case VIR_ERR_OPERATION_TIMEOUT:
             throw Error(code::unreachable, message, "Check libvirtd and the guest's QEMU.");
-        default: throw Error("libvirt-error", message, "See libvirtd's log on that host.");
+        default: throw Error(code::libvirt_error, message, "See libvirtd's log on that host.");
     }
 }
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "poolshift/model/attachment.hpp"
-#include "poolshift/model/handle.hpp"
+#include "poolshift/support/handle.hpp"
 
 namespace poolshift::virt {
 

@@ -9,7 +9,7 @@
 
 #include "connection.hpp"
 #include "poolshift/hypervisor/disk_xml.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/units.hpp"
 #include "qmp.hpp"
 
 namespace poolshift {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "poolshift/model/time.hpp"
+#include "poolshift/support/time.hpp"
 
 namespace poolshift::qmp {
 namespace {
@@ -63,7 +63,7 @@ DiskSource top_image(const Send& send, const std::string& alias) {
             return source_of(device.at("inserted").at("file"));
         }
     }
-    throw Error("libvirt-error", "QEMU lists no disk called " + alias);
+    throw Error(code::libvirt_error, "QEMU lists no disk called " + alias);
 }
 
 void close_strays(const Send& send, const std::string& target,

@@ -91,8 +91,8 @@ pugi::xml_document parse(std::string_view text) {
         document.load_buffer(text.data(), text.size(),
                              pugi::parse_default | pugi::parse_ws_pcdata | pugi::parse_comments);
     if (!result) {
-        throw Error("bad-xml", fmt::format("cannot read libvirt's XML at byte {}: {}",
-                                           result.offset, result.description()));
+        throw Error(code::bad_xml, fmt::format("cannot read libvirt's XML at byte {}: {}",
+                                               result.offset, result.description()));
     }
     return document;
 }

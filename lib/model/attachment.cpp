@@ -4,9 +4,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift {
 namespace {
@@ -114,8 +115,8 @@ std::vector<Attachment> attachments_of(const ImageSpec& image, const std::vector
 }
 
 std::string to_string(const Attachment& attachment) {
-    constexpr auto documents =
-        name_list("the live XML", "the persistent XML", "the managed save image", "a snapshot");
+    constexpr auto documents = std::to_array<std::string_view>(
+        {"the live XML", "the persistent XML", "the managed save image", "a snapshot"});
     return fmt::format("{} of {} ({}) on {}",
                        documents.at(std::size_t(attachment.disk->definition)),
                        attachment.domain->name, attachment.disk->target, attachment.host->host);

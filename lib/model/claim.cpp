@@ -3,23 +3,24 @@
 #include <fmt/core.h>
 
 #include "poolshift/model/codec.hpp"
+#include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift {
 
 StoredClaim::StoredClaim(std::string text) : text_(std::move(text)), claim_(decode<Claim>(text_)) {}
 
-std::optional<StoredClaim> StoredClaim::read(Storage& storage, const ImageRef& source) {
+std::optional<StoredClaim> StoredClaim::read(Claims& storage, const ImageRef& source) {
     auto text = storage.read_claim(source);
     if (text.empty()) return std::nullopt;
     return StoredClaim(std::move(text));
 }
 
-std::optional<StoredClaim> StoredClaim::read(Storage& storage, const CutoverRequest& request) {
+std::optional<StoredClaim> StoredClaim::read(Claims& storage, const CutoverRequest& request) {
     auto stored = read(storage, request.source);
     return stored && (*stored)->is_of(request) ? stored : std::nullopt;
 }
 
-void StoredClaim::create(Storage& storage, const CutoverRequest& request) {
+void StoredClaim::create(Claims& storage, const CutoverRequest& request) {
     const auto earlier = read(storage, request.source);
     if (earlier && !(*earlier)->closed() && (*earlier)->data != DataIn::source) {
         const auto& move = (*earlier)->request.move;
@@ -30,15 +31,15 @@ void StoredClaim::create(Storage& storage, const CutoverRequest& request) {
     }
     const Claim claim{.request = request, .qemu = {{request.source.pool.cluster, request.watcher}}};
     if (!storage.swap_claim(request.source, earlier ? earlier->text_ : "", encode(claim)))
-        throw Error(claim_lost, "someone else has begun a cutover of the source");
+        throw Error(code::claim_lost, "someone else has begun a cutover of the source");
 }
 
-void StoredClaim::change(Storage& storage, const std::function<void(Claim&)>& edit) {
+void StoredClaim::change(Claims& storage, const std::function<void(Claim&)>& edit) {
     auto next = claim_;
     edit(next);
     auto text = encode(next);
     if (!storage.swap_claim(claim_.request.source, text_, text))
-        throw Error(claim_lost, "someone else has taken the cutover over");
+        throw Error(code::claim_lost, "someone else has taken the cutover over");
     text_ = std::move(text);
     claim_ = std::move(next);
 }
@@ -67,9 +68,9 @@ void StoredClaim::close(Storage& storage, Effects& effects) {
                 [&] { change(storage, [](Claim& claim) { claim.holder = Holder::nobody; }); });
 }
 
-void StoredClaim::erase(Storage& storage) {
+void StoredClaim::erase(Claims& storage) {
     if (!storage.swap_claim(claim_.request.source, text_, ""))
-        throw Error(claim_lost, "someone else has taken the cutover over");
+        throw Error(code::claim_lost, "someone else has taken the cutover over");
 }
 
 void fence(Storage& storage, const CutoverRequest& request) {
@@ -122,12 +123,13 @@ CutoverStatus status_of(const Claim& closed) {
                          .committed = true,
                          .destination_written = true,
                          .overlay_spent = true,
-                         .seal = closed.seal};
+                         .seal = closed.digest};
     if (closed.data == DataIn::destination) return status;
     status.outcome = CutoverOutcome::backed_out;
     status.committed = false;
-    status.problem = Problem{"changed", closed.rescued ? "the guest's QEMU ended during the cutover"
-                                                       : "the cutover was interrupted"};
+    status.problem =
+        Problem{code::changed, closed.rescued ? "the guest's QEMU ended during the cutover"
+                                              : "the cutover was interrupted"};
     return status;
 }
 

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "poolshift/model/error.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/error.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift {
 namespace json {
@@ -11,29 +11,18 @@ namespace {
 constexpr auto level_key = "level";
 constexpr auto kind_key = "kind";
 
-/// Checked before parsing, so that no later walk over the document can exhaust the stack.
-bool too_deep(std::string_view text) {
-    std::size_t depth = 0;
-    bool in_string = false;
-    for (std::size_t index = 0; index < text.size(); ++index) {
-        const char letter = text[index];
-        if (letter == '"') in_string = !in_string;
-        if (in_string) {
-            if (letter == '\\') ++index;
-        } else if (letter == '[' || letter == '{') {
-            if (++depth > max_json_depth) return true;
-        } else if ((letter == ']' || letter == '}') && depth > 0) {
-            --depth;
-        }
-    }
-    return false;
-}
-
 Value parse_object(std::string_view text, Reading reading) {
     const Place whole{reading, {}};
-    if (too_deep(text)) whole.refuse(fmt::format("is nested deeper than {}", max_json_depth));
+    // So that no later walk over the document can exhaust the stack. This pass keeps nothing: with
+    // a callback, the parser takes quadratic time over an array that it keeps.
+    const auto check_depth = [&](int depth, Value::parse_event_t /*event*/, Value& /*parsed*/) {
+        if (std::cmp_greater(depth, max_json_depth))
+            whole.refuse(fmt::format("is nested deeper than {}", max_json_depth));
+        return false;
+    };
     Value document;
     try {
+        document = Value::parse(text, check_depth);
         document = Value::parse(text);
     } catch (const Value::exception& error) {
         // The rest quotes the text, which may be a key.
@@ -77,19 +66,10 @@ void Place::expect(bool holds, std::string_view what) const {
     if (!holds) refuse(fmt::format("must be {}", what));
 }
 
-std::vector<std::string> split_field_names(std::string_view names) {
-    std::vector<std::string> keys;
-    while (!names.empty()) {
-        const auto end = std::min(names.find(','), names.size());
-        keys.emplace_back(trim(names.substr(0, end)));
-        names.remove_prefix(std::min(end + 1, names.size()));
-    }
-    return keys;
-}
-
 void refuse_unknown_keys(const Value& object, const std::vector<std::string>& known, Place place) {
     if (place.reading == Reading::reply) return;
     for (auto item = object.begin(); item != object.end(); ++item) {
+        if (item.key() == extra_key && place.reading == Reading::exact) continue;
         if (std::ranges::find(known, item.key()) == known.end()) {
             Place{place.reading, item.key()}.refuse("is unknown; there are: " + join(known));
         }

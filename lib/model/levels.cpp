@@ -4,7 +4,7 @@
 
 #include <mutex>
 
-#include "poolshift/model/error.hpp"
+#include "poolshift/support/error.hpp"
 
 namespace poolshift {
 namespace {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "poolshift/model/claim.hpp"
+#include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift {
 namespace {
@@ -71,10 +72,8 @@ private:
             if (image.id.empty() || std::ranges::none_of(storage_.watchers(image), is_qemu))
                 continue;
             if (std::ranges::none_of(storage_.live_watchers(image), is_qemu)) return;
-            throw Error(
-                guest_alive,
-                fmt::format("a running QEMU has {} open", to_string(request_.relocation.from)),
-                "Stop that guest first, or let the move go on.");
+            throw Error(code::guest_alive, fmt::format("a running QEMU has {} open",
+                                                       to_string(request_.relocation.from)));
         }
     }
 
@@ -102,7 +101,7 @@ private:
         std::ranges::copy_if(claim_->clients, std::back_inserter(others),
                              [&](const CephClient& one) { return !is_own(one); });
         for (const auto& client : others) {
-            storage_.fence({client});
+            storage_.blocklist({client});
             claim_.change(storage_, [&](Claim& claim) {
                 std::erase(claim.qemu, client);
                 std::erase(claim.clients, client);
@@ -113,34 +112,34 @@ private:
     void store(DataIn data) {
         claim_.change(storage_, [&](Claim& claim) {
             claim.data = data;
-            claim.sealed_at = 0;
+            claim.synced_at = 0;
         });
     }
 
     [[noreturn]] void cannot_tell(std::string_view why) const {
-        throw Error(images_diverged, fmt::format("{}, and then QEMU ended", why),
+        throw Error(code::images_diverged, fmt::format("{}, and then QEMU ended", why),
                     fmt::format("All images are kept. Follow \"Images that diverged\" in "
                                 "docs/recovery.md, which ends with `poolshift recover {} --keep`.",
                                 request_.move));
     }
 
-    /// The agent pivots only in the suspension in which it has sealed the claim. So a write to the
-    /// old top after the seal shows that the guest was resumed there.
+    /// The agent pivots only in the suspension in which it has set `synced_at`. So a write to the
+    /// old top after that shows that the guest was resumed there.
     DataIn judge() {
         const auto data = claim_->data;
         if (data == DataIn::leaving) return judge_leaving();
         // The guest may have written to the source since it left its overlay.
         if (data == DataIn::destination || (data == DataIn::source && has_overlay())) return data;
-        if (data == DataIn::source && claim_->sealed_at == 0) return data;
+        if (data == DataIn::source && claim_->synced_at == 0) return data;
 
         const auto sides = copy_sides(request_);
         const auto top = storage_.last_write(sides.top, sides.format);
-        if (data == DataIn::switching && top <= claim_->sealed_at) return DataIn::destination;
+        if (data == DataIn::switching && top <= claim_->synced_at) return DataIn::destination;
         // The pivot itself may write to a qcow2 image, as it closes it.
         const auto lag =
             data == DataIn::switching && sides.format == DiskFormat::qcow2 ? 0 : mirror_lag_ns;
-        if (claim_->sealed_at != 0 && storage_.last_write(sides.target, DiskFormat::raw) >
-                                          std::max(top, claim_->sealed_at) + lag)
+        if (claim_->synced_at != 0 && storage_.last_write(sides.target, DiskFormat::raw) >
+                                          std::max(top, claim_->synced_at) + lag)
             cannot_tell("the destination was written to after the guest's own disk");
         if (!has_overlay()) return DataIn::source;
         // Someone may have committed the overlay by hand. Until the overlay was on, the guest wrote
@@ -151,10 +150,10 @@ private:
     }
 
     DataIn judge_leaving() {
-        const auto sealed_at = claim_->sealed_at;
-        if (sealed_at == 0 ||
-            storage_.last_write(request_.overlay, DiskFormat::overlay) > sealed_at ||
-            storage_.last_write_below(request_.overlay, request_.source) <= sealed_at)
+        const auto synced_at = claim_->synced_at;
+        if (synced_at == 0 ||
+            storage_.last_write(request_.overlay, DiskFormat::overlay) > synced_at ||
+            storage_.last_write_below(request_.overlay, request_.source) <= synced_at)
             return DataIn::overlay;
         return source_if_level("the guest was leaving the overlay, which differs from the source");
     }
@@ -180,15 +179,15 @@ private:
         } catch (const Error& error) {
             if (error.code() != code::no_space) throw;
         }
-        std::string seal;
+        std::string digest;
         effect("merge-forward", [&] {
             auto versions = storage_.versions_in(request_.overlay);
-            seal = storage_.copy_head({request_.source, request_.destination}, versions, beat);
+            digest = storage_.copy_head({request_.source, request_.destination}, versions, beat);
             storage_.merge_overlay(request_.overlay, request_.destination, beat);
         });
         claim_.change(storage_, [&](Claim& claim) {
             claim.data = DataIn::destination;
-            claim.seal = seal;
+            claim.digest = digest;
         });
     }
 
@@ -213,7 +212,7 @@ std::optional<Claim> Rescue::run(const CutoverRequest& request) const {
         try {
             return Rescuer(*this, *claim).run();
         } catch (const Error& error) {
-            if (error.code() != claim_lost) throw;
+            if (error.code() != code::claim_lost) throw;
         }
     }
 }

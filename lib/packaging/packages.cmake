@@ -38,10 +38,10 @@ install(DIRECTORY docs DESTINATION share/doc/poolshift COMPONENT cli)
 set(same_cli "poolshift (= ${PROJECT_VERSION})")
 define_package(coordinator poolshift-coordinator "${same_cli}, systemd | systemd-sysusers"
   "The coordinator, which plans, copies and proves moves.")
-install_daemon(coordinator coordinator)
-install(FILES coordinator/sysusers.conf DESTINATION lib/sysusers.d RENAME poolshift-coordinator.conf
+install_daemon(coordinator coordinator/server)
+install(FILES coordinator/server/sysusers.conf DESTINATION lib/sysusers.d RENAME poolshift-coordinator.conf
   COMPONENT coordinator)
-install(FILES coordinator/alerts.yml DESTINATION share/poolshift COMPONENT coordinator)
+install(FILES coordinator/server/alerts.yml DESTINATION share/poolshift COMPONENT coordinator)
 
 define_package(agent poolshift-agent "${same_cli}" "The agent and the guard, for each libvirt host.")
 install_daemon(agent agents/host)

@@ -6,10 +6,11 @@
 #include <algorithm>
 #include <array>
 
-#include "poolshift/model/error.hpp"
-#include "poolshift/model/handle.hpp"
-#include "poolshift/model/text.hpp"
-#include "poolshift/model/url.hpp"
+#include "poolshift/support/encoding.hpp"
+#include "poolshift/support/error.hpp"
+#include "poolshift/support/handle.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/url.hpp"
 #include "poolshift/trust/trust.hpp"
 
 namespace poolshift::trust {
@@ -195,25 +196,6 @@ void check_member_name(std::string_view name) {
     if (is_member_name(name)) return;
     throw Error(code::bad_request, fmt::format("'{:.100}' cannot be a name in the fleet", name),
                 "A name has 1 to 64 letters, digits and ._@- and begins with a letter or digit.");
-}
-
-std::string to_base64(std::string_view bytes) {
-    std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
-    text.resize(std::size_t(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                                            reinterpret_cast<const unsigned char*>(bytes.data()),
-                                            int(bytes.size()))));
-    return text;
-}
-
-std::string from_base64(std::string_view text) {
-    std::vector<unsigned char> letters(text.begin(), text.end());
-    std::erase_if(letters, [](unsigned char letter) { return std::isspace(letter) != 0; });
-    std::vector<unsigned char> bytes(letters.size());
-    const int length =
-        letters.empty() ? 0 : EVP_DecodeBlock(bytes.data(), letters.data(), int(letters.size()));
-    const auto padding = std::ranges::count(letters, '=');
-    if (length < padding) throw Error(code::bad_request, "it is not base64");
-    return {bytes.begin(), bytes.begin() + length - padding};
 }
 
 }  // namespace poolshift::trust

@@ -2,9 +2,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "poolshift/model/error.hpp"
-#include "poolshift/model/files.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/encoding.hpp"
+#include "poolshift/support/error.hpp"
+#include "poolshift/support/files.hpp"
+#include "poolshift/support/units.hpp"
 #include "poolshift/trust/trust.hpp"
 
 namespace poolshift::trust {
@@ -19,7 +20,7 @@ void give_away(const std::filesystem::path& path, const std::filesystem::path& m
     struct stat owner {};
     if (geteuid() != 0 || stat(model.c_str(), &owner) != 0) return;
     if (lchown(path.c_str(), owner.st_uid, owner.st_gid) != 0)
-        throw Error("file-error", "cannot change the owner of " + path.string());
+        throw Error(code::file_error, "cannot change the owner of " + path.string());
 }
 
 }  // namespace
@@ -33,7 +34,7 @@ Identity load_identity(const std::filesystem::path& folder) {
                         "Run `poolshift init` on the first coordinator, and `poolshift join` on "
                         "any other host.");
         }
-        identity.*part = without_bom(*text);
+        identity.*part = decode_text(*text);
     }
     return identity;
 }

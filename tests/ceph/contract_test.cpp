@@ -57,12 +57,12 @@ TEST_P(Contract, ATrashedImageHasAnIdAndNoName) {
     EXPECT_FALSE(storage->inspect(image));
 }
 
-TEST_P(Contract, AFencedClientCanChangeNothing) {
+TEST_P(Contract, ABlocklistedClientCanChangeNothing) {
     const auto image = create(name);
     std::vector<CephClient> clients;
     const auto deposed = connect([&](const CephClient& client) { clients.push_back(client); });
     EXPECT_TRUE(deposed->inspect(image));
-    storage->fence(clients);
+    storage->blocklist(clients);
     EXPECT_TRUE(storage->inspect(image));
     EXPECT_EQ(problem_of([&] { deposed->rename(image, name, name + "-new"); }).code,
               code::unreachable);

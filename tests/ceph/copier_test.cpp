@@ -11,7 +11,8 @@
 #include "lib/ceph/metadata.hpp"
 #include "lib/ceph/overlay.hpp"
 #include "lib/ceph/window.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/model/storage/storage.hpp"
+#include "poolshift/support/units.hpp"
 #include "tests/ceph/lab.hpp"
 #include "tests/unit/expect.hpp"
 
@@ -152,8 +153,8 @@ private:
                 random_() % 4 == 0 && destination.size() > 0)
                 destination.write(random_() % destination.size(), std::string_view("x"));
         }
-        const auto seal = storage_.copy_head(pass, versions, quietly);
-        RC_ASSERT(seal == storage_.seal(pass_.source));
+        const auto digest = storage_.copy_head(pass, versions, quietly);
+        RC_ASSERT(digest == storage_.version_digest(pass_.source));
         // With its versions lost, it is compared again, and nothing is copied twice.
         Versions lost;
         std::atomic<std::uint64_t> written = 0;
@@ -203,7 +204,7 @@ TEST(Rename, ThatWasTornIsFinishedOrUndone) {
             const auto& wanted = forward ? other : name;
             lab.storage->rename(image, forward ? name : other, wanted);
             EXPECT_EQ(naming_of(*lab.storage, image, name, other),
-                      forward ? Naming::temporary : Naming::usual);
+                      forward ? Naming::temporary : Naming::permanent);
             rbd_image_t opened = nullptr;
             ASSERT_EQ(rbd_open_read_only(lab.fast.get(), wanted.c_str(), &opened, nullptr), 0);
             rbd_close(opened);

@@ -1,4 +1,4 @@
-#include "coordinator/service.hpp"
+#include "coordinator/server/service.hpp"
 #include "tests/failpoints/failpoints.hpp"
 
 int main(int argc, char** argv) {

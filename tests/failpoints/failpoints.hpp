@@ -7,8 +7,8 @@
 #include <string>
 
 #include "poolshift/model/effects.hpp"
-#include "poolshift/model/error.hpp"
-#include "poolshift/model/time.hpp"
+#include "poolshift/support/error.hpp"
+#include "poolshift/support/time.hpp"
 
 namespace poolshift::testing {
 
@@ -33,7 +33,8 @@ private:
             return;
         log::warning("failpoint", name + ": " + action);
         if (action == "kill") static_cast<void>(std::raise(SIGKILL));
-        if (action == "error") throw Error("failpoint", "failpoint " + name, "", Outcome::unknown);
+        if (action == "error")
+            throw Error({"failpoint"}, "failpoint " + name, "", Outcome::unknown);
         while (std::filesystem::exists(hit)) real_clock().sleep(Millis(2));
     }
 };

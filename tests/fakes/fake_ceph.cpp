@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::testing {
 namespace {
 
-[[noreturn]] void missing() { throw Error("ceph-error", "no such image or snapshot"); }
+[[noreturn]] void missing() { throw Error(code::ceph_error, "no such image or snapshot"); }
 
 class Connection : public Storage {
 public:
@@ -24,7 +24,7 @@ public:
         return {cluster, address_};
     }
 
-    void fence(const std::vector<CephClient>& clients) override {
+    void blocklist(const std::vector<CephClient>& clients) override {
         step("blocklist");
         for (const auto& client : clients) ceph_.blocklist.insert(client.address);
     }
@@ -84,7 +84,8 @@ public:
         step("remove");
         const auto found = find(spec);
         if (!found) return;
-        if (!ceph_.watchers(found->id).empty()) throw Error("ceph-error", "the image has watchers");
+        if (!ceph_.watchers(found->id).empty())
+            throw Error(code::ceph_error, "the image has watchers");
         ceph_.images.erase(found->id);
         ceph_.names.erase(spec);
         step("removed");
@@ -196,7 +197,7 @@ public:
         return text_of(seen);
     }
 
-    std::string seal(const ImageRef& ref) override { return digest({ref}); }
+    std::string version_digest(const ImageRef& ref) override { return digest({ref}); }
 
     std::vector<Difference> differences(const JobSides& sides,
                                         const std::optional<std::vector<Difference>>& /*earlier*/,

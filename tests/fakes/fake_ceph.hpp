@@ -5,7 +5,7 @@
 #include <memory>
 #include <set>
 
-#include "poolshift/model/storage.hpp"
+#include "poolshift/model/storage/storage.hpp"
 #include "tests/fakes/world.hpp"
 
 namespace poolshift::testing {

@@ -6,7 +6,7 @@ namespace poolshift::testing {
 namespace {
 
 void require(bool holds, const char* why) {
-    if (!holds) throw Error("libvirt-error", why);
+    if (!holds) throw Error(code::libvirt_error, why);
 }
 
 }  // namespace

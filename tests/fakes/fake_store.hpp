@@ -1,8 +1,8 @@
 #pragma once
 
 #include "agents/host/state_folder.hpp"
-#include "poolshift/model/error.hpp"
 #include "poolshift/model/store.hpp"
+#include "poolshift/support/error.hpp"
 #include "tests/fakes/world.hpp"
 
 namespace poolshift::testing {
@@ -63,7 +63,7 @@ public:
 
     void write(const std::string& name, const std::string& content) override {
         world_.step("file write");
-        if (world_.now() < full_until) throw Error("file-error", "no space left on device");
+        if (world_.now() < full_until) throw Error(code::file_error, "no space left on device");
         files[name] = content;
         world_.step("file written");
     }

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "poolshift/model/time.hpp"
+#include "poolshift/support/time.hpp"
 
 namespace poolshift::testing {
 

@@ -8,11 +8,12 @@
 #include "coordinator/cli/lists.hpp"
 #include "coordinator/fleet/enrolment.hpp"
 #include "coordinator/journal/backup.hpp"
+#include "coordinator/records/batch_record.hpp"
 #include "poolshift/config/config.hpp"
 #include "poolshift/http/http.hpp"
 #include "poolshift/hypervisor/disk_xml.hpp"
-#include "poolshift/model/text.hpp"
-#include "poolshift/model/url.hpp"
+#include "poolshift/support/units.hpp"
+#include "poolshift/support/url.hpp"
 
 namespace poolshift {
 namespace {

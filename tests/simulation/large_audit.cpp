@@ -5,7 +5,7 @@
 
 #include "coordinator/audit/auditor.hpp"
 #include "poolshift/model/codec.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/units.hpp"
 #include "tests/fakes/fake_ceph.hpp"
 #include "tests/fakes/large_fleet.hpp"
 

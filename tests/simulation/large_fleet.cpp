@@ -7,9 +7,9 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
-#include "coordinator/dispatcher.hpp"
-#include "coordinator/fleet/news.hpp"
-#include "poolshift/model/text.hpp"
+#include "coordinator/fleet/heartbeats.hpp"
+#include "coordinator/server/dispatcher.hpp"
+#include "poolshift/support/units.hpp"
 #include "tests/fakes/fake_store.hpp"
 
 namespace poolshift::testing {
@@ -35,22 +35,24 @@ public:
     Fleet() {
         journal_.emplace(store_, Member{"leader"});
         for (std::size_t host = 0; host < hosts; ++host)
-            journal_->put_member({fmt::format("host-{}", host), Role::agent, "", "", "", 1, 2});
+            journal_->fleet.put_member(
+                {fmt::format("host-{}", host), Role::agent, "", "", "", 1, 2});
     }
 
     void submit(std::size_t count) {
-        BatchChange change{{.id = "batch-" + journal_->new_id(world_.now()), .counts = {count}}};
+        BatchChange change{
+            {.id = "batch-" + journal_->moves.new_id(world_.now()), .counts = {count}}};
         for (std::size_t index = 0; index < count; ++index) {
             const auto name = fmt::format("volume-{:036}", ++made_);
             const Route route{.plan = {.host = fmt::format("host-{}", made_ / 5 % hosts)},
                               .source = {{.name = "slow"}, name},
                               .destination = {{{.name = "fast"}, name}}};
-            change.moves.push_back(new_move(journal_->new_id(world_.now()),
+            change.moves.push_back(new_move(journal_->moves.new_id(world_.now()),
                                             {.source = {{.name = "slow"}, name}}, route,
                                             {"drain", "admin", world_.now()}));
             change.moves.back().batch = change.batch.id;
         }
-        journal_->write(change);
+        journal_->batches.add(change.batch, [&](BatchChange& made) { made = change; });
     }
 
     void finish_all() {
@@ -59,17 +61,17 @@ public:
             require(due.size() <= limits.fleet, "the fleet's limit is broken");
             std::map<std::string, std::size_t> on_host;
             for (const auto& id : due) {
-                const auto move = journal_->modify(id, [&](MoveRecord& record) {
+                const auto move = journal_->moves.modify(id, [&](MoveRecord& record) {
                     record.enter(MoveState::complete, world_.now());
                 });
                 require(++on_host[move.route.plan.host] <= limits.host, "a host's limit is broken");
-                journal_->put_retired(
+                journal_->retired.put(
                     {id, move.request.source, move.route.source, move.route.destination});
                 dispatcher.finished(id);
                 ++ended_;
             }
         }
-        require(journal_->unfinished().empty(), "a move was never started");
+        require(journal_->moves.unfinished().empty(), "a move was never started");
     }
 
     /// Returns how many records a takeover and a page read.
@@ -78,11 +80,12 @@ public:
         journal_.reset();
         const auto takeover = milliseconds_of([&] { journal_.emplace(store_, Member{"next"}); });
         const auto scheduling = milliseconds_of([&] { Dispatcher(*journal_, world_).due(limits); });
-        const auto page = milliseconds_of([&] { journal_->moves("", 100); });
+        const auto page = milliseconds_of([&] { journal_->history.moves("", 100); });
         const auto reads = store_.reads;
-        const auto news = milliseconds_of([&] { News(*journal_).reply_to({}, {}); });
+        const auto beat = milliseconds_of([&] { Heartbeats(*journal_).answer({}, {}); });
         fmt::print("{:>10} {:>8} {:>11.0f} {:>13.1f} {:>8.1f} {:>7} {:>14.0f}\n",
-                   journal_->unfinished().size(), ended_, takeover, scheduling, page, reads, news);
+                   journal_->moves.unfinished().size(), ended_, takeover, scheduling, page, reads,
+                   beat);
         return reads;
     }
 

@@ -7,8 +7,8 @@
 #include <mutex>
 #include <thread>
 
-#include "poolshift/model/log.hpp"
-#include "poolshift/model/parallel.hpp"
+#include "poolshift/support/log.hpp"
+#include "poolshift/support/parallel.hpp"
 #include "tests/fakes/world.hpp"
 #include "tests/simulation/schedule.hpp"
 

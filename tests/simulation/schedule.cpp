@@ -50,7 +50,8 @@ public:
             if (!agent_ && world_.now() >= agent_returns_) start_agent();
             if (!leader_ || !leader_->journal.open()) continue;
             std::vector<MoveRecord> records;
-            for (const auto& disk : disks_) records.push_back(leader_->journal.get(disk.move));
+            for (const auto& disk : disks_)
+                records.push_back(leader_->journal.moves.get(disk.move));
             if (const auto ending = ended(records)) return *ending;
         }
     }
@@ -86,14 +87,14 @@ public:
     void wake() override {
         const auto& journal = leader_->journal;
         std::vector<std::string> moves;
-        for (const auto& move : journal.unfinished()) {
-            if (move.attempt || move.throttle) moves.push_back(move.id);
+        for (const auto& move : journal.moves.unfinished()) {
+            if (move.attempt || move.level1.throttle) moves.push_back(move.id);
         }
-        const HeartbeatReply news{journal.epoch(), "",
-                                  guard_list({}, journal.unfinished(), journal.retired()), moves,
-                                  moves};
+        const HeartbeatReply reply{
+            journal.epoch(), "",
+            guard_list({}, journal.moves.unfinished(), journal.retired.index()), moves, moves};
         try {
-            call([&](agent::Agent& agent) { agent.hear(news); });
+            call([&](agent::Agent& agent) { agent.hear(reply); });
         } catch (const Error& error) {
             note(error.what());
         }
@@ -155,7 +156,7 @@ private:
             if (chance(4)) record.request.method = Method::mirror;
             record.route =
                 plan_move(record.request, {{}, {}, *ceph_.connect(), *this, level_}).route;
-            leader_->journal.add(record);
+            leader_->journal.moves.add(record);
         }
 
         faults_left_ = below(7);
@@ -314,9 +315,9 @@ private:
     Permit permit(const Journal& journal, const std::string& move) {
         auto permit = world_.now() < held_until_ ? hold_ : Permit{};
         permit.level = level_;
-        for (const auto& other : journal.unfinished()) {
+        for (const auto& other : journal.moves.unfinished()) {
             if (other.id != move && other.state <= MoveState::cutting_over &&
-                !other.cancel_requested && !other.route.plan.host.empty())
+                !other.asked.cancel_requested && !other.route.plan.host.empty())
                 permit.together.push_back(other.id);
         }
         return permit;
@@ -341,8 +342,8 @@ private:
             if (!leadership) leadership = std::make_unique<Leadership>(store_);
             acting_epoch_ = leadership->journal.epoch();
             const auto move = any_disk().move;
-            if (std::exchange(cancel_, false) && !leadership->journal.get(move).committed()) {
-                leadership->journal.modify(move, [&](MoveRecord& record) {
+            if (std::exchange(cancel_, false) && !leadership->journal.moves.get(move).committed()) {
+                leadership->journal.moves.modify(move, [&](MoveRecord& record) {
                     if (!is_at_rest(record.state)) request_cancel(record, world_.now());
                 });
             }
@@ -408,7 +409,7 @@ private:
             if (host_.lost && chance(2)) host_.kill_qemu(seconds(30));
             host_.lost = false;
             qemu_ended_ = true;
-            leader_->journal.modify(
+            leader_->journal.moves.modify(
                 record.id, [&](MoveRecord& stored) { request_retry(stored, world_.now()); });
             leader_->movers.erase(record.id);
             return true;

@@ -1,7 +1,7 @@
 #include "coordinator/move/decide.hpp"
 
 #include "coordinator/move/level1/level1.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/units.hpp"
 #include "tests/unit/expect.hpp"
 
 namespace poolshift::testing {
@@ -40,8 +40,8 @@ struct Proof : ::testing::Test {
                       .route = {.destination = {ImageSpec::parse("fast/x")}},
                       .copy = {.compared = true}};
     MoveView view{.source = {ImageInfo(), Naming::temporary},
-                  .destination = {ImageInfo(), Naming::usual, {"qemu"}},
-                  .seal = "seal"};
+                  .destination = {ImageInfo(), Naming::permanent, {"qemu"}},
+                  .source_digest = "seal"};
     Domain domain{.disks = {{Definition::live, "vda", {"fast/x"}},
                             {Definition::persistent, "vda", {"fast/x"}}}};
     std::optional<Problem> failure;
@@ -76,7 +76,7 @@ TEST_F(Proof, FailsIfTheDataWasNeverCompared) {
 }
 
 TEST_F(Proof, FailsIfTheLastDiffReadsDifferentlyNow) {
-    view.seal = "other";
+    view.source_digest = "other";
     expect_halt_on("source-unchanged");
 }
 
@@ -111,7 +111,7 @@ TEST_F(Proof, IsRepeatedIfTheSourceIsOpenedBeforeItIsRetired) {
 TEST_F(Proof, AnAgentThatSaysItBackedOutIsNotBelievedAgainstTheNames) {
     record.state = MoveState::cutting_over;
     record.attempt = Attempt{"host", {}, {.outcome = CutoverOutcome::backed_out}, true};
-    record.cancel_requested = true;
+    record.asked.cancel_requested = true;
     next();
     EXPECT_EQ(record.error.value_or(Problem{}).code, "agent-contradicted");
 }
@@ -129,7 +129,7 @@ TEST_F(Proof, AFenceThatCameLateIsUndoneOnlyIfTheSameQemuHasNothingButTheSourceO
     };
     EXPECT_TRUE(halts([](MoveView& seen) { seen.overlay_watchers = {{"qemu"}}; }));
     EXPECT_TRUE(halts([](MoveView& seen) { seen.destination.watchers = {"qemu"}; }));
-    EXPECT_TRUE(halts([](MoveView& seen) { seen.destination.naming = Naming::usual; }));
+    EXPECT_TRUE(halts([](MoveView& seen) { seen.destination.naming = Naming::permanent; }));
     EXPECT_TRUE(halts([](MoveView& seen) { seen.source.watchers = {"another"}; }));
     next();
     EXPECT_EQ(next().action, Action::unfence_source);
@@ -145,11 +145,11 @@ TEST(CatchingUp, AtLevel1AfterTheGuestRestartedNeverSkipsARoundWhoseSnapshotFail
                                .watchers = {"first qemu"},
                                .compared = true}};
     const ImageInfo source{
-        .snapshots = {{1, record.names().work_snapshot(++record.work_snapshots)}},
+        .snapshots = {{1, record.names().work_snapshot(++record.level1.work_snapshots)}},
         .valid_fast_diff = true};
     const Domain guest{.state = DomainState::running,
                        .disks = {{Definition::live, "vda", {"slow/x"}}}};
-    const MoveView view{.source = {source, Naming::usual, {"second qemu"}},
+    const MoveView view{.source = {source, Naming::permanent, {"second qemu"}},
                         .destination = {ImageInfo(), Naming::temporary},
                         .hosts = {{{.host = "host", .domains = {guest}}}},
                         .backlog = Backlog{}};
@@ -173,7 +173,7 @@ struct BeforeTheCutover : ::testing::Test {
                       .route = {.destination = {ImageSpec::parse("fast/x")}},
                       .copy = {.destination_id = "id"},
                       .timeline = {{MoveState::catching_up, Time() - minutes(1)}}};
-    MoveView view{.source = {ImageInfo{.size = gib}, Naming::usual, {"qemu"}},
+    MoveView view{.source = {ImageInfo{.size = gib}, Naming::permanent, {"qemu"}},
                   .destination = {ImageInfo{.size = gib}, Naming::temporary},
                   .passes = {1},
                   .room = Room{tib, tib}};
@@ -205,7 +205,7 @@ TEST_F(BeforeTheCutover, ADiskThatIsNeverFlushedGoesByMirror) {
 }
 
 TEST_F(BeforeTheCutover, AttemptsThatKeepBackingOutLeaveTheCopyAndALongerLimit) {
-    record.failed_attempts = 9;
+    record.cutovers.failed_attempts = 9;
     record = next().record;
     EXPECT_GT(record.attempt.value().request.terms.value().overlay_limit_ms, minutes(10));
     record.attempt.value().status = {.outcome = CutoverOutcome::backed_out, .problem = Problem{}};

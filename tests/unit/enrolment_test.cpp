@@ -1,5 +1,7 @@
 #include "coordinator/fleet/enrolment.hpp"
 
+#include "coordinator/journal/journal.hpp"
+#include "poolshift/support/text.hpp"
 #include "tests/fakes/fake_store.hpp"
 #include "tests/unit/expect.hpp"
 
@@ -9,22 +11,21 @@ namespace {
 using std::chrono::hours;
 
 struct Enrolment : ::testing::Test {
-    Enrolment() { journal.put_authority(trust::new_authority(world.now())); }
+    Enrolment() { journal.fleet.put_authority(trust::new_authority(world.now())); }
 
     Peer invite(const std::string& name = "host") {
         return trust::describe(
-            parse_token(" " + make_token(journal, {name}, world.now()).token + "\r\n").certificate);
+            parse_token(" " + make_token(journal.fleet, {name}, world.now()).token + "\r\n")
+                .certificate);
     }
 
     Peer join(const Peer& token, const std::string& key = trust::new_key()) {
         return trust::describe(
-            redeem_token(journal, token, {trust::public_part(key)}, hours(24), world.now())
+            redeem_token(journal.fleet, token, {trust::public_part(key)}, hours(24), world.now())
                 .certificate);
     }
 
-    void admit(const Peer& peer) {
-        journal.look([&](const Live& live) { require_unrevoked(peer, live.fleet.revoked); });
-    }
+    void admit(const Peer& peer) { require_unrevoked(peer, journal.fleet.revoked()); }
 
     World world;
     FakeStore store{world};
@@ -43,7 +44,7 @@ TEST_F(Enrolment, ATokenServesOneKeyWhichMayAskAgain) {
 TEST_F(Enrolment, ATokenExpiresAndARemovalTakesItBack) {
     const auto removed = invite("other");
     const auto late = invite();
-    revoke(journal, "other", world.now());
+    revoke(journal.fleet, "other", world.now());
     EXPECT_EQ(problem_of([&] { join(removed); }).code, code::forbidden);
     world.sleep(hours(2));
     EXPECT_EQ(problem_of([&] { join(late); }).code, code::forbidden);
@@ -51,7 +52,7 @@ TEST_F(Enrolment, ATokenExpiresAndARemovalTakesItBack) {
 
 TEST_F(Enrolment, ARemovedCertificateStaysRefusedAfterItsNameHasJoinedAgain) {
     const auto old = join(invite());
-    revoke(journal, "host", world.now());
+    revoke(journal.fleet, "host", world.now());
     admit(join(invite()));
     EXPECT_EQ(problem_of([&] { admit(old); }).code, code::forbidden);
 }
@@ -59,12 +60,12 @@ TEST_F(Enrolment, ARemovedCertificateStaysRefusedAfterItsNameHasJoinedAgain) {
 TEST_F(Enrolment, ARenewalKeepsItsKey) {
     const auto peer = join(invite());
     EXPECT_EQ(problem_of([&] {
-                  renew_certificate(journal, peer, {trust::public_part(trust::new_key())}, hours(1),
-                                    world.now());
+                  renew_certificate(journal.fleet, peer, {trust::public_part(trust::new_key())},
+                                    hours(1), world.now());
               }).code,
               code::bad_request);
     EXPECT_EQ(problem_of([&] {
-                  renew_certificate(journal, peer, {"no key"}, hours(1), world.now());
+                  renew_certificate(journal.fleet, peer, {"no key"}, hours(1), world.now());
               }).code,
               code::bad_request);
 }
@@ -72,7 +73,7 @@ TEST_F(Enrolment, ARenewalKeepsItsKey) {
 TEST_F(Enrolment, ANameIsPlainAndADamagedTokenIsNotQuoted) {
     for (const char* name : {"", "-o", "a b", "a;b", "a,OU=admin"})
         EXPECT_EQ(problem_of([&] { invite(name); }).code, code::bad_request) << name;
-    const auto token = make_token(journal, {"host"}, world.now()).token;
+    const auto token = make_token(journal.fleet, {"host"}, world.now()).token;
     EXPECT_EQ(problem_of([&] { parse_token(token.substr(0, 816)); }).message,
               "the token is damaged or cut short");
 }

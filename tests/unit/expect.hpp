@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "poolshift/model/error.hpp"
 #include "poolshift/model/levels.hpp"
+#include "poolshift/support/error.hpp"
 
 namespace poolshift::testing {
 

@@ -1,5 +1,5 @@
-// tests/golden/level-N holds every record and message of that level, with each field set, and the
-// names of every enum in them. A released level's files never change.
+// tests/golden/level-N holds every record and message of that level, with each field set but the
+// extra ones, and the names of every enum in them. A released level's files never change.
 
 #include <fmt/core.h>
 
@@ -9,9 +9,11 @@
 #include "agents/host/level1/cutover_record.hpp"
 #include "agents/host/seen.hpp"
 #include "coordinator/journal/backup.hpp"
+#include "coordinator/journal/journal.hpp"
 #include "poolshift/model/claim.hpp"
-#include "poolshift/model/files.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/files.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
 #include "tests/fakes/fake_store.hpp"
 #include "tests/unit/expect.hpp"
 
@@ -27,10 +29,11 @@ struct Samples {
     template <class T>
     void fill(T& value) {
         if constexpr (Record<T>) {
-            std::apply([this](auto&... field) { (this->fill(field), ...); }, value.fields());
+            for_each_field(value, [this](const char* key, auto& field) {
+                if (key != extra_key) this->fill(field);
+            });
         } else if constexpr (NamedEnum<T>) {
-            const auto all = names(value);
-            enums.insert(join({all.begin(), all.end()}, " "));
+            enums.insert(join(names<T>(), " "));
         } else if constexpr (std::same_as<T, ImageSpec> || std::same_as<T, PoolSpec>) {
             value =
                 T::parse(std::same_as<T, PoolSpec> ? "far::pool/space" : "far::pool/space/image");
@@ -79,10 +82,12 @@ std::string sample_backup() {
     FakeStore store(world);
     Journal journal(store, {"leader"});
     const auto move = new_move("02", {ImageSpec::parse("a/x")}, {}, {"move", "admin", world.now()});
-    journal.write({{.id = "batch-01", .counts = {.volumes = 2, .refused = 1}},
-                   {move},
-                   {{ImageSpec::parse("a/y")}}});
-    journal.put_retired({"00", ImageSpec::parse("a/z")});
+    journal.batches.add({.id = "batch-01", .counts = {.volumes = 2, .refused = 1}},
+                        [&](BatchChange& made) {
+                            made.moves = {move};
+                            made.entries = {{ImageSpec::parse("a/y")}};
+                        });
+    journal.retired.put({"00", ImageSpec::parse("a/z")});
     return make_backup(store, world.now());
 }
 
@@ -123,6 +128,28 @@ TEST(GoldenFiles, OfLevel1AreWhatThisProgramWritesUntilTheFleetIsFinalized) {
     write_at(2);
 }
 
+TEST(ExtraFields, AreKeptAtLevel2AndThoseOfALaterReleaseArePassedOver) {
+    write_at(2);
+    const auto text = golden(2, "extra.jsonl");
+    const auto lines = lines_of(text);
+    EXPECT_EQ(encode(decode<MoveRecord>(lines.at(0))), lines[0]);
+    EXPECT_EQ(encode(decode<BatchRecord>(lines.at(1))), lines[1]);
+    const auto with = [](std::string_view line, const std::string& after, const char* more) {
+        return std::string(line).insert(line.find(after) + after.size(), more);
+    };
+    const auto move = decode<MoveRecord>(lines[0]);
+    EXPECT_EQ(move.extra.overlay_ms, Millis(1));
+    EXPECT_EQ(decode<MoveRecord>(with(lines[0], R"("extra":{)", R"("later":[1],)")), move);
+    const auto member = Member::self({"name", Role::agent}, "url", "");
+    EXPECT_EQ(decode<Member>(with(encode(member), "{", R"("extra":{"later":1},)")), member);
+    EXPECT_EQ(problem_of([&] { decode<MoveRecord>(with(lines[0], "{", R"("later":1,)")); }).code,
+              code::bad_record);
+    write_at(1);
+    EXPECT_FALSE(mentions(encode(move), "extra"));
+    EXPECT_FALSE(mentions(relevel(lines[1]), "extra"));
+    write_at(2);
+}
+
 TEST(GoldenFiles, CoverEveryKindInTheSource) {
     std::size_t kinds = 0;
     for (const char* folder : {"/agents", "/coordinator", "/lib"}) {
@@ -151,8 +178,8 @@ TEST(GoldenFiles, OfEachSupportedLevelOpenWhole) {
         FakeStore store(world);
         EXPECT_GT(restore_backup(store, golden(level, "backup.jsonl"), world.now()), 0U);
         const Journal journal(store, {"leader"});
-        EXPECT_FALSE(journal.retired().newest().empty());
-        EXPECT_FALSE(journal.entries(journal.batches("", 1).at(0).id).empty());
+        EXPECT_FALSE(journal.retired.index().newest().empty());
+        EXPECT_FALSE(journal.batches.entries(journal.history.batches("", 1).at(0).id).empty());
     }
 }
 

@@ -10,7 +10,7 @@
 #include <semaphore>
 
 #include "poolshift/http/tls.hpp"
-#include "poolshift/model/handle.hpp"
+#include "poolshift/support/handle.hpp"
 #include "tests/unit/expect.hpp"
 
 namespace poolshift::testing {

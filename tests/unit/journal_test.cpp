@@ -21,51 +21,51 @@ struct Journals : ::testing::Test {
 TEST_F(Journals, ASuccessorFindsEverythingAndThePredecessorCanWriteNothing) {
     auto keyed = move("01", "a/x", "b/x");
     keyed.key = "key";
-    journal.add(keyed);
+    journal.moves.add(keyed);
     const Journal successor(store, {"second"});
     EXPECT_EQ(successor.epoch(), journal.epoch() + 1);
-    EXPECT_EQ(successor.find_by_key("key"), journal.get("01"));
+    EXPECT_EQ(successor.moves.find_by_key("key"), journal.moves.get("01"));
     const auto before = store.objects;
-    EXPECT_EQ(problem_of([&] { journal.put_retired({"01"}); }).code, code::not_leader);
+    EXPECT_EQ(problem_of([&] { journal.retired.put({"01"}); }).code, code::not_leader);
     EXPECT_FALSE(journal.open());
     EXPECT_EQ(store.objects, before);
 }
 
 TEST_F(Journals, AnImageIsInOneMoveAtATimeOnEitherSide) {
-    journal.add(move("01", "a/x", "b/x"));
+    journal.moves.add(move("01", "a/x", "b/x"));
     for (const auto& other : {move("02", "a/x", "c/x"), move("02", "c/x", "b/x"),
                               move("02", "b/x", "c/x"), move("02", "c/x", "a/x")}) {
-        EXPECT_EQ(problem_of([&] { journal.add(other); }).code, code::conflict);
+        EXPECT_EQ(problem_of([&] { journal.moves.add(other); }).code, code::conflict);
     }
-    journal.modify("01", [](MoveRecord& record) { record.state = MoveState::failed; });
-    EXPECT_EQ(journal.add(move("02", "a/x", "b/x")).id, "02");
+    journal.moves.modify("01", [](MoveRecord& record) { record.state = MoveState::failed; });
+    EXPECT_EQ(journal.moves.add(move("02", "a/x", "b/x")).id, "02");
 }
 
 TEST_F(Journals, AWorkersWriteKeepsACancelThatCameMeanwhile) {
-    auto workers = journal.add(move("01", "a/x", "b/x"));
-    journal.modify("01", [&](MoveRecord& record) { request_cancel(record, world.now()); });
+    auto workers = journal.moves.add(move("01", "a/x", "b/x"));
+    journal.moves.modify("01", [&](MoveRecord& record) { request_cancel(record, world.now()); });
     workers.bytes_copied = 1;
-    EXPECT_TRUE(journal.put(workers).cancel_requested);
+    EXPECT_TRUE(journal.moves.put(workers).asked.cancel_requested);
 }
 
 TEST_F(Journals, HistoryIsPagedNewestFirst) {
     for (const char* id : {"09", "0a", "10"}) {
-        auto record = journal.add(move(id, "a/x", "b/x"));
+        auto record = journal.moves.add(move(id, "a/x", "b/x"));
         record.state = MoveState::complete;
-        journal.put(record);
+        journal.moves.put(record);
     }
-    EXPECT_TRUE(journal.unfinished().empty());
-    EXPECT_EQ(journal.moves("", 2).back().id, "0a");
-    EXPECT_EQ(journal.moves("0a", 2).back().id, "09");
+    EXPECT_TRUE(journal.moves.unfinished().empty());
+    EXPECT_EQ(journal.history.moves("", 2).back().id, "0a");
+    EXPECT_EQ(journal.history.moves("0a", 2).back().id, "09");
 }
 
 TEST_F(Journals, PruningDropsWhatEndedBeforeAndKeepsAnOpenHandOver) {
     const auto end = [&](bool handed_over) {
-        auto record = move(journal.new_id(world.now()), "a/x", "b/x");
+        auto record = move(journal.moves.new_id(world.now()), "a/x", "b/x");
         record.key = record.id;
         if (handed_over) record.request.hand_over = HandOver{"nova"};
-        journal.add(record);
-        return journal
+        journal.moves.add(record);
+        return journal.moves
             .modify(record.id,
                     [&](MoveRecord& stored) { stored.enter(MoveState::complete, world.now()); })
             .id;
@@ -74,22 +74,22 @@ TEST_F(Journals, PruningDropsWhatEndedBeforeAndKeepsAnOpenHandOver) {
     const auto open = end(true);
     world.sleep(std::chrono::days(2));
     const auto recent = end(false);
-    journal.prune(world.now() - std::chrono::days(1));
-    EXPECT_EQ(problem_of([&] { journal.get(old); }).code, code::not_found);
+    journal.history.prune(world.now() - std::chrono::days(1));
+    EXPECT_EQ(problem_of([&] { journal.moves.get(old); }).code, code::not_found);
     EXPECT_FALSE(store.get("poolshift.keys", "key/" + old));
-    EXPECT_TRUE(journal.find_by_key(open) && journal.find_by_key(recent));
+    EXPECT_TRUE(journal.moves.find_by_key(open) && journal.moves.find_by_key(recent));
 }
 
 TEST_F(Journals, AWorkerCannotBringBackAMoveThatWasCancelledInTheQueue) {
-    auto workers = journal.add(move("01", "a/x", "b/x"));
-    journal.modify("01", [](MoveRecord& record) { record.state = MoveState::cancelled; });
+    auto workers = journal.moves.add(move("01", "a/x", "b/x"));
+    journal.moves.modify("01", [](MoveRecord& record) { record.state = MoveState::cancelled; });
     workers.state = MoveState::planning;
-    EXPECT_EQ(journal.put(workers).state, MoveState::cancelled);
-    EXPECT_TRUE(journal.unfinished().empty());
+    EXPECT_EQ(journal.moves.put(workers).state, MoveState::cancelled);
+    EXPECT_TRUE(journal.moves.unfinished().empty());
 }
 
 TEST_F(Journals, ARecordInAnUnknownStateStopsItsReader) {
-    journal.add(move("01", "a/x", "b/x"));
+    journal.moves.add(move("01", "a/x", "b/x"));
     auto& text = store.objects["poolshift.journal"]["move/01"];
     text.replace(text.rfind("queued"), 1, "Q");
     EXPECT_TRUE(mentions(problem_of([&] { Journal(store, {"second"}); }).message, "move/01"));

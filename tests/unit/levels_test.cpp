@@ -5,8 +5,10 @@
 #include <future>
 
 #include "coordinator/journal/backup.hpp"
-#include "poolshift/model/files.hpp"
-#include "poolshift/model/text.hpp"
+#include "coordinator/journal/journal.hpp"
+#include "poolshift/support/files.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
 #include "tests/fakes/fake_store.hpp"
 #include "tests/unit/expect.hpp"
 
@@ -20,13 +22,13 @@ Member supporting(const char* name, int oldest, int newest) {
 /// A fleet at level 1.
 struct Levels : ::testing::Test {
     Levels() {
-        journal.change_levels([](const Live& /*live*/) { return FleetLevel{}; },
+        journal.levels.change([](const FleetLevel& /*levels*/) { return FleetLevel{}; },
                               Time(Millis(fleet_level().generation + 1)));
-        journal.rewrite_records();
+        journal.levels.rewrite_records();
     }
     ~Levels() override { write_at(2); }
 
-    FleetLevel stored() { return Journal::levels_in(store).value(); }
+    FleetLevel stored() { return stored_levels(store).value(); }
 
     World world;
     FakeStore store{world};
@@ -37,17 +39,17 @@ TEST(ANewFleet, StartsAtTheNewestLevel) {
     World world;
     FakeStore store(world);
     const Journal journal(store, {"first"});
-    EXPECT_EQ(Journal::levels_in(store).value().writing, 2);
+    EXPECT_EQ(stored_levels(store).value().writing, 2);
 }
 
 TEST_F(Levels, Cinder_AnOldMemberCanRestartAfterEveryOtherIsUpgradedAndTheOldEntriesAreRemoved) {
-    journal.put_member(supporting("old", 1, 1));
-    journal.put_member(supporting("new", 1, 2));
-    journal.erase_member("old", [](FleetRecord& /*fleet*/) {});
+    journal.fleet.put_member(supporting("old", 1, 1));
+    journal.fleet.put_member(supporting("new", 1, 2));
+    journal.fleet.erase_member("old", [](FleetRecord& /*fleet*/) {});
     Journal successor(store, {"second"});
     EXPECT_EQ(stored().level, 1) << "the oldest member left supports 2";
-    successor.put_member(supporting("old", 1, 1));
-    EXPECT_TRUE(successor.member("old"));
+    successor.fleet.put_member(supporting("old", 1, 1));
+    EXPECT_TRUE(successor.fleet.member("old"));
 }
 
 TEST_F(Levels, FinalizeNamesEachMemberThatLacksTheLevel) {
@@ -61,19 +63,19 @@ TEST_F(Levels, FinalizeNamesEachMemberThatLacksTheLevel) {
 
 TEST_F(Levels, AJoinWaitsForAFinalizeThatHasLookedAtTheMembers) {
     std::future<void> join;
-    journal.change_levels(
-        [&](const Live& live) {
+    journal.levels.change(
+        [&](const FleetLevel& levels) {
             join = std::async(std::launch::async,
-                              [&] { journal.put_member(supporting("old", 1, 1)); });
+                              [&] { journal.fleet.put_member(supporting("old", 1, 1)); });
             EXPECT_EQ(join.wait_for(Millis(50)), std::future_status::timeout);
-            EXPECT_TRUE(live.members.empty());
-            return live.levels;
+            EXPECT_TRUE(journal.fleet.members().empty());
+            return levels;
         },
         world.now());
     join.get();
     EXPECT_TRUE(
         mentions(problem_of([&] {
-                     finalized(stored(), {supporting("new", 1, 2), journal.members().at(0)});
+                     finalized(stored(), {supporting("new", 1, 2), journal.fleet.members().at(0)});
                  }).message,
                  "old (v)"));
 }
@@ -96,7 +98,7 @@ TEST_F(Levels, TheLevelRisesAtOnceAndDropsOnlyWhenItHasSettled) {
 
 TEST_F(Levels, Etcd_AMemberThatSkipsALevelIsRefusedAndChangesNothing) {
     const auto before = store.objects;
-    const auto problem = problem_of([&] { journal.put_member(supporting("far", 2, 3)); });
+    const auto problem = problem_of([&] { journal.fleet.put_member(supporting("far", 2, 3)); });
     EXPECT_EQ(problem.code, code::unsupported_level);
     EXPECT_TRUE(mentions(problem.remedy, "upgrade finalize"));
     EXPECT_EQ(store.objects, before);
@@ -112,8 +114,8 @@ TEST_F(Levels, Etcd_ARecordOfUnknownLevelKindOrKeyStopsItsReaderAndIsNotRewritte
         const auto before = store.objects;
         EXPECT_TRUE(
             mentions(problem_of([&] { Journal(store, {"second"}); }).message, stranger.first));
-        EXPECT_TRUE(
-            mentions(problem_of([&] { journal.rewrite_records(); }).message, stranger.first));
+        EXPECT_TRUE(mentions(problem_of([&] { journal.levels.rewrite_records(); }).message,
+                             stranger.first));
         EXPECT_EQ(store.objects, before);
         store.objects["poolshift.journal"].erase(stranger.first);
     }
@@ -143,11 +145,11 @@ TEST_F(Levels, Etcd_TheCompatibilityTableIsTheCodes) {
 
 struct Backups : Levels {
     Backups() {
-        journal.put_member(supporting("host", 1, 1));
-        journal.add({.id = "01",
-                     .request = {ImageSpec::parse("a/x")},
-                     .route = {.destination = {ImageSpec::parse("b/x")}},
-                     .key = "key"});
+        journal.fleet.put_member(supporting("host", 1, 1));
+        journal.moves.add({.id = "01",
+                           .request = {ImageSpec::parse("a/x")},
+                           .route = {.destination = {ImageSpec::parse("b/x")}},
+                           .key = "key"});
         backup = make_backup(store, world.now());
     }
 
@@ -160,34 +162,34 @@ TEST_F(Backups, BringBackEveryRecordAndMarkUnfinishedMoves) {
     for (const auto line : lines_of(backup)) on_windows += std::string(line) + "\r\n\r\n";
     EXPECT_EQ(restore_backup(store, on_windows, world.now()), 1U);
     const Journal restored(store, {"second"});
-    EXPECT_TRUE(restored.find_by_key("key").value().restored);
-    EXPECT_TRUE(restored.member("host"));
+    EXPECT_TRUE(restored.moves.find_by_key("key").value().restored);
+    EXPECT_TRUE(restored.fleet.member("host"));
     EXPECT_GT(restored.epoch(), journal.epoch());
 }
 
 TEST_F(Backups, DoNotBringBackARemovedMemberOrDropANewOne) {
-    journal.erase_member("host", [&](FleetRecord& fleet) {
+    journal.fleet.erase_member("host", [&](FleetRecord& fleet) {
         fleet.revoked.push_back({"host", world.now()});
     });
-    journal.put_member(supporting("later", 1, 1));
+    journal.fleet.put_member(supporting("later", 1, 1));
     restore_backup(store, backup, world.now());
     const Journal restored(store, {"second"});
-    EXPECT_FALSE(restored.member("host"));
-    EXPECT_TRUE(restored.member("later"));
-    EXPECT_EQ(restored.look([](const Live& live) { return live.fleet.revoked.size(); }), 1U);
+    EXPECT_FALSE(restored.fleet.member("host"));
+    EXPECT_TRUE(restored.fleet.member("later"));
+    EXPECT_EQ(restored.fleet.revoked().size(), 1U);
 }
 
 TEST_F(Backups, KeepLaterMovesAndDoNotReviveAForgottenOne) {
-    journal.modify("01", [&](MoveRecord& record) {
+    journal.moves.modify("01", [&](MoveRecord& record) {
         record.enter(MoveState::needs_attention, world.now());
         request_forget(record, world.now());
     });
-    journal.add(
+    journal.moves.add(
         {.id = "02", .request = {ImageSpec::parse("a/y")}, .clients = {{"ceph", "address"}}});
     restore_backup(store, backup, world.now());
     const Journal restored(store, {"second"});
-    EXPECT_EQ(restored.get("01").state, MoveState::needs_attention);
-    EXPECT_EQ(restored.get("02").clients.size(), 1U);
+    EXPECT_EQ(restored.moves.get("01").state, MoveState::needs_attention);
+    EXPECT_EQ(restored.moves.get("02").clients.size(), 1U);
 }
 
 TEST_F(Backups, ThatAreCutShortDamagedOrNewerAreRefusedWithNothingChanged) {

@@ -72,6 +72,7 @@ TEST(Lists, NameWhatIsWrongWithThem) {
         {"[\"a\"", "no JSON array"},
         {std::string(100'000, '['), "nested"},
         {std::string("PK\3\4\0", 5), "not text"},
+        {"p/a\np/caf\xe9", "not UTF-8 or UTF-16 in line 2"},
         {"\xff\xfe\x01", "UTF-16"}};
     for (const auto& mistake : mistakes)
         EXPECT_TRUE(mentions(problem_of([&] { read(mistake.first); }).message, mistake.second));

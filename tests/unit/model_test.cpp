@@ -1,7 +1,9 @@
 #include "poolshift/model/codec.hpp"
 #include "poolshift/model/messages.hpp"
-#include "poolshift/model/text.hpp"
-#include "poolshift/model/url.hpp"
+#include "poolshift/support/log.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
+#include "poolshift/support/url.hpp"
 #include "tests/unit/expect.hpp"
 
 namespace poolshift::testing {
@@ -78,10 +80,23 @@ TEST(UsersText, StaysTextOnATerminalInAShellAndInAUrl) {
 TEST(Urls, AreHttpsWithAPlainHostAndAPort) {
     EXPECT_EQ(to_string(Url::parse("https://host.example:7470/")), "https://host.example:7470");
     EXPECT_EQ(Url::parse("https://[::1]:1").host, "::1");
-    for (const char* text : {"http://127.0.0.1:1", "https://a;b:1", "https://-o:1",
-                             "https://127.0.0.1", "https://127.0.0.1:65536", "127.0.0.1:1"}) {
+    for (const char* text :
+         {"http://127.0.0.1:1", "https://a;b:1", "https://-o:1", "https://127.0.0.1",
+          "https://127.0.0.1:65536", "https://127.0.0.1:72006", "https://a:1/v1", "https://me@a:1",
+          "127.0.0.1:1"}) {
         EXPECT_EQ(problem_of([&] { Url::parse(text); }).code, code::bad_request) << text;
     }
+}
+
+TEST(Logs, TellAJobFromAPartWhateverTheirNames) {
+    static std::vector<bool> about_jobs;
+    const auto usual = log::set_sink([](log::Level /*level*/, const log::Entry& entry) {
+        about_jobs.push_back(entry.about_job);
+    });
+    log::warning("cafe", "a host's name can be hexadecimal");
+    log::warning(log::job("other"), "and a job's need not be");
+    log::set_sink(usual);
+    EXPECT_EQ(about_jobs, (std::vector{false, true}));
 }
 
 TEST(Times, AreWrittenInUtcAndReadBack) {

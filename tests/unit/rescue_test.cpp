@@ -20,11 +20,11 @@ struct Rescuing : ::testing::Test {
         note(DataIn::overlay, 0);
     }
 
-    void note(DataIn data, std::uint64_t sealed_at) {
+    void note(DataIn data, std::uint64_t synced_at) {
         const auto self = agent->self("ceph");
         claim.value().change(*agent, [&](Claim& stored) {
             stored.data = data;
-            stored.sealed_at = sealed_at;
+            stored.synced_at = synced_at;
             stored.clients = {self};
         });
     }
@@ -55,12 +55,12 @@ TEST_F(Rescuing, MergesIntoTheSourceAndStopsTheAgentAndQemu) {
     EXPECT_TRUE(ceph.blocklist.contains("qemu"));
     EXPECT_EQ(problem_of([&] { note(DataIn::switching, 1); }).code, code::unreachable);
     EXPECT_EQ(problem_of([&] { claim.value().change(*ceph.connect(), [](Claim&) {}); }).code,
-              claim_lost);
+              code::claim_lost);
 }
 
 TEST_F(Rescuing, TouchesNothingWhileQemuAnswers) {
     ceph.images[request.source.id].watchers["qemu"] = Time::max();
-    EXPECT_EQ(problem_of([&] { rescue(); }).code, guest_alive);
+    EXPECT_EQ(problem_of([&] { rescue(); }).code, code::guest_alive);
     EXPECT_TRUE(ceph.blocklist.empty());
     note(DataIn::switching, 1);
 }
@@ -74,7 +74,7 @@ TEST_F(Rescuing, GoesForwardIfTheSourcesPoolIsFull) {
     EXPECT_EQ(ceph.named(ImageSpec::parse("slow/x")), nullptr);
 }
 
-TEST_F(Rescuing, KeepsTheDestinationIfTheSealIsWhole) {
+TEST_F(Rescuing, KeepsTheDestinationIfNothingWasWrittenAfterTheSync) {
     note(DataIn::switching, agent->time_of_day());
     world.sleep(seconds(60));
     ceph.put(request.destination.id, 0, 3);
@@ -82,7 +82,7 @@ TEST_F(Rescuing, KeepsTheDestinationIfTheSealIsWhole) {
     EXPECT_EQ(first_block_of("fast/x"), 3);
 }
 
-TEST_F(Rescuing, KeepsTheOverlayIfTheGuestWroteToItAfterTheSeal) {
+TEST_F(Rescuing, KeepsTheOverlayIfTheGuestWroteToItAfterTheSync) {
     note(DataIn::switching, agent->time_of_day());
     ceph.images[request.overlay.id].written = world.now();
     EXPECT_EQ(rescue().data, DataIn::source);
@@ -93,7 +93,7 @@ TEST_F(Rescuing, AsksAnOperatorIfSomeoneMayHavePivotedByHand) {
     note(DataIn::overlay, agent->time_of_day());
     world.sleep(seconds(60));
     ceph.put(request.destination.id, 0, 3);
-    EXPECT_EQ(problem_of([&] { rescue(); }).code, images_diverged);
+    EXPECT_EQ(problem_of([&] { rescue(); }).code, code::images_diverged);
     EXPECT_EQ(ceph.images[request.source.id].head[0], 1);
     EXPECT_EQ(rescue(DataIn::destination).data, DataIn::destination);
     EXPECT_EQ(first_block_of("fast/x"), 3);
@@ -102,7 +102,7 @@ TEST_F(Rescuing, AsksAnOperatorIfSomeoneMayHavePivotedByHand) {
 TEST_F(Rescuing, NeverMergesOverASourceThatMayBeNewer) {
     note(DataIn::leaving, agent->time_of_day());
     ceph.put(request.source.id, 0, 3);
-    EXPECT_EQ(problem_of([&] { rescue(); }).code, images_diverged);
+    EXPECT_EQ(problem_of([&] { rescue(); }).code, code::images_diverged);
     EXPECT_EQ(ceph.images[request.source.id].head[0], 3);
 }
 
@@ -115,7 +115,7 @@ TEST_F(Rescuing, DoesNotMergeAnOverlayThatTheGuestHasLeft) {
 
 TEST_F(Rescuing, DoesNotUndoWritesThatFollowedACommitByHand) {
     ceph.put(request.source.id, 0, 3);
-    EXPECT_EQ(problem_of([&] { rescue(); }).code, images_diverged);
+    EXPECT_EQ(problem_of([&] { rescue(); }).code, code::images_diverged);
     EXPECT_EQ(rescue(DataIn::source).data, DataIn::source);
     EXPECT_EQ(first_block_of("slow/x"), 3);
 }

@@ -12,8 +12,8 @@ struct AfterARestore : ::testing::Test {
                       .state = MoveState::copying,
                       .request = {ImageSpec::parse("slow/x")},
                       .restored = true,
-                      .cancel_requested = true};
-    MoveView view{.source = {ImageInfo(), Naming::usual},
+                      .asked = {.cancel_requested = true}};
+    MoveView view{.source = {ImageInfo(), Naming::permanent},
                   .destination = {ImageInfo(), Naming::temporary},
                   .hosts = {{{"host"}}}};
 };
@@ -48,7 +48,7 @@ TEST_F(AfterARestore, ACancelDoesNotRemoveACopyWhoseSourceIsGoneUntilTheOperator
 TEST_F(AfterARestore, AMoveThatFinishedSinceIsComplete) {
     view.source = {ImageInfo{.name = record.names().fenced("x"), .trashed = true}, Naming::neither};
     EXPECT_EQ(next().action, Action::retire_source);
-    record.source_retired = true;
+    record.cleanup.source_retired = true;
     EXPECT_EQ(next().record.state, MoveState::complete);
 }
 

@@ -10,11 +10,11 @@ using Ids = std::vector<std::string>;
 using std::chrono::hours;
 
 struct Scheduling : ::testing::Test {
-    Scheduling() { live.batches["batch"] = {.id = "batch"}; }
+    Scheduling() { jobs.batches["batch"] = {.id = "batch"}; }
 
     MoveRecord& add(const std::string& id, const std::string& from = "a",
                     const std::string& host = "") {
-        return live.moves[id] = {
+        return jobs.moves[id] = {
                    .id = id,
                    .request = {ImageSpec::parse(from + "/" + id)},
                    .route = {.plan = {.host = host},
@@ -22,10 +22,10 @@ struct Scheduling : ::testing::Test {
                    .batch = "batch"};
     }
 
-    Ids started() { return schedule(live, conditions).start; }
-    Hold hold_on(const std::string& id) { return schedule(live, conditions).holds.at(id); }
+    Ids started() { return schedule(jobs, conditions).start; }
+    Hold hold_on(const std::string& id) { return schedule(jobs, conditions).holds.at(id); }
 
-    Live live;
+    Unfinished jobs;
     Conditions conditions{.limits = {3, 2, 1}, .now = Time(hours(12))};
 };
 
@@ -45,42 +45,42 @@ TEST_F(Scheduling, KeepsTheLimitsOfFleetPoolAndHostAndPassesOverWhatIsHeld) {
 }
 
 TEST_F(Scheduling, AGuestsDisksAreCopiedWithinTheLimitsAndThenGoOnTogether) {
-    live.levels = {2, 2, 2};
+    conditions.level = 2;
     for (const char* id : {"1", "2", "3"}) add(id, "a", "host").route.plan.domain = "guest";
     EXPECT_EQ(started(), Ids{"1"});
-    live.moves["1"].ready = live.moves["2"].ready = true;
+    jobs.moves["1"].cutovers.ready = jobs.moves["2"].cutovers.ready = true;
     EXPECT_EQ(started(), Ids{"3"});
     EXPECT_EQ(hold_on("1"), Hold::other_disks);
-    live.moves["3"].ready = true;
+    jobs.moves["3"].cutovers.ready = true;
     EXPECT_EQ(started(), (Ids{"1", "2", "3"}));
-    EXPECT_EQ(schedule(live, conditions).together.at("2"), (Ids{"1", "3"}));
-    live.levels = {};
+    EXPECT_EQ(schedule(jobs, conditions).together.at("2"), (Ids{"1", "3"}));
+    conditions.level = 1;
     EXPECT_EQ(started(), Ids{"1"});
 }
 
 TEST_F(Scheduling, ADiskThatIsPausedOrNeedsAttentionHoldsUpNoOtherOfItsGuest) {
-    live.levels = {2, 2, 2};
+    conditions.level = 2;
     for (const char* id : {"1", "2", "3"}) add(id, "a", "host").route.plan.domain = "guest";
-    live.moves["1"].paused = live.moves["3"].ready = true;
-    live.moves["2"].state = MoveState::needs_attention;
+    jobs.moves["1"].asked.paused = jobs.moves["3"].cutovers.ready = true;
+    jobs.moves["2"].state = MoveState::needs_attention;
     EXPECT_EQ(started(), Ids{"3"});
-    EXPECT_TRUE(schedule(live, conditions).together.empty());
+    EXPECT_TRUE(schedule(jobs, conditions).together.empty());
 }
 
 TEST_F(Scheduling, NothingHoldsAMoveThatMayHaveItsSourceFenced) {
-    live.batches["batch"].paused = true;
+    jobs.batches["batch"].paused = true;
     conditions.limits = {0, 0, 0};
     conditions.full_pools = {PoolSpec::parse("to-a")};
     add("1").state = MoveState::cutting_over;
     add("2").state = MoveState::backing_out;
-    add("3").cancel_requested = true;
+    add("3").asked.cancel_requested = true;
     add("4").state = MoveState::copying;
     EXPECT_EQ(started(), (Ids{"1", "2", "3"}));
 }
 
 TEST_F(Scheduling, OutsideItsWindowAMoveCopiesAndThenGivesUpItsTurn) {
-    live.batches["batch"].request.window = "22:00-04:00";
-    add("1").ready = true;
+    jobs.batches["batch"].request.window = "22:00-04:00";
+    add("1").cutovers.ready = true;
     add("2");
     EXPECT_EQ(started(), Ids{"2"});
     conditions.now += hours(11);
@@ -88,20 +88,20 @@ TEST_F(Scheduling, OutsideItsWindowAMoveCopiesAndThenGivesUpItsTurn) {
 }
 
 TEST_F(Scheduling, AfterTooManyFailuresOnlyWhatHasBegunGoesOn) {
-    live.batches["batch"].request.max_failures = 2;
-    live.batches["batch"].counts.failed = 1;
+    jobs.batches["batch"].request.max_failures = 2;
+    jobs.batches["batch"].counts.failed = 1;
     add("1").state = MoveState::needs_attention;
     add("2");
     add("3").state = MoveState::copying;
     EXPECT_EQ(started(), Ids{"3"});
-    EXPECT_EQ(explain(hold_on("2"), live.moves["2"], live).remedy, "Run `poolshift resume batch`.");
+    EXPECT_EQ(explain(hold_on("2"), jobs.moves["2"], jobs).remedy, "Run `poolshift resume batch`.");
 }
 
 TEST_F(Scheduling, ACloneWaitsForItsParent) {
     add("1");
     add("2").after = "1";
     EXPECT_EQ(started(), Ids{"1"});
-    live.moves.erase("1");
+    jobs.moves.erase("1");
     EXPECT_EQ(started(), Ids{"2"});
 }
 
@@ -120,13 +120,14 @@ TEST(Pacing, HoldsTheRateAndFollowsAChangeOfIt) {
     const auto written_in_100_seconds = [&](std::uint64_t rate) {
         std::uint64_t written = 0;
         for (const auto end = now + std::chrono::seconds(100); now < end; written += 4000)
-            now += pacer.owe(4000, rate, now) + Millis(3);
+            now += pacer.delay_for(4000, rate, now) + Millis(3);
         return double(written) / 100;
     };
     EXPECT_NEAR(written_in_100_seconds(10'000), 10'000, 100);
     EXPECT_NEAR(written_in_100_seconds(500'000), 500'000, 5000);
     now += hours(1);
-    EXPECT_GT(pacer.owe(20'000, 10'000, now), Millis(1700)) << "idle time must not be saved up";
+    EXPECT_GT(pacer.delay_for(20'000, 10'000, now), Millis(1700))
+        << "idle time must not be saved up";
 }
 
 }  // namespace

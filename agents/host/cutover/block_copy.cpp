@@ -51,7 +51,7 @@ Differences real_differences(CutoverDisk& disk, const JobSides& sides, const OnP
     // So that the tables in the image show every write from the job's start on.
     if (sides.format != DiskFormat::raw) cutover.guest().suspended([] {});
     auto left = cutover.storage().differences(sides, std::nullopt, progress);
-    const bool unflushed = disk.live_in(cutover.guest().look()).unflushed.has_value();
+    const bool unflushed = disk.live_in(cutover.guest().domain()).unflushed.has_value();
     const auto earliest = clock.now() + (unflushed ? unflushed_patience : Millis(0));
     for (int looks = 0; !left.empty(); ++looks) {
         progress({});
@@ -84,9 +84,9 @@ void start_copy(CutoverDisk& disk, CopyDepth depth) {
     guest.suspended([&] {
         guest.while_suspended([&](const Domain& /*domain*/) {
             disk.job_started = true;
-            disk.change_qemu("start-copy", [&](Hypervisor& hypervisor) {
-                hypervisor.start_copy(request.disk, disk.record.original, request.relocation.to,
-                                      depth, bandwidth);
+            disk.change_qemu("start-copy", [&](BlockJobs& jobs) {
+                jobs.start_copy(request.disk, disk.record.original, request.relocation.to, depth,
+                                bandwidth);
             });
         });
     });
@@ -98,7 +98,7 @@ void await_ready(CutoverDisk& disk, CopyDepth depth) {
     const auto progress = disk.progress();
     std::optional<std::uint64_t> bandwidth;
     for (auto poll = shortest_poll;; poll = std::min(2 * poll, longest_poll)) {
-        const bool ready = is_ready(disk.live_in(cutover.guest().look()));
+        const bool ready = is_ready(disk.live_in(cutover.guest().domain()));
         if (const auto wanted = cutover.latest_request(disk.index).bandwidth;
             depth == CopyDepth::whole && !ready && bandwidth != wanted) {
             hypervisor.set_bandwidth(disk.request.disk, wanted);
@@ -118,32 +118,32 @@ void await_ready(CutoverDisk& disk, CopyDepth depth) {
 
 void bring_level(CutoverDisk& disk, CopyDepth depth) {
     auto& cutover = disk.cutover;
-    if (const auto job = disk.live_in(cutover.guest().look()).job) {
+    if (const auto job = disk.live_in(cutover.guest().domain()).job) {
         require(disk.side_of(job->target) == Side::destination, "a block job was started");
     } else {
         require(!disk.job_started, "the block copy failed or was aborted");
         disk.recheck_destination(0);
         disk.record.status.seal.clear();
         cutover.save();
-        if (disk.claim().sealed_at != 0)
-            disk.change_claim([](Claim& claim) { claim.sealed_at = 0; });
+        if (disk.claim().synced_at != 0)
+            disk.change_claim([](Claim& claim) { claim.synced_at = 0; });
         disk.effect("publish", [&] { publish(cutover.storage(), disk.request); });
         start_copy(disk, depth);
     }
     disk.note_qemu_on(disk.request.destination);
     disk.effect("unpublish", [&] { unpublish(cutover.storage(), disk.request); });
     await_ready(disk, depth);
-    disk.change_claim([&](Claim& claim) { claim.sealed_at = cutover.storage().time_of_day(); });
+    disk.change_claim([&](Claim& claim) { claim.synced_at = cutover.storage().time_of_day(); });
 }
 
-void check_copy(CutoverDisk& disk, CopyDepth depth, const std::string& seal) {
+void check_copy(CutoverDisk& disk, CopyDepth depth, const std::string& digest) {
     for (int restarts = 0; disk.record.status.seal.empty(); ++restarts) {
         Differences found;
         disk.effect("check-copy", [&] {
             found = real_differences(disk, copy_sides(disk.request), disk.progress());
         });
         if (found.empty()) {
-            disk.record.status.seal = seal;
+            disk.record.status.seal = digest;
             return disk.cutover.save();
         }
         if (!std::ranges::all_of(found, &Difference::in_zeros)) {
@@ -155,8 +155,7 @@ void check_copy(CutoverDisk& disk, CopyDepth depth, const std::string& seal) {
         }
         require(restarts < most_restarts, "the copy kept differing where one side has zeros");
         // librbd may skip or trim a discard. A new job writes what the guest reads now.
-        disk.change_qemu("abort-job",
-                         [&](Hypervisor& hypervisor) { hypervisor.abort_job(disk.request.disk); });
+        disk.change_qemu("abort-job", [&](BlockJobs& jobs) { jobs.abort_job(disk.request.disk); });
         disk.job_started = false;
         bring_level(disk, depth);
     }

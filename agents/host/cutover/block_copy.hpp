@@ -13,8 +13,9 @@ void await_ready(CutoverDisk& disk, CopyDepth depth);
 /// Starts it unless it runs, and returns once it is ready. The destination has its final name only
 /// for the moment in which the job starts, because libvirt keeps that name.
 void bring_level(CutoverDisk& disk, CopyDepth depth);
-/// Compares what the job has copied, and gives the disk that seal. Throws `data-mismatch`.
-void check_copy(CutoverDisk& disk, CopyDepth depth, const std::string& seal);
+/// Compares what the job has copied, and gives the disk's status that digest. Throws
+/// `data-mismatch`.
+void check_copy(CutoverDisk& disk, CopyDepth depth, const std::string& digest);
 /// Looks at both images again, and gives the destination its final name.
 void publish_checked(CutoverDisk& disk);
 

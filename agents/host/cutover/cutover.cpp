@@ -3,7 +3,8 @@
 #include <fmt/core.h>
 
 #include "poolshift/model/codec.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/encoding.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::agent {
 namespace {
@@ -15,12 +16,12 @@ constexpr Millis guest_poll{100};
 }  // namespace
 
 void require(bool holds, const char* what_changed) {
-    if (!holds) throw Error("changed", fmt::format("{} during the cutover", what_changed));
+    if (!holds) throw Error(code::changed, fmt::format("{} during the cutover", what_changed));
 }
 
 bool may_pass(const Error& error) {
     return error.code() == code::unreachable || error.code() == code::over_budget ||
-           error.code() == code::busy || error.code() == "file-error";
+           error.code() == code::busy || error.code() == code::file_error;
 }
 
 Cutover::Cutover(const Host& host, CutoverRecord record, bool recovered, OnSaved on_saved)
@@ -51,8 +52,7 @@ CutoverStatus Cutover::await_outcome(std::size_t disk, Millis longest) const {
     status.problem = trouble_;
     if (!trouble_ && visible_.phase != Phase::joining &&
         host_.clock.now() - last_progress_ > stall_time) {
-        status.problem = Problem{"stalled", "a call to libvirt or Ceph has not returned",
-                                 "Check libvirtd, the guest's QEMU and `ceph status`."};
+        status.problem = Problem{code::stalled, "a call to libvirt or Ceph has not returned"};
     }
     return status;
 }
@@ -84,7 +84,8 @@ void Cutover::enter(Phase phase) {
         record_.phase = before;
         throw;
     }
-    log::info(record_.disks.at(0).request.move, fmt::format("cutover: {}", name_of(phase)));
+    log::info(log::job(record_.disks.at(0).request.move),
+              fmt::format("cutover: {}", name_of(phase)));
 }
 
 void Cutover::save() {
@@ -100,14 +101,14 @@ void Cutover::try_to_save() {
     try {
         save();
     } catch (const Error& error) {
-        log::warning(record_.disks.at(0).request.move, error.what());
+        log::warning(log::job(record_.disks.at(0).request.move), error.what());
     }
 }
 
 void Cutover::report(const std::optional<Problem>& trouble) {
     const std::scoped_lock lock(mutex_);
     if (trouble && trouble != trouble_)
-        log::warning(record_.disks.at(0).request.move, trouble->message);
+        log::warning(log::job(record_.disks.at(0).request.move), trouble->message);
     for (std::size_t index = 0; index < record_.disks.size(); ++index)
         visible_.disks[index].status = record_.disks[index].status;
     trouble_ = trouble;
@@ -128,14 +129,13 @@ void Cutover::check_going_on() {
         // Once the copy is proved, going forward is the shorter way off the overlays.
         if (record_.phase > Phase::copying) limit *= 2;
         if (now - *record_.overlaid_at > limit) {
-            throw Error("overlay-time",
+            throw Error(code::overlay_time,
                         fmt::format("the overlay had held the guest's writes for {}",
-                                    format_duration(limit)),
-                        "Check `ceph status`, or raise `max_overlay_time`.");
+                                    format_duration(limit)));
         }
     }
     if (now - guest_seen_ < guest_poll) return;
-    guest_.look();
+    guest_.domain();
     guest_seen_ = host_.clock.now();
 }
 
@@ -162,7 +162,7 @@ void Cutover::reach_destinations() {
 void Cutover::blocklist_earlier(const std::string& cluster) {
     for (const auto& client : std::vector(earlier_clients_)) {
         if (client.cluster != cluster) continue;
-        storage_->fence({client});
+        storage_->blocklist({client});
         std::erase(record_.clients, client);
         std::erase(earlier_clients_, client);
     }

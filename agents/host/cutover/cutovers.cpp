@@ -38,7 +38,7 @@ Cutovers::Cutovers(const Host& host, Spawn spawn, Cutover::OnSaved changed)
             if (record.phase != Phase::ended) changed_(record);
         } catch (const Error& error) {
             // Skipping it could leave a guest suspended, or on an overlay, unnoticed.
-            throw Error(error.code(), fmt::format("the state file {}: {}", name, error.what()),
+            throw Error({error.code()}, fmt::format("the state file {}: {}", name, error.what()),
                         error.problem().remedy);
         }
     }

@@ -47,7 +47,7 @@ void CutoverDisk::change_claim(const std::function<void(Claim&)>& edit) {
     if (!method.has_claim()) return edit(local_);
     if (!stored_) claim();
     if (!stored_ || (*stored_)->holder != Holder::agent)
-        throw Error(claim_lost, "someone else has taken the cutover over");
+        throw Error(code::claim_lost, "someone else has taken the cutover over");
     try {
         stored_->change(cutover.storage(), edit);
     } catch (const Error&) {
@@ -125,21 +125,21 @@ void CutoverDisk::require_past_writes(const ImageRef& image, DiskFormat format) 
 }
 
 void CutoverDisk::note_persistent_xml() {
-    const auto domain = cutover.guest().look();
+    const auto domain = cutover.guest().domain();
     const auto* defined = domain.disk(Definition::persistent, request.disk.target);
     if (defined != nullptr && side_of(defined->source) == Side::overlay) return;
     auto present = cutover.host().hypervisor.original_disk(request.disk).persistent;
     if (std::exchange(record.original.persistent, present) != present) cutover.save();
 }
 
-void CutoverDisk::change_qemu(std::string_view name, const std::function<void(Hypervisor&)>& call) {
+void CutoverDisk::change_qemu(std::string_view name, const std::function<void(BlockJobs&)>& call) {
     const bool doubted = std::exchange(libvirt_in_doubt, true);
     strays_closed = false;
     try {
         effect(name, [&] { call(cutover.host().hypervisor); });
     } catch (const Error& error) {
         // It is not known how far the call came, so it is not simply made again.
-        throw Error("libvirt-error", error.what(), error.problem().remedy);
+        throw Error(code::libvirt_error, error.what(), error.problem().remedy);
     }
     libvirt_in_doubt = doubted;
 }

@@ -3,6 +3,7 @@
 #include "agents/host/cutover/record.hpp"
 #include "agents/host/host.hpp"
 #include "poolshift/model/claim.hpp"
+#include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift::agent {
 
@@ -36,8 +37,8 @@ public:
     /// Throws if the source's pool is full: QEMU would hang as it flushed or closed the source.
     void require_room();
     void recheck_destination(std::size_t watchers);
-    /// A rescuer compares the time of a seal with those of the writes to this image. Throws if one
-    /// of those, made on another host, lies in this host's future.
+    /// A rescuer compares the claim's `synced_at` with the times of the writes to this image.
+    /// Throws if one of those, made on another host, lies in this host's future.
     void require_past_writes(const ImageRef& image, DiskFormat format);
     /// Reads the persistent XML again, since someone may have edited it during a long copy.
     void note_persistent_xml();
@@ -47,7 +48,7 @@ public:
         effects_.run(request.move, name, std::forward<Function>(function));
     }
     /// A call that changes what QEMU has open. If it fails, libvirt may be wrong from then on.
-    void change_qemu(std::string_view name, const std::function<void(Hypervisor&)>& call);
+    void change_qemu(std::string_view name, const std::function<void(BlockJobs&)>& call);
 
     Cutover& cutover;
     DiskRecord& record;

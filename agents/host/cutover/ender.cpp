@@ -53,15 +53,15 @@ private:
 
     /// One step for each disk, so that one that is stuck holds up no other. True at the end.
     bool round() {
-        guest_.resume_if_owed();
+        guest_.resume_if_suspended();
         if (!record_.run) return conclude();
         std::vector<Step> steps;
         bool failed = false;
         for (auto& disk : cutover_.disks()) {
             if (attention_[disk.index]) continue;
             // A failure with the disk before may have left the guest suspended.
-            guest_.resume_if_owed();
-            if (succeeds([&] { steps.push_back(advance(disk)); })) continue;
+            guest_.resume_if_suspended();
+            if (succeeds([&] { steps.push_back(take_step(disk)); })) continue;
             failed = true;
             if (cutover_.forgotten() && !may_pass_) hand_off(disk);
         }
@@ -101,12 +101,12 @@ private:
         return view;
     }
 
-    Step advance(CutoverDisk& disk) {
+    Step take_step(CutoverDisk& disk) {
         auto view = observe(disk);
         if (next_step(view) == Step::ask_qemu) {
             view.qemu = disk.side_of(hypervisor_.ask_qemu(disk.request.disk));
             // The answer may be that of a QEMU which has been started since.
-            guest_.look();
+            guest_.domain();
         }
         if (view.live == Side::overlay && record_.overlaid_at)
             disk.record.status.overlay_ms = clock_.now() - *record_.overlaid_at;
@@ -118,7 +118,7 @@ private:
     /// An operator has taken the images over. A guest that still runs on them is backed out as
     /// usual.
     Step hand_off(const CutoverDisk& disk) {
-        give_up(disk, "forgotten", "the move was ended by an operator", "");
+        give_up(disk, code::forgotten, "the move was ended by an operator", "");
         return Step::wait;
     }
 
@@ -147,7 +147,7 @@ private:
             case Step::rescue: return rescue(disk);
             case Step::write_definitions: write_definitions(disk); break;
             case Step::cannot_tell:
-                give_up(disk, images_diverged,
+                give_up(disk, code::images_diverged,
                         "the guest has an image that the cutover did not give it",
                         "All images are kept. Follow \"Images that diverged\" in docs/recovery.md, "
                         "which ends with `poolshift recover {move} --keep`.");
@@ -160,19 +160,18 @@ private:
     /// With the guest suspended, as for any other job.
     void start_commit(CutoverDisk& disk) {
         disk.require_room();
-        // From here on the destination falls behind, whatever was sealed.
+        // From here on the destination falls behind, whenever it was last in sync.
         disk.change_claim([](Claim& claim) {
             claim.data = DataIn::leaving;
-            claim.sealed_at = 0;
+            claim.synced_at = 0;
         });
         guest_.suspended([&] {
             guest_.while_suspended([&](const Domain& /*domain*/) {
                 disk.job_started = true;
                 disk.commit_checked = false;
                 ++disk.commits;
-                disk.change_qemu("start-commit", [&](Hypervisor& hypervisor) {
-                    hypervisor.start_commit(disk.request.disk);
-                });
+                disk.change_qemu("start-commit",
+                                 [&](BlockJobs& jobs) { jobs.start_commit(disk.request.disk); });
             });
         });
     }
@@ -191,14 +190,13 @@ private:
     }
 
     static void abort_job(CutoverDisk& disk) {
-        disk.change_qemu("abort-job",
-                         [&](Hypervisor& hypervisor) { hypervisor.abort_job(disk.request.disk); });
+        disk.change_qemu("abort-job", [&](BlockJobs& jobs) { jobs.abort_job(disk.request.disk); });
         disk.job_started = false;
     }
 
     bool leave_overlay(CutoverDisk& disk) {
         if (!committing_since_) committing_since_ = clock_.now();
-        const bool ready = is_ready(disk.live_in(guest_.look()));
+        const bool ready = is_ready(disk.live_in(guest_.domain()));
         if (!ready && clock_.now() - *committing_since_ < unhelped_commit) return false;
         disk.require_room();
         if (!ready) guest_.suspended([&] { await_drained(disk); });
@@ -210,13 +208,12 @@ private:
             disk.effect("note-leaving", [&] {
                 disk.change_claim([&](Claim& claim) {
                     claim.data = DataIn::leaving;
-                    claim.sealed_at = now;
+                    claim.synced_at = now;
                 });
             });
             guest_.while_suspended([&](const Domain& /*domain*/) {
-                disk.change_qemu("leave-overlay", [&](Hypervisor& hypervisor) {
-                    hypervisor.pivot(disk.request.disk);
-                });
+                disk.change_qemu("leave-overlay",
+                                 [&](BlockJobs& jobs) { jobs.pivot(disk.request.disk); });
                 disk.job_started = false;
             });
             // Before the guest writes to the source, if there is time: a merge would undo that.
@@ -229,14 +226,14 @@ private:
         try {
             disk.rescue();
         } catch (const Error& error) {
-            if (error.code() == images_diverged) {
+            if (error.code() == code::images_diverged) {
                 attention_[disk.index] = error.problem();
                 return false;
             }
-            if (error.code() != guest_alive) throw;
+            if (error.code() != code::guest_alive) throw;
             if (!answering_since_) answering_since_ = clock_.now();
             if (clock_.now() - *answering_since_ < closing_time) return false;
-            give_up(disk, "guest-lost-by-libvirt",
+            give_up(disk, code::guest_lost_by_libvirt,
                     "libvirt says that the guest does not have the disk open, and Ceph says that "
                     "something does",
                     "Follow \"A guest that libvirt has lost\" in docs/recovery.md for the domain "
@@ -256,8 +253,7 @@ private:
         disk.definitions_written = true;
     }
 
-    void give_up(const CutoverDisk& disk, const char* code, std::string message,
-                 std::string_view remedy) {
+    void give_up(const CutoverDisk& disk, Code code, std::string message, std::string_view remedy) {
         attention_[disk.index] =
             Problem{code, std::move(message),
                     fmt::format(fmt::runtime(remedy), fmt::arg("domain", record_.domain()),
@@ -265,13 +261,14 @@ private:
     }
 
     void save_guest(const std::vector<Step>& steps) {
-        const bool persistent = guest_.look().persistent;
+        const bool persistent = guest_.domain().persistent;
         auto step = steps.begin();
         for (auto& disk : cutover_.disks()) {
             if (attention_[disk.index]) continue;
             if (*step++ == Step::restart_guest && !persistent) {
                 give_up(
-                    disk, "libvirt-wrong", "libvirt is wrong about the disk of a transient guest",
+                    disk, code::libvirt_wrong,
+                    "libvirt is wrong about the disk of a transient guest",
                     "On its host run `virsh dumpxml --security-info {domain} | virsh define "
                     "/dev/stdin`, then `poolshift retry {move}`, and afterwards `virsh undefine "
                     "{domain}`.");
@@ -333,7 +330,7 @@ private:
         }
         for (const auto& disk : record_.disks) {
             const auto& status = disk.status;
-            log::info(disk.request.move,
+            log::info(log::job(disk.request.move),
                       fmt::format("cutover {}: {}{}", disk.request.attempt, name_of(status.outcome),
                                   status.problem ? ": " + status.problem->message : ""));
         }

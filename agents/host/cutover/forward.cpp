@@ -53,7 +53,7 @@ private:
     void step() {
         current_ = nullptr;
         // First, and with no need of Ceph.
-        guest_.resume_if_owed();
+        guest_.resume_if_suspended();
         hypervisor_.await_earlier_calls(record_.disks.at(0).request.disk);
         cutover_.check_going_on();
         if (record_.phase == Phase::starting) return start();
@@ -75,13 +75,13 @@ private:
                     ? why
                     : Problem{code::busy, "another disk of the guest backed out: " + why.message};
         }
-        log::warning(record_.disks.at(0).request.move, "backing out: " + why.message);
+        log::warning(log::job(record_.disks.at(0).request.move), "backing out: " + why.message);
         record_.phase = Phase::ending;
         cutover_.try_to_save();
     }
 
     void start() {
-        const auto domain = guest_.look();
+        const auto domain = guest_.domain();
         for (auto& disk : cutover_.disks()) {
             current_ = &disk;
             const auto& live = disk.live_in(domain);
@@ -101,7 +101,7 @@ private:
         for (auto& disk : cutover_.disks()) {
             const auto& claim = disk.claim();
             if (claim.holder != Holder::agent)
-                throw Error(claim_lost, "someone else has taken the cutover over");
+                throw Error(code::claim_lost, "someone else has taken the cutover over");
             if (claim.data == DataIn::switching || claim.data == DataIn::destination)
                 disk.record.status.committed = true;
             // The agent's own disk may have been too full to note that it was backing out.
@@ -127,8 +127,8 @@ private:
             auto& first = cutover_.disks().front();
             try {
                 // It flushes the sources, which stand still from then on.
-                first.change_qemu("add-overlays", [&](Hypervisor& hypervisor) {
-                    hypervisor.add_overlays(record_.domain(), overlays);
+                first.change_qemu("add-overlays", [&](BlockJobs& jobs) {
+                    jobs.add_overlays(record_.domain(), overlays);
                 });
             } catch (const Error&) {
                 for (auto& disk : cutover_.disks()) disk.libvirt_in_doubt = true;
@@ -142,7 +142,7 @@ private:
     /// alone, and the others go forward.
     std::vector<CutoverDisk*> still_to_switch() {
         std::vector<CutoverDisk*> disks;
-        const auto domain = guest_.look();
+        const auto domain = guest_.domain();
         for (auto& disk : cutover_.disks()) {
             current_ = &disk;
             const auto* live = domain.disk(Definition::live, disk.request.disk.target);
@@ -178,7 +178,7 @@ private:
             });
         } catch (const Error& error) {
             if (!cutover_.committed() || may_pass(error) || error.outcome() == Outcome::unknown ||
-                error.code() == claim_lost)
+                error.code() == code::claim_lost)
                 throw;
             cutover_.check_going_on();
             ++current_->pivots;
@@ -194,16 +194,15 @@ private:
             const auto now = cutover_.storage().time_of_day();
             disk.change_claim([&](Claim& claim) {
                 claim.data = DataIn::switching;
-                claim.sealed_at = now;
-                claim.seal = disk.record.status.seal;
+                claim.synced_at = now;
+                claim.digest = disk.record.status.seal;
             });
             disk.record.status.committed = true;
             cutover_.report();
         });
         guest_.while_suspended([&](const Domain& domain) {
             require(is_ready(disk.live_in(domain)), "the block copy failed");
-            disk.change_qemu("pivot",
-                             [&](Hypervisor& hypervisor) { hypervisor.pivot(disk.request.disk); });
+            disk.change_qemu("pivot", [&](BlockJobs& jobs) { jobs.pivot(disk.request.disk); });
             disk.job_started = false;
         });
     }

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "agents/host/cutover/cutover.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::agent {
 namespace {
@@ -24,7 +24,7 @@ bool is_saved(const Domain& domain) {
 Guest::Guest(Cutover& cutover)
     : cutover_(cutover), since_(cutover.record().suspended_at.value_or(Time())) {}
 
-Domain Guest::look() {
+Domain Guest::domain() {
     const auto& record = cutover_.record();
     auto domain = cutover_.host().hypervisor.domain(record.domain()).value_or(Domain{});
     require(domain.active() && domain.run == record.run.value_or(domain.run), "the guest stopped");
@@ -47,8 +47,8 @@ std::optional<Time> Guest::suspended_since() const {
 
 void Guest::suspended(const std::function<void()>& work) {
     const auto& host = cutover_.host();
-    resume_if_owed();
-    if (look().state != DomainState::running) {
+    resume_if_suspended();
+    if (domain().state != DomainState::running) {
         state_ = State::suspended;
         last_call_ = Time::max();
         return work();
@@ -76,16 +76,16 @@ void Guest::suspended(const std::function<void()>& work) {
         work();
     } catch (const std::exception&) {
         watchdog.reset();
-        resume_if_owed();
+        resume_if_suspended();
         throw;
     }
     watchdog.reset();
     if (suspended_since()) cutover_.effect("resume", [&] { resume(); });
-    resume_if_owed();
+    resume_if_suspended();
 }
 
 void Guest::while_suspended(const std::function<void(const Domain&)>& call) {
-    const auto domain = look();
+    const auto domain = this->domain();
     if (domain.state == DomainState::running || cutover_.host().clock.now() > last_call_ ||
         !change(State::suspended, State::in_call)) {
         if (relaxed_) ++relaxed_overruns_;
@@ -127,7 +127,7 @@ void Guest::note_resumed() {
     since_ = Time();
 }
 
-void Guest::resume_if_owed() {
+void Guest::resume_if_suspended() {
     auto& record = cutover_.record();
     if (!record.suspended_at) return;
     if (suspended_since()) {
@@ -151,7 +151,7 @@ void Guest::resume_if_owed() {
 
 void Guest::save() {
     auto& record = cutover_.record();
-    if (look().state == DomainState::running)
+    if (domain().state == DomainState::running)
         since_ = *(record.suspended_at = cutover_.host().clock.now());
     cutover_.enter(Phase::restarting);
     cutover_.effect("save-guest", [&] { cutover_.host().hypervisor.save(record.domain()); });

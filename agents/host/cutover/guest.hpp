@@ -19,7 +19,7 @@ public:
     explicit Guest(Cutover& cutover);
 
     /// Throws unless it is still the run that the cutover began on.
-    Domain look();
+    Domain domain();
 
     /// Runs `work` with the guest suspended and its disks flushed, until the time is up.
     void suspended(const std::function<void()>& work);
@@ -29,7 +29,7 @@ public:
     /// For backing out, which must end somehow: lets suspensions grow if they keep overrunning.
     void relax_limit() { relaxed_ = true; }
     /// Ends a suspension that a failure or a crash has left.
-    void resume_if_owed();
+    void resume_if_suspended();
     /// Saves the guest, which pauses it too.
     void save();
 

@@ -12,7 +12,7 @@ class Precopy : public DiskMethod {
 public:
     std::optional<NewOverlay> prepare_overlay(CutoverDisk& disk) const override {
         const auto& request = disk.request;
-        const auto live = disk.live_in(disk.cutover.guest().look());
+        const auto live = disk.live_in(disk.cutover.guest().domain());
         if (disk.side_of(live.source) == Side::overlay) return std::nullopt;
         // The coordinator may have had this host's report from before the fleet was finalized.
         require(live.raw && !live.encrypted && !live.unflushed,
@@ -43,13 +43,13 @@ public:
     void copy_rest(CutoverDisk& disk) const override {
         auto& cutover = disk.cutover;
         const auto& request = disk.request;
-        if (!disk.record.source_seal.empty()) return;
+        if (!disk.record.source_digest.empty()) return;
         disk.recheck_source();
-        std::string seal;
+        std::string digest;
         disk.effect("copy-rest", [&] {
             auto& storage = cutover.storage();
             auto versions = storage.versions_in(request.overlay);
-            seal =
+            digest =
                 storage.copy_head({request.source, request.destination}, versions, disk.progress());
             if (!request.exhaustive) return;
             require_identical(
@@ -57,17 +57,18 @@ public:
                 {.source = request.source, .destination = request.destination, .exhaustive = true},
                 "the disk", disk.progress());
         });
-        disk.record.source_seal = seal;
+        disk.record.source_digest = digest;
     }
 
     void converge(CutoverDisk& disk) const override {
         bring_level(disk, CopyDepth::top_synchronously);
-        check_copy(disk, CopyDepth::top_synchronously, disk.record.source_seal);
+        check_copy(disk, CopyDepth::top_synchronously, disk.record.source_digest);
     }
 
     void prepare_pivot(CutoverDisk& disk) const override {
-        require(disk.cutover.storage().seal(disk.request.source) == disk.record.source_seal,
-                "the source was written to");
+        require(
+            disk.cutover.storage().version_digest(disk.request.source) == disk.record.source_digest,
+            "the source was written to");
         publish_checked(disk);
     }
 };

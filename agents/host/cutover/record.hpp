@@ -5,8 +5,9 @@
 
 #include <algorithm>
 
+#include "poolshift/model/hypervisor.hpp"
 #include "poolshift/model/messages.hpp"
-#include "poolshift/model/storage.hpp"
+#include "poolshift/model/storage/client.hpp"
 
 namespace poolshift::agent {
 
@@ -20,40 +21,26 @@ using poolshift::operator==;
 //     +---------------------------------------------------------------------------------------+
 //
 // Each phase is saved before its work is done, and a restarted agent does that work again.
-enum class Phase {
-    /// The requests for the guest's other disks are still to come.
-    joining,
-    starting,
-    /// QEMU copies the disks that take no overlay.
-    mirroring,
-    /// The others are fenced, and get their overlays.
-    overlaying,
-    /// Their sources stand still, and the agent copies and proves the rest.
-    copying,
-    /// QEMU copies what the overlays hold.
-    converging,
-    /// The commit point and the pivots.
-    switching,
-    /// Each disk is left on one image: the destination if QEMU is there, and else the source.
-    ending,
-    /// The same, with the guest saved, because libvirt was wrong about a disk.
-    restarting,
-    ended,
-};
-constexpr auto names(Phase /*tag*/) {
-    return name_list("joining", "starting", "mirroring", "overlaying", "copying", "converging",
-                     "switching", "ending", "restarting", "ended");
-}
+/// - `joining`: The requests for the guest's other disks are still to come.
+/// - `mirroring`: QEMU copies the disks that take no overlay.
+/// - `overlaying`: The others are fenced, and get their overlays.
+/// - `copying`: Their sources stand still, and the agent copies and proves the rest.
+/// - `converging`: QEMU copies what the overlays hold.
+/// - `switching`: The commit point and the pivots.
+/// - `ending`: Each disk is left on one image: the destination if QEMU is there, and else the
+/// source.
+/// - `restarting`: The same, with the guest saved, because libvirt was wrong about a disk.
+BOOST_DEFINE_ENUM_CLASS(Phase, joining, starting, mirroring, overlaying, copying, converging,
+                        switching, ending, restarting, ended)
 
 struct DiskRecord {
     CutoverRequest request{};
     CutoverStatus status{};
     OriginalDisk original{};
     /// Of the source, when the destination was proved equal to it.
-    std::string source_seal{};
-
-    POOLSHIFT_FIELDS(request, status, original, source_seal)
+    std::string source_digest{};
 };
+POOLSHIFT_FIELDS(DiskRecord, request, status, original, source_digest)
 
 struct CutoverRecord {
     Phase phase = Phase::joining;
@@ -75,8 +62,8 @@ struct CutoverRecord {
             return disk.status.outcome == CutoverOutcome::running;
         });
     }
-    POOLSHIFT_FIELDS(phase, disks, run, suspended_at, overlaid_at, clients, updated)
 };
+POOLSHIFT_FIELDS(CutoverRecord, phase, disks, run, suspended_at, overlaid_at, clients, updated)
 
 inline constexpr auto cutover_file_prefix = "guest-";
 

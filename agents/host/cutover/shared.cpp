@@ -19,7 +19,7 @@ public:
     void mirror(CutoverDisk& disk) const override {
         auto& cutover = disk.cutover;
         const auto& request = disk.request;
-        const auto live = disk.live_in(cutover.guest().look());
+        const auto live = disk.live_in(cutover.guest().domain());
         require(live.read_only, "the disk became writable");
         if (!live.job) {
             // A second copy, or a late one, could zero the image under guests that have switched.
@@ -36,7 +36,7 @@ public:
              cutover.host().clock.sleep(poll)) {
             cutover.report();
             cutover.check_going_on();
-            is_ready(disk.live_in(cutover.guest().look()));
+            is_ready(disk.live_in(cutover.guest().domain()));
         }
         disk.record.request.terms.value().proceed = disk.record.status.committed = true;
         disk.record.status.seal = "compared by the coordinator";

@@ -20,15 +20,15 @@ CutoverRecord Cutover::snapshot() const {
 
 CutoverStatus Cutover::await_outcome(Millis longest) const {
     std::unique_lock lock(mutex_);
-    if (longest > Millis(0)) changed_.wait_for(lock, longest, [&] { return visible_.settled(); });
+    if (longest > Millis(0)) changed_.wait_for(lock, longest, [&] { return visible_.at_rest(); });
     auto status = visible_.status;
     // While it runs, a problem means that it is stuck, not that it is backing out for a reason.
-    if (visible_.settled()) return status;
+    if (visible_.at_rest()) return status;
     status.problem = trouble_;
     if (!trouble_ && host_.clock.now() - last_progress_ > std::chrono::seconds(30)) {
-        status.problem = Problem{
-            "stalled", "a call to libvirt or Ceph has not returned, or a block job does not finish",
-            "Check libvirtd, the guest's QEMU and `ceph status`."};
+        status.problem =
+            Problem{code::stalled,
+                    "a call to libvirt or Ceph has not returned, or a block job does not finish"};
     }
     return status;
 }
@@ -46,7 +46,7 @@ void Cutover::try_to_save() {
     try {
         save();
     } catch (const Error& error) {
-        log::warning(request().move, error.what());
+        log::warning(log::job(request().move), error.what());
     }
 }
 
@@ -73,7 +73,7 @@ Storage& Cutover::storage() {
             ++client;
             continue;
         }
-        storage_->fence({*client});
+        storage_->blocklist({*client});
         std::erase(record_.clients, *client);
         client = stale_clients_.erase(client);
     }

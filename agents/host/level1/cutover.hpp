@@ -7,14 +7,15 @@
 #include <mutex>
 
 #include "agents/host/level1/cutover_record.hpp"
-#include "agents/host/level1/settle.hpp"
+#include "agents/host/level1/ending.hpp"
+#include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift::agent::level1 {
 
 inline constexpr auto cutover_file_prefix = "cutover-";
 
-/// One attempt to switch one disk: its record, and what its two halves share. `advance`
-/// (advance.hpp) takes it to the commit point, and `settle` (settler.hpp) ends it.
+/// One attempt to switch one disk: its record, and what its two halves share. `go_forward`
+/// (forward.hpp) takes it to the commit point, and `end` (ender.hpp) ends it.
 class Cutover {
 public:
     /// `saved` is called after each durable change of the record.
@@ -36,7 +37,7 @@ public:
     const Host& host() const { return host_; }
     CutoverRecord& record() { return record_; }
     const CutoverRequest& request() const { return record_.request; }
-    SettleProgress& progress() { return progress_; }
+    EndingProgress& progress() { return progress_; }
     bool abandoned() const { return abandoned_; }
     bool forgotten() const { return forgotten_; }
     std::uint64_t bandwidth() const { return bandwidth_; }
@@ -71,7 +72,7 @@ public:
 private:
     const Host& host_;
     CutoverRecord record_;
-    SettleProgress progress_;
+    EndingProgress progress_;
     std::function<void(const CutoverRecord&)> on_saved_;
     std::unique_ptr<Storage> storage_;
     std::vector<CephClient> stale_clients_;

@@ -3,8 +3,9 @@
 #include <string>
 #include <vector>
 
+#include "poolshift/model/hypervisor.hpp"
 #include "poolshift/model/messages.hpp"
-#include "poolshift/model/storage.hpp"
+#include "poolshift/model/storage/client.hpp"
 
 namespace poolshift::agent::level1 {
 
@@ -40,10 +41,10 @@ struct CutoverRecord {
     std::vector<CephClient> clients{};
     Time updated{};
 
-    bool settled() const { return status.outcome != CutoverOutcome::running; }
-    POOLSHIFT_FIELDS(request, status, started, original, run, resume_owed, suspended_at, fencing,
-                     pivot_may_not_show, switched, backing_out, leaving_overlay, restarting,
-                     clients, updated)
+    bool at_rest() const { return status.outcome != CutoverOutcome::running; }
 };
+POOLSHIFT_FIELDS(CutoverRecord, request, status, started, original, run, resume_owed, suspended_at,
+                 fencing, pivot_may_not_show, switched, backing_out, leaving_overlay, restarting,
+                 clients, updated)
 
 }  // namespace poolshift::agent::level1

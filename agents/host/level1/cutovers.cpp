@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "agents/host/level1/advance.hpp"
-#include "agents/host/level1/settler.hpp"
+#include "agents/host/level1/ender.hpp"
+#include "agents/host/level1/forward.hpp"
 #include "poolshift/model/codec.hpp"
 
 namespace poolshift::agent::level1 {
@@ -17,12 +17,12 @@ constexpr Millis memory_of_ended = std::chrono::days(7);
 constexpr Millis list_age = std::chrono::seconds(10);
 
 bool holds_guest(const CutoverRecord& record) {
-    return !record.settled() || record.status.outcome == CutoverOutcome::needs_attention;
+    return !record.at_rest() || record.status.outcome == CutoverOutcome::needs_attention;
 }
 
 std::function<void()> ending(const std::shared_ptr<Cutover>& cutover) {
     return [cutover] {
-        settle(*cutover);
+        end(*cutover);
         cutover->drop_storage();
     };
 }
@@ -38,7 +38,7 @@ Cutovers::Cutovers(const Host& host, Spawn spawn, std::function<void(const Cutov
             changed_(record);
         } catch (const Error& error) {
             // Skipping it could leave a guest suspended, or on the wrong image, unnoticed.
-            throw Error(error.code(), fmt::format("the state file {}: {}", name, error.what()),
+            throw Error({error.code()}, fmt::format("the state file {}: {}", name, error.what()),
                         error.problem().remedy);
         }
     }
@@ -53,7 +53,7 @@ void Cutovers::recover() {
     const auto loaded = cutovers_;
     lock.unlock();
     for (const auto& [move, cutover] : loaded) {
-        if (!cutover->snapshot().settled()) spawn_(ending(cutover));
+        if (!cutover->snapshot().at_rest()) spawn_(ending(cutover));
     }
 }
 
@@ -100,9 +100,9 @@ std::function<void()> Cutovers::admit(const CutoverRequest& request,
     const auto cutover = make(record);
     cutover->save();
     cutovers_[request.move] = cutover;
-    if (record.settled()) return {};
+    if (record.at_rest()) return {};
     return [cutover] {
-        advance(*cutover);
+        go_forward(*cutover);
         ending(cutover)();
     };
 }
@@ -128,7 +128,7 @@ void Cutovers::prune(const std::vector<std::string>& unfinished) {
             return false;
         }
         // One that still holds its guest was forgotten by an operator.
-        if (!record.settled()) {
+        if (!record.at_rest()) {
             entry.second->forget();
             return false;
         }

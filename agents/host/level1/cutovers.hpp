@@ -17,7 +17,7 @@ public:
     /// Loads the saved records. `changed` is told of each record as it is saved.
     Cutovers(const Host& host, Spawn spawn, std::function<void(const CutoverRecord&)> changed);
 
-    /// Settles what was under way when the agent last stopped.
+    /// Ends what was under way when the agent last stopped.
     void recover();
     /// Starts the attempt if it is new, and reports on it. Can be repeated at any time. With
     /// `obstacle`, a new one is refused.

@@ -5,9 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "poolshift/http/web.hpp"
-#include "poolshift/model/parallel.hpp"
-#include "poolshift/model/text.hpp"
-#include "poolshift/model/url.hpp"
+#include "poolshift/support/parallel.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/url.hpp"
 
 namespace poolshift::cli::openstack {
 namespace {
@@ -52,7 +52,7 @@ std::string text(const json& object, const char* key) {
 json part(const std::string& body, const char* key) {
     auto document = json::parse(body, nullptr, false);
     if (document.contains(key)) return std::move(document[key]);
-    throw Error("openstack", fmt::format("OpenStack's answer has no '{}'", key),
+    throw Error(code::openstack, fmt::format("OpenStack's answer has no '{}'", key),
                 "Check OS_AUTH_URL and the catalog.");
 }
 
@@ -60,7 +60,7 @@ http::WebResponse fetch(const std::string& service, const http::Request& request
     try {
         return http::fetch(request, timeout, variable("CACERT"));
     } catch (const Error& error) {
-        throw Error("openstack",
+        throw Error(code::openstack,
                     fmt::format("OpenStack's {} cannot be asked: {}", service, error.what()),
                     "Check the OS_* variables.", Outcome::unknown);
     }
@@ -71,7 +71,7 @@ void require_success(const std::string& service, const http::WebResponse& respon
     const auto document = json::parse(response.body, nullptr, false);
     const auto why =
         document.is_object() && !document.empty() ? text(document.front(), "message") : "";
-    throw Error("openstack",
+    throw Error(code::openstack,
                 fmt::format("OpenStack's {} answers {}: {:.300}", service, response.status, why),
                 response.status == 401 || response.status == 403
                     ? "The OS_* variables must name an admin."
@@ -131,7 +131,7 @@ std::string Cloud::call(const std::string& service, const std::string& route,
     for (bool fresh = false;; fresh = true) {
         std::unique_lock lock(mutex_);
         if (!endpoints_.contains(service))
-            throw Error("openstack", "OpenStack's catalog has no " + service,
+            throw Error(code::openstack, "OpenStack's catalog has no " + service,
                         "Check OS_REGION_NAME and OS_INTERFACE.");
         const http::Request request{
             body.empty() ? "GET" : "POST",
@@ -200,7 +200,7 @@ std::string Cloud::type_name(const std::string& type) {
         known.push_back(text(one, "name"));
         if (type == known.back() || type == text(one, "id")) return known.back();
     }
-    throw Error("unknown-type", fmt::format("Cinder has no volume type '{}'", type),
+    throw Error(code::unknown_type, fmt::format("Cinder has no volume type '{}'", type),
                 "Its types are: " + join(known) + ".");
 }
 

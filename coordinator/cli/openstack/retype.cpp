@@ -79,31 +79,26 @@ private:
     /// Cinder accepts each of these, and then does nothing or does harm.
     void check(const Volume& volume) {
         if (volume.migrating() || (volume.status != "available" && volume.status != "in-use"))
-            throw Error("volume-busy",
-                        "it is " + volume.status + (volume.migrating() ? " and migrating" : ""),
-                        "Wait, or see docs/openstack.md if it is stuck.");
+            throw Error(code::volume_busy,
+                        "it is " + volume.status + (volume.migrating() ? " and migrating" : ""));
         if (const auto backend = backends_.find(volume.host);
             backend == backends_.end() || !backend->second.has_poolshift) {
-            throw Error("stock-driver",
+            throw Error(code::stock_driver,
                         "its back end does not run poolshift's driver, and Cinder's own may leave "
-                        "a guest on the old image",
-                        "Install it as docs/openstack.md says.");
+                        "a guest on the old image");
         }
-        if (volume.encrypted)
-            throw Error("encrypted", "it is encrypted",
-                        "Use `cinder retype`, where Nova copies it unverified.");
+        if (volume.encrypted) throw Error(code::encrypted, "it is encrypted");
         if (volume.attachments.size() > 1)
-            throw Error("several-guests", "it has several attachments", "Detach all but one.");
+            throw Error(code::several_guests, "it has several attachments", "Detach all but one.");
         for (const auto& attachment : volume.attachments) {
             const auto status =
                 attachment.server.empty() ? "not Nova's" : cloud_.server_status(attachment.server);
             if (status == "ACTIVE" || status == "PAUSED") continue;
             throw Error(
-                "server-stopped",
+                code::server_stopped,
                 fmt::format(
                     "its server {} is {}, and Nova swaps only under a running or paused one",
-                    attachment.server, status),
-                "Follow \"A stopped server\" in docs/openstack.md.");
+                    attachment.server, status));
         }
     }
 
@@ -162,7 +157,7 @@ private:
                                                         : EntryState::failed;
         if (one.state == EntryState::failed)
             one.reason =
-                job.error.value_or(Problem{"openstack", "Cinder left it as " + volume.type,
+                job.error.value_or(Problem{code::openstack, "Cinder left it as " + volume.type,
                                            "See the logs of cinder-volume and nova-compute."});
     }
 
@@ -204,7 +199,7 @@ int retype(Session& session, const RetypeRequest& request) {
     const bool ended = request.dry_run || retypes.run(request.deadline);
     const int status = retypes.report();
     if (ended) return status;
-    complain({"timeout", "the retypes that Cinder has go on, and the others were not started"});
+    complain("the retypes that Cinder has go on, and the others were not started");
     return timed_out;
 }
 

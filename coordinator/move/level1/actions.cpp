@@ -26,7 +26,7 @@ void Mover::copy_last_diff() {
 }
 
 void Mover::unthrottle(const std::vector<HostReport>& hosts) {
-    const auto held = record_.throttle.value();
+    const auto held = record_.level1.throttle.value();
     // A live migration takes the limits along.
     std::set<std::string> holders{held.host};
     bool seen = false;
@@ -39,7 +39,7 @@ void Mover::unthrottle(const std::vector<HostReport>& hosts) {
     }
     if (const auto unknown = unreachable_host(hosts); unknown && !seen) throw Error(*unknown);
     for (const auto& host : holders) fleet_.hosts.unthrottle(host, held.throttle);
-    record_.throttle.reset();
+    record_.level1.throttle.reset();
 }
 
 }  // namespace poolshift

@@ -9,7 +9,7 @@ namespace poolshift::level1 {
 const MoveMethod& method(bool live, Method chosen);
 
 /// A step toward lifting a throttle that is no longer wanted, or no longer in force.
-std::optional<Decision> follow_throttle(const Turn& turn, const Placement& placement);
+std::optional<Decision> follow_throttle(const Decider& decider, const Placement& placement);
 /// Lets a copy that was made from work snapshots go on without them.
 void forget_rounds(CopyState& copy);
 /// The pass that ends the copy: the agent's last diff, or the coordinator's own.

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "coordinator/move/level1/level1.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::level1 {
 namespace {
@@ -17,93 +17,101 @@ constexpr std::uint64_t offline_backlog = 256 * mib;
 constexpr int rounds_before_throttle = 2;
 constexpr int max_rounds = 8;
 
-Decision another_round(Turn& turn) {
-    auto& copy = turn.record.copy;
+Decision another_round(Decider& decider) {
+    auto& copy = decider.record.copy;
     if (copy.round.empty()) {
         if (copy.rounds >= max_rounds) {
-            return turn.back_out(
-                {"not-converging",
-                 fmt::format("the source kept changing too fast through {} rounds", max_rounds),
-                 "Move again with a larger --max-pause, or with --method mirror."});
+            return decider.back_out(
+                {code::not_converging,
+                 fmt::format("the source kept changing too fast through {} rounds", max_rounds)});
         }
-        copy.round = turn.record.names().work_snapshot(++turn.record.work_snapshots);
+        copy.round = decider.record.names().work_snapshot(++decider.record.level1.work_snapshots);
         ++copy.rounds;
     }
-    copy.watchers = turn.view.source.watchers;
-    return turn.act(Action::take_work_snapshot, {.name = copy.round},
-                    turn.lock_for(turn.record.request.source));
+    copy.watchers = decider.view.source.watchers;
+    return decider.act(Action::take_work_snapshot, {.name = copy.round},
+                       decider.lock_for(decider.record.request.source));
 }
 
 /// Slows the guest one step more before each further round.
-Decision slow_down(Turn& turn, const Attachment& guest) {
-    auto& record = turn.record;
-    const int wanted = record.copy.rounds - rounds_before_throttle + 1 + record.failed_attempts;
-    if (!record.copy.round.empty() || wanted <= 0) return another_round(turn);
-    if (record.throttle)
-        return wanted > record.throttle_step ? turn.act(Action::unthrottle) : another_round(turn);
-    record.throttle_step = std::max(wanted, record.throttle_step);
-    const auto spare = record.request.max_pause_ms - estimate_pause(turn.source().size);
+Decision slow_down(Decider& decider, const Attachment& guest) {
+    auto& record = decider.record;
+    const int wanted =
+        record.copy.rounds - rounds_before_throttle + 1 + record.cutovers.failed_attempts;
+    if (!record.copy.round.empty() || wanted <= 0) return another_round(decider);
+    if (record.level1.throttle)
+        return wanted > record.level1.throttle_step ? decider.act(Action::unthrottle)
+                                                    : another_round(decider);
+    record.level1.throttle_step = std::max(wanted, record.level1.throttle_step);
+    const auto spare = record.request.max_pause_ms - estimate_pause(decider.source().size);
     const auto& limits = guest.disk->limits;
-    record.throttle = {guest.host->host,
-                       {record.id,
-                        {guest.domain->uuid, guest.disk->target},
-                        limits,
-                        throttled_limits(limits, spare, record.throttle_step)}};
-    return turn.act(Action::throttle);
+    record.level1.throttle = {guest.host->host,
+                              {record.id,
+                               {guest.domain->uuid, guest.disk->target},
+                               limits,
+                               throttled_limits(limits, spare, record.level1.throttle_step)}};
+    return decider.act(Action::throttle);
 }
 
 /// A step that must come before the cutover, if there is one.
-std::optional<Decision> prepare_offline(Turn& turn) {
-    const auto& copy = turn.record.copy;
-    if (copy.dirty) return another_round(turn);
-    if (!turn.source().valid_fast_diff)
-        return copy.seeded ? std::nullopt : std::optional(another_round(turn));
-    if (!turn.view.backlog) return turn.act(Action::observe_backlog);
+std::optional<Decision> prepare_offline(Decider& decider) {
+    const auto& copy = decider.record.copy;
+    if (copy.dirty) return another_round(decider);
+    if (!decider.source().valid_fast_diff)
+        return copy.seeded ? std::nullopt : std::optional(another_round(decider));
+    if (!decider.view.backlog) return decider.act(Action::observe_backlog);
     // No guest can start meanwhile, and no pause can stop it, so a limit must not make it long.
     auto most = offline_backlog;
     for (const auto limit :
-         {turn.record.bandwidth, turn.moment.permit.fleet_bandwidth / turn.moment.permit.sharers}) {
+         {decider.record.asked.bandwidth,
+          decider.context.permit.fleet_bandwidth / decider.context.permit.sharers}) {
         if (limit > 0) most = std::min(most, limit);
     }
-    if (turn.view.backlog->bytes > most) return another_round(turn);
+    if (decider.view.backlog->bytes > most) return another_round(decider);
     return std::nullopt;
 }
 
-std::optional<Decision> prepare_precopy(Turn& turn, const Attachment& guest) {
-    const auto& copy = turn.record.copy;
+std::optional<Decision> prepare_precopy(Decider& decider, const Attachment& guest) {
+    const auto& copy = decider.record.copy;
     // The last diff trusts fast-diff, which a rollback would falsify. None can have happened
     // while the same QEMU has held the image since the work snapshot.
     if (!copy.seeded || copy.dirty || !copy.round.empty() ||
-        copy.watchers != turn.view.source.watchers)
-        return another_round(turn);
-    if (!turn.view.backlog) return turn.act(Action::observe_backlog);
-    if (estimate_pause(turn.source().size, *turn.view.backlog) <= turn.record.request.max_pause_ms)
+        copy.watchers != decider.view.source.watchers)
+        return another_round(decider);
+    if (!decider.view.backlog) return decider.act(Action::observe_backlog);
+    if (estimate_pause(decider.source().size, *decider.view.backlog) <=
+        decider.record.request.max_pause_ms)
         return std::nullopt;
-    if (guest.domain->state == DomainState::running) return slow_down(turn, guest);
-    return turn.view.backlog->bytes > offline_backlog ? std::optional(another_round(turn))
-                                                      : std::nullopt;
+    if (guest.domain->state == DomainState::running) return slow_down(decider, guest);
+    return decider.view.backlog->bytes > offline_backlog ? std::optional(another_round(decider))
+                                                         : std::nullopt;
 }
 
-std::optional<Decision> prepare_mirror(Turn& turn, const Attachment& guest) {
-    auto& copy = turn.record.copy;
+std::optional<Decision> prepare_mirror(Decider& decider, const Attachment& guest) {
+    auto& copy = decider.record.copy;
     // QEMU opens the destination with the disk's passphrase, so it needs the source's LUKS header.
-    if (guest.disk->encrypted && !copy.seeded) return another_round(turn);
-    if (turn.destination().size == turn.source().size) return std::nullopt;
+    if (guest.disk->encrypted && !copy.seeded) return another_round(decider);
+    if (decider.destination().size == decider.source().size) return std::nullopt;
     copy.dirty = true;
-    return turn.act(Action::resize_destination);
+    return decider.act(Action::resize_destination);
 }
 
-std::optional<Decision> first_round(Turn& turn) {
-    return turn.record.copy.seeded ? std::nullopt : std::optional(another_round(turn));
+std::optional<Decision> first_round(Decider& decider) {
+    return decider.record.copy.seeded ? std::nullopt : std::optional(another_round(decider));
 }
 
 class Offline : public MoveMethod {
 public:
-    std::optional<Decision> copy_ahead(Turn& turn) const override { return first_round(turn); }
-    std::optional<Decision> prepare(Turn& turn, const Placement& /*placement*/) const override {
-        return prepare_offline(turn);
+    std::optional<Decision> copy_ahead(Decider& decider) const override {
+        return first_round(decider);
     }
-    Decision cut_over(Turn& turn) const override { return offline_method().cut_over(turn); }
+    std::optional<Decision> prepare(Decider& decider,
+                                    const Placement& /*placement*/) const override {
+        return prepare_offline(decider);
+    }
+    Decision cut_over(Decider& decider) const override {
+        return offline_method().cut_over(decider);
+    }
 
     bool compared(const MoveRecord& record) const override { return record.copy.compared; }
     std::string data_proof(std::string_view extent) const override {
@@ -116,10 +124,12 @@ public:
 
 class Precopy : public Offline {
 public:
-    std::optional<Decision> prepare(Turn& turn, const Placement& placement) const override {
-        return prepare_precopy(turn, placement.guest.value());
+    std::optional<Decision> prepare(Decider& decider, const Placement& placement) const override {
+        return prepare_precopy(decider, placement.guest.value());
     }
-    Decision cut_over(Turn& turn) const override { return precopy_method().cut_over(turn); }
+    Decision cut_over(Decider& decider) const override {
+        return precopy_method().cut_over(decider);
+    }
 };
 
 class Mirror : public MoveMethod {
@@ -130,16 +140,16 @@ public:
             "bound that.");
         mirror_method().add_notes(notes, disk);
     }
-    std::optional<Decision> prepare(Turn& turn, const Placement& placement) const override {
-        return prepare_mirror(turn, placement.guest.value());
+    std::optional<Decision> prepare(Decider& decider, const Placement& placement) const override {
+        return prepare_mirror(decider, placement.guest.value());
     }
-    Decision cut_over(Turn& turn) const override { return mirror_method().cut_over(turn); }
+    Decision cut_over(Decider& decider) const override { return mirror_method().cut_over(decider); }
 
     std::string data_proof(std::string_view extent) const override {
         return fmt::format(
             "{} compared, at a snapshot of both images after the mirror had caught up", extent);
     }
-    bool seals_source() const override { return false; }
+    bool source_stands_still() const override { return false; }
     std::string source_proof() const override { return mirror_method().source_proof(); }
 };
 
@@ -154,15 +164,15 @@ const MoveMethod& method(bool live, Method chosen) {
     return mirror;
 }
 
-std::optional<Decision> follow_throttle(const Turn& turn, const Placement& placement) {
-    const auto& held = turn.record.throttle;
+std::optional<Decision> follow_throttle(const Decider& decider, const Placement& placement) {
+    const auto& held = decider.record.level1.throttle;
     if (!held) return std::nullopt;
     const auto& guest = placement.guest;
     const bool in_force = held->applied && guest && guest->host->host == held->host &&
                           guest->disk->limits == held->throttle.limited;
-    if (in_force && placement.method == Method::precopy && turn.moment.permit.level == 1)
+    if (in_force && placement.method == Method::precopy && decider.context.permit.level == 1)
         return std::nullopt;
-    return turn.act(Action::unthrottle);
+    return decider.act(Action::unthrottle);
 }
 
 void forget_rounds(CopyState& copy) {

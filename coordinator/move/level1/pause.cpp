@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "coordinator/move/level1/level1.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::level1 {
 namespace {

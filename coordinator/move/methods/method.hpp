@@ -1,6 +1,7 @@
 #pragma once
 
-#include "coordinator/move/turn.hpp"
+#include "coordinator/move/decider.hpp"
+#include "poolshift/model/storage/readers.hpp"
 
 namespace poolshift {
 
@@ -9,7 +10,7 @@ struct PlannedDisk {
     ImageSpec destination{};
     std::uint64_t size = 0;
     const Placement& placement;
-    Storage& storage;
+    ImageReader& storage;
 };
 
 /// One way of getting the head across, once the snapshots are copied. Only `add_notes`, which
@@ -22,19 +23,20 @@ public:
     }
 
     /// A step that is worth taking while the cutover has to wait, if there is one.
-    virtual std::optional<Decision> copy_ahead(Turn& /*turn*/) const { return std::nullopt; }
+    virtual std::optional<Decision> copy_ahead(Decider& /*decider*/) const { return std::nullopt; }
     /// A step that must come before the cutover, if there is one.
-    virtual std::optional<Decision> prepare(Turn& turn, const Placement& placement) const = 0;
+    virtual std::optional<Decision> prepare(Decider& decider, const Placement& placement) const = 0;
     /// Adds what is particular to the method to the new attempt.
-    virtual void begin(Turn& /*turn*/, const Placement& /*placement*/) const {}
-    virtual Decision cut_over(Turn& turn) const = 0;
+    virtual void begin(Decider& /*decider*/, const Placement& /*placement*/) const {}
+    virtual Decision cut_over(Decider& decider) const = 0;
 
     /// Whether the coordinator has made its own part of the comparison.
     virtual bool compared(const MoveRecord& /*record*/) const { return true; }
     /// `extent` is such as "every allocated object was".
     virtual std::string data_proof(std::string_view extent) const = 0;
-    /// Whether the source stands still from the attempt's seal on, so that it can be taken again.
-    virtual bool seals_source() const { return true; }
+    /// Whether the source stands still once the data is proved, so that its digest can be taken
+    /// again.
+    virtual bool source_stands_still() const { return true; }
     virtual std::string source_proof() const = 0;
 };
 
@@ -49,17 +51,17 @@ const MoveMethod& method_of(const Attempt& attempt);
 // What the methods share.
 
 /// A pass over the head, unless this worker has made one.
-std::optional<Decision> first_pass(Turn& turn);
+std::optional<Decision> first_pass(Decider& decider);
 /// Another, for as long as that shortens what is left for the cutover.
-std::optional<Decision> next_pass(Turn& turn);
+std::optional<Decision> next_pass(Decider& decider);
 /// Waits while QEMU would hang on the source's pool.
-std::optional<Decision> await_room(Turn& turn);
+std::optional<Decision> await_room(Decider& decider);
 /// The agent's cutover, with or without an overlay.
-Decision with_agent(Turn& turn, bool overlay);
+Decision with_agent(Decider& decider, bool overlay);
 /// Ends an attempt that has backed out.
-Decision try_again(Turn& turn, Problem why);
+Decision try_again(Decider& decider, Problem why);
 /// What stands against the commit point of a cutover that the coordinator leads.
-std::optional<Problem> surprise(Turn& turn, const Placement& placement);
+std::optional<Problem> surprise(Decider& decider, const Placement& placement);
 
 inline constexpr auto unchanged_versions =
     "every object of the source has the version that was copied";

@@ -18,29 +18,30 @@ public:
                 "The copy is a new qcow2 file, uncompressed and with clusters of 64 KiB.");
     }
 
-    std::optional<Decision> prepare(Turn& turn, const Placement& placement) const override {
+    std::optional<Decision> prepare(Decider& decider, const Placement& placement) const override {
         const auto& disk = *placement.guest.value().disk;
-        if (auto step = await_room(turn)) return step;
+        if (auto step = await_room(decider)) return step;
         // QEMU opens the destination with the disk's passphrase, so it needs the source's LUKS
         // header.
-        if (auto step = disk.encrypted ? first_pass(turn) : std::nullopt) return step;
-        if (disk.qcow2 ? turn.view.formatted : turn.destination().size == turn.source().size)
+        if (auto step = disk.encrypted ? first_pass(decider) : std::nullopt) return step;
+        if (disk.qcow2 ? decider.view.formatted
+                       : decider.destination().size == decider.source().size)
             return std::nullopt;
-        turn.record.copy.dirty = true;
-        return turn.act(disk.qcow2 ? Action::format_destination : Action::resize_destination);
+        decider.record.copy.dirty = true;
+        return decider.act(disk.qcow2 ? Action::format_destination : Action::resize_destination);
     }
 
-    void begin(Turn& turn, const Placement& placement) const override {
+    void begin(Decider& decider, const Placement& placement) const override {
         if (placement.guest.value().disk->qcow2)
-            turn.attempt().request.terms.value().format = DiskFormat::qcow2;
+            decider.attempt().request.terms.value().format = DiskFormat::qcow2;
     }
 
-    Decision cut_over(Turn& turn) const override { return with_agent(turn, false); }
+    Decision cut_over(Decider& decider) const override { return with_agent(decider, false); }
 
     std::string data_proof(std::string_view extent) const override {
         return fmt::format("{} compared after the mirror had caught up", extent);
     }
-    bool seals_source() const override { return false; }
+    bool source_stands_still() const override { return false; }
     std::string source_proof() const override {
         return "QEMU mirrored each write until the pivot; size, snapshots and settings are as they "
                "were";

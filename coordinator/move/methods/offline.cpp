@@ -9,38 +9,41 @@ namespace {
 
 class Offline : public MoveMethod {
 public:
-    std::optional<Decision> copy_ahead(Turn& turn) const override { return first_pass(turn); }
-
-    /// Before the fence, which keeps guests from starting.
-    std::optional<Decision> prepare(Turn& turn, const Placement& /*placement*/) const override {
-        return next_pass(turn);
+    std::optional<Decision> copy_ahead(Decider& decider) const override {
+        return first_pass(decider);
     }
 
-    Decision cut_over(Turn& turn) const override {
-        auto& status = turn.attempt().status;
-        const auto naming = turn.view.source.naming;
+    /// Before the fence, which keeps guests from starting.
+    std::optional<Decision> prepare(Decider& decider,
+                                    const Placement& /*placement*/) const override {
+        return next_pass(decider);
+    }
+
+    Decision cut_over(Decider& decider) const override {
+        auto& status = decider.attempt().status;
+        const auto naming = decider.view.source.naming;
         if (status.committed) {
-            return turn.view.destination.naming == Naming::usual
-                       ? turn.go(MoveState::verifying)
-                       : turn.act(Action::publish_destination);
+            return decider.view.destination.naming == Naming::permanent
+                       ? decider.go(MoveState::verifying)
+                       : decider.act(Action::publish_destination);
         }
-        if (naming == Naming::neither || !turn.view.source.info)
-            return try_again(turn, {"changed", "the source was renamed or removed"});
+        if (naming == Naming::neither || !decider.view.source.info)
+            return try_again(decider, {code::changed, "the source was renamed or removed"});
         if (status.problem)
-            return naming == Naming::usual ? try_again(turn, *status.problem)
-                                           : turn.act(Action::unfence_source);
-        if (naming != Naming::temporary) return turn.act(Action::fence_source);
-        if (!turn.view.hosts) return turn.act(Action::observe_hosts);
-        status.problem = obstacle(turn);
-        if (status.problem) return turn.act(Action::note);
+            return naming == Naming::permanent ? try_again(decider, *status.problem)
+                                               : decider.act(Action::unfence_source);
+        if (naming != Naming::temporary) return decider.act(Action::fence_source);
+        if (!decider.view.hosts) return decider.act(Action::observe_hosts);
+        status.problem = obstacle(decider);
+        if (status.problem) return decider.act(Action::note);
         if (status.seal.empty()) {
             status.destination_written = true;
-            return turn.act(Action::copy_final);
+            return decider.act(Action::copy_final);
         }
-        if (!turn.record.copy.compared) return turn.act(Action::compare);
+        if (!decider.record.copy.compared) return decider.act(Action::compare);
         status.committed = true;
         status.outcome = CutoverOutcome::switched;
-        return turn.act(Action::publish_destination);
+        return decider.act(Action::publish_destination);
     }
 
     bool compared(const MoveRecord& record) const override { return record.copy.compared; }
@@ -53,10 +56,10 @@ public:
 private:
     /// Looked at after the fence, and again before the commit. A guest that opened the source just
     /// before the fence is active in libvirt by then, even if it has no watch yet.
-    static std::optional<Problem> obstacle(Turn& turn) {
-        const auto placement = turn.placement();
-        if (placement.guest) return Problem{"changed", "a guest opened the source"};
-        const auto problem = surprise(turn, placement);
+    static std::optional<Problem> obstacle(Decider& decider) {
+        const auto placement = decider.placement();
+        if (placement.guest) return Problem{code::changed, "a guest opened the source"};
+        const auto problem = surprise(decider, placement);
         return problem ? problem : placement.refusal;
     }
 };

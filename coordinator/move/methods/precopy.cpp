@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 
 #include "coordinator/move/methods/method.hpp"
-#include "poolshift/model/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift {
 namespace {
@@ -33,31 +33,35 @@ public:
             format_size(there ? room.destination : room.source), format_size(disk.size)));
     }
 
-    std::optional<Decision> copy_ahead(Turn& turn) const override { return first_pass(turn); }
-
-    std::optional<Decision> prepare(Turn& turn, const Placement& /*placement*/) const override {
-        if (auto step = first_pass(turn)) return step;
-        if (auto step = await_room(turn)) return step;
-        return next_pass(turn);
+    std::optional<Decision> copy_ahead(Decider& decider) const override {
+        return first_pass(decider);
     }
 
-    void begin(Turn& turn, const Placement& /*placement*/) const override {
-        const auto& record = turn.record;
-        auto& request = turn.attempt().request;
+    std::optional<Decision> prepare(Decider& decider,
+                                    const Placement& /*placement*/) const override {
+        if (auto step = first_pass(decider)) return step;
+        if (auto step = await_room(decider)) return step;
+        return next_pass(decider);
+    }
+
+    void begin(Decider& decider, const Placement& /*placement*/) const override {
+        const auto& record = decider.record;
+        auto& request = decider.attempt().request;
         auto& terms = request.terms.value();
-        terms.overlay = overlay_goes_to_destination(turn.view.room.value(), turn.source().size)
-                            ? record.route.destination
-                            : Location{record.request.source};
+        terms.overlay =
+            overlay_goes_to_destination(decider.view.room.value(), decider.source().size)
+                ? record.route.destination
+                : Location{record.request.source};
         terms.overlay.image.name = record.names().overlay(request.attempt);
         // It grows, so that a limit which is too short for this cluster cannot fail the move.
-        terms.overlay_limit_ms =
-            turn.moment.max_overlay_time * (1 << std::min(record.failed_attempts, most_doublings));
+        terms.overlay_limit_ms = decider.context.max_overlay_time *
+                                 (1 << std::min(record.cutovers.failed_attempts, most_doublings));
         if (request.exhaustive)
             terms.overlay_limit_ms +=
                 std::chrono::seconds(record.route.plan.bytes_to_copy / compared_per_second);
     }
 
-    Decision cut_over(Turn& turn) const override { return with_agent(turn, true); }
+    Decision cut_over(Decider& decider) const override { return with_agent(decider, true); }
 
     std::string data_proof(std::string_view extent) const override {
         return fmt::format(

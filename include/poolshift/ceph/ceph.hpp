@@ -4,7 +4,7 @@
 #include <string>
 
 #include "poolshift/config/config.hpp"
-#include "poolshift/model/storage.hpp"
+#include "poolshift/model/storage/client.hpp"
 #include "poolshift/model/store.hpp"
 
 namespace poolshift::ceph {
@@ -12,7 +12,7 @@ namespace poolshift::ceph {
 using IsClosed = std::function<bool(const CephClient&)>;
 
 /// Connects to each cluster when it is first needed. Threads may share the result.
-/// A client that `is_closed` is fenced only for as long as its last requests could take.
+/// A client that `is_closed` is blocklisted only for as long as its last requests could take.
 std::unique_ptr<Storage> open_storage(Clusters clusters, OnConnect on_connect = {},
                                       IsClosed is_closed = {});
 

@@ -21,7 +21,7 @@ public:
     /// Notes the connections of those storages that have an `on_connect`.
     std::unique_ptr<Storage> open_storage(Clusters clusters, OnConnect on_connect);
     /// Call it every few seconds. It asks Ceph less and less often after a connection has closed.
-    void lift_fences(const Clusters& clusters);
+    void lift_blocklistings(const Clusters& clusters);
 
 private:
     struct Noted {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "poolshift/model/attachment.hpp"
-#include "poolshift/model/time.hpp"
+#include "poolshift/support/time.hpp"
 
 namespace poolshift {
 

@@ -10,9 +10,9 @@
 #include <string_view>
 #include <vector>
 
-#include "poolshift/model/error.hpp"
 #include "poolshift/model/peer.hpp"
-#include "poolshift/model/time.hpp"
+#include "poolshift/support/error.hpp"
+#include "poolshift/support/time.hpp"
 
 namespace poolshift::http {
 

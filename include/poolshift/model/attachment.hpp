@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "poolshift/model/error.hpp"
 #include "poolshift/model/image.hpp"
+#include "poolshift/support/error.hpp"
 
 namespace poolshift {
 
@@ -17,8 +17,8 @@ struct Monitor {
     std::string port{};
 
     static Monitor parse(std::string_view text);
-    POOLSHIFT_FIELDS(host, port)
 };
+POOLSHIFT_FIELDS(Monitor, host, port)
 
 std::string to_string(const Monitor& monitor);
 
@@ -33,25 +33,20 @@ struct Credentials {
     std::string user{};
     std::string secret_uuid{};
     std::string secret_usage{};
-
-    POOLSHIFT_FIELDS(user, secret_uuid, secret_usage)
 };
+POOLSHIFT_FIELDS(Credentials, user, secret_uuid, secret_usage)
 
 /// The ways, other than a network disk, in which a domain can name an image. poolshift sees these,
 /// and does not change them.
-enum class Via { device, storage_pool, firmware, command_line };
-constexpr auto names(Via /*tag*/) {
-    return name_list("device", "storage-pool", "firmware", "command-line");
-}
+BOOST_DEFINE_ENUM_CLASS(Via, device, storage_pool, firmware, command_line)
 
 /// An image as a domain names it. Only its monitors tell its cluster.
 struct DiskSource {
     std::string path{};
     std::vector<Monitor> monitors{};
     std::optional<Via> via{};
-
-    POOLSHIFT_FIELDS(path, monitors, via)
 };
+POOLSHIFT_FIELDS(DiskSource, path, monitors, via)
 
 /// The cluster that these monitors belong to, or nothing if that cannot be told.
 std::optional<std::string> cluster_of(const std::vector<Monitor>& monitors,
@@ -63,9 +58,8 @@ struct BlockJob {
     std::string kind{};
     bool ready = false;
     DiskSource target{};
-
-    POOLSHIFT_FIELDS(kind, ready, target)
 };
+POOLSHIFT_FIELDS(BlockJob, kind, ready, target)
 
 /// The <iotune> values that a throttle changes. Zero is no limit.
 struct IoLimits {
@@ -76,15 +70,11 @@ struct IoLimits {
     /// Never changed, but libvirt clears them unless they are given again with the others.
     std::uint64_t read_iops = 0;
     std::uint64_t read_bytes = 0;
-
-    POOLSHIFT_FIELDS(write_iops, write_bytes, total_iops, total_bytes, read_iops, read_bytes)
 };
+POOLSHIFT_FIELDS(IoLimits, write_iops, write_bytes, total_iops, total_bytes, read_iops, read_bytes)
 
 /// Which of a domain's documents a disk stands in.
-enum class Definition { live, persistent, saved, snapshot };
-constexpr auto names(Definition /*tag*/) {
-    return name_list("live", "persistent", "saved", "snapshot");
-}
+BOOST_DEFINE_ENUM_CLASS(Definition, live, persistent, saved, snapshot)
 
 /// A disk that has an RBD image anywhere in its chain.
 struct Disk {
@@ -110,12 +100,11 @@ struct Disk {
 
     /// Its source, backing chain and block job's target.
     std::vector<DiskSource> all_sources() const;
-    POOLSHIFT_FIELDS(definition, target, source, backing, snapshot, credentials, raw, read_only,
-                     shareable, encrypted, job, limits, qcow2, unflushed)
 };
+POOLSHIFT_FIELDS(Disk, definition, target, source, backing, snapshot, credentials, raw, read_only,
+                 shareable, encrypted, job, limits, qcow2, unflushed)
 
-enum class DomainState { stopped, paused, running };
-constexpr auto names(DomainState /*tag*/) { return name_list("stopped", "paused", "running"); }
+BOOST_DEFINE_ENUM_CLASS(DomainState, stopped, paused, running)
 
 struct Domain {
     std::string uuid{};
@@ -131,8 +120,8 @@ struct Domain {
 
     bool active() const { return state != DomainState::stopped; }
     const Disk* disk(Definition definition, std::string_view target) const;
-    POOLSHIFT_FIELDS(uuid, name, state, run, persistent, managed_by_nova, disks, manager)
 };
+POOLSHIFT_FIELDS(Domain, uuid, name, state, run, persistent, managed_by_nova, disks, manager)
 
 struct HostReport {
     std::string host{};
@@ -143,9 +132,14 @@ struct HostReport {
     std::vector<Domain> domains{};
     /// The moves whose cutovers hold one of its guests.
     std::vector<std::string> cutovers{};
-
-    POOLSHIFT_FIELDS(host, failure, guarded, domains, cutovers)
 };
+POOLSHIFT_FIELDS(HostReport, host, failure, guarded, domains, cutovers)
+
+struct DiskRef {
+    std::string domain{};
+    std::string target{};
+};
+POOLSHIFT_FIELDS(DiskRef, domain, target)
 
 /// One disk of one domain on one host. It points into the reports it was found in.
 struct Attachment {
@@ -177,16 +171,14 @@ struct Location {
     ImageSpec image{};
     std::vector<Monitor> monitors{};
     std::optional<Credentials> credentials{};
-
-    POOLSHIFT_FIELDS(image, monitors, credentials)
 };
+POOLSHIFT_FIELDS(Location, image, monitors, credentials)
 
 struct Relocation {
     ImageSpec from{};
     Location to{};
     ClusterMap clusters{};
-
-    POOLSHIFT_FIELDS(from, to, clusters)
 };
+POOLSHIFT_FIELDS(Relocation, from, to, clusters)
 
 }  // namespace poolshift

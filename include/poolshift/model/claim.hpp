@@ -9,7 +9,8 @@
 
 #include "poolshift/model/effects.hpp"
 #include "poolshift/model/messages.hpp"
-#include "poolshift/model/storage.hpp"
+#include "poolshift/model/storage/claims.hpp"
+#include "poolshift/model/storage/live_copies.hpp"
 
 namespace poolshift {
 
@@ -17,25 +18,16 @@ namespace poolshift {
 //     |          |        ^    |                          A rescue leads from any of them to
 //     +----------|--------+    v                          `source` or `destination`.
 //                +-------> leaving -> source
-enum class DataIn {
-    source,
-    /// The source with the overlay on top.
-    overlay,
-    /// The commit point. The destination was complete at `sealed_at`, and QEMU may be on it.
-    switching,
-    destination,
-    /// The overlay's writes are being put into the source. With `sealed_at`, it had them all then,
-    /// and QEMU may be back on it.
-    leaving,
-};
-constexpr auto names(DataIn /*tag*/) {
-    return name_list("source", "overlay", "switching", "destination", "leaving");
-}
+/// - `overlay`: The source with the overlay on top.
+/// - `switching`: The commit point. The destination was complete at `synced_at`, and QEMU may be on
+/// it.
+/// - `leaving`: The overlay's writes are being put into the source. With `synced_at`, it had them
+/// all then, and QEMU may be back on it.
+BOOST_DEFINE_ENUM_CLASS(DataIn, source, overlay, switching, destination, leaving)
 
 /// A rescuer is whoever ends the cutover once QEMU is gone. With nobody, it has ended, and the
 /// image that has the data has its name.
-enum class Holder { agent, rescuer, nobody };
-constexpr auto names(Holder /*tag*/) { return name_list("agent", "rescuer", "nobody"); }
+BOOST_DEFINE_ENUM_CLASS(Holder, agent, rescuer, nobody)
 
 struct Claim {
     CutoverRequest request{};
@@ -45,11 +37,11 @@ struct Claim {
     std::vector<CephClient> clients{};
     /// QEMU's connections: it has one for each image.
     std::vector<CephClient> qemu{};
-    /// When the block job's target was last known to be level, by `time_of_day` on the guest's
+    /// When the block job's target was last known to be in sync, by `time_of_day` on the guest's
     /// host; zero if it has not been.
-    std::uint64_t sealed_at = 0;
-    /// Set once the destination is proved.
-    std::string seal{};
+    std::uint64_t synced_at = 0;
+    /// Set once the destination is proved. It becomes the status's `seal`.
+    std::string digest{};
     bool rescued = false;
     /// Grows while a rescuer works, so that no other takes over.
     std::uint64_t beats = 0;
@@ -58,27 +50,27 @@ struct Claim {
     bool is_of(const CutoverRequest& other) const {
         return request.move == other.move && request.attempt == other.attempt;
     }
-    POOLSHIFT_FIELDS(request, data, holder, clients, qemu, sealed_at, seal, rescued, beats)
 };
+POOLSHIFT_FIELDS(Claim, request, data, holder, clients, qemu, synced_at, digest, rescued, beats)
 
 /// A claim as it was read. Each change is a compare-and-swap.
 class StoredClaim {
 public:
     /// Nothing if the source has none, or is gone.
-    static std::optional<StoredClaim> read(Storage& storage, const ImageRef& source);
+    static std::optional<StoredClaim> read(Claims& storage, const ImageRef& source);
     /// Nothing also if the source's claim is of another attempt.
-    static std::optional<StoredClaim> read(Storage& storage, const CutoverRequest& request);
+    static std::optional<StoredClaim> read(Claims& storage, const CutoverRequest& request);
     /// Throws if an earlier cutover of the source may have left writes elsewhere.
-    static void create(Storage& storage, const CutoverRequest& request);
+    static void create(Claims& storage, const CutoverRequest& request);
 
     const Claim& operator*() const { return claim_; }
     const Claim* operator->() const { return &claim_; }
 
     /// Throws `claim-lost` if someone else has changed it.
-    void change(Storage& storage, const std::function<void(Claim&)>& edit);
+    void change(Claims& storage, const std::function<void(Claim&)>& edit);
     /// Gives the image that has the data its name, takes the other's away, and ends the claim.
     void close(Storage& storage, Effects& effects);
-    void erase(Storage& storage);
+    void erase(Claims& storage);
 
 private:
     explicit StoredClaim(std::string text);
@@ -86,10 +78,6 @@ private:
     std::string text_;
     Claim claim_;
 };
-
-inline constexpr auto claim_lost = "claim-lost";
-inline constexpr auto guest_alive = "guest-alive";
-inline constexpr auto images_diverged = "images-diverged";
 
 // The source's name is taken away while its data may be stale, and the destination's likewise.
 void fence(Storage& storage, const CutoverRequest& request);

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "poolshift/model/log.hpp"
+#include "poolshift/support/log.hpp"
 
 namespace poolshift {
 
@@ -14,7 +14,7 @@ public:
 
     template <class Function>
     void run(std::string_view move, std::string_view name, Function&& function) {
-        log::debug(move, name);
+        log::debug(log::job(move), name);
         before(name);
         function();
         after(name);

@@ -11,8 +11,7 @@ namespace poolshift {
 
 inline constexpr auto default_guard_file = "/var/lib/poolshift/guard";
 
-enum class GuardReason { moved, cutting_over };
-constexpr auto names(GuardReason /*tag*/) { return name_list("moved", "cutting-over"); }
+BOOST_DEFINE_ENUM_CLASS(GuardReason, moved, cutting_over)
 
 /// A name on which no guest may start.
 struct GuardEntry {
@@ -20,32 +19,28 @@ struct GuardEntry {
     GuardReason reason = GuardReason::moved;
     ImageSpec destination{};
     std::string move{};
-
-    POOLSHIFT_FIELDS(image, reason, destination, move)
 };
+POOLSHIFT_FIELDS(GuardEntry, image, reason, destination, move)
 
 struct GuardList {
     ClusterMap clusters{};
     std::vector<GuardEntry> entries{};
-
-    POOLSHIFT_FIELDS(clusters, entries)
 };
+POOLSHIFT_FIELDS(GuardList, clusters, entries)
 
 /// The guard's question to its agent, about a guest that is starting on an image in mid-cutover.
 struct StartRequest {
     GuardEntry entry{};
     std::string domain{};
-
-    POOLSHIFT_FIELDS(entry, domain)
 };
+POOLSHIFT_FIELDS(StartRequest, entry, domain)
 
 struct StartReply {
     bool allowed = false;
     /// Why not. Empty if the entry says it all.
     std::string reason{};
-
-    POOLSHIFT_FIELDS(allowed, reason)
 };
+POOLSHIFT_FIELDS(StartReply, allowed, reason)
 
 /// The guard's file: the clusters on the first line, then an entry a line, each a JSON object.
 /// One damaged line spoils no other, and the hook parses only lines that mention its disks.

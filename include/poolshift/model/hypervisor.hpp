@@ -9,21 +9,13 @@
 
 namespace poolshift {
 
-struct DiskRef {
-    std::string domain{};
-    std::string target{};
-
-    POOLSHIFT_FIELDS(domain, target)
-};
-
 /// A disk's elements before a cutover. libvirt rewrites the persistent one from the live one,
 /// or silently does not, so both are put back from here. Empty where there was none.
 struct OriginalDisk {
     std::string live{};
     std::string persistent{};
-
-    POOLSHIFT_FIELDS(live, persistent)
 };
+POOLSHIFT_FIELDS(OriginalDisk, live, persistent)
 
 /// With synchronous writes, a block copy catches up with any writer. Level 1 has none on an
 /// overlay.
@@ -39,25 +31,22 @@ struct JobProgress {
     std::uint64_t total = 0;
 };
 
-/// One host's libvirt. Domains are named by UUID. A call that cannot find out throws.
-class Hypervisor {
+class DomainReader {
 public:
-    virtual ~Hypervisor() = default;
+    virtual ~DomainReader() = default;
 
     virtual std::uint64_t libvirt_version() = 0;
     /// Every domain that has an RBD disk. Does not wait for any QEMU.
     virtual std::vector<Domain> domains() = 0;
     virtual std::optional<Domain> domain(const std::string& uuid) = 0;
-    /// Returns once libvirt has finished the calls that anyone made on this domain before.
-    virtual void await_earlier_calls(const DiskRef& disk) = 0;
-    /// What QEMU itself says it has open. This marks the domain as tainted.
-    virtual DiskSource ask_qemu(const DiskRef& disk) = 0;
-    /// Closes what QEMU has open of these paths and does not use: a libvirtd that dies in the
-    /// middle of a call forgets it. QEMU refuses to close anything that the guest's disk needs.
-    virtual void close_strays(const DiskRef& disk, const std::vector<std::string>& paths) = 0;
     /// The key in a secret, or nothing if libvirt keeps it private. Throws if there is none.
     virtual std::optional<std::string> secret(const Credentials& credentials) = 0;
+};
 
+class GuestControl : public virtual DomainReader {
+public:
+    /// Returns once libvirt has finished the calls that anyone made on this domain before.
+    virtual void await_earlier_calls(const DiskRef& disk) = 0;
     virtual void suspend(const std::string& uuid) = 0;
     virtual void resume(const std::string& uuid) = 0;
     virtual void save(const std::string& uuid) = 0;
@@ -65,6 +54,12 @@ public:
     virtual void restore(const std::string& uuid) = 0;
     /// Changes the running domain or its saved image, and never the persistent XML.
     virtual void set_limits(const DiskRef& disk, const IoLimits& limits) = 0;
+};
+
+/// What QEMU has open for a disk.
+class BlockJobs {
+public:
+    virtual ~BlockJobs() = default;
 
     /// On all of these disks, or on none.
     virtual void add_overlays(const std::string& uuid, const std::vector<NewOverlay>& overlays) = 0;
@@ -76,6 +71,15 @@ public:
     virtual void pivot(const DiskRef& disk) = 0;
     virtual void abort_job(const DiskRef& disk) = 0;
 
+    /// What QEMU itself says it has open. This marks the domain as tainted.
+    virtual DiskSource ask_qemu(const DiskRef& disk) = 0;
+    /// Closes what QEMU has open of these paths and does not use: a libvirtd that dies in the
+    /// middle of a call forgets it. QEMU refuses to close anything that the guest's disk needs.
+    virtual void close_strays(const DiskRef& disk, const std::vector<std::string>& paths) = 0;
+};
+
+class DiskDefinitions : public virtual DomainReader {
+public:
     virtual OriginalDisk original_disk(const DiskRef& disk) = 0;
     /// Puts the disk back into the persistent XML and any saved image, and relocates it if asked.
     virtual void restore_disk(const DiskRef& disk, const OriginalDisk& original,
@@ -83,5 +87,8 @@ public:
     /// Changes each disk of the persistent XML and any saved image that names the old image.
     virtual void repoint(const std::string& uuid, const Relocation& relocation) = 0;
 };
+
+/// One host's libvirt. Domains are named by UUID. A call that cannot find out throws.
+class Hypervisor : public GuestControl, public BlockJobs, public DiskDefinitions {};
 
 }  // namespace poolshift

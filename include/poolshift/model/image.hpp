@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "poolshift/model/fields.hpp"
+#include "poolshift/support/fields.hpp"
 
 namespace poolshift {
 
@@ -43,10 +43,9 @@ void check_name(std::string_view what, std::string_view name);
 struct ImageRef {
     PoolSpec pool{};
     std::string id{};
-
-    POOLSHIFT_FIELDS(pool, id)
     auto operator<=>(const ImageRef&) const = default;
 };
+POOLSHIFT_FIELDS(ImageRef, pool, id)
 
 /// Ids grow with time. Zero is no snapshot: the empty start of a diff, or the head at its end.
 using SnapshotId = std::uint64_t;
@@ -64,9 +63,8 @@ struct Snapshot {
 struct Parent {
     ImageRef image{};
     SnapshotId snapshot = no_snapshot;
-
-    POOLSHIFT_FIELDS(image, snapshot)
 };
+POOLSHIFT_FIELDS(Parent, image, snapshot)
 
 /// What an image is created with, and a copy of it keeps.
 struct Layout {
@@ -74,9 +72,8 @@ struct Layout {
     std::uint64_t object_size = 0;
     std::uint64_t stripe_unit = 0;
     std::uint64_t stripe_count = 1;
-
-    POOLSHIFT_FIELDS(features, object_size, stripe_unit, stripe_count)
 };
+POOLSHIFT_FIELDS(Layout, features, object_size, stripe_unit, stripe_count)
 
 struct ImageSettings {
     std::map<std::string, std::string> meta{};
@@ -108,6 +105,9 @@ struct ImageInfo {
     const Snapshot* snapshot(SnapshotId id) const;
     const Snapshot* snapshot_named(std::string_view wanted) const;
 };
+
+/// How the bytes of a disk lie in an image. An overlay is a qcow2 image with only a part of them.
+BOOST_DEFINE_ENUM_CLASS(DiskFormat, raw, qcow2, overlay)
 
 /// Stands in each name that a move makes.
 inline constexpr std::string_view own_prefix = "poolshift-";

@@ -12,16 +12,17 @@
 #include <vector>
 
 #include "poolshift/model/codec.hpp"
-#include "poolshift/model/error.hpp"
-#include "poolshift/model/fields.hpp"
 #include "poolshift/model/image.hpp"
-#include "poolshift/model/time.hpp"
+#include "poolshift/support/error.hpp"
+#include "poolshift/support/fields.hpp"
+#include "poolshift/support/time.hpp"
 
 #define POOLSHIFT_CODEC(Type)                            \
     template std::string poolshift::encode(const Type&); \
     template Type poolshift::decode(std::string_view, Reading)
 
-/// For what members store or send to each other. A change to one needs a new level.
+/// For what members store or send to each other. A change to one needs a new level, unless it is to
+/// an `extra` member (fields.hpp).
 #define POOLSHIFT_FORMAT(Type, kind)                         \
     template <>                                              \
     constexpr std::string_view json::kind_of<Type> = (kind); \
@@ -60,28 +61,20 @@ struct Place {
     void expect(bool holds, std::string_view what) const;
 };
 
-std::vector<std::string> split_field_names(std::string_view names);
 void refuse_unknown_keys(const Value& object, const std::vector<std::string>& known, Place place);
 /// Parses an object, and checks and removes its level and kind.
 Value parse_document(std::string_view text, Reading reading, std::string_view kind);
 std::string dump_document(Value object, std::string_view kind);
 
-template <Record T>
-const std::vector<std::string>& keys_of() {
-    static const auto keys = split_field_names(T::field_names);
-    return keys;
-}
-
 template <class T>
 Value write(const T& value) {
     if constexpr (Record<T>) {
         Value object = Value::object();
-        auto key = keys_of<T>().begin();
-        const auto add = [&](const auto& field) {
-            if (Value written = write(field); !written.is_null()) object[*key] = std::move(written);
-            ++key;
-        };
-        std::apply([&](const auto&... field) { (add(field), ...); }, value.fields());
+        for_each_field(value, [&](const char* key, const auto& field) {
+            Value written = write(field);
+            if (key == extra_key ? !written.empty() : !written.is_null())
+                object[key] = std::move(written);
+        });
         return object;
     } else if constexpr (NamedEnum<T>) {
         return name_of(value);
@@ -110,17 +103,21 @@ void read(const Value& from, T& value, Place place);
 template <Record T>
 void read_record(const Value& from, T& value, Place place) {
     place.expect(from.is_object(), "an object");
-    refuse_unknown_keys(from, keys_of<T>(), place);
-    auto key = keys_of<T>().begin();
-    const auto take = [&]<class Field>(Field& field) {
-        const Place inner{place.reading, *key};
-        if (const auto found = from.find(*key++); found != from.end()) {
+    static const auto keys = [&] {
+        std::vector<std::string> all;
+        for_each_field(value,
+                       [&](const char* key, const auto& /*field*/) { all.emplace_back(key); });
+        return all;
+    }();
+    refuse_unknown_keys(from, keys, place);
+    for_each_field(value, [&]<class Field>(const char* key, Field& field) {
+        const Place inner{key == extra_key ? Reading::reply : place.reading, key};
+        if (const auto found = from.find(key); found != from.end()) {
             read(*found, field, inner);
-        } else if (!Optional<Field> && place.reading == Reading::exact) {
+        } else if (!Optional<Field> && inner.reading == Reading::exact) {
             inner.refuse("is missing");
         }
-    };
-    std::apply([&](auto&... field) { (take(field), ...); }, value.fields());
+    });
 }
 
 template <class T>

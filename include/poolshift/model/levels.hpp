@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "poolshift/model/fields.hpp"
+#include "poolshift/support/fields.hpp"
 
 namespace poolshift {
 
@@ -35,8 +35,8 @@ struct FleetLevel {
 
     bool settled() const { return oldest == level; }
     bool downgrading() const { return writing < level; }
-    POOLSHIFT_FIELDS(level, oldest, writing, generation)
 };
+POOLSHIFT_FIELDS(FleetLevel, level, oldest, writing, generation)
 
 /// Throws `unsupported-level` unless a program of that range can read all that the fleet holds.
 /// `who` names the program in the message.
@@ -44,7 +44,7 @@ void require_level(const FleetLevel& fleet, LevelRange range, std::string_view w
 
 /// What this process last heard. Until it hears, it writes its oldest level.
 FleetLevel fleet_level();
-/// Throws if this program cannot run at that level. Ignores news that is out of date.
+/// Throws if this program cannot run at that level. Ignores a level that is out of date.
 void adopt_level(const FleetLevel& level);
 
 }  // namespace poolshift

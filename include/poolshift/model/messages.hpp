@@ -8,13 +8,11 @@
 #include <vector>
 
 #include "poolshift/model/attachment.hpp"
-#include "poolshift/model/error.hpp"
 #include "poolshift/model/guard.hpp"
-#include "poolshift/model/hypervisor.hpp"
 #include "poolshift/model/levels.hpp"
-#include "poolshift/model/live_copy.hpp"
 #include "poolshift/model/peer.hpp"
-#include "poolshift/model/time.hpp"
+#include "poolshift/support/error.hpp"
+#include "poolshift/support/time.hpp"
 
 namespace poolshift {
 
@@ -24,8 +22,7 @@ inline constexpr auto epoch_header = "poolshift-epoch";
 
 inline constexpr Millis heartbeat_interval = std::chrono::seconds(1);
 
-enum class Method { precopy, mirror };
-constexpr auto names(Method /*tag*/) { return name_list("precopy", "mirror"); }
+BOOST_DEFINE_ENUM_CLASS(Method, precopy, mirror)
 
 /// What a cutover of level 2 needs to know beyond one of level 1.
 struct CutoverTerms {
@@ -40,9 +37,8 @@ struct CutoverTerms {
     /// the agent pivots only once it is told to `proceed`.
     bool shared = false;
     bool proceed = false;
-
-    POOLSHIFT_FIELDS(overlay, format, together, overlay_limit_ms, shared, proceed)
 };
+POOLSHIFT_FIELDS(CutoverTerms, overlay, format, together, overlay_limit_ms, shared, proceed)
 
 /// One attempt to switch one disk.
 struct CutoverRequest {
@@ -69,16 +65,12 @@ struct CutoverRequest {
     bool exhaustive = false;
     /// Without them, it is a cutover of level 1.
     std::optional<CutoverTerms> terms{};
-
-    POOLSHIFT_FIELDS(move, attempt, look, abandon, method, disk, relocation, source, destination,
-                     overlay, source_fingerprint, destination_fingerprint, base, watcher,
-                     max_pause_ms, bandwidth, exhaustive, terms)
 };
+POOLSHIFT_FIELDS(CutoverRequest, move, attempt, look, abandon, method, disk, relocation, source,
+                 destination, overlay, source_fingerprint, destination_fingerprint, base, watcher,
+                 max_pause_ms, bandwidth, exhaustive, terms)
 
-enum class CutoverOutcome { running, switched, backed_out, needs_attention };
-constexpr auto names(CutoverOutcome /*tag*/) {
-    return name_list("running", "switched", "backed-out", "needs-attention");
-}
+BOOST_DEFINE_ENUM_CLASS(CutoverOutcome, running, switched, backed_out, needs_attention)
 
 struct CutoverStatus {
     CutoverOutcome outcome = CutoverOutcome::running;
@@ -99,41 +91,36 @@ struct CutoverStatus {
     std::optional<Millis> overlay_ms{};
     /// A shared image's copy is ready, and the agent waits to be told to proceed.
     std::optional<bool> awaiting{};
-
-    POOLSHIFT_FIELDS(outcome, committed, destination_written, overlay_spent, seal, bytes_written,
-                     pause_ms, problem, overlay_ms, awaiting)
 };
+POOLSHIFT_FIELDS(CutoverStatus, outcome, committed, destination_written, overlay_spent, seal,
+                 bytes_written, pause_ms, problem, overlay_ms, awaiting)
 
 struct Throttle {
     std::string move{};
     DiskRef disk{};
     IoLimits original{};
     IoLimits limited{};
-
-    POOLSHIFT_FIELDS(move, disk, original, limited)
 };
+POOLSHIFT_FIELDS(Throttle, move, disk, original, limited)
 
 struct InventoryRequest {
     /// Only the domains that name one of these paths; all if it is empty.
     std::vector<std::string> paths{};
-
-    POOLSHIFT_FIELDS(paths)
 };
+POOLSHIFT_FIELDS(InventoryRequest, paths)
 
 struct RepointRequest {
     std::string domain{};
     Relocation relocation{};
-
-    POOLSHIFT_FIELDS(domain, relocation)
 };
+POOLSHIFT_FIELDS(RepointRequest, domain, relocation)
 
 /// Can a guest on this host write to these pools?
 struct AccessRequest {
     Credentials credentials{};
     std::vector<PoolSpec> pools{};
-
-    POOLSHIFT_FIELDS(credentials, pools)
 };
+POOLSHIFT_FIELDS(AccessRequest, credentials, pools)
 
 struct HostHealth {
     /// As libvirt counts: 9000000 is 9.0.0.
@@ -141,9 +128,8 @@ struct HostHealth {
     bool guarded = false;
     /// Those of its disks.
     std::vector<AccessRequest> uses{};
-
-    POOLSHIFT_FIELDS(libvirt_version, guarded, uses)
 };
+POOLSHIFT_FIELDS(HostHealth, libvirt_version, guarded, uses)
 
 struct Member {
     std::string name{};
@@ -158,8 +144,8 @@ struct Member {
     /// This program, as a member.
     static Member self(const Peer& peer, std::string url, std::string deployed_by);
     LevelRange levels() const { return {min_level, max_level}; }
-    POOLSHIFT_FIELDS(name, role, url, version, deployed_by, min_level, max_level)
 };
+POOLSHIFT_FIELDS(Member, name, role, url, version, deployed_by, min_level, max_level)
 
 struct Heartbeat {
     Member member{};
@@ -168,9 +154,8 @@ struct Heartbeat {
     std::uint64_t rewritten_for = 0;
     /// For how long one of its guests has now been suspended by a cutover.
     Millis suspended_ms{};
-
-    POOLSHIFT_FIELDS(member, guard_revision, rewritten_for, suspended_ms)
 };
+POOLSHIFT_FIELDS(Heartbeat, member, guard_revision, rewritten_for, suspended_ms)
 
 struct HeartbeatReply {
     Epoch epoch = 0;
@@ -187,10 +172,9 @@ struct HeartbeatReply {
     bool deploy = false;
     /// Longer in a large fleet.
     Millis interval_ms = heartbeat_interval;
-
-    POOLSHIFT_FIELDS(epoch, guard_revision, guard, cutovers, throttles, levels, revoked, deploy,
-                     interval_ms)
 };
+POOLSHIFT_FIELDS(HeartbeatReply, epoch, guard_revision, guard, cutovers, throttles, levels, revoked,
+                 deploy, interval_ms)
 
 struct Leadership {
     /// Whether the coordinator that answers is the leader.
@@ -201,35 +185,30 @@ struct Leadership {
     FleetLevel levels{};
     /// What kept the coordinator that answers from the journal, the last time it tried.
     std::optional<Problem> trouble{};
-
-    POOLSHIFT_FIELDS(leading, leader, url, levels, trouble)
 };
+POOLSHIFT_FIELDS(Leadership, leading, leader, url, levels, trouble)
 
 struct CertificateRequest {
     /// PEM.
     std::string public_key{};
     /// A coordinator's names and addresses.
     std::vector<std::string> hosts{};
-
-    POOLSHIFT_FIELDS(public_key, hosts)
 };
+POOLSHIFT_FIELDS(CertificateRequest, public_key, hosts)
 
 struct Certificate {
     /// PEM.
     std::string certificate{};
-
-    POOLSHIFT_FIELDS(certificate)
 };
+POOLSHIFT_FIELDS(Certificate, certificate)
 
 /// The body of a request or reply that has nothing to say but its level.
-struct Nothing {
-    POOLSHIFT_FIELDS()
-};
+struct Nothing {};
+BOOST_DESCRIBE_STRUCT(Nothing, (), ())
 
 struct ErrorReply {
     Problem error{};
-
-    POOLSHIFT_FIELDS(error)
 };
+POOLSHIFT_FIELDS(ErrorReply, error)
 
 }  // namespace poolshift

@@ -3,16 +3,13 @@
 #include <string>
 #include <vector>
 
-#include "poolshift/model/fields.hpp"
-#include "poolshift/model/time.hpp"
+#include "poolshift/support/fields.hpp"
+#include "poolshift/support/time.hpp"
 
 namespace poolshift {
 
 /// `joining` is the role of a token, which can do nothing but be exchanged.
-enum class Role { coordinator, agent, admin, read_only, workflow, joining };
-constexpr auto names(Role /*tag*/) {
-    return name_list("coordinator", "agent", "admin", "read-only", "workflow", "joining");
-}
+BOOST_DEFINE_ENUM_CLASS(Role, coordinator, agent, admin, read_only, workflow, joining)
 
 constexpr bool is_member(Role role) { return role == Role::coordinator || role == Role::agent; }
 
@@ -38,9 +35,8 @@ struct Revocation {
     std::string rejoined{};
     /// Known never to have been a coordinator, so agents need not hear of it.
     bool only_agent = false;
-
-    POOLSHIFT_FIELDS(name, at, rejoined, only_agent)
 };
+POOLSHIFT_FIELDS(Revocation, name, at, rejoined, only_agent)
 
 /// Throws `forbidden` if the peer has been removed from the fleet.
 void require_unrevoked(const Peer& peer, const std::vector<Revocation>& revoked);

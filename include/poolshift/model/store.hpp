@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "poolshift/model/time.hpp"
+#include "poolshift/support/time.hpp"
 
 namespace poolshift {
 

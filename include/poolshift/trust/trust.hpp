@@ -20,9 +20,8 @@ inline constexpr Millis default_lifetime = std::chrono::days(90);
 struct Authority {
     std::string certificate{};
     std::string key{};
-
-    POOLSHIFT_FIELDS(certificate, key)
 };
+POOLSHIFT_FIELDS(Authority, certificate, key)
 
 struct Grant {
     std::string name{};
@@ -57,9 +56,5 @@ struct Identity {
 Identity load_identity(const std::filesystem::path& folder);
 /// Writes the files that differ. Root gives them to the owner of the folder's parent.
 void save_identity(const std::filesystem::path& folder, const Identity& identity);
-
-std::string to_base64(std::string_view bytes);
-/// Passes over white space.
-std::string from_base64(std::string_view text);
 
 }  // namespace poolshift::trust

@@ -21,8 +21,6 @@ bool lower_move(json::Value& move) {
         attempt["status"].erase("overlay_ms");
         attempt["status"].erase("awaiting");
     }
-    move.erase("overlay_ms");
-    move.erase("unchecked");
     lower_move_request(move["request"]);
     return true;
 }
@@ -41,14 +39,17 @@ void lower_host_report(json::Value& report) {
 }
 
 void lower_batch(json::Value& batch) {
-    batch.erase("warnings");
     batch["request"].erase("guest");
     lower_move_request(batch["request"]["move"]);
 }
 
-}  // namespace
+void drop_extras(json::Value& value) {
+    // A user's own key of that name has a string.
+    if (value.contains(extra_key) && value[extra_key].is_object()) value.erase(extra_key);
+    if (value.is_structured()) std::ranges::for_each(value, drop_extras);
+}
 
-bool json::lower_to_level_1(std::string_view kind, Value& document) {
+bool lower(std::string_view kind, json::Value& document) {
     if (kind == "claim" || kind == "guest-cutover") return false;
     if (kind == "cutover-request") return !document.contains("terms");
     if (kind == "cutover") return !document["request"].contains("terms");
@@ -62,6 +63,14 @@ bool json::lower_to_level_1(std::string_view kind, Value& document) {
         document["report"].erase("checked");
         document["report"].erase("unchecked");
     }
+    return true;
+}
+
+}  // namespace
+
+bool json::lower_to_level_1(std::string_view kind, Value& document) {
+    if (!lower(kind, document)) return false;
+    drop_extras(document);
     return true;
 }
 

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <mutex>
+
+#include "coordinator/journal/journal.hpp"
+
+namespace poolshift {
+
+/// What the leader answers to a heartbeat. It is gathered again only after a change.
+class Heartbeats {
+public:
+    explicit Heartbeats(const Journal& journal) : journal_(journal) {}
+
+    HeartbeatReply answer(const Heartbeat& heartbeat, const ClusterMap& clusters);
+
+private:
+    void gather(const ClusterMap& clusters);
+
+    const Journal& journal_;
+    std::mutex mutex_;
+    std::optional<std::uint64_t> changes_gathered_;
+    ClusterMap clusters_;
+    HeartbeatReply for_agents_;
+    GuardList guard_;
+};
+
+}  // namespace poolshift

@@ -1,0 +1,146 @@
+#include "coordinator/journal/moves.hpp"
+
+#include <fmt/core.h>
+
+#include "coordinator/journal/state.hpp"
+
+namespace poolshift {
+namespace {
+
+std::optional<MoveRecord> find(JournalState& state, const std::string& id) {
+    {
+        const std::scoped_lock lock(state.mutex);
+        state.writer.require_open();
+        if (const auto found = state.live.jobs.moves.find(id); found != state.live.jobs.moves.end())
+            return found->second;
+    }
+    const auto text =
+        read_record(state.store, JournalObject::history, key::newest_first(key::move, id));
+    return text ? std::optional(decode<MoveRecord>(*text)) : std::nullopt;
+}
+
+}  // namespace
+
+std::string MoveJournal::new_id(Time now) {
+    constexpr unsigned counter_bits = 12;
+    const std::scoped_lock lock(state.mutex);
+    state.last_id =
+        std::max(state.last_id + 1, std::uint64_t(now.time_since_epoch().count()) << counter_bits);
+    return fmt::format("{:014x}", state.last_id);
+}
+
+std::optional<Problem> MoveJournal::taken(const ImageSpec& source,
+                                          const ImageSpec& destination) const {
+    const std::scoped_lock lock(state.mutex);
+    for (const auto& image : {source, destination}) {
+        const auto found = state.images.find(image);
+        if (found == state.images.end()) continue;
+        const auto& id = found->second;
+        return Problem{code::conflict,
+                       fmt::format("{} is in move {}, which is {}", to_string(image), id,
+                                   name_of(state.live.jobs.moves.at(id).state)),
+                       fmt::format("See `poolshift show {}`.", id)};
+    }
+    return std::nullopt;
+}
+
+void MoveJournal::require_room(std::size_t moves) const {
+    const std::scoped_lock lock(state.mutex);
+    if (state.live.jobs.moves.size() + moves <= max_unfinished_moves) return;
+    throw Error(code::busy,
+                fmt::format("{} moves are unfinished, and there may be {}",
+                            state.live.jobs.moves.size(), max_unfinished_moves),
+                "Wait for some to end.");
+}
+
+MoveRecord MoveJournal::add(const MoveRecord& record) {
+    const std::scoped_lock lock(state.mutex);
+    if (auto earlier = find_by_key(record.key)) return *earlier;
+    if (const auto problem = taken(record.request.source, record.route.destination.image))
+        throw Error(*problem);
+    require_room(1);
+    // The key first: one that names no move is as good as unused.
+    if (!record.key.empty())
+        state.writer.commit(JournalObject::keys,
+                            {{{key::idempotency + record.key, encode(MoveKey{record.id})}}});
+    state.write_jobs({record});
+    return record;
+}
+
+MoveRecord MoveJournal::modify(const std::string& id,
+                               const std::function<void(MoveRecord&)>& change) {
+    const std::scoped_lock lock(state.mutex);
+    auto before = get(id);
+    auto record = before;
+    change(record);
+    if (has_ended(before.state)) return before;
+    state.write_jobs({record});
+    return record;
+}
+
+MoveRecord MoveJournal::put(const MoveRecord& record) {
+    return modify(record.id, [&](MoveRecord& stored) {
+        auto merged = record;
+        merged.asked = stored.asked;
+        stored = std::move(merged);
+    });
+}
+
+MoveRecord MoveJournal::get(const std::string& id) const {
+    if (auto record = find(state, id)) return std::move(*record);
+    throw Error(code::not_found, fmt::format("there is no move {}", id), "See `poolshift list`.");
+}
+
+std::optional<MoveRecord> MoveJournal::find_by_key(const std::string& key) const {
+    const auto text = key.empty()
+                          ? std::nullopt
+                          : read_record(state.store, JournalObject::keys, key::idempotency + key);
+    return text ? find(state, decode<MoveKey>(*text).move) : std::nullopt;
+}
+
+void MoveJournal::await_rest(const std::string& id, Millis longest) const {
+    std::unique_lock lock(state.mutex);
+    state.jobs_changed.wait_for(lock, longest, [&] {
+        const auto found = state.live.jobs.moves.find(id);
+        return !state.writer.open() ||
+               (found == state.live.jobs.moves.end() ? !state.live.jobs.batches.contains(id)
+                                                     : is_at_rest(found->second.state));
+    });
+}
+
+std::vector<MoveRecord> MoveJournal::unfinished(
+    const std::function<bool(const MoveRecord&)>& test) const {
+    const std::scoped_lock lock(state.mutex);
+    std::vector<MoveRecord> found;
+    for (const auto& [id, move] : state.live.jobs.moves) {
+        if (!test || test(move)) found.push_back(move);
+    }
+    return found;
+}
+
+void MoveJournal::with_unfinished(const std::function<void(const Unfinished&)>& use) const {
+    const std::scoped_lock lock(state.mutex);
+    use(state.live.jobs);
+}
+
+Tally MoveJournal::tally() const {
+    const std::scoped_lock lock(state.mutex);
+    return state.tally;
+}
+
+std::vector<std::string> MoveJournal::open_hand_overs() const {
+    const std::scoped_lock lock(state.mutex);
+    return {state.live.hand_overs.begin(), state.live.hand_overs.end()};
+}
+
+void MoveJournal::close_hand_over(const std::string& id) {
+    const std::scoped_lock lock(state.mutex);
+    if (const auto move = get(id); !has_ended(move.state)) {
+        throw Error(code::conflict, fmt::format("move {} is still {}", id, name_of(move.state)),
+                    "Wait for it to end.");
+    }
+    state.writer.commit(JournalObject::journal, {.erase = {key::hand_over + id}});
+    state.live.hand_overs.erase(id);
+}
+
+}  // namespace poolshift

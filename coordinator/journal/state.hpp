@@ -1,0 +1,47 @@
+#pragma once
+
+// What the parts of the journal share. Nothing outside this folder includes it.
+
+#include <condition_variable>
+#include <mutex>
+#include <set>
+
+#include "coordinator/journal/moves.hpp"
+#include "coordinator/journal/stored.hpp"
+
+namespace poolshift {
+
+/// All of the object `journal`. Nothing in it grows with the history.
+struct LiveRecords {
+    FleetLevel levels{};
+    FleetRecord fleet{};
+    std::map<std::string, Member> members{};
+    Unfinished jobs{};
+    std::map<std::string, Notice> notices{};
+    std::set<std::string> hand_overs{};
+};
+
+LiveRecords load_live_records(Store& store);
+
+struct JournalState {
+    /// Writes these, and what follows from them: the history, the batch's counts, and notices.
+    void write_jobs(const std::vector<MoveRecord>& moves, std::optional<BatchRecord> batch = {},
+                    const std::vector<BatchEntry>& entries = {});
+
+    Store& store;
+    JournalWriter writer;
+    LiveRecords live;
+    std::recursive_mutex mutex{};
+    std::condition_variable_any jobs_changed{};
+    /// The move that each image is in, on either side.
+    std::map<ImageSpec, std::string> images{};
+    Tally tally{};
+    std::uint64_t last_id = 0;
+    std::atomic<std::uint64_t> changes_for_agents = 0;
+    std::atomic<bool> notifying = false;
+    std::mutex retired_mutex{};
+    bool retired_loaded = false;
+    RetiredIndex retired{};
+};
+
+}  // namespace poolshift

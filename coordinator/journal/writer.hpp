@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <functional>
+
+#include "poolshift/model/codec.hpp"
+#include "poolshift/model/messages.hpp"
+#include "poolshift/model/store.hpp"
+
+namespace poolshift {
+
+/// The journal's objects. What grows with the history has objects of its own, so that a new
+/// leader need not read it.
+BOOST_DEFINE_ENUM_CLASS(JournalObject, journal, history, retired, keys)
+inline constexpr std::array journal_objects{JournalObject::journal, JournalObject::history,
+                                            JournalObject::retired, JournalObject::keys};
+
+/// The keys, or their beginnings.
+namespace key {
+inline const std::string level = "level";
+inline const std::string leader = "leader";
+inline const std::string fleet = "fleet";
+inline const std::string authority = "authority";
+inline const std::string audit = "audit";
+inline const std::string move = "move/";
+inline const std::string batch = "batch/";
+inline const std::string entry = "entry/";
+inline const std::string member = "member/";
+inline const std::string notice = "notice/";
+inline const std::string hand_over = "hand-over/";
+inline const std::string idempotency = "key/";
+
+/// In the history. omap lists only upward, so each digit is mirrored to put the newest first.
+std::string newest_first(const std::string& prefix, std::string id);
+}  // namespace key
+
+struct Writes {
+    std::map<std::string, std::string> set{};
+    std::vector<std::string> erase{};
+};
+
+/// Returns false to hear no more.
+using OnRecord = std::function<bool(const std::string& key, const std::string& text)>;
+
+std::optional<std::string> read_record(Store& store, JournalObject object, const std::string& key);
+/// A record that `visit` cannot read is named in the error.
+void for_each_record(Store& store, JournalObject object, const std::string& prefix,
+                     const OnRecord& visit, std::string after = {}, std::size_t page = 1000);
+
+/// One leadership's right to write. Each write is a compare-and-swap on a revision that holds
+/// the epoch, so once a successor has opened the journal no write of ours can succeed. After a
+/// write that failed in any way it refuses all others: what its owner holds in memory may be
+/// wrong, and the leader must step down and open it again. For one writer at a time.
+class JournalWriter {
+public:
+    /// Begins a new epoch.
+    JournalWriter(Store& store, Epoch at_least);
+
+    Epoch epoch() const { return epoch_; }
+    bool open() const { return open_; }
+    void require_open() const;
+    void close() { open_ = false; }
+    void commit(JournalObject object, Writes writes);
+
+private:
+    Store& store_;
+    Epoch epoch_ = 0;
+    std::uint64_t writes_ = 0;
+    std::atomic<bool> open_ = true;
+    std::map<JournalObject, std::string> revisions_;
+};
+
+}  // namespace poolshift

@@ -1,6 +1,0 @@
-#include "coordinator/service.hpp"
-
-int main(int argc, char** argv) {
-    poolshift::Effects effects;
-    return poolshift::coordinator::run(argc, argv, effects);
-}

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "poolshift/model/storage/readers.hpp"
+#include "poolshift/program/daemon.hpp"
+
+namespace poolshift {
+
+class Storage;
+
+/// The leader's own connections. They are in no move's record, so no successor would blocklist
+/// them.
+class CephAccess {
+public:
+    explicit CephAccess(const Daemon& daemon) : daemon_(daemon) { reconnect(); }
+
+    std::shared_ptr<ImageReader> shared() const;
+    /// One of the caller's own.
+    std::unique_ptr<Storage> connect() const;
+    /// Replaces the shared one.
+    void reconnect();
+
+private:
+    const Daemon& daemon_;
+    mutable std::mutex mutex_;
+    std::shared_ptr<ImageReader> shared_;
+};
+
+}  // namespace poolshift

@@ -1,0 +1,164 @@
+#include "coordinator/server/dispatcher.hpp"
+
+#include <algorithm>
+
+namespace poolshift {
+
+std::vector<std::string> Dispatcher::due(const MoveLimits& limits) {
+    std::vector<std::string> start;
+    journal_.moves.with_unfinished([&](const Unfinished& jobs) {
+        const std::scoped_lock lock(mutex_);
+        if (stopping_) return;
+        conditions_.limits = limits;
+        conditions_.now = clock_.now();
+        conditions_.level = journal_.levels.get().writing;
+        auto made = schedule(jobs, conditions_);
+        holds_ = std::move(made.holds);
+        together_ = std::move(made.together);
+        start = std::move(made.start);
+        conditions_.working.insert(start.begin(), start.end());
+    });
+    return start;
+}
+
+void Dispatcher::finished(const std::string& id) {
+    const std::scoped_lock lock(mutex_);
+    conditions_.working.erase(id);
+}
+
+Permit Dispatcher::permit(const std::string& id) const {
+    const auto& fleet = journal_.fleet;
+    Permit permit{.held_hosts = fleet.sharing_a_host(fleet.rollout().value_or(Rollout{}).member),
+                  .fleet_bandwidth = fleet.bandwidth(),
+                  .level = journal_.levels.get().writing};
+    const std::scoped_lock lock(mutex_);
+    const auto hold = holds_.find(id);
+    permit.copy = hold == holds_.end() || lets_copy(hold->second);
+    permit.cut_over = hold == holds_.end() && !stopping_;
+    permit.sharers = std::max<std::size_t>(1, conditions_.working.size());
+    if (const auto others = together_.find(id); others != together_.end())
+        permit.together = others->second;
+    return permit;
+}
+
+void Dispatcher::look_at_pools(PoolReader& storage, std::size_t full_percent) {
+    std::set<PoolSpec> pools;
+    journal_.moves.with_unfinished([&](const Unfinished& jobs) {
+        for (const auto& [id, move] : jobs.moves) pools.insert(filled_pool(move));
+    });
+    std::erase_if(pools, [&](const PoolSpec& pool) {
+        if (!storage.exists(pool)) return true;
+        const auto space = storage.space(pool);
+        return space.used / 100 <= (space.used + space.free) / 10'000 * full_percent ||
+               full_percent == 100;
+    });
+    const std::scoped_lock lock(mutex_);
+    conditions_.full_pools = std::move(pools);
+}
+
+bool Dispatcher::wind_down() {
+    std::unique_lock lock(mutex_);
+    stopping_ = true;
+    const auto working = conditions_.working;
+    lock.unlock();
+    const auto in_cutover = [&](const MoveRecord& move) {
+        return working.contains(move.id) && guards_source(move) && !move.waiting;
+    };
+    return journal_.moves.unfinished(in_cutover).empty();
+}
+
+std::optional<Problem> Dispatcher::waiting(const MoveRecord& move, const Unfinished& jobs) const {
+    const auto hold = holds_.find(move.id);
+    if (hold == holds_.end() || !can_park(move) || conditions_.working.contains(move.id))
+        return move.waiting;
+    return poolshift::explain(hold->second, move, jobs);
+}
+
+Job Dispatcher::describe(const MoveRecord& move) const {
+    auto job = job_of(move);
+    journal_.moves.with_unfinished([&](const Unfinished& jobs) {
+        const std::scoped_lock lock(mutex_);
+        job.waiting = waiting(move, jobs);
+    });
+    return job;
+}
+
+void Dispatcher::add_moves(Batch& batch, const Unfinished& jobs) const {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [id, move] : jobs.moves) {
+        if (!batch.id.empty() && move.batch != batch.id) continue;
+        const auto planned = move.route.plan.bytes_to_copy;
+        if (move.batch.empty()) {
+            ++batch.counts.volumes;
+            batch.bytes_to_copy += planned;
+        }
+        batch.bytes_copied += move.bytes_copied;
+        batch.bytes_done += move.cutovers.ready || move.committed()
+                                ? planned
+                                : std::min(planned, move.bytes_copied);
+        if (is_at_rest(move.state)) {
+            ++batch.need_attention;
+        } else if (conditions_.working.contains(id)) {
+            batch.active.push_back(job_of(move));
+        } else if (!batch.waiting) {
+            batch.waiting = waiting(move, jobs);
+        }
+    }
+}
+
+Batch Dispatcher::describe(const BatchRecord& given) const {
+    Batch batch;
+    journal_.moves.with_unfinished([&](const Unfinished& jobs) {
+        const auto found = jobs.batches.find(given.id);
+        // It must be of the same moment as its moves.
+        if (found == jobs.batches.end()) {
+            batch = batch_of(given.ended() ? given : journal_.batches.get(given.id));
+            return;
+        }
+        const auto& record = found->second;
+        batch = batch_of(record);
+        add_moves(batch, jobs);
+        const auto idle = [&](const auto& entry) {
+            const auto& move = entry.second;
+            return move.batch != record.id || move.state == MoveState::needs_attention ||
+                   (move.state == MoveState::queued && !move.asked.cancel_requested &&
+                    (record.too_many_failures(batch.need_attention) ||
+                     (jobs.moves.contains(move.after) &&
+                      !has_ended(jobs.moves.at(move.after).state))));
+        };
+        if (!std::ranges::all_of(jobs.moves, idle) || !batch.active.empty()) return;
+        batch.state = record.too_many_failures(batch.need_attention) &&
+                              record.counts.unfinished() > batch.need_attention
+                          ? BatchState::stopped
+                          : BatchState::needs_attention;
+    });
+    return batch;
+}
+
+Batch Dispatcher::activity() const {
+    Batch all;
+    journal_.moves.with_unfinished([&](const Unfinished& jobs) {
+        for (const auto& [id, record] : jobs.batches) {
+            all.counts.volumes += record.counts.unfinished() + record.counts.complete;
+            all.counts.complete += record.counts.complete;
+            all.bytes_to_copy += record.bytes_to_copy;
+            all.bytes_done += record.bytes_done;
+            all.bytes_copied += record.bytes_copied;
+        }
+        add_moves(all, jobs);
+    });
+    return all;
+}
+
+void Dispatcher::explain(std::vector<BatchEntry>& entries) const {
+    journal_.moves.with_unfinished([&](const Unfinished& jobs) {
+        const std::scoped_lock lock(mutex_);
+        for (auto& entry : entries) {
+            const auto move = jobs.moves.find(entry.move);
+            if (move != jobs.moves.end() && !entry.reason)
+                entry.reason = waiting(move->second, jobs);
+        }
+    });
+}
+
+}  // namespace poolshift

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "coordinator/server/audits.hpp"
+#include "coordinator/server/dispatcher.hpp"
+
+namespace poolshift {
+
+/// What the leader does unasked. Call each about once a second, from a thread that may block.
+class Housekeeper {
+public:
+    Housekeeper(const Daemon& daemon, Journal& journal, CephAccess& ceph)
+        : daemon_(daemon), journal_(journal), ceph_(ceph) {}
+
+    void watch_pools(Dispatcher& dispatcher);
+    void prune_and_audit(Audits& audits);
+
+private:
+    const Daemon& daemon_;
+    Journal& journal_;
+    CephAccess& ceph_;
+    std::shared_ptr<const Config> connected_with_ = daemon_.config();
+    std::string names_checked_;
+    Time audited_{};
+    Time pruned_{};
+};
+
+}  // namespace poolshift

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "coordinator/journal/journal.hpp"
+#include "coordinator/move/planner.hpp"
+#include "coordinator/server/ceph_access.hpp"
+
+namespace poolshift {
+
+/// Plans what users ask for, and takes single moves into the journal.
+struct Intake {
+    const Daemon& daemon;
+    Journal& journal;
+    Inspection& hosts;
+    const CephAccess& ceph;
+
+    /// Calls `use` with what planning needs.
+    void plan(const std::function<void(const Planning&)>& use) const;
+    Route route(const MoveRequest& request) const;
+    MoveRecord submit(const MoveRequest& request, const std::string& key, const Order& order) const;
+};
+
+}  // namespace poolshift

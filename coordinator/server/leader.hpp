@@ -1,0 +1,43 @@
+#pragma once
+
+#include "coordinator/fleet/heartbeats.hpp"
+#include "coordinator/fleet/upgrader.hpp"
+#include "coordinator/server/housekeeper.hpp"
+#include "coordinator/server/intake.hpp"
+#include "coordinator/server/webhook.hpp"
+#include "coordinator/server/workers.hpp"
+
+namespace poolshift {
+
+/// The parts that a coordinator has for as long as it leads. Their threads keep it alive, and end
+/// at their next step once the journal is closed.
+struct Leader : std::enable_shared_from_this<Leader> {
+    Leader(std::shared_ptr<Store> opened, const Member& self, const Daemon& program, http::Tls& tls,
+           ceph::OwnConnections& connections, Effects& observer)
+        : daemon(program),
+          effects(observer),
+          store(std::move(opened)),
+          journal(*store, self),
+          members(journal, self.name, tls, real_clock()),
+          workers(daemon, journal, dispatcher, members, connections, effects) {}
+
+    std::shared_ptr<const Config> config() const { return daemon.config(); }
+    void schedule() { workers.start_due(shared_from_this()); }
+
+    const Daemon& daemon;
+    Effects& effects;
+    std::shared_ptr<Store> store;
+    Journal journal;
+    Members members;
+    CephAccess ceph{daemon};
+    Intake intake{daemon, journal, members, ceph};
+    Dispatcher dispatcher{journal, real_clock()};
+    Workers workers;
+    Heartbeats heartbeats{journal};
+    Upgrader upgrader{journal, members, real_clock()};
+    Webhook webhook{journal.notices, real_clock()};
+    Audits audits{journal, members, ceph};
+    Housekeeper housekeeper{daemon, journal, ceph};
+};
+
+}  // namespace poolshift

@@ -1,0 +1,297 @@
+#include "coordinator/server/service.hpp"
+
+#include <fmt/core.h>
+
+#include "coordinator/api/api.hpp"
+#include "coordinator/server/metrics.hpp"
+#include "poolshift/ceph/ceph.hpp"
+#include "poolshift/http/leader_client.hpp"
+#include "poolshift/support/files.hpp"
+#include "poolshift/support/periodic.hpp"
+#include "poolshift/support/text.hpp"
+
+namespace poolshift::coordinator {
+namespace {
+
+/// The lease only decides who tries to lead. Safety comes from the journal's epoch.
+constexpr Millis lease = std::chrono::seconds(5);
+constexpr Millis tick{500};
+constexpr unsigned temporary_redirect = 307;
+constexpr unsigned unavailable = 503;
+constexpr Millis longest_wind_down = std::chrono::seconds(15);
+
+constexpr std::string_view alert_rules =
+#include "alerts.inc"
+    ;
+
+void write_alert_rules(const Config& config) {
+    write_file(config.coordinator->state_dir / "alerts.yml", alert_rules);
+}
+
+class Service {
+public:
+    Service(Daemon& daemon, Effects& effects)
+        : daemon_(daemon), own_(daemon.config()->coordinator.value()), effects_(effects) {}
+
+    [[noreturn]] void serve() {
+        check_journal();
+        if (daemon_.deployed_by().empty()) daemon_.try_to_deploy();
+        const http::Server server(
+            own_.listen, &tls_, [this](const auto& request) { return handle(request); },
+            Daemon::pulse);
+        std::optional<http::Server> status;
+        if (!own_.status_listen.empty()) {
+            status.emplace(own_.status_listen, nullptr, [this](const http::Request& request) {
+                if (auto response = handle_status(request)) return std::move(*response);
+                http::throw_no_route(request);
+            });
+        }
+        log::info("coordinator", name_ + " listens on " + own_.listen);
+        const Periodic election("election", tick, [this] { elect(); });
+        const Periodic renewal("trust", 2 * tick, [this] { renew(); });
+        const Periodic lifting("blocklist", 4 * tick, [this] {
+            connections_.lift_blocklistings(daemon_.config()->clusters);
+        });
+        const auto pools = while_leading(
+            "housekeeping", [](Leader& held) { held.housekeeper.watch_pools(held.dispatcher); });
+        const auto upkeep = while_leading("housekeeping", [](Leader& held) {
+            held.upgrader.settle_level();
+            held.housekeeper.prune_and_audit(held.audits);
+        });
+        const auto webhook = while_leading("webhook", [](Leader& held) {
+            held.webhook.deliver(held.config()->coordinator->webhook);
+        });
+        const auto upgrade = while_leading("upgrade", [this](Leader& held) {
+            if (held.upgrader.roll(held.config()->coordinator.value())) hand_over(held);
+        });
+        daemon_.run_until_stopped();
+        if (const auto held = leader()) wind_down(*held);
+        // Never released: the election must not begin again.
+        election_mutex_.lock();
+        step_down();
+        Daemon::exit_now();
+    }
+
+private:
+    std::shared_ptr<Leader> leader() const {
+        const std::scoped_lock lock(mutex_);
+        return leader_ && leader_->journal.open() ? leader_ : nullptr;
+    }
+
+    Periodic while_leading(const char* name, const std::function<void(Leader&)>& task) {
+        return {name, tick, [this, task] {
+                    try {
+                        if (const auto held = leader()) task(*held);
+                    } catch (const Error& error) {
+                        if (needs_operator(error) && error.code() != code::bad_config)
+                            Daemon::fail(error);
+                        throw;
+                    }
+                }};
+    }
+
+    Member self() { return Member::self(tls_.self(), own_.url, daemon_.deployed_by()); }
+
+    /// Throws if this program cannot be a member.
+    void read_level() {
+        if (!store_) store_ = ceph::open_store(daemon_.config()->clusters, own_.journal_pool);
+        const auto levels = stored_levels(*store_);
+        if (!levels) {
+            throw Error(code::bad_config,
+                        fmt::format("the pool '{}' holds no journal", own_.journal_pool),
+                        "Run `poolshift init`, or `poolshift state restore`.");
+        }
+        adopt_level(*levels);
+    }
+
+    /// Before it listens or writes. A Ceph that is down for now is no reason not to start.
+    void check_journal() {
+        try {
+            read_level();
+        } catch (const Error& error) {
+            if (needs_operator(error)) throw;
+            store_.reset();
+        }
+    }
+
+    void elect() {
+        const std::scoped_lock lock(election_mutex_);
+        try {
+            leader_ ? keep_leading() : stand_by();
+            reached_journal_ = real_clock().now();
+            if (leader_) note_trouble(std::nullopt);
+        } catch (const Error& error) {
+            note_trouble(error.problem());
+            // A connection that has timed out may keep to an OSD's old address for ever. The lease
+            // cannot be released through it, and expires.
+            if (error.outcome() == Outcome::unknown) store_.reset();
+            step_down();
+            // A coordinator that has been removed must not lead, although Ceph would let it.
+            if (error.code() == code::forbidden)
+                Daemon::fail({code::bad_config, error.what(), error.problem().remedy});
+            if (needs_operator(error)) Daemon::fail(error);
+            throw;
+        }
+    }
+
+    void note_trouble(std::optional<Problem> trouble) {
+        const std::scoped_lock lock(mutex_);
+        trouble_ = std::move(trouble);
+        troubled_at_ = real_clock().now();
+    }
+
+    void keep_leading() {
+        if (!leader_->journal.open() || !store_->renew_lease(lease)) return step_down();
+        if (leader_->members.heard_from({self()}, tls_.self())) daemon_.try_to_deploy();
+        leader_->schedule();
+    }
+
+    void stand_by() {
+        read_level();
+        if (real_clock().now() >= abstain_until_ && store_->acquire_lease(lease)) return lead();
+        auto known = stored_leader(*store_).value_or(Member{});
+        if (known.name == name_) known = {};
+        {
+            const std::scoped_lock lock(mutex_);
+            known_ = {false, known.name, known.url};
+        }
+        if (known.url.empty()) return;
+        try {
+            const http::Callee callee{
+                known.url, [](const Peer& peer) { require_role(peer, {Role::coordinator}); }};
+            const http::Request request{.method = "POST",
+                                        .target = "/v1/fleet/heartbeat",
+                                        .body = encode(Heartbeat{self()}),
+                                        .repeatable = true};
+            if (decode<HeartbeatReply>(
+                    http::body_of(client_.send(callee, request, heartbeat_interval)))
+                    .deploy)
+                daemon_.try_to_deploy();
+        } catch (const Error& error) {
+            if (error.code() == code::conflict || error.code() == code::forbidden) throw;
+            log::debug("election", error.what());
+        }
+    }
+
+    void lead() {
+        require_unrevoked(tls_.self(), stored_fleet(*store_).revoked);
+        const auto made =
+            std::make_shared<Leader>(store_, self(), daemon_, tls_, connections_, effects_);
+        made->members.heard_from({self()}, tls_.self());
+        {
+            const std::scoped_lock lock(mutex_);
+            leader_ = made;
+            known_ = {};
+        }
+        log::info("election", fmt::format("{} leads, in epoch {}", name_, made->journal.epoch()));
+        // So that the agents refuse the predecessor from now on.
+        std::thread([made] { made->members.wake(); }).detach();
+        made->schedule();
+    }
+
+    static void wind_down(Leader& held) {
+        const auto deadline = real_clock().now() + longest_wind_down;
+        while (!held.dispatcher.wind_down() && held.journal.open() && real_clock().now() < deadline)
+            real_clock().sleep(Millis(20));
+    }
+
+    void hand_over(Leader& held) {
+        wind_down(held);
+        const std::scoped_lock lock(election_mutex_);
+        abstain_until_ = real_clock().now() + 2 * lease;
+        step_down();
+    }
+
+    void renew() {
+        const auto now = real_clock().now();
+        const auto own = tls_.self();
+        if (!own.due_for_renewal(now) || now < next_renewal_) return;
+        next_renewal_ = now + (own.expires - now) / 10;
+        http::LeaderClient(tls_, {own_.url}).renew(own_.hosts());
+    }
+
+    void step_down() {
+        std::unique_lock lock(mutex_);
+        const auto former = std::exchange(leader_, nullptr);
+        lock.unlock();
+        if (former) {
+            former->journal.close();
+            log::warning("election", name_ + " no longer leads");
+        }
+        try {
+            if (store_) store_->release_lease();
+        } catch (const Error& error) {
+            // It expires by itself.
+            log::debug("election", error.what());
+        }
+    }
+
+    std::optional<http::Response> handle_status(const http::Request& request) {
+        const auto held = leader();
+        const auto now = real_clock().now();
+        if (request.match("GET /metrics"))
+            return http::Response{200, metrics_of(held.get(), now), "",
+                                  "text/plain; version=0.0.4"};
+        if (!request.match("GET /healthz")) return std::nullopt;
+        if (now - reached_journal_.load() > 2 * lease)
+            return http::Response{unavailable, "cannot reach the journal", "", "text/plain"};
+        const bool fit = held || !request.flag("leader");
+        auto lines = request.passed_over({{"leader", true}});
+        lines.emplace(lines.begin(), held ? "leading" : "standing by");
+        return http::Response{fit ? 200 : unavailable, join(lines, "\n"), "", "text/plain"};
+    }
+
+    http::Response handle(const http::Request& request) {
+        const auto held = leader();
+        if (held) require_unrevoked(request.peer, held->journal.fleet.revoked());
+        if (auto response =
+                request.peer.role == Role::joining ? std::nullopt : handle_status(request))
+            return std::move(*response);
+        std::unique_lock lock(mutex_);
+        auto known = held ? Leadership{true, name_, own_.url} : known_;
+        if (real_clock().now() - troubled_at_ < 4 * lease) known.trouble = trouble_;
+        lock.unlock();
+        known.levels = fleet_level();
+        if (request.match("GET /v1/leader"))
+            return {200, with_warnings(encode(known), request.passed_over({}))};
+        if (held) return serve_api(*held, request);
+        auto response = http::error_response({code::not_leader, name_ + " does not lead",
+                                              "Ask the leader, which GET /v1/leader names."});
+        if (!known.url.empty()) {
+            response.status = temporary_redirect;
+            response.location = known.url + request.target;
+        }
+        return response;
+    }
+
+    Daemon& daemon_;
+    /// As it was at the start.
+    const CoordinatorConfig own_;
+    Effects& effects_;
+    ceph::OwnConnections connections_{own_};
+    http::Tls tls_{own_.identity};
+    http::Client client_{tls_};
+    const std::string name_ = tls_.self().name;
+    Time next_renewal_{};
+    std::atomic<Time> reached_journal_{};
+    std::mutex election_mutex_;
+    Time abstain_until_{};
+    std::shared_ptr<Store> store_;
+    /// Only the election changes what follows, so it reads without this.
+    mutable std::mutex mutex_;
+    std::shared_ptr<Leader> leader_;
+    Leadership known_;
+    std::optional<Problem> trouble_;
+    Time troubled_at_{};
+};
+
+}  // namespace
+
+int run(int argc, char** argv, Effects& effects) {
+    return run_daemon(
+        argc, argv,
+        {Role::coordinator, "Plans, copies and proves moves, and serves the API.",
+         write_alert_rules, [&](Daemon& daemon) { Service(daemon, effects).serve(); }});
+}
+
+}  // namespace poolshift::coordinator

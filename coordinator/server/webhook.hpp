@@ -1,0 +1,22 @@
+#pragma once
+
+#include "coordinator/journal/notices.hpp"
+
+namespace poolshift {
+
+/// Delivers the journal's notices in order, each at least once. For one thread.
+class Webhook {
+public:
+    Webhook(Notices& notices, Clock& clock) : notices_(notices), clock_(clock) {}
+
+    /// Call twice a second. It waits longer after each failure.
+    void deliver(const std::string& url);
+
+private:
+    Notices& notices_;
+    Clock& clock_;
+    Millis rest_{};
+    Time next_try_{};
+};
+
+}  // namespace poolshift

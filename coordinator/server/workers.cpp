@@ -1,0 +1,56 @@
+#include "coordinator/server/workers.hpp"
+
+#include <fmt/core.h>
+#include <malloc.h>
+
+#include <thread>
+
+#include "coordinator/move/mover.hpp"
+
+namespace poolshift {
+
+void Workers::start_due(const std::shared_ptr<void>& owner) {
+    const auto settings = daemon_.config();
+    journal_.notices.enable(!settings->coordinator->webhook.empty());
+    for (const auto& id : dispatcher_.due(settings->coordinator->max_moves)) {
+        try {
+            std::thread([this, owner, id] { work(id, owner); }).detach();
+        } catch (const std::system_error& error) {
+            log::warning(log::job(id),
+                         fmt::format("cannot start its worker yet: {}", error.what()));
+            dispatcher_.finished(id);
+        }
+    }
+}
+
+void Workers::work(const std::string& id, const std::shared_ptr<void>& owner) {
+    const Fleet fleet{journal_,
+                      hosts_,
+                      [this](OnConnect on_connect) {
+                          return connections_.open_storage(daemon_.config()->clusters,
+                                                           std::move(on_connect));
+                      },
+                      real_clock(),
+                      effects_,
+                      *daemon_.config(),
+                      [&] { return dispatcher_.permit(id); },
+                      pacer_,
+                      parked_versions_};
+    std::optional<Mover> mover;
+    bool rested = false;
+    try {
+        for (mover.emplace(fleet, id); mover->step();) {
+        }
+        rested = true;
+    } catch (const std::exception& error) {
+        log::warning(log::job(id), fmt::format("left for the next leader: {}", error.what()));
+    }
+    // Before its connections are closed, which takes a while.
+    dispatcher_.finished(id);
+    if (rested && journal_.open()) start_due(owner);
+    // Or each thread's arena would keep the buffers of the last copy that ran in it.
+    mover.reset();
+    malloc_trim(0);
+}
+
+}  // namespace poolshift

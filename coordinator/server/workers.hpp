@@ -1,0 +1,41 @@
+#pragma once
+
+#include "coordinator/move/hosts.hpp"
+#include "coordinator/move/pacer.hpp"
+#include "coordinator/move/version_cache.hpp"
+#include "coordinator/server/dispatcher.hpp"
+#include "poolshift/ceph/own_connections.hpp"
+#include "poolshift/model/effects.hpp"
+#include "poolshift/program/daemon.hpp"
+
+namespace poolshift {
+
+/// Runs each move that is due on a thread of its own, until the move is at rest or parked.
+class Workers {
+public:
+    Workers(const Daemon& daemon, Journal& journal, Dispatcher& dispatcher, Hosts& hosts,
+            ceph::OwnConnections& connections, Effects& effects)
+        : daemon_(daemon),
+          journal_(journal),
+          dispatcher_(dispatcher),
+          hosts_(hosts),
+          connections_(connections),
+          effects_(effects) {}
+
+    /// The threads keep `owner` alive.
+    void start_due(const std::shared_ptr<void>& owner);
+
+private:
+    void work(const std::string& id, const std::shared_ptr<void>& owner);
+
+    const Daemon& daemon_;
+    Journal& journal_;
+    Dispatcher& dispatcher_;
+    Hosts& hosts_;
+    ceph::OwnConnections& connections_;
+    Effects& effects_;
+    Pacer pacer_;
+    VersionCache parked_versions_;
+};
+
+}  // namespace poolshift

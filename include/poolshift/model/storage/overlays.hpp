@@ -1,0 +1,26 @@
+#pragma once
+
+#include "poolshift/model/storage/live_copies.hpp"
+
+namespace poolshift {
+
+enum class OverlayState { unwritten, same_as_base, ahead_of_base };
+
+/// The images that take a guest's writes during a cutover.
+class Overlays {
+public:
+    virtual ~Overlays() = default;
+
+    /// Creates an image that holds an empty qcow2 disk of that size. With `versions` it carries
+    /// them to the agent, and is large enough never to be grown, which would block the guest.
+    virtual ImageRef create_overlay(const ImageSpec& overlay, std::uint64_t disk_size,
+                                    const Versions* versions) = 0;
+    virtual Versions versions_in(const ImageRef& overlay) = 0;
+    /// Writes the overlay's data into `base`. Nothing may have either open.
+    virtual void merge_overlay(const ImageRef& overlay, const ImageRef& base,
+                               const OnProgress& progress) = 0;
+    virtual void remove_overlay(const ImageSpec& overlay) = 0;
+    virtual OverlayState overlay_state(const ImageRef& overlay, const ImageRef& base) = 0;
+};
+
+}  // namespace poolshift

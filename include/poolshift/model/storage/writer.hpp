@@ -1,0 +1,42 @@
+#pragma once
+
+#include "poolshift/model/storage/readers.hpp"
+#include "poolshift/support/time.hpp"
+
+namespace poolshift {
+
+struct NewImage {
+    ImageSpec spec{};
+    std::uint64_t size = 0;
+    Layout layout{};
+    std::string data_pool{};
+    std::optional<Parent> parent{};
+};
+
+/// librbd takes over an exclusive lock whose owner has no watch.
+enum class StaleLock { leave, take };
+
+/// Changes images and their snapshots, but not their data.
+class ImageWriter : public ImageReader {
+public:
+    virtual ImageRef create(const NewImage& image) = 0;
+    /// Removes the image with its snapshots, or what an interrupted creation left of it.
+    virtual void remove(const ImageSpec& image) = 0;
+    /// Can be repeated, and finishes or undoes a rename that was interrupted. It needs nothing of
+    /// whoever has the image open, and works in a full pool.
+    virtual void rename(const ImageRef& image, const std::string& from, const std::string& to) = 0;
+    virtual void resize(const ImageRef& image, std::uint64_t size) = 0;
+    virtual void configure(const ImageRef& image, const ImageSettings& settings) = 0;
+    virtual void trash(const ImageRef& image, const std::string& name, Millis deferment) = 0;
+    virtual void restore(const ImageRef& image, const std::string& name) = 0;
+    /// Removes a trashed image with its snapshots.
+    virtual void purge(const ImageRef& image) = 0;
+
+    virtual SnapshotId create_snapshot(const ImageRef& image, const std::string& name,
+                                       StaleLock lock) = 0;
+    virtual void remove_snapshot(const ImageRef& image, SnapshotId id, StaleLock lock) = 0;
+    /// Gives the snapshot of that id this name and protection.
+    virtual void relabel_snapshot(const ImageRef& image, const Snapshot& wanted) = 0;
+};
+
+}  // namespace poolshift

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace poolshift {
+
+std::string_view trim(std::string_view text);
+/// Of ASCII letters.
+std::string lower_case(std::string text);
+/// Trimmed, without blank lines.
+std::vector<std::string_view> lines_of(std::string_view text);
+std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+/// Replaces control characters and invalid UTF-8 by \xNN, for terminals and logs.
+std::string printable(std::string_view text);
+/// Quotes a word for a command that the user will paste into a shell, if it needs that.
+std::string shell_word(std::string_view text);
+
+}  // namespace poolshift
