@@ -144,7 +144,7 @@ auto identity(const Finding& finding) {
 
 auto identity(const Mend& mend) {
     return std::tuple(mend.kind, mend.image, mend.snapshot.id, mend.host, mend.repoint.domain,
-                      mend.repoint.relocation.from);
+                      mend.repoint.relocation.from, mend.repoint.relocation.to.image);
 }
 
 }  // namespace

@@ -87,11 +87,12 @@ void Mover::ask_agent() {
         const auto rescued = rescued_status();
         if (!rescued && !attempt.claimed()) throw;
         if (!rescued) {
-            throw Error({error.code()},
-                        fmt::format("{} cannot be asked: {}", attempt.host, error.what()),
-                        fmt::format("Start its agent. If the guest has died with its host, start "
-                                    "the guest on another, or run `poolshift recover {}`.",
-                                    record_.id));
+            throw Error(
+                {error.code()}, fmt::format("{} cannot be asked: {}", attempt.host, error.what()),
+                fmt::format(
+                    "If the guest has died with its host, start the guest on another, or run "
+                    "`poolshift recover {}`. Otherwise start that host's agent.",
+                    record_.id));
         }
         attempt.status = *rescued;
     }
@@ -139,7 +140,9 @@ void Mover::remove_overlay() {
             storage().overlay_state(*found, record_.route.source) == OverlayState::ahead_of_base) {
             throw Error(code::overlay_written,
                         to_string(overlay) + " holds writes that the source lacks",
-                        "Follow \"Images that diverged\" in docs/recovery.md.");
+                        fmt::format("Follow \"Images that diverged\" in docs/recovery.md. Then run "
+                                    "`poolshift retry {}`.",
+                                    record_.id));
         }
     }
     // First, so that no agent can take it up. After a switch it stays, for a host that returns

@@ -1,4 +1,4 @@
-// Bringing the destination level with the source's newest snapshot, however the source changes.
+// Bringing the destination up to the source's newest snapshot, however the source changes.
 
 #include <fmt/core.h>
 

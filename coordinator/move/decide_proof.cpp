@@ -143,14 +143,15 @@ Decision decide_verifying(Decider& decider) {
         "Follow \"Images that diverged\" in docs/recovery.md, and end the move with `poolshift "
         "forget {}`.",
         decider.record.id);
+    const auto retry = fmt::format(" Then run `poolshift retry {}`.", decider.record.id);
     if (auto step = require(
             decider,
             {check_data(decider), check_names(decider), check_xml(decider, "live-xml", true)}, {},
             diverged))
         return *step;
-    if (auto step =
-            require(decider, {check_source_watchers(decider), check_destination_watchers(decider)},
-                    watch_lingers, "Find that client with `poolshift verify`, and close it.")) {
+    if (auto step = require(
+            decider, {check_source_watchers(decider), check_destination_watchers(decider)},
+            watch_lingers, "Find that client with `poolshift verify`, and close it." + retry)) {
         return *step;
     }
     if (!decider.view.source_digest && method_of(decider.attempt()).source_stands_still())
@@ -160,7 +161,7 @@ Decision decide_verifying(Decider& decider) {
     // Only now is the destination known to be the image that every definition should name.
     const auto persistent = check_xml(decider, "persistent-xml", false);
     if (!persistent.ok && !decider.attempt().repointed) return decider.act(Action::repoint);
-    if (auto step = require(decider, {persistent}, {}, "Stop whatever rewrites that XML."))
+    if (auto step = require(decider, {persistent}, {}, "Stop whatever rewrites that XML." + retry))
         return *step;
     decider.record.extra.unchecked = gaps_of(decider);
     return decider.go(MoveState::retiring);

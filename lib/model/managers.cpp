@@ -58,6 +58,10 @@ constexpr Manager all[]{
 #undef FOUR
 #undef UUID
 
+/// A later release's agent may know more of them.
+constexpr Manager unlisted{.name = "its manager",
+                           .needs = "That manager's record of the disk must name the new pool."};
+
 template <class Test>
 const Manager* first(const Test& test) {
     const auto* found = std::ranges::find_if(all, test);
@@ -77,9 +81,10 @@ std::span<const Manager> managers() { return all; }
 
 const Manager* manager_of(const Domain& domain) {
     const auto marked = domain.managed_by_nova ? std::string(nova) : domain.manager.value_or("");
-    return first([&](const Manager& one) {
-        return marked.empty() ? matches(one.domains, domain.name) : one.name == marked;
-    });
+    if (marked.empty())
+        return first([&](const Manager& one) { return matches(one.domains, domain.name); });
+    const auto* known = first([&](const Manager& one) { return one.name == marked; });
+    return known == nullptr ? &unlisted : known;
 }
 
 const Manager* manager_of(const ImageSpec& image) {

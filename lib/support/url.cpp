@@ -8,6 +8,7 @@
 #include <array>
 #include <boost/url.hpp>
 #include <cctype>
+#include <charconv>
 
 #include "poolshift/support/error.hpp"
 #include "poolshift/support/text.hpp"
@@ -51,11 +52,17 @@ Url Url::parse(std::string_view text) {
                      "Use an address such as https://HOST:7470.");
     };
     if (!text.starts_with(scheme)) throw refuse("does not begin with https://");
-    const auto parsed = urls::parse_absolute_uri(trim(text));
-    if (!parsed || parsed->has_userinfo() || parsed->has_query() || !parsed->segments().empty())
-        throw refuse("is not a host with a port");
-    const Url url{parsed->host_address(), parsed->port_number()};
-    if (url.port == 0) throw refuse("has no port from 1 to 65535");
+    // Not by Boost 1.81's parser, which reads the port 74700 as 9164, and refuses a name that
+    // begins like an address.
+    auto rest = trim(text.substr(scheme.size()));
+    if (rest.ends_with('/')) rest.remove_suffix(1);
+    const bool bracketed = rest.starts_with('[');
+    const std::string_view divider = bracketed ? "]:" : ":";
+    const auto split = rest.find(divider);
+    Url url{std::string(rest.substr(0, split).substr(bracketed ? 1 : 0))};
+    const auto port = split == std::string_view::npos ? "" : rest.substr(split + divider.size());
+    if (std::from_chars(port.begin(), port.end(), url.port).ptr != port.end() || url.port == 0)
+        throw refuse("has no port from 1 to 65535");
     check_host(url.host);
     return url;
 }

@@ -2,6 +2,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
+
 #include "poolshift/support/encoding.hpp"
 #include "poolshift/support/error.hpp"
 #include "poolshift/support/files.hpp"

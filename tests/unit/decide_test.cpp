@@ -95,6 +95,14 @@ TEST_F(Proof, WaitsForAHostThatCannotBeAskedAndThenNeedsAttention) {
     EXPECT_TRUE(mentions(record.error.value_or(Problem{}).remedy, "poolshift retry 01"));
 }
 
+TEST_F(Proof, ThatHasFailedForGoodIsNotToBeRetried) {
+    record.attempt.value().status.seal.clear();
+    next();
+    const auto remedy = record.error.value_or(Problem{}).remedy;
+    EXPECT_TRUE(mentions(remedy, "poolshift forget 01"));
+    EXPECT_FALSE(mentions(remedy, "poolshift retry"));
+}
+
 TEST_F(Proof, IsNeverGivenUpForAFullPoolOrACancel) {
     EXPECT_EQ(decide_after(Error(code::no_space, "full"), record, {{}, minutes(10)}).action,
               Action::wait);

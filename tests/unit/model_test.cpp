@@ -80,9 +80,10 @@ TEST(UsersText, StaysTextOnATerminalInAShellAndInAUrl) {
 TEST(Urls, AreHttpsWithAPlainHostAndAPort) {
     EXPECT_EQ(to_string(Url::parse("https://host.example:7470/")), "https://host.example:7470");
     EXPECT_EQ(Url::parse("https://[::1]:1").host, "::1");
+    EXPECT_EQ(Url::parse("https://10.0.0.5.example:1").host, "10.0.0.5.example");
     for (const char* text :
          {"http://127.0.0.1:1", "https://a;b:1", "https://-o:1", "https://127.0.0.1",
-          "https://127.0.0.1:65536", "https://127.0.0.1:72006", "https://a:1/v1", "https://me@a:1",
+          "https://127.0.0.1:65536", "https://127.0.0.1:74700", "https://a:1/v1", "https://me@a:1",
           "127.0.0.1:1"}) {
         EXPECT_EQ(problem_of([&] { Url::parse(text); }).code, code::bad_request) << text;
     }

@@ -93,6 +93,10 @@ TEST(Managers, AreKnownByTheirMarksInADomain) {
         EXPECT_EQ(manager_name(domain_with("", domain)), name);
 }
 
+TEST(Managers, ThatOnlyANewerAgentKnowsStillCount) {
+    EXPECT_NE(manager_of(Domain{.name = "web", .manager = "Later"}), nullptr);
+}
+
 TEST(Managers, AreSuggestedByAnImagesName) {
     const std::string uuid = "81cf0a52-3c1e-4b7a-9d2f-5e6a7b8c9d0e";
     for (const auto& [image, name] :

@@ -116,7 +116,7 @@ void await_ready(CutoverDisk& disk, CopyDepth depth) {
     }
 }
 
-void bring_level(CutoverDisk& disk, CopyDepth depth) {
+void bring_in_sync(CutoverDisk& disk, CopyDepth depth) {
     auto& cutover = disk.cutover;
     if (const auto job = disk.live_in(cutover.guest().domain()).job) {
         require(disk.side_of(job->target) == Side::destination, "a block job was started");
@@ -157,7 +157,7 @@ void check_copy(CutoverDisk& disk, CopyDepth depth, const std::string& digest) {
         // librbd may skip or trim a discard. A new job writes what the guest reads now.
         disk.change_qemu("abort-job", [&](BlockJobs& jobs) { jobs.abort_job(disk.request.disk); });
         disk.job_started = false;
-        bring_level(disk, depth);
+        bring_in_sync(disk, depth);
     }
 }
 

@@ -186,7 +186,7 @@ private:
         }
     }
 
-    /// The commit point. The guest is suspended and flushed, and the job is level, so the
+    /// The commit point. The guest is suspended and flushed, and the job is in sync, so the
     /// destination has every write. A rescuer relies on the pivot being in this same suspension.
     void pivot(CutoverDisk& disk) {
         await_drained(disk);

@@ -10,7 +10,7 @@ namespace {
 class Mirror : public DiskMethod {
 public:
     void mirror(CutoverDisk& disk) const override {
-        bring_level(disk, CopyDepth::whole);
+        bring_in_sync(disk, CopyDepth::whole);
         // Before the comparison: QEMU would not mirror what another client wrote after it.
         disk.effect("fence", [&] { fence(disk.cutover.storage(), disk.request); });
         disk.recheck_source();

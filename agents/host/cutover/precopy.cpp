@@ -61,7 +61,7 @@ public:
     }
 
     void converge(CutoverDisk& disk) const override {
-        bring_level(disk, CopyDepth::top_synchronously);
+        bring_in_sync(disk, CopyDepth::top_synchronously);
         check_copy(disk, CopyDepth::top_synchronously, disk.record.source_digest);
     }
 
