@@ -27,9 +27,8 @@ Agent::Agent(const Host& host, const Spawn& spawn)
                             guard_.follow(record.request, level1::guard_entries(record));
                         }),
       cutovers_(host, spawn, [this](const CutoverRecord& record) { follow_in_guard(record); }) {
-    for (const auto& [name, content] : host.folder.read(epoch_file)) {
+    for (const auto& [name, content] : host.folder.read(epoch_file))
         seen_ = saved_ = decode<SeenEpoch>(content);
-    }
 }
 
 void Agent::recover() {

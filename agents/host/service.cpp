@@ -174,9 +174,8 @@ private:
     static Epoch epoch_of(const http::Request& request) {
         const auto text = request.header(epoch_header);
         Epoch epoch = 0;
-        if (std::from_chars(text.data(), text.data() + text.size(), epoch).ec != std::errc()) {
+        if (std::from_chars(text.data(), text.data() + text.size(), epoch).ec != std::errc())
             throw Error(code::bad_request, "only a coordinator may ask this, with its epoch");
-        }
         return epoch;
     }
 
@@ -185,9 +184,8 @@ private:
         require_unrevoked(request.peer, agent_.revoked());
         if (request.match("GET /v1/status")) return encode(self());
         agent_.obey(epoch_of(request));
-        if (request.match("POST /v1/cutovers")) {
+        if (request.match("POST /v1/cutovers"))
             return encode(agent_.cut_over(decode<CutoverRequest>(request.body), seconds(1)));
-        }
         if (request.match("POST /v1/wake")) {
             beat(true);
             return encode(Nothing{});

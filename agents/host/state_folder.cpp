@@ -9,7 +9,8 @@ namespace {
 
 class DiskFolder : public StateFolder {
 public:
-    explicit DiskFolder(std::filesystem::path path) : path_(std::move(path)), lock_(path_) {}
+    explicit DiskFolder(std::filesystem::path path)
+        : path_(std::move(path)), lock_(lock_folder(path_)) {}
 
     std::map<std::string, std::string> read(const std::string& prefix) override {
         std::map<std::string, std::string> files;
@@ -31,7 +32,7 @@ public:
 
 private:
     std::filesystem::path path_;
-    FolderLock lock_;
+    std::shared_ptr<void> lock_;
 };
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "coordinator/audit/catalog.hpp"
 #include "poolshift/support/text.hpp"

@@ -2,7 +2,6 @@
 
 // Would every guest survive a reboot, on the right data? The rules, which do no I/O.
 
-#include <optional>
 #include <set>
 #include <string>
 #include <vector>

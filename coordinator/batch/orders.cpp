@@ -1,7 +1,5 @@
 #include "coordinator/batch/orders.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "poolshift/model/codec.hpp"

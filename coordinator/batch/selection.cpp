@@ -28,14 +28,7 @@ std::vector<ImageSpec> disks_of(const GuestDisks& guest, const Planning& plannin
         if (disk->definition == Definition::snapshot) return;
         for (const auto& source : disk->all_sources()) {
             const auto cluster = cluster_of(source.monitors, clusters);
-            if (!cluster) {
-                throw Error(
-                    code::unknown_cluster,
-                    fmt::format("{} names {}, and its monitors do not tell in which cluster",
-                                to_string(attachment), source.path),
-                    "Correct the XML, or list its monitors under `monitors` of their "
-                    "cluster in poolshift.toml.");
-            }
+            if (!cluster) throw Error(cluster_unclear(attachment, source.path));
             auto image = ImageSpec::parse(source.path);
             image.pool.cluster = *cluster;
             if (image.pool == guest.pool.value_or(image.pool) && !MoveNames::move_of(image.name))

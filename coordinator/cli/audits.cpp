@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
 
 #include "coordinator/cli/commands.hpp"
 #include "coordinator/cli/describe.hpp"
@@ -18,9 +19,7 @@ namespace {
 constexpr Millis audit_time = std::chrono::minutes(10);
 
 std::string upper(Severity severity) {
-    std::string name(name_of(severity));
-    for (char& letter : name) letter = char(letter - 'a' + 'A');
-    return name;
+    return boost::to_upper_copy(std::string(name_of(severity)));
 }
 
 std::string summary(const AuditReport& report) {

@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 
 #include "coordinator/cli/commands.hpp"
 #include "poolshift/model/messages.hpp"

@@ -19,9 +19,8 @@ std::string table(const std::vector<Row>& rows, std::size_t indent) {
     for (const auto& row : rows) {
         widths.resize(std::max(widths.size(), row.size()));
         // A row's last cell may run on without widening its column.
-        for (std::size_t column = 0; column + 1 < row.size(); ++column) {
+        for (std::size_t column = 0; column + 1 < row.size(); ++column)
             widths[column] = std::max(widths[column], characters(printable(row[column])));
-        }
     }
     std::string text;
     for (const auto& row : rows) {

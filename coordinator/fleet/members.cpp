@@ -98,9 +98,8 @@ void Members::check_removal(const std::string& name, bool force) const {
     if (name == leader_) throw Error(code::conflict, name + " leads", "Stop it first.");
     if (force) return;
     member(name);
-    if (online(name)) {
+    if (online(name))
         throw Error(code::conflict, name + " is online", "Stop it first, or give --force.");
-    }
     for (const auto& move : journal_.moves.unfinished(&MoveRecord::has_attempt)) {
         if (move.attempt->host != name) continue;
         throw Error(code::conflict, fmt::format("{} has the cutover of move {}", name, move.id),

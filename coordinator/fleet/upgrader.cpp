@@ -7,11 +7,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <csignal>
 #include <thread>
 
 #include "coordinator/fleet/levels.hpp"
 #include "poolshift/support/log.hpp"
+#include "poolshift/support/text.hpp"
 #include "poolshift/support/units.hpp"
 #include "poolshift/support/url.hpp"
 
@@ -23,16 +25,11 @@ using Kind = RolloutStep::Kind;
 /// No shell sees the words. The values are plain all the same, since ssh hands them to one.
 std::vector<std::string> command_for(std::vector<std::string> words, const Member& member,
                                      const std::string& target) {
-    const std::map<std::string, std::string> values{{"{name}", member.name},
-                                                    {"{role}", std::string(name_of(member.role))},
-                                                    {"{host}", Url::parse(member.url).host},
-                                                    {"{version}", target}};
     for (auto& word : words) {
-        for (const auto& [mark, value] : values) {
-            for (auto at = word.find(mark); at != std::string::npos;
-                 at = word.find(mark, at + value.size()))
-                word.replace(at, mark.size(), value);
-        }
+        boost::replace_all(word, "{host}", Url::parse(member.url).host);
+        boost::replace_all(word, "{name}", member.name);
+        boost::replace_all(word, "{role}", name_of(member.role));
+        boost::replace_all(word, "{version}", target);
     }
     return words;
 }
@@ -180,12 +177,8 @@ void Upgrader::await_member(const Rollout& rollout, Millis timeout) {
 
 void Upgrader::start(const std::string& target, const CoordinatorConfig& config) {
     constexpr std::size_t longest = 64;
-    const auto plain = [](unsigned char letter) {
-        return std::isalnum(letter) != 0 ||
-               std::string_view(".+~-").find(char(letter)) != std::string_view::npos;
-    };
-    if (target.empty() || target.size() > longest || target[0] < '0' || target[0] > '9' ||
-        !std::ranges::all_of(target, plain)) {
+    if (!is_plain(target, ".+~-") || target.size() > longest || target[0] < '0' ||
+        target[0] > '9') {
         throw Error(code::bad_request, fmt::format("'{:.100}' is not a version", target),
                     "Give it as `poolshift --version` prints it, such as 0.1.0.");
     }

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "coordinator/move/methods/method.hpp"
 #include "poolshift/model/claim.hpp"
 #include "poolshift/support/text.hpp"
@@ -23,9 +21,8 @@ std::vector<std::string> users(const Decider& decider, const ImageSpec& image, b
 Check check_xml(const Decider& decider, const char* name, bool live) {
     const auto& record = decider.record;
     for (const auto& old : {record.request.source, record.overlay()}) {
-        if (const auto stale = users(decider, old, live); !stale.empty()) {
+        if (const auto stale = users(decider, old, live); !stale.empty())
             return {name, false, fmt::format("{} still names {}", join(stale), to_string(old))};
-        }
     }
     const auto& destination = record.route.destination.image;
     const auto current = users(decider, destination, live);

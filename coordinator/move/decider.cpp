@@ -45,9 +45,8 @@ Decision Decider::wait(Problem why) {
 }
 
 Decision Decider::halt(Problem why) {
-    if (!says_how_to_end(why)) {
+    if (!says_how_to_end(why))
         why.remedy = trim(fmt::format("{} Then run `poolshift retry {}`.", why.remedy, record.id));
-    }
     if (record.error && record.state == MoveState::backing_out) {
         why.message = fmt::format("{}; it was backing out because {:.300}", why.message,
                                   record.error->message);

@@ -39,9 +39,7 @@ std::optional<Problem> attachment_obstacle(const Attachment& attachment, const M
                        fmt::format("{} names the image {}, which poolshift cannot change", where,
                                    ways.at(std::size_t(*source.via)))};
     }
-    if (disk.job) {
-        return Problem{code::block_job, fmt::format("{} has a block job", where)};
-    }
+    if (disk.job) return Problem{code::block_job, fmt::format("{} has a block job", where)};
     if (!names_image(disk.source, request.source, clusters) || !disk.backing.empty()) {
         return Problem{code::backing_chain,
                        fmt::format("{} has the image in a backing chain", where)};
@@ -133,9 +131,7 @@ std::optional<Problem> watcher_mismatch(const Placement& placement,
 
 std::optional<Problem> image_obstacle(const ImageSpec& name, const ImageInfo& image) {
     const auto spec = to_string(name);
-    if (image.migrating) {
-        return Problem{code::image_migrating, spec + " is in an RBD migration"};
-    }
+    if (image.migrating) return Problem{code::image_migrating, spec + " is in an RBD migration"};
     if (image.grouped) {
         return Problem{code::image_in_group,
                        spec + " is in an RBD group, which the copy would not be"};
@@ -160,6 +156,14 @@ std::optional<Problem> image_obstacle(const ImageSpec& name, const ImageInfo& im
     return cache_obstacle(name, image);
 }
 
+Problem cluster_unclear(const Attachment& attachment, const std::string& path) {
+    return {code::unknown_cluster,
+            fmt::format("{} names {}, and its monitors do not tell in which cluster",
+                        to_string(attachment), path),
+            "Correct the XML, or list its monitors under `monitors` of their cluster in "
+            "poolshift.toml."};
+}
+
 std::optional<Problem> unknown_cluster(const ImageSpec& source,
                                        const std::vector<HostReport>& hosts,
                                        const ClusterMap& clusters) {
@@ -168,12 +172,8 @@ std::optional<Problem> unknown_cluster(const ImageSpec& source,
         return one.path == source.path() && !cluster_of(one.monitors, clusters);
     };
     for_each_attachment(hosts, [&](const Attachment& attachment) {
-        if (std::ranges::none_of(attachment.disk->all_sources(), unclear)) return;
-        found = Problem{code::unknown_cluster,
-                        fmt::format("{} names {}, and its monitors do not tell in which cluster",
-                                    to_string(attachment), source.path()),
-                        "Correct the XML, or list its monitors under `monitors` of their cluster "
-                        "in poolshift.toml."};
+        if (std::ranges::any_of(attachment.disk->all_sources(), unclear))
+            found = cluster_unclear(attachment, source.path());
     });
     return found;
 }

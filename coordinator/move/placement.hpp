@@ -33,6 +33,7 @@ std::optional<Problem> unknown_cluster(const ImageSpec& source,
                                        const std::vector<HostReport>& hosts,
                                        const ClusterMap& clusters);
 std::optional<Problem> unreachable_host(const std::vector<HostReport>& hosts);
+Problem cluster_unclear(const Attachment& attachment, const std::string& path);
 
 Placement place(const MoveRequest& request, const ImageSpec& destination, const ImageInfo& source,
                 const std::vector<std::string>& watchers, const std::vector<HostReport>& hosts,

@@ -92,9 +92,7 @@ private:
         const auto image = source ? storage_.inspect(*source) : std::nullopt;
         if (!source || !image) {
             const auto name = to_string(request_.source);
-            if (source) {
-                throw Error(code::unreadable_image, name + " cannot be opened");
-            }
+            if (source) throw Error(code::unreadable_image, name + " cannot be opened");
             if (const auto old = retired.find(request_.source)) {
                 throw Error(
                     code::no_such_image,

@@ -2,7 +2,6 @@
 
 // What the journal keeps about a move.
 
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>

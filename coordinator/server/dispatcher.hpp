@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <mutex>
 
 #include "coordinator/batch/scheduler.hpp"

@@ -17,6 +17,10 @@ public:
         return prometheus::BuildGauge().Name("poolshift_" + name).Help(help).Register(registry_);
     }
 
+    void set(const std::string& name, const char* help, double value) {
+        gauge(name, help).Add({}).Set(value);
+    }
+
     auto& counter(const std::string& name, const char* help) {
         return prometheus::BuildCounter().Name("poolshift_" + name).Help(help).Register(registry_);
     }
@@ -43,15 +47,11 @@ public:
         counter("copied_bytes_total", "Bytes written under this leader.")
             .Add({})
             .Increment(double(tally.bytes_copied));
-        gauge("remaining_bytes", "An upper bound on what unfinished moves have to copy.")
-            .Add({})
-            .Set(left);
-        gauge("webhook_backlog", "Events that the webhook has not taken.")
-            .Add({})
-            .Set(double(journal.notices.count()));
-        gauge("open_hand_overs", "Moves whose workflow has not finished its own part.")
-            .Add({})
-            .Set(double(journal.moves.open_hand_overs().size()));
+        set("remaining_bytes", "An upper bound on what unfinished moves have to copy.", left);
+        set("webhook_backlog", "Events that the webhook has not taken.",
+            double(journal.notices.count()));
+        set("open_hand_overs", "Moves whose workflow has not finished its own part.",
+            double(journal.moves.open_hand_overs().size()));
         auto& pauses = prometheus::BuildHistogram()
                            .Name("poolshift_pause_seconds")
                            .Help("The longest suspension of each ended move's guest.")
@@ -72,9 +72,8 @@ public:
             offline.Add(labels).Increment(member.online ? 0 : 1);
             earliest = std::min(earliest, member.certificate_expires.value_or(earliest));
         }
-        gauge("certificate_remaining_seconds", "Until the first member's certificate expires.")
-            .Add({})
-            .Set(seconds(earliest - now));
+        set("certificate_remaining_seconds", "Until the first member's certificate expires.",
+            seconds(earliest - now));
         auto& suspended =
             gauge("guest_suspended_seconds", "For how long a cutover has held a guest.");
         for (const auto& [host, duration] : members.suspensions())
@@ -85,9 +84,8 @@ public:
         auto& findings = gauge("findings", "Of the last audit of the whole fleet.");
         for (const auto& [severity, count] : audit.findings)
             findings.Add({{"severity", std::string(name_of(severity))}}).Set(double(count));
-        gauge("audit_timestamp_seconds", "When that audit ran.")
-            .Add({})
-            .Set(seconds(audit.at.time_since_epoch()));
+        set("audit_timestamp_seconds", "When that audit ran.",
+            seconds(audit.at.time_since_epoch()));
     }
 
     std::string text() { return prometheus::TextSerializer().Serialize(registry_.Collect()); }
@@ -100,13 +98,11 @@ private:
 
 std::string metrics_of(Leader* leader, Time now) {
     Metrics metrics;
-    metrics.gauge("leader", "Whether this coordinator leads.")
-        .Add({})
-        .Set(leader == nullptr ? 0 : 1);
+    metrics.set("leader", "Whether this coordinator leads.", leader == nullptr ? 0 : 1);
     metrics.gauge("build_info", "This program's version.")
         .Add({{"version", std::string(version())}})
         .Set(1);
-    metrics.gauge("level", "The fleet's level.").Add({}).Set(fleet_level().level);
+    metrics.set("level", "The fleet's level.", fleet_level().level);
     if (leader == nullptr) return metrics.text();
     metrics.add_moves(leader->journal);
     metrics.add_members(leader->members, now);

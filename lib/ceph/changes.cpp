@@ -143,9 +143,8 @@ void for_each_change(const Image& source, const Pass& pass, const OnExtent& repo
             ++count;
         }
         auto range = geometry.extent(period, count);
-        if (const auto start = std::min(pass.offset, range.end()); start > range.offset) {
+        if (const auto start = std::min(pass.offset, range.end()); start > range.offset)
             range = {start, range.end() - start};
-        }
         if (range.length > 0) {
             for (const auto& extent :
                  whole ? std::vector{range} : source.changes(found.from, range)) {

@@ -50,9 +50,8 @@ std::string meta_value(rbd_image_t image, const char* key) {
     std::string value(1, '\0');
     std::size_t length = value.size();
     int result = 0;
-    while ((result = rbd_metadata_get(image, key, value.data(), &length)) == -ERANGE) {
+    while ((result = rbd_metadata_get(image, key, value.data(), &length)) == -ERANGE)
         value.resize(length);
-    }
     check(result, "read image-meta");
     value.resize(length - 1);
     return value;
@@ -126,13 +125,11 @@ std::vector<Snapshot> Image::snapshots_of_every_kind() const {
     std::vector<rbd_snap_info_t> listed(16);
     int room = int(listed.size());
     int count = 0;
-    while ((count = rbd_snap_list(get(), listed.data(), &room)) == -ERANGE) {
+    while ((count = rbd_snap_list(get(), listed.data(), &room)) == -ERANGE)
         listed.resize(std::size_t(room));
-    }
     std::vector<Snapshot> all;
-    for (const auto& one : std::span(listed).first(std::size_t(check(count, "list snapshots")))) {
+    for (const auto& one : std::span(listed).first(std::size_t(check(count, "list snapshots"))))
         all.push_back({one.id, one.name, one.size});
-    }
     rbd_snap_list_end(listed.data());
     std::ranges::sort(all, {}, &Snapshot::id);
     return all;
@@ -166,12 +163,10 @@ ImageSettings Image::settings() const {
     }
     check(result, "list image-meta");
     ImageSettings settings;
-    for (std::size_t at = 0; at < keys_length; at += std::strlen(&keys[at]) + 1) {
+    for (std::size_t at = 0; at < keys_length; at += std::strlen(&keys[at]) + 1)
         settings.meta[&keys[at]] = meta_value(get(), &keys[at]);
-    }
-    if (const auto limit = ask(rbd_snap_get_limit, get()); limit != UINT64_MAX) {
+    if (const auto limit = ask(rbd_snap_get_limit, get()); limit != UINT64_MAX)
         settings.snapshot_limit = limit;
-    }
     return settings;
 }
 
@@ -190,12 +185,10 @@ ImageInfo Image::info() const {
         .mirrored = is_mirrored(get()),
         .migrating = (features() & RBD_FEATURE_MIGRATING) != 0,
         .journaled = (features() & (RBD_FEATURE_JOURNALING | RBD_FEATURE_DIRTY_CACHE)) != 0};
-    if ((features() & RBD_FEATURE_DATA_POOL) != 0) {
+    if ((features() & RBD_FEATURE_DATA_POOL) != 0)
         info.data_pool = pool_->cluster().pool_name(rbd_get_data_pool_id(get()));
-    }
-    if (!info.parent && !info.snapshots.empty() && (features() & RBD_FEATURE_DEEP_FLATTEN) == 0) {
+    if (!info.parent && !info.snapshots.empty() && (features() & RBD_FEATURE_DEEP_FLATTEN) == 0)
         info.partly_flattened = reopened(info.snapshots.front().id).parent().has_value();
-    }
     return info;
 }
 
@@ -248,9 +241,8 @@ void Image::configure(const ImageSettings& wanted) const {
         if (wanted.meta.contains(key)) continue;
         check(rbd_metadata_remove(get(), key.c_str()), "remove image-meta");
     }
-    for (const auto& [key, value] : wanted.meta) {
+    for (const auto& [key, value] : wanted.meta)
         check(rbd_metadata_set(get(), key.c_str(), value.c_str()), "set image-meta");
-    }
     if (present.snapshot_limit != wanted.snapshot_limit) {
         check(rbd_snap_set_limit(get(), wanted.snapshot_limit.value_or(UINT64_MAX)),
               "set a snapshot limit");
@@ -331,9 +323,8 @@ std::string create_image(const Pool& pool, const NewImage& image) {
         const Pool parent_pool(pool.cluster(), image.parent->image.pool);
         const auto parent = Image::reading(parent_pool, image.parent->image.id).info();
         const auto* snapshot = parent.snapshot(image.parent->snapshot);
-        if (snapshot == nullptr || parent_pool.image_id(parent.name) != image.parent->image.id) {
+        if (snapshot == nullptr || parent_pool.image_id(parent.name) != image.parent->image.id)
             fail(-ENOENT, action + " from its parent");
-        }
         if (!snapshot->is_protected)
             rbd_image_options_set_uint64(raw, RBD_IMAGE_OPTION_CLONE_FORMAT, 2);
         check(rbd_clone3(parent_pool.get(), parent.name.c_str(), snapshot->name.c_str(), pool.get(),

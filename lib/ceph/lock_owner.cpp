@@ -42,9 +42,8 @@ void through_lock_owner(const Pool& pool, const std::string& id, StaleLock stale
                         const std::function<void(const Image&)>& operation) {
     require_answering_owner(pool, id, stale);
     std::jthread watchdog;
-    if (stale == StaleLock::leave || !pool.watchers(id).empty()) {
+    if (stale == StaleLock::leave || !pool.watchers(id).empty())
         watchdog = std::jthread(blocklist_self_unless_stopped, std::cref(pool.cluster()));
-    }
     operation(Image::writing(pool, id));
 }
 

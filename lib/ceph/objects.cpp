@@ -158,9 +158,8 @@ IndexSet inherited_periods(const Image& image) {
             const auto extent = geometry.extent(period);
             const auto end = std::min(extent.end(), overlap);
             if (extent.offset >= end) break;
-            for (auto ours = extent.offset / period_bytes; ours * period_bytes < end; ++ours) {
+            for (auto ours = extent.offset / period_bytes; ours * period_bytes < end; ++ours)
                 periods.set(ours);
-            }
         }
         overlap = std::min(overlap, ancestor.parent_overlap());
         parent = ancestor.parent();

@@ -5,7 +5,6 @@
 #include <array>
 #include <nlohmann/json.hpp>
 #include <rados/librados.hpp>
-#include <set>
 #include <span>
 
 #include "poolshift/support/encoding.hpp"
@@ -45,10 +44,8 @@ std::vector<Monitor> mon_host(rados_t client) {
     std::array<char, 8192> value{};
     check(rados_conf_get(client, "mon_host", value.data(), value.size()), "read mon_host");
     std::vector<Monitor> monitors;
-    for (std::string_view rest = value.data(); !rest.empty();) {
-        const auto end = std::min(rest.find_first_of(",; "), rest.size());
-        if (end > 0) monitors.push_back(parse_address(rest.substr(0, end)));
-        rest.remove_prefix(std::min(end + 1, rest.size()));
+    for (const auto& address : split(value.data(), ",; ")) {
+        if (!address.empty()) monitors.push_back(parse_address(address));
     }
     return monitors;
 }
@@ -197,10 +194,8 @@ std::map<std::string, PoolTraits> Cluster::pools() const {
     std::map<std::string, PoolTraits> all;
     for (const auto& pool : nlohmann::json::parse(
              command(R"({"prefix":"osd pool ls","detail":"detail","format":"json"})"))) {
-        const auto has_flag = [&](const std::string& name) {
-            return fmt::format(",{},", pool.at("flags_names").get<std::string>())
-                       .find("," + name + ",") != std::string::npos;
-        };
+        const auto flags = split(pool.at("flags_names").get<std::string>(), ",");
+        const auto has_flag = [&](const char* name) { return std::ranges::count(flags, name) > 0; };
         all[pool.at("pool_name")] = {pool.at("application_metadata").contains("rbd"),
                                      pool.at("type") == erasure_type, has_flag("ec_overwrites"),
                                      has_flag("full")};

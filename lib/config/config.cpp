@@ -239,9 +239,8 @@ Config parse_config(std::string_view text, const std::string& origin) {
         section.read_list("pools", config.openstack_pools, PoolSpec::parse);
         section.finish();
     }
-    if (const auto* node = root.find("coordinator")) {
+    if (const auto* node = root.find("coordinator"))
         config.coordinator = read_coordinator(Section(*node));
-    }
     if (const auto* node = root.find("agent")) config.agent = read_agent(Section(*node));
     root.finish();
     return config;

@@ -1,7 +1,5 @@
 #include "poolshift/http/leader_client.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -64,9 +62,8 @@ void LeaderClient::locate() {
     // A standby does not know who has been removed, so it answers where the leader refuses.
     if (refusal && (failures.size() == candidates.size() || refusal->code == code::forbidden))
         throw Error(*refusal);
-    if (failures.size() == candidates.size()) {
+    if (failures.size() == candidates.size())
         throw Error(code::no_coordinator, "no coordinator answers: " + join(failures, "; "));
-    }
     if (trouble)
         throw Error(code::not_leader, "no coordinator can lead: " + trouble->message,
                     trouble->remedy);

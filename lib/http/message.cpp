@@ -6,19 +6,16 @@
 #include "poolshift/http/http.hpp"
 #include "poolshift/model/codec.hpp"
 #include "poolshift/model/messages.hpp"
+#include "poolshift/support/text.hpp"
 #include "poolshift/support/url.hpp"
 
 namespace poolshift::http {
 namespace {
 
 std::vector<std::string> pairs_in(const std::string& target) {
-    std::vector<std::string> pairs;
-    for (auto mark = target.find('?'); mark != std::string::npos;) {
-        const auto next = target.find('&', mark + 1);
-        if (auto pair = target.substr(mark + 1, next - mark - 1); !pair.empty())
-            pairs.push_back(std::move(pair));
-        mark = next;
-    }
+    const auto mark = target.find('?');
+    auto pairs = split(mark == std::string::npos ? "" : target.substr(mark + 1), "&");
+    std::erase(pairs, "");
     return pairs;
 }
 

@@ -32,7 +32,7 @@ Response answer(const Server::Handler& handler, const Request& request) {
     } catch (const std::exception& error) {
         log::warning("http",
                      fmt::format("{} {}: {}", request.method, request.path(), error.what()));
-        return error_response({code::internal, error.what(), "See the daemon's log."});
+        return error_response({code::internal, error.what()});
     }
 }
 

@@ -4,7 +4,6 @@
 #include <libvirt/virterror.h>
 
 #include <set>
-#include <span>
 
 #include "poolshift/hypervisor/disk_xml.hpp"
 #include "poolshift/support/parallel.hpp"
@@ -89,9 +88,8 @@ std::optional<Domain> describe_domain(const DomainHandle& handle, Traits traits)
     } else {
         for (auto& disk : domain.disks) disk.definition = Definition::persistent;
     }
-    if (const auto saved = traits.saved ? saved_xml(handle) : std::nullopt) {
+    if (const auto saved = traits.saved ? saved_xml(handle) : std::nullopt)
         add(domain, xml::read_domain(*saved, Definition::saved, pools).disks);
-    }
     if (traits.snapshots) add_snapshots(domain, handle);
     return domain;
 } catch (const Error& error) {

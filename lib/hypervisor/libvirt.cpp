@@ -46,9 +46,8 @@ qmp::Send monitor_of(const DomainHandle& domain) {
 }
 
 void define(const DomainHandle& domain, const std::string& xml) {
-    if (!DomainHandle(virDomainDefineXML(virDomainGetConnect(domain.get()), xml.c_str()))) {
+    if (!DomainHandle(virDomainDefineXML(virDomainGetConnect(domain.get()), xml.c_str())))
         virt::fail("write the persistent XML");
-    }
 }
 
 void define_saved(const DomainHandle& domain, const std::string& xml, unsigned flags = 0) {

@@ -59,9 +59,8 @@ void end_forgotten_jobs(const Send& send, const std::string& target) {
 DiskSource top_image(const Send& send, const std::string& alias) {
     for (const auto& device : execute(send, "query-block")) {
         const auto path = device.value("qdev", "");
-        if (path == alias || path.starts_with("/machine/peripheral/" + alias + "/")) {
+        if (path == alias || path.starts_with("/machine/peripheral/" + alias + "/"))
             return source_of(device.at("inserted").at("file"));
-        }
     }
     throw Error(code::libvirt_error, "QEMU lists no disk called " + alias);
 }
@@ -80,9 +79,8 @@ void close_strays(const Send& send, const std::string& target,
         std::erase_if(nodes, [&](const std::string& node) {
             if (execute(send, "blockdev-del", {{"node-name", node}}).is_null()) return false;
             // libvirt will use these names again.
-            for (const char* secret : {"-auth-secret0", "-encryption-secret0"}) {
+            for (const char* secret : {"-auth-secret0", "-encryption-secret0"})
                 execute(send, "object-del", {{"id", node + secret}});
-            }
             return true;
         });
     }

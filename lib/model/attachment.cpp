@@ -33,9 +33,8 @@ std::set<std::string> clusters_with(const std::vector<Monitor>& monitors,
         const auto matches = [&](const Monitor& left, const Monitor& right) {
             return same_host(left, right) && (!by_port || left.port == right.port);
         };
-        if (std::ranges::find_first_of(monitors, known, matches) != monitors.end()) {
+        if (std::ranges::find_first_of(monitors, known, matches) != monitors.end())
             found.insert(name);
-        }
     }
     return found;
 }

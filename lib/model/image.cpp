@@ -22,13 +22,7 @@ std::vector<std::string> split_spec(std::string_view text, std::string& cluster)
         check_name("cluster", cluster);
         text.remove_prefix(end + cluster_separator.size());
     }
-    std::vector<std::string> parts;
-    for (std::size_t start = 0; start <= text.size();) {
-        const auto end = std::min(text.find('/', start), text.size());
-        parts.emplace_back(text.substr(start, end - start));
-        start = end + 1;
-    }
-    return parts;
+    return split(text, "/");
 }
 
 void assign_pool(PoolSpec& pool, const std::vector<std::string>& parts) {

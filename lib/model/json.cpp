@@ -45,9 +45,8 @@ void open_envelope(Value& document, Reading reading, std::string_view kind) {
     }
     // The API only grows, so a request of any earlier level is good.
     const LevelRange range{kind.empty() ? 1 : supported_levels().oldest, supported_levels().newest};
-    if (reading != Reading::reply) {
+    if (reading != Reading::reply)
         require_level({level, level, level}, range, fmt::format("poolshift {}", version()));
-    }
     if (kind.empty()) return;
     Place{reading, kind_key}.expect(document[kind_key] == kind, fmt::format("'{}'", kind));
     document.erase(kind_key);
@@ -70,9 +69,8 @@ void refuse_unknown_keys(const Value& object, const std::vector<std::string>& kn
     if (place.reading == Reading::reply) return;
     for (auto item = object.begin(); item != object.end(); ++item) {
         if (item.key() == extra_key && place.reading == Reading::exact) continue;
-        if (std::ranges::find(known, item.key()) == known.end()) {
+        if (std::ranges::find(known, item.key()) == known.end())
             Place{place.reading, item.key()}.refuse("is unknown; there are: " + join(known));
-        }
     }
 }
 

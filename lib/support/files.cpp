@@ -75,16 +75,12 @@ void make_private_folder(const std::filesystem::path& path) {
     check(!error, "create", path);
 }
 
-FolderLock::FolderLock(const std::filesystem::path& folder)
-    : descriptor_(open(folder.c_str(), O_RDONLY | O_CLOEXEC)) {
-    check(descriptor_ >= 0, "open", folder);
-    if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0) {
-        close(descriptor_);
-        throw Error(code::conflict, fmt::format("another process is using {}", folder.string()),
-                    "Run one agent on each host.");
-    }
+std::shared_ptr<void> lock_folder(const std::filesystem::path& folder) {
+    File opened(std::fopen(folder.c_str(), "re"));
+    check(opened != nullptr, "open", folder);
+    if (flock(fileno(opened.get()), LOCK_EX | LOCK_NB) == 0) return opened;
+    throw Error(code::conflict, fmt::format("another process is using {}", folder.string()),
+                "Run one agent on each host.");
 }
-
-FolderLock::~FolderLock() { close(descriptor_); }
 
 }  // namespace poolshift

@@ -25,9 +25,8 @@ void for_each_index(std::size_t count, std::size_t threads,
     };
     {
         std::vector<std::jthread> helpers;
-        for (std::size_t made = 1; made < std::min(count, threads); ++made) {
+        for (std::size_t made = 1; made < std::min(count, threads); ++made)
             helpers.emplace_back(drain);
-        }
         drain();
     }
     if (failure) std::rethrow_exception(failure);

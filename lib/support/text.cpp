@@ -1,36 +1,20 @@
 #include "poolshift/support/text.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <unicode/utf8.h>
 
-#include <algorithm>
-#include <cctype>
+#include <boost/algorithm/string.hpp>
 
 namespace poolshift {
-namespace {
-
-/// The length of the printable UTF-8 character at the front, or zero.
-std::size_t printable_length(std::string_view text) {
-    const auto byte = [&](std::size_t index) { return static_cast<unsigned char>(text[index]); };
-    const unsigned lead = byte(0);
-    if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-    if (lead < 0xc2 || lead > 0xf4) return 0;
-    const std::size_t length = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-    if (text.size() < length) return 0;
-    unsigned point = lead & (0xffU >> (length + 1));
-    for (std::size_t index = 1; index < length; ++index) {
-        if ((byte(index) & 0xc0U) != 0x80) return 0;
-        point = point << 6U | (byte(index) & 0x3fU);
-    }
-    const unsigned lowest = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
-    const bool surrogate = point >= 0xd800 && point <= 0xdfff;
-    return point >= lowest && point <= 0x10ffff && !surrogate ? length : 0;
-}
-
-}  // namespace
 
 std::string lower_case(std::string text) {
-    for (char& letter : text) letter = char(std::tolower(static_cast<unsigned char>(letter)));
+    boost::to_lower(text);
     return text;
+}
+
+std::vector<std::string> split(std::string_view text, std::string_view separators) {
+    std::vector<std::string> parts;
+    return boost::split(parts, text, boost::is_any_of(separators));
 }
 
 std::vector<std::string_view> lines_of(std::string_view text) {
@@ -44,44 +28,33 @@ std::vector<std::string_view> lines_of(std::string_view text) {
 }
 
 std::string_view trim(std::string_view text) {
-    constexpr std::string_view blank = " \t\r\n";
-    const auto first = text.find_first_not_of(blank);
-    if (first == std::string_view::npos) return {};
-    return text.substr(first, text.find_last_not_of(blank) - first + 1);
+    return boost::trim_copy_if(text, boost::is_any_of(" \t\r\n"));
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-    std::string joined;
-    for (const auto& part : parts) {
-        if (&part != parts.data()) joined += separator;
-        joined += part;
-    }
-    return joined;
+    return fmt::to_string(fmt::join(parts, separator));
+}
+
+bool is_plain(std::string_view text, std::string_view marks) {
+    return !text.empty() && boost::all(text, boost::is_alnum() || boost::is_any_of(marks));
 }
 
 std::string printable(std::string_view text) {
     std::string result;
-    while (!text.empty()) {
-        const std::size_t length = printable_length(text);
-        if (length > 0) {
-            result += text.substr(0, length);
-        } else {
-            result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
-        }
-        text.remove_prefix(std::max<std::size_t>(length, 1));
+    for (std::size_t end = 0; end < text.size();) {
+        const std::size_t start = end;
+        UChar32 letter = 0;
+        U8_NEXT(reinterpret_cast<const std::uint8_t*>(text.data()), end, text.size(), letter);
+        const bool shown = letter >= 0xa0 || (letter >= ' ' && letter <= '~');
+        for (const char byte : text.substr(start, end - start))
+            result += shown ? std::string(1, byte) : fmt::format("\\x{:02x}", std::uint8_t(byte));
     }
     return result;
 }
 
 std::string shell_word(std::string_view text) {
-    const auto plain = [](unsigned char letter) {
-        return std::isalnum(letter) != 0 ||
-               std::string_view("/._-:@=+").find(char(letter)) != std::string_view::npos;
-    };
-    if (!text.empty() && std::ranges::all_of(text, plain)) return std::string(text);
-    std::string quoted = "'";
-    for (const char letter : text) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-    return quoted + "'";
+    if (is_plain(text, "/._-:@=+")) return std::string(text);
+    return "'" + boost::replace_all_copy(std::string(text), "'", "'\\''") + "'";
 }
 
 }  // namespace poolshift

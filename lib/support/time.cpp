@@ -46,18 +46,16 @@ std::string to_string(Time time) {
 Time parse_time(std::string_view text) {
     const auto number = [&](std::size_t offset, std::size_t digits) {
         unsigned value = 0;
-        if (offset + digits <= text.size()) {
+        if (offset + digits <= text.size())
             std::from_chars(text.data() + offset, text.data() + offset + digits, value);
-        }
         return value;
     };
     using namespace std::chrono;
     const auto date = year(int(number(0, 4))) / month(number(5, 2)) / day(number(8, 2));
     const Time time = sys_days(date) + hours(number(11, 2)) + minutes(number(14, 2)) +
                       seconds(number(17, 2)) + Millis(number(20, 3));
-    if (to_string(time) != text) {
+    if (to_string(time) != text)
         throw Error(code::bad_record, fmt::format("'{}' is not a time", text));
-    }
     return time;
 }
 

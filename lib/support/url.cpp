@@ -4,10 +4,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <boost/url.hpp>
-#include <cctype>
 #include <charconv>
 
 #include "poolshift/support/error.hpp"
@@ -31,11 +29,8 @@ bool is_address(const std::string& host) {
 }
 
 void check_host(const std::string& host) {
-    const auto plain = [](unsigned char letter) {
-        return std::isalnum(letter) != 0 || letter == '.' || letter == '-' || letter == '_';
-    };
-    if (is_address(host) || (!host.empty() && host.size() <= longest_host && host[0] != '-' &&
-                             std::ranges::all_of(host, plain)))
+    if (is_address(host) ||
+        (is_plain(host, ".-_") && host.size() <= longest_host && host[0] != '-'))
         return;
     throw Error(code::bad_request, fmt::format("'{:.100}' is no host name or address", host));
 }
@@ -58,9 +53,9 @@ Url Url::parse(std::string_view text) {
     if (rest.ends_with('/')) rest.remove_suffix(1);
     const bool bracketed = rest.starts_with('[');
     const std::string_view divider = bracketed ? "]:" : ":";
-    const auto split = rest.find(divider);
-    Url url{std::string(rest.substr(0, split).substr(bracketed ? 1 : 0))};
-    const auto port = split == std::string_view::npos ? "" : rest.substr(split + divider.size());
+    const auto end = rest.find(divider);
+    Url url{std::string(rest.substr(0, end).substr(bracketed ? 1 : 0))};
+    const auto port = end == std::string_view::npos ? "" : rest.substr(end + divider.size());
     if (std::from_chars(port.begin(), port.end(), url.port).ptr != port.end() || url.port == 0)
         throw refuse("has no port from 1 to 65535");
     check_host(url.host);

@@ -120,12 +120,7 @@ Time time_of(const ASN1_TIME* time) {
 }
 
 bool is_member_name(std::string_view name) {
-    const auto plain = [](unsigned char letter) { return std::isalnum(letter) != 0; };
-    return !name.empty() && name.size() <= longest_name && plain(std::uint8_t(name.front())) &&
-           std::ranges::all_of(name, [&](char letter) {
-               return plain(std::uint8_t(letter)) ||
-                      std::string_view("._@-").find(letter) != std::string_view::npos;
-           });
+    return is_plain(name, "._@-") && is_plain(name.substr(0, 1), "") && name.size() <= longest_name;
 }
 
 }  // namespace

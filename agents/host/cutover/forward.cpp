@@ -1,7 +1,5 @@
 #include "agents/host/cutover/forward.hpp"
 
-#include <fmt/core.h>
-
 #include "agents/host/cutover/block_copy.hpp"
 #include "agents/host/cutover/method.hpp"
 

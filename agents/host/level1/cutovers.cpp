@@ -62,9 +62,8 @@ std::optional<Problem> Cutovers::refusal(const CutoverRequest& request) const {
     if (stopping_) return Problem{code::busy, "the agent is stopping"};
     for (const auto& [move, cutover] : cutovers_) {
         const auto other = cutover->snapshot();
-        if (holds_guest(other) && other.request.disk.domain == request.disk.domain) {
+        if (holds_guest(other) && other.request.disk.domain == request.disk.domain)
             return Problem{code::busy, "the guest is in the cutover of move " + move};
-        }
     }
     return std::nullopt;
 }

@@ -95,9 +95,8 @@ private:
                          .same_run = domain.run == record_.run,
                          .persistent = domain.persistent,
                          .saved = domain.disk(Definition::saved, request_.disk.target) != nullptr};
-        if (const auto* disk = domain.disk(Definition::persistent, request_.disk.target)) {
+        if (const auto* disk = domain.disk(Definition::persistent, request_.disk.target))
             view.defined = cutover_.side_of(disk->source);
-        }
         if (const auto* disk = domain.disk(Definition::live, request_.disk.target)) {
             view.live = cutover_.side_of(disk->source);
             // A job that someone else has started since is not ours to end.

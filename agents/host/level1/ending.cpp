@@ -45,9 +45,8 @@ private:
         if (!view_.watched) return Step::observe_watchers;
         if (!view_.watched->source && !view_.watched->overlay) return Step::note_switched;
         if (!view_.qemu) return Step::observe_qemu;
-        if (*view_.qemu != Side::destination) {
+        if (*view_.qemu != Side::destination)
             return cannot_tell("libvirt names the destination, and QEMU has another image open");
-        }
         return progress_.strays_closed ? Step::note_switched : Step::close_strays;
     }
 

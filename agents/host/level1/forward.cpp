@@ -156,9 +156,8 @@ private:
 
     void resume() {
         if (!record_.resume_owed) return;
-        if (guest().state == DomainState::paused) {
+        if (guest().state == DomainState::paused)
             cutover_.effect("resume", [&] { hypervisor_.resume(request_.disk.domain); });
-        }
         cutover_.note_released();
         cutover_.save();
     }

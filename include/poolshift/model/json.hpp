@@ -2,7 +2,6 @@
 
 // The definitions behind codec.hpp.
 
-#include <algorithm>
 #include <concepts>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -153,9 +152,8 @@ void read(const Value& from, T& value, Place place) {
         for (const auto& element : from) read(element, value.emplace_back(), place);
     } else if constexpr (Table<T>) {
         place.expect(from.is_object(), "an object");
-        for (auto item = from.begin(); item != from.end(); ++item) {
+        for (auto item = from.begin(); item != from.end(); ++item)
             read(*item, value[item.key()], place);
-        }
     } else if constexpr (std::same_as<T, bool>) {
         place.expect(from.is_boolean(), "true or false");
         value = from.get<bool>();

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,16 +19,7 @@ void write_file(const std::filesystem::path& path, std::string_view content,
 /// Creates it with its parents, for its owner alone, unless it is there.
 void make_private_folder(const std::filesystem::path& path);
 
-/// Keeps every other process from locking the same folder while it lives.
-class FolderLock {
-public:
-    explicit FolderLock(const std::filesystem::path& folder);
-    FolderLock(const FolderLock&) = delete;
-    FolderLock& operator=(const FolderLock&) = delete;
-    ~FolderLock();
-
-private:
-    int descriptor_;
-};
+/// Keeps every other process from locking the same folder while the result lives.
+std::shared_ptr<void> lock_folder(const std::filesystem::path& folder);
 
 }  // namespace poolshift
