@@ -6,11 +6,11 @@ from .lab import AGENTS, COORDINATORS, Lab, until
 
 
 class Failpoint:
-    """One failpoint, armed in every daemon of a role ("agent" or "coordinator")."""
+    """One failpoint, armed in every daemon of a role ("agent" or "coordinator"), or in the member of that name."""
 
     def __init__(self, lab: Lab, role: str, name: str, action: str) -> None:
         self.name, self.action = name, action
-        members = AGENTS if role == "agent" else COORDINATORS
+        members = {"agent": AGENTS, "coordinator": COORDINATORS}.get(role, [role])
         self.files = [lab.dir / "failpoints" / member / name for member in members]
         self.rearm()
 

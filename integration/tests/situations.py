@@ -37,7 +37,9 @@ def held(lab, scene, role, name, *options):
 
 def survives(lab, scene, role, situation, name, action):
     """The move must complete or back out cleanly, with that failpoint armed."""
-    with armed(lab, role, name, action) as point, situation(lab, scene) as ending:
+    # A situation may still be setting up when the leader dies, and its successor must then live.
+    where = lab.leader() if role == "coordinator" else role
+    with armed(lab, where, name, action) as point, situation(lab, scene) as ending:
         member = point.reached()
         if action == "kill":
             lab.control("kill", member)

@@ -56,7 +56,8 @@ def test_the_lists_name_every_effect():
     sources = "".join(path.read_text() for path in files)
     effects = set(re.findall(r'(?:effect\(|change_qemu\(|note\(|effects\.run\([\w.]+,)\s*"([a-z-]+)"', sources))
     for enum in ("Step", "Action"):
-        effects |= set(re.findall(r'"([a-z-]+)"', re.search(rf"names\({enum} .*?;", sources, re.S)[0]))
+        names = re.search(rf"ENUM_CLASS\({enum},(.*?)\)", sources, re.S)[1]
+        effects |= set(re.findall(r"[a-z-]+", names.replace("_", "-")))
     effects = {name for name in effects if not name.startswith("observe-")} - {"wait", "note", "park"}
     lists = AGENT, COORDINATOR, test_level_1.AGENT, test_level_1.COORDINATOR
     assert effects == ELSEWHERE | {name for listed in lists for names in listed.values() for name in names.split()}
