@@ -20,6 +20,7 @@
 namespace poolshift {
 
 using boost::describe::operators::operator==;
+using boost::describe::operators::operator!=;
 
 template <class T>
 concept Record = boost::describe::has_describe_members<T>::value;
