@@ -84,6 +84,9 @@ class Lab:
             yield
         finally:
             self.signal(name, signal.SIGCONT)
+            if name == "osd":
+                # A placement group whose lease ran out stays `laggy` if it has no replica, until it peers.
+                self.run("ceph", "osd", "down", "0")
 
     @contextmanager
     def killed(self, *names: str) -> Iterator[None]:
