@@ -15,6 +15,9 @@ write_ceph_conf() {
     # Ports of its own: a client that found another cluster's OSD at its dead one's address would hang.
     local home=$dir/$1 first=$((port_base + 30)) last=$((port_base + 149))
     [ "$1" = ceph ] || first=$((port_base + 150)) last=$((port_base + 199))
+    # Debian 13's Ceph looks for its plug-ins in the wrong place.
+    local libraries
+    libraries=/usr/lib/$(gcc -print-multiarch)
     cat >"$home/ceph.conf" <<CONF
 [global]
 fsid = $2
@@ -28,6 +31,8 @@ log file = $home/\$name.log
 mon cluster log file = $home/cluster.log
 crash dir = $home
 admin socket =
+osd class dir = $libraries/rados-classes
+erasure code dir = $libraries/ceph/erasure-code
 osd pool default size = 1
 osd pool default min size = 1
 osd pool default pg autoscale mode = off
@@ -95,16 +100,17 @@ create_osd() {
     ceph-osd -c "$dir/$1/ceph.conf" -i "$2" --mkfs --osd-uuid "$uuid"
 }
 
-# The map still calls a killed OSD "up" for a while, but its address ends in its pid.
-osd_is_up() { ceph_in "$1" osd dump | grep "^osd.$2 up .*/$(live_pid "$3")[],]"; }
+osd_map() { ceph_in "$1" osd dump --format json | jq -e "$2"; }
 
 start_osd() {
-    local name
+    local name epoch
     name=$(daemon_name "$1" osd "$2")
     ! is_running "$name" || return 0
     [ -f "$dir/$1/osd$2/ready" ] || create_osd "$1" "$2" >>"$dir/log/setup.log" 2>&1
+    # The map still calls a killed OSD "up" for a while.
+    epoch=$(osd_map "$1" .epoch)
     spawn "$name" ceph-osd -c "$dir/$1/ceph.conf" -f -i "$2"
-    await "$name" osd_is_up "$1" "$2" "$name"
+    await "$name" osd_map "$1" ".osds[] | select(.osd == $2) | .up == 1 and .up_from > $epoch"
 }
 
 # An OSD chooses whether to delay a connection as it accepts it, so all are started again.

@@ -18,6 +18,7 @@ build_guest() (
         dpkg -x linux-image-*.deb kernel
         mkdir -p root/{bin,dev,proc,modules}
         for module in $modules; do
+            find kernel -name "$module.ko.xz" -exec unxz {} +
             find kernel -name "$module.ko" -exec cp {} root/modules/ \; -printf '%f\n'
         done >root/modules/order
         cp kernel/boot/vmlinuz-* vmlinuz

@@ -1,24 +1,30 @@
 # shellcheck shell=bash
-# The Debian 12 packages that each kind of work needs.
+# The Debian packages that each kind of work needs.
+
+# 12 or 13, and nothing on any other system.
+# shellcheck source=/dev/null
+debian=$(. /etc/os-release && [[ $ID-${VERSION_ID:-} = debian-1[23] ]] && echo "$VERSION_ID") || true
+boost='' clang=19
+[ "$debian" != 12 ] || boost=1.81 clang=16
 
 packages_of() {
     case $1 in
     build)
         echo g++ cmake ninja-build ccache pkg-config libvirt-dev librbd-dev librados-dev \
-            libradospp-dev libboost1.81-dev nlohmann-json3-dev libpugixml-dev \
+            libradospp-dev "libboost$boost-dev" nlohmann-json3-dev libpugixml-dev \
             libtomlplusplus-dev libcli11-dev libspdlog-dev libfmt-dev libxxhash-dev \
             libssl-dev libcurl4-openssl-dev libsystemd-dev prometheus-cpp-dev zlib1g-dev \
-            libboost-url1.81-dev libicu-dev dpkg-dev file libgtest-dev librapidcheck-dev ;;
+            "libboost-url$boost-dev" libicu-dev dpkg-dev file libgtest-dev librapidcheck-dev ;;
     lab)
         echo ceph-mon ceph-osd ceph-mgr ceph-common libvirt-daemon-system libvirt-clients \
             libvirt-daemon-driver-storage-rbd \
             qemu-system-x86 qemu-block-extra qemu-utils busybox-static cpio curl jq iproute2 \
-            python3-rados python3-rbd python3-libvirt ;;
+            procps xz-utils python3-rados python3-rbd python3-libvirt ;;
     test)
-        echo git clang-format-16 clang-tidy-16 shellcheck flake8 mypy python3-pytest \
+        echo git "clang-format-$clang" "clang-tidy-$clang" shellcheck flake8 mypy python3-pytest \
             python3-jsonschema python3-yaml python3-cryptography prometheus systemd tmux openssl ;;
     fuzz)
-        echo clang-16 libclang-rt-16-dev ;;
+        echo "clang-$clang" "libclang-rt-$clang-dev" ;;
     containers)
         echo debootstrap systemd-container ;;
     openstack)
@@ -27,9 +33,17 @@ packages_of() {
     esac
 }
 
+name_packages() {
+    echo "This is not Debian 12 or 13, so nothing is installed for you. Install your system's"
+    echo "equivalents of these Debian 13 packages, and run this again with LAB_INSTALL=no:"
+    for kind; do packages_of "$kind"; done | fmt -w 100 | sed 's/^/  /'
+}
+
 # install_packages KIND...: installs what is missing, without starting the packages' services.
 install_packages() {
     local kind package missing=() policy=/usr/sbin/policy-rc.d ours=0 status=0
+    [ "${LAB_INSTALL:-}" != no ] || return 0
+    [ -n "$debian" ] || { name_packages "$@" >&2; return 1; }
     for kind; do
         for package in $(packages_of "$kind"); do
             [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
