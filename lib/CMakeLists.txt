@@ -26,6 +26,7 @@ add_library(poolshift_model STATIC
   model/peer.cpp
   model/release.cpp
   model/rescue.cpp
+  model/stack.cpp
   model/storage.cpp)
 target_link_libraries(poolshift_model PUBLIC poolshift_support nlohmann_json::nlohmann_json)
 set_source_files_properties(model/release.cpp PROPERTIES
@@ -53,6 +54,7 @@ add_library(poolshift_ceph STATIC
   ceph/own_connections.cpp
   ceph/qcow2.cpp
   ceph/rados.cpp
+  ceph/releases.cpp
   ceph/storage.cpp
   ceph/store.cpp
   ceph/survey.cpp)
@@ -70,6 +72,7 @@ target_link_libraries(poolshift_xml PUBLIC poolshift_model PRIVATE pugixml::pugi
 add_library(poolshift_libvirt STATIC
   hypervisor/connection.cpp
   hypervisor/libvirt.cpp
+  hypervisor/probes.cpp
   hypervisor/qmp.cpp)
 target_link_libraries(poolshift_libvirt PUBLIC poolshift_xml PRIVATE PkgConfig::libvirt)
 

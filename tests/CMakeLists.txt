@@ -109,6 +109,7 @@ add_executable(unit-tests
   unit/restored_test.cpp
   unit/rollout_test.cpp
   unit/scheduler_test.cpp
+  unit/stack_test.cpp
   unit/users_test.cpp)
 target_link_libraries(unit-tests PRIVATE poolshift_fakes poolshift_cli_core poolshift_http poolshift_xml
   OpenSSL::SSL GTest::gtest_main)

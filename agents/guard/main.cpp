@@ -20,11 +20,12 @@
 namespace poolshift {
 namespace {
 
-constexpr auto usage = R"(usage: poolshift-guard DOMAIN OPERATION SUB-OPERATION EXTRA < DOMAIN-XML
+constexpr auto usage =
+    R"(usage: poolshift-guard DOMAIN OPERATION SUB-OPERATION EXTRA [FILE] < DOMAIN-XML
 
 A libvirt hook that refuses to start, restore or receive a guest on an image that poolshift has
 moved or is switching. poolshift-agent writes the script in /etc/libvirt/hooks/qemu.d/ that runs it.
-It reads {}, or the file that POOLSHIFT_GUARD_FILE names.
+It reads FILE, or else the one that POOLSHIFT_GUARD_FILE names, or else {}.
 )";
 
 std::string refusal(const Disk& disk, const GuardEntry& entry, const std::string& reason) {
@@ -50,11 +51,14 @@ std::optional<std::string> active_pool(const std::string& name) {
 }
 
 /// A guest that is migrating here still runs elsewhere, so its agent is not asked.
-bool allows(const std::string& xml, bool migrating) {
-    const char* chosen = secure_getenv("POOLSHIFT_GUARD_FILE");
-    const std::filesystem::path path = chosen != nullptr ? chosen : default_guard_file;
+bool allows(const std::string& xml, const std::filesystem::path& path, bool migrating) {
     const auto file = read_file(path, 256 * mib).value_or("");
     const auto domain = xml::read_domain(xml, Definition::live, active_pool);
+    if (domain.name == agent::probe_domain) {
+        fmt::print(stderr, "poolshift-guard: {}\n",
+                   file.empty() ? "there is no " + path.string() : agent::probe_refusal(path));
+        return false;
+    }
     bool allowed = true;
     for (const auto& disk : domain.disks) {
         for (const auto& source : disk.all_sources()) {
@@ -90,7 +94,10 @@ int run(const std::vector<std::string_view>& arguments) {
     // Only these are judged. Failing `reconnect` would make libvirt kill a running guest.
     const auto operation = arguments[1];
     const bool starts = operation == "prepare" || operation == "restore" || operation == "migrate";
-    return !starts || allows(domain.str(), operation == "migrate") ? 0 : 1;
+    const char* variable = secure_getenv("POOLSHIFT_GUARD_FILE");
+    const std::string_view unnamed = variable != nullptr ? variable : default_guard_file;
+    const auto file = arguments.size() > 4 ? arguments[4] : unnamed;
+    return !starts || allows(domain.str(), file, operation == "migrate") ? 0 : 1;
 }
 
 }  // namespace

@@ -13,6 +13,13 @@ namespace poolshift::agent {
 
 std::filesystem::path socket_beside(const std::filesystem::path& guard_file);
 
+/// A domain that the guard always refuses, with these words, to show that it runs and finds its
+/// file.
+inline constexpr auto probe_domain = "poolshift-guard-probe";
+inline std::string probe_refusal(const std::filesystem::path& guard_file) {
+    return "the probe is refused, with " + guard_file.string() + " read";
+}
+
 /// Nothing if no agent answers.
 std::optional<StartReply> ask_agent(const std::filesystem::path& socket,
                                     const StartRequest& request);

@@ -1,22 +1,18 @@
 #include "agents/host/service.hpp"
 
-#include <fmt/core.h>
-#include <unistd.h>
-
 #include <charconv>
 #include <semaphore>
 
 #include "agents/host/agent.hpp"
 #include "agents/host/guard_socket.hpp"
+#include "agents/host/hook.hpp"
 #include "agents/host/levelled_folder.hpp"
 #include "poolshift/ceph/own_connections.hpp"
 #include "poolshift/http/leader_client.hpp"
 #include "poolshift/hypervisor/libvirt.hpp"
 #include "poolshift/model/codec.hpp"
 #include "poolshift/program/daemon.hpp"
-#include "poolshift/support/files.hpp"
 #include "poolshift/support/periodic.hpp"
-#include "poolshift/support/text.hpp"
 
 namespace poolshift::agent {
 namespace {
@@ -25,24 +21,6 @@ using std::chrono::seconds;
 
 /// A stalled libvirtd must not take up all of the server's threads.
 constexpr std::ptrdiff_t max_libvirt_requests = 8;
-
-std::filesystem::path hook_of(const AgentConfig& config) {
-    return config.hooks_dir / "qemu.d/poolshift-guard";
-}
-
-void write_hook(const Config& config) {
-    const auto& own = config.agent.value();
-    const auto guard =
-        std::filesystem::read_symlink("/proc/self/exe").replace_filename("poolshift-guard");
-    create_directories(hook_of(own).parent_path());
-    // libvirt starts no guest if a hook fails, so one whose package is gone must succeed.
-    write_file(hook_of(own),
-               fmt::format("#!/bin/sh\n# Written by poolshift-agent {0}.\n[ -x {1} ] || exit 0\n"
-                           "POOLSHIFT_GUARD_FILE={2} exec {1} \"$@\"\n",
-                           version(), shell_word(guard.string()),
-                           shell_word((own.state_dir / "guard").string())),
-               std::filesystem::perms(0755));
-}
 
 std::shared_ptr<void> set_alarm(Time at, std::function<bool()> ring) {
     return std::make_shared<std::jthread>(
@@ -169,8 +147,6 @@ private:
         }
     }
 
-    bool guarded() const { return access(hook_of(config_).c_str(), X_OK) == 0; }
-
     static Epoch epoch_of(const http::Request& request) {
         const auto text = request.header(epoch_header);
         Epoch epoch = 0;
@@ -201,17 +177,26 @@ private:
 
     std::string handle_with_libvirt(const http::Request& request) {
         if (request.match("POST /v1/inventory")) {
-            HostReport report{.host = name_, .guarded = guarded()};
+            HostReport report{.host = name_, .guarded = has_hook(config_)};
             for (const auto& held : agent_.held_disks()) report.cutovers.push_back(held.move);
             report.domains = agent_.inventory(decode<InventoryRequest>(request.body));
             return encode(report);
         }
         if (request.match("POST /v1/health")) {
             auto health = agent_.health();
-            health.guarded = guarded();
+            health.guarded = has_hook(config_);
             return encode(health);
         }
-        if (request.match("POST /v1/access")) {
+        if (request.match("POST /v1/stack")) {
+            auto stack = ask_libvirt_releases(config_.libvirt_uri);
+            stack.librbd = ceph::librbd_release();
+            stack.patched_qemu =
+                daemon_.config()->agent.value().patched_qemu == release_text(stack.qemu);
+            return encode(stack);
+        }
+        if (request.match("POST /v1/guard-probe")) {
+            prove_guard(config_);
+        } else if (request.match("POST /v1/access")) {
             agent_.check_access(decode<AccessRequest>(request.body));
         } else if (request.match("POST /v1/repoint")) {
             agent_.repoint(decode<RepointRequest>(request.body));
@@ -249,7 +234,8 @@ int run(int argc, char** argv, Effects& effects) {
     return run_daemon(
         argc, argv,
         {Role::agent, "Reports this host's RBD attachments, and switches its guests' disks.",
-         write_hook, [&](Daemon& daemon) { Service(daemon, effects).serve(); }});
+         [](const Config& config) { write_hook(config.agent.value()); },
+         [&](Daemon& daemon) { Service(daemon, effects).serve(); }});
 }
 
 }  // namespace poolshift::agent

@@ -4,6 +4,7 @@
 #include "coordinator/fleet/doctor.hpp"
 #include "coordinator/fleet/enrolment.hpp"
 #include "coordinator/fleet/levels.hpp"
+#include "poolshift/ceph/ceph.hpp"
 #include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift::api {
@@ -45,7 +46,9 @@ http::Response certify(const Call& call) {
 
 http::Response doctor(const Call& call) {
     auto& leader = call.leader;
-    return ok(examine(*leader.config(), leader.members, *leader.ceph.connect(), call.now));
+    const auto config = leader.config();
+    return ok(examine(*config, leader.members, *leader.ceph.connect(),
+                      std::bind_front(ceph::cluster_releases, config->clusters), call.now));
 }
 
 http::Response latest_audit(const Call& call) {

@@ -50,6 +50,12 @@ public:
         allowed_[host].push_back(request);
     }
 
+    std::optional<HostStack> stack(const std::string& host) override {
+        const std::scoped_lock lock(mutex_);
+        if (!stacks_.contains(host)) stacks_[host] = hosts_.stack(host);
+        return stacks_[host];
+    }
+
 private:
     using User = std::pair<const HostReport*, const Domain*>;
 
@@ -58,6 +64,7 @@ private:
     std::map<std::string, std::set<User>> users_;
     std::mutex mutex_;
     std::map<std::string, std::vector<AccessRequest>> allowed_;
+    std::map<std::string, std::optional<HostStack>> stacks_;
 };
 
 struct Lineage {

@@ -6,11 +6,11 @@
 
 #include "coordinator/move/planner.hpp"
 #include "poolshift/support/parallel.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift {
 namespace {
 
-constexpr std::uint64_t tested_libvirt = 9'000'000;
 constexpr std::size_t concurrent_hosts = 32;
 
 class Checks {
@@ -39,20 +39,29 @@ std::string require(bool holds, std::string fine, std::string fault, std::string
     return fine;
 }
 
-void examine_ceph(Checks& checks, const Config& config, PoolReader& storage) {
+std::string named(const char* name, StackPart part, Release number) {
+    return fmt::format("{} {}{}", name, release_text(number),
+                       is_tested(part, number) ? "" : " (untested)");
+}
+
+void examine_ceph(Checks& checks, const Config& config, PoolReader& storage,
+                  const ClusterReleases& releases) {
     for (const auto& cluster : config.clusters) {
         checks.add("ceph", [&] {
-            return fmt::format("cluster {} has {} monitors", cluster.first,
-                               storage.monitors(cluster.first).size());
+            std::vector<std::string> all;
+            for (const auto number : releases(cluster.first))
+                all.push_back(named("Ceph", StackPart::ceph, number));
+            return fmt::format("cluster {} has {} monitors, and runs {}", cluster.first,
+                               storage.monitors(cluster.first).size(), join(all));
         });
     }
-    for (const auto& named : config.types) {
+    for (const auto& type : config.types) {
         checks.add("ceph", [&] {
-            const auto& pool = named.second.pool;
+            const auto& pool = type.second.pool;
             require_pool(storage, pool);
             return require(
                 storage.may_write(pool, std::nullopt),
-                fmt::format("it may write to {}, of the type {}", to_string(pool), named.first),
+                fmt::format("it may write to {}, of the type {}", to_string(pool), type.first),
                 "its Ceph user may not write to " + to_string(pool),
                 "Add `profile rbd` for that pool with `ceph auth caps`.");
         });
@@ -61,19 +70,30 @@ void examine_ceph(Checks& checks, const Config& config, PoolReader& storage) {
 
 void examine_host(Checks& checks, const std::string& name, const Config& config, Members& members) {
     HostHealth health;
-    const bool answered = checks.add("libvirt", [&] {
+    std::optional<HostStack> stack;
+    checks.add("libvirt", [&] {
         health = members.health(name);
+        stack = members.stack(name);
         const auto number = health.libvirt_version;
-        const auto text = fmt::format("libvirt {}.{}.{}", number / 1'000'000, number / 1000 % 1000,
-                                      number % 1000);
-        return require(number >= tested_libvirt, text,
-                       text + " is older than any that poolshift has run on",
-                       "Upgrade it to 9.0 or later.");
+        return require(
+            number >= release(9, 0), named("libvirt", StackPart::libvirt, number),
+            "libvirt " + release_text(number) + " is older than any that poolshift has run on",
+            "Upgrade it to 9.0 or later.");
     });
-    if (!answered && health.libvirt_version == 0) return;
+    if (health.libvirt_version == 0) return;
+    checks.add("qemu", [&]() -> std::string {
+        if (!stack) return "its agent is too old to say";
+        if (const auto hazard = block_copy_hazard(*stack)) throw Error(*hazard);
+        return named("QEMU", StackPart::qemu, stack->qemu) + ", " +
+               named("librbd", StackPart::librbd, stack->librbd);
+    });
     checks.add("guard", [&] {
-        return require(health.guarded, "its hook is in place", "its hook is missing",
-                       "Run `poolshift-agent --deploy` there, and reload libvirtd.");
+        if (health.guarded && stack) members.prove_guard(name);
+        return require(health.guarded,
+                       stack ? "libvirt ran it for a trial start"
+                             : "its hook is in place; its agent is too old to try it",
+                       "its hook is missing",
+                       "Run `poolshift-agent --deploy` there, and reload libvirtd or virtqemud.");
     });
     for (const auto& [type_name, type] : config.types) {
         const AccessRequest use{type.credentials.value_or(Credentials{}), {type.pool}};
@@ -120,10 +140,11 @@ void examine_member(Checks& checks, const MemberStatus& member, const Config& co
 
 }  // namespace
 
-HealthReport examine(const Config& config, Members& members, PoolReader& storage, Time now) {
+HealthReport examine(const Config& config, Members& members, PoolReader& storage,
+                     const ClusterReleases& releases, Time now) {
     const auto fleet = members.status();
     Checks own(fleet.leader);
-    examine_ceph(own, config, storage);
+    examine_ceph(own, config, storage, releases);
     own.add("agents", [&] {
         const auto agents = std::ranges::count(fleet.members, Role::agent, &MemberStatus::role);
         return require(agents > 0, fmt::format("{} have joined", agents), "no agent has joined",

@@ -6,7 +6,10 @@
 
 namespace poolshift {
 
+using ClusterReleases = std::function<std::vector<Release>(const std::string& cluster)>;
+
 /// Tries all that a move will need of Ceph and of each member. It changes nothing.
-HealthReport examine(const Config& config, Members& members, PoolReader& storage, Time now);
+HealthReport examine(const Config& config, Members& members, PoolReader& storage,
+                     const ClusterReleases& releases, Time now);
 
 }  // namespace poolshift

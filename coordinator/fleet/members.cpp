@@ -195,6 +195,20 @@ HostHealth Members::health(const std::string& host) {
     return decode<HostHealth>(call(member(host), "/v1/health", encode(Nothing{}), seconds(10)));
 }
 
+void Members::prove_guard(const std::string& host) {
+    call(member(host), "/v1/guard-probe", encode(Nothing{}), seconds(30));
+}
+
+std::optional<HostStack> Members::stack(const std::string& host) {
+    const auto agent = member(host);
+    try {
+        return decode<HostStack>(call(agent, "/v1/stack", encode(Nothing{}), seconds(30)));
+    } catch (const Error& error) {
+        if (error.code() != code::not_found) throw;
+        return std::nullopt;
+    }
+}
+
 void Members::repoint(const std::string& host, const RepointRequest& request) {
     call(member(host), "/v1/repoint", encode(request), seconds(30));
 }

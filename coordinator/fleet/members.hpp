@@ -32,10 +32,13 @@ public:
     std::map<std::string, Millis> suspensions() const;
 
     HostHealth health(const std::string& host);
+    /// Throws unless the guard runs there. For an agent that has a `stack`.
+    void prove_guard(const std::string& host);
     std::vector<HostReport> inventory(const InventoryRequest& request) override;
     std::vector<Revocation> removed_hosts() override;
     void repoint(const std::string& host, const RepointRequest& request) override;
     void check_access(const std::string& host, const AccessRequest& request) override;
+    std::optional<HostStack> stack(const std::string& host) override;
     CutoverStatus cutover(const std::string& host, const CutoverRequest& request) override;
     void throttle(const std::string& host, const Throttle& throttle) override;
     void unthrottle(const std::string& host, const Throttle& throttle) override;

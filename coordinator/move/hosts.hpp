@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "poolshift/model/messages.hpp"
+#include "poolshift/model/stack.hpp"
 
 namespace poolshift {
 
@@ -27,6 +28,8 @@ public:
 class Inspection : public virtual Inventory {
 public:
     virtual void check_access(const std::string& host, const AccessRequest& request) = 0;
+    /// Nothing if its agent is too old to say.
+    virtual std::optional<HostStack> stack(const std::string& host) = 0;
 };
 
 /// The fleet's agents, by name.

@@ -73,6 +73,7 @@ public:
         // The overlay lies there, and a rescue writes there.
         if (placement.guest) require_uncached(storage_, request_.source.pool);
         check_guests_access(placement);
+        check_releases(placement);
         describe(placement);
         check_space(placement);
         auto warnings = warn(placement, journal_pool);
@@ -232,6 +233,18 @@ private:
                 throw Error({error.code()}, fmt::format("on {}, {}", host, error.what()),
                             error.problem().remedy);
             }
+        }
+    }
+
+    void check_releases(const Placement& placement) {
+        // Only this method has no block copy with synchronous writes.
+        if (level_ == 1 && placement.method == Method::precopy) return;
+        for (const auto& attachment : placement.attachments) {
+            const auto& host = attachment.host->host;
+            const auto stack = attachment.live() ? hosts_.stack(host) : std::nullopt;
+            if (const auto hazard = stack ? block_copy_hazard(*stack) : std::nullopt)
+                throw Error({hazard->code}, fmt::format("on {}, {}", host, hazard->message),
+                            hazard->remedy);
         }
     }
 

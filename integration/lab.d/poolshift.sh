@@ -96,7 +96,7 @@ start_member() {
 
 # libvirtd looks for hooks as it starts.
 deploy_guard() {
-    [ ! -f "$dir/host-$1/etc/hooks/qemu.d/poolshift-guard" ] || return 0
+    [ ! -f "$dir/host-$1/etc/hooks/qemu.d/poolshift-guard" ] && [ ! -f "$dir/host-$1/undeployed" ] || return 0
     configure_agent "agent-$1"
     "$(program_of "agent-$1")" --config "$dir/etc/agent-$1.toml" --deploy 2>>"$dir/log/setup.log"
 }

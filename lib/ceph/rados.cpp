@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <boost/algorithm/string/replace.hpp>
 #include <nlohmann/json.hpp>
 #include <rados/librados.hpp>
 #include <span>
@@ -192,8 +193,11 @@ std::vector<std::vector<Monitor>> Cluster::monitors() const {
 std::map<std::string, PoolTraits> Cluster::pools() const {
     constexpr int erasure_type = 3;
     std::map<std::string, PoolTraits> all;
-    for (const auto& pool : nlohmann::json::parse(
-             command(R"({"prefix":"osd pool ls","detail":"detail","format":"json"})"))) {
+    // Ceph 18.2.0 to 18.2.4 can print a pool's balance as a bare inf, which is not JSON.
+    const auto listed = boost::replace_all_copy(
+        command(R"({"prefix":"osd pool ls","detail":"detail","format":"json"})"), "\":inf",
+        "\":null");
+    for (const auto& pool : nlohmann::json::parse(listed)) {
         const auto flags = split(pool.at("flags_names").get<std::string>(), ",");
         const auto has_flag = [&](const char* name) { return std::ranges::count(flags, name) > 0; };
         all[pool.at("pool_name")] = {pool.at("application_metadata").contains("rbd"),

@@ -68,9 +68,10 @@ public:
     /// `profile rbd` alone does not allow this.
     void unblocklist(const std::string& address) const;
 
-private:
+    /// To the monitors.
     std::string command(const std::string& json) const;
 
+private:
     std::string name_;
     Handle<rados_t, rados_shutdown> handle_;
 };

@@ -170,6 +170,7 @@ AgentConfig read_agent(Section section) {
     read_daemon(section, config);
     section.read("libvirt_uri", config.libvirt_uri);
     section.read("hooks_dir", config.hooks_dir, absolute_path);
+    section.read("patched_qemu", config.patched_qemu);
     section.finish();
     return config;
 }

@@ -74,6 +74,7 @@ public:
     }
 
     void check_access(const std::string& /*host*/, const AccessRequest& /*request*/) override {}
+    std::optional<HostStack> stack(const std::string& /*host*/) override { return {}; }
     void repoint(const std::string& /*host*/, const RepointRequest& request) override {
         call([&](agent::Agent& agent) { agent.repoint(request); });
     }

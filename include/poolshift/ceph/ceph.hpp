@@ -4,6 +4,7 @@
 #include <string>
 
 #include "poolshift/config/config.hpp"
+#include "poolshift/model/stack.hpp"
 #include "poolshift/model/storage/client.hpp"
 #include "poolshift/model/store.hpp"
 
@@ -15,6 +16,10 @@ using IsClosed = std::function<bool(const CephClient&)>;
 /// A client that `is_closed` is blocklisted only for as long as its last requests could take.
 std::unique_ptr<Storage> open_storage(Clusters clusters, OnConnect on_connect = {},
                                       IsClosed is_closed = {});
+
+Release librbd_release();
+/// Those that its monitors and OSDs run, oldest first.
+std::vector<Release> cluster_releases(const Clusters& clusters, const std::string& name);
 
 /// Keeps its objects in RADOS omap, in a pool of the default cluster.
 std::unique_ptr<Store> open_store(const Clusters& clusters, const std::string& pool);

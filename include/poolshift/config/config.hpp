@@ -73,6 +73,8 @@ struct CoordinatorConfig : DaemonConfig {
 struct AgentConfig : DaemonConfig {
     std::string libvirt_uri = "qemu:///system";
     std::filesystem::path hooks_dir = "/etc/libvirt/hooks";
+    /// The release, such as "10.1.0", into which the distribution has put later fixes.
+    std::string patched_qemu{};
 };
 
 CoordinatorConfig default_coordinator();

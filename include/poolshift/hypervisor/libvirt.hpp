@@ -4,6 +4,7 @@
 #include <string>
 
 #include "poolshift/model/hypervisor.hpp"
+#include "poolshift/model/stack.hpp"
 
 namespace poolshift {
 
@@ -12,5 +13,11 @@ namespace poolshift {
 /// A call waits for as long as libvirtd lives. A call that was given up on could still be
 /// carried out afterwards, and suspend a guest that nobody would resume.
 std::unique_ptr<Hypervisor> open_libvirt(std::string uri);
+
+/// Its own and QEMU's.
+HostStack ask_libvirt_releases(const std::string& uri);
+/// libvirt's error for a transient domain of that name, whose kernel does not exist. Hooks run
+/// before libvirt finds that out.
+std::string failure_to_start(const std::string& uri, const std::string& name);
 
 }  // namespace poolshift

@@ -105,6 +105,7 @@ constexpr Code block_job{"block-job", "Let it finish, or end it with `virsh bloc
 constexpr Code backing_chain{"backing-chain", "Merge the chain with `virsh blockcommit`."};
 constexpr Code unsupported_disk{
     "unsupported-disk", "Shut the guest off, or save it with `virsh managedsave`, and move again."};
+constexpr Code unsafe_release{"unsafe-release"};
 constexpr Code several_guests{"several-guests"};
 constexpr Code destination_named{"destination-named",
                                  "Correct that XML, or choose another --name."};
