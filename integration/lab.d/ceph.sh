@@ -83,8 +83,8 @@ create_monitor() {
     ceph-authtool -C "$home/keyring" -g -n mon. --cap mon 'allow *'
     ceph-authtool "$home/keyring" -g -n client.admin \
         --cap mon 'allow *' --cap osd 'allow *' --cap mgr 'allow *'
-    monmaptool --create --fsid "$fsid" --addv a "$addrs" "$home/monmap"
-    ceph-mon -c "$home/ceph.conf" --mkfs -i a --keyring "$home/keyring" --monmap "$home/monmap"
+    "$(on "$1")" monmaptool --create --fsid "$fsid" --addv a "$addrs" "$home/monmap"
+    "$(on "$1")" ceph-mon -c "$home/ceph.conf" --mkfs -i a --keyring "$home/keyring" --monmap "$home/monmap"
     touch "$home/has-monitor"
 }
 
@@ -97,7 +97,7 @@ create_osd() {
     read -r uuid key <"$data/identity"
     echo "{\"cephx_secret\": \"$key\"}" | ceph_in "$1" osd new "$uuid" "$2" -i -
     ceph-authtool -C "$data/keyring" -n "osd.$2" -a "$key"
-    ceph-osd -c "$dir/$1/ceph.conf" -i "$2" --mkfs --osd-uuid "$uuid"
+    "$(on "$1")" ceph-osd -c "$dir/$1/ceph.conf" -i "$2" --mkfs --osd-uuid "$uuid"
 }
 
 osd_map() { ceph_in "$1" osd dump --format json | jq -e "$2"; }
@@ -109,7 +109,7 @@ start_osd() {
     [ -f "$dir/$1/osd$2/ready" ] || create_osd "$1" "$2" >>"$dir/log/setup.log" 2>&1
     # The map still calls a killed OSD "up" for a while.
     epoch=$(osd_map "$1" .epoch)
-    spawn "$name" ceph-osd -c "$dir/$1/ceph.conf" -f -i "$2"
+    spawn "$name" "$(on "$1")" ceph-osd -c "$dir/$1/ceph.conf" -f -i "$2"
     await "$name" osd_map "$1" ".osds[] | select(.osd == $2) | .up == 1 and .up_from > $epoch"
 }
 
@@ -152,11 +152,11 @@ start_cluster() {
     local home=$dir/$1 mon osd osds=3
     mon=$(daemon_name "$1" mon)
     [ -f "$home/has-monitor" ] || create_monitor "$1" >>"$dir/log/setup.log"
-    spawn "$mon" ceph-mon -c "$home/ceph.conf" -f -i a
+    spawn "$mon" "$(on "$1")" ceph-mon -c "$home/ceph.conf" -f -i a
     await "$mon" ceph_in "$1" mon stat
     [ -s "$home/mgr/keyring" ] || ceph_in "$1" auth get-or-create mgr.a \
         mon 'allow profile mgr' osd 'allow *' mds 'allow *' >"$home/mgr/keyring"
-    spawn "$(daemon_name "$1" mgr)" ceph-mgr -c "$home/ceph.conf" -f -i a
+    spawn "$(daemon_name "$1" mgr)" "$(on "$1")" ceph-mgr -c "$home/ceph.conf" -f -i a
     [ "$1" != ceph ] || osds=${LAB_OSDS:-1}
     for ((osd = 0; ; osd++)); do
         ((osd < osds)) || [ -d "$home/osd$osd" ] || break

@@ -44,9 +44,9 @@ start_host() {
     local home=$dir/host-$1
     [ -f "$home/etc/libvirtd.conf" ] || configure_host "$1"
     deploy_guard "$1"
-    mkdir -p /run/libvirt
     # shellcheck disable=SC2016
-    spawn "libvirtd-$1" unshare --mount --uts bash -ec '
+    spawn "libvirtd-$1" "$(on "$1")" unshare --mount --uts bash -ec '
+        mkdir -p /run/libvirt
         hostname "$2"
         mount --bind "$1/etc" /etc/libvirt
         mount --bind "$1/lib" /var/lib/libvirt

@@ -87,10 +87,13 @@ program_of() {
 listens() { [ -n "$(ss -Hltn "sport = :$(port "$1")")" ]; }
 
 start_member() {
+    local part=coordinators
+    [[ $1 != agent-* ]] || part=${1#agent-}
     "configure_${1%-*}" "$1"
     enrol "$1"
     # Only the test builds of the daemons read this variable.
-    spawn "$1" env POOLSHIFT_FAILPOINTS="$dir/failpoints/$1" "$(program_of "$1")" --config "$dir/etc/$1.toml"
+    spawn "$1" "$(on "$part")" env POOLSHIFT_FAILPOINTS="$dir/failpoints/$1" \
+        "$(program_of "$1")" --config "$dir/etc/$1.toml"
     await "$1" listens "$1"
 }
 
@@ -98,7 +101,7 @@ start_member() {
 deploy_guard() {
     [ ! -f "$dir/host-$1/etc/hooks/qemu.d/poolshift-guard" ] && [ ! -f "$dir/host-$1/undeployed" ] || return 0
     configure_agent "agent-$1"
-    "$(program_of "agent-$1")" --config "$dir/etc/agent-$1.toml" --deploy 2>>"$dir/log/setup.log"
+    "$(on "$1")" "$(program_of "agent-$1")" --config "$dir/etc/agent-$1.toml" --deploy 2>>"$dir/log/setup.log"
 }
 
 all_online() { cli fleet status --format json | jq -e '[.members[] | select(.online)] | length >= 5'; }

@@ -16,6 +16,9 @@ live_pid() {
 
 is_running() { live_pid "$1" >/dev/null; }
 
+# on PART: a program that runs a command on the system of that part of the lab.
+on() { if [[ " $newer " = *" $1 "* ]]; then echo "$root/integration/debian-13"; else echo env; fi; }
+
 # spawn NAME COMMAND...: runs COMMAND in the background unless NAME is running.
 spawn() {
     local name=$1

@@ -98,7 +98,7 @@ def test_the_manuals_curl_example_retypes_a_volume(lab, image, identities):
 
 
 def test_an_agent_obeys_only_coordinators_and_speaks_only_for_itself(lab, identities):
-    routes = re.findall(r'match\("(\w+) (/v1/\w+)"', (ROOT / "agents/host/service.cpp").read_text())
+    routes = re.findall(r'match\("(\w+) (/v1/[\w-]+)"', (ROOT / "agents/host/service.cpp").read_text())
     url = lab.url("agent-a")
     assert len(routes) >= 8
     for role, identity in identities.items():
