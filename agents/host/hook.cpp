@@ -31,7 +31,9 @@ void write_hook(const AgentConfig& config) {
 # Written by poolshift-agent {0}.
 said=$(POOLSHIFT_GUARD_FILE={2} {1} "$@" {2} 2>&1) && exit 0
 printf '%s\n' "$said" >&2
-case $said in "poolshift-guard: "*) exit 1 ;; esac
+case "
+$said" in *"
+poolshift-guard: "*) exit 1 ;; esac
 )sh";
     write_file(hook_of(config),
                fmt::format(script, version(), shell_word(guard.string()),

@@ -51,9 +51,12 @@ public:
     }
 
     std::optional<HostStack> stack(const std::string& host) override {
-        const std::scoped_lock lock(mutex_);
-        if (!stacks_.contains(host)) stacks_[host] = hosts_.stack(host);
-        return stacks_[host];
+        std::unique_lock lock(mutex_);
+        if (stacks_.contains(host)) return stacks_[host];
+        lock.unlock();
+        const auto asked = hosts_.stack(host);
+        lock.lock();
+        return stacks_[host] = asked;
     }
 
 private:

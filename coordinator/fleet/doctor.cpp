@@ -72,8 +72,8 @@ void examine_host(Checks& checks, const std::string& name, const Config& config,
     HostHealth health;
     std::optional<HostStack> stack;
     checks.add("libvirt", [&] {
-        health = members.health(name);
         stack = members.stack(name);
+        health = members.health(name);
         const auto number = health.libvirt_version;
         return require(
             number >= release(9, 0), named("libvirt", StackPart::libvirt, number),

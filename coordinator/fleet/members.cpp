@@ -204,8 +204,10 @@ std::optional<HostStack> Members::stack(const std::string& host) {
     try {
         return decode<HostStack>(call(agent, "/v1/stack", encode(Nothing{}), seconds(30)));
     } catch (const Error& error) {
-        if (error.code() != code::not_found) throw;
-        return std::nullopt;
+        if (error.code() == code::not_found) return std::nullopt;
+        // A move waits for this, as through a package's upgrade.
+        throw Error(code::unreachable, fmt::format("on {}, {}", host, error.what()),
+                    error.problem().remedy);
     }
 }
 

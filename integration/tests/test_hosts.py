@@ -84,7 +84,7 @@ def test_a_guard_that_cannot_run_stops_no_guest_and_the_doctor_sees_it(lab, defi
 
 
 def test_the_guard_finds_its_file_with_no_variables_as_under_apparmor(lab, stale, other_guard):
-    other_guard.write_text(f'#!/bin/sh\nexec env -i {ROOT}/build/bin/poolshift-guard "$@"')
+    other_guard.write_text(f'#!/bin/sh\necho a warning >&2; exec env -i {ROOT}/build/bin/poolshift-guard "$@"')
     other_guard.chmod(0o755)
     with pytest.raises(libvirt.libvirtError, match="which was moved to"):
         stale.start_paused()
