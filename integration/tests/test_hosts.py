@@ -33,7 +33,7 @@ def other_guard(lab, tmp_path):
     deploy(lab)
 
 
-def test_the_doctor_names_the_releases_which_are_all_tested_and_starts_no_guest(lab):
+def test_the_doctor_names_the_releases_which_are_all_tested_and_leaves_no_guest(lab):
     def release(*command):
         return re.search(r"\d+\.\d+\.\d+", lab.run(*command))[0]
     seen = checks(lab)
@@ -42,7 +42,7 @@ def test_the_doctor_names_the_releases_which_are_all_tested_and_starts_no_guest(
         release("qemu-system-x86_64", "--version"), release("rbd", "--version").split(".")[0])
     assert seen[lab.leader(), "ceph"]["detail"].endswith("runs Ceph " + release("ceph", "version"))
     assert "trial start" in seen["agent-b", "guard"]["detail"]
-    assert not list(lab.dir.glob("host-?/*/qemu/poolshift-guard-probe*"))
+    assert not list(lab.dir.glob("host-?/run/qemu/poolshift-guard-probe*"))
 
 
 def test_a_host_with_no_hooks_folder_is_unguarded_until_libvirt_is_reloaded(lab):

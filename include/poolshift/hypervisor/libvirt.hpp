@@ -17,7 +17,7 @@ std::unique_ptr<Hypervisor> open_libvirt(std::string uri);
 /// Its own and QEMU's.
 HostStack ask_libvirt_releases(const std::string& uri);
 /// libvirt's error for a transient domain of that name, whose kernel does not exist. Hooks run
-/// before libvirt finds that out.
+/// before QEMU finds that out.
 std::string failure_to_start(const std::string& uri, const std::string& name);
 
 }  // namespace poolshift
