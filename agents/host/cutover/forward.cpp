@@ -198,6 +198,8 @@ private:
             disk.record.status.committed = true;
             cutover_.report();
         });
+        // A pivot onto a pool that is down hangs in libvirt, where the watchdog cannot end it.
+        cutover_.storage().watchers(disk.request.destination);
         guest_.while_suspended([&](const Domain& domain) {
             require(is_ready(disk.live_in(domain)), "the block copy failed");
             disk.change_qemu("pivot", [&](BlockJobs& jobs) { jobs.pivot(disk.request.disk); });
