@@ -70,6 +70,8 @@ def versions(lab):
     made, path = Versions(lab), lab.env["PATH"]
     if RELEASED:
         lab.set_level(LOW)
+        for name in MEMBERS:
+            lab.run(OLD / f"poolshift-{name.rpartition('-')[0]}", "--config", lab.dir / f"etc/{name}.toml", "--deploy")
         made.install(OLD, *MEMBERS)
     lab.env["PATH"] = f"{NEXT}:{path}"
     yield made
