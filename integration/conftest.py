@@ -1,11 +1,14 @@
 """End-to-end tests. They need the lab that tests/run starts, with the failpoint builds."""
+import platform
 import secrets
+import shutil
 
+import libvirt
 import pytest
 
 from harness.ceph import MIB, Ceph
-from harness.guest import WRITTEN, Guest, disk_xml
-from harness.lab import AGENTS, AT_REST, COORDINATORS, Lab
+from harness.guest import WRITTEN, Guest, auth_xml, disk_xml
+from harness.lab import AGENTS, AT_REST, COORDINATORS, ROOT, Lab
 from scene import Scene
 
 
@@ -48,6 +51,17 @@ def guests(lab):
 @pytest.fixture
 def defined(lab, guests, image):
     return guests(disk_xml(lab, image)).define()
+
+
+@pytest.fixture
+def storage_pool(lab, name):
+    host, port = lab.env["LAB_MON"].split(":")
+    libvirt.open(lab.env["LAB_HOST_A"]).storagePoolCreateXML(f"""<pool type='rbd'><name>{name}</name>
+        <source><name>volumes.hdd</name><host name='{host}' port='{port}'/>
+        {auth_xml("cinder", f"uuid='{lab.env['LAB_SECRET_UUID']}'").replace("<auth", "<auth type='ceph'")}
+        </source></pool>""")
+    yield name
+    libvirt.open(lab.env["LAB_HOST_A"]).storagePoolLookupByName(name).destroy()
 
 
 @pytest.fixture
@@ -94,6 +108,23 @@ def level_1(lab):
     lab.set_level(1)
     yield
     lab.set_level(2)
+
+
+@pytest.fixture(scope="session")
+def packages(lab, tmp_path_factory):
+    return lab.make_packages(ROOT, tmp_path_factory.mktemp("packages"))
+
+
+@pytest.fixture(scope="session")
+def new_system(lab, tmp_path_factory):
+    """A root of this machine's Debian release, with little in it."""
+    root, codename = tmp_path_factory.mktemp("system"), platform.freedesktop_os_release()["VERSION_CODENAME"]
+    mirror = lab.run("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Codename: {codename}").split()[0]
+    lab.run("debootstrap", "--variant=minbase", "--include=systemd,procps", codename, root, mirror)
+    for folder in ("apt.conf.d", "sources.list.d"):
+        shutil.copytree(f"/etc/apt/{folder}", root / "etc/apt" / folder, dirs_exist_ok=True)
+    (root / "etc/apt/apt.conf.d/lean").write_text('APT::Install-Recommends "false";\n')
+    return root
 
 
 @pytest.fixture(autouse=True)

@@ -71,6 +71,11 @@ class Lab:
         assert result.returncode == 0, f"{command}: {result.stderr}"
         return result.stdout
 
+    def make_packages(self, source: Path, folder: Path) -> Path:
+        self.run("env", "-C", source / "build", "cpack", "-G", "DEB", "-B", folder)
+        shutil.rmtree(folder / "_CPack_Packages")
+        return folder
+
     def control(self, *words: str) -> str:
         return self.run(ROOT / "integration/lab", *words).strip()
 

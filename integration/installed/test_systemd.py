@@ -1,4 +1,4 @@
-"""The install page, word for word, on two fresh Debian systems under a real systemd.
+"""The install page, word for word, and an upgrade, on two fresh Debian systems under a real systemd.
 
 They are containers that share the machine's loopback, and borrow the lab's Ceph and one libvirtd.
 The lab's own fleet does not survive this.
@@ -11,10 +11,13 @@ from pathlib import Path
 
 import pytest
 
-from harness.guest import Guest, disk_xml
+from harness.ceph import MIB
+from harness.guest import WRITTEN, Guest, disk_xml
 from harness.lab import AGENTS, COORDINATORS, ROOT, until
+from scene import assert_proved
 
 pytestmark = pytest.mark.containers
+SLOW, FAST = "volumes.hdd/volume-81cf", "volumes/volume-81cf"
 
 
 class Container:
@@ -45,59 +48,97 @@ class Container:
             "journalctl -n 20").stdout
         return result.stdout
 
+    def poolshift(self, words):
+        return json.loads(self.run(f"poolshift {words} --format json"))
+
     def unit(self, field):
         return self.run(f"systemctl show --value -p {field} poolshift-agent").strip()
 
 
 @pytest.fixture
-def systems(lab, packages, tmp_path):
-    mirror = lab.run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Codename: bookworm").split()[0]
-    lab.run("debootstrap", "--variant=minbase", "--include=systemd,procps", "bookworm", tmp_path / "first", mirror)
-    for folder in ("apt.conf.d", "sources.list.d"):
-        shutil.copytree(f"/etc/apt/{folder}", tmp_path / "first/etc/apt" / folder, dirs_exist_ok=True)
-    (tmp_path / "first/etc/apt/apt.conf.d/lean").write_text('APT::Install-Recommends "false";\n')
-    (tmp_path / "first/etc/ceph").mkdir()
-    (tmp_path / "first/etc/ceph/ceph.conf").write_text(f"[global]\nmon host = {lab.env['LAB_MON']}\n")
-    lab.run("cp", "-a", tmp_path / "first", tmp_path / "second")
-    started = [Container(lab, tmp_path / name, packages) for name in ("first", "second")]
-    yield started
+def install(lab, ceph, new_system, tmp_path):
+    """Follows the install page of a source tree with its packages. Returns the two systems and the guest."""
+    started, shared = [], tmp_path / "shared"
+    for member in (*COORDINATORS, *AGENTS):
+        lab.control("kill", member)
+    for pool in ("poolshift", "volumes", "volumes.hdd"):
+        ceph.command("osd pool delete", pool=pool, pool2=pool, yes_i_really_really_mean_it=True)
+    for pool in ("volumes", "volumes.hdd"):
+        ceph.command("osd pool create", pool=pool, pg_num=8)
+        lab.run("rbd", "pool", "init", pool)
+    for user in ("poolshift", "poolshift-agent"):
+        ceph.command("auth rm", entity=f"client.{user}")
+    ceph.fill(ceph.create(SLOW), WRITTEN, 64 * MIB)
+    guest = Guest(lab, "web", disk_xml(lab, SLOW)).define().start()
+
+    def follow(source):
+        lab.make_packages(source, shared)
+        for name in ("first", "second"):
+            lab.run("cp", "-a", new_system, tmp_path / name)
+            (tmp_path / name / "etc/ceph").mkdir()
+            (tmp_path / name / "etc/ceph/ceph.conf").write_text(f"[global]\nmon host = {lab.env['LAB_MON']}\n")
+            started.append(Container(lab, tmp_path / name, shared))
+            started[-1].run("apt-get update")
+        coordinator, host = started
+        # The lab's libvirtd is no unit of this system.
+        host.run("printf '[Service]\\nExecStart=true\\n' >/etc/systemd/system/libvirtd.service")
+        steps = re.findall(r"```sh\n(.*?)```", (source / "docs/install.md").read_text(), re.S)
+        lab.run("env", "-C", shared, "bash", "-ec", steps[0])
+        coordinator.run(steps[1])
+        host.run(steps[2])
+        assert "All is well" in coordinator.run(steps[3])
+        guest.check_on(ceph, FAST)
+        return coordinator, host, guest
+    yield follow
+    guest.remove()
     for container in started:
         container.process.terminate()
         container.process.wait()
 
 
-def test_the_install_page_and_the_agent_through_a_kill_a_stall_and_a_stop(lab, ceph, packages, systems):
-    for member in (*COORDINATORS, *AGENTS):
-        lab.control("kill", member)
-    ceph.command("osd pool delete", pool="poolshift", pool2="poolshift", yes_i_really_really_mean_it=True)
-    for user in ("poolshift", "poolshift-agent"):
-        ceph.command("auth rm", entity=f"client.{user}")
-    slow = ceph.create("volumes.hdd/volume-81cf")
-    guest = Guest(lab, "web", disk_xml(lab, slow)).define().start()
-    coordinator, host = systems
-    for system in systems:
-        system.run("apt-get update")
-    # The lab's libvirtd is no unit of this system.
-    host.run("printf '[Service]\\nExecStart=true\\n' >/etc/systemd/system/libvirtd.service")
+def test_the_last_releases_packages_are_upgraded_under_a_move(lab, ceph, install, packages, tmp_path):
+    coordinator, host, guest = install(Path(lab.env["LAB_OLD_SOURCE"]))
+    shutil.copytree(packages, tmp_path / "shared/new")
+    new = lab.run("poolshift", "--version").split()[1]
+    upgrades = {coordinator: "apt-get install -y ./new/poolshift_*.deb ./new/poolshift-coordinator_*.deb",
+                host: "apt-get install -y ./new/poolshift_*.deb ./new/poolshift-agent_*.deb"}
 
-    steps = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/install.md").read_text(), re.S)
-    lab.run("env", "-C", packages, "bash", "-ec", steps[0])
-    coordinator.run(steps[1])
-    host.run(steps[2])
-    assert "All is well" in coordinator.run(steps[3])
-    guest.check_on(ceph, "volumes/volume-81cf")
+    def versions():
+        status = json.loads(coordinator.attempt("poolshift fleet status --format json").stdout)
+        return {member["version"] for member in status.get("members", [])}
+    assert versions() == {"0.1.0"}
+    move = coordinator.poolshift(f"move {FAST} --to volumes.hdd --max-pause 60s --bandwidth 1M --detach")["id"]
+    until(lambda: ceph.exists(f"volumes.hdd/poolshift-{move}-staging"), "the copy to begin")
+    for system, command in upgrades.items():
+        system.run(command)
+    until(lambda: versions() == {new}, "both daemons to run the new version")
+    assert coordinator.poolshift(f"show {move}")["state"] == "copying"
+    assert_proved(coordinator.poolshift(f"wait {move}"))
+    guest.check_on(ceph, SLOW)
+
+    coordinator.run(f"poolshift upgrade start --to {new}; poolshift upgrade finalize")
+    assert "All is well" in coordinator.run("poolshift doctor")
+    assert_proved(coordinator.poolshift("move --domain web --to volumes --max-pause 60s")["moves"][0])
+    guest.check_on(ceph, FAST)
+
+
+def test_the_install_page_and_the_agent_through_a_kill_a_stall_and_a_stop(lab, ceph, install):
+    coordinator, host, guest = install(ROOT)
 
     def move_back(image, pool, disturb):
-        move = json.loads(
-            coordinator.run(f"poolshift move {image} --to {pool} --max-pause 60s --detach --format json"))["id"]
-        until(lambda: guest.state() == "paused", "the cutover")
+        move = coordinator.poolshift(f"move {image} --to {pool} --max-pause 60s --detach")["id"]
+        until(lambda: "overlay" in guest.images()[0], "the cutover", slowest=0.02)
         disturb()
         coordinator.run(f"poolshift wait {move}")
         guest.check_on(ceph, f"{pool}/volume-81cf")
         assert "complete" in coordinator.run(f"journalctl POOLSHIFT_JOB={move}")
-    move_back("volumes/volume-81cf", "volumes.hdd", lambda: host.run("systemctl kill -s KILL poolshift-agent"))
+    move_back(FAST, "volumes.hdd", lambda: host.run("systemctl kill -s KILL poolshift-agent"))
     assert host.unit("NRestarts") == "1"
-    move_back(slow, "volumes", lambda: host.run("systemctl restart poolshift-agent"))
+    move_back(SLOW, "volumes", lambda: host.run("systemctl restart poolshift-agent"))
+
+    host.run("""systemctl stop poolshift-agent; umount /etc/libvirt/hooks; rmdir /etc/libvirt/hooks
+                rm /var/lib/poolshift/deployed.version; systemctl start poolshift-agent
+                test -x /etc/libvirt/hooks/qemu.d/poolshift-guard""")
 
     host.run("systemctl reload poolshift-agent; systemctl kill -s STOP poolshift-agent")
     until(lambda: "Watchdog timeout" in host.run("journalctl -u poolshift-agent"), "the watchdog")
@@ -111,4 +152,4 @@ def test_the_install_page_and_the_agent_through_a_kill_a_stall_and_a_stop(lab, c
     host.run("rm /etc/poolshift/poolshift.toml; systemctl start poolshift-agent")
     assert host.unit("ConditionResult") == "no"
     host.run("apt-get remove -y poolshift-agent")
-    guest.reboot_hard().remove()
+    guest.reboot_hard()

@@ -2,12 +2,14 @@
 # A compute host: a libvirtd in mount and UTS namespaces of its own, with its files in
 # $dir/host-X.
 
-host_uri() { echo "qemu+unix:///system?socket=$dir/host-$1/run/libvirt-sock"; }
+host_uri() {
+    echo "qemu+unix:///system?socket=$dir/host-$1/run/$([ "$modular" = 1 ] && echo virtqemud || echo libvirt)-sock"
+}
 
 virsh_on() { virsh -q -c "$(host_uri "$1")" "${@:2}"; }
 
 configure_host() {
-    local home=$dir/host-$1
+    local home=$dir/host-$1 daemon
     mkdir -p "$home"/{etc/hooks/qemu.d,lib,run,log,cache}
     cat >"$home/etc/qemu.conf" <<CONF
 user = "root"
@@ -23,6 +25,7 @@ host_uuid = "$(new_uuid)"
 auth_unix_rw = "none"
 log_outputs = "3:file:$home/log/libvirtd.log"
 CONF
+    for daemon in "${modular_daemons[@]}"; do ln -s libvirtd.conf "$home/etc/$daemon.conf"; done
 }
 
 define_secret() {
@@ -41,7 +44,8 @@ define_secrets() {
 }
 
 start_host() {
-    local home=$dir/host-$1
+    local home=$dir/host-$1 daemon=(/usr/sbin/libvirtd --pid-file /run/libvirt/libvirtd.pid)
+    [ "$modular" != 1 ] || daemon=("$root/integration/activate" "${modular_daemons[@]/#/$(modular_folder)/}")
     [ -f "$home/etc/libvirtd.conf" ] || configure_host "$1"
     deploy_guard "$1"
     # shellcheck disable=SC2016
@@ -53,7 +57,7 @@ start_host() {
         mount --bind "$1/run" /run/libvirt
         mount --bind "$1/log" /var/log/libvirt
         mount --bind "$1/cache" /var/cache/libvirt
-        exec /usr/sbin/libvirtd --pid-file "$1/libvirtd.pid"' - "$home" "host-$1"
+        exec "${@:3}"' - "$home" "host-$1" "${daemon[@]}"
     await "libvirtd-$1" virsh_on "$1" list
     define_secrets "$1"
 }

@@ -26,7 +26,10 @@ packages_of() {
     fuzz)
         echo "clang-$clang" "libclang-rt-$clang-dev" ;;
     containers)
-        echo debootstrap systemd-container ;;
+        echo debootstrap systemd-container podman crun ;;
+    modular)
+        echo meson xsltproc libxml2-utils python3-docutils gettext rpcsvc-proto libtirpc-dev \
+            libglib2.0-dev libgnutls28-dev libxml2-dev libyajl-dev libjson-c-dev ;;
     openstack)
         echo python3-{keystone,placement,neutron,cinder,nova} rabbitmq-server postgresql \
             syslinux mtools dosfstools ;;

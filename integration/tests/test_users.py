@@ -2,21 +2,10 @@
 import libvirt
 import pytest
 
-from harness.guest import auth_xml, disk_xml
+from harness.guest import disk_xml
 from scene import assert_proved, fast, gaps
 
 QEMU = "xmlns:qemu='http://libvirt.org/schemas/domain/qemu/1.0'"
-
-
-@pytest.fixture
-def storage_pool(lab, name):
-    host, port = lab.env["LAB_MON"].split(":")
-    pool = libvirt.open(lab.env["LAB_HOST_A"]).storagePoolCreateXML(f"""<pool type='rbd'><name>{name}</name>
-        <source><name>volumes.hdd</name><host name='{host}' port='{port}'/>
-        {auth_xml("cinder", f"uuid='{lab.env['LAB_SECRET_UUID']}'").replace("<auth", "<auth type='ceph'")}
-        </source></pool>""")
-    yield name
-    pool.destroy()
 
 
 def naming(way, image, request):

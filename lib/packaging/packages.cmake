@@ -47,6 +47,7 @@ define_package(agent poolshift-agent "${same_cli}" "The agent and the guard, for
 install_daemon(agent agents/host)
 install(TARGETS poolshift-guard COMPONENT agent)
 install(FILES agents/guard/poolshift-guard.8 DESTINATION share/man/man8 COMPONENT agent)
+install(PROGRAMS ${here}/container-agent DESTINATION share/poolshift COMPONENT agent)
 set(CPACK_DEBIAN_AGENT_PACKAGE_RECOMMENDS "libvirt-daemon-system (>= 9.0), qemu-block-extra")
 
 # Only in its package, which puts it beside Debian's Nova. Elsewhere, pip installs it.
