@@ -45,11 +45,10 @@ std::optional<Problem> attachment_obstacle(const Attachment& attachment, const M
                        fmt::format("{} has the image in a backing chain", where)};
     }
     if (!destination.pool.space.empty()) {
-        return Problem{
-            code::in_namespace,
-            fmt::format(
-                "{} cannot name an image in an RBD namespace: libvirt 9 passes none to QEMU",
-                where)};
+        return Problem{code::in_namespace,
+                       fmt::format("{} cannot name an image in an RBD namespace: libvirt before "
+                                   "11.6 passes none to QEMU",
+                                   where)};
     }
     if (!attachment.live() || (disk.snapshot.empty() && (disk.raw || (disk.qcow2 && level > 1))))
         return std::nullopt;

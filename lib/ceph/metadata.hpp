@@ -1,7 +1,8 @@
 #pragma once
 
 // Reading and changing RBD's own objects without librbd. This relies on its object names and class
-// methods, as Ceph 16.2 has them. The kernel client and every older librbd use the same ones.
+// methods, which the kernel client and every older librbd use too. docs/stacks.md has the releases
+// that they were checked against.
 
 #include <string>
 

@@ -42,15 +42,17 @@ DomainState state_of(const DomainHandle& domain) {
     return still ? DomainState::paused : DomainState::running;
 }
 
-xml::StoragePools pools_beside(const DomainHandle& domain) {
-    return [&domain](const std::string& name) -> std::optional<std::string> {
-        const Handle<virStoragePoolPtr, virStoragePoolFree> pool(
-            virStoragePoolLookupByName(virDomainGetConnect(domain.get()), name.c_str()));
-        if (pool) return take(virStoragePoolGetXMLDesc(pool.get(), 0), "read a storage pool");
-        const int error = virGetLastErrorCode();
-        if (error != VIR_ERR_NO_STORAGE_POOL && error != VIR_ERR_NO_SUPPORT)
-            fail("find the storage pool " + name);
-        return std::nullopt;
+xml::StoragePools pools_of(Connection& connection) {
+    return [&connection](const std::string& name) {
+        return connection.ask_other_driver([&](virConnectPtr asked) -> std::optional<std::string> {
+            const Handle<virStoragePoolPtr, virStoragePoolFree> pool(
+                virStoragePoolLookupByName(asked, name.c_str()));
+            if (pool) return take(virStoragePoolGetXMLDesc(pool.get(), 0), "read a storage pool");
+            const int error = virGetLastErrorCode();
+            if (error != VIR_ERR_NO_STORAGE_POOL && error != VIR_ERR_NO_SUPPORT)
+                fail("find the storage pool " + name);
+            return std::nullopt;
+        });
     };
 }
 
@@ -58,7 +60,7 @@ void add(Domain& domain, const std::vector<Disk>& disks) {
     domain.disks.insert(domain.disks.end(), disks.begin(), disks.end());
 }
 
-void add_snapshots(Domain& domain, const DomainHandle& handle) {
+void add_snapshots(Domain& domain, const DomainHandle& handle, const xml::StoragePools& pools) {
     virDomainSnapshotPtr* listed = nullptr;
     const int count =
         check(virDomainListAllSnapshots(handle.get(), &listed, 0), "list a domain's snapshots");
@@ -68,12 +70,12 @@ void add_snapshots(Domain& domain, const DomainHandle& handle) {
     for (const auto& snapshot : snapshots) {
         add(domain, xml::read_snapshot(take(virDomainSnapshotGetXMLDesc(snapshot.get(), 0),
                                             "read a domain's snapshot"),
-                                       pools_beside(handle)));
+                                       pools));
     }
 }
 
-std::optional<Domain> describe_domain(const DomainHandle& handle, Traits traits) try {
-    const auto pools = pools_beside(handle);
+std::optional<Domain> describe_domain(const DomainHandle& handle, Traits traits,
+                                      const xml::StoragePools& pools) try {
     // One document says both whether the domain runs and what it then has, so the two agree.
     Domain domain = xml::read_domain(live_xml(handle), Definition::live, pools);
     domain.persistent = traits.persistent;
@@ -90,7 +92,7 @@ std::optional<Domain> describe_domain(const DomainHandle& handle, Traits traits)
     }
     if (const auto saved = traits.saved ? saved_xml(handle) : std::nullopt)
         add(domain, xml::read_domain(*saved, Definition::saved, pools).disks);
-    if (traits.snapshots) add_snapshots(domain, handle);
+    if (traits.snapshots) add_snapshots(domain, handle, pools);
     return domain;
 } catch (const Error& error) {
     if (error.code() != code::not_found) throw;
@@ -157,6 +159,18 @@ std::shared_ptr<virConnect> Connection::get() {
     return connection_ = {opened, virConnectClose};
 }
 
+std::optional<std::string> Connection::ask_other_driver(const Question& question) {
+    auto present = get();
+    try {
+        return question(present.get());
+    } catch (const Error& error) {
+        if (error.code() != code::libvirt_error && error.code() != code::unreachable) throw;
+        const std::scoped_lock lock(mutex_);
+        if (connection_ == present) connection_.reset();
+    }
+    return question(get().get());
+}
+
 DomainHandle Connection::find(const std::string& uuid) {
     const auto connection = get();
     DomainHandle domain(virDomainLookupByUUIDString(connection.get(), uuid.c_str()));
@@ -194,7 +208,8 @@ std::vector<Domain> Connection::describe_all() {
         const auto uuid = uuid_of(handles[index]);
         const Traits traits{!transient.contains(uuid), saved.contains(uuid),
                             snapshots.contains(uuid)};
-        domains[index] = describe_domain(handles[index], traits).value_or(Domain{});
+        domains[index] =
+            describe_domain(handles[index], traits, pools_of(*this)).value_or(Domain{});
     });
     std::erase_if(domains, [](const Domain& domain) { return domain.disks.empty(); });
     return domains;
@@ -204,7 +219,7 @@ std::optional<Domain> Connection::describe(const std::string& uuid) {
     const auto handle = find(uuid);
     if (!handle) return std::nullopt;
     const bool persistent = check(virDomainIsPersistent(handle.get()), "read a domain's state") > 0;
-    return describe_domain(handle, {.persistent = persistent, .saved = true});
+    return describe_domain(handle, {.persistent = persistent, .saved = true}, pools_of(*this));
 }
 
 }  // namespace poolshift::virt

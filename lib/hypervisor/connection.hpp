@@ -2,6 +2,7 @@
 
 #include <libvirt/libvirt.h>
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -33,6 +34,10 @@ public:
     explicit Connection(std::string uri);
 
     std::shared_ptr<virConnect> get();
+    using Question = std::function<std::optional<std::string>(virConnectPtr)>;
+    /// About a secret or a storage pool. virtqemud passes those on to other daemons, and once one
+    /// of them has restarted, it reaches that one only for a new connection.
+    std::optional<std::string> ask_other_driver(const Question& question);
     /// Empty if there is no such domain.
     DomainHandle find(const std::string& uuid);
     DomainHandle require(const std::string& uuid);

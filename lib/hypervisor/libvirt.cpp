@@ -55,6 +55,26 @@ void define_saved(const DomainHandle& domain, const std::string& xml, unsigned f
           "change the managed save image");
 }
 
+std::optional<std::string> read_secret(const Credentials& credentials, virConnectPtr connection) {
+    const Handle<virSecretPtr, virSecretFree> secret(
+        credentials.secret_uuid.empty()
+            ? virSecretLookupByUsage(connection, VIR_SECRET_USAGE_TYPE_CEPH,
+                                     credentials.secret_usage.c_str())
+            : virSecretLookupByUUIDString(connection, credentials.secret_uuid.c_str()));
+    std::size_t length = 0;
+    const Handle<unsigned char*, free> value(secret ? virSecretGetValue(secret.get(), &length, 0)
+                                                    : nullptr);
+    if (value) return std::string(value.get(), value.get() + length);
+    const int error = virGetLastErrorCode();
+    if (error == VIR_ERR_INVALID_SECRET) return std::nullopt;
+    if (error != VIR_ERR_NO_SECRET && error != VIR_ERR_INVALID_ARG)
+        virt::fail("read a libvirt secret");
+    throw Error(code::no_access,
+                fmt::format("libvirt has no value for the secret {}{}", credentials.secret_uuid,
+                            credentials.secret_usage),
+                "Define it there with `virsh secret-define` and `virsh secret-set-value`.");
+}
+
 class Libvirt : public Hypervisor {
 public:
     explicit Libvirt(std::string uri) : connection_(std::move(uri)) {}
@@ -96,24 +116,7 @@ public:
     }
 
     std::optional<std::string> secret(const Credentials& credentials) override {
-        const auto connection = connection_.get();
-        const Handle<virSecretPtr, virSecretFree> secret(
-            credentials.secret_uuid.empty()
-                ? virSecretLookupByUsage(connection.get(), VIR_SECRET_USAGE_TYPE_CEPH,
-                                         credentials.secret_usage.c_str())
-                : virSecretLookupByUUIDString(connection.get(), credentials.secret_uuid.c_str()));
-        std::size_t length = 0;
-        const Handle<unsigned char*, free> value(
-            secret ? virSecretGetValue(secret.get(), &length, 0) : nullptr);
-        if (value) return std::string(value.get(), value.get() + length);
-        const int error = virGetLastErrorCode();
-        if (error == VIR_ERR_INVALID_SECRET) return std::nullopt;
-        if (error != VIR_ERR_NO_SECRET && error != VIR_ERR_INVALID_ARG)
-            virt::fail("read a libvirt secret");
-        throw Error(code::no_access,
-                    fmt::format("libvirt has no value for the secret {}{}", credentials.secret_uuid,
-                                credentials.secret_usage),
-                    "Define it there with `virsh secret-define` and `virsh secret-set-value`.");
+        return connection_.ask_other_driver(std::bind_front(read_secret, credentials));
     }
 
     void suspend(const std::string& uuid) override {
