@@ -56,12 +56,15 @@ def defined(lab, guests, image):
 @pytest.fixture
 def storage_pool(lab, name):
     host, port = lab.env["LAB_MON"].split(":")
-    libvirt.open(lab.env["LAB_HOST_A"]).storagePoolCreateXML(f"""<pool type='rbd'><name>{name}</name>
+    libvirt.open(lab.env["LAB_HOST_A"]).storagePoolDefineXML(f"""<pool type='rbd'><name>{name}</name>
         <source><name>volumes.hdd</name><host name='{host}' port='{port}'/>
         {auth_xml("cinder", f"uuid='{lab.env['LAB_SECRET_UUID']}'").replace("<auth", "<auth type='ceph'")}
-        </source></pool>""")
+        </source></pool>""").create()
     yield name
-    libvirt.open(lab.env["LAB_HOST_A"]).storagePoolLookupByName(name).destroy()
+    pool = libvirt.open(lab.env["LAB_HOST_A"]).storagePoolLookupByName(name)
+    if pool.isActive():
+        pool.destroy()
+    pool.undefine()
 
 
 @pytest.fixture

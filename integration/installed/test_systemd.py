@@ -118,7 +118,8 @@ def test_the_last_releases_packages_are_upgraded_under_a_move(lab, ceph, install
 
     coordinator.run(f"poolshift upgrade start --to {new}; poolshift upgrade finalize")
     assert "All is well" in coordinator.run("poolshift doctor")
-    assert_proved(coordinator.poolshift("move --domain web --to volumes --max-pause 60s")["moves"][0])
+    [entry] = coordinator.poolshift("move --domain web --to volumes --max-pause 60s")["entries"]
+    assert_proved(coordinator.poolshift(f"show {entry['move']}"))
     guest.check_on(ceph, FAST)
 
 

@@ -15,7 +15,7 @@ build_modular_daemons() (
     say "building libvirt's modular daemons"
     rm -rf "$folder"
     mkdir -p "$folder/work/lists/partial"
-    cd "$folder/work"
+    cd "$folder/work" || exit
     # shellcheck disable=SC2016
     apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' 'Origin: Debian' |
         sort -u >sources.list
