@@ -52,6 +52,14 @@ def test_move_domain_switches_all_disks_in_one_cutover_and_a_batch_groups_them_t
         check_on(ceph, guest, after)
 
 
+def test_the_moves_of_a_guests_disks_do_not_undo_each_other_in_its_definition_on_another_host(lab, with_disks):
+    guest, images = with_disks(8)
+    guest.define("b")
+    for job in jobs_of(lab, lab.poolshift("move", "--domain", guest.name, "--to", "volumes")):
+        assert_proved(job)
+    assert guest.images(persistent=True, host="b") == [fast(image) for image in images]
+
+
 def test_move_domain_takes_a_uuid_and_a_pool_and_names_what_is_wrong(lab, ceph, guests, image, name):
     other = ceph.create(f"volumes/{name}-other")
     guest = guests(disk_xml(lab, image) + disk_xml(lab, other, "vdb")).define()

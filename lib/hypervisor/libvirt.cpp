@@ -6,6 +6,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
+#include <map>
+#include <mutex>
 
 #include "connection.hpp"
 #include "poolshift/hypervisor/disk_xml.hpp"
@@ -43,16 +46,6 @@ qmp::Send monitor_of(const DomainHandle& domain) {
         check(virDomainQemuMonitorCommand(domain.get(), command.c_str(), &reply, 0), "ask QEMU");
         return virt::take(reply, "ask QEMU");
     };
-}
-
-void define(const DomainHandle& domain, const std::string& xml) {
-    if (!DomainHandle(virDomainDefineXML(virDomainGetConnect(domain.get()), xml.c_str())))
-        virt::fail("write the persistent XML");
-}
-
-void define_saved(const DomainHandle& domain, const std::string& xml, unsigned flags = 0) {
-    check(virDomainManagedSaveDefineXML(domain.get(), xml.c_str(), flags),
-          "change the managed save image");
 }
 
 std::optional<std::string> read_secret(const Credentials& credentials, virConnectPtr connection) {
@@ -126,8 +119,7 @@ public:
     void resume(const std::string& uuid) override {
         const auto domain = connection_.require(uuid);
         // A saved guest is made to come back running.
-        if (const auto saved = virt::saved_xml(domain))
-            return define_saved(domain, *saved, VIR_DOMAIN_SAVE_RUNNING);
+        if (edit_saved(uuid, domain, std::identity(), VIR_DOMAIN_SAVE_RUNNING)) return;
         check(virDomainResume(domain.get()), "resume the guest");
     }
 
@@ -141,10 +133,10 @@ public:
 
     void set_limits(const DiskRef& disk, const IoLimits& limits) override {
         const auto domain = connection_.require(disk.domain);
-        if (const auto saved = virt::saved_xml(domain)) {
-            define_saved(domain, xml::with_limits(*saved, disk.target, limits));
-            return;
-        }
+        const auto limited = [&](const std::string& saved) {
+            return xml::with_limits(saved, disk.target, limits);
+        };
+        if (edit_saved(disk.domain, domain, limited)) return;
         Parameters parameters;
         for (const auto& [name, limit] : xml::named_limits(limits)) parameters.add(name, limit);
         check(virDomainSetBlockIoTune(domain.get(), disk.target.c_str(), parameters.list(),
@@ -231,26 +223,54 @@ public:
             const auto base = restored.value_or(present);
             return std::optional(xml::relocate(base, *relocation).value_or(base));
         };
-        if (const auto present = virt::persistent_xml(domain)) {
-            if (const auto xml = wanted(*present, original.persistent)) define(domain, *xml);
-        }
-        if (const auto present = virt::saved_xml(domain)) {
-            if (const auto xml = wanted(*present, original.live)) define_saved(domain, *xml);
-        }
+        edit_persistent(disk.domain, domain,
+                        [&](const auto& present) { return wanted(present, original.persistent); });
+        edit_saved(disk.domain, domain,
+                   [&](const auto& present) { return wanted(present, original.live); });
     }
 
     void repoint(const std::string& uuid, const Relocation& relocation) override {
         const auto domain = connection_.find(uuid);
         if (!domain) return;
-        if (const auto present = virt::persistent_xml(domain)) {
-            if (const auto xml = xml::relocate(*present, relocation)) define(domain, *xml);
-        }
-        if (const auto present = virt::saved_xml(domain)) {
-            if (const auto xml = xml::relocate(*present, relocation)) define_saved(domain, *xml);
-        }
+        const auto relocated = [&](const auto& present) {
+            return xml::relocate(present, relocation);
+        };
+        edit_persistent(uuid, domain, relocated);
+        edit_saved(uuid, domain, relocated);
     }
 
 private:
+    // Gives the XML to store, or nothing to leave it as it is.
+    using Edit = std::function<std::optional<std::string>(const std::string&)>;
+
+    // libvirt stores only whole definitions, so the moves of two disks could undo each other.
+    std::mutex& editing(const std::string& uuid) {
+        const std::lock_guard lock(mutex_);
+        return editing_[uuid];
+    }
+
+    void edit_persistent(const std::string& uuid, const DomainHandle& domain, const Edit& edit) {
+        const std::lock_guard lock(editing(uuid));
+        const auto present = virt::persistent_xml(domain);
+        const auto xml = present ? edit(*present) : std::nullopt;
+        if (xml &&
+            !DomainHandle(virDomainDefineXML(virDomainGetConnect(domain.get()), xml->c_str())))
+            virt::fail("write the persistent XML");
+    }
+
+    // False if the guest is not saved. That answer waits for no edit, so neither does a resume.
+    bool edit_saved(const std::string& uuid, const DomainHandle& domain, const Edit& edit,
+                    unsigned flags = 0) {
+        if (!virt::saved_xml(domain)) return false;
+        const std::lock_guard lock(editing(uuid));
+        const auto present = virt::saved_xml(domain);
+        if (const auto xml = present ? edit(*present) : std::nullopt) {
+            check(virDomainManagedSaveDefineXML(domain.get(), xml->c_str(), flags),
+                  "change the managed save image");
+        }
+        return present.has_value();
+    }
+
     void end_job(const DiskRef& disk, unsigned flags, std::string_view action) {
         check(virDomainBlockJobAbort(connection_.require(disk.domain).get(), disk.target.c_str(),
                                      flags),
@@ -258,6 +278,8 @@ private:
     }
 
     virt::Connection connection_;
+    std::mutex mutex_;
+    std::map<std::string, std::mutex> editing_;
 };
 
 }  // namespace
