@@ -123,6 +123,7 @@ def new_system(lab, tmp_path_factory):
     """A root of this machine's Debian release, with little in it."""
     root, codename = tmp_path_factory.mktemp("system"), platform.freedesktop_os_release()["VERSION_CODENAME"]
     mirror = lab.run("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Codename: {codename}").split()[0]
+    root.chmod(0o755)  # or no service can run in it as another user
     lab.run("debootstrap", "--variant=minbase", "--include=systemd,procps", codename, root, mirror)
     for folder in ("apt.conf.d", "sources.list.d"):
         shutil.copytree(f"/etc/apt/{folder}", root / "etc/apt" / folder, dirs_exist_ok=True)

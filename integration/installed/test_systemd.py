@@ -66,6 +66,7 @@ def install(lab, ceph, new_system, tmp_path):
     for pool in ("volumes", "volumes.hdd"):
         ceph.command("osd pool create", pool=pool, pg_num=8)
         lab.run("rbd", "pool", "init", pool)
+    ceph.cluster.wait_for_latest_osdmap()
     for user in ("poolshift", "poolshift-agent"):
         ceph.command("auth rm", entity=f"client.{user}")
     ceph.fill(ceph.create(SLOW), WRITTEN, 64 * MIB)
