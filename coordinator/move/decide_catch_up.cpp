@@ -130,6 +130,7 @@ Decision decide_catch_up(Decider& decider) {
     if (placement.refusal) return decider.wait(*placement.refusal);
     if (placement.delay) return decider.wait(*placement.delay);
     if (auto step = level1::follow_throttle(decider, placement)) return *step;
+    record.note_in_use(placement.guest.has_value());
     // The scheduler groups a guest's disks by these.
     auto& plan = record.route.plan;
     plan.method = placement.method;

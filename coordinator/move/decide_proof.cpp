@@ -161,6 +161,8 @@ Decision decide_verifying(Decider& decider) {
     if (auto step = require(decider, {persistent}, {}, "Stop whatever rewrites that XML." + retry))
         return *step;
     decider.record.extra.unchecked = gaps_of(decider);
+    decider.record.note_in_use(
+        !users(decider, decider.record.route.destination.image, true).empty());
     return decider.go(MoveState::retiring);
 }
 

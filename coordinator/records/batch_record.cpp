@@ -11,6 +11,7 @@ namespace poolshift {
 namespace {
 
 constexpr std::chrono::minutes day = std::chrono::days(1);
+constexpr std::size_t most_stopped_guests = 20;
 
 std::chrono::minutes time_of_day(std::string_view text) {
     const auto colon = std::min(text.find(':'), text.size());
@@ -40,6 +41,12 @@ void BatchRecord::count(const BatchEntry& entry, int times) {
     bytes_done += entry.bytes_to_copy * step;
 }
 
+void BatchRecord::note_stopped(const std::string& guest) {
+    auto& guests = extra.stopped_guests ? *extra.stopped_guests : extra.stopped_guests.emplace();
+    if (guests.size() > most_stopped_guests || std::ranges::count(guests, guest) > 0) return;
+    guests.push_back(guests.size() < most_stopped_guests ? guest : "more guests");
+}
+
 BatchEntry entry_of(const MoveRecord& move) {
     const auto state = move.state == MoveState::complete    ? EntryState::complete
                        : move.state == MoveState::failed    ? EntryState::failed
@@ -67,6 +74,8 @@ Batch batch_of(const BatchRecord& record) {
                 .bytes_done = record.bytes_done,
                 .orders = record.orders,
                 .warnings = record.extra.warnings.value_or(std::vector<std::string>())};
+    if (const auto& guests = record.extra.stopped_guests)
+        batch.warnings.push_back(stop_warning(join(*guests)));
     if (record.request.drain) {
         batch.unchecked.push_back({"dependents",
                                    "images of other pools that have their data or their parent in "

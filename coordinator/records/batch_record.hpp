@@ -11,8 +11,10 @@ namespace poolshift {
 struct BatchExtra {
     /// From its planning.
     std::optional<std::vector<std::string>> warnings{};
+    /// From the moves that have ended. Beyond the first few, one entry stands for the rest.
+    std::optional<std::vector<std::string>> stopped_guests{};
 };
-POOLSHIFT_FIELDS(BatchExtra, warnings)
+POOLSHIFT_FIELDS(BatchExtra, warnings, stopped_guests)
 
 struct BatchRecord {
     std::string id{};
@@ -36,6 +38,7 @@ struct BatchRecord {
     bool too_many_failures(std::size_t need_attention) const;
     /// `times` is -1 to take an entry out again.
     void count(const BatchEntry& entry, int times = 1);
+    void note_stopped(const std::string& guest);
 };
 POOLSHIFT_FIELDS(BatchRecord, id, request, digest, counts, bytes_to_copy, bytes_done, bytes_copied,
                  paused, failures_accepted, orders, updated, extra)

@@ -49,6 +49,14 @@ bool MoveRecord::passed(std::string_view check) const {
     return found != checks.end() && found->ok;
 }
 
+void MoveRecord::note_in_use(bool in_use) {
+    if (in_use) {
+        extra.stopped_guest.reset();
+    } else if (!route.plan.domain.empty()) {
+        extra.stopped_guest = route.plan.domain;
+    }
+}
+
 MoveRecord new_move(std::string id, const MoveRequest& request, Route route, const Order& order) {
     MoveRecord record{.id = std::move(id),
                       .request = request,
@@ -76,8 +84,18 @@ void note_order(std::vector<Order>& orders, const Order& order) {
     orders.push_back(order);
 }
 
+std::string stop_warning(std::string_view guests) {
+    return fmt::format(
+        "{} stopped, or gave up the disk, during the move. poolshift starts no guest: if nobody "
+        "meant that, see \"A guest that dies in the cutover\" in docs/recovery.md.",
+        guests);
+}
+
 Job job_of(const MoveRecord& record) {
     const auto& plan = record.route.plan;
+    auto notes = plan.notes;
+    if (const auto& guest = record.extra.stopped_guest)
+        notes.push_back("Warning: " + stop_warning(*guest));
     return {.id = record.id,
             .state = record.state,
             .source = record.request.source,
@@ -91,7 +109,7 @@ Job job_of(const MoveRecord& record) {
             .cutover_attempts = record.cutovers.attempts,
             .cancellable = !has_ended(record.state) && !record.committed(),
             .checks = record.checks,
-            .notes = plan.notes,
+            .notes = std::move(notes),
             .timeline = record.timeline,
             .waiting = record.waiting,
             .error = record.error,

@@ -146,8 +146,10 @@ POOLSHIFT_FIELDS(Asked, cancel_requested, discard_last_copy, paused, bandwidth, 
 struct MoveExtra {
     std::optional<Millis> overlay_ms{};
     std::optional<std::vector<Gap>> unchecked{};
+    /// A guest that had the volume open earlier in the move, while none has it now.
+    std::optional<std::string> stopped_guest{};
 };
-POOLSHIFT_FIELDS(MoveExtra, overlay_ms, unchecked)
+POOLSHIFT_FIELDS(MoveExtra, overlay_ms, unchecked, stopped_guest)
 
 struct MoveRecord {
     std::string id{};
@@ -193,6 +195,8 @@ struct MoveRecord {
     void enter(MoveState next, Time now);
     void set_check(Check check);
     bool passed(std::string_view check) const;
+    /// Takes whether any guest has the volume open now, before the plan's guest is replaced.
+    void note_in_use(bool in_use);
 };
 POOLSHIFT_FIELDS(MoveRecord, id, state, halted_in, request, route, copy, level1, attempt, cutovers,
                  checks, cleanup, clients, restored, key, batch, after, asked, bytes_copied,
@@ -200,6 +204,7 @@ POOLSHIFT_FIELDS(MoveRecord, id, state, halted_in, request, route, copy, level1,
 
 MoveRecord new_move(std::string id, const MoveRequest& request, Route route, const Order& order);
 Job job_of(const MoveRecord& record);
+std::string stop_warning(std::string_view guests);
 /// Whether it may be left without a worker: nothing is fenced, and nothing is to be cleared up.
 bool can_park(const MoveRecord& record);
 /// Whether guests must not start on this unfinished move's source.

@@ -141,6 +141,10 @@ class Guest:
     def state(self) -> str:
         return {1: "running", 3: "paused", 5: "stopped"}[self.domain().state()[0]]
 
+    def ended_by_libvirt(self) -> bool:
+        """As it is by a libvirtd that gets QEMU's reply to its dead predecessor."""
+        return bool(self.domain().state() == [libvirt.VIR_DOMAIN_SHUTOFF, libvirt.VIR_DOMAIN_SHUTOFF_DAEMON])
+
     def xml(self, persistent: bool = False, host: Optional[str] = None) -> str:
         flags = libvirt.VIR_DOMAIN_XML_SECURE | (libvirt.VIR_DOMAIN_XML_INACTIVE if persistent else 0)
         return str(self.domain(host).XMLDesc(flags))

@@ -20,6 +20,10 @@ def gaps(report):
     return {gap["name"]: gap["detail"] for gap in report["unchecked"]}
 
 
+def warns_of_stop(notes, guest):
+    return any(f"{guest.name} stopped" in note for note in notes)
+
+
 def fast(image):
     return image.replace("volumes.hdd/", "volumes/")
 
@@ -52,7 +56,8 @@ class Scene:
 
     def start(self, *options):
         # These tests are about faults. A busy machine must not add its own by overrunning the pause.
-        pause = () if "--max-pause" in options else ("--max-pause", "60s")
+        # It is longer than any wait, so a test that needs the watchdog fails every time unless it sets its own.
+        pause = () if "--max-pause" in options else ("--max-pause", "10m")
         self.move = self.lab.start_move(self.image, self.other, *pause, *options)
         return self.move
 

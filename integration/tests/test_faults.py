@@ -12,6 +12,7 @@ from harness.failpoints import armed
 from harness.guest import WRITTEN
 from harness.lab import COORDINATORS, request, until
 from harness.proxy import agent_behind_proxy
+from scene import warns_of_stop
 from situations import held
 
 
@@ -52,7 +53,7 @@ def test_libvirtd_is_killed(lab, scene, point):
 def test_qemu_is_killed(lab, scene, point, method):
     with held(lab, scene, "agent", point, "--method", method):
         os.kill(scene.guest.pid(), signal.SIGKILL)
-    scene.finish(running=False)
+    assert warns_of_stop(scene.finish(running=False)["notes"], scene.guest)
 
 
 @soak

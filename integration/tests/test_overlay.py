@@ -10,7 +10,7 @@ from harness.ceph import GIB, MIB
 from harness.failpoints import armed
 from harness.guest import WRITTEN, disk_xml
 from harness.lab import COORDINATORS, until
-from scene import assert_proved, fast
+from scene import assert_proved, fast, warns_of_stop
 from situations import held, qemu_io
 
 soak = pytest.mark.soak
@@ -19,14 +19,14 @@ soak = pytest.mark.soak
 def test_qemu_is_killed_and_the_agent_merges_the_overlay(lab, scene):
     with held(lab, scene, "agent", "before-copy-rest"):
         os.kill(scene.guest.alive().pid(), signal.SIGKILL)
-    scene.finish(running=False)
+    assert warns_of_stop(scene.finish(running=False)["notes"], scene.guest)
 
 
 @pytest.mark.parametrize("point", ["before-copy-rest", pytest.param("before-check-copy", marks=soak)])
 def test_a_hard_reboot_starts_on_every_write_however_stuck_the_cutover_is(lab, ceph, scene, point):
     with held(lab, scene, "agent", point):
         scene.guest.alive().reboot_hard().check_on(ceph, scene.image)
-    scene.finish()
+    assert not warns_of_stop(scene.finish()["notes"], scene.guest)
 
 
 def start_on_b(scene):
@@ -50,7 +50,9 @@ def start_on_b(scene):
 def test_the_host_dies_and_the_guest_starts_on_the_other_with_no_coordinator(lab, ceph, scene, point, method, switched):
     guest, scene.reusable = scene.guest, False
     guest.define("b", guest.xml(persistent=True))
-    with held(lab, scene, "agent", point, "--method", method) as reached, guest.alive().host_down():
+    # Where the agent is held with the guest suspended, the watchdog lets it write again.
+    with held(lab, scene, "agent", point, "--method", method, "--max-pause", "3s") as reached, \
+            guest.alive().host_down():
         reached.release()
         with lab.killed(*COORDINATORS):
             start_on_b(scene).check_on(ceph, scene.destination if switched else scene.image)

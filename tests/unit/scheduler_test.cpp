@@ -105,6 +105,15 @@ TEST_F(Scheduling, ACloneWaitsForItsParent) {
     EXPECT_EQ(started(), Ids{"2"});
 }
 
+TEST(Batches, NameEachStoppedGuestOnceAndOnlyTheFirstFew) {
+    BatchRecord record;
+    EXPECT_TRUE(batch_of(record).warnings.empty());
+    for (int disk = 0; disk < 100; ++disk) record.note_stopped("web-" + std::to_string(disk / 2));
+    const auto warning = batch_of(record).warnings.at(0);
+    EXPECT_TRUE(warning.starts_with("web-0, web-1, ")) << warning;
+    EXPECT_TRUE(mentions(warning, "web-19, more guests stopped")) << warning;
+}
+
 TEST(Windows, SpanMidnightAndRefuseNonsense) {
     const auto night = Window::parse(" 22:00 - 4:30");
     EXPECT_TRUE(night.holds(Time(hours(24 * 900 + 22))));
