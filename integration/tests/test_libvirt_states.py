@@ -6,11 +6,13 @@ import os
 import re
 import signal
 
+import libvirt
 import pytest
 
 from harness.failpoints import armed
 from harness.guest import disk_xml
-from scene import assert_proved, fast
+from harness.lab import until
+from scene import assert_proved, fast, warns_of_stop
 from situations import held, pivot_behind_libvirt
 
 
@@ -18,6 +20,35 @@ def test_libvirtd_dies_before_the_pivot_and_the_job_is_still_there(lab, scene):
     with held(lab, scene, "agent", "before-pivot") as point, lab.killed("libvirtd-a"):
         point.release()
     assert scene.finish()["cutover_attempts"] == 1
+
+
+def await_silent_qemu(guest):
+    def waits():
+        state, _, milliseconds = guest.domain().controlInfo()
+        return state == libvirt.VIR_DOMAIN_CONTROL_OCCUPIED and milliseconds > 1000
+    until(waits, "libvirt to wait for QEMU")
+
+
+@pytest.mark.soak
+def test_libvirtd_dies_while_qemu_owes_it_a_reply_and_its_successor_may_end_the_guest(lab, ceph, guests, image):
+    guest = guests(disk_xml(lab, image)).define().start()
+    with armed(lab, "agent", "before-start-copy") as point:
+        batch = lab.poolshift("move", "--domain", guest.name, "--to", "volumes", "--max-pause", "60s", "--detach")["id"]
+        point.reached()
+        # QEMU opens the destination, and so waits for the monitor.
+        with lab.stalled("mon"):
+            point.release()
+            await_silent_qemu(guest)
+            lab.control("kill", "libvirtd-a")
+            lab.control("start", "libvirtd-a")
+            await_silent_qemu(guest)
+    ended = lab.poolshift("wait", batch)
+    assert_proved(lab.poolshift("show", ended["entries"][0]["move"]))
+    # It is a race in QEMU whether the new libvirtd gets that reply.
+    assert warns_of_stop(ended["warnings"], guest) == guest.ended_by_libvirt()
+    if guest.ended_by_libvirt():
+        guest.start()
+    guest.check_on(ceph, fast(image))
 
 
 @pytest.mark.parametrize("method", ["precopy", "mirror"])
@@ -33,8 +64,52 @@ def test_qemu_has_switched_and_libvirt_names_the_old_image(lab, ceph, scene, met
     assert [report for report in scene.guest.reports() if report[0] == "BOOT"] == boots
 
 
+def save_image(lab, guest):
+    return lab.dir / f"host-a/lib/qemu/save/{guest.name}.save"
+
+
+def test_libvirtd_dies_at_the_end_of_the_restore_and_leaves_the_guest_paused_beside_its_save_image(lab, scene):
+    guest = scene.guest
+    with armed(lab, "agent", "before-restore-guest") as restoring:
+        with held(lab, scene, "agent", "after-commit"):
+            pivot_behind_libvirt(guest)
+        restoring.reached()
+        spent = save_image(lab, guest).read_bytes()
+        guest.start_paused()
+        with lab.killed("libvirtd-a"):
+            save_image(lab, guest).write_bytes(spent)
+        assert guest.domain().hasManagedSaveImage()
+    scene.finish()
+    assert not save_image(lab, guest).exists()
+
+
+def test_a_save_that_was_cut_short_holds_up_no_move(lab, scene):
+    with lab.killed("libvirtd-a"):
+        save_image(lab, scene.guest).write_bytes(b"LibvirtQemudPart".ljust(4096, b"\0"))
+    assert scene.guest.domain().hasManagedSaveImage()
+    scene.start()
+    scene.finish()
+    scene.guest.domain().managedSaveRemove()
+
+
 @pytest.mark.soak
-def test_the_same_under_a_transient_guest_needs_attention_and_its_remedy_works(lab, ceph, guests, image):
+def test_a_guest_that_cannot_be_saved_runs_on_and_its_move_needs_attention(lab, scene):
+    on_host = ["nsenter", "-t", lab.control("pid", "libvirtd-a"), "-m", "-r"]
+    lab.run(*on_host, "mount", "-t", "tmpfs", "-o", "size=1m", "small", "/var/lib/libvirt/qemu/save")
+    try:
+        with held(lab, scene, "agent", "after-commit"):
+            pivot_behind_libvirt(scene.guest)
+        error = lab.wait(scene.move)["error"]
+    finally:
+        lab.run(*on_host, "umount", "/var/lib/libvirt/qemu/save")
+    assert error["code"] == "libvirt-wrong" and "cannot save the guest" in error["message"]
+    assert scene.guest.alive().state() == "running"
+    lab.poolshift("retry", scene.move)
+    scene.finish()
+
+
+@pytest.mark.soak
+def test_a_wrong_libvirt_under_a_transient_guest_needs_attention_and_its_remedy_works(lab, ceph, guests, image):
     guest = guests(disk_xml(lab, image))
     guest.connection().createXML(guest.definition)
     guest.alive()

@@ -135,8 +135,10 @@ std::optional<std::string> persistent_xml(const DomainHandle& domain) {
 std::optional<std::string> saved_xml(const DomainHandle& domain) {
     if (check(virDomainHasManagedSaveImage(domain.get(), 0), "look for a managed save image") == 0)
         return std::nullopt;
-    return take(virDomainManagedSaveGetXMLDesc(domain.get(), VIR_DOMAIN_SAVE_IMAGE_XML_SECURE),
-                "read a managed save image");
+    char* text = virDomainManagedSaveGetXMLDesc(domain.get(), VIR_DOMAIN_SAVE_IMAGE_XML_SECURE);
+    // A save that was cut short leaves an image which libvirt counts, and will never restore.
+    if (text == nullptr && virGetLastErrorCode() == VIR_ERR_OPERATION_FAILED) return std::nullopt;
+    return take(text, "read a managed save image");
 }
 
 Connection::Connection(std::string uri) : uri_(std::move(uri)) {

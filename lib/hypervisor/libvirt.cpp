@@ -40,6 +40,10 @@ private:
     int room_ = 0;
 };
 
+bool is_active(const DomainHandle& domain) {
+    return check(virDomainIsActive(domain.get()), "read a domain's state") != 0;
+}
+
 qmp::Send monitor_of(const DomainHandle& domain) {
     return [&domain](const std::string& command) {
         char* reply = nullptr;
@@ -119,7 +123,9 @@ public:
     void resume(const std::string& uuid) override {
         const auto domain = connection_.require(uuid);
         // A saved guest is made to come back running.
-        if (edit_saved(uuid, domain, std::identity(), VIR_DOMAIN_SAVE_RUNNING)) return;
+        if (!is_active(domain) &&
+            edit_saved(uuid, domain, std::identity(), VIR_DOMAIN_SAVE_RUNNING))
+            return;
         check(virDomainResume(domain.get()), "resume the guest");
     }
 
@@ -128,7 +134,13 @@ public:
     }
 
     void restore(const std::string& uuid) override {
-        check(virDomainCreate(connection_.require(uuid).get()), "restore the guest");
+        const auto domain = connection_.require(uuid);
+        if (is_active(domain)) {
+            // libvirtd died at the end of a restore. The next start would bring old memory back.
+            check(virDomainManagedSaveRemove(domain.get(), 0), "remove the spent save image");
+        } else {
+            check(virDomainCreate(domain.get()), "restore the guest");
+        }
     }
 
     void set_limits(const DiskRef& disk, const IoLimits& limits) override {
@@ -258,10 +270,9 @@ private:
             virt::fail("write the persistent XML");
     }
 
-    // False if the guest is not saved. That answer waits for no edit, so neither does a resume.
+    // False if the guest is not saved.
     bool edit_saved(const std::string& uuid, const DomainHandle& domain, const Edit& edit,
                     unsigned flags = 0) {
-        if (!virt::saved_xml(domain)) return false;
         const std::lock_guard lock(editing(uuid));
         const auto present = virt::saved_xml(domain);
         if (const auto xml = present ? edit(*present) : std::nullopt) {

@@ -14,6 +14,8 @@ constexpr Millis longest_rest{500};
 constexpr Millis closing_time = std::chrono::seconds(5);
 /// A commit that the guest outruns for this long is helped by suspending the guest now and then.
 constexpr Millis unhelped_commit = std::chrono::seconds(5);
+/// Each pauses the guest.
+constexpr std::size_t most_failed_saves = 3;
 
 class Ender {
 public:
@@ -70,11 +72,11 @@ private:
             rest();
             return false;
         }
-        rest_ = shortest_rest;
-        cutover_.report();
         if (count(Step::done) == steps.size()) return conclude();
         // libvirt saves no guest that has a block job, so the other disks go first.
         if (count(Step::done) + count(Step::restart_guest) == steps.size()) save_guest(steps);
+        rest_ = shortest_rest;
+        cutover_.report();
         return false;
     }
 
@@ -260,33 +262,48 @@ private:
                                 fmt::arg("move", disk.request.move))};
     }
 
+    bool needs_attention() const {
+        return std::ranges::any_of(attention_, &std::optional<Problem>::has_value);
+    }
+
+    /// A message and its remedy, unless the guest can be saved and then restored.
+    std::optional<std::pair<std::string, std::string_view>> reason_not_to_save() {
+        if (!guest_.domain().persistent) {
+            return {{"libvirt is wrong about the disk of a transient guest",
+                     "On its host run `virsh dumpxml --security-info {domain} | virsh define "
+                     "/dev/stdin`, then `poolshift retry {move}`, and afterwards `virsh undefine "
+                     "{domain}`."}};
+        }
+        if (needs_attention()) {
+            return {
+                {"libvirt is wrong about the disk, and another disk of the guest needs attention",
+                 "See to that disk's move, then run `poolshift retry {move}`."}};
+        }
+        if (failed_saves_.size() < most_failed_saves) return std::nullopt;
+        return {{"libvirt is wrong about the disk, and " + failed_saves_.back(),
+                 "Make room for the guest's memory in /var/lib/libvirt/qemu/save on its host, or "
+                 "see libvirtd's log there. Then run `poolshift retry {move}`."}};
+    }
+
     void save_guest(const std::vector<Step>& steps) {
-        const bool persistent = guest_.domain().persistent;
+        const auto reason = reason_not_to_save();
         auto step = steps.begin();
         for (auto& disk : cutover_.disks()) {
             if (attention_[disk.index]) continue;
-            if (*step++ == Step::restart_guest && !persistent) {
-                give_up(
-                    disk, code::libvirt_wrong,
-                    "libvirt is wrong about the disk of a transient guest",
-                    "On its host run `virsh dumpxml --security-info {domain} | virsh define "
-                    "/dev/stdin`, then `poolshift retry {move}`, and afterwards `virsh undefine "
-                    "{domain}`.");
-            }
+            if (*step++ == Step::restart_guest && reason)
+                give_up(disk, code::libvirt_wrong, reason->first, reason->second);
             disk.definitions_written = false;
-            // The transient guest of that remedy has a persistent XML only since then.
+            // A guest that was transient has a persistent XML only since its remedy.
             auto& original = disk.record.original;
             if (original.persistent.empty()) original.persistent = original.live;
         }
-        if (persistent) guest_.save();
-    }
-
-    void restore_guest() {
-        const auto domain = hypervisor_.domain(record_.domain()).value_or(Domain{});
-        if (domain.active() ||
-            std::ranges::count(domain.disks, Definition::saved, &Disk::definition) == 0)
-            return;
-        cutover_.effect("restore-guest", [&] { hypervisor_.restore(record_.domain()); });
+        if (reason) return;
+        try {
+            guest_.save();
+        } catch (const Error& error) {
+            if (error.code() != code::file_error) failed_saves_.emplace_back(error.what());
+            throw;
+        }
     }
 
     CutoverStatus outcome_of(CutoverDisk& disk) {
@@ -309,8 +326,8 @@ private:
     }
 
     bool conclude() {
-        const bool ends = std::ranges::none_of(attention_, &std::optional<Problem>::has_value);
-        if (ends && record_.phase == Phase::restarting) restore_guest();
+        const bool ends = !needs_attention();
+        if (ends && record_.phase == Phase::restarting) guest_.restore();
         const auto before = record_;
         std::vector<CutoverStatus> outcomes;
         for (auto& disk : cutover_.disks()) outcomes.push_back(outcome_of(disk));
@@ -345,6 +362,7 @@ private:
     std::vector<std::optional<Problem>> attention_;
     /// Of the last failure.
     bool may_pass_ = false;
+    std::vector<std::string> failed_saves_;
     Millis rest_ = shortest_rest;
     std::optional<Time> committing_since_;
     std::optional<Time> answering_since_;

@@ -134,11 +134,13 @@ void Guest::resume_if_suspended() {
         auto& hypervisor = cutover_.host().hypervisor;
         hypervisor.await_earlier_calls(record.disks.at(0).request.disk);
         const auto domain = hypervisor.domain(record.domain()).value_or(Domain{});
-        // One that was saved while it was suspended is made to come back running.
-        if (domain.state == DomainState::paused || is_saved(domain)) {
+        // One that someone saved while it was suspended is made to come back running.
+        const bool saved_by_another =
+            !domain.active() && is_saved(domain) && record.phase != Phase::restarting;
+        if (domain.state == DomainState::paused || saved_by_another) {
             cutover_.effect("resume", [&] { resume(); });
         } else if (!domain.active()) {
-            // libvirt may only have lost it, and find it again.
+            // It is yet to be restored, or libvirt may only have lost it, and find it again.
             return;
         }
         note_resumed();
@@ -155,6 +157,15 @@ void Guest::save() {
         since_ = *(record.suspended_at = cutover_.host().clock.now());
     cutover_.enter(Phase::restarting);
     cutover_.effect("save-guest", [&] { cutover_.host().hypervisor.save(record.domain()); });
+}
+
+void Guest::restore() {
+    const auto& record = cutover_.record();
+    auto& hypervisor = cutover_.host().hypervisor;
+    hypervisor.await_earlier_calls(record.disks.at(0).request.disk);
+    if (is_saved(hypervisor.domain(record.domain()).value_or(Domain{})))
+        cutover_.effect("restore-guest", [&] { hypervisor.restore(record.domain()); });
+    resume_if_suspended();
 }
 
 }  // namespace poolshift::agent

@@ -29,8 +29,9 @@ public:
     void relax_limit() { relaxed_ = true; }
     /// Ends a suspension that a failure or a crash has left.
     void resume_if_suspended();
-    /// Saves the guest, which pauses it too.
+    /// Saves the guest. That counts as a suspension until `restore`.
     void save();
+    void restore();
 
     /// For any thread.
     std::optional<Time> suspended_since() const;

@@ -50,7 +50,7 @@ public:
     virtual void suspend(const std::string& uuid) = 0;
     virtual void resume(const std::string& uuid) = 0;
     virtual void save(const std::string& uuid) = 0;
-    /// Starts a saved guest, running or paused as it was saved.
+    /// Starts a saved guest, running or paused as it was saved. If it runs, removes its image.
     virtual void restore(const std::string& uuid) = 0;
     /// Changes the running domain or its saved image, and never the persistent XML.
     virtual void set_limits(const DiskRef& disk, const IoLimits& limits) = 0;
