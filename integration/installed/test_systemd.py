@@ -18,13 +18,13 @@ from scene import assert_proved
 
 pytestmark = pytest.mark.containers
 SLOW, FAST = "volumes.hdd/volume-81cf", "volumes/volume-81cf"
+HOOK = "/etc/libvirt/hooks/qemu.d/poolshift-guard"
 
 
 class Container:
     def __init__(self, lab, root, shared):
         self.lab = lab
-        binds = {shared: "/root", lab.dir / "host-a/run": "/run/libvirt",
-                 lab.dir / "host-a/etc/hooks": "/etc/libvirt/hooks"}
+        binds = {shared: "/root", lab.dir / "host-a/run": "/run/libvirt"}
         self.process = subprocess.Popen(
             ["systemd-nspawn", "-qb", "--register=no", "--keep-unit", "--console=passive", "--link-journal=no", "-D",
              root,
@@ -35,6 +35,13 @@ class Container:
             self.init = (children.read_text().split() or ["0"])[-1]
             return self.attempt("systemctl is-active basic.target").returncode == 0
         until(booted, "the container to boot")
+
+    def borrow_libvirtd(self):
+        """It is no unit of this system, but runs this system's hook in it."""
+        self.run("mkdir -p /etc/libvirt/hooks")
+        self.run("printf '[Service]\\nExecStart=true\\n' >/etc/systemd/system/libvirtd.service")
+        (self.lab.dir / "host-a/etc/hooks/qemu.d/poolshift-guard").write_text(
+            f'#!/bin/sh\n[ ! -x /proc/{self.init}/root{HOOK} ] || exec nsenter -t {self.init} -m -r {HOOK} "$@"\n')
 
     def attempt(self, script):
         return self.lab.attempt("nsenter", "-t", self.init, "-m", "-p", "-u", "-i", "-r", "env", "-u", "CEPH_CONF",
@@ -81,8 +88,7 @@ def install(lab, ceph, new_system, tmp_path):
             started.append(Container(lab, tmp_path / name, shared))
             started[-1].run("apt-get update")
         coordinator, host = started
-        # The lab's libvirtd is no unit of this system.
-        host.run("printf '[Service]\\nExecStart=true\\n' >/etc/systemd/system/libvirtd.service")
+        host.borrow_libvirtd()
         steps = re.findall(r"```sh\n(.*?)```", (source / "docs/install.md").read_text(), re.S)
         lab.run("env", "-C", shared, "bash", "-ec", steps[0])
         coordinator.run(steps[1])
@@ -92,6 +98,8 @@ def install(lab, ceph, new_system, tmp_path):
         return coordinator, host, guest
     yield follow
     guest.remove()
+    # The next guest of this name begins on an empty disk.
+    guest.log.unlink()
     for container in started:
         container.process.terminate()
         container.process.wait()
@@ -117,7 +125,9 @@ def test_the_last_releases_packages_are_upgraded_under_a_move(lab, ceph, install
     assert_proved(coordinator.poolshift(f"wait {move}"))
     guest.check_on(ceph, SLOW)
 
-    coordinator.run(f"poolshift upgrade start --to {new}; poolshift upgrade finalize")
+    coordinator.run(f"poolshift upgrade start --to {new}")
+    until(lambda: coordinator.poolshift("upgrade status")["state"] == "done", "the members to write their files")
+    coordinator.run("poolshift upgrade finalize")
     assert "All is well" in coordinator.run("poolshift doctor")
     [entry] = coordinator.poolshift("move --domain web --to volumes --max-pause 60s")["entries"]
     assert_proved(coordinator.poolshift(f"show {entry['move']}"))
@@ -138,9 +148,9 @@ def test_the_install_page_and_the_agent_through_a_kill_a_stall_and_a_stop(lab, c
     assert host.unit("NRestarts") == "1"
     move_back(SLOW, "volumes", lambda: host.run("systemctl restart poolshift-agent"))
 
-    host.run("""systemctl stop poolshift-agent; umount /etc/libvirt/hooks; rmdir /etc/libvirt/hooks
+    host.run(f"""systemctl stop poolshift-agent; rm -r /etc/libvirt/hooks
                 rm /var/lib/poolshift/deployed.version; systemctl start poolshift-agent
-                test -x /etc/libvirt/hooks/qemu.d/poolshift-guard""")
+                test -x {HOOK}""")
 
     host.run("systemctl reload poolshift-agent; systemctl kill -s STOP poolshift-agent")
     until(lambda: "Watchdog timeout" in host.run("journalctl -u poolshift-agent"), "the watchdog")
