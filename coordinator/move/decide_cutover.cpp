@@ -50,7 +50,8 @@ Decision try_again(Decider& decider, Problem why) {
     if (keeps_copy) copy.compared = false;
     if (why.code == code::data_mismatch) record.set_check({"data", false, why.message});
     if (record.asked.cancel_requested || why.code == code::data_mismatch ||
-        why.code == code::no_space || why.code == code::name_taken) {
+        why.code == code::no_space || why.code == code::name_taken ||
+        why.code == code::unflushed_cache) {
         return decider.back_out(std::move(why));
     }
     record.cutovers.guest_busy = why.code == code::busy;

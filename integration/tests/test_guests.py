@@ -187,13 +187,31 @@ def test_a_nearly_empty_16_tib_image_needs_no_longer_a_pause_than_any(lab, ceph,
     guest.check_on(ceph, fast(image))
 
 
-def test_a_disk_whose_cache_is_never_flushed_is_mirrored(lab, ceph, guests, image, tmp_path):
-    conf = tmp_path / "ceph.conf"
-    with open(lab.env["CEPH_CONF"]) as usual:
-        conf.write_text(usual.read() + "[client]\nrbd cache policy = writeback\n"
-                        "rbd cache writethrough until flush = false\nrbd cache max dirty age = 3\n")
-    guest = guests(disk_xml(lab, image, driver="cache='unsafe'", inside=f"<config file='{conf}'/>", beside=""))
-    guest.define().start()
-    assert move(lab, image)["method"] == "mirror"
+@pytest.fixture
+def never_flushing(lab, guests, image, tmp_path):
+    """Starts a guest whose writes stay in librbd's cache for so many seconds."""
+    def start(age):
+        conf = tmp_path / "ceph.conf"
+        with open(lab.env["CEPH_CONF"]) as usual:
+            conf.write_text(usual.read() + "[client]\nrbd cache policy = writeback\n"
+                            f"rbd cache writethrough until flush = false\nrbd cache max dirty age = {age}\n")
+        disk = disk_xml(lab, image, driver="cache='unsafe'", inside=f"<config file='{conf}'/>", beside="")
+        return guests(disk).define().start()
+    return start
+
+
+def test_a_disk_whose_cache_is_never_flushed_is_mirrored(lab, ceph, image, never_flushing):
+    guest = never_flushing(age=3)
+    assert move(lab, image, "--max-pause", "15s")["method"] == "mirror"
     guest.alive().domain().managedSave()
     assert guest.lost_writes(ceph, fast(image)) == 0
+
+
+@pytest.mark.soak
+def test_a_copy_that_stays_in_the_cache_is_not_called_proved(lab, ceph, image, never_flushing):
+    guest = never_flushing(age=3600)
+    error = lab.poolshift("move", image, "--to", "volumes", status=1)["error"]
+    assert error["code"] == "unflushed-cache" and "rbd_cache_max_dirty_age" in error["remedy"]
+    assert guest.images() == [image] and not ceph.exists(fast(image))
+    guest.alive().domain().managedSave()
+    assert guest.lost_writes(ceph, image) == 0

@@ -13,8 +13,10 @@ constexpr Millis longest_poll{100};
 /// What differs after this many looks under the running guest is looked at with it suspended.
 constexpr int running_looks = 3;
 constexpr std::size_t differences_per_suspension = 64;
-/// Without flushes, a write leaves librbd's cache only when it is old enough.
-constexpr Millis unflushed_patience = std::chrono::minutes(2);
+/// Without flushes, a write leaves librbd's cache only when it is old enough. The cache joins
+/// neighbouring writes, so a part that the guest keeps writing to ages only in a suspension.
+constexpr Millis longest_ageing = std::chrono::seconds(15);
+constexpr int ageing_rounds = 3;
 constexpr int most_restarts = 2;
 
 using Differences = std::vector<Difference>;
@@ -41,6 +43,30 @@ std::optional<Differences> look_suspended(CutoverDisk& disk, const JobSides& sid
     return found;
 }
 
+/// For a disk that QEMU never flushes. What is left may be real, or still in a cache.
+Differences after_ageing(CutoverDisk& disk, const JobSides& sides, Differences left,
+                         const OnProgress& progress) {
+    auto& cutover = disk.cutover;
+    auto& clock = cutover.host().clock;
+    const auto keep_looking = [&](const std::function<void()>& before_look) {
+        for (const auto end = clock.now() + longest_ageing; !left.empty() && clock.now() < end;) {
+            clock.sleep(longest_poll);
+            before_look();
+            left = cutover.storage().differences(sides, left, progress);
+        }
+    };
+    for (int round = 0; round < ageing_rounds; ++round) {
+        keep_looking([&] { progress({}); });
+        if (left.empty()) break;
+        try {
+            cutover.guest().suspended([&] { keep_looking([&] { await_drained(disk); }); });
+        } catch (const Error& error) {
+            if (error.code() != code::over_budget) throw;
+        }
+    }
+    return left;
+}
+
 }  // namespace
 
 /// A part that was once seen equal stays so, since QEMU writes to both sides. One that differs
@@ -51,11 +77,11 @@ Differences real_differences(CutoverDisk& disk, const JobSides& sides, const OnP
     // So that the tables in the image show every write from the job's start on.
     if (sides.format != DiskFormat::raw) cutover.guest().suspended([] {});
     auto left = cutover.storage().differences(sides, std::nullopt, progress);
-    const bool unflushed = disk.live_in(cutover.guest().domain()).unflushed.has_value();
-    const auto earliest = clock.now() + (unflushed ? unflushed_patience : Millis(0));
+    if (disk.live_in(cutover.guest().domain()).unflushed)
+        return after_ageing(disk, sides, std::move(left), progress);
     for (int looks = 0; !left.empty(); ++looks) {
         progress({});
-        if (looks >= running_looks && clock.now() >= earliest) {
+        if (looks >= running_looks) {
             if (auto found = look_suspended(disk, sides, left); found && !found->empty())
                 return *found;
         } else if (sides.format == DiskFormat::qcow2) {
@@ -146,7 +172,16 @@ void check_copy(CutoverDisk& disk, CopyDepth depth, const std::string& digest) {
             disk.record.status.seal = digest;
             return disk.cutover.save();
         }
-        if (!std::ranges::all_of(found, &Difference::in_zeros)) {
+        const bool in_zeros = std::ranges::all_of(found, &Difference::in_zeros);
+        if (disk.live_in(disk.cutover.guest().domain()).unflushed && (!in_zeros || restarts > 0)) {
+            throw Error(code::unflushed_cache,
+                        fmt::format("the copy differs from the guest's disk at byte {}, and with "
+                                    "cache='unsafe' the difference may be in librbd's cache",
+                                    found.front().extent.offset),
+                        "The source is intact. Move again with a --max-pause that is 3s longer "
+                        "than the guest's rbd_cache_max_dirty_age, or with the guest stopped.");
+        }
+        if (!in_zeros) {
             throw Error(code::data_mismatch,
                         fmt::format("the copy differs from the guest's disk at byte {}",
                                     found.front().extent.offset),
