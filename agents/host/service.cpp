@@ -60,9 +60,7 @@ public:
             if (daemon_.deployed_by().empty()) deploy_first();
             const http::Server server(
                 config_.listen, &tls,
-                [this](const auto& request) {
-                    return http::Response{200, handle(request)};
-                },
+                [this](const auto& request) { return http::Response{200, handle(request)}; },
                 Daemon::pulse);
             const Periodic heartbeats("heartbeat", heartbeat_interval, [this] { keep_in_touch(); });
             const Periodic tidying("agent", seconds(2), [this] { agent_.tidy(); });

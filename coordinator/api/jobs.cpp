@@ -29,7 +29,7 @@ http::Response submit_move(const Call& call) {
 
 /// `read` gives the records, and `items` gets them as the API shows them.
 template <class Page, class Items, class Records>
-http::Response list(const Call& call, Items Page::*items,
+http::Response list(const Call& call, Items Page::* items,
                     Records (History::*read)(const std::string&, std::size_t) const) {
     const auto limit = call.number("limit", 100, 1, max_page);
     auto records = (call.leader.journal.history.*read)(call.text("after").value_or(""), limit + 1);

@@ -110,9 +110,8 @@ void add_fleet_commands(Command& root, Session& session) {
                 "Check Ceph, every member, libvirt, the secrets and the certificates",
                 [&] { return doctor(session); });
     auto fleet = session.add(root, "fleet", "The coordinators and agents");
-    session.add(fleet, "status", "Show the leader and every member", [&] {
-        return print_fleet(session, session.call({"GET", "/v1/fleet"}));
-    });
+    session.add(fleet, "status", "Show the leader and every member",
+                [&] { return print_fleet(session, session.call({"GET", "/v1/fleet"})); });
     session
         .add(fleet, "remove", "Drop a member, and refuse its certificate",
              [&] { return remove_member(session, name, force); })

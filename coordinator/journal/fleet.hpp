@@ -16,8 +16,7 @@ struct FleetJournal : JournalPart {
     /// The member, and the others at its address: one package upgrade restarts them all.
     std::set<std::string> sharing_a_host(const std::string& name) const;
     /// Throws if it cannot run at the fleet's level, or `admit` throws.
-    void put_member(
-        const Member& member, const std::function<void()>& admit = [] {});
+    void put_member(const Member& member, const std::function<void()>& admit = [] {});
     /// In one write with the change.
     void erase_member(const std::string& name, const std::function<void(FleetRecord&)>& change);
 

@@ -12,7 +12,7 @@ constexpr std::size_t erased_at_a_time = 500;
 
 /// The lock is held for the live ones alone. One that ends between the two looks is seen twice.
 template <class Record>
-std::vector<Record> page_of(JournalState& state, std::map<std::string, Record> Unfinished::*part,
+std::vector<Record> page_of(JournalState& state, std::map<std::string, Record> Unfinished::* part,
                             const std::string& prefix, const std::string& after,
                             std::size_t limit) {
     std::map<std::string, Record, std::greater<>> found;

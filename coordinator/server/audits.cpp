@@ -11,12 +11,12 @@ Audits::Audits(Journal& journal, Definitions& hosts, const CephAccess& ceph)
 }
 
 Auditor Audits::auditor(ImageWriter& storage) {
-    return {
-        storage, hosts_,
-        [this] {
-            return JournalContents{journal_.moves.unfinished(), journal_.retired.index().newest()};
-        },
-        real_clock()};
+    return {storage, hosts_,
+            [this] {
+                return JournalContents{journal_.moves.unfinished(),
+                                       journal_.retired.index().newest()};
+            },
+            real_clock()};
 }
 
 AuditReport Audits::audit(const AuditFilter& filter) {

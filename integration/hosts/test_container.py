@@ -23,9 +23,11 @@ def shell(lab, packages, new_system, tmp_path):
     shutil.copytree(packages, tmp_path / "build")
 
     def run(script):
+        # crun refuses a machine with both kinds of cgroups, even to use neither. So it is shown one.
+        script = "! mountpoint -q /sys/fs/cgroup/unified || umount /sys/fs/cgroup/unified\n" + script
         return lab.run("env", "-u", "POOLSHIFT_CONF", "-C", tmp_path, f"CONTAINERS_CONF={tmp_path}/containers.conf",
                        f"CONTAINERS_STORAGE_CONF={tmp_path}/storage.conf", "BUILDAH_ISOLATION=chroot",
-                       "BASE=localhost/base", "bash", "-ec", script)
+                       "BASE=localhost/base", "unshare", "--mount", "bash", "-ec", script)
     run(f"tar -c -C {new_system} . | podman import - $BASE")
     yield run
     run("podman rm -a -f -t 0")

@@ -21,7 +21,8 @@ packages_of() {
             qemu-system-x86 qemu-block-extra qemu-utils busybox-static cpio curl jq iproute2 \
             procps xz-utils python3-rados python3-rbd python3-libvirt ;;
     test)
-        echo git "clang-format-$clang" "clang-tidy-$clang" shellcheck flake8 mypy python3-pytest \
+        # One formatter on both systems, since its releases disagree.
+        echo git clang-format-19 "clang-tidy-$clang" shellcheck flake8 mypy python3-pytest \
             python3-jsonschema python3-yaml python3-cryptography prometheus systemd tmux openssl ;;
     fuzz)
         echo "clang-$clang" "libclang-rt-$clang-dev" ;;

@@ -4,7 +4,7 @@ import re
 import secrets
 import threading
 import time
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -150,7 +150,8 @@ def test_bandwidth_limits_hold_within_a_tenth_and_change_while_running(lab, ceph
 
 
 def window(start, end):
-    return "-".join((datetime.utcnow() + timedelta(minutes=minutes)).strftime("%H:%M") for minutes in (start, end))
+    now = datetime.now(timezone.utc)
+    return "-".join((now + timedelta(minutes=minutes)).strftime("%H:%M") for minutes in (start, end))
 
 
 def test_a_cutover_waits_for_its_window_with_the_data_copied(lab, scene):

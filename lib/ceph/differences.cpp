@@ -135,9 +135,7 @@ std::vector<Difference> find_differences(const JobSides& sides, const Image& top
                 finder.compare(std::vector{extent});
                 return true;
             },
-            [&](std::uint64_t offset) {
-                progress({offset, 0});
-            });
+            [&](std::uint64_t offset) { progress({offset, 0}); });
     } else {
         finder.compare_allocated();
     }

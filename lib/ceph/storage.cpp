@@ -318,10 +318,7 @@ public:
         if (known.image != sides.source || known.snapshot != sides.source_snapshot) known = {};
         for_each_difference(
             left, right, 0, sides.exhaustive, note,
-            [&](std::uint64_t offset) {
-                progress({offset, 0});
-            },
-            known);
+            [&](std::uint64_t offset) { progress({offset, 0}); }, known);
         // As in `copy`: a snapshot that has gone meanwhile is an error, not a difference.
         left.reopened(sides.source_snapshot);
         return first;

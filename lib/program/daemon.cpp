@@ -33,7 +33,7 @@ sigset_t awaited_signals() {
 /// The variable is inherited, so it counts only if it describes our own standard error.
 bool logs_to_journal() {
     const char* stream = secure_getenv("JOURNAL_STREAM");
-    struct stat own {};
+    struct stat own{};
     return stream != nullptr && fstat(STDERR_FILENO, &own) == 0 &&
            stream == fmt::format("{}:{}", own.st_dev, own.st_ino);
 }

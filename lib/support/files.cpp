@@ -37,7 +37,7 @@ std::optional<std::string> read_file(const std::filesystem::path& path, std::siz
         throw Error(code::file_error,
                     fmt::format("{} is larger than {} bytes", path.string(), max_bytes));
     };
-    struct stat status {};
+    struct stat status{};
     check(fstat(fileno(file.get()), &status) == 0, "read", path);
     if (S_ISREG(status.st_mode)) require_fit(std::size_t(status.st_size));
     std::string content;

@@ -44,6 +44,7 @@ std::string printable(std::string_view text) {
     for (std::size_t end = 0; end < text.size();) {
         const std::size_t start = end;
         UChar32 letter = 0;
+        // NOLINTNEXTLINE(bugprone-inc-dec-in-conditions): inside ICU's macro
         U8_NEXT(reinterpret_cast<const std::uint8_t*>(text.data()), end, text.size(), letter);
         const bool shown = letter >= 0xa0 || (letter >= ' ' && letter <= '~');
         for (const char byte : text.substr(start, end - start))

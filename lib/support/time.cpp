@@ -13,7 +13,7 @@ namespace {
 
 std::chrono::nanoseconds since_boot() {
     timespec now{};
-    clock_gettime(CLOCK_BOOTTIME, &now);
+    (void)clock_gettime(CLOCK_BOOTTIME, &now);  // fails only for an unknown clock
     return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
 }
 

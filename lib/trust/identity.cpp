@@ -19,7 +19,7 @@ constexpr std::array files{std::pair{"ca.pem", &Identity::authority},
                            std::pair{"cert.pem", &Identity::certificate}};
 
 void give_away(const std::filesystem::path& path, const std::filesystem::path& model) {
-    struct stat owner {};
+    struct stat owner{};
     if (geteuid() != 0 || stat(model.c_str(), &owner) != 0) return;
     if (lchown(path.c_str(), owner.st_uid, owner.st_gid) != 0)
         throw Error(code::file_error, "cannot change the owner of " + path.string());

@@ -38,9 +38,8 @@ bool audit_a_large_fleet() {
     FakeCeph ceph(world);
     ceph.survey = fleet.survey;
     Agents agents(fleet.hosts);
-    const auto report = Auditor(
-                            *ceph.connect(), agents, [] { return JournalContents(); }, world)
-                            .audit({});
+    const auto report =
+        Auditor(*ceph.connect(), agents, [] { return JournalContents(); }, world).audit({});
 
     rusage usage{};
     getrusage(RUSAGE_SELF, &usage);

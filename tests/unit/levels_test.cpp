@@ -73,11 +73,11 @@ TEST_F(Levels, AJoinWaitsForAFinalizeThatHasLookedAtTheMembers) {
         },
         world.now());
     join.get();
-    EXPECT_TRUE(
-        mentions(problem_of([&] {
-                     finalized(stored(), {supporting("new", 1, 2), journal.fleet.members().at(0)});
-                 }).message,
-                 "old (v)"));
+    EXPECT_TRUE(mentions(problem_of([&] {
+                             finalized(stored(),
+                                       {supporting("new", 1, 2), journal.fleet.members().at(0)});
+                         }).message,
+                         "old (v)"));
 }
 
 TEST_F(Levels, TheLevelRisesAtOnceAndDropsOnlyWhenItHasSettled) {
@@ -89,10 +89,8 @@ TEST_F(Levels, TheLevelRisesAtOnceAndDropsOnlyWhenItHasSettled) {
     EXPECT_EQ(lowering, (FleetLevel{2, 1, 1}));
     EXPECT_EQ(settled(lowering), FleetLevel{});
     EXPECT_EQ(settled(downgrade_cancelled(lowering)), (FleetLevel{2, 2, 2}));
-    EXPECT_TRUE(mentions(problem_of([&] {
-                             downgrading({2, 2, 2}, 1, {supporting("z", 2, 3)});
-                         }).message,
-                         "z (v)"));
+    EXPECT_TRUE(mentions(
+        problem_of([&] { downgrading({2, 2, 2}, 1, {supporting("z", 2, 3)}); }).message, "z (v)"));
     EXPECT_EQ(problem_of([&] { downgrading({3, 3, 3}, 1, members); }).code, "level-unsupported");
 }
 
@@ -168,9 +166,8 @@ TEST_F(Backups, BringBackEveryRecordAndMarkUnfinishedMoves) {
 }
 
 TEST_F(Backups, DoNotBringBackARemovedMemberOrDropANewOne) {
-    journal.fleet.erase_member("host", [&](FleetRecord& fleet) {
-        fleet.revoked.push_back({"host", world.now()});
-    });
+    journal.fleet.erase_member(
+        "host", [&](FleetRecord& fleet) { fleet.revoked.push_back({"host", world.now()}); });
     journal.fleet.put_member(supporting("later", 1, 1));
     restore_backup(store, backup, world.now());
     const Journal restored(store, {"second"});

@@ -45,9 +45,8 @@ TEST(Fingerprints, SeeEverySettingButNotTheMovesOwnSnapshots) {
         change(changed);
         return fingerprint(changed, names) == fingerprint(image, names);
     };
-    EXPECT_TRUE(same_after([&](ImageInfo& one) {
-        one.snapshots.push_back({2, names.work_snapshot(1)});
-    }));
+    EXPECT_TRUE(
+        same_after([&](ImageInfo& one) { one.snapshots.push_back({2, names.work_snapshot(1)}); }));
     EXPECT_FALSE(same_after([](ImageInfo& one) { ++one.size; }));
     EXPECT_FALSE(same_after([](ImageInfo& one) { one.snapshots[0].is_protected = true; }));
     EXPECT_FALSE(same_after([](ImageInfo& one) { one.settings.meta["key"] = ""; }));

@@ -159,8 +159,8 @@ void Cutovers::prune(const std::vector<std::string>& unfinished) {
     std::erase_if(cutovers_, [&](const Shared& cutover) {
         auto record = cutover->snapshot();
         if (host_.clock.now() - record.updated < list_age ||
-            std::ranges::any_of(unfinished,
-                                [&](const auto& move) { return has_move(record, move); }))
+            std::ranges::any_of(
+                unfinished, [&](const auto& move) { return has_move(record, move); }))
             return false;
         // One that still holds its guest was forgotten by an operator.
         if (!record.at_rest() && record.phase != Phase::joining) {
