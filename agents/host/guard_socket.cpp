@@ -38,8 +38,7 @@ public:
         errno = ENAMETOOLONG;
         return path.native().copy(address.sun_path, sizeof address.sun_path) <
                    sizeof address.sun_path &&
-               call(descriptor_, static_cast<sockaddr*>(static_cast<void*>(&address)),
-                    sizeof address) == 0;
+               call(descriptor_, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0;
     }
 
     void send(const std::string& message) const {

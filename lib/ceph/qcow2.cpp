@@ -201,9 +201,9 @@ Bytes Qcow2::inflate_cluster(std::uint64_t entry) const {
     auto packed = read_bytes(image_, offset, sectors * sector_bytes - offset % sector_bytes);
     Bytes cluster(cluster_bytes_);
     z_stream stream{};
-    stream.next_in = static_cast<Bytef*>(static_cast<void*>(packed.data()));
+    stream.next_in = reinterpret_cast<Bytef*>(packed.data());
     stream.avail_in = uInt(packed.size());
-    stream.next_out = static_cast<Bytef*>(static_cast<void*>(cluster.data()));
+    stream.next_out = reinterpret_cast<Bytef*>(cluster.data());
     stream.avail_out = uInt(cluster.size());
     if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
     inflate(&stream, Z_FINISH);
