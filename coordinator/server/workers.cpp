@@ -50,7 +50,7 @@ void Workers::work(const std::string& id, const std::shared_ptr<void>& owner) {
     if (rested && journal_.open()) start_due(owner);
     // Or each thread's arena would keep the buffers of the last copy that ran in it.
     mover.reset();
-    malloc_trim(0);
+    (void)malloc_trim(0);
 }
 
 }  // namespace poolshift
