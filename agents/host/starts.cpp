@@ -19,23 +19,35 @@ std::optional<Claim> claim_of(Storage& storage, const std::string& move, const I
     return std::nullopt;
 }
 
+/// A cutover makes its claim before it touches the source, and erases it after backing out. The
+/// guard's entry comes sooner and goes later, most of all on a host that was down meanwhile.
+bool is_untouched(Storage& storage, const ImageSpec& source) {
+    const auto image = storage.find(source);
+    return image && !StoredClaim::read(storage, *image);
+}
+
 }  // namespace
 
 StartReply admit_start(const Host& host, const StartRequest& request, const ImageSpec& source,
                        std::optional<RepointRequest>& afterwards) {
     const auto storage = host.open_storage({});
+    const auto& wanted = request.entry.image;
+    const auto without_claim = [&] {
+        return StartReply{request.entry.claimed.has_value() && wanted == source &&
+                          is_untouched(*storage, source)};
+    };
     auto claim = claim_of(*storage, request.entry.move, source);
-    if (!claim || claim->request.disk.domain != request.domain) return {};
+    if (!claim) return without_claim();
+    if (claim->request.disk.domain != request.domain) return {};
     const auto cutover = claim->request;
     const auto& destination = cutover.relocation.to.image;
-    const auto& wanted = request.entry.image;
     // Someone has pivoted the job by hand, or edited the XML.
     if (wanted == destination && claim->data != DataIn::switching &&
         claim->data != DataIn::destination)
         return {};
 
     claim = Rescue{*storage, host.clock, host.effects}.run(cutover);
-    if (!claim) return {};
+    if (!claim) return without_claim();
     const auto& home = claim->data == DataIn::destination ? destination : source;
     if (wanted == home) return {true};
     if (wanted == source) afterwards = {request.domain, cutover.relocation};

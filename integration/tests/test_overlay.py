@@ -2,6 +2,7 @@
 import os
 import signal
 import time
+from contextlib import ExitStack
 
 import libvirt
 import pytest
@@ -27,6 +28,13 @@ def test_a_hard_reboot_starts_on_every_write_however_stuck_the_cutover_is(lab, c
     with held(lab, scene, "agent", point):
         scene.guest.alive().reboot_hard().check_on(ceph, scene.image)
     assert not warns_of_stop(scene.finish()["notes"], scene.guest)
+
+
+def test_a_hard_reboot_starts_between_the_guards_entry_and_the_claim(lab, ceph, scene):
+    with held(lab, scene, "coordinator", "before-create-claim"):
+        until(lambda: scene.move in (lab.dir / "agent-a/guard").read_text(), "the guard's entry")
+        scene.guest.alive().reboot_hard().check_on(ceph, scene.image)
+    scene.finish()
 
 
 def start_on_b(scene):
@@ -84,14 +92,18 @@ def test_a_second_start_is_refused_while_the_guest_lives_and_a_stranger_even_whi
 
 
 def test_one_command_merges_for_an_operator_and_the_move_ends_without_that_host(lab, ceph, scene):
-    with held(lab, scene, "agent", "before-copy-rest") as reached, scene.guest.alive().host_down():
-        reached.release()
-        assert f"poolshift recover {scene.move}" in until(
-            lambda: lab.poolshift("show", scene.move).get("waiting"), "it to wait")["remedy"]
-        lab.poolshift("recover", scene.move)
-        assert scene.guest.lost_writes(ceph, scene.image) == 0
-        assert lab.poolshift("cancel", scene.move)["state"] == "cancelled"
-    scene.finish("cancelled", running=False)
+    with ExitStack() as no_coordinator:
+        with held(lab, scene, "agent", "before-copy-rest") as reached, scene.guest.alive().host_down():
+            reached.release()
+            assert f"poolshift recover {scene.move}" in until(
+                lambda: lab.poolshift("show", scene.move).get("waiting"), "it to wait")["remedy"]
+            lab.poolshift("recover", scene.move)
+            assert scene.guest.lost_writes(ceph, scene.image) == 0
+            assert lab.poolshift("cancel", scene.move)["state"] == "cancelled"
+            no_coordinator.enter_context(lab.killed(*COORDINATORS))
+        # The host's guard still lists the cutover, and nobody can tell it better.
+        scene.guest.start()
+    scene.finish("cancelled")
 
 
 @soak

@@ -105,8 +105,9 @@ std::vector<GuardEntry> guard_entries(const CutoverRequest& request) {
          {request.relocation.from, destination, request.terms.value().overlay.image}) {
         // A shared image is never stale, so a cutover that is called off holds nobody from it.
         const bool released = request.terms->shared && request.abandon && image != destination;
-        if (!image.name.empty() && !released)
-            entries.push_back({image, GuardReason::cutting_over, destination, request.move});
+        if (image.name.empty() || released) continue;
+        entries.push_back({image, GuardReason::cutting_over, destination, request.move});
+        if (!request.terms->shared) entries.back().claimed = true;
     }
     return entries;
 }

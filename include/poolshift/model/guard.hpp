@@ -19,8 +19,10 @@ struct GuardEntry {
     GuardReason reason = GuardReason::moved;
     ImageSpec destination{};
     std::string move{};
+    /// Set if the cutover has a claim (claim.hpp), which is newer than any list.
+    std::optional<bool> claimed{};
 };
-POOLSHIFT_FIELDS(GuardEntry, image, reason, destination, move)
+POOLSHIFT_FIELDS(GuardEntry, image, reason, destination, move, claimed)
 
 struct GuardList {
     ClusterMap clusters{};

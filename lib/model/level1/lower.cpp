@@ -43,6 +43,10 @@ void lower_batch(json::Value& batch) {
     lower_move_request(batch["request"]["move"]);
 }
 
+void lower_guard_list(json::Value& list) {
+    for (auto& entry : list["entries"]) entry.erase("claimed");
+}
+
 void drop_extras(json::Value& value) {
     // A user's own key of that name has a string.
     if (value.contains(extra_key) && value[extra_key].is_object()) value.erase(extra_key);
@@ -58,6 +62,10 @@ bool lower(std::string_view kind, json::Value& document) {
     if (kind == "move") return lower_move(document);
     if (kind == "host-report") lower_host_report(document);
     if (kind == "batch") lower_batch(document);
+    if (kind == "guard-entry") document.erase("claimed");
+    if (kind == "guard-list") lower_guard_list(document);
+    if (kind == "heartbeat-reply" && document.contains("guard"))
+        lower_guard_list(document["guard"]);
     if (kind == "retired") document.erase("at");
     if (kind == "audit") {
         document["report"].erase("checked");
