@@ -5,7 +5,7 @@
 namespace poolshift {
 
 std::optional<std::string> BatchJournal::made_from(const std::string& digest) const {
-    const std::scoped_lock lock(state.mutex);
+    const std::scoped_lock lock(state.memory);
     for (const auto& [id, batch] : state.live.jobs.batches) {
         if (batch.digest == digest) return id;
     }
@@ -31,10 +31,11 @@ void BatchJournal::modify(const std::string& id, const std::function<void(BatchC
 }
 
 BatchRecord BatchJournal::get(const std::string& id) const {
-    const std::scoped_lock lock(state.mutex);
+    std::unique_lock lock(state.memory);
     state.writer.require_open();
     if (const auto found = state.live.jobs.batches.find(id); found != state.live.jobs.batches.end())
         return found->second;
+    lock.unlock();
     if (const auto text =
             read_record(state.store, JournalObject::history, key::newest_first(key::batch, id)))
         return decode<BatchRecord>(*text);

@@ -9,25 +9,25 @@
 namespace poolshift {
 
 std::vector<Member> FleetJournal::members() const {
-    const std::scoped_lock lock(state.mutex);
+    const std::scoped_lock lock(state.memory);
     std::vector<Member> all;
     for (const auto& [name, member] : state.live.members) all.push_back(member);
     return all;
 }
 
 std::size_t FleetJournal::count_members() const {
-    const std::scoped_lock lock(state.mutex);
+    const std::scoped_lock lock(state.memory);
     return state.live.members.size();
 }
 
 std::optional<Member> FleetJournal::member(const std::string& name) const {
-    const std::scoped_lock lock(state.mutex);
+    const std::scoped_lock lock(state.memory);
     const auto found = state.live.members.find(name);
     return found == state.live.members.end() ? std::nullopt : std::optional(found->second);
 }
 
 std::set<std::string> FleetJournal::sharing_a_host(const std::string& name) const {
-    const std::scoped_lock lock(state.mutex);
+    const std::scoped_lock lock(state.memory);
     const auto host_of = [](const Member& one) {
         return std::string_view(one.url).substr(0, one.url.rfind(':'));
     };
@@ -47,6 +47,7 @@ void FleetJournal::put_member(const Member& member, const std::function<void()>&
     require_level(state.live.levels, member.levels(),
                   fmt::format("{} ({})", member.name, member.version));
     state.writer.commit(JournalObject::journal, {{{key::member + member.name, encode(member)}}});
+    const std::scoped_lock memory(state.memory);
     state.live.members[member.name] = member;
 }
 
@@ -57,23 +58,24 @@ void FleetJournal::erase_member(const std::string& name,
     change(fleet);
     state.writer.commit(JournalObject::journal,
                         {{{key::fleet, encode(fleet)}}, {key::member + name}});
+    const std::scoped_lock memory(state.memory);
     state.live.members.erase(name);
     state.live.fleet = std::move(fleet);
     ++state.changes_for_agents;
 }
 
 std::uint64_t FleetJournal::bandwidth() const {
-    const std::scoped_lock lock(state.mutex);
+    const std::scoped_lock lock(state.memory);
     return state.live.fleet.bandwidth;
 }
 
 std::optional<Rollout> FleetJournal::rollout() const {
-    const std::scoped_lock lock(state.mutex);
+    const std::scoped_lock lock(state.memory);
     return state.live.fleet.rollout;
 }
 
 std::vector<Revocation> FleetJournal::revoked() const {
-    const std::scoped_lock lock(state.mutex);
+    const std::scoped_lock lock(state.memory);
     return state.live.fleet.revoked;
 }
 
@@ -83,6 +85,7 @@ void FleetJournal::modify(const std::function<void(FleetRecord&)>& change) {
     change(fleet);
     if (fleet == state.live.fleet) return;
     state.writer.commit(JournalObject::journal, {{{key::fleet, encode(fleet)}}});
+    const std::scoped_lock memory(state.memory);
     state.live.fleet = std::move(fleet);
     ++state.changes_for_agents;
 }
@@ -97,7 +100,7 @@ void FleetJournal::put_authority(const trust::Authority& authority) {
 }
 
 FleetLevel LevelJournal::get() const {
-    const std::scoped_lock lock(state.mutex);
+    const std::scoped_lock lock(state.memory);
     return state.live.levels;
 }
 
@@ -111,10 +114,13 @@ void LevelJournal::change(const std::function<FleetLevel(const FleetLevel&)>& ru
     // Stored before this process writes or says anything at the new level. The record itself is
     // of the old one, until it is rewritten with the others.
     state.writer.commit(JournalObject::journal, {{{key::level, encode(StoredLevel{next})}}});
-    state.live.levels = next;
-    adopt_level(next);
+    {
+        const std::scoped_lock memory(state.memory);
+        state.live.levels = next;
+        adopt_level(next);
+        ++state.changes_for_agents;
+    }
     state.writer.commit(JournalObject::journal, {{{key::level, encode(StoredLevel{next})}}});
-    ++state.changes_for_agents;
 }
 
 void LevelJournal::rewrite_records() {

@@ -9,7 +9,7 @@ namespace {
 
 std::optional<MoveRecord> find(JournalState& state, const std::string& id) {
     {
-        const std::scoped_lock lock(state.mutex);
+        const std::scoped_lock lock(state.memory);
         state.writer.require_open();
         if (const auto found = state.live.jobs.moves.find(id); found != state.live.jobs.moves.end())
             return found->second;
@@ -31,7 +31,7 @@ std::string MoveJournal::new_id(Time now) {
 
 std::optional<Problem> MoveJournal::taken(const ImageSpec& source,
                                           const ImageSpec& destination) const {
-    const std::scoped_lock lock(state.mutex);
+    const std::scoped_lock lock(state.memory);
     for (const auto& image : {source, destination}) {
         const auto found = state.images.find(image);
         if (found == state.images.end()) continue;
@@ -45,7 +45,7 @@ std::optional<Problem> MoveJournal::taken(const ImageSpec& source,
 }
 
 void MoveJournal::require_room(std::size_t moves) const {
-    const std::scoped_lock lock(state.mutex);
+    const std::scoped_lock lock(state.memory);
     if (state.live.jobs.moves.size() + moves <= max_unfinished_moves) return;
     throw Error(code::busy,
                 fmt::format("{} moves are unfinished, and there may be {}",
@@ -99,7 +99,7 @@ std::optional<MoveRecord> MoveJournal::find_by_key(const std::string& key) const
 }
 
 void MoveJournal::await_rest(const std::string& id, Millis longest) const {
-    std::unique_lock lock(state.mutex);
+    std::unique_lock lock(state.memory);
     state.jobs_changed.wait_for(lock, longest, [&] {
         const auto found = state.live.jobs.moves.find(id);
         return !state.writer.open() ||
@@ -110,7 +110,7 @@ void MoveJournal::await_rest(const std::string& id, Millis longest) const {
 
 std::vector<MoveRecord> MoveJournal::unfinished(
     const std::function<bool(const MoveRecord&)>& test) const {
-    const std::scoped_lock lock(state.mutex);
+    const std::scoped_lock lock(state.memory);
     std::vector<MoveRecord> found;
     for (const auto& [id, move] : state.live.jobs.moves) {
         if (!test || test(move)) found.push_back(move);
@@ -119,17 +119,17 @@ std::vector<MoveRecord> MoveJournal::unfinished(
 }
 
 void MoveJournal::with_unfinished(const std::function<void(const Unfinished&)>& use) const {
-    const std::scoped_lock lock(state.mutex);
+    const std::scoped_lock lock(state.memory);
     use(state.live.jobs);
 }
 
 Tally MoveJournal::tally() const {
-    const std::scoped_lock lock(state.mutex);
+    const std::scoped_lock lock(state.memory);
     return state.tally;
 }
 
 std::vector<std::string> MoveJournal::open_hand_overs() const {
-    const std::scoped_lock lock(state.mutex);
+    const std::scoped_lock lock(state.memory);
     return {state.live.hand_overs.begin(), state.live.hand_overs.end()};
 }
 
@@ -140,6 +140,7 @@ void MoveJournal::close_hand_over(const std::string& id) {
                     "Wait for it to end.");
     }
     state.writer.commit(JournalObject::journal, {.erase = {key::hand_over + id}});
+    const std::scoped_lock memory(state.memory);
     state.live.hand_overs.erase(id);
 }
 

@@ -31,7 +31,10 @@ struct JournalState {
     Store& store;
     JournalWriter writer;
     LiveRecords live;
+    /// A writer holds `mutex` throughout, and takes `memory` only once RADOS has answered. A reader
+    /// takes `memory` alone, so it never waits behind the writers, and must not write under it.
     std::recursive_mutex mutex{};
+    std::recursive_mutex memory{};
     std::condition_variable_any jobs_changed{};
     /// The move that each image is in, on either side.
     std::map<ImageSpec, std::string> images{};

@@ -99,6 +99,7 @@ void JournalState::write_jobs(const std::vector<MoveRecord>& moves,
     if (!past.set.empty()) writer.commit(JournalObject::history, std::move(past));
     writer.commit(JournalObject::journal, std::move(present));
 
+    const std::scoped_lock remembering(memory);
     for (const auto* move : changed) remember(*this, *move);
     if (batch && batch->ended()) live.jobs.batches.erase(batch->id);
     if (batch && !batch->ended()) live.jobs.batches[batch->id] = *batch;

@@ -1,5 +1,7 @@
 #include "coordinator/journal/journal.hpp"
 
+#include <thread>
+
 #include "tests/fakes/fake_store.hpp"
 #include "tests/unit/expect.hpp"
 
@@ -29,6 +31,21 @@ TEST_F(Journals, ASuccessorFindsEverythingAndThePredecessorCanWriteNothing) {
     EXPECT_EQ(problem_of([&] { journal.retired.put({"01"}); }).code, code::not_leader);
     EXPECT_FALSE(journal.open());
     EXPECT_EQ(store.objects, before);
+}
+
+TEST_F(Journals, AReaderDoesNotWaitForAWriteAndSeesItOnlyOnceItIsStored) {
+    auto record = journal.moves.add(move("01", "a/x", "b/x"));
+    std::vector<std::uint64_t> seen;
+    world.on_step = [&](std::string_view /*what*/) {
+        const std::jthread reader([&] {
+            EXPECT_TRUE(journal.fleet.revoked().empty());
+            seen.push_back(journal.moves.get("01").bytes_copied);
+        });
+    };
+    record.bytes_copied = 1;
+    journal.moves.put(record);
+    EXPECT_EQ(seen, std::vector<std::uint64_t>(2, 0));
+    EXPECT_EQ(journal.moves.get("01"), record);
 }
 
 TEST_F(Journals, AnImageIsInOneMoveAtATimeOnEitherSide) {
