@@ -21,6 +21,17 @@ constexpr int most_restarts = 2;
 
 using Differences = std::vector<Difference>;
 
+/// False if the guest could not be held for long enough.
+bool fits_in_pause(Guest& guest, const std::function<void()>& work) {
+    try {
+        guest.suspended(work);
+        return true;
+    } catch (const Error& error) {
+        if (error.code() != code::over_budget) throw;
+        return false;
+    }
+}
+
 /// Those of the first few that are real. Nothing if the guest could not be held for long enough.
 std::optional<Differences> look_suspended(CutoverDisk& disk, const JobSides& sides,
                                           Differences& left) {
@@ -28,17 +39,13 @@ std::optional<Differences> look_suspended(CutoverDisk& disk, const JobSides& sid
     const auto end =
         left.begin() + std::ptrdiff_t(std::min(left.size(), differences_per_suspension));
     Differences found;
-    try {
-        guest.suspended([&] {
-            await_drained(disk);
-            found = disk.cutover.storage().differences(sides, Differences(left.begin(), end),
-                                                       [](const auto&) {});
-            if (!found.empty()) guest.while_suspended([](const Domain& /*domain*/) {});
-        });
-    } catch (const Error& error) {
-        if (error.code() != code::over_budget) throw;
-        return std::nullopt;
-    }
+    const bool looked = fits_in_pause(guest, [&] {
+        await_drained(disk);
+        found = disk.cutover.storage().differences(sides, Differences(left.begin(), end),
+                                                   [](const auto&) {});
+        if (!found.empty()) guest.while_suspended([](const Domain& /*domain*/) {});
+    });
+    if (!looked) return std::nullopt;
     left.erase(left.begin(), end);
     return found;
 }
@@ -58,11 +65,7 @@ Differences after_ageing(CutoverDisk& disk, const JobSides& sides, Differences l
     for (int round = 0; round < ageing_rounds; ++round) {
         keep_looking([&] { progress({}); });
         if (left.empty()) break;
-        try {
-            cutover.guest().suspended([&] { keep_looking([&] { await_drained(disk); }); });
-        } catch (const Error& error) {
-            if (error.code() != code::over_budget) throw;
-        }
+        fits_in_pause(cutover.guest(), [&] { keep_looking([&] { await_drained(disk); }); });
     }
     return left;
 }
