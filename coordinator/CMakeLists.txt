@@ -74,6 +74,7 @@ add_library(poolshift_coordinator_service STATIC
   server/metrics.cpp
   server/service.cpp
   server/webhook.cpp
+  server/spare_connections.cpp
   server/workers.cpp)
 target_link_libraries(poolshift_coordinator_service
   PUBLIC poolshift_coordinator_core

@@ -49,15 +49,20 @@ add_library(poolshift_ceph STATIC
   ceph/image.cpp
   ceph/lock_owner.cpp
   ceph/metadata.cpp
+  ceph/object_copier.cpp
+  ceph/object_view.cpp
   ceph/objects.cpp
+  ceph/open_images.cpp
   ceph/overlay.cpp
   ceph/own_connections.cpp
+  ceph/patches.cpp
   ceph/qcow2.cpp
   ceph/rados.cpp
   ceph/releases.cpp
   ceph/storage.cpp
   ceph/store.cpp
-  ceph/survey.cpp)
+  ceph/survey.cpp
+  ceph/window.cpp)
 target_link_libraries(poolshift_ceph
   PUBLIC poolshift_model
   PRIVATE ${LIBRBD} ${LIBRADOS} PkgConfig::xxhash ZLIB::ZLIB)

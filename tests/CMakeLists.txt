@@ -109,10 +109,11 @@ add_executable(unit-tests
   unit/restored_test.cpp
   unit/rollout_test.cpp
   unit/scheduler_test.cpp
+  unit/sharing_test.cpp
   unit/stack_test.cpp
   unit/users_test.cpp)
 target_link_libraries(unit-tests PRIVATE poolshift_fakes poolshift_cli_core poolshift_http poolshift_xml
-  OpenSSL::SSL GTest::gtest_main)
+  poolshift_ceph OpenSSL::SSL GTest::gtest_main)
 # Only where it is needed, since ccache cannot share an object that holds the checkout's path.
 set_source_files_properties(unit/golden_test.cpp unit/levels_test.cpp PROPERTIES
   COMPILE_DEFINITIONS POOLSHIFT_SOURCE="${PROJECT_SOURCE_DIR}")

@@ -134,14 +134,7 @@ void Agent::stop(Millis longest_wait) {
 std::vector<Domain> Agent::inventory(const InventoryRequest& request) const {
     auto domains = host_.hypervisor.domains();
     if (fleet_level().writing == 1) level1::report_indirect_as_backing(domains);
-    if (request.paths.empty()) return domains;
-    std::erase_if(domains, [&](const Domain& domain) {
-        return std::ranges::none_of(domain.disks, [&](const Disk& disk) {
-            const auto sources = disk.all_sources();
-            return std::ranges::find_first_of(sources, request.paths, {}, &DiskSource::path) !=
-                   sources.end();
-        });
-    });
+    keep_users_of(request.paths, domains);
     return domains;
 }
 

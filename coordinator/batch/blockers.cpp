@@ -5,14 +5,17 @@
 #include <algorithm>
 
 #include "coordinator/batch/planner.hpp"
+#include "poolshift/support/parallel.hpp"
 #include "poolshift/support/text.hpp"
 
 namespace poolshift {
 namespace {
 
+constexpr std::size_t threads = 16;
+
 /// Those in the same pool are reported themselves.
 std::vector<std::string> children_elsewhere(const ImageRef& image, ImageReader& storage) {
-    auto children = storage.inspect(image) ? storage.children(image) : std::vector<std::string>();
+    auto children = storage.children(image);
     std::erase_if(children,
                   [&](const auto& child) { return child.starts_with(image.pool.name + "/"); });
     return children;
@@ -32,7 +35,14 @@ std::vector<PoolBlocker> blockers_of(const PoolSpec& pool, const std::vector<Bat
     std::size_t ours = 0;
     Time last{};
     for (const auto& part : storage.list(pool)) {
-        for (const auto& image : part.images) {
+        std::vector<std::vector<std::string>> dependents(part.images.size());
+        for_each_index(part.images.size(), threads, [&](std::size_t index) {
+            const ImageRef image{part.pool, part.images[index].id};
+            if (part.images[index].trashed && retired.find(image))
+                dependents[index] = children_elsewhere(image, storage);
+        });
+        for (auto next = dependents.begin(); const auto& image : part.images) {
+            const auto& children = *next++;
             const ImageSpec name{part.pool, image.name};
             const auto old = retired.find(ImageRef{part.pool, image.id});
             if (!image.trashed) {
@@ -41,8 +51,7 @@ std::vector<PoolBlocker> blockers_of(const PoolSpec& pool, const std::vector<Bat
                     {name, known == reasons.end() ? "not in this batch" : known->second});
             } else if (!old) {
                 blockers.push_back({name, "in the trash, where poolshift did not put it"});
-            } else if (const auto children = children_elsewhere(old->image, storage);
-                       !children.empty()) {
+            } else if (!children.empty()) {
                 blockers.push_back(
                     {old->name,
                      fmt::format("retired, and still the parent of {:.500}; flatten or move them",

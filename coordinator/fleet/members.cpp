@@ -167,6 +167,14 @@ std::string Members::call(const Member& agent, const std::string& route, std::st
 }
 
 std::vector<HostReport> Members::inventory(const InventoryRequest& request) {
+    if (request.paths.empty()) return ask_all(request);
+    auto reports =
+        inventories_.ask(request.paths, [this](const auto& paths) { return ask_all({paths}); });
+    for (auto& report : reports) keep_users_of(request.paths, report.domains);
+    return reports;
+}
+
+std::vector<HostReport> Members::ask_all(const InventoryRequest& request) {
     const auto all = agents();
     const auto body = encode(request);
     std::vector<HostReport> reports(all.size());
@@ -233,13 +241,15 @@ void Members::unthrottle(const std::string& host, const Throttle& throttle) {
 }
 
 void Members::wake() {
-    const auto all = agents();
-    for_each_index(all.size(), concurrent_hosts, [&](std::size_t index) {
-        try {
-            call(all[index], wake_route, encode(Nothing{}), seconds(1));
-        } catch (const Error& error) {
-            log::debug(all[index].name.c_str(), error.what());
-        }
+    wakes_.ask({}, [this](const auto& /*subjects*/) {
+        const auto all = agents();
+        for_each_index(all.size(), concurrent_hosts, [&](std::size_t index) {
+            try {
+                call(all[index], wake_route, encode(Nothing{}), seconds(1));
+            } catch (const Error& error) {
+                log::debug(all[index].name.c_str(), error.what());
+            }
+        });
     });
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "coordinator/fleet/fleet.hpp"
+#include "coordinator/fleet/rounds.hpp"
 #include "coordinator/journal/journal.hpp"
 #include "coordinator/move/hosts.hpp"
 #include "poolshift/http/http.hpp"
@@ -53,6 +54,7 @@ private:
         bool deploy = false;
     };
 
+    std::vector<HostReport> ask_all(const InventoryRequest& request);
     Heard heard(const std::string& name) const;
     bool online(const std::string& name) const;
     std::vector<Member> agents() const;
@@ -66,6 +68,8 @@ private:
     Clock& clock_;
     mutable std::mutex mutex_;
     std::map<std::string, Heard> heard_;
+    Rounds<std::vector<HostReport>> inventories_;
+    Rounds<void> wakes_;
 };
 
 }  // namespace poolshift

@@ -13,7 +13,7 @@
 namespace poolshift {
 namespace {
 
-/// With a window of 16 MiB, a crash repeats at most 80 MiB of a snapshot.
+/// At level 1, with its window of 16 MiB, a crash repeats at most 80 MiB of a snapshot.
 constexpr std::uint64_t checkpoint_bytes = 64 * mib;
 constexpr Millis checkpoint_interval{500};
 /// So that a new limit or a cancel is soon seen.
@@ -133,23 +133,24 @@ Millis Mover::delay_for(std::uint64_t bytes) {
 }
 
 OnProgress Mover::checkpoints(bool resumable) {
-    return [this, resumable, before = record_.bytes_copied, saved = std::uint64_t{0},
+    return [this, resumable, before = record_.bytes_copied, saved = PassProgress(),
             saved_at = fleet_.clock.now()](const PassProgress& progress) mutable {
         const auto fresh = before + progress.bytes_written - record_.bytes_copied;
         record_.bytes_copied += fresh;
         for (auto debt = fresh > 0 ? delay_for(fresh) : Millis(0);; debt = delay_for(0)) {
-            if (progress.bytes_written - saved >= checkpoint_bytes ||
-                fleet_.clock.now() - saved_at >= checkpoint_interval) {
+            const bool wrote_much =
+                progress.bytes_written - saved.bytes_written >= checkpoint_bytes;
+            if (wrote_much || fleet_.clock.now() - saved_at >= checkpoint_interval) {
                 fleet_.effects.run(record_.id, "checkpoint", [&] {
                     // A pass that starts again from nothing, or fails at one place, must run out of
                     // patience.
                     if (resumable
                             ? std::exchange(record_.copy.offset, progress.offset) < progress.offset
-                            : progress.bytes_written - saved >= checkpoint_bytes)
+                            : wrote_much || progress.objects_gained > saved.objects_gained)
                         record_.waiting.reset();
                     save();
                 });
-                saved = progress.bytes_written;
+                saved = progress;
                 saved_at = fleet_.clock.now();
                 if (record_.asked.cancel_requested || (can_park(record_) && !fleet_.permit().copy))
                     throw Error(code::interrupted, "the move was cancelled or held");
@@ -164,16 +165,13 @@ void Mover::copy(const Snapshot& snapshot) {
     auto& state = record_.copy;
     passes_ = {};
     formatted_ = false;
-    storage().copy({.source = record_.route.source,
-                    .destination = record_.destination(),
-                    .from = state.base,
-                    .to = snapshot.id,
-                    .scan = state.dirty ? Scan::reconcile : Scan::thorough,
-                    .flatten = !record_.route.destination_parent,
-                    .offset = state.offset,
-                    .bandwidth = bandwidth(),
-                    .compared_next = snapshot.name == state.round && !state.compared},
-                   checkpoints(true));
+    // The level may have changed since the decision, which has then not allowed for this.
+    if (state.dirty && state.offset == 0 && fleet_.permit().level > 1) {
+        storage().copy_head({record_.route.source, record_.destination(), bandwidth(), snapshot.id},
+                            versions_, checkpoints(false));
+    } else {
+        copy_diff(snapshot);
+    }
     state.base = std::exchange(state.target, no_snapshot);
     state.offset = 0;
     state.dirty = false;

@@ -95,6 +95,7 @@ bool Mover::step() {
     } catch (const std::exception& exception) {
         if (!fleet_.journal.open()) throw;
         const auto error = as_error(exception);
+        met_error_ = true;
         if (error.outcome() == Outcome::unknown && (needs_view(record_) || can_park(record_)))
             storage_.reset();
         if (error.code() == code::interrupted) {
@@ -107,6 +108,10 @@ bool Mover::step() {
         if (decision.action == Action::wait) rest();
     }
     return !is_at_rest(record_.state);
+}
+
+std::unique_ptr<Storage> Mover::spare_storage() {
+    return record_.state == MoveState::complete && !met_error_ ? std::move(storage_) : nullptr;
 }
 
 Decision Mover::observe_and_decide(MoveView& view) {

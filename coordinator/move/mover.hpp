@@ -36,6 +36,8 @@ public:
 
     /// False once the move is at rest or parked. Throws if the journal is no longer ours.
     bool step();
+    /// After the last step: its connections, if it is complete and nothing on them ever failed.
+    std::unique_ptr<Storage> spare_storage();
 
 private:
     const CoordinatorConfig& own() const { return fleet_.config.coordinator.value(); }
@@ -80,6 +82,7 @@ private:
 
     // In level1/actions.cpp.
     void unthrottle(const std::vector<HostReport>& hosts);
+    void copy_diff(const Snapshot& snapshot);
     void copy_last_diff();
 
     const Fleet& fleet_;
@@ -91,6 +94,7 @@ private:
     Versions versions_;
     Passes passes_;
     bool formatted_ = false;
+    bool met_error_ = false;
 };
 
 }  // namespace poolshift

@@ -52,8 +52,10 @@ public:
         const Periodic lifting("blocklist", 4 * tick, [this] {
             connections_.lift_blocklistings(daemon_.config()->clusters);
         });
-        const auto pools = while_leading(
-            "housekeeping", [](Leader& held) { held.housekeeper.watch_pools(held.dispatcher); });
+        const auto pools = while_leading("housekeeping", [](Leader& held) {
+            held.workers.close_idle_connections();
+            held.housekeeper.watch_pools(held.dispatcher);
+        });
         const auto upkeep = while_leading("housekeeping", [](Leader& held) {
             held.upgrader.settle_level();
             held.housekeeper.prune_and_audit(held.audits);

@@ -24,24 +24,24 @@ void Workers::start_due(const std::shared_ptr<void>& owner) {
 }
 
 void Workers::work(const std::string& id, const std::shared_ptr<void>& owner) {
-    const Fleet fleet{journal_,
-                      hosts_,
-                      [this](OnConnect on_connect) {
-                          return connections_.open_storage(daemon_.config()->clusters,
-                                                           std::move(on_connect));
-                      },
-                      real_clock(),
-                      effects_,
-                      *daemon_.config(),
-                      [&] { return dispatcher_.permit(id); },
-                      pacer_,
-                      parked_versions_};
+    SpareConnections::Lender lender(connections_);
+    const Fleet fleet{
+        journal_,
+        hosts_,
+        [&](OnConnect on_connect) { return lender.open(daemon_.config(), std::move(on_connect)); },
+        real_clock(),
+        effects_,
+        *daemon_.config(),
+        [&] { return dispatcher_.permit(id); },
+        pacer_,
+        parked_versions_};
     std::optional<Mover> mover;
     bool rested = false;
     try {
         for (mover.emplace(fleet, id); mover->step();) {
         }
         rested = true;
+        lender.give_back(mover->spare_storage());
     } catch (const std::exception& error) {
         log::warning(log::job(id), fmt::format("left for the next leader: {}", error.what()));
     }

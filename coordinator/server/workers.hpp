@@ -4,7 +4,7 @@
 #include "coordinator/move/pacer.hpp"
 #include "coordinator/move/version_cache.hpp"
 #include "coordinator/server/dispatcher.hpp"
-#include "poolshift/ceph/own_connections.hpp"
+#include "coordinator/server/spare_connections.hpp"
 #include "poolshift/model/effects.hpp"
 #include "poolshift/program/daemon.hpp"
 
@@ -24,6 +24,7 @@ public:
 
     /// The threads keep `owner` alive.
     void start_due(const std::shared_ptr<void>& owner);
+    void close_idle_connections() { connections_.close_idle(); }
 
 private:
     void work(const std::string& id, const std::shared_ptr<void>& owner);
@@ -32,7 +33,7 @@ private:
     Journal& journal_;
     Dispatcher& dispatcher_;
     Hosts& hosts_;
-    ceph::OwnConnections& connections_;
+    SpareConnections connections_;
     Effects& effects_;
     Pacer pacer_;
     VersionCache parked_versions_;

@@ -38,21 +38,42 @@ class Stopwatch:
         return [(later - earlier) * 1000 for earlier, later in zip(self.arrivals, self.arrivals[1:])
                 if later >= start and earlier <= end]
 
+    def writes(self) -> int:
+        return int(self.guest.domain().blockStats("vda")[2]) if self.guest else 0
+
     @contextmanager
     def running(self) -> Iterator[None]:
         time.sleep(2)  # so that the OSD has finished with the last contender
         before = len(self.guest.reports()) if self.guest else 0
         if self.guest:
             threading.Thread(target=self.listen, args=[self.guest.log], daemon=True).start()
-        start = time.monotonic()
+        start, writes = time.monotonic(), self.writes()
         yield
         self.figures["seconds"] = time.monotonic() - start
         if self.guest:
+            # A guest that was saved and restored counts from zero again.
+            self.figures["writes-a-second"] = max(0, self.writes() - writes) / self.figures["seconds"]
             self.guest.alive()
             self.done.set()
             self.figures["median-write-ms"] = statistics.median(
                 float(took) for kind, _, took in self.guest.reports()[before:] if kind == "ACK")
             self.figures["silence-ms"] = max(self.silences())
+
+
+class Leader:
+    """What the leading coordinator uses from now on."""
+
+    def __init__(self, lab: Lab) -> None:
+        self.folder = Path("/proc", lab.control("pid", lab.leader()))
+        (self.folder / "clear_refs").write_text("5")
+        self.received = self.figure("io", "rchar")
+
+    def figure(self, file: str, name: str) -> int:
+        return int(re.findall(name + r":\s+(\d+)", (self.folder / file).read_text())[0])
+
+    def figures(self) -> Figures:
+        return {"peak-mib": self.figure("status", "VmHWM") / 1024,
+                "received-mib": (self.figure("io", "rchar") - self.received) / MIB}
 
 
 class Volume:
@@ -62,12 +83,13 @@ class Volume:
     """
 
     def __init__(self, lab: Lab, ceph: Ceph, size: int, data: int, snapshots: int = 0,
-                 attached: bool = True, flat_out: bool = False) -> None:
+                 attached: bool = True, flat_out: bool = False, data_pool: Optional[str] = None) -> None:
+        self.data_pool = data_pool
         self.lab, self.ceph, self.size, self.flat_out = lab, ceph, size, flat_out
         self.name = "bench-" + secrets.token_hex(3)
         self.image, self.other = f"volumes.hdd/{self.name}", f"volumes/{self.name}"
         ceph.create(self.image, size)
-        part = data // (snapshots + 1) // (4 * MIB) * 4 * MIB
+        part = data // (snapshots + 1) // MIB * MIB
         for index in range(snapshots + 1):
             ceph.fill(self.image, WRITTEN + index * part, part)
             if index < snapshots:
@@ -87,24 +109,22 @@ class Volume:
         self.ceph.erase(self.name)
 
     def poolshift(self) -> Figures:
-        leader = Path("/proc", self.lab.control("pid", self.lab.leader()))
-        (leader / "clear_refs").write_text("5")
         space = self.ceph.stored(self.image)
-        watch = Stopwatch(self.guest)
+        leader, watch = Leader(self.lab), Stopwatch(self.guest)
         with watch.running():
-            job = self.lab.poolshift("move", self.image, "--to", self.other.split("/")[0])
+            job = self.lab.poolshift("move", self.image, "--to", self.other.split("/")[0],
+                                     *(("--data-pool", self.data_pool) if self.data_pool else ()))
         self.image, self.other = self.other, self.image
         at = {one["state"]: datetime.fromisoformat(one["at"]).timestamp() for one in job["timeline"]}
-        peak = re.findall(r"VmHWM:\s+(\d+)", (leader / "status").read_text())[0]
-        figures = {**watch.figures, "copy-seconds": at["catching-up"] - at["copying"], "peak-mib": int(peak) / 1024,
-                   "space-before": space / MIB, "space-after": self.ceph.stored(self.image) / MIB}
+        figures = {**watch.figures, **leader.figures(), "copy-seconds": at["catching-up"] - at["copying"],
+                   "source-mib": space / MIB, "copy-mib": self.ceph.stored(self.image) / MIB}
         if self.guest:
             figures["pause-ms"], figures["overlay-ms"] = job["pause_ms"], job["overlay_ms"]
             figures["cutover-silence-ms"] = max(watch.silences(at["cutting-over"], at["verifying"]))
         self.ceph.erase(self.name + ".")
         return figures
 
-    def block_copy(self) -> Figures:
+    def block_copy(self, buffer_mib: int = 16) -> Figures:
         """Until the copy is ready. Leaving out its pivot, some 35 ms, keeps the volume's snapshots.
 
         Under flat-out writers it never gets there without synchronous writes.
@@ -114,23 +134,22 @@ class Volume:
         inside = re.findall(r"<host [^>]*>", self.guest.xml())[0] + re.findall(r"(?s)<auth .*</auth>",
                                                                                self.guest.xml())[0]
         with watch.running():
-            self.ceph.create(self.other, self.size)
+            self.ceph.create(self.other, self.size, data_pool=self.data_pool)
             domain.blockCopy("vda", disk_xml(self.lab, self.other, inside=inside, beside=""),
+                             {libvirt.VIR_DOMAIN_BLOCK_COPY_BUF_SIZE: buffer_mib * MIB},
                              flags=libvirt.VIR_DOMAIN_BLOCK_COPY_REUSE_EXT
                              | libvirt.VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB
                              | libvirt.VIR_DOMAIN_BLOCK_COPY_SYNCHRONOUS_WRITES * self.flat_out)
             while "ready='yes'" not in domain.XMLDesc():
                 time.sleep(0.1)
         domain.blockJobAbort("vda")
-        self.remove_copy()
-        return watch.figures
+        return {**watch.figures, **self.remove_copy()}
 
     def deep_cp(self) -> Figures:
         watch = Stopwatch(self.guest)
         with watch.running():
             self.lab.run("rbd", "deep", "cp", self.image, self.other)
-        self.remove_copy()
-        return watch.figures
+        return {**watch.figures, **self.remove_copy()}
 
     def migration(self) -> Figures:
         assert self.guest
@@ -149,9 +168,11 @@ class Volume:
         self.image, self.other = self.other, self.image
         return watch.figures
 
-    def remove_copy(self) -> None:
+    def remove_copy(self) -> Figures:
+        space = self.ceph.stored(self.other)
         self.lab.run("rbd", "snap", "purge", self.other)
         self.lab.run("rbd", "rm", self.other)
+        return {"copy-mib": space / MIB}
 
 
 class Starts:
@@ -193,10 +214,24 @@ class Starts:
 
 
 def drain(lab: Lab, prefix: str) -> Figures:
-    watch = Stopwatch(None)
+    leader, watch = Leader(lab), Stopwatch(None)
     with watch.running():
         lab.poolshift("drain", "volumes.hdd", "--to", "volumes", "--match", prefix + "*")
-    return watch.figures
+    return {**watch.figures, **leader.figures()}
+
+
+def watched_drain(lab: Lab, prefix: str) -> Figures:
+    """With a `show` every second."""
+    leader, watch, shown = Leader(lab), Stopwatch(None), []
+    with watch.running():
+        batch = lab.poolshift("drain", "volumes.hdd", "--to", "volumes", "--match", prefix + "*", "--detach")
+        while batch["state"] != "complete":
+            assert batch["state"] == "running", batch
+            lab.attempt("poolshift", "wait", batch["id"], "--timeout", "1s")
+            start = time.monotonic()
+            batch = lab.poolshift("show", batch["id"])
+            shown.append((time.monotonic() - start) * 1000)
+    return {**watch.figures, **leader.figures(), "show-ms": statistics.median(shown)}
 
 
 def shell_loop(lab: Lab, prefix: str) -> Figures:

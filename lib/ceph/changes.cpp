@@ -4,7 +4,8 @@
 #include <cstring>
 #include <deque>
 
-#include "objects.hpp"
+#include "blocks.hpp"
+#include "object_view.hpp"
 #include "poolshift/support/units.hpp"
 
 namespace poolshift::ceph {
@@ -58,12 +59,23 @@ struct Side {
     Side(const Image& opened, bool exhaustive)
         : pool(opened.data_pool()),
           prefix(opened.object_prefix()),
-          objects(existing_objects(opened)) {
+          at_head(opened.at() == no_snapshot),
+          view(opened),
+          objects(view.listed()) {
         if (exhaustive) objects |= probe_objects(opened);
+    }
+
+    /// As librbd reads it without the lock: by the object map only at a snapshot.
+    librados::bufferlist content(std::uint64_t object, std::uint64_t length) const {
+        auto seen =
+            at_head || view.listed().test(object) ? ObjectVersion::unknown() : ObjectVersion();
+        return view.content(object, length, seen);
     }
 
     Pool pool;
     std::string prefix;
+    bool at_head;
+    ObjectView view;
     IndexSet objects;
 };
 
@@ -109,19 +121,26 @@ private:
     std::deque<ObjectRequest> requests_;
 };
 
-bool report_differences(const Image& left, const Image& right, Extent range,
-                        const OnExtent& report) {
-    std::vector<char> ours(std::min(range.length, compare_span));
-    std::vector<char> theirs(ours.size());
-    for (auto offset = range.offset; offset < range.end(); offset += compare_span) {
-        const auto length = std::min(compare_span, range.end() - offset);
-        left.read(offset, std::span(ours).first(length));
-        right.read(offset, std::span(theirs).first(length));
-        if (std::memcmp(ours.data(), theirs.data(), length) == 0) continue;
-        constexpr std::uint64_t block = 4 * kib;
-        const auto first = std::uint64_t(std::ranges::mismatch(ours, theirs).in1 - ours.begin());
-        const auto skipped = first / block * block;
-        if (!report({offset + skipped, length - skipped})) return false;
+/// All of the period from its first block that differs.
+bool report_differences(const Side& left, const Side& right, const Geometry& geometry,
+                        std::uint64_t period, const OnExtent& report) {
+    const auto end = geometry.extent(period).end();
+    auto first = end;
+    for (std::uint64_t index = 0; index < geometry.objects_per_period(); ++index) {
+        const auto object = period * geometry.objects_per_period() + index;
+        const auto length = geometry.bytes_before(object, end);
+        if (length == 0) continue;
+        auto ours = left.content(object, length);
+        auto theirs = right.content(object, length);
+        const char* start = ours.c_str();
+        if (std::memcmp(start, theirs.c_str(), length) == 0) continue;
+        const auto at =
+            std::uint64_t(std::mismatch(start, start + length, theirs.c_str()).first - start);
+        first = std::min(first, geometry.image_extents(object, {at, 1}).at(0).offset);
+    }
+    if (first == end) return true;
+    for (auto offset = first - first % block_bytes; offset < end; offset += compare_span) {
+        if (!report({offset, std::min(compare_span, end - offset)})) return false;
     }
     return true;
 }
@@ -178,10 +197,11 @@ void for_each_difference(const Image& left, const Image& right, std::uint64_t of
              next = periods.next(next + 1)) {
             proofs.emplace_back(ours, theirs, geometry, next, same_parent, exhaustive, left_sums);
         }
-        const auto range = geometry.extent(proofs.front().period());
-        if (!proofs.front().holds() && !report_differences(left, right, range, report)) return;
+        const auto period = proofs.front().period();
+        if (!proofs.front().holds() && !report_differences(ours, theirs, geometry, period, report))
+            return;
         proofs.pop_front();
-        reached(range.end());
+        reached(geometry.extent(period).end());
     }
 }
 
@@ -189,19 +209,21 @@ std::uint64_t used_bytes(const Image& head, bool with_parent) {
     const Geometry geometry(head);
     std::uint64_t objects = 0;
     IndexSet seen;
-    auto snapshots = head.snapshots();
-    snapshots.emplace_back();
-    for (const auto& snapshot : snapshots) {
-        const auto view = head.reopened(snapshot.id);
-        const auto present = existing_objects(view);
+    std::optional<std::uint64_t> inherited;
+    const auto add = [&](const Image& view) {
         // Without fast-diff, only objects that are new can be told from those that are shared.
         const auto before = seen.count();
-        seen |= present;
+        seen |= existing_objects(view);
         objects += std::max(seen.count() - before, rewritten_objects(view).count());
+        if (with_parent && !inherited) inherited = inherited_periods(view).count();
+    };
+    if (const auto snapshots = head.snapshots(); !snapshots.empty()) {
+        // Opening an image reads all of its snapshots.
+        auto view = head.reopened(no_snapshot);
+        for (const auto& snapshot : snapshots) add(view.turn_to(snapshot.id));
     }
-    const auto inherited =
-        with_parent ? inherited_periods(head.reopened(snapshots.front().id)).count() : 0;
-    return objects * head.layout().object_size + inherited * geometry.period_bytes();
+    add(head);
+    return objects * head.layout().object_size + inherited.value_or(0) * geometry.period_bytes();
 }
 
 }  // namespace poolshift::ceph

@@ -3,40 +3,32 @@
 #include <boost/endian/conversion.hpp>
 #include <deque>
 
+#include "blocks.hpp"
 #include "metadata.hpp"
+#include "pending_read.hpp"
 
 namespace poolshift::ceph {
 namespace {
 
-constexpr std::size_t stats_in_flight = 64;
-
-void release(librados::AioCompletion* completion) {
-    completion->wait_for_complete();
-    completion->release();
-}
+constexpr std::size_t stats_in_flight = 256;
 
 }  // namespace
 
-/// A stat, in one operation with whatever `prepare` adds. The version is the completion's own: the
-/// one that the context remembers is shared by all threads.
+/// A stat, in one operation with whatever `prepare` adds.
 class DataObjects::Request {
 public:
     template <class Prepare>
     Request(const DataObjects& objects, std::uint64_t object, const Prepare& prepare) {
         operation_.stat2(&size_, &written_, nullptr);
         prepare(operation_);
-        auto* completion = librados::Rados::aio_create_completion();
-        const int result = objects.context_.aio_operate(data_object(objects.prefix_, object),
-                                                        completion, &operation_, nullptr);
-        if (result < 0) completion->release();
-        check(result, "ask about an object");
-        completion_.reset(completion);
+        read_.emplace(objects.context_, data_object(objects.prefix_, object), operation_);
     }
 
+    int result() { return read_.value().result(); }
+
     ObjectVersion answer() {
-        completion_->wait_for_complete();
-        if (!found(completion_->get_return_value(), "read an object")) return {};
-        return {std::max<std::uint64_t>(1, completion_->get_version64()), size_,
+        if (!found(result(), "read an object")) return {};
+        return {std::max<std::uint64_t>(1, read_.value().version()), size_,
                 std::uint64_t(written_.tv_sec * 1'000'000'000 + written_.tv_nsec)};
     }
 
@@ -44,7 +36,7 @@ private:
     std::uint64_t size_ = 0;
     timespec written_{};
     librados::ObjectReadOperation operation_;
-    Handle<librados::AioCompletion*, release> completion_;
+    std::optional<PendingRead> read_;
 };
 
 DataObjects::DataObjects(const Image& image)
@@ -68,21 +60,42 @@ ObjectVersion DataObjects::read(std::uint64_t object, std::uint64_t length,
         .answer();
 }
 
-ObjectVersion DataObjects::checksum(std::uint64_t object, std::optional<std::uint64_t>& sum) const {
+ObjectVersion DataObjects::read(std::uint64_t object, std::span<const Extent> parts,
+                                std::span<librados::bufferlist> data) const {
+    const auto seen =
+        Request(*this, object, [&](auto& read) {
+            for (std::size_t index = 0; index < parts.size(); ++index)
+                read.read(parts[index].offset, parts[index].length, &data[index], nullptr);
+        }).answer();
+    for (std::size_t index = 0; index < parts.size(); ++index)
+        data[index].append_zero(unsigned(parts[index].length - data[index].length()));
+    return seen;
+}
+
+std::optional<BlockSums> DataObjects::block_sums(std::uint64_t object, std::uint64_t length,
+                                                 ObjectVersion& seen) const {
+    if (length % block_bytes != 0) return std::nullopt;
+    const auto number = boost::endian::native_to_little(BlockSums::seed());
     librados::bufferlist seed;
     librados::bufferlist reply;
-    seed.append_zero(sizeof(std::uint64_t));
-    // A length of zero is the whole object.
-    const auto version =
-        Request(*this, object, [&](auto& read) {
-            read.checksum(LIBRADOS_CHECKSUM_TYPE_XXHASH64, seed, 0, 0, 0, &reply, nullptr);
-        }).answer();
+    seed.append(reinterpret_cast<const char*>(&number), sizeof number);
+    Request request(*this, object, [&](auto& read) {
+        read.checksum(LIBRADOS_CHECKSUM_TYPE_XXHASH64, seed, 0, length, block_bytes, &reply,
+                      nullptr);
+    });
+    if (request.result() == -EINVAL) return std::nullopt;
+    seen = request.answer();
+    BlockSums found{.length = std::min(length, seen.size)};
+    if (found.length == 0) return found;
     // A 32-bit count, and that many checksums.
     constexpr std::size_t count_bytes = sizeof(std::uint32_t);
-    if (version.size > 0 && reply.length() == count_bytes + sizeof(std::uint64_t))
-        sum = boost::endian::load_little_u64(reinterpret_cast<unsigned char*>(reply.c_str()) +
-                                             count_bytes);
-    return version;
+    if (found.length % block_bytes != 0 ||
+        reply.length() != count_bytes + found.length / block_bytes * sizeof number)
+        return std::nullopt;
+    const auto* bytes = reinterpret_cast<unsigned char*>(reply.c_str());
+    for (auto at = count_bytes; at < reply.length(); at += sizeof number)
+        found.sums.push_back(boost::endian::load_little_u64(bytes + at));
+    return found;
 }
 
 void DataObjects::write_after(const std::vector<Snapshot>& snapshots) {
@@ -104,6 +117,14 @@ void DataObjects::empty(std::uint64_t object, const ObjectVersion& seen, bool ke
     operation.mtime2(&written);
     const int result = context_.operate(data_object(prefix_, object), &operation);
     if (result != -ERANGE && result != -EOVERFLOW) found(result, "free an object of zeros");
+}
+
+bool DataObjects::copy_from(const DataObjects& source, std::uint64_t object,
+                            const ObjectVersion& seen) const {
+    librados::ObjectWriteOperation operation;
+    operation.copy_from(data_object(source.prefix_, object), source.context_, seen.version, 0);
+    const int result = context_.operate(data_object(prefix_, object), &operation);
+    return result != -ERANGE && result != -EOVERFLOW && found(result, "write the destination");
 }
 
 }  // namespace poolshift::ceph

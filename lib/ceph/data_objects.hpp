@@ -6,6 +6,7 @@
 #include <span>
 
 #include "image.hpp"
+#include "patches.hpp"
 
 namespace poolshift::ceph {
 
@@ -15,7 +16,10 @@ struct ObjectVersion {
     std::uint64_t size = 0;
     std::uint64_t written_ns = 0;
 
+    /// Of an object that may exist, and has to be asked about.
+    static ObjectVersion unknown() { return {UINT64_MAX}; }
     bool exists() const { return version != 0; }
+    bool operator==(const ObjectVersion&) const = default;
 };
 
 /// For any number of threads. Every request goes to the object's primary OSD.
@@ -26,13 +30,24 @@ public:
     std::vector<ObjectVersion> versions(std::span<const std::uint64_t> objects) const;
     ObjectVersion read(std::uint64_t object, std::uint64_t length,
                        librados::bufferlist& data) const;
-    /// `sum` gets the XXH64 of the whole object, unless that is empty.
-    ObjectVersion checksum(std::uint64_t object, std::optional<std::uint64_t>& sum) const;
+    /// Each part into a buffer of its own, with zeros where it lies beyond the object's end.
+    ObjectVersion read(std::uint64_t object, std::span<const Extent> parts,
+                       std::span<librados::bufferlist> data) const;
+    /// Of the blocks that it has in its first `length` bytes. Nothing if it ends within a block.
+    std::optional<BlockSums> block_sums(std::uint64_t object, std::uint64_t length,
+                                        ObjectVersion& seen) const;
 
-    /// Makes the OSDs keep what these snapshots hold when `empty` changes an object.
+    /// Makes the OSDs keep what these snapshots hold when an object is changed from here.
     void write_after(const std::vector<Snapshot>& snapshots);
     /// Cuts an object to no length, or removes it. Does nothing unless it still has that version.
     void empty(std::uint64_t object, const ObjectVersion& seen, bool keep_object) const;
+    /// Has the OSDs replace an object by that of the same number in `source`, of the same cluster.
+    /// False if that no longer has the version `seen`. The copy takes on its version and its time.
+    ///
+    /// The OSD holds back every other request for the object until the copy has ended. So one that
+    /// a deposed leader began cannot land after its successor has looked at the object.
+    bool copy_from(const DataObjects& source, std::uint64_t object,
+                   const ObjectVersion& seen) const;
 
 private:
     class Request;

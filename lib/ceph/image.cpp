@@ -74,9 +74,13 @@ std::optional<Image> Image::try_reading(const Pool& pool, const std::string& id)
 Image Image::reading(const Pool& pool, const std::string& id, SnapshotId at) {
     auto image = try_reading(pool, id);
     if (!image) fail(-ENOENT, fmt::format("open the image {} in {}", id, to_string(pool.spec())));
-    if (at != no_snapshot) check(rbd_snap_set_by_id(image->get(), at), "open a snapshot");
-    image->at_ = at;
-    return std::move(*image);
+    return std::move(image->turn_to(at));
+}
+
+Image& Image::turn_to(SnapshotId at) {
+    if (at != at_) check(rbd_snap_set_by_id(get(), at), "open a snapshot");
+    at_ = at;
+    return *this;
 }
 
 Image Image::writing(const Pool& pool, const std::string& id) {

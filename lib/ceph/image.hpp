@@ -29,6 +29,7 @@ public:
     SnapshotId at() const { return at_; }
     /// The same image at another snapshot.
     Image reopened(SnapshotId at) const { return reading(*pool_, id_, at); }
+    Image& turn_to(SnapshotId at);
 
     ImageInfo info() const;
     std::uint64_t size() const;

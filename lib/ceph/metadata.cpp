@@ -5,7 +5,8 @@
 #include <array>
 #include <bit>
 #include <boost/endian/conversion.hpp>
-#include <rados/librados.hpp>
+
+#include "pending_read.hpp"
 
 namespace poolshift::ceph {
 namespace {
@@ -54,6 +55,22 @@ int call(const Pool& pool, const std::string& object, const char* method,
         rados_write_op_exec(operation, "rbd", method, arguments.data(), arguments.size(), nullptr);
     });
 }
+
+/// One key of an object, or as many as the OSD gives.
+struct KeysRead {
+    KeysRead(librados::IoCtx& context, const std::string& object, const std::string& key = {}) {
+        key.empty() ? operation.omap_get_vals2({}, UINT32_MAX, &values, &more, nullptr)
+                    : operation.omap_get_vals_by_keys({key}, &values, nullptr);
+        read.emplace(context, object, operation);
+    }
+
+    bool any() { return found(read.value().result(), "read an image's header") && !values.empty(); }
+
+    std::map<std::string, librados::bufferlist> values;
+    bool more = false;
+    librados::ObjectReadOperation operation;
+    std::optional<PendingRead> read;
+};
 
 }  // namespace
 
@@ -137,6 +154,45 @@ std::optional<Reliances> read_reliances(const Pool& pool, const std::string& id)
 
 bool has_snapshot(const Pool& pool, const std::string& id, SnapshotId snapshot) {
     return pool.read_key(header_of(id), fmt::format("snapshot_{:016x}", snapshot)).has_value();
+}
+
+bool has_snapshots(const Pool& pool, const std::string& id) {
+    return !pool.list_keys(header_of(id), "snapshot_", {}, 1).empty();
+}
+
+std::set<std::string> listed_among(const Pool& pool, const std::set<std::string>& names) {
+    const std::string prefix = "name_";
+    std::set<std::string> keys;
+    for (const auto& name : names) keys.insert(prefix + name);
+    std::map<std::string, librados::bufferlist> values;
+    found(cxx_context(pool.get()).omap_get_vals_by_keys(directory, keys, &values),
+          "list " + to_string(pool.spec()));
+    std::set<std::string> listed;
+    for (const auto& [key, value] : values) listed.insert(key.substr(prefix.size()));
+    return listed;
+}
+
+std::optional<PlainImage> read_plain_image(const Pool& pool, const std::string& id) {
+    auto context = cxx_context(pool.get());
+    KeysRead header(context, header_of(id));
+    KeysRead listed(context, directory, "id_" + id);
+    KeysRead trashed(context, "rbd_trash", "id_" + id);
+    KeysRead mirrored(context, "rbd_mirroring", "image_" + id);
+    if (!header.any() || header.more || !listed.any() || trashed.any() || mirrored.any())
+        return std::nullopt;
+    PlainImage image{listed.values.begin()->second.to_str().substr(length_bytes), "",
+                     header.read.value().version()};
+    for (const auto& [key, value] : header.values) {
+        if (key != "access_timestamp" && key != "modify_timestamp" && key != claim_key)
+            image.header += encoded(key) + encoded(value.to_str());
+    }
+    return image;
+}
+
+std::uint64_t header_version(const Pool& pool, const std::string& id) {
+    auto context = cxx_context(pool.get());
+    KeysRead header(context, header_of(id), "size");
+    return header.any() ? header.read.value().version() : 0;
 }
 
 std::string read_claim(const Pool& pool, const std::string& id) {

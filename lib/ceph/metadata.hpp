@@ -43,6 +43,21 @@ struct Reliances {
 /// Nothing if there is no such image.
 std::optional<Reliances> read_reliances(const Pool& pool, const std::string& id);
 bool has_snapshot(const Pool& pool, const std::string& id, SnapshotId snapshot);
+/// Of any kind. Only a snapshot can have children.
+bool has_snapshots(const Pool& pool, const std::string& id);
+std::set<std::string> listed_among(const Pool& pool, const std::set<std::string>& names);
+
+/// All that an image's description rests on, if the image is neither trashed nor mirrored.
+struct PlainImage {
+    std::string name{};
+    /// Its keys and values, without the times of last use and the claim.
+    std::string header{};
+    std::uint64_t version = 0;
+};
+/// Nothing also for a header that is too long for one answer, as with 1,000 snapshots.
+std::optional<PlainImage> read_plain_image(const Pool& pool, const std::string& id);
+/// Any write to the header changes it.
+std::uint64_t header_version(const Pool& pool, const std::string& id);
 
 /// A key of ours among those of the image's header, which librbd passes over.
 std::string read_claim(const Pool& pool, const std::string& id);

@@ -10,6 +10,7 @@
 #include "head_copier.hpp"
 #include "lock_owner.hpp"
 #include "metadata.hpp"
+#include "open_images.hpp"
 #include "overlay.hpp"
 #include "poolshift/ceph/ceph.hpp"
 #include "poolshift/model/storage/storage.hpp"
@@ -25,10 +26,9 @@ constexpr std::uint64_t hopeless_extents = 200'000;
 constexpr std::uint64_t hopeless_bytes = 16 * gib;
 
 void remove_snapshots(const Pool& pool, const std::string& id) {
-    const auto snapshots = Image::reading(pool, id).snapshots();
-    if (snapshots.empty()) return;
+    if (!has_snapshots(pool, id) || !Image::try_reading(pool, id)) return;
     const auto image = Image::writing(pool, id);
-    for (const auto& snapshot : snapshots) image.remove_snapshot(snapshot);
+    for (const auto& snapshot : image.snapshots()) image.remove_snapshot(snapshot);
 }
 
 std::vector<std::string> addresses_of(const std::vector<Watcher>& watchers) {
@@ -126,6 +126,11 @@ public:
 
     std::vector<SurveyedPool> list(const PoolSpec& spec) override { return list_pool(pool(spec)); }
 
+    std::set<std::string> listed_among(const PoolSpec& spec,
+                                       const std::set<std::string>& names) override {
+        return ceph::listed_among(pool(spec), names);
+    }
+
     bool may_write(const PoolSpec& spec, const std::optional<CephKey>& key) override {
         try {
             std::optional<Cluster> other;
@@ -150,10 +155,7 @@ public:
 
     std::optional<ImageInfo> inspect(const ImageRef& image) override {
         const auto home = Pool::open(cluster(image.pool.cluster), image.pool);
-        if (!home) return std::nullopt;
-        const auto opened = Image::try_reading(*home, image.id);
-        if (!opened) return std::nullopt;
-        return opened->info();
+        return home ? open_images_.inspect(*home, image.id) : std::nullopt;
     }
 
     std::vector<std::string> watchers(const ImageRef& image) override {
@@ -165,11 +167,14 @@ public:
     }
 
     std::vector<std::string> children(const ImageRef& image) override {
-        return Image::reading(pool(image.pool), image.id).children();
+        const auto home = pool(image.pool);
+        if (!has_snapshots(home, image.id)) return {};
+        const auto opened = Image::try_reading(home, image.id);
+        return opened ? opened->children() : std::vector<std::string>();
     }
 
     std::uint64_t used_bytes(const ImageRef& image, bool with_parent) override {
-        return ceph::used_bytes(Image::reading(pool(image.pool), image.id), with_parent);
+        return ceph::used_bytes(*open_images_.describing(pool(image.pool), image.id), with_parent);
     }
 
     ImageRef create(const NewImage& image) override {
@@ -179,7 +184,7 @@ public:
     void remove(const ImageSpec& image) override {
         const auto home = pool(image.pool);
         const auto id = home.image_id(image.name);
-        if (id && Image::try_reading(home, *id)) remove_snapshots(home, *id);
+        if (id) remove_snapshots(home, *id);
         const auto action = "remove " + to_string(image);
         found(rbd_remove(home.get(), image.name.c_str()), action);
         // With rbd_move_to_trash_on_remove on its pool or itself, it has only gone to the trash.
@@ -232,7 +237,7 @@ public:
         rbd_trash_get_cleanup(&entry);
         if (real_clock().now() < expires)
             throw Error(code::conflict, "the trash defers it until " + to_string(expires));
-        if (Image::try_reading(home, image.id)) remove_snapshots(home, image.id);
+        remove_snapshots(home, image.id);
         found(rbd_trash_remove(home.get(), image.id.c_str(), false),
               "remove the trashed image " + image.id);
     }
@@ -339,13 +344,21 @@ public:
 
     std::string copy_head(const HeadPass& pass, Versions& versions,
                           const OnProgress& progress) override {
-        return ceph::copy_head(Image::reading(pool(pass.source.pool), pass.source.id),
-                               Image::writing(pool(pass.destination.pool), pass.destination.id),
-                               pass.bandwidth, versions, progress);
+        const auto from = pool(pass.source.pool);
+        const auto to = pool(pass.destination.pool);
+        const auto head = open_images_.describing(from, pass.source.id);
+        const auto destination = Image::writing(to, pass.destination.id);
+        if (pass.at == no_snapshot)
+            return ceph::copy_head({*head, *head, destination}, pass.bandwidth, versions, progress);
+        auto digest = ceph::copy_head({*head, head->reopened(pass.at), destination}, pass.bandwidth,
+                                      versions, progress);
+        // As in `copy`.
+        if (!has_snapshot(from, pass.source.id, pass.at)) fail(-ENOENT, "open a snapshot");
+        return digest;
     }
 
     std::string version_digest(const ImageRef& image) override {
-        return ceph::version_digest(Image::reading(pool(image.pool), image.id));
+        return ceph::version_digest(*open_images_.describing(pool(image.pool), image.id));
     }
 
     std::vector<Difference> differences(const JobSides& sides,
@@ -464,6 +477,8 @@ private:
     ClusterMap from_conf_;
     ClusterMap from_monitors_;
     SourceSums last_pass_;
+    /// After the connections, so that it is closed before them.
+    OpenImages open_images_;
 };
 
 }  // namespace

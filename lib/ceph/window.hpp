@@ -1,74 +1,81 @@
 #pragma once
 
-#include <algorithm>
+// How much the copiers of one process do at once.
+
+#include <array>
 #include <chrono>
 #include <condition_variable>
+#include <memory>
 #include <mutex>
+#include <string>
 
 namespace poolshift::ceph {
 
-/// How many objects a copier works on at once. A guest's writes wait at the OSDs behind whatever
-/// the copier has queued there, so the window follows the queue: the time that an object takes
-/// beyond the shortest yet seen is waiting, for the guest as for us. Distance alone makes no
-/// queue, so the window grows wide on a cluster that is slow but idle.
-class ObjectWindow {
+/// Units of something scarce. One taker always gets in, however much it asks for.
+class Budget {
 public:
-    using Seconds = std::chrono::duration<double>;
+    /// Gives its units back when it is destroyed.
+    using Share = std::shared_ptr<void>;
 
-    explicit ObjectWindow(std::size_t widest) : widest_(widest) {}
+    explicit Budget(std::uint64_t units) : units_(units) {}
 
-    /// Waits for room, and runs `work`.
-    template <class Work>
-    void run(const Work& work) {
-        std::unique_lock lock(mutex_);
-        room_.wait(lock, [&] { return busy_ < width_; });
-        ++busy_;
-        lock.unlock();
-        const auto start = std::chrono::steady_clock::now();
-        try {
-            work();
-        } catch (...) {
-            leave({});
-            throw;
-        }
-        leave(std::chrono::steady_clock::now() - start);
-    }
-
-    /// The width to go on with, after objects took `mean` on average.
-    static std::size_t adjusted(std::size_t width, Seconds shortest, Seconds mean) {
-        const double queued = double(width) * (1 - shortest / mean);
-        if (queued > 2 * most_queued) return width / 2;
-        if (queued > most_queued) return width - 1;
-        return queued < most_queued / 2 ? width + 1 + width / 4 : width;
-    }
+    /// Waits for them.
+    Share take(std::uint64_t units);
+    void resize(std::uint64_t units);
+    /// Whether all of it was in use at some time since the last call.
+    bool was_filled();
 
 private:
-    /// Objects. Fewer would leave the OSDs idle between them.
-    static constexpr double most_queued = 2;
-    static constexpr std::size_t fewest_samples = 4;
-
-    void leave(Seconds took) {
-        const std::scoped_lock lock(mutex_);
-        --busy_;
-        total_ += took;
-        if (++samples_ >= std::max(width_, fewest_samples)) {
-            const auto mean = total_ / double(samples_);
-            shortest_ = std::min(shortest_, mean);
-            width_ = std::min(widest_, adjusted(width_, shortest_, mean));
-            total_ = {};
-            samples_ = 0;
-        }
-        room_.notify_all();
-    }
-
-    const std::size_t widest_;
     std::mutex mutex_;
     std::condition_variable room_;
-    std::size_t width_ = 2;
-    std::size_t busy_ = 0;
+    std::uint64_t units_;
+    std::uint64_t taken_ = 0;
+    bool filled_ = false;
+};
+
+/// Finds how many objects to work on at once, from how long they take. A wider window must bring
+/// more throughput: otherwise it only makes a queue at the OSDs, behind which a guest's writes
+/// wait. So it grows wide on a cluster that is slow but idle, and narrows on one that is busy.
+class WidthSearch {
+public:
+    static constexpr std::array<std::size_t, 10> widths{2, 3, 4, 6, 9, 14, 21, 32, 48, 64};
+
+    std::size_t width() const { return widths.at(step_); }
+    /// Objects took `mean` seconds at this width. Only a window that was `filled` has shown that it
+    /// could be wider.
+    void note(double mean, bool filled);
+
+private:
+    double rate(std::size_t step) const { return double(widths.at(step)) / means_.at(step); }
+
+    std::size_t step_ = 2;
+    /// Zero where it is not known.
+    std::array<double, widths.size()> means_{};
+    double shortest_ = 0;
+    std::size_t rounds_ = 0;
+};
+
+/// The places for objects in flight.
+class ObjectWindow {
+public:
+    using Clock = std::chrono::steady_clock;
+    static constexpr std::size_t narrowest = WidthSearch::widths.front();
+    static constexpr std::size_t widest = WidthSearch::widths.back();
+
+    /// The same window for every copier that does this kind of work, for as long as one holds it.
+    static std::shared_ptr<ObjectWindow> shared(const std::string& kind);
+
+    Budget::Share enter() { return places_.take(1); }
+    /// An object that entered then is done.
+    void note(Clock::time_point entered);
+
+private:
+    std::mutex mutex_;
+    WidthSearch search_;
+    Budget places_{search_.width()};
     std::size_t samples_ = 0;
-    Seconds total_{};
-    Seconds shortest_ = Seconds::max();
+    std::chrono::duration<double> total_{};
+    Clock::time_point resized_{};
 };
 
 }  // namespace poolshift::ceph

@@ -113,6 +113,17 @@ std::vector<Attachment> attachments_of(const ImageSpec& image, const std::vector
     return found;
 }
 
+void keep_users_of(const std::vector<std::string>& paths, std::vector<Domain>& domains) {
+    if (paths.empty()) return;
+    std::erase_if(domains, [&](const Domain& domain) {
+        return std::ranges::none_of(domain.disks, [&](const Disk& disk) {
+            const auto sources = disk.all_sources();
+            return std::ranges::find_first_of(sources, paths, {}, &DiskSource::path) !=
+                   sources.end();
+        });
+    });
+}
+
 std::string to_string(const Attachment& attachment) {
     constexpr auto documents = std::to_array<std::string_view>(
         {"the live XML", "the persistent XML", "the managed save image", "a snapshot"});

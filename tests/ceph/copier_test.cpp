@@ -8,10 +8,10 @@
 #include <random>
 
 #include "lib/ceph/allocation.hpp"
+#include "lib/ceph/data_objects.hpp"
 #include "lib/ceph/image.hpp"
 #include "lib/ceph/metadata.hpp"
 #include "lib/ceph/overlay.hpp"
-#include "lib/ceph/window.hpp"
 #include "poolshift/model/storage/storage.hpp"
 #include "poolshift/support/units.hpp"
 #include "tests/ceph/lab.hpp"
@@ -108,6 +108,7 @@ public:
                                          copies[index], random_() % 2 == 0},
                                         quietly));
         }
+        check_fast_diff(copies);
         check_that_a_flipped_byte_is_found();
     }
 
@@ -118,8 +119,8 @@ private:
     }
 
     void copy_up_to(SnapshotId snapshot) {
-        if (snapshot == no_snapshot && random_() % 3 != 0) return copy_changing_head();
         pass_.from = std::exchange(pass_.to, snapshot);
+        if (random_() % 3 != 0) return copy_by_objects(snapshot);
         pass_.offset = 0;
         pass_.scan = snapshot == no_snapshot && random_() % 2 == 0 ? Scan::quick : Scan::thorough;
         if (const auto destination = Image::writing(lab_.fast, pass_.destination.id);
@@ -139,12 +140,12 @@ private:
     }
 
     /// The source changes under some passes and between them, and so does the destination.
-    void copy_changing_head() {
-        const HeadPass pass{pass_.source, pass_.destination};
-        Versions versions;
+    void copy_by_objects(SnapshotId snapshot) {
+        const HeadPass pass{pass_.source, pass_.destination, random_() % 8 == 0 ? 64 * kib : 0,
+                            snapshot};
         for (auto passes = random_() % 3; passes > 0; --passes) {
             try {
-                storage_.copy_head(pass, versions, [&](const PassProgress& /*progress*/) {
+                storage_.copy_head(pass, versions_, [&](const PassProgress& /*progress*/) {
                     if (random_() % 16 == 0) run(pass_.source, 1);
                     if (random_() % 64 == 0) throw Error(code::interrupted, "as by a crash");
                 });
@@ -156,7 +157,8 @@ private:
                 random_() % 4 == 0 && destination.size() > 0)
                 destination.write(random_() % destination.size(), std::string_view("x"));
         }
-        const auto digest = storage_.copy_head(pass, versions, quietly);
+        const auto digest = storage_.copy_head(pass, versions_, quietly);
+        if (snapshot != no_snapshot) return;
         RC_ASSERT(digest == storage_.version_digest(pass_.source));
         // With its versions lost, it is compared again, and no data is copied twice.
         Versions lost;
@@ -172,6 +174,26 @@ private:
         const auto bytes = content(source);
         return ceph::is_thick(source, ceph::existing_objects(source)) &&
                !source.snapshots().empty() && !std::ranges::search_n(bytes, 512, 0).empty();
+    }
+
+    /// The OSDs' copies go past librbd. Every object must be in the map all the same, and marked
+    /// if it differs from the snapshot before.
+    void check_fast_diff(const std::vector<SnapshotId>& copies) {
+        const auto head = Image::reading(lab_.fast, pass_.destination.id);
+        if (!head.valid_fast_diff()) RC_ASSERT(layout_.features == RBD_FEATURE_LAYERING);
+        if (!head.valid_fast_diff()) return;
+        const auto listed = ceph::existing_objects(head);
+        const auto present = ceph::probe_objects(head);
+        const auto earlier = copies.size() > 1 ? copies[copies.size() - 2] : no_snapshot;
+        const auto marked = ceph::rewritten_objects(head);
+        const ceph::DataObjects now(head);
+        const ceph::DataObjects before(head.reopened(earlier));
+        for (auto object = present.next(0); object != ceph::IndexSet::none;
+             object = present.next(object + 1)) {
+            const std::array one{object};
+            RC_ASSERT(listed.test(object));
+            RC_ASSERT(marked.test(object) || now.versions(one) == before.versions(one));
+        }
     }
 
     void check_that_a_flipped_byte_is_found() {
@@ -190,6 +212,7 @@ private:
     Layout layout_;
     std::optional<Parent> parent_;
     Pass pass_;
+    Versions versions_;
 };
 
 TEST(Copier, MakesEverySnapshotAndTheHeadIdenticalAfterAnyHistory) {
@@ -237,12 +260,47 @@ TEST(Overlay, CarriesTheVersionsAndIsRemovedQuicklyHoweverLargeItsDisk) {
     EXPECT_FALSE(lab.storage->find(name));
 }
 
-TEST(Window, WidensOnAClusterThatIsOnlyFarAwayAndNarrowsWhenRequestsQueue) {
-    using Seconds = ceph::ObjectWindow::Seconds;
-    EXPECT_GT(ceph::ObjectWindow::adjusted(8, Seconds(0.5), Seconds(0.52)), 8U);
-    EXPECT_EQ(ceph::ObjectWindow::adjusted(4, Seconds(0.05), Seconds(0.2)), 3U);
-    EXPECT_EQ(ceph::ObjectWindow::adjusted(16, Seconds(0.05), Seconds(0.2)), 8U);
-    EXPECT_GE(ceph::ObjectWindow::adjusted(1, Seconds(0.001), Seconds(9)), 1U);
+TEST(Inspect, SeesEachChangeOfAnImageThatItHasSeenBefore) {
+    Lab lab;
+    auto name = unique_name();
+    const auto image =
+        lab.storage->create({{lab.fast.spec(), name}, mib, {RBD_FEATURES_DEFAULT, mib, mib, 1}});
+    const auto other = ceph::open_storage(lab_clusters());
+    const auto group = unique_name();
+    auto* pool = lab.fast.get();
+    Snapshot snapshot{.name = "renamed", .is_protected = true};
+    const std::vector<std::function<void()>> changes{
+        [&] { other->resize(image, 2 * mib); },
+        [&] { snapshot.id = other->create_snapshot(image, "one", StaleLock::take); },
+        [&] { other->relabel_snapshot(image, snapshot); },
+        [&] { other->configure(image, {{{"key", "value"}}}); },
+        [&] { other->configure(image, {{{"key", "value"}}, 5}); },
+        [&] { other->rename(image, name, name + "-new"); },
+        [&] { other->rename(image, name + "-new", name); },
+        [&] { other->remove_snapshot(image, snapshot.id, StaleLock::take); },
+        [&] {
+            rbd_update_features(Image::writing(lab.fast, image.id).get(), RBD_FEATURE_FAST_DIFF, 0);
+        },
+        [&] {
+            rbd_group_create(pool, group.c_str());
+            rbd_group_image_add(pool, group.c_str(), pool, name.c_str());
+        },
+        [&] { rbd_group_remove(pool, group.c_str()); },
+        [&] { other->trash(image, name, {}); },
+        [&] { other->restore(image, name); }};
+    const auto facts = [](const ImageInfo& info) {
+        return std::tuple(info.name, info.size, info.layout, info.snapshots, info.settings,
+                          info.trashed, info.grouped);
+    };
+    for (const auto& change : changes) {
+        const auto before = facts(lab.storage->inspect(image).value());
+        change();
+        const auto after = facts(lab.storage->inspect(image).value());
+        EXPECT_TRUE(after == facts(Image::reading(lab.fast, image.id).info()));
+        EXPECT_FALSE(after == before) << &change - changes.data();
+    }
+    other->remove({lab.fast.spec(), name});
+    EXPECT_FALSE(lab.storage->inspect(image));
 }
 
 TEST(Purge, LeavesTheSnapshotsOfAnImageThatTheTrashStillDefers) {

@@ -66,6 +66,13 @@ public:
         return all;
     }
 
+    std::set<std::string> listed_among(const PoolSpec& pool,
+                                       const std::set<std::string>& names) override {
+        auto listed = names;
+        std::erase_if(listed, [&](const std::string& name) { return !find({pool, name}); });
+        return listed;
+    }
+
     std::vector<std::string> children(const ImageRef& /*image*/) override { return {}; }
     std::uint64_t used_bytes(const ImageRef& /*image*/, bool /*with_parent*/) override {
         return mib;
@@ -189,11 +196,12 @@ public:
         image(pass.destination).info.size = image(pass.source).info.size;
         Blocks seen{};
         for (std::size_t block = 0; block < seen.size(); ++block) {
-            seen.at(block) = image(pass.source).head.at(block);
+            seen.at(block) = image(pass.source).at(pass.at).at(block);
             if (image(pass.destination).head.at(block) == seen.at(block)) continue;
             write(pass.destination, block, seen.at(block));
             progress({0, (block + 1) * 32 * mib});
         }
+        image(pass.source).at(pass.at);
         return text_of(seen);
     }
 

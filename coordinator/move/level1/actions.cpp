@@ -17,6 +17,20 @@ Pass level1::final_pass(const MoveRecord& record) {
             .flatten = !record.route.destination_parent};
 }
 
+void Mover::copy_diff(const Snapshot& snapshot) {
+    const auto& state = record_.copy;
+    storage().copy({.source = record_.route.source,
+                    .destination = record_.destination(),
+                    .from = state.base,
+                    .to = snapshot.id,
+                    .scan = state.dirty ? Scan::reconcile : Scan::thorough,
+                    .flatten = !record_.route.destination_parent,
+                    .offset = state.offset,
+                    .bandwidth = bandwidth(),
+                    .compared_next = snapshot.name == state.round && !state.compared},
+                   checkpoints(true));
+}
+
 void Mover::copy_last_diff() {
     auto pass = level1::final_pass(record_);
     pass.bandwidth = bandwidth();

@@ -163,6 +163,8 @@ void for_each_attachment(const std::vector<HostReport>& hosts, const Visit& visi
 /// Every disk that has the image anywhere in its chain.
 std::vector<Attachment> attachments_of(const ImageSpec& image, const std::vector<HostReport>& hosts,
                                        const ClusterMap& clusters);
+/// Drops the domains that have none of these paths in any disk's chain. With no paths, drops none.
+void keep_users_of(const std::vector<std::string>& paths, std::vector<Domain>& domains);
 /// "the live XML of web-1 (vda) on host-a"
 std::string to_string(const Attachment& attachment);
 

@@ -33,12 +33,13 @@ struct Versions {
     std::size_t bytes() const { return pages.size() * sizeof(Page); }
 };
 
-/// One pass over the source's head.
+/// One pass, which makes the destination's head equal to the source's, or to a snapshot of it.
 struct HeadPass {
     ImageRef source{};
     ImageRef destination{};
     /// The limit that the caller keeps by waiting in its OnProgress, or zero.
     std::uint64_t bandwidth = 0;
+    SnapshotId at = no_snapshot;
 };
 
 /// Two images that a block job of QEMU's keeps equal. The target of an overlay is raw.

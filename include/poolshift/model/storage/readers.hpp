@@ -2,6 +2,8 @@
 
 // What only reads Ceph. A call that cannot find out throws; none answers "no" for that.
 
+#include <set>
+
 #include "poolshift/model/survey.hpp"
 
 namespace poolshift {
@@ -39,6 +41,9 @@ public:
     virtual PoolSpace space(const PoolSpec& pool) = 0;
     /// Ids and names alone, with the trash. The pool itself comes first, then its namespaces.
     virtual std::vector<SurveyedPool> list(const PoolSpec& pool) = 0;
+    /// Those of the names that the pool lists, in one request.
+    virtual std::set<std::string> listed_among(const PoolSpec& pool,
+                                               const std::set<std::string>& names) = 0;
     /// Whether this user, or else our own, may write to the pool. Writes nothing.
     virtual bool may_write(const PoolSpec& pool, const std::optional<CephKey>& key) = 0;
 };
@@ -50,6 +55,7 @@ public:
     virtual std::vector<std::string> watchers(const ImageRef& image) = 0;
     /// The watchers that answer: a dead client's watch lingers for 30 s.
     virtual std::vector<std::string> live_watchers(const ImageRef& image) = 0;
+    /// None also if there is no such image.
     virtual std::vector<std::string> children(const ImageRef& image) = 0;
     /// Bytes in allocated objects, over all snapshots. An upper bound.
     virtual std::uint64_t used_bytes(const ImageRef& image, bool with_parent) = 0;

@@ -1,0 +1,56 @@
+#pragma once
+
+// Making one object of the destination equal to the source's, and checking it as it lands.
+
+#include <functional>
+
+#include "object_view.hpp"
+
+namespace poolshift::ceph {
+
+/// One object in both images.
+struct ObjectPair {
+    std::uint64_t object = 0;
+    std::uint64_t length = 0;
+    ObjectVersion source{};
+    ObjectVersion copy{};
+    /// It was equal at some earlier versions.
+    bool compared_before = false;
+};
+
+/// For any number of threads.
+class ObjectCopier {
+public:
+    /// Is told of the bytes of each write, and may wait or throw.
+    using OnWritten = std::function<void(std::uint64_t)>;
+
+    /// `head` is the source's, also if `source` is at a snapshot.
+    ObjectCopier(const Image& head, const Image& source, const Image& destination,
+                 std::uint64_t bandwidth);
+
+    const ObjectView& from() const { return from_; }
+    const ObjectView& to() const { return to_; }
+    /// Under a low limit, whole objects would make long silences.
+    bool writes_in_pieces() const { return longest_write_ < object_size_; }
+
+    /// Afterwards the two objects are equal at the versions in `pair`.
+    void level(ObjectPair& pair, const OnWritten& written) const;
+
+private:
+    class Work;
+
+    const Image& destination_;
+    const Geometry geometry_;
+    const std::uint64_t object_size_;
+    const ObjectView from_;
+    const ObjectView to_;
+    const bool thick_;
+    const bool has_snapshots_;
+    const std::uint64_t shortest_skip_;
+    const std::uint64_t longest_write_;
+    const bool by_osds_;
+    /// The destination's objects, for writing past librbd.
+    DataObjects targets_;
+};
+
+}  // namespace poolshift::ceph

@@ -1,0 +1,33 @@
+#pragma once
+
+// Opening and describing an image takes librbd some twenty requests, one after another. A move does
+// it at every step, and nearly always finds the image as it was.
+
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "image.hpp"
+
+namespace poolshift::ceph {
+
+/// The last few images that were opened for reading. Each use asks the OSDs, in one round trip,
+/// whether anything that an ImageInfo rests on has changed.
+class OpenImages {
+public:
+    /// Nothing if there is no such image.
+    std::optional<ImageInfo> inspect(const Pool& pool, const std::string& id);
+    /// Its head, to be asked about but not read through librbd, whose cache an image can turn on.
+    std::shared_ptr<const Image> describing(const Pool& pool, const std::string& id);
+
+private:
+    struct Opened;
+
+    /// Nothing for an image that is missing, trashed or mirrored, which is not kept.
+    std::shared_ptr<const Opened> find(const Pool& pool, const std::string& id, std::string& name);
+
+    std::mutex mutex_;
+    std::list<std::shared_ptr<const Opened>> newest_first_;
+};
+
+}  // namespace poolshift::ceph

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <rados/librados.hpp>
+
+#include "rados.hpp"
+
+namespace poolshift::ceph {
+
+/// A read that is on its way. Ending it waits for the answer, so it is declared after whatever the
+/// operation writes into.
+class PendingRead {
+public:
+    PendingRead(librados::IoCtx& context, const std::string& object,
+                librados::ObjectReadOperation& operation) {
+        auto* completion = librados::Rados::aio_create_completion();
+        const int result = context.aio_operate(object, completion, &operation, nullptr);
+        if (result < 0) completion->release();
+        check(result, "ask about an object");
+        completion_.reset(completion);
+    }
+
+    int result() {
+        completion_->wait_for_complete();
+        return completion_->get_return_value();
+    }
+
+    /// The object's, after `result`. The one that a context remembers is shared by all threads.
+    std::uint64_t version() { return completion_->get_version64(); }
+
+private:
+    static void release(librados::AioCompletion* completion) {
+        completion->wait_for_complete();
+        completion->release();
+    }
+
+    Handle<librados::AioCompletion*, release> completion_;
+};
+
+}  // namespace poolshift::ceph

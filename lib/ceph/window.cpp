@@ -1,0 +1,90 @@
+#include "window.hpp"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+namespace poolshift::ceph {
+namespace {
+
+/// Fewer would take a cluster's jitter for a queue.
+constexpr std::size_t fewest_samples = 12;
+/// Each width is half as much again as the one before, and is kept if it gives this much more.
+constexpr double least_gain = 1.12;
+/// On a cluster that others keep busy, more of ours would gain at their cost.
+constexpr double most_slowing = 2.5;
+/// After this many rounds, a neighbouring width is tried again.
+constexpr std::size_t rounds_remembered = 8;
+
+}  // namespace
+
+Budget::Share Budget::take(std::uint64_t units) {
+    std::unique_lock lock(mutex_);
+    room_.wait(lock, [&] { return taken_ == 0 || taken_ + units <= units_; });
+    taken_ += units;
+    filled_ = filled_ || taken_ >= units_;
+    lock.unlock();
+    return {nullptr, [this, units](void* /*nothing*/) {
+                const std::scoped_lock giving_back(mutex_);
+                taken_ -= units;
+                room_.notify_all();
+            }};
+}
+
+void Budget::resize(std::uint64_t units) {
+    const std::scoped_lock lock(mutex_);
+    units_ = units;
+    room_.notify_all();
+}
+
+bool Budget::was_filled() {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(filled_, false);
+}
+
+std::shared_ptr<ObjectWindow> ObjectWindow::shared(const std::string& kind) {
+    static std::mutex mutex;
+    static std::map<std::string, std::weak_ptr<ObjectWindow>> windows;
+    const std::scoped_lock lock(mutex);
+    std::erase_if(windows, [](const auto& entry) { return entry.second.expired(); });
+    auto window = windows[kind].lock();
+    if (!window) windows[kind] = window = std::make_shared<ObjectWindow>();
+    return window;
+}
+
+void WidthSearch::note(double mean, bool filled) {
+    auto& here = means_.at(step_);
+    here = here == 0 ? mean : (here + mean) / 2;
+    // With no queue of ours, it is the cluster that has become slower.
+    shortest_ = shortest_ == 0 || here < shortest_ ? here
+                : step_ == 0                       ? shortest_ + (here - shortest_) / 16
+                                                   : shortest_;
+    const bool top = step_ + 1 == widths.size();
+    const bool forgets = ++rounds_ % rounds_remembered == 0;
+    const bool upward = rounds_ / rounds_remembered % 2 == 1;
+    if (forgets && upward && !top) means_.at(step_ + 1) = 0;
+    if (step_ > 0 && ((forgets && !upward) || here > most_slowing * shortest_ ||
+                      (means_.at(step_ - 1) > 0 && rate(step_) < least_gain * rate(step_ - 1)))) {
+        means_.at(--step_) = 0;
+    } else if (!top && filled && here < most_slowing * shortest_ &&
+               (means_.at(step_ + 1) == 0 || (rate(step_ + 1) >= least_gain * rate(step_) &&
+                                              means_.at(step_ + 1) <= most_slowing * shortest_))) {
+        ++step_;
+    }
+}
+
+void ObjectWindow::note(Clock::time_point entered) {
+    const std::scoped_lock lock(mutex_);
+    // It waited in the queue of another width.
+    if (entered < resized_) return;
+    total_ += Clock::now() - entered;
+    const auto width = search_.width();
+    if (++samples_ < std::max(width, fewest_samples)) return;
+    search_.note(std::exchange(total_, {}).count() / double(std::exchange(samples_, 0)),
+                 places_.was_filled());
+    if (search_.width() == width) return;
+    resized_ = Clock::now();
+    places_.resize(search_.width());
+}
+
+}  // namespace poolshift::ceph

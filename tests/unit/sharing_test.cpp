@@ -1,0 +1,72 @@
+// What the moves of one leader share: rounds of calls to the hosts, and the window on the OSDs.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <atomic>
+#include <random>
+#include <thread>
+
+#include "coordinator/fleet/rounds.hpp"
+#include "lib/ceph/window.hpp"
+#include "poolshift/support/parallel.hpp"
+
+namespace poolshift::testing {
+namespace {
+
+TEST(Rounds, AnswerEachQuestionFromARoundThatBeganAfterIt) {
+    struct Answer {
+        std::vector<std::string> subjects;
+        int began;
+    };
+    Rounds<Answer> rounds;
+    std::atomic<int> clock = 0;
+    std::atomic<int> run = 0;
+    constexpr int questions = 400;
+    for_each_index(questions, 8, [&](std::size_t index) {
+        const int asked = ++clock;
+        const auto answer = rounds.ask({std::to_string(index)}, [&](const auto& subjects) {
+            ++run;
+            Answer made{subjects, ++clock};
+            std::this_thread::sleep_for(std::chrono::milliseconds(1));
+            return made;
+        });
+        EXPECT_GT(answer.began, asked);
+        EXPECT_EQ(std::ranges::count(answer.subjects, std::to_string(index)), 1);
+    });
+    EXPECT_LT(run, questions);
+}
+
+/// The mean width on a cluster where an object takes `distance` seconds, or else its turn at
+/// `capacity` objects a second behind `others`.
+double settled_width(ceph::WidthSearch& search, double distance, double capacity,
+                     double others = 0) {
+    std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same jitter in each run
+    double sum = 0;
+    for (int round = -20; round < 100; ++round) {
+        const auto width = double(search.width());
+        const double jitter = 0.96 + double(random() % 9) / 100;
+        search.note(std::max(distance, (width + others) / capacity) * jitter, true);
+        if (round >= 0) sum += width;
+    }
+    return sum / 100;
+}
+
+TEST(Window, IsAsWideAsGainsThroughputAndNarrowsWhenOthersFillTheQueue) {
+    ceph::WidthSearch near;
+    EXPECT_LT(settled_width(near, 0.03, 100), 5);
+    ceph::WidthSearch far;
+    EXPECT_GT(settled_width(far, 0.3, 1000), 48);
+    EXPECT_NEAR(settled_width(far, 0.3, 50), 15, 7);
+    for (int round = 0; round < 8; ++round) far.note(3, true);
+    EXPECT_EQ(far.width(), 2U);
+}
+
+TEST(Window, ThatALimitKeepsHalfEmptyDoesNotWiden) {
+    ceph::WidthSearch search;
+    for (int round = 0; round < 50; ++round) search.note(0.1, false);
+    EXPECT_LE(search.width(), 4U);
+}
+
+}  // namespace
+}  // namespace poolshift::testing
