@@ -139,7 +139,7 @@ create_pools_and_users() {
     ceph_in "$1" auth get-or-create client.poolshift \
         mon 'profile rbd, allow command "osd blocklist" with blocklistop=rm' \
         osd "$volumes, allow rwx pool=poolshift" >"$home/poolshift.keyring"
-    if [ "$1" = second ]; then
+    if [ -d "$home/osd2" ]; then
         ceph_in "$1" osd erasure-code-profile set small k=2 m=1 crush-failure-domain=osd
         ceph_in "$1" osd pool create volumes.ec 4 4 erasure small
         ceph_in "$1" osd pool set volumes.ec allow_ec_overwrites true
