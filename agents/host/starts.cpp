@@ -21,9 +21,9 @@ std::optional<Claim> claim_of(Storage& storage, const std::string& move, const I
 
 /// A cutover makes its claim before it touches the source, and erases it after backing out. The
 /// guard's entry comes sooner and goes later, most of all on a host that was down meanwhile.
-bool is_untouched(Storage& storage, const ImageSpec& source) {
+bool is_untouched(Storage& storage, const ImageSpec& source, const GuardEntry& entry) {
     const auto image = storage.find(source);
-    return image && !StoredClaim::read(storage, *image);
+    return image && image->id == entry.claimed && !StoredClaim::read(storage, *image);
 }
 
 }  // namespace
@@ -33,8 +33,7 @@ StartReply admit_start(const Host& host, const StartRequest& request, const Imag
     const auto storage = host.open_storage({});
     const auto& wanted = request.entry.image;
     const auto without_claim = [&] {
-        return StartReply{request.entry.claimed.has_value() && wanted == source &&
-                          is_untouched(*storage, source)};
+        return StartReply{wanted == source && is_untouched(*storage, source, request.entry)};
     };
     auto claim = claim_of(*storage, request.entry.move, source);
     if (!claim) return without_claim();

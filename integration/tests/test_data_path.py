@@ -30,6 +30,20 @@ def test_the_osds_copy_and_little_passes_through_the_coordinator(lab, ceph, name
     assert lab.attempt("rbd", "object-map", "check", fast(image)).stderr.count("marked as") == 0
 
 
+def test_a_write_cache_on_the_destination_leaves_nothing_to_land_on_the_osds_copy(lab, ceph, name):
+    parent, image = ceph.create(f"volumes.hdd/{name}-parent"), f"volumes.hdd/{name}"
+    ceph.fill(parent, 0, 16 * MIB)
+    ceph.snapshot(parent, "base", protect=True)
+    lab.run("rbd", "clone", parent + "@base", image, "--stripe-unit", "1M", "--stripe-count", 2)
+    ceph.fill(image, 0, 16 * MIB)
+    ceph.snapshot(image, "one")
+    before = ceph.describe(image)
+    with ceph.overridden("volumes", rbd_cache="true", rbd_cache_policy="writeback", rbd_cache_max_dirty_age="60",
+                         rbd_cache_writethrough_until_flush="false"):
+        assert_proved(lab.poolshift("move", image, "--to", "volumes"))
+    assert ceph.describe(fast(image)) == before
+
+
 def test_a_tenants_limit_does_not_hold_the_move_and_reaches_the_copy(lab, ceph, name):
     image = ceph.create(f"volumes.hdd/{name}")
     ceph.fill(image, 0, 32 * MIB)

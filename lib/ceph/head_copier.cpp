@@ -131,22 +131,26 @@ private:
         }
     }
 
-    /// The caller's limit waits in `report`, which is never done while other moves wait for the
-    /// place. One thread at a time asks for a place, so that the moves take turns.
+    /// The caller's limit waits in `report`, so an object's bytes are reported after its place
+    /// is given up. One thread at a time asks for a place, so that the moves take turns.
     void level(ObjectPair& pair) {
         auto& window = *windows_.at((pair.copy.exists() ? 2U : 0U) +
                                     (pair.source.size > object_size_ / 2 ? 1U : 0U));
         std::uint64_t unreported = 0;
+        const Budget::OnWaiting waiting = [this] { report(0); };
         {
             std::unique_lock turn(turn_);
             report(0);
-            const auto place = window.enter();
+            const auto place = window.enter(waiting);
             turn.unlock();
             const auto entered = ObjectWindow::Clock::now();
-            copier_.level(pair, [&](std::uint64_t bytes) {
-                unreported += bytes;
-                if (copier_.writes_in_pieces()) report(std::exchange(unreported, 0));
-            });
+            copier_.level(
+                pair,
+                [&](std::uint64_t bytes) {
+                    unreported += bytes;
+                    if (copier_.writes_in_pieces()) report(std::exchange(unreported, 0));
+                },
+                waiting);
             window.note(entered);
         }
         {

@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
 #include <bit>
 #include <deque>
 
 #include "allocation.hpp"
 #include "blocks.hpp"
-#include "window.hpp"
 
 namespace poolshift::ceph {
 namespace {
@@ -23,6 +23,20 @@ Budget& memory() {
     return bytes;
 }
 
+std::uint64_t now_ns() {
+    return std::uint64_t(std::chrono::system_clock::now().time_since_epoch() /
+                         std::chrono::nanoseconds(1));
+}
+
+/// A block that no object has held before.
+librados::bufferlist new_marker() {
+    static std::atomic<std::uint64_t> made = 0;
+    librados::bufferlist block;
+    block.append(fmt::format("poolshift {:x} {}", now_ns(), ++made));
+    block.append_zero(unsigned(block_bytes - block.length()));
+    return block;
+}
+
 void finish(rbd_completion_t completion) {
     rbd_aio_wait_for_complete(completion);
     rbd_aio_release(completion);
@@ -32,10 +46,12 @@ void finish(rbd_completion_t completion) {
 
 class ObjectCopier::Work {
 public:
-    Work(const ObjectCopier& copier, ObjectPair& pair, const OnWritten& written)
+    Work(const ObjectCopier& copier, ObjectPair& pair, const OnWritten& written,
+         const Budget::OnWaiting& waiting)
         : copier_(copier),
           pair_(pair),
           written_(written),
+          waiting_(waiting),
           // No checksum shows a hole, and a snapshot that an earlier leader copied may have some.
           zeros_(!copier.thick_ ? Zeros::punch
                  : pair.copy.size < pair.length || (!pair.compared_before && copier.has_snapshots_)
@@ -87,7 +103,8 @@ public:
 private:
     void hold_memory() {
         // Those writes wait for the limit, and only two objects at a time are copied so.
-        if (!memory_ && !copier_.writes_in_pieces()) memory_ = memory().take(pair_.length);
+        if (!memory_ && !copier_.writes_in_pieces())
+            memory_ = memory().take(pair_.length, waiting_);
     }
 
     BlockSums nothing() const {
@@ -107,12 +124,13 @@ private:
         return patches(wanted, there, zeros_, copier_.shortest_skip_);
     }
 
-    /// They copy all of an object, holes too, and it then shares nothing with a snapshot.
+    /// They copy all of an object, holes too, and it then shares nothing with a snapshot. The copy
+    /// takes on the source's time, and a rescue would take one in the future for a later write.
     bool suits_osds(const std::vector<Patch>& differing) const {
         const auto size = pair_.source.size;
         const bool shares = copier_.has_snapshots_ && pair_.copy.exists();
         return copier_.by_osds_ && size > 0 && size <= pair_.length &&
-               (!copier_.thick_ || size == pair_.length) &&
+               pair_.source.written_ns <= now_ns() && (!copier_.thick_ || size == pair_.length) &&
                data_bytes(differing) >= (shares ? size : size / 2);
     }
 
@@ -120,15 +138,14 @@ private:
     /// object in the object map and fast-diff, under the image's lock. In a clone, zeros over all
     /// of it spare librbd from copying the parent's data up.
     bool by_osds(const BlockSums& wanted) {
-        const auto before = pair_.copy;
         const OnWritten uncounted = [](std::uint64_t /*bytes*/) {};
-        if (!before.exists() && copier_.to_.inherited_bytes(pair_.object) > 0)
+        if (!pair_.copy.exists() && copier_.to_.inherited_bytes(pair_.object) > 0)
             write({{{0, pair_.length}, true}}, {}, uncounted);
-        std::vector<librados::bufferlist> first(1);
-        first[0].append_zero(block_bytes);
-        write({{{0, block_bytes}}}, first, uncounted);
-        pair_.copy = copier_.targets_.versions(std::array{pair_.object}).at(0);
-        if (pair_.copy == before || pair_.copy.size == 0) {
+        std::array marker{new_marker()};
+        write({{{0, block_bytes}}}, marker, uncounted);
+        librados::bufferlist there;
+        pair_.copy = copier_.targets_.read(pair_.object, block_bytes, there);
+        if (!there.contents_equal(marker[0])) {
             // It is in a cache that the image's own settings turn on, and would land on the copy.
             flush();
             return false;
@@ -205,6 +222,7 @@ private:
     const ObjectCopier& copier_;
     ObjectPair& pair_;
     const OnWritten& written_;
+    const Budget::OnWaiting& waiting_;
     const Zeros zeros_;
     std::optional<Budget::Share> memory_;
 };
@@ -226,8 +244,9 @@ ObjectCopier::ObjectCopier(const Image& head, const Image& source, const Image& 
     targets_.write_after(destination.snapshots_of_every_kind());
 }
 
-void ObjectCopier::level(ObjectPair& pair, const OnWritten& written) const {
-    Work work(*this, pair, written);
+void ObjectCopier::level(ObjectPair& pair, const OnWritten& written,
+                         const Budget::OnWaiting& waiting) const {
+    Work work(*this, pair, written, waiting);
     if (!work.by_checksums()) work.by_reading();
 }
 

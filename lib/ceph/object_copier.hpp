@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "object_view.hpp"
+#include "window.hpp"
 
 namespace poolshift::ceph {
 
@@ -34,7 +35,7 @@ public:
     bool writes_in_pieces() const { return longest_write_ < object_size_; }
 
     /// Afterwards the two objects are equal at the versions in `pair`.
-    void level(ObjectPair& pair, const OnWritten& written) const;
+    void level(ObjectPair& pair, const OnWritten& written, const Budget::OnWaiting& waiting) const;
 
 private:
     class Work;

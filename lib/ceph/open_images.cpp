@@ -61,6 +61,10 @@ std::optional<ImageInfo> OpenImages::inspect(const Pool& pool, const std::string
     if (const auto opened = find(pool, id, name)) {
         auto info = opened->info;
         info.name = name;
+        // The header has only the ids of pools, and they can be renamed.
+        const auto& image = opened->image.value();
+        if (!info.data_pool.empty()) info.data_pool = image.data_pool().spec().name;
+        if (info.parent) info.parent = image.parent();
         return info;
     }
     const auto image = Image::try_reading(pool, id);

@@ -18,9 +18,16 @@ constexpr std::size_t rounds_remembered = 8;
 
 }  // namespace
 
-Budget::Share Budget::take(std::uint64_t units) {
+Budget::Share Budget::take(std::uint64_t units, const OnWaiting& waiting) {
+    constexpr std::chrono::milliseconds slice{250};
+    std::unique_lock turn(turn_, std::defer_lock);
+    while (!turn.try_lock_for(slice)) waiting();
     std::unique_lock lock(mutex_);
-    room_.wait(lock, [&] { return taken_ == 0 || taken_ + units <= units_; });
+    while (!room_.wait_for(lock, slice, [&] { return taken_ == 0 || taken_ + units <= units_; })) {
+        lock.unlock();
+        waiting();
+        lock.lock();
+    }
     taken_ += units;
     filled_ = filled_ || taken_ >= units_;
     lock.unlock();

@@ -5,6 +5,7 @@
 #include <array>
 #include <chrono>
 #include <condition_variable>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -17,15 +18,19 @@ public:
     /// Gives its units back when it is destroyed.
     using Share = std::shared_ptr<void>;
 
+    /// Is called a few times a second, and ends the wait by throwing.
+    using OnWaiting = std::function<void()>;
+
     explicit Budget(std::uint64_t units) : units_(units) {}
 
-    /// Waits for them.
-    Share take(std::uint64_t units);
+    Share take(std::uint64_t units, const OnWaiting& waiting);
     void resize(std::uint64_t units);
     /// Whether all of it was in use at some time since the last call.
     bool was_filled();
 
 private:
+    /// One taker waits for room at a time, so that small ones cannot keep a large one out.
+    std::timed_mutex turn_;
     std::mutex mutex_;
     std::condition_variable room_;
     std::uint64_t units_;
@@ -65,7 +70,7 @@ public:
     /// The same window for every copier that does this kind of work, for as long as one holds it.
     static std::shared_ptr<ObjectWindow> shared(const std::string& kind);
 
-    Budget::Share enter() { return places_.take(1); }
+    Budget::Share enter(const Budget::OnWaiting& waiting) { return places_.take(1, waiting); }
     /// An object that entered then is done.
     void note(Clock::time_point entered);
 

@@ -107,7 +107,7 @@ std::vector<GuardEntry> guard_entries(const CutoverRequest& request) {
         const bool released = request.terms->shared && request.abandon && image != destination;
         if (image.name.empty() || released) continue;
         entries.push_back({image, GuardReason::cutting_over, destination, request.move});
-        if (!request.terms->shared) entries.back().claimed = true;
+        if (!request.terms->shared) entries.back().claimed = request.source.id;
     }
     return entries;
 }

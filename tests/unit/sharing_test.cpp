@@ -37,6 +37,16 @@ TEST(Rounds, AnswerEachQuestionFromARoundThatBeganAfterIt) {
     EXPECT_LT(run, questions);
 }
 
+TEST(Budget, LetsATakerThatWaitsGiveUpAndLosesNothingByThat) {
+    ceph::Budget budget(4);
+    const auto give_up = [] { throw std::runtime_error("cancelled"); };
+    auto all = budget.take(8, give_up);
+    EXPECT_THROW(budget.take(1, give_up), std::runtime_error);
+    all.reset();
+    all = budget.take(3, give_up);
+    EXPECT_NO_THROW(budget.take(1, give_up));
+}
+
 /// The mean width on a cluster where an object takes `distance` seconds, or else its turn at
 /// `capacity` objects a second behind `others`.
 double settled_width(ceph::WidthSearch& search, double distance, double capacity,

@@ -19,8 +19,8 @@ struct GuardEntry {
     GuardReason reason = GuardReason::moved;
     ImageSpec destination{};
     std::string move{};
-    /// Set if the cutover has a claim (claim.hpp), which is newer than any list.
-    std::optional<bool> claimed{};
+    /// The source's id, if the cutover has a claim there (claim.hpp). That is newer than any list.
+    std::optional<std::string> claimed{};
 };
 POOLSHIFT_FIELDS(GuardEntry, image, reason, destination, move, claimed)
 
