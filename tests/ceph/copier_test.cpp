@@ -201,6 +201,7 @@ private:
         if (destination.size() == 0) return;
         const auto offset = random_() % destination.size();
         destination.write(offset, std::array{char(~content(destination).at(offset))});
+        ceph::check(rbd_flush(destination.get()), "flush");
         RC_ASSERT(
             storage_.compare({.source = pass_.source, .destination = pass_.destination}, quietly)
                 .value_or(largest) == offset / (4 * kib) * (4 * kib));
@@ -218,9 +219,18 @@ private:
 TEST(Copier, MakesEverySnapshotAndTheHeadIdenticalAfterAnyHistory) {
     Lab lab;
     EXPECT_TRUE(rc::check([&] {
-        History(lab, *rc::gen::noShrink(
-                         rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<std::uint64_t>())))
-            .copy_and_check();
+        const auto seed = *rc::gen::noShrink(
+            rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<std::uint64_t>()));
+        // RapidCheck reports only a second run, and a race need not fail twice.
+        try {
+            History(lab, seed).copy_and_check();
+        } catch (const rc::detail::CaseResult& failure) {
+            ADD_FAILURE() << failure.description;
+            throw;
+        } catch (const std::exception& failure) {
+            ADD_FAILURE() << failure.what();
+            throw;
+        }
     }));
 }
 
