@@ -50,6 +50,7 @@ add_library(poolshift_ceph STATIC
   ceph/lock_owner.cpp
   ceph/metadata.cpp
   ceph/object_copier.cpp
+  ceph/object_pairs.cpp
   ceph/object_view.cpp
   ceph/objects.cpp
   ceph/open_images.cpp

@@ -43,7 +43,8 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
             return;
         case Action::remove_work_snapshot:
             return storage().remove_snapshot(source, snapshot.id, decision.lock);
-        case Action::copy: return copy(snapshot);
+        case Action::copy: copy(snapshot); return note_copied(snapshot);
+        case Action::copy_diff: copy_diff(snapshot); return note_copied(snapshot);
         case Action::copy_head: copy_head(); return;
         case Action::format_destination:
             storage().format_like(source, record_.destination());
@@ -162,16 +163,14 @@ OnProgress Mover::checkpoints(bool resumable) {
 }
 
 void Mover::copy(const Snapshot& snapshot) {
+    storage().copy_head({record_.route.source, record_.destination(), bandwidth(), snapshot.id},
+                        versions_, checkpoints(false));
+}
+
+void Mover::note_copied(const Snapshot& snapshot) {
     auto& state = record_.copy;
     passes_ = {};
     formatted_ = false;
-    // The level may have changed since the decision, which has then not allowed for this.
-    if (state.dirty && state.offset == 0 && fleet_.permit().level > 1) {
-        storage().copy_head({record_.route.source, record_.destination(), bandwidth(), snapshot.id},
-                            versions_, checkpoints(false));
-    } else {
-        copy_diff(snapshot);
-    }
     state.base = std::exchange(state.target, no_snapshot);
     state.offset = 0;
     state.dirty = false;
@@ -182,10 +181,15 @@ void Mover::copy(const Snapshot& snapshot) {
 
 std::string Mover::copy_head() {
     const auto start = fleet_.clock.now();
+    const auto checkpoint = checkpoints(false);
+    std::uint64_t objects = 0;
     auto digest = storage().copy_head({record_.route.source, record_.destination(), bandwidth()},
-                                      versions_, checkpoints(false));
+                                      versions_, [&](const PassProgress& progress) {
+                                          objects = progress.objects_compared;
+                                          checkpoint(progress);
+                                      });
     const auto now = fleet_.clock.now();
-    passes_ = {passes_.count + 1, now - start, passes_.last, now};
+    passes_ = {passes_.count + 1, now - start, passes_.last, now, objects};
     formatted_ = false;
     return digest;
 }

@@ -27,6 +27,8 @@ struct Passes {
     Millis last{};
     Millis before_last{};
     Time ended{};
+    /// Those that the last one had to look into.
+    std::uint64_t objects = 0;
 };
 
 /// Free bytes in the two pools.
@@ -54,6 +56,8 @@ struct MoveView {
     /// Observed with `hosts`.
     std::vector<Revocation> removed_hosts{};
     std::optional<Backlog> backlog{};
+    /// As LiveCopies::change_ages.
+    std::optional<std::vector<Millis>> change_ages{};
     std::optional<Room> room{};
     /// The digest that the attempt ended with, taken again now.
     std::optional<std::string> source_digest{};
@@ -61,15 +65,15 @@ struct MoveView {
 
 /// - `note`: Only the record changes.
 /// - `park`: The move gives up its worker, until the scheduler starts another.
-BOOST_DEFINE_ENUM_CLASS(Action, observe_hosts, observe_backlog, observe_room, observe_digest, note,
-                        wait, park, plan, create_destination, resize_destination,
-                        configure_destination, replay_snapshot, relabel_snapshot,
-                        remove_destination_snapshot, take_work_snapshot, remove_work_snapshot, copy,
-                        copy_head, format_destination, compare, throttle, unthrottle,
-                        create_overlay, create_claim, ask_agent, ask_readers, fence_source,
-                        copy_final, publish_destination, unpublish_destination, repoint,
-                        remove_overlay, retire_source, trash_source, unfence_source,
-                        remove_destination)
+BOOST_DEFINE_ENUM_CLASS(Action, observe_hosts, observe_backlog, observe_changes, observe_room,
+                        observe_digest, note, wait, park, plan, create_destination,
+                        resize_destination, configure_destination, replay_snapshot,
+                        relabel_snapshot, remove_destination_snapshot, take_work_snapshot,
+                        remove_work_snapshot, copy, copy_diff, copy_head, format_destination,
+                        compare, throttle, unthrottle, create_overlay, create_claim, ask_agent,
+                        ask_readers, fence_source, copy_final, publish_destination,
+                        unpublish_destination, repoint, remove_overlay, retire_source, trash_source,
+                        unfence_source, remove_destination)
 
 struct Decision {
     /// The intent: it is journalled before the action.

@@ -13,6 +13,10 @@ namespace {
 /// What changes in this time is left for the cutover.
 constexpr Millis short_pass = std::chrono::seconds(1);
 constexpr Millis stale_pass = std::chrono::seconds(10);
+/// These take the cutover no longer than one object does.
+constexpr std::size_t few_objects = 8;
+/// A pass that would take longer is made, rather than left to the cutover on a guess.
+constexpr Millis longest_guess = std::chrono::seconds(30);
 constexpr Millis longest_back_off = std::chrono::seconds(30);
 
 bool in_cutover(const Disk& disk) {
@@ -22,6 +26,16 @@ bool in_cutover(const Disk& disk) {
 Decision pass(Decider& decider) {
     decider.record.copy.dirty = true;
     return decider.act(Action::copy_head);
+}
+
+/// A guest is taken to write to as many objects during a pass as it did in as long a time before.
+bool would_gain(const Passes& passes, const std::vector<Millis>& ages) {
+    if (ages.size() <= few_objects) return false;
+    const Millis duration(passes.objects == 0
+                              ? 0
+                              : std::uint64_t(passes.last.count()) * ages.size() / passes.objects);
+    const auto again = std::ranges::count_if(ages, [&](Millis age) { return age < duration; });
+    return duration > longest_guess || 3 * std::size_t(again) < 2 * ages.size();
 }
 
 /// Why a cutover must not begin just now, though the scheduler would allow it.
@@ -101,13 +115,16 @@ std::optional<Decision> first_pass(Decider& decider) {
 }
 
 std::optional<Decision> next_pass(Decider& decider) {
+    if (auto step = first_pass(decider)) return step;
     const auto& passes = decider.view.passes;
     // A pass copies what changed during the one before. Once it is not much shorter than that, the
     // guest writes as fast as we copy.
     const bool shortens =
         passes.last > short_pass && (passes.count == 1 || 3 * passes.last < 2 * passes.before_last);
-    if (shortens || decider.context.now - passes.ended > stale_pass) return pass(decider);
-    return first_pass(decider);
+    if (!shortens && decider.context.now - passes.ended <= stale_pass) return std::nullopt;
+    const auto& ages = decider.view.change_ages;
+    if (!ages) return decider.act(Action::observe_changes);
+    return would_gain(passes, *ages) ? std::optional(pass(decider)) : std::nullopt;
 }
 
 std::optional<Decision> await_room(Decider& decider) {

@@ -102,11 +102,10 @@ std::optional<Decision> copy_next_snapshot(Decider& decider) {
             copy.target = snapshot.id;
             copy.offset = 0;
         }
+        if (decider.context.permit.level == 1) return decider.act(Action::copy_diff, snapshot);
         // A pass by objects that is cut short leaves nothing that level 1 could go on from.
-        if (decider.context.permit.level > 1) {
-            copy.dirty = true;
-            copy.offset = 0;
-        }
+        copy.dirty = true;
+        copy.offset = 0;
         return decider.act(Action::copy, snapshot);
     }
     return std::nullopt;

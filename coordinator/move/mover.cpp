@@ -167,6 +167,9 @@ bool Mover::observe(Action action, MoveView& view) {
         view.removed_hosts = fleet_.hosts.removed_hosts();
     } else if (action == Action::observe_backlog) {
         view.backlog = storage().backlog(record_.route.source, record_.copy.base);
+    } else if (action == Action::observe_changes) {
+        view.change_ages =
+            storage().change_ages({record_.route.source, record_.destination()}, versions_);
     } else if (action == Action::observe_digest) {
         view.source_digest = record_.attempt.value().request.terms
                                  ? storage().version_digest(record_.route.source)

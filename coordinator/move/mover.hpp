@@ -62,6 +62,7 @@ private:
     void plan();
     void create_destination(const ImageInfo& source);
     void copy(const Snapshot& snapshot);
+    void note_copied(const Snapshot& snapshot);
     std::string copy_head();
     void copy_final();
     void replay(const Snapshot& snapshot);

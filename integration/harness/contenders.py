@@ -1,5 +1,6 @@
 """The ways to move a volume that the benchmark times, and what a guest feels of each."""
 import json
+import os
 import re
 import secrets
 import statistics
@@ -19,11 +20,30 @@ from .lab import Lab, until
 Figures = dict[str, float]
 
 
+class Cores:
+    """What the machine's cores do from now on."""
+
+    def __init__(self, lab: Lab) -> None:
+        osds = len(list((lab.dir / "ceph").glob("osd[0-9]")))
+        self.osds = [lab.control("pid", name) for name in ("osd", "osd-1", "osd-2")[:osds]]
+        self.before = self.ticks()
+
+    def ticks(self) -> tuple[int, int, int]:
+        """The OSDs', the idle ones, and all."""
+        states = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
+        osds = sum(int(word) for pid in self.osds for word in Path("/proc", pid, "stat").read_text().split()[13:15])
+        return osds, states[3] + states[4], sum(states)
+
+    def figures(self) -> Figures:
+        osds, idle, everything = (now - before for now, before in zip(self.ticks(), self.before))
+        return {"osd-cpu-seconds": osds / os.sysconf("SC_CLK_TCK"), "idle-percent": 100 * idle / everything}
+
+
 class Stopwatch:
     """Times acknowledgements from outside, since a suspended guest's own clock stands still."""
 
-    def __init__(self, guest: Optional[Guest]) -> None:
-        self.guest, self.done = guest, threading.Event()
+    def __init__(self, lab: Lab, guest: Optional[Guest] = None) -> None:
+        self.lab, self.guest, self.done = lab, guest, threading.Event()
         self.figures: Figures = {}
         self.arrivals: list[float] = []
 
@@ -47,9 +67,10 @@ class Stopwatch:
         before = len(self.guest.reports()) if self.guest else 0
         if self.guest:
             threading.Thread(target=self.listen, args=[self.guest.log], daemon=True).start()
+        cores = Cores(self.lab)
         start, writes = time.monotonic(), self.writes()
         yield
-        self.figures["seconds"] = time.monotonic() - start
+        self.figures = {"seconds": time.monotonic() - start, **cores.figures()}
         if self.guest:
             # A guest that was saved and restored counts from zero again.
             self.figures["writes-a-second"] = max(0, self.writes() - writes) / self.figures["seconds"]
@@ -110,7 +131,7 @@ class Volume:
 
     def poolshift(self) -> Figures:
         space = self.ceph.stored(self.image)
-        leader, watch = Leader(self.lab), Stopwatch(self.guest)
+        leader, watch = Leader(self.lab), Stopwatch(self.lab, self.guest)
         with watch.running():
             job = self.lab.poolshift("move", self.image, "--to", self.other.split("/")[0],
                                      *(("--data-pool", self.data_pool) if self.data_pool else ()))
@@ -130,7 +151,7 @@ class Volume:
         Under flat-out writers it never gets there without synchronous writes.
         """
         assert self.guest
-        domain, watch = self.guest.domain(), Stopwatch(self.guest)
+        domain, watch = self.guest.domain(), Stopwatch(self.lab, self.guest)
         inside = re.findall(r"<host [^>]*>", self.guest.xml())[0] + re.findall(r"(?s)<auth .*</auth>",
                                                                                self.guest.xml())[0]
         with watch.running():
@@ -146,14 +167,14 @@ class Volume:
         return {**watch.figures, **self.remove_copy()}
 
     def deep_cp(self) -> Figures:
-        watch = Stopwatch(self.guest)
+        watch = Stopwatch(self.lab, self.guest)
         with watch.running():
             self.lab.run("rbd", "deep", "cp", self.image, self.other)
         return {**watch.figures, **self.remove_copy()}
 
     def migration(self) -> Figures:
         assert self.guest
-        watch = Stopwatch(self.guest)
+        watch = Stopwatch(self.lab, self.guest)
         with watch.running():
             self.guest.domain().managedSave()
             self.lab.run("rbd", "migration", "prepare", self.image, self.other)
@@ -214,7 +235,7 @@ class Starts:
 
 
 def drain(lab: Lab, prefix: str) -> Figures:
-    leader, watch = Leader(lab), Stopwatch(None)
+    leader, watch = Leader(lab), Stopwatch(lab)
     with watch.running():
         lab.poolshift("drain", "volumes.hdd", "--to", "volumes", "--match", prefix + "*")
     return {**watch.figures, **leader.figures()}
@@ -222,7 +243,7 @@ def drain(lab: Lab, prefix: str) -> Figures:
 
 def watched_drain(lab: Lab, prefix: str) -> Figures:
     """With a `show` every second."""
-    leader, watch, shown = Leader(lab), Stopwatch(None), []
+    leader, watch, shown = Leader(lab), Stopwatch(lab), []
     with watch.running():
         batch = lab.poolshift("drain", "volumes.hdd", "--to", "volumes", "--match", prefix + "*", "--detach")
         while batch["state"] != "complete":
@@ -235,7 +256,7 @@ def watched_drain(lab: Lab, prefix: str) -> Figures:
 
 
 def shell_loop(lab: Lab, prefix: str) -> Figures:
-    watch = Stopwatch(None)
+    watch = Stopwatch(lab)
     with watch.running():
         lab.run("bash", "-ec", 'for name in $(rbd ls volumes.hdd | grep "^$0"); do '
                 'rbd deep cp "volumes.hdd/$name" "volumes/$name"; rbd trash mv "volumes.hdd/$name"; done', prefix)

@@ -24,7 +24,7 @@ AGENT = {
     "throttled": "apply-throttle lift-throttle",
 }
 COORDINATOR = {
-    "plain": "take-work-snapshot copy compare remove-work-snapshot",
+    "plain": "take-work-snapshot copy-diff compare remove-work-snapshot",
     "mirror": "remove-destination-snapshot",
     "throttled": "throttle unthrottle",
 }
@@ -110,7 +110,7 @@ def test_it_needs_room_for_work_snapshots(lab, image):
     assert lab.poolshift("move", image, "--to", "volumes", status=1)["error"]["code"] == "snapshot-limit"
 
 
-@pytest.mark.parametrize("role, point", [("coordinator", "after-copy"), ("agent", "after-add-overlay")])
+@pytest.mark.parametrize("role, point", [("coordinator", "after-copy-diff"), ("agent", "after-add-overlay")])
 def test_a_move_goes_on_through_a_finalize_and_the_next_through_a_downgrade(lab, scene, role, point):
     with held(lab, scene, role, point):
         lab.set_level(2)

@@ -56,8 +56,7 @@ void drop_filler(const Image& source, const Image& copy, const OnProgress& progr
     // An object map would go on listing a removed object, and a clone would show its parent there.
     const bool keep_object =
         (copy.layout().features & RBD_FEATURE_OBJECT_MAP) != 0 || copy.parent().has_value();
-    DataObjects objects(copy);
-    objects.write_after(copy.snapshots_of_every_kind());
+    const DataObjects objects(copy);
     std::mutex mutex;
     for_each_index(extra.size(), threads, [&](std::size_t index) {
         librados::bufferlist data;

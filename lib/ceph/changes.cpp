@@ -57,11 +57,7 @@ Candidates candidates(const Image& source, const Pass& pass) {
 /// One side of a comparison.
 struct Side {
     Side(const Image& opened, bool exhaustive)
-        : pool(opened.data_pool()),
-          prefix(opened.object_prefix()),
-          at_head(opened.at() == no_snapshot),
-          view(opened),
-          objects(view.listed()) {
+        : at_head(opened.at() == no_snapshot), view(opened), objects(view.listed()) {
         if (exhaustive) objects |= probe_objects(opened);
     }
 
@@ -72,8 +68,11 @@ struct Side {
         return view.content(object, length, seen);
     }
 
-    Pool pool;
-    std::string prefix;
+    void ask_checksum(std::uint64_t object, std::deque<ObjectRequest>& requests) const {
+        requests.emplace_back(view.objects().pool(), view.objects().prefix(), object,
+                              ObjectRequest::Kind::checksum);
+    }
+
     bool at_head;
     ObjectView view;
     IndexSet objects;
@@ -94,10 +93,8 @@ public:
             const auto sum =
                 std::ranges::lower_bound(known.sums, std::pair(object, std::uint64_t{0}));
             if (sum != known.sums.end() && sum->first == object) expected_ = sum->second;
-            if (!expected_)
-                requests_.emplace_back(left.pool, left.prefix, object,
-                                       ObjectRequest::Kind::checksum);
-            requests_.emplace_back(right.pool, right.prefix, object, ObjectRequest::Kind::checksum);
+            if (!expected_) left.ask_checksum(object, requests_);
+            right.ask_checksum(object, requests_);
         }
     }
 

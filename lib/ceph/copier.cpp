@@ -277,6 +277,11 @@ void match_size(const Image& source, const Image& destination) {
     destination.resize(source.size());
 }
 
+bool sizes_match(const Image& source, const Image& destination) {
+    return destination.parent_overlap() <= source.parent_overlap() &&
+           destination.size() == source.size();
+}
+
 std::string run_pass(const Image& source, const Image* destination, const Pass& pass,
                      const OnProgress& progress, SourceSums* sums) {
     if (destination != nullptr) match_size(source, *destination);

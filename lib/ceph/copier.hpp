@@ -10,6 +10,7 @@ namespace poolshift::ceph {
 /// Gives the destination the source's size and, for a clone, its reach into the parent, which
 /// only shrinking can shorten.
 void match_size(const Image& source, const Image& destination);
+bool sizes_match(const Image& source, const Image& destination);
 
 /// Carries out the pass from `source`, open at `pass.to`, and returns the digest of what it read.
 /// Without a destination it only reads.

@@ -1,5 +1,6 @@
 #include "data_objects.hpp"
 
+#include <algorithm>
 #include <boost/endian/conversion.hpp>
 #include <deque>
 
@@ -13,6 +14,11 @@ namespace {
 constexpr std::size_t stats_in_flight = 256;
 
 }  // namespace
+
+std::uint64_t time_of_day() {
+    return std::uint64_t(std::chrono::system_clock::now().time_since_epoch() /
+                         std::chrono::nanoseconds(1));
+}
 
 /// A stat, in one operation with whatever `prepare` adds.
 class DataObjects::Request {
@@ -40,9 +46,15 @@ private:
 };
 
 DataObjects::DataObjects(const Image& image)
-    : pool_(image.data_pool()),
-      context_(cxx_context(pool_.get())),
-      prefix_(image.object_prefix()) {}
+    : pool_(image.data_pool()), context_(cxx_context(pool_.get())), prefix_(image.object_prefix()) {
+    std::vector<librados::snap_t> newest_first;
+    for (const auto& snapshot : image.snapshots_of_every_kind())
+        newest_first.push_back(snapshot.id);
+    std::ranges::reverse(newest_first);
+    check(context_.selfmanaged_snap_set_write_ctx(newest_first.empty() ? 0 : newest_first.front(),
+                                                  newest_first),
+          "name an image's snapshots");
+}
 
 std::vector<ObjectVersion> DataObjects::versions(std::span<const std::uint64_t> objects) const {
     std::vector<ObjectVersion> all;
@@ -73,7 +85,7 @@ ObjectVersion DataObjects::read(std::uint64_t object, std::span<const Extent> pa
 }
 
 std::optional<BlockSums> DataObjects::block_sums(std::uint64_t object, std::uint64_t length,
-                                                 ObjectVersion& seen) const {
+                                                 ObjectVersion& seen, Reuse reuse) const {
     if (length % block_bytes != 0) return std::nullopt;
     const auto number = boost::endian::native_to_little(BlockSums::seed());
     librados::bufferlist seed;
@@ -82,6 +94,7 @@ std::optional<BlockSums> DataObjects::block_sums(std::uint64_t object, std::uint
     Request request(*this, object, [&](auto& read) {
         read.checksum(LIBRADOS_CHECKSUM_TYPE_XXHASH64, seed, 0, length, block_bytes, &reply,
                       nullptr);
+        if (reuse == Reuse::none) read.set_op_flags2(LIBRADOS_OP_FLAG_FADVISE_DONTNEED);
     });
     if (request.result() == -EINVAL) return std::nullopt;
     seen = request.answer();
@@ -96,14 +109,6 @@ std::optional<BlockSums> DataObjects::block_sums(std::uint64_t object, std::uint
     for (auto at = count_bytes; at < reply.length(); at += sizeof number)
         found.sums.push_back(boost::endian::load_little_u64(bytes + at));
     return found;
-}
-
-void DataObjects::write_after(const std::vector<Snapshot>& snapshots) {
-    std::vector<librados::snap_t> newest_first;
-    for (const auto& snapshot : snapshots) newest_first.insert(newest_first.begin(), snapshot.id);
-    check(context_.selfmanaged_snap_set_write_ctx(snapshots.empty() ? 0 : newest_first.front(),
-                                                  newest_first),
-          "name an image's snapshots");
 }
 
 void DataObjects::empty(std::uint64_t object, const ObjectVersion& seen, bool keep_object) const {
@@ -122,7 +127,8 @@ void DataObjects::empty(std::uint64_t object, const ObjectVersion& seen, bool ke
 bool DataObjects::copy_from(const DataObjects& source, std::uint64_t object,
                             const ObjectVersion& seen) const {
     librados::ObjectWriteOperation operation;
-    operation.copy_from(data_object(source.prefix_, object), source.context_, seen.version, 0);
+    operation.copy_from(data_object(source.prefix_, object), source.context_, seen.version,
+                        LIBRADOS_OP_FLAG_FADVISE_DONTNEED);
     const int result = context_.operate(data_object(prefix_, object), &operation);
     return result != -ERANGE && result != -EOVERFLOW && found(result, "write the destination");
 }

@@ -22,10 +22,20 @@ struct ObjectVersion {
     bool operator==(const ObjectVersion&) const = default;
 };
 
-/// For any number of threads. Every request goes to the object's primary OSD.
+/// In nanoseconds, by the clock with which this host stamps its writes.
+std::uint64_t time_of_day();
+
+/// Whether what an OSD reads for us is worth room in its cache, which the guests' data needs.
+enum class Reuse { soon, none };
+
+/// For any number of threads. Every request goes to the object's primary OSD, and a change keeps
+/// what the image's snapshots hold.
 class DataObjects {
 public:
     explicit DataObjects(const Image& image);
+
+    const Pool& pool() const { return pool_; }
+    const std::string& prefix() const { return prefix_; }
 
     std::vector<ObjectVersion> versions(std::span<const std::uint64_t> objects) const;
     ObjectVersion read(std::uint64_t object, std::uint64_t length,
@@ -35,10 +45,8 @@ public:
                        std::span<librados::bufferlist> data) const;
     /// Of the blocks that it has in its first `length` bytes. Nothing if it ends within a block.
     std::optional<BlockSums> block_sums(std::uint64_t object, std::uint64_t length,
-                                        ObjectVersion& seen) const;
+                                        ObjectVersion& seen, Reuse reuse) const;
 
-    /// Makes the OSDs keep what these snapshots hold when an object is changed from here.
-    void write_after(const std::vector<Snapshot>& snapshots);
     /// Cuts an object to no length, or removes it. Does nothing unless it still has that version.
     void empty(std::uint64_t object, const ObjectVersion& seen, bool keep_object) const;
     /// Has the OSDs replace an object by that of the same number in `source`, of the same cluster.

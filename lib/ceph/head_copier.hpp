@@ -7,6 +7,7 @@
 
 namespace poolshift::ceph {
 
+/// All are read-only. The pass opens the destination for writing only if it has something to write.
 struct PassImages {
     /// The source's, which is thick or thin.
     const Image& head;
@@ -18,8 +19,5 @@ struct PassImages {
 /// As LiveCopies::copy_head.
 std::string copy_head(const PassImages& images, std::uint64_t bandwidth, Versions& versions,
                       const OnProgress& progress);
-std::string version_digest(const Image& image);
-/// When the last of these objects was written.
-std::uint64_t last_write(const Image& image, const IndexSet& objects);
 
 }  // namespace poolshift::ceph

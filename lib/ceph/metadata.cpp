@@ -56,15 +56,16 @@ int call(const Pool& pool, const std::string& object, const char* method,
     });
 }
 
-/// One key of an object, or as many as the OSD gives.
+/// These keys of an object, or as many as the OSD gives.
 struct KeysRead {
-    KeysRead(librados::IoCtx& context, const std::string& object, const std::string& key = {}) {
-        key.empty() ? operation.omap_get_vals2({}, UINT32_MAX, &values, &more, nullptr)
-                    : operation.omap_get_vals_by_keys({key}, &values, nullptr);
+    KeysRead(librados::IoCtx& context, const std::string& object,
+             const std::set<std::string>& keys = {}) {
+        keys.empty() ? operation.omap_get_vals2({}, UINT32_MAX, &values, &more, nullptr)
+                     : operation.omap_get_vals_by_keys(keys, &values, nullptr);
         read.emplace(context, object, operation);
     }
 
-    bool any() { return found(read.value().result(), "read an image's header") && !values.empty(); }
+    bool any() { return found(read.value().result(), "read RBD's records") && !values.empty(); }
 
     std::map<std::string, librados::bufferlist> values;
     bool more = false;
@@ -164,20 +165,20 @@ std::set<std::string> listed_among(const Pool& pool, const std::set<std::string>
     const std::string prefix = "name_";
     std::set<std::string> keys;
     for (const auto& name : names) keys.insert(prefix + name);
-    std::map<std::string, librados::bufferlist> values;
-    found(cxx_context(pool.get()).omap_get_vals_by_keys(directory, keys, &values),
-          "list " + to_string(pool.spec()));
+    auto context = cxx_context(pool.get());
+    KeysRead read(context, directory, keys);
     std::set<std::string> listed;
-    for (const auto& [key, value] : values) listed.insert(key.substr(prefix.size()));
+    if (!read.any() || keys.empty()) return listed;
+    for (const auto& [key, value] : read.values) listed.insert(key.substr(prefix.size()));
     return listed;
 }
 
 std::optional<PlainImage> read_plain_image(const Pool& pool, const std::string& id) {
     auto context = cxx_context(pool.get());
     KeysRead header(context, header_of(id));
-    KeysRead listed(context, directory, "id_" + id);
-    KeysRead trashed(context, "rbd_trash", "id_" + id);
-    KeysRead mirrored(context, "rbd_mirroring", "image_" + id);
+    KeysRead listed(context, directory, {"id_" + id});
+    KeysRead trashed(context, "rbd_trash", {"id_" + id});
+    KeysRead mirrored(context, "rbd_mirroring", {"image_" + id});
     if (!header.any() || header.more || !listed.any() || trashed.any() || mirrored.any())
         return std::nullopt;
     PlainImage image{listed.values.begin()->second.to_str().substr(length_bytes), "",
@@ -191,7 +192,7 @@ std::optional<PlainImage> read_plain_image(const Pool& pool, const std::string& 
 
 std::uint64_t header_version(const Pool& pool, const std::string& id) {
     auto context = cxx_context(pool.get());
-    KeysRead header(context, header_of(id), "size");
+    KeysRead header(context, header_of(id), {"size"});
     return header.any() ? header.read.value().version() : 0;
 }
 

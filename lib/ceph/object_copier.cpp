@@ -23,16 +23,11 @@ Budget& memory() {
     return bytes;
 }
 
-std::uint64_t now_ns() {
-    return std::uint64_t(std::chrono::system_clock::now().time_since_epoch() /
-                         std::chrono::nanoseconds(1));
-}
-
 /// A block that no object has held before.
 librados::bufferlist new_marker() {
     static std::atomic<std::uint64_t> made = 0;
     librados::bufferlist block;
-    block.append(fmt::format("poolshift {:x} {}", now_ns(), ++made));
+    block.append(fmt::format("poolshift {:x} {}", time_of_day(), ++made));
     block.append_zero(unsigned(block_bytes - block.length()));
     return block;
 }
@@ -62,7 +57,8 @@ public:
     /// blocks apart, or the source was written to meanwhile.
     bool by_checksums() {
         if (!copier_.by_osds_ && !pair_.copy.exists()) return false;
-        const auto wanted = copier_.from_.sums(pair_.object, pair_.length, pair_.source);
+        const auto wanted =
+            copier_.from_.sums(pair_.object, pair_.length, pair_.source, Reuse::soon);
         if (!wanted) return false;
         if (!pair_.copy.exists() && suits_osds(changes(*wanted, nothing())))
             return by_osds(*wanted);
@@ -114,7 +110,8 @@ private:
     }
 
     BlockSums present() {
-        if (auto sums = copier_.to_.sums(pair_.object, pair_.length, pair_.copy)) return *sums;
+        if (auto sums = copier_.to_.sums(pair_.object, pair_.length, pair_.copy, Reuse::none))
+            return *sums;
         hold_memory();
         return BlockSums::of(copier_.to_.content(pair_.object, pair_.length, pair_.copy).c_str(),
                              pair_.length);
@@ -130,7 +127,8 @@ private:
         const auto size = pair_.source.size;
         const bool shares = copier_.has_snapshots_ && pair_.copy.exists();
         return copier_.by_osds_ && size > 0 && size <= pair_.length &&
-               pair_.source.written_ns <= now_ns() && (!copier_.thick_ || size == pair_.length) &&
+               pair_.source.written_ns <= time_of_day() &&
+               (!copier_.thick_ || size == pair_.length) &&
                data_bytes(differing) >= (shares ? size : size / 2);
     }
 
@@ -144,13 +142,13 @@ private:
         std::array marker{new_marker()};
         write({{{0, block_bytes}}}, marker, uncounted);
         librados::bufferlist there;
-        pair_.copy = copier_.targets_.read(pair_.object, block_bytes, there);
+        pair_.copy = copier_.to_.objects().read(pair_.object, block_bytes, there);
         if (!there.contents_equal(marker[0])) {
             // It is in a cache that the image's own settings turn on, and would land on the copy.
             flush();
             return false;
         }
-        if (!copier_.targets_.copy_from(copier_.from_.objects(), pair_.object, pair_.source))
+        if (!copier_.to_.objects().copy_from(copier_.from_.objects(), pair_.object, pair_.source))
             return false;
         const auto holes =
             copier_.thick_ ? std::vector<Patch>() : holes_in(wanted, pair_.source.size);
@@ -228,21 +226,18 @@ private:
 };
 
 ObjectCopier::ObjectCopier(const Image& head, const Image& source, const Image& destination,
-                           std::uint64_t bandwidth)
+                           const ObjectPairs& pairs, std::uint64_t bandwidth)
     : destination_(destination),
       geometry_(source),
       object_size_(source.layout().object_size),
-      from_(source),
-      to_(destination),
+      from_(pairs.from()),
+      to_(pairs.to()),
       thick_(is_thick(head, source.at() == no_snapshot ? from_.listed() : existing_objects(head))),
       has_snapshots_(!destination.snapshots_of_every_kind().empty()),
       shortest_skip_(source.at() == no_snapshot ? shortest_skip_in_head : smallest_hole),
       longest_write_(bandwidth == 0 ? UINT64_MAX
                                     : std::max(std::bit_floor(bandwidth / 4), block_bytes)),
-      by_osds_(&source.pool().cluster() == &destination.pool().cluster() && !writes_in_pieces()),
-      targets_(destination) {
-    targets_.write_after(destination.snapshots_of_every_kind());
-}
+      by_osds_(&source.pool().cluster() == &destination.pool().cluster() && !writes_in_pieces()) {}
 
 void ObjectCopier::level(ObjectPair& pair, const OnWritten& written,
                          const Budget::OnWaiting& waiting) const {

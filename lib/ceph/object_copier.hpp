@@ -4,20 +4,10 @@
 
 #include <functional>
 
-#include "object_view.hpp"
+#include "object_pairs.hpp"
 #include "window.hpp"
 
 namespace poolshift::ceph {
-
-/// One object in both images.
-struct ObjectPair {
-    std::uint64_t object = 0;
-    std::uint64_t length = 0;
-    ObjectVersion source{};
-    ObjectVersion copy{};
-    /// It was equal at some earlier versions.
-    bool compared_before = false;
-};
 
 /// For any number of threads.
 class ObjectCopier {
@@ -27,10 +17,8 @@ public:
 
     /// `head` is the source's, also if `source` is at a snapshot.
     ObjectCopier(const Image& head, const Image& source, const Image& destination,
-                 std::uint64_t bandwidth);
+                 const ObjectPairs& pairs, std::uint64_t bandwidth);
 
-    const ObjectView& from() const { return from_; }
-    const ObjectView& to() const { return to_; }
     /// Under a low limit, whole objects would make long silences.
     bool writes_in_pieces() const { return longest_write_ < object_size_; }
 
@@ -43,15 +31,13 @@ private:
     const Image& destination_;
     const Geometry geometry_;
     const std::uint64_t object_size_;
-    const ObjectView from_;
-    const ObjectView to_;
+    const ObjectView& from_;
+    const ObjectView& to_;
     const bool thick_;
     const bool has_snapshots_;
     const std::uint64_t shortest_skip_;
     const std::uint64_t longest_write_;
     const bool by_osds_;
-    /// The destination's objects, for writing past librbd.
-    DataObjects targets_;
 };
 
 }  // namespace poolshift::ceph

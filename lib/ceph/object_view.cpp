@@ -39,8 +39,8 @@ librados::bufferlist ObjectView::content(std::uint64_t object, std::uint64_t len
 }
 
 std::optional<BlockSums> ObjectView::sums(std::uint64_t object, std::uint64_t length,
-                                          ObjectVersion& seen) const {
-    auto found = seen.exists() ? objects_.block_sums(object, length, seen) : BlockSums();
+                                          ObjectVersion& seen, Reuse reuse) const {
+    auto found = seen.exists() ? objects_.block_sums(object, length, seen, reuse) : BlockSums();
     if (!found || (!seen.exists() && inherited_bytes(object) > 0)) return std::nullopt;
     found->pad(length);
     return found;

@@ -26,8 +26,8 @@ public:
     librados::bufferlist content(std::uint64_t object, std::uint64_t length,
                                  ObjectVersion& seen) const;
     /// Nothing if they can only be had from `content`.
-    std::optional<BlockSums> sums(std::uint64_t object, std::uint64_t length,
-                                  ObjectVersion& seen) const;
+    std::optional<BlockSums> sums(std::uint64_t object, std::uint64_t length, ObjectVersion& seen,
+                                  Reuse reuse) const;
 
 private:
     Geometry geometry_;

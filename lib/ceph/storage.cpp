@@ -10,6 +10,7 @@
 #include "head_copier.hpp"
 #include "lock_owner.hpp"
 #include "metadata.hpp"
+#include "object_pairs.hpp"
 #include "open_images.hpp"
 #include "overlay.hpp"
 #include "poolshift/ceph/ceph.hpp"
@@ -174,7 +175,7 @@ public:
     }
 
     std::uint64_t used_bytes(const ImageRef& image, bool with_parent) override {
-        return ceph::used_bytes(*open_images_.describing(pool(image.pool), image.id), with_parent);
+        return ceph::used_bytes(*describing(image), with_parent);
     }
 
     ImageRef create(const NewImage& image) override {
@@ -344,21 +345,24 @@ public:
 
     std::string copy_head(const HeadPass& pass, Versions& versions,
                           const OnProgress& progress) override {
-        const auto from = pool(pass.source.pool);
-        const auto to = pool(pass.destination.pool);
-        const auto head = open_images_.describing(from, pass.source.id);
-        const auto destination = Image::writing(to, pass.destination.id);
+        const auto head = describing(pass.source);
+        const auto destination = describing(pass.destination);
         if (pass.at == no_snapshot)
-            return ceph::copy_head({*head, *head, destination}, pass.bandwidth, versions, progress);
-        auto digest = ceph::copy_head({*head, head->reopened(pass.at), destination}, pass.bandwidth,
-                                      versions, progress);
+            return ceph::copy_head({*head, *head, *destination}, pass.bandwidth, versions,
+                                   progress);
+        auto digest = ceph::copy_head({*head, head->reopened(pass.at), *destination},
+                                      pass.bandwidth, versions, progress);
         // As in `copy`.
-        if (!has_snapshot(from, pass.source.id, pass.at)) fail(-ENOENT, "open a snapshot");
+        if (!has_snapshot(head->pool(), pass.source.id, pass.at)) fail(-ENOENT, "open a snapshot");
         return digest;
     }
 
+    std::vector<Millis> change_ages(const HeadPass& pass, const Versions& versions) override {
+        return ceph::change_ages(*describing(pass.source), *describing(pass.destination), versions);
+    }
+
     std::string version_digest(const ImageRef& image) override {
-        return ceph::version_digest(*open_images_.describing(pool(image.pool), image.id));
+        return ceph::version_digest(*describing(image));
     }
 
     std::vector<Difference> differences(const JobSides& sides,
@@ -403,10 +407,7 @@ public:
         image.write(0, empty);
     }
 
-    std::uint64_t time_of_day() override {
-        return std::uint64_t(std::chrono::system_clock::now().time_since_epoch() /
-                             std::chrono::nanoseconds(1));
-    }
+    std::uint64_t time_of_day() override { return ceph::time_of_day(); }
 
     std::uint64_t last_write(const ImageRef& image, DiskFormat format) override {
         const auto home = pool(image.pool);
@@ -467,6 +468,9 @@ private:
     }
 
     Pool pool(const PoolSpec& spec) { return {cluster(spec.cluster), spec}; }
+    std::shared_ptr<const Image> describing(const ImageRef& image) {
+        return open_images_.describing(pool(image.pool), image.id);
+    }
 
     const Clusters configs_;
     /// Before the connections, so that it outlives them.

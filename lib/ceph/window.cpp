@@ -62,22 +62,29 @@ std::shared_ptr<ObjectWindow> ObjectWindow::shared(const std::string& kind) {
 void WidthSearch::note(double mean, bool filled) {
     auto& here = means_.at(step_);
     here = here == 0 ? mean : (here + mean) / 2;
+    if (shortest_ == 0 || here < shortest_) shortest_ = here;
     // With no queue of ours, it is the cluster that has become slower.
-    shortest_ = shortest_ == 0 || here < shortest_ ? here
-                : step_ == 0                       ? shortest_ + (here - shortest_) / 16
-                                                   : shortest_;
-    const bool top = step_ + 1 == widths.size();
-    const bool forgets = ++rounds_ % rounds_remembered == 0;
-    const bool upward = rounds_ / rounds_remembered % 2 == 1;
-    if (forgets && upward && !top) means_.at(step_ + 1) = 0;
-    if (step_ > 0 && ((forgets && !upward) || here > most_slowing * shortest_ ||
-                      (means_.at(step_ - 1) > 0 && rate(step_) < least_gain * rate(step_ - 1)))) {
+    if (step_ == 0) shortest_ += (here - shortest_) / 16;
+
+    // Now and then it tries a neighbour again: the wider and the narrower in turn.
+    const auto round = ++rounds_ % (2 * rounds_remembered);
+    const bool has_wider = step_ + 1 < widths.size();
+    if (round == rounds_remembered && has_wider) means_.at(step_ + 1) = 0;
+    if (step_ > 0 && (round == 0 || !pays(step_))) {
         means_.at(--step_) = 0;
-    } else if (!top && filled && here < most_slowing * shortest_ &&
-               (means_.at(step_ + 1) == 0 || (rate(step_ + 1) >= least_gain * rate(step_) &&
-                                              means_.at(step_ + 1) <= most_slowing * shortest_))) {
+    } else if (has_wider && filled && !queues(step_) && pays(step_ + 1)) {
         ++step_;
     }
+}
+
+bool WidthSearch::queues(std::size_t step) const {
+    return means_.at(step) > most_slowing * shortest_;
+}
+
+bool WidthSearch::pays(std::size_t step) const {
+    const auto rate = [&](std::size_t at) { return double(widths.at(at)) / means_.at(at); };
+    const bool known = means_.at(step) > 0 && means_.at(step - 1) > 0;
+    return !queues(step) && (!known || rate(step) >= least_gain * rate(step - 1));
 }
 
 void ObjectWindow::note(Clock::time_point entered) {

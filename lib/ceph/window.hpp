@@ -51,7 +51,9 @@ public:
     void note(double mean, bool filled);
 
 private:
-    double rate(std::size_t step) const { return double(widths.at(step)) / means_.at(step); }
+    bool queues(std::size_t step) const;
+    /// Against the width before it. One that has not been tried is taken to.
+    bool pays(std::size_t step) const;
 
     std::size_t step_ = 2;
     /// Zero where it is not known.

@@ -205,6 +205,13 @@ public:
         return text_of(seen);
     }
 
+    std::vector<Millis> change_ages(const HeadPass& pass, const Versions& /*versions*/) override {
+        step("change ages");
+        const auto& source = image(pass.source);
+        return std::vector<Millis>(source.head == image(pass.destination).head ? 0 : 100,
+                                   ceph_.world.now() - source.written);
+    }
+
     std::string version_digest(const ImageRef& ref) override { return digest({ref}); }
 
     std::vector<Difference> differences(const JobSides& sides,

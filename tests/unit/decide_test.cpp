@@ -190,9 +190,24 @@ struct BeforeTheCutover : ::testing::Test {
 
 TEST_F(BeforeTheCutover, PassesGoOnOnlyWhileTheyShorten) {
     view.passes = {2, minutes(1), minutes(5)};
+    EXPECT_EQ(next().action, Action::observe_changes);
+    view.change_ages.emplace(100, minutes(1));
     EXPECT_EQ(next().action, Action::copy_head);
     view.passes = {3, minutes(1), minutes(1)};
     EXPECT_EQ(next().record.state, MoveState::cutting_over);
+}
+
+TEST_F(BeforeTheCutover, APassIsLeftOutIfLittleHasChangedOrTheGuestWouldChangeItAgain) {
+    view.passes = {.count = 1, .last = minutes(10), .objects = 6000};
+    const auto passes = [&](std::size_t objects, Millis age) {
+        view.change_ages.emplace(objects, age);
+        return next().action == Action::copy_head;
+    };
+    EXPECT_FALSE(passes(3, minutes(1)));
+    // These would take 10 s.
+    EXPECT_TRUE(passes(100, Millis(11'000)));
+    EXPECT_FALSE(passes(100, Millis(9'000)));
+    EXPECT_TRUE(passes(1000, Millis(0)));
 }
 
 TEST_F(BeforeTheCutover, TheOverlayAvoidsANearlyFullSourcePool) {

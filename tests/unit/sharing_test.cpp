@@ -48,15 +48,14 @@ TEST(Budget, LetsATakerThatWaitsGiveUpAndLosesNothingByThat) {
 }
 
 /// The mean width on a cluster where an object takes `distance` seconds, or else its turn at
-/// `capacity` objects a second behind `others`.
-double settled_width(ceph::WidthSearch& search, double distance, double capacity,
-                     double others = 0) {
+/// `capacity` objects a second.
+double settled_width(ceph::WidthSearch& search, double distance, double capacity) {
     std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same jitter in each run
     double sum = 0;
     for (int round = -20; round < 100; ++round) {
         const auto width = double(search.width());
         const double jitter = 0.96 + double(random() % 9) / 100;
-        search.note(std::max(distance, (width + others) / capacity) * jitter, true);
+        search.note(std::max(distance, width / capacity) * jitter, true);
         if (round >= 0) sum += width;
     }
     return sum / 100;

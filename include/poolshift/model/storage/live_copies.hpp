@@ -12,6 +12,7 @@
 
 #include "poolshift/model/image.hpp"
 #include "poolshift/model/storage/progress.hpp"
+#include "poolshift/support/time.hpp"
 
 namespace poolshift {
 
@@ -66,6 +67,9 @@ public:
     /// `version_digest`.
     virtual std::string copy_head(const HeadPass& pass, Versions& versions,
                                   const OnProgress& progress) = 0;
+    /// For each object that such a pass over the head would look into, how long ago the source's
+    /// was written. The writer's clock and ours may differ, so this serves only for a guess.
+    virtual std::vector<Millis> change_ages(const HeadPass& pass, const Versions& versions) = 0;
     /// A digest of the versions of the head's objects. Any write changes it.
     virtual std::string version_digest(const ImageRef& image) = 0;
     /// Where the two sides differ: in all that `top` holds, or only within `earlier`. A write that
