@@ -110,11 +110,13 @@ void Mover::create_destination(const ImageInfo& source) {
     versions_ = {};
     passes_ = {};
     record_.copy.layout = source.layout;
-    // Each pass sets the size. A thin image costs nothing to grow, and much to shrink.
+    // Each pass sets the size. A thin image costs little to grow, and much to shrink.
+    const bool head_is_first =
+        source.snapshots.empty() && record_.route.plan.method == Method::precopy;
     record_.copy.destination_id =
         storage()
-            .create({record_.staging(), 0, source.layout, record_.route.plan.data_pool,
-                     record_.route.destination_parent})
+            .create({record_.staging(), head_is_first ? source.size : 0, source.layout,
+                     record_.route.plan.data_pool, record_.route.destination_parent})
             .id;
 }
 

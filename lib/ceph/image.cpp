@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 
 namespace poolshift::ceph {
 namespace {
@@ -55,6 +54,29 @@ std::string meta_value(rbd_image_t image, const char* key) {
     check(result, "read image-meta");
     value.resize(length - 1);
     return value;
+}
+
+/// The keys and the values, of an image or a pool. A value with a NUL byte comes in several parts.
+template <class List>
+auto listed_metadata(List list, void* owner, std::string_view action) {
+    std::string keys(1024, '\0');
+    std::string values(1024, '\0');
+    std::size_t keys_length = keys.size();
+    std::size_t values_length = values.size();
+    int result = 0;
+    while ((result = list(owner, "", 0, keys.data(), &keys_length, values.data(),
+                          &values_length)) == -ERANGE) {
+        keys.resize(keys_length);
+        values.resize(values_length);
+    }
+    check(result, action);
+    const auto parts = [](const std::string& text, std::size_t length) {
+        std::vector<std::string> all;
+        for (std::size_t at = 0; at < length; at += all.back().size() + 1)
+            all.emplace_back(&text[at]);
+        return all;
+    };
+    return std::pair(parts(keys, keys_length), parts(values, values_length));
 }
 
 }  // namespace
@@ -155,20 +177,9 @@ std::vector<Snapshot> Image::snapshots() const {
 }
 
 ImageSettings Image::settings() const {
-    std::string keys(1024, '\0');
-    std::string values(1024, '\0');
-    std::size_t keys_length = keys.size();
-    std::size_t values_length = values.size();
-    int result = 0;
-    while ((result = rbd_metadata_list(get(), "", 0, keys.data(), &keys_length, values.data(),
-                                       &values_length)) == -ERANGE) {
-        keys.resize(keys_length);
-        values.resize(values_length);
-    }
-    check(result, "list image-meta");
     ImageSettings settings;
-    for (std::size_t at = 0; at < keys_length; at += std::strlen(&keys[at]) + 1)
-        settings.meta[&keys[at]] = meta_value(get(), &keys[at]);
+    for (const auto& key : listed_metadata(rbd_metadata_list, get(), "list image-meta").first)
+        settings.meta[key] = meta_value(get(), key.c_str());
     if (const auto limit = ask(rbd_snap_get_limit, get()); limit != UINT64_MAX)
         settings.snapshot_limit = limit;
     return settings;
@@ -294,17 +305,16 @@ bool in_trash(const Pool& pool, const std::string& id) {
 }
 
 std::map<std::string, std::string> pool_overrides(const Pool& pool) {
-    std::vector<rbd_config_option_t> options(256);
-    int count = int(options.size());
-    int result = 0;
-    while ((result = rbd_config_pool_list(pool.get(), options.data(), &count)) == -ERANGE)
-        options.resize(std::size_t(count));
-    check(result, "read the settings of " + to_string(pool.spec()));
+    // rbd_config_pool_list builds a whole configuration, which takes as long as opening an image.
+    const Pool whole(pool.cluster(), {pool.spec().cluster, pool.spec().name});
+    const auto [keys, values] = listed_metadata(rbd_pool_metadata_list, whole.get(),
+                                                "read the settings of " + pool.spec().name);
+    constexpr std::string_view prefix = "conf_";
     std::map<std::string, std::string> overrides;
-    for (const auto& option : std::span(options).first(std::size_t(count))) {
-        if (option.source == RBD_CONFIG_SOURCE_POOL) overrides[option.name] = option.value;
+    for (std::size_t index = 0; index < keys.size(); ++index) {
+        if (keys[index].starts_with(prefix))
+            overrides[keys[index].substr(prefix.size())] = values.at(index);
     }
-    rbd_config_pool_list_cleanup(options.data(), count);
     return overrides;
 }
 
