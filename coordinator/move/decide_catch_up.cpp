@@ -116,6 +116,10 @@ std::optional<Decision> first_pass(Decider& decider) {
 
 std::optional<Decision> next_pass(Decider& decider) {
     if (auto step = first_pass(decider)) return step;
+    // The agent's own pass must not have to resize the destination, whose fingerprint it checks.
+    if (decider.destination().size != decider.source().size ||
+        decider.destination().parent_overlap > decider.source().parent_overlap)
+        return pass(decider);
     const auto& passes = decider.view.passes;
     // A pass copies what changed during the one before. Once it is not much shorter than that, the
     // guest writes as fast as we copy.

@@ -208,6 +208,8 @@ TEST_F(BeforeTheCutover, APassIsLeftOutIfLittleHasChangedOrTheGuestWouldChangeIt
     EXPECT_TRUE(passes(100, Millis(11'000)));
     EXPECT_FALSE(passes(100, Millis(9'000)));
     EXPECT_TRUE(passes(1000, Millis(0)));
+    view.source.info = ImageInfo{.size = 2 * gib};
+    EXPECT_TRUE(passes(0, Millis(0)));
 }
 
 TEST_F(BeforeTheCutover, TheOverlayAvoidsANearlyFullSourcePool) {
