@@ -3,13 +3,16 @@ add_library(poolshift_coordinator_core STATIC
   api/codecs.cpp
   audit/auditor.cpp
   audit/catalog.cpp
+  audit/deletion.cpp
   audit/disk_findings.cpp
   audit/findings.cpp
   batch/blockers.cpp
+  batch/estimate.cpp
   batch/orders.cpp
   batch/planner.cpp
   batch/scheduler.cpp
   batch/selection.cpp
+  batch/summary.cpp
   fleet/enrolment.cpp
   fleet/heartbeats.cpp
   fleet/levels.cpp
@@ -53,12 +56,15 @@ add_library(poolshift_coordinator_core STATIC
   move/recover.cpp
   records/batch_record.cpp
   records/gaps.cpp
+  records/move_filter.cpp
   records/move_record.cpp
   records/retired.cpp
+  records/window.cpp
   server/dispatcher.cpp
-  server/retirement.cpp)
+  server/purge.cpp
+  server/reused_names.cpp)
 target_include_directories(poolshift_coordinator_core PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(poolshift_coordinator_core PUBLIC poolshift_config poolshift_trust)
+target_link_libraries(poolshift_coordinator_core PUBLIC poolshift_config poolshift_trust PRIVATE ICU::i18n)
 
 add_library(poolshift_coordinator_service STATIC
   api/api.cpp
@@ -69,6 +75,7 @@ add_library(poolshift_coordinator_service STATIC
   fleet/upgrader.cpp
   server/audits.cpp
   server/ceph_access.cpp
+  server/deletion_check.cpp
   server/housekeeper.cpp
   server/intake.cpp
   server/metrics.cpp
@@ -97,12 +104,14 @@ add_library(poolshift_cli OBJECT
   cli/direct.cpp
   cli/fleet.cpp
   cli/follow.cpp
+  cli/history.cpp
   cli/jobs.cpp
   cli/main.cpp
   cli/moves.cpp
   cli/openstack/cloud.cpp
   cli/openstack/retype.cpp
   cli/progress.cpp
+  cli/retiring.cpp
   cli/session.cpp
   cli/state.cpp
   cli/table.cpp

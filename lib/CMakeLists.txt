@@ -41,6 +41,7 @@ target_link_libraries(poolshift_trust PUBLIC poolshift_model PRIVATE OpenSSL::Cr
 add_library(poolshift_ceph STATIC
   ceph/allocation.cpp
   ceph/ancestry.cpp
+  ceph/census.cpp
   ceph/changes.cpp
   ceph/copier.cpp
   ceph/data_objects.cpp
@@ -60,6 +61,7 @@ add_library(poolshift_ceph STATIC
   ceph/qcow2.cpp
   ceph/rados.cpp
   ceph/releases.cpp
+  ceph/removal.cpp
   ceph/storage.cpp
   ceph/store.cpp
   ceph/survey.cpp

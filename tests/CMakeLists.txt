@@ -107,6 +107,7 @@ add_executable(unit-tests
   unit/model_test.cpp
   unit/rescue_test.cpp
   unit/restored_test.cpp
+  unit/retiring_test.cpp
   unit/rollout_test.cpp
   unit/scheduler_test.cpp
   unit/sharing_test.cpp

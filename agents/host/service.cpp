@@ -192,6 +192,8 @@ private:
                 daemon_.config()->agent.value().patched_qemu == release_text(stack.qemu);
             return encode(stack);
         }
+        if (request.match("POST /v1/storage-pools"))
+            return encode(ask_storage_pools(config_.libvirt_uri));
         if (request.match("POST /v1/guard-probe")) {
             prove_guard(config_);
         } else if (request.match("POST /v1/access")) {

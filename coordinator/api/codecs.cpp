@@ -1,6 +1,7 @@
 #include "coordinator/fleet/fleet.hpp"
 #include "coordinator/records/audit_report.hpp"
 #include "coordinator/records/batch.hpp"
+#include "coordinator/records/deletion.hpp"
 #include "poolshift/model/json.hpp"
 
 namespace poolshift {
@@ -13,6 +14,8 @@ POOLSHIFT_CODEC(BatchList);
 POOLSHIFT_CODEC(BatchPlan);
 POOLSHIFT_CODEC(BatchRequest);
 POOLSHIFT_CODEC(ClusterList);
+POOLSHIFT_CODEC(DeletionReport);
+POOLSHIFT_CODEC(DeletionRequest);
 POOLSHIFT_CODEC(DowngradeRequest);
 POOLSHIFT_CODEC(EnrolledList);
 POOLSHIFT_CODEC(Event);

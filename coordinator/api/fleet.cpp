@@ -4,6 +4,7 @@
 #include "coordinator/fleet/doctor.hpp"
 #include "coordinator/fleet/enrolment.hpp"
 #include "coordinator/fleet/levels.hpp"
+#include "coordinator/server/deletion_check.hpp"
 #include "poolshift/ceph/ceph.hpp"
 #include "poolshift/model/storage/storage.hpp"
 
@@ -49,6 +50,12 @@ http::Response doctor(const Call& call) {
     const auto config = leader.config();
     return ok(examine(*config, leader.members, *leader.ceph.connect(),
                       std::bind_front(ceph::cluster_releases, config->clusters), call.now));
+}
+
+http::Response deletion_check(const Call& call) {
+    auto& leader = call.leader;
+    return ok(check_deletion(call.body<DeletionRequest>().pool, leader.journal, leader.members,
+                             *leader.ceph.connect(), *leader.config()));
 }
 
 http::Response latest_audit(const Call& call) {
@@ -122,9 +129,8 @@ constexpr Endpoint endpoints[]{
     {"POST /v1/repairs", Access::admin,
      [](const Call& call) { return ok(call.leader.audits.repair(call.body<RepairRequest>())); }},
     {"POST /v1/purges", Access::admin,
-     [](const Call& call) {
-         return ok(call.leader.audits.purge(call.body<PurgeRequest>().dry_run));
-     }},
+     [](const Call& call) { return ok(call.leader.audits.purge(call.body<PurgeRequest>())); }},
+    {"POST /v1/deletion-checks", Access::read_only, deletion_check},
     {"GET /v1/upgrade", Access::read_only, upgrade_status},
     {"POST /v1/upgrade/start", Access::admin, start_upgrade},
     {"POST /v1/upgrade/pause", Access::admin, pause_upgrade<true>},

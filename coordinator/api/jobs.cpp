@@ -4,7 +4,9 @@
 
 #include "coordinator/api/call.hpp"
 #include "coordinator/batch/orders.hpp"
+#include "coordinator/batch/summary.hpp"
 #include "coordinator/move/recover.hpp"
+#include "coordinator/records/move_filter.hpp"
 #include "poolshift/model/storage/storage.hpp"
 #include "poolshift/support/text.hpp"
 
@@ -13,6 +15,7 @@ namespace {
 
 constexpr std::size_t max_key_bytes = 200;
 constexpr std::size_t max_page = 1000;
+constexpr std::size_t max_searched = 5000;
 constexpr std::size_t max_wait_ms = 1000;
 
 http::Response submit_move(const Call& call) {
@@ -27,19 +30,45 @@ http::Response submit_move(const Call& call) {
     return {accepted, encode(call.leader.dispatcher.describe(move)), "/v1/moves/" + move.id};
 }
 
-/// `read` gives the records, and `items` gets them as the API shows them.
-template <class Page, class Items, class Records>
-http::Response list(const Call& call, Items Page::* items,
-                    Records (History::*read)(const std::string&, std::size_t) const) {
-    const auto limit = call.number("limit", 100, 1, max_page);
-    auto records = (call.leader.journal.history.*read)(call.text("after").value_or(""), limit + 1);
-    Page page;
+std::size_t page_limit(const Call& call) { return call.number("limit", 100, 1, max_page); }
+
+/// A search that has read `max_searched` records stops, and its page then has a `next` however
+/// short it is.
+http::Response list_moves(const Call& call) {
+    const auto limit = page_limit(call);
+    MoveFilter::Terms terms;
+    for (const auto* key : MoveFilter::keys) {
+        if (auto text = call.text(key)) terms[key] = std::move(*text);
+    }
+    const MoveFilter filter(terms, call.now);
+    const auto step = terms.empty() ? limit + 1 : max_page;
+    auto after = call.text("after").value_or("");
+    std::vector<Job> found;
+    for (std::size_t read = 0; read < max_searched; read += step) {
+        const auto records = call.leader.journal.history.moves(after, step);
+        for (const auto& record : records) {
+            if (filter.has_passed(record.id)) return ok(JobList{std::move(found)});
+            if (auto job = call.leader.dispatcher.describe(record); filter.admits(job)) {
+                if (found.size() == limit) return ok(JobList{std::move(found), after});
+                found.push_back(std::move(job));
+            }
+            after = record.id;
+        }
+        if (records.size() < step) return ok(JobList{std::move(found)});
+    }
+    return ok(JobList{std::move(found), after});
+}
+
+http::Response list_batches(const Call& call) {
+    const auto limit = page_limit(call);
+    auto records = call.leader.journal.history.batches(call.text("after").value_or(""), limit + 1);
+    BatchList page;
     if (records.size() > limit) {
         records.pop_back();
         page.next = records.back().id;
     }
     for (const auto& record : records)
-        (page.*items).push_back(call.leader.dispatcher.describe(record));
+        page.batches.push_back(call.leader.dispatcher.describe(record));
     return ok(page);
 }
 
@@ -115,7 +144,9 @@ http::Response plan_of_batch(const Call& call) {
         const auto selection = select_sources(request, planning);
         auto planned = plan_batch(selection.images, request.move, planning);
         for (auto& one : planned) refuse_if_taken(one.entry, call.leader.journal.moves);
-        plan = summarise(planned);
+        const auto& journal = call.leader.journal;
+        plan = summarise(planned, planning, journal.history.moves({}, max_page),
+                         journal.fleet.bandwidth());
         plan.warnings = warnings_of(selection, planned);
     });
     return ok(plan);
@@ -180,8 +211,7 @@ constexpr Endpoint endpoints[]{
     {"POST /v1/plans", Access::read_only,
      [](const Call& call) { return ok(call.leader.intake.route(call.body<MoveRequest>()).plan); }},
     {"POST /v1/moves", Access::workflow, submit_move},
-    {"GET /v1/moves", Access::read_only,
-     [](const Call& call) { return list(call, &JobList::moves, &History::moves); }},
+    {"GET /v1/moves", Access::read_only, list_moves},
     {"GET /v1/moves/*", Access::read_only, show_move},
     {"POST /v1/moves/*/cancel", Access::workflow, order_move<Verb::cancel>},
     {"POST /v1/moves/*/retry", Access::workflow, order_move<Verb::retry>},
@@ -194,8 +224,7 @@ constexpr Endpoint endpoints[]{
     {"DELETE /v1/hand-overs/*", Access::workflow, close_hand_over},
     {"POST /v1/batch-plans", Access::read_only, plan_of_batch},
     {"POST /v1/batches", Access::workflow, submit_as_batch},
-    {"GET /v1/batches", Access::read_only,
-     [](const Call& call) { return list(call, &BatchList::batches, &History::batches); }},
+    {"GET /v1/batches", Access::read_only, list_batches},
     {"GET /v1/batches/*", Access::read_only, show_batch},
     {"POST /v1/batches/*/cancel", Access::workflow, order_batch<Verb::cancel>},
     {"POST /v1/batches/*/retry", Access::workflow, order_batch<Verb::retry>},

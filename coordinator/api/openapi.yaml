@@ -20,7 +20,11 @@ paths:
   /v1/moves:
     post: {summary: Start a move, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/key'}],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/MoveRequest'}}}}, responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
-    get: {summary: 'List moves, newest first', x-roles: [admin, workflow, read-only], parameters: [{$ref: '#/components/parameters/limit'}, {$ref: '#/components/parameters/after'}],
+    get: {summary: 'List moves, newest first', x-roles: [admin, workflow, read-only], parameters: [{$ref: '#/components/parameters/limit'}, {$ref: '#/components/parameters/after'},
+        {name: state, in: query, schema: {$ref: '#/components/schemas/MoveState'}},
+        {name: pool, in: query, schema: {type: string}}, {name: image, in: query, schema: {type: string}},
+        {name: domain, in: query, schema: {type: string}}, {name: host, in: query, schema: {type: string}},
+        {name: since, in: query, schema: {type: string}}, {name: until, in: query, schema: {type: string}}],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/JobList'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/moves/{id}:
     get: {summary: Show a move, x-roles: [admin, workflow, read-only], parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/wait_ms'}],
@@ -96,8 +100,11 @@ paths:
     post: {summary: Plan or make the safe repairs, x-roles: [admin],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/RepairRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/RepairReport'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/purges:
-    post: {summary: Remove retired sources whose deferment has ended, x-roles: [admin],
+    post: {summary: Remove retired sources, x-roles: [admin],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/PurgeRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/PurgeReport'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/deletion-checks:
+    post: {summary: Give every reason not to delete a pool, x-roles: [admin, workflow, read-only],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/DeletionRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/DeletionReport'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/fleet:
     get: {summary: The leader and the members, x-roles: [admin, workflow, read-only],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/FleetStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
@@ -181,7 +188,7 @@ components:
       counts: {$ref: '#/components/schemas/BatchCounts'}, need_attention: {type: integer},
       bytes_copied: {type: integer}, bytes_to_copy: {type: integer}, bytes_done: {type: integer},
       active: {type: array, items: {$ref: '#/components/schemas/Job'}},
-      waiting: {$ref: '#/components/schemas/Problem'},
+      waiting: {$ref: '#/components/schemas/Problem'}, bytes_per_second: {type: integer}, left_ms: {type: integer},
       orders: {type: array, items: {$ref: '#/components/schemas/Order'}},
       entries: {type: array, items: {$ref: '#/components/schemas/BatchEntry'}},
       pins: {type: array, items: {$ref: '#/components/schemas/Pin'}}, warnings: {type: array, items: {type: string}},
@@ -199,6 +206,10 @@ components:
     BatchPlan: {type: object, properties: {
       entries: {type: array, items: {$ref: '#/components/schemas/BatchEntry'}}, bytes_to_copy: {type: integer},
       space_needed: {type: integer}, space_free: {type: integer}, warnings: {type: array, items: {type: string}},
+      counts: {$ref: '#/components/schemas/BatchCounts'}, estimate: {$ref: '#/components/schemas/Estimate'},
+      space: {type: array, items: {$ref: '#/components/schemas/PoolNeed'}},
+      guests: {type: array, items: {$ref: '#/components/schemas/PlannedGuest'}},
+      refusals: {type: array, items: {$ref: '#/components/schemas/Refusals'}},
       level: {type: integer}}}
     BatchRequest: {type: object, properties: {
       sources: {type: array, items: {type: string}}, drain: {type: string},
@@ -218,11 +229,23 @@ components:
       level: {type: integer}}}
     Credentials: {type: object, properties: {
       user: {type: string}, secret_uuid: {type: string}, secret_usage: {type: string}}}
+    DeletionReason: {type: object, properties: {
+      code: {type: string}, verdict: {$ref: '#/components/schemas/Verdict'}, subject: {type: string},
+      message: {type: string}, remedy: {type: string}}}
+    DeletionReport: {type: object, properties: {
+      pool: {type: string}, verdict: {$ref: '#/components/schemas/Verdict'},
+      reasons: {type: array, items: {$ref: '#/components/schemas/DeletionReason'}},
+      checked: {type: array, items: {type: string}},
+      unchecked: {type: array, items: {$ref: '#/components/schemas/Gap'}}, level: {type: integer}}}
+    DeletionRequest: {type: object, properties: {
+      pool: {type: string}, level: {type: integer}}}
     DowngradeRequest: {type: object, properties: {
       to: {type: integer}, level: {type: integer}}}
     EntryState: {type: string, enum: [planned, unfinished, complete, skipped, refused, failed, cancelled]}
     ErrorReply: {type: object, properties: {
       error: {$ref: '#/components/schemas/Problem'}, level: {type: integer}}}
+    Estimate: {type: object, properties: {
+      time_ms: {type: integer}, bytes_per_second: {type: integer}, basis: {type: string}}}
     Event: {type: object, properties: {
       move: {$ref: '#/components/schemas/Job'}, batch: {$ref: '#/components/schemas/Batch'}, level: {type: integer}}}
     Finding: {type: object, properties: {
@@ -254,6 +277,7 @@ components:
       waiting: {$ref: '#/components/schemas/Problem'}, error: {$ref: '#/components/schemas/Problem'},
       orders: {type: array, items: {$ref: '#/components/schemas/Order'}}, batch: {type: string},
       bandwidth: {type: integer}, hand_over: {$ref: '#/components/schemas/HandOver'},
+      guests: {type: array, items: {$ref: '#/components/schemas/VolumeUser'}},
       overlay_ms: {type: integer}, unchecked: {type: array, items: {$ref: '#/components/schemas/Gap'}},
       level: {type: integer}}}
     JobList: {type: object, properties: {
@@ -299,17 +323,26 @@ components:
       domain: {type: string}, method: {$ref: '#/components/schemas/Method'}, reason: {type: string},
       bytes_to_copy: {type: integer}, space_needed: {type: integer}, space_free: {type: integer},
       shortest_pause_ms: {type: integer}, notes: {type: array, items: {type: string}}, level: {type: integer}}}
+    PlannedGuest: {type: object, properties: {
+      domain: {type: string}, host: {type: string}, running: {type: boolean}, disks: {type: integer}}}
+    PoolNeed: {type: object, properties: {
+      pool: {type: string}, copies: {type: integer}, overlays: {type: integer}, retired: {type: integer},
+      free: {type: integer}}}
     Problem: {type: object, properties: {
       code: {type: string}, message: {type: string}, remedy: {type: string}}}
     PurgeReport: {type: object, properties: {
       sources: {type: array, items: {$ref: '#/components/schemas/PurgedSource'}}, level: {type: integer}}}
     PurgeRequest: {type: object, properties: {
-      dry_run: {type: boolean}, level: {type: integer}}}
+      dry_run: {type: boolean}, now: {type: boolean}, pool: {type: string},
+      ids: {type: array, items: {type: string}}, level: {type: integer}}}
     PurgedSource: {type: object, properties: {
       image: {type: string}, image_id: {type: string}, move: {type: string}, removed: {type: boolean},
-      failed: {type: boolean}, detail: {type: string}}}
+      failed: {type: boolean}, detail: {type: string}, bytes_freed: {type: integer}}}
     RecoverRequest: {type: object, properties: {
       keep: {type: string, enum: [source, overlay, destination]}, level: {type: integer}}}
+    Refusals: {type: object, properties: {
+      first: {$ref: '#/components/schemas/Problem'}, volumes: {type: integer},
+      examples: {type: array, items: {type: string}}}}
     Repair: {type: object, properties: {
       finding: {$ref: '#/components/schemas/Finding'}, outcome: {$ref: '#/components/schemas/RepairOutcome'},
       steps: {type: array, items: {type: string}}, note: {type: string}}}
@@ -334,4 +367,7 @@ components:
       state: {$ref: '#/components/schemas/UpgradeState'}, target: {type: string}, step: {type: string},
       remaining: {type: array, items: {type: string}}, error: {$ref: '#/components/schemas/Problem'},
       level: {type: integer}}}
+    Verdict: {type: string, enum: [safe, unknown, needed]}
     Verification: {type: string, enum: [standard, full]}
+    VolumeUser: {type: object, properties: {
+      domain: {type: string}, host: {type: string}, running: {type: boolean}}}

@@ -23,8 +23,9 @@ void add_planned(MoveJournal& moves, BatchChange& change, const std::vector<Plan
             continue;
         }
         id = moves.new_id(order.at);
-        auto& move = change.moves.emplace_back(new_move(id, one.request, one.route, order));
+        auto& move = change.moves.emplace_back(new_move(id, one.request, one.made.route, order));
         move.batch = change.batch.id;
+        move.note_guests(one.made.guests);
         if (one.parent) move.after = ids.at(*one.parent);
         change.batch.bytes_to_copy += entry.bytes_to_copy;
     }

@@ -101,10 +101,8 @@ void plan_entry(PlannedEntry& planned, const Lineage& lineage, const Planning& p
     try {
         entry.destination = destination_of(planned.request, planning.config.types);
         if (!lineage.image) skip_if_arrived(entry, planning);
-        auto made = plan_one(planned.request, planned.parent.has_value(), planning);
-        planned.route = std::move(made.route);
-        planned.warnings = std::move(made.warnings);
-        entry.bytes_to_copy = planned.route.plan.bytes_to_copy;
+        planned.made = plan_one(planned.request, planned.parent.has_value(), planning);
+        entry.bytes_to_copy = planned.made.route.plan.bytes_to_copy;
     } catch (const Error& error) {
         if (error.outcome() == Outcome::unknown) throw;
         entry.state = error.code() == code::same_place ? EntryState::skipped : EntryState::refused;
@@ -188,7 +186,7 @@ std::vector<std::string> warnings_of(const Selection& selection,
     auto all = selection.warnings;
     std::set<std::string> seen;
     for (const auto& one : planned) {
-        std::ranges::copy_if(one.warnings, std::back_inserter(all),
+        std::ranges::copy_if(one.made.warnings, std::back_inserter(all),
                              [&](const auto& warning) { return seen.insert(warning).second; });
     }
     if (all.size() <= most) return all;
@@ -196,18 +194,6 @@ std::vector<std::string> warnings_of(const Selection& selection,
     all.resize(most);
     all.push_back(fmt::format("there are {} more; each move has its own in its notes", more));
     return all;
-}
-
-BatchPlan summarise(const std::vector<PlannedEntry>& planned) {
-    BatchPlan plan;
-    for (const auto& one : planned) {
-        plan.entries.push_back(one.entry);
-        if (one.entry.state != EntryState::planned) continue;
-        plan.bytes_to_copy += one.route.plan.bytes_to_copy;
-        plan.space_needed += one.route.plan.space_needed;
-        plan.space_free = one.route.plan.space_free;
-    }
-    return plan;
 }
 
 }  // namespace poolshift

@@ -6,10 +6,9 @@ namespace poolshift {
 
 struct PlannedEntry {
     BatchEntry entry{};
-    /// These three only if its state is `planned`.
+    /// These two only if its state is `planned`.
     MoveRequest request{};
-    Route route{};
-    std::vector<std::string> warnings{};
+    Planned made{};
     /// The earlier entry that is its parent.
     std::optional<std::size_t> parent{};
 };
@@ -21,7 +20,6 @@ std::vector<PlannedEntry> plan_batch(const std::vector<ImageSpec>& sources, cons
 
 std::vector<std::string> warnings_of(const Selection& selection,
                                      const std::vector<PlannedEntry>& planned);
-BatchPlan summarise(const std::vector<PlannedEntry>& planned);
 
 /// What is still in a drained pool, and why.
 std::vector<PoolBlocker> blockers_of(const PoolSpec& pool, const std::vector<BatchEntry>& entries,

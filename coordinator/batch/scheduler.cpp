@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "coordinator/records/window.hpp"
+
 namespace poolshift {
 namespace {
 
@@ -26,7 +28,7 @@ public:
         }
         for (const auto& [id, batch] : jobs_.batches) {
             batches_[id] = {batch.paused, batch.too_many_failures(halted[id]),
-                            !Window::parse(batch.request.window).holds(conditions_.now)};
+                            !Window::is_open(batch.request.window, conditions_.now)};
         }
         if (conditions_.level > 1) group_by_guest();
         std::vector<const MoveRecord*> begun;
@@ -194,9 +196,10 @@ Problem explain(Hold hold, const MoveRecord& move, const Unfinished& jobs) {
             return {code::pool_full, to_string(filled_pool(move)) + " is nearly full"};
         case Hold::window: {
             const auto batch = jobs.batches.find(move.batch);
+            const auto window = batch == jobs.batches.end() ? "" : batch->second.request.window;
+            const bool has_zone = window.find('/') != std::string::npos || window.ends_with("UTC");
             return {code::outside_window,
-                    fmt::format("its cutover waits for the window {} UTC",
-                                batch == jobs.batches.end() ? "" : batch->second.request.window)};
+                    "its cutover waits for the window " + window + (has_zone ? "" : " UTC")};
         }
         case Hold::other_disks:
             return {code::other_disks,

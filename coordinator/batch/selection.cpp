@@ -7,6 +7,7 @@
 #include <set>
 
 #include "coordinator/move/placement.hpp"
+#include "coordinator/records/window.hpp"
 #include "poolshift/support/text.hpp"
 
 namespace poolshift {
@@ -86,7 +87,8 @@ Selection select_sources(const BatchRequest& request, const Planning& planning) 
     require(request.move.source.name.empty() && request.move.name.empty() &&
                 !request.move.hand_over && !request.move.adopt,
             "a batch's moves cannot have a `source`, a new `name`, `adopt` or a `hand_over`");
-    Window::parse(request.window);
+    if (!Window::parse(request.window).is_plain())
+        require_level_2(planning.level, "a window with days or a time zone");
     auto trial = request.move;
     trial.source = {request.drain.value_or(PoolSpec{}), "any"};
     require_pool(storage, destination_of(trial, planning.config.types).pool);

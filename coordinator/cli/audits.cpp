@@ -226,7 +226,7 @@ void add_audit_commands(Command& root, Session& session) {
     add_filter(
         session.add(root, "verify",
                     "Audit attachments: would every guest survive a reboot, on the right data?",
-                    run_verify, true))
+                    run_verify, Format::plugin))
         .flag("--latest", "Print the coordinator's last scheduled audit", latest);
     add_filter(session.add(root, "repair", "Show what can be mended safely, and mend it with --yes",
                            [&] { return repair(session, request, uris); }))

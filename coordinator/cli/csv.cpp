@@ -1,6 +1,7 @@
 #include "coordinator/cli/csv.hpp"
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 
 #include "poolshift/support/text.hpp"
 
@@ -55,6 +56,18 @@ std::vector<CsvLine> split_csv(std::string_view text) {
                (line.number == 1 && line.cells[0].starts_with("sep="));
     });
     return lines;
+}
+
+std::string csv_line(const std::vector<std::string>& cells) {
+    std::vector<std::string> written;
+    for (const auto& cell : cells) {
+        auto text = printable(cell);
+        if (trim(text).find_first_of("=+-@") == 0) text.insert(0, "'");
+        // Some spreadsheets split at semicolons too.
+        const bool quoted = text.find_first_of("\",;") != std::string::npos;
+        written.push_back(quoted ? '"' + boost::replace_all_copy(text, "\"", "\"\"") + '"' : text);
+    }
+    return join(written, ",") + "\r\n";
 }
 
 }  // namespace poolshift::cli

@@ -18,5 +18,7 @@ struct CsvLine {
 /// RFC 4180, with whichever of comma, semicolon and tab its first lines have. Blank lines are left
 /// out.
 std::vector<CsvLine> split_csv(std::string_view text);
+/// With commas. A cell that a spreadsheet would take for a formula gets an apostrophe in front.
+std::string csv_line(const std::vector<std::string>& cells);
 
 }  // namespace poolshift::cli

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "coordinator/cli/csv.hpp"
 #include "coordinator/cli/table.hpp"
 #include "poolshift/support/text.hpp"
 #include "poolshift/support/units.hpp"
@@ -28,6 +29,35 @@ std::string reason_of(const BatchEntry& entry) {
     if (!entry.reason) return {};
     return entry.reason->message +
            (entry.reason->remedy.empty() ? "" : ". " + entry.reason->remedy);
+}
+
+std::string describe(const std::vector<PoolNeed>& needs) {
+    if (needs.empty()) return {};
+    std::vector<Row> rows{{"POOL", "COPIES", "OVERLAYS", "KEPT UNTIL PURGE", "FREE NOW"}};
+    for (const auto& need : needs) {
+        rows.push_back({to_string(need.pool), format_size(need.copies), format_size(need.overlays),
+                        format_size(need.retired), format_size(need.free)});
+    }
+    return section("space, at most", rows);
+}
+
+std::string describe(const std::vector<PlannedGuest>& guests) {
+    std::map<std::string, std::vector<std::string>> by_host;
+    for (const auto& guest : guests)
+        by_host[guest.host].push_back(guest.domain + (guest.running ? "" : " (stopped)"));
+    std::vector<Row> rows;
+    for (const auto& [host, domains] : by_host) rows.push_back({host, join(domains)});
+    return section("guests", rows);
+}
+
+std::string describe(const std::vector<Refusals>& refusals) {
+    std::vector<Row> rows;
+    for (const auto& [first, volumes, examples] : refusals) {
+        rows.push_back({first.code, std::to_string(volumes),
+                        (volumes > 1 ? "the first: " : "") + first.message});
+        if (!first.remedy.empty()) rows.push_back({"", "", first.remedy});
+    }
+    return section("refused", rows);
 }
 
 }  // namespace
@@ -93,6 +123,9 @@ std::string describe(const Batch& batch) {
                           {"state", std::string(name_of(batch.state))},
                           {"volumes", tally(batch)},
                           {"copied", format_size(batch.bytes_copied)}};
+    if (batch.bytes_per_second)
+        rows.push_back({"rate", format_size(*batch.bytes_per_second) + "/s"});
+    if (batch.left_ms) rows.push_back({"time left", "about " + format_duration(*batch.left_ms)});
     if (batch.waiting) rows.push_back({"waiting", batch.waiting->message});
     if (!batch.checked.empty()) rows.push_back({"checked", join(batch.checked)});
     for (const auto& warning : batch.warnings) rows.push_back({"warning", warning});
@@ -134,8 +167,28 @@ std::string describe(const BatchPlan& plan) {
         {"to copy", "up to " + format_size(plan.bytes_to_copy)}};
     if (count(EntryState::planned) > 0)
         rows.push_back({"space", space(plan.space_needed, plan.space_free)});
+    if (const auto& estimate = plan.estimate) {
+        rows.push_back(
+            {"time", fmt::format("about {}, without waits for a window; at {}/s, {}",
+                                 format_duration(estimate->time_ms),
+                                 format_size(estimate->bytes_per_second), estimate->basis)});
+    }
     for (const auto& warning : plan.warnings) rows.push_back({"warning", warning});
-    return table(entries) + "\n" + table(rows);
+    return table(entries) + "\n" + table(rows) + describe(plan.space) + describe(plan.guests) +
+           describe(plan.refusals);
+}
+
+std::string as_csv(const Batch& batch) {
+    auto text = csv_line(
+        {"source", "destination", "state", "move", "bytes_to_copy", "code", "reason", "remedy"});
+    for (const auto& entry : batch.entries) {
+        const auto reason = entry.reason.value_or(Problem{});
+        text += csv_line({to_string(entry.source), to_string(entry.destination),
+                          std::string(name_of(entry.state)), entry.move,
+                          std::to_string(entry.bytes_to_copy), reason.code, reason.message,
+                          reason.remedy});
+    }
+    return text;
 }
 
 std::string timeline(const std::vector<Order>& orders, const std::vector<StateChange>& changes) {

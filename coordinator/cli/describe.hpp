@@ -11,6 +11,8 @@ std::string describe(const Job& job);
 std::string describe(const Batch& batch);
 std::string describe(const Plan& plan);
 std::string describe(const BatchPlan& plan);
+/// A line for each entry.
+std::string as_csv(const Batch& batch);
 /// Who asked for what, and each state, in order of time.
 std::string timeline(const std::vector<Order>& orders,
                      const std::vector<StateChange>& changes = {});

@@ -1,4 +1,4 @@
-// The commands about the fleet, its health and its trash.
+// The commands about the fleet and its health.
 
 #include "coordinator/fleet/fleet.hpp"
 
@@ -8,7 +8,6 @@
 
 #include "coordinator/cli/commands.hpp"
 #include "coordinator/cli/table.hpp"
-#include "coordinator/records/job.hpp"
 #include "poolshift/support/text.hpp"
 #include "poolshift/support/url.hpp"
 
@@ -48,21 +47,6 @@ int remove_member(Session& session, const std::string& name, bool force) {
     return print_fleet(session, after);
 }
 
-int purge(Session& session, bool dry_run) {
-    const auto report =
-        session.post<PurgeReport>("/v1/purges", PurgeRequest{dry_run}, std::chrono::hours(12));
-    std::vector<Row> rows{{"SOURCE", "IMAGE ID", "MOVE", "RESULT"}};
-    const char* removed = dry_run ? "would be removed" : "removed";
-    int status = done;
-    for (const auto& source : report.sources) {
-        rows.push_back({to_string(source.image), source.image_id, source.move,
-                        fmt::format("{}: {}", source.removed ? removed : "kept", source.detail)});
-        if (source.failed) status = failed;
-    }
-    session.print(encode(report), table(rows));
-    return status;
-}
-
 int doctor(Session& session) {
     constexpr auto here = "this host";
     HealthReport report;
@@ -99,13 +83,8 @@ int doctor(Session& session) {
 }  // namespace
 
 void add_fleet_commands(Command& root, Session& session) {
-    static bool dry_run = false;
     static bool force = false;
     static std::string name;
-    session
-        .add(root, "purge", "Remove retired sources whose deferment has ended",
-             [&] { return purge(session, dry_run); })
-        .flag("--dry-run", "Only list them", dry_run);
     session.add(root, "doctor",
                 "Check Ceph, every member, libvirt, the secrets and the certificates",
                 [&] { return doctor(session); });

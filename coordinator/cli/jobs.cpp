@@ -5,20 +5,13 @@
 #include "coordinator/cli/commands.hpp"
 #include "coordinator/cli/describe.hpp"
 #include "coordinator/cli/follow.hpp"
-#include "coordinator/cli/progress.hpp"
-#include "coordinator/cli/table.hpp"
 #include "poolshift/support/units.hpp"
-#include "poolshift/support/url.hpp"
 
 namespace poolshift::cli {
 namespace {
 
 struct Options {
     std::string id{};
-    std::size_t limit = 100;
-    std::string after{};
-    bool batches = false;
-    bool watch = false;
     std::optional<std::uint64_t> bandwidth{};
     RecoverRequest recover{};
     WaitOptions waiting{};
@@ -26,49 +19,14 @@ struct Options {
     bool about_batch() const { return id.starts_with(batch_id_prefix); }
 };
 
-template <class Page>
-int print_page(const Session& session, const Page& page, const std::vector<Row>& rows) {
-    session.print(encode(page), table(rows));
-    if (page.next && session.format() == Format::table)
-        fmt::print(stderr, "For older ones, add --after {}\n", *page.next);
-    return done;
-}
-
-[[noreturn]] void watch(Session& session) {
-    for (Progress progress(stdout);; real_clock().sleep(Millis(500))) {
-        const auto all = session.get<Batch>("/v1/activity");
-        session.format() == Format::json ? session.print(encode(all), "") : progress.show(all);
-    }
-}
-
-int list(Session& session, const Options& options) {
-    if (options.watch) watch(session);
-    const auto query =
-        fmt::format("?limit={}&after={}", options.limit, percent_encode(options.after));
-    if (options.batches) {
-        const auto page = session.get<BatchList>("/v1/batches" + query);
-        std::vector<Row> rows{{"ID", "STATE", "COPIED", "VOLUMES"}};
-        for (const auto& batch : page.batches)
-            rows.push_back({batch.id, std::string(name_of(batch.state)),
-                            format_size(batch.bytes_copied), tally(batch)});
-        return print_page(session, page, rows);
-    }
-    const auto page = session.get<JobList>("/v1/moves" + query);
-    std::vector<Row> rows{
-        {"ID", "STATE", "SOURCE", "DESTINATION", "COPIED", "PAUSE", "BATCH", "WAITING"}};
-    for (const auto& job : page.moves) {
-        rows.push_back({job.id, std::string(name_of(job.state)), to_string(job.source),
-                        to_string(job.destination), format_size(job.bytes_copied),
-                        format_duration(job.pause_ms), job.batch,
-                        job.waiting ? job.waiting->code : ""});
-    }
-    return print_page(session, page, rows);
-}
-
 int show(Session& session, const Options& options) {
     if (options.about_batch()) {
         const auto batch = session.get<Batch>(route_of(options.id, "?entries=true"), planning_time);
-        session.print(encode(batch), describe(batch) + timeline(batch.orders));
+        session.print(encode(batch), session.format() == Format::csv
+                                         ? as_csv(batch)
+                                         : describe(batch) + timeline(batch.orders));
+    } else if (session.format() == Format::csv) {
+        throw Error(code::bad_request, "only a batch has a report as CSV");
     } else {
         const auto job = session.get<Job>(route_of(options.id));
         session.print(encode(job), describe(job) + timeline(job.orders, job.timeline));
@@ -119,15 +77,9 @@ int limit(Session& session, const Options& options) {
 
 void add_job_commands(Command& root, Session& session) {
     static Options options;
-    session.add(root, "list", "List moves, newest first", [&] { return list(session, options); })
-        .flag("--batches", "List batches instead", options.batches)
-        .flag("--watch", "Show all that is under way, until Ctrl-C", options.watch)
-        .one("--limit", "N", "Default: 100",
-             [](const auto& text) { options.limit = parse_count("--limit", text, 1, 1000); })
-        .text("--after", "ID", "The page of those older than this", options.after);
-
-    const auto for_job = [&](const char* name, const char* help, const Session::Action& action) {
-        return session.add(root, name, help, action)
+    const auto for_job = [&](const char* name, const char* help, const Session::Action& action,
+                             Format also = Format::table) {
+        return session.add(root, name, help, action, also)
             .text("ID", "", "A move's or a batch's id", options.id)
             .required();
     };
@@ -138,8 +90,9 @@ void add_job_commands(Command& root, Session& session) {
                          waiting != nullptr ? *waiting : WaitOptions{true}, goal);
         });
     };
-    for_job("show", "Show a job with its checks and timeline",
-            [&] { return show(session, options); });
+    for_job(
+        "show", "Show a job with its checks and timeline", [&] { return show(session, options); },
+        Format::csv);
     auto wait = for_job("wait", "Wait for a job to end", [&] {
         return order(session, options, {"GET", route_of(options.id)}, options.waiting);
     });

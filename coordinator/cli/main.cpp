@@ -12,11 +12,12 @@ int main(int argc, char** argv) {
             "Moves Ceph RBD volumes between pools under running libvirt guests, and proves each "
             "move.",
             "Exit status: 0 done, 1 failed or refused, 2 usage, 3 coordinator unreachable, 4 wait "
-            "timed out,\n78 wrong level. verify: 0 OK, 1 warning, 2 critical, 3 unknown.");
-        session.add_common(root, true);
-        for (const auto add :
-             {add_move_commands, add_job_commands, add_audit_commands, add_fleet_commands,
-              add_trust_commands, add_upgrade_commands, add_state_commands})
+            "timed out,\n78 wrong level. verify: 0 OK, 1 warning, 2 critical, 3 "
+            "unknown.\nsafe-to-delete: 0 safe, 1 needed, 3 unknown.");
+        session.add_common(root, names<Format>());
+        for (const auto add : {add_move_commands, add_history_commands, add_job_commands,
+                               add_audit_commands, add_retiring_commands, add_fleet_commands,
+                               add_trust_commands, add_upgrade_commands, add_state_commands})
             add(root, session);
         const auto status = root.parse(argc, argv);
         return status ? *status : session.run();

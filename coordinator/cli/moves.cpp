@@ -10,7 +10,7 @@
 #include "coordinator/cli/follow.hpp"
 #include "coordinator/cli/lists.hpp"
 #include "coordinator/cli/openstack/retype.hpp"
-#include "coordinator/records/batch_record.hpp"
+#include "coordinator/records/window.hpp"
 #include "poolshift/support/units.hpp"
 
 namespace poolshift::cli {
@@ -143,7 +143,8 @@ void add_how(Command& command, Options& options) {
                  move.verify = enum_named<Verification>(text).value_or(move.verify);
              })
         .among({"standard", "full"})
-        .one("--window", "HH:MM-HH:MM", "Start cutovers only between these times, in UTC",
+        .one("--window", "WINDOW",
+             "Start cutovers only then: 22:00-04:00 in UTC, or 'Mon-Fri 22:00-04:00 Europe/Berlin'",
              [&](const auto& text) { Window::parse(options.batch.window = text); })
         .one("--max-failures", "N", "Start no more moves after this many have failed",
              [&](const auto& text) {

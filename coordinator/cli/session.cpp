@@ -15,25 +15,29 @@ constexpr Millis restart_time = std::chrono::seconds(60);
 
 }  // namespace
 
-void Session::add_common(Command& command, bool has_plugin_format) {
+void Session::add_common(Command& command, const std::vector<std::string>& formats) {
     command
         .text("--config", "FILE", "Configuration; else POOLSHIFT_CONF, else /etc/poolshift/",
               config_option_)
         .one("--format", "FORMAT", "Default: table",
              [this](const auto& text) { format_ = enum_named<Format>(text).value_or(format_); })
-        .among(has_plugin_format ? std::vector<std::string>{"table", "json", "plugin"}
-                                 : std::vector<std::string>{"table", "json"});
+        .among(formats);
 }
 
 Command Session::add(Command& parent, const std::string& name, const std::string& help,
-                     const Action& action, bool has_plugin_format) {
-    const std::function<void()> choose = [this, action, has_plugin_format] {
-        if (format_ == Format::plugin && !has_plugin_format)
-            throw Error(code::bad_request, "only verify has --format plugin");
+                     const Action& action, Format also) {
+    const std::function<void()> choose = [this, action, also] {
+        if (format_ > Format::json && format_ != also) {
+            throw Error(code::bad_request,
+                        fmt::format("only {} has --format {}",
+                                    format_ == Format::csv ? "show" : "verify", name_of(format_)));
+        }
         chosen_ = action;
     };
     auto command = parent.add(name, help, action ? choose : nullptr);
-    add_common(command, has_plugin_format);
+    std::vector<std::string> formats{"table", "json"};
+    if (also != Format::table) formats.emplace_back(name_of(also));
+    add_common(command, formats);
     return command;
 }
 

@@ -20,17 +20,18 @@ enum Exit : int {
     wrong_level = 78
 };
 
-BOOST_DEFINE_ENUM_CLASS(Format, table, json, plugin)
+BOOST_DEFINE_ENUM_CLASS(Format, table, json, plugin, csv)
 
 /// What every command has: its common options, and the way to the leader.
 class Session {
 public:
     using Action = std::function<int()>;
 
-    /// Adds a command that has the common options. Without an action it is a group.
+    /// Adds a command that has the common options. Without an action it is a group. `also` is a
+    /// format that it has besides the table and JSON.
     Command add(Command& parent, const std::string& name, const std::string& help,
-                const Action& action = {}, bool has_plugin_format = false);
-    void add_common(Command& command, bool has_plugin_format = false);
+                const Action& action = {}, Format also = Format::table);
+    void add_common(Command& command, const std::vector<std::string>& formats);
     /// Does what the command line chose.
     int run() const { return chosen_(); }
 

@@ -203,6 +203,15 @@ HostHealth Members::health(const std::string& host) {
     return decode<HostHealth>(call(member(host), "/v1/health", encode(Nothing{}), seconds(10)));
 }
 
+StoragePoolList Members::storage_pools(const std::string& host) try {
+    return decode<StoragePoolList>(
+        call(member(host), "/v1/storage-pools", encode(Nothing{}), seconds(30)));
+} catch (const Error& error) {
+    if (error.code() != code::not_found) throw;
+    throw Error(code::not_found, "its agent is too old to list libvirt's storage pools",
+                "Upgrade it.");
+}
+
 void Members::prove_guard(const std::string& host) {
     call(member(host), "/v1/guard-probe", encode(Nothing{}), seconds(30));
 }

@@ -9,6 +9,7 @@
 #include "coordinator/journal/journal.hpp"
 #include "coordinator/move/hosts.hpp"
 #include "poolshift/http/http.hpp"
+#include "poolshift/model/storage_pools.hpp"
 
 namespace poolshift {
 
@@ -33,6 +34,7 @@ public:
     std::map<std::string, Millis> suspensions() const;
 
     HostHealth health(const std::string& host);
+    StoragePoolList storage_pools(const std::string& host);
     /// Throws unless the guard runs there. For an agent that has a `stack`.
     void prove_guard(const std::string& host);
     std::vector<HostReport> inventory(const InventoryRequest& request) override;

@@ -1,7 +1,5 @@
 #include "coordinator/journal/history.hpp"
 
-#include <fmt/core.h>
-
 #include "coordinator/journal/batches.hpp"
 #include "coordinator/journal/state.hpp"
 
@@ -56,8 +54,7 @@ std::vector<BatchRecord> History::batches(const std::string& after, std::size_t 
 }
 
 void History::prune(Time before) {
-    // An id tells when its job began, so only the older ones are read.
-    const auto first = fmt::format("{:011x}", before.time_since_epoch().count());
+    const auto first = first_id_at(before);
     Writes past;
     Writes keys;
     const auto flush = [&](std::size_t least) {

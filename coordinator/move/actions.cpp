@@ -93,6 +93,7 @@ void Mover::plan() {
     // On a second planning it has been set aside.
     if (!planned.route.placeholder) planned.route.placeholder = record_.route.placeholder;
     record_.route = std::move(planned.route);
+    record_.note_guests(std::move(planned.guests));
     record_.enter(MoveState::copying, fleet_.clock.now());
 }
 

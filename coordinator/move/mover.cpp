@@ -168,8 +168,8 @@ bool Mover::observe(Action action, MoveView& view) {
     } else if (action == Action::observe_backlog) {
         view.backlog = storage().backlog(record_.route.source, record_.copy.base);
     } else if (action == Action::observe_changes) {
-        view.change_ages =
-            storage().change_ages({record_.route.source, record_.destination()}, versions_);
+        view.change_ages = storage().change_ages({record_.route.source, record_.destination()},
+                                                 versions_, checkpoints(false));
     } else if (action == Action::observe_digest) {
         view.source_digest = record_.attempt.value().request.terms
                                  ? storage().version_digest(record_.route.source)

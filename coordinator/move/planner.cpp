@@ -37,6 +37,16 @@ VolumeType type_of(const MoveRequest& request, const VolumeTypes& types) {
                               : "The types are: " + join(names) + ".");
 }
 
+std::vector<VolumeUser> guests_of(const Placement& placement) {
+    std::vector<VolumeUser> guests;
+    for (const auto& [host, domain, disk] : placement.attachments) {
+        // A domain's disks follow one another.
+        const VolumeUser guest{domain->name, host->host, domain->active()};
+        if (guests.empty() || guests.back() != guest) guests.push_back(guest);
+    }
+    return guests;
+}
+
 class Planner {
 public:
     Planner(const MoveRequest& request, const Planning& planning)
@@ -78,7 +88,11 @@ public:
         check_space(placement);
         auto warnings = warn(placement, journal_pool);
         for (const auto& warning : warnings) plan().notes.push_back("Warning: " + warning);
-        return {route_, placement.delay, std::move(warnings)};
+        return {route_,
+                placement.delay,
+                std::move(warnings),
+                guests_of(placement),
+                {image_.size, image_.data_pool}};
     }
 
 private:

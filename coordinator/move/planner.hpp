@@ -24,6 +24,11 @@ struct Planned {
     std::optional<Problem> delay{};
     /// The plan's notes have these too.
     std::vector<std::string> warnings{};
+    std::vector<VolumeUser> guests{};
+    struct {
+        std::uint64_t size = 0;
+        std::string data_pool{};
+    } source{};
 };
 
 /// Where the request asks the image to go. Throws if the request itself is wrong.

@@ -28,7 +28,7 @@ struct BatchRequest {
     std::vector<std::string> exclude{};
     /// For each image; it has no source.
     MoveRequest move{};
-    /// "22:00-04:00" in UTC, or empty for always.
+    /// As Window reads it.
     std::string window{};
     /// Zero for no limit.
     std::size_t max_failures = 0;
@@ -53,16 +53,6 @@ struct BatchEntry {
 };
 POOLSHIFT_FIELDS(BatchEntry, source, destination, state, move, bytes_to_copy, reason)
 
-struct BatchPlan {
-    /// Parents before their clones.
-    std::vector<BatchEntry> entries{};
-    std::uint64_t bytes_to_copy = 0;
-    std::uint64_t space_needed = 0;
-    std::uint64_t space_free = 0;
-    std::vector<std::string> warnings{};
-};
-POOLSHIFT_FIELDS(BatchPlan, entries, bytes_to_copy, space_needed, space_free, warnings)
-
 struct BatchCounts {
     std::size_t volumes = 0;
     std::size_t complete = 0;
@@ -76,6 +66,60 @@ struct BatchCounts {
     }
 };
 POOLSHIFT_FIELDS(BatchCounts, volumes, complete, skipped, refused, failed, cancelled)
+
+/// Upper bounds, in bytes.
+struct PoolNeed {
+    PoolSpec pool{};
+    std::uint64_t copies = 0;
+    /// If the guests wrote all of their disks anew during the cutovers that can run at once.
+    std::uint64_t overlays = 0;
+    /// What the sources go on taking, until they are purged.
+    std::uint64_t retired = 0;
+    std::uint64_t free = 0;
+};
+POOLSHIFT_FIELDS(PoolNeed, pool, copies, overlays, retired, free)
+
+struct PlannedGuest {
+    std::string domain{};
+    std::string host{};
+    bool running = false;
+    std::size_t disks = 0;
+};
+POOLSHIFT_FIELDS(PlannedGuest, domain, host, running, disks)
+
+/// Those with the same code.
+struct Refusals {
+    Problem first{};
+    std::size_t volumes = 0;
+    std::vector<ImageSpec> examples{};
+};
+POOLSHIFT_FIELDS(Refusals, first, volumes, examples)
+
+/// It leaves out the waits for a window.
+struct Estimate {
+    Millis time_ms{};
+    std::uint64_t bytes_per_second = 0;
+    /// Where that rate comes from.
+    std::string basis{};
+};
+POOLSHIFT_FIELDS(Estimate, time_ms, bytes_per_second, basis)
+
+struct BatchPlan {
+    /// Parents before their clones.
+    std::vector<BatchEntry> entries{};
+    std::uint64_t bytes_to_copy = 0;
+    std::uint64_t space_needed = 0;
+    std::uint64_t space_free = 0;
+    std::vector<std::string> warnings{};
+    BatchCounts counts{};
+    std::vector<PoolNeed> space{};
+    std::vector<PlannedGuest> guests{};
+    /// The commonest first.
+    std::vector<Refusals> refusals{};
+    std::optional<Estimate> estimate{};
+};
+POOLSHIFT_FIELDS(BatchPlan, entries, bytes_to_copy, space_needed, space_free, warnings, counts,
+                 space, guests, refusals, estimate)
 
 /// `stopped` is by too many failures. `failed` has ended with a failure or a refusal in it.
 BOOST_DEFINE_ENUM_CLASS(BatchState, running, paused, stopped, needs_attention, complete, failed,
@@ -110,9 +154,13 @@ struct Batch {
     /// The checks that each complete move has passed, and what no move's proof covers.
     std::vector<std::string> checked{};
     std::vector<Gap> unchecked{};
+    /// By the last minute.
+    std::optional<std::uint64_t> bytes_per_second{};
+    std::optional<Millis> left_ms{};
 };
 POOLSHIFT_FIELDS(Batch, id, state, counts, need_attention, bytes_copied, bytes_to_copy, bytes_done,
-                 active, waiting, orders, entries, pins, warnings, checked, unchecked)
+                 active, waiting, orders, entries, pins, warnings, checked, unchecked,
+                 bytes_per_second, left_ms)
 
 struct BatchList {
     std::vector<Batch> batches{};

@@ -1,24 +1,13 @@
 #include "coordinator/records/batch_record.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "poolshift/support/text.hpp"
-#include "poolshift/support/units.hpp"
 
 namespace poolshift {
 namespace {
 
-constexpr std::chrono::minutes day = std::chrono::days(1);
 constexpr std::size_t most_stopped_guests = 20;
-
-std::chrono::minutes time_of_day(std::string_view text) {
-    const auto colon = std::min(text.find(':'), text.size());
-    const auto minutes = text.substr(std::min(colon + 1, text.size()));
-    return std::chrono::hours(parse_count("the hour", text.substr(0, colon), 0, 24)) +
-           std::chrono::minutes(parse_count("the minute", minutes, 0, 59));
-}
 
 }  // namespace
 
@@ -79,7 +68,7 @@ Batch batch_of(const BatchRecord& record) {
     if (record.request.drain) {
         batch.unchecked.push_back({"dependents",
                                    "images of other pools that have their data or their parent in "
-                                   "the drained one; do not delete it while there are any"});
+                                   "the drained one; `poolshift safe-to-delete` finds them"});
     }
     if (counts.complete == 0) return batch;
     batch.checked.assign(proof_checks.begin(), proof_checks.end());
@@ -87,29 +76,6 @@ Batch batch_of(const BatchRecord& record) {
     batch.unchecked.push_back(
         {"each-move", "what `poolshift show MOVE` lists for each of its moves"});
     return batch;
-}
-
-Window Window::parse(std::string_view text) {
-    Window window;
-    if (text.empty()) return window;
-    const auto refuse = [&](std::string_view why) {
-        return Error(code::bad_request, fmt::format("'{:.100}' is not a window: {}", text, why),
-                     "Give two times in UTC, such as 22:00-04:00.");
-    };
-    const auto dash = text.find('-');
-    if (dash == std::string_view::npos) throw refuse("it has no end");
-    try {
-        window.from_ = time_of_day(trim(text.substr(0, dash))) % day;
-        window.length_ = (time_of_day(trim(text.substr(dash + 1))) + day - window.from_) % day;
-    } catch (const Error& error) {
-        throw refuse(error.what());
-    }
-    if (window.length_.count() == 0) throw refuse("it ends when it begins");
-    return window;
-}
-
-bool Window::holds(Time time) const {
-    return (time.time_since_epoch() + day - from_) % day < length_;
 }
 
 }  // namespace poolshift

@@ -47,16 +47,4 @@ BatchEntry entry_of(const MoveRecord& move);
 /// As far as the record alone tells.
 Batch batch_of(const BatchRecord& record);
 
-/// A part of each day, in UTC. It may span midnight.
-class Window {
-public:
-    /// "22:00-04:00", or empty for the whole day.
-    static Window parse(std::string_view text);
-    bool holds(Time time) const;
-
-private:
-    std::chrono::minutes from_{};
-    std::chrono::minutes length_ = std::chrono::days(1);
-};
-
 }  // namespace poolshift

@@ -119,6 +119,14 @@ struct Order {
 };
 POOLSHIFT_FIELDS(Order, what, by, at)
 
+/// One whose XML names a volume.
+struct VolumeUser {
+    std::string domain{};
+    std::string host{};
+    bool running = false;
+};
+POOLSHIFT_FIELDS(VolumeUser, domain, host, running)
+
 struct Job {
     std::string id{};
     MoveState state = MoveState::queued;
@@ -148,10 +156,12 @@ struct Job {
     std::optional<Millis> overlay_ms{};
     /// What its proof leaves out. It is there from the proof on.
     std::optional<std::vector<Gap>> unchecked{};
+    /// When it was planned.
+    std::optional<std::vector<VolumeUser>> guests{};
 };
 POOLSHIFT_FIELDS(Job, id, state, source, destination, method, host, domain, bytes_copied,
                  bytes_to_copy, pause_ms, cutover_attempts, cancellable, checks, notes, timeline,
-                 waiting, error, orders, batch, bandwidth, hand_over, overlay_ms, unchecked)
+                 waiting, error, orders, batch, bandwidth, hand_over, overlay_ms, unchecked, guests)
 
 struct JobList {
     std::vector<Job> moves{};
@@ -171,8 +181,16 @@ POOLSHIFT_FIELDS(RecoverRequest, keep)
 
 struct PurgeRequest {
     bool dry_run = false;
+    /// Even before the deferment has ended. It needs one of the two below.
+    std::optional<bool> now{};
+    /// Only the sources that are in it, or have their data or an ancestor there.
+    std::optional<PoolSpec> pool{};
+    /// Only those of these moves and batches.
+    std::optional<std::vector<std::string>> ids{};
+
+    bool selects() const { return pool || ids; }
 };
-POOLSHIFT_FIELDS(PurgeRequest, dry_run)
+POOLSHIFT_FIELDS(PurgeRequest, dry_run, now, pool, ids)
 
 struct PurgedSource {
     ImageSpec image{};
@@ -182,8 +200,10 @@ struct PurgedSource {
     bool removed = false;
     bool failed = false;
     std::string detail{};
+    /// An upper bound.
+    std::uint64_t bytes_freed = 0;
 };
-POOLSHIFT_FIELDS(PurgedSource, image, image_id, move, removed, failed, detail)
+POOLSHIFT_FIELDS(PurgedSource, image, image_id, move, removed, failed, detail, bytes_freed)
 
 struct PurgeReport {
     std::vector<PurgedSource> sources{};

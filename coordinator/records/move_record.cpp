@@ -57,6 +57,17 @@ void MoveRecord::note_in_use(bool in_use) {
     }
 }
 
+void MoveRecord::note_guests(std::vector<VolumeUser> guests) {
+    // A shared image can have any number, and the record is written at each checkpoint.
+    constexpr std::size_t most = 20;
+    guests.resize(std::min(guests.size(), most));
+    extra.guests = guests.empty() ? std::nullopt : std::optional(std::move(guests));
+}
+
+std::string first_id_at(Time time) {
+    return fmt::format("{:011x}", std::max(time, Time()).time_since_epoch().count());
+}
+
 MoveRecord new_move(std::string id, const MoveRequest& request, Route route, const Order& order) {
     MoveRecord record{.id = std::move(id),
                       .request = request,
@@ -118,7 +129,8 @@ Job job_of(const MoveRecord& record) {
             .bandwidth = record.asked.bandwidth,
             .hand_over = record.request.hand_over,
             .overlay_ms = record.extra.overlay_ms,
-            .unchecked = record.extra.unchecked};
+            .unchecked = record.extra.unchecked,
+            .guests = record.extra.guests};
 }
 
 void request_cancel(MoveRecord& record, Time now) {

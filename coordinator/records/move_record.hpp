@@ -148,8 +148,9 @@ struct MoveExtra {
     std::optional<std::vector<Gap>> unchecked{};
     /// A guest that had the volume open earlier in the move, while none has it now.
     std::optional<std::string> stopped_guest{};
+    std::optional<std::vector<VolumeUser>> guests{};
 };
-POOLSHIFT_FIELDS(MoveExtra, overlay_ms, unchecked, stopped_guest)
+POOLSHIFT_FIELDS(MoveExtra, overlay_ms, unchecked, stopped_guest, guests)
 
 struct MoveRecord {
     std::string id{};
@@ -197,12 +198,15 @@ struct MoveRecord {
     bool passed(std::string_view check) const;
     /// Takes whether any guest has the volume open now, before the plan's guest is replaced.
     void note_in_use(bool in_use);
+    void note_guests(std::vector<VolumeUser> guests);
 };
 POOLSHIFT_FIELDS(MoveRecord, id, state, halted_in, request, route, copy, level1, attempt, cutovers,
                  checks, cleanup, clients, restored, key, batch, after, asked, bytes_copied,
                  timeline, waiting, waiting_since, error, extra)
 
 MoveRecord new_move(std::string id, const MoveRequest& request, Route route, const Order& order);
+/// An id tells when its job began. This sorts between those of before that time and the others.
+std::string first_id_at(Time time);
 Job job_of(const MoveRecord& record);
 std::string stop_warning(std::string_view guests);
 /// Whether it may be left without a worker: nothing is fenced, and nothing is to be cleared up.

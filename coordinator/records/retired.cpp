@@ -39,6 +39,12 @@ std::optional<Retired> RetiredIndex::find(const ImageRef& image) const {
     return found == by_image_.end() ? std::nullopt : std::optional(*found->second);
 }
 
+std::optional<Retired> RetiredIndex::of_move(const std::string& move) const {
+    const std::scoped_lock lock(mutex_);
+    const auto found = by_move_.find(move);
+    return found == by_move_.end() ? std::nullopt : std::optional(found->second);
+}
+
 std::optional<Retired> RetiredIndex::leading_to(const ImageRef& image) const {
     const std::scoped_lock lock(mutex_);
     const auto found = by_successor_.find(image);

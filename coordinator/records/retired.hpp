@@ -36,6 +36,7 @@ public:
     void erase(const std::string& move);
 
     std::optional<Retired> find(const ImageRef& image) const;
+    std::optional<Retired> of_move(const std::string& move) const;
     /// The source whose copy this image is.
     std::optional<Retired> leading_to(const ImageRef& image) const;
     /// The newest source that had this name.

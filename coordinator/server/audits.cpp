@@ -1,6 +1,6 @@
 #include "coordinator/server/audits.hpp"
 
-#include "coordinator/server/retirement.hpp"
+#include "coordinator/server/purge.hpp"
 #include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift {
@@ -43,9 +43,9 @@ RepairReport Audits::repair(const RepairRequest& request) {
     return auditor(*ceph_.connect()).repair(request);
 }
 
-PurgeReport Audits::purge(bool dry_run) {
+PurgeReport Audits::purge(const PurgeRequest& request) {
     const std::scoped_lock lock(mending_mutex_);
-    return purge_retired(journal_, *ceph_.connect(), real_clock().now(), dry_run);
+    return purge_retired(journal_, *ceph_.connect(), request, real_clock().now());
 }
 
 }  // namespace poolshift

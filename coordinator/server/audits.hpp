@@ -20,7 +20,7 @@ public:
     /// Of the last one of the whole fleet.
     std::optional<AuditSummary> summary() const;
     RepairReport repair(const RepairRequest& request);
-    PurgeReport purge(bool dry_run);
+    PurgeReport purge(const PurgeRequest& request);
 
 private:
     Auditor auditor(ImageWriter& storage);

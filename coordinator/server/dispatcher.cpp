@@ -3,6 +3,16 @@
 #include <algorithm>
 
 namespace poolshift {
+namespace {
+
+void add_progress(Batch& batch, const MoveRecord& move) {
+    const auto planned = move.route.plan.bytes_to_copy;
+    batch.bytes_copied += move.bytes_copied;
+    batch.bytes_done +=
+        move.cutovers.ready || move.committed() ? planned : std::min(planned, move.bytes_copied);
+}
+
+}  // namespace
 
 std::vector<std::string> Dispatcher::due(const MoveLimits& limits) {
     std::vector<std::string> start;
@@ -17,8 +27,22 @@ std::vector<std::string> Dispatcher::due(const MoveLimits& limits) {
         together_ = std::move(made.together);
         start = std::move(made.start);
         conditions_.working.insert(start.begin(), start.end());
+        note_paces(jobs);
     });
     return start;
+}
+
+void Dispatcher::note_paces(const Unfinished& jobs) {
+    if (conditions_.now - paced_ < std::chrono::seconds(1)) return;
+    paced_ = conditions_.now;
+    std::map<std::string, Batch> batches;
+    for (const auto& [id, record] : jobs.batches)
+        batches[id] = {.bytes_copied = record.bytes_copied, .bytes_done = record.bytes_done};
+    for (const auto& [id, move] : jobs.moves) {
+        if (!move.batch.empty()) add_progress(batches[move.batch], move);
+    }
+    std::erase_if(paces_, [&](const auto& pace) { return !batches.contains(pace.first); });
+    for (const auto& [id, batch] : batches) paces_[id].note(paced_, batch);
 }
 
 void Dispatcher::finished(const std::string& id) {
@@ -87,15 +111,11 @@ void Dispatcher::add_moves(Batch& batch, const Unfinished& jobs) const {
     const std::scoped_lock lock(mutex_);
     for (const auto& [id, move] : jobs.moves) {
         if (!batch.id.empty() && move.batch != batch.id) continue;
-        const auto planned = move.route.plan.bytes_to_copy;
         if (move.batch.empty()) {
             ++batch.counts.volumes;
-            batch.bytes_to_copy += planned;
+            batch.bytes_to_copy += move.route.plan.bytes_to_copy;
         }
-        batch.bytes_copied += move.bytes_copied;
-        batch.bytes_done += move.cutovers.ready || move.committed()
-                                ? planned
-                                : std::min(planned, move.bytes_copied);
+        add_progress(batch, move);
         if (is_at_rest(move.state)) {
             ++batch.need_attention;
         } else if (conditions_.working.contains(id)) {
@@ -104,6 +124,7 @@ void Dispatcher::add_moves(Batch& batch, const Unfinished& jobs) const {
             batch.waiting = waiting(move, jobs);
         }
     }
+    if (const auto pace = paces_.find(batch.id); pace != paces_.end()) pace->second.add_to(batch);
 }
 
 Batch Dispatcher::describe(const BatchRecord& given) const {
@@ -131,6 +152,7 @@ Batch Dispatcher::describe(const BatchRecord& given) const {
                               record.counts.unfinished() > batch.need_attention
                           ? BatchState::stopped
                           : BatchState::needs_attention;
+        batch.left_ms.reset();
     });
     return batch;
 }

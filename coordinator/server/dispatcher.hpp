@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "coordinator/batch/estimate.hpp"
 #include "coordinator/batch/scheduler.hpp"
 #include "coordinator/journal/journal.hpp"
 #include "coordinator/move/decide.hpp"
@@ -34,6 +35,7 @@ public:
 private:
     std::optional<Problem> waiting(const MoveRecord& move, const Unfinished& jobs) const;
     void add_moves(Batch& batch, const Unfinished& jobs) const;
+    void note_paces(const Unfinished& jobs);
 
     const Journal& journal_;
     Clock& clock_;
@@ -42,6 +44,8 @@ private:
     Conditions conditions_;
     std::map<std::string, Hold> holds_;
     std::map<std::string, std::vector<std::string>> together_;
+    std::map<std::string, Pace> paces_;
+    Time paced_{};
     bool stopping_ = false;
 };
 

@@ -96,7 +96,7 @@ def test_a_retired_source_is_purged_only_when_expired_unwatched_and_childless(la
     [retired] = ceph.trash("volumes.hdd", f"{name}-clone")
     with ceph.pool("volumes.hdd") as pool, pool.watch(f"rbd_header.{retired['id']}", lambda *_: None):
         assert "is open" in purge(lab)[clone]["detail"]
-    assert len([one for one in lab.poolshift("purge", "--dry-run")["sources"] if one["removed"]]) == 1
+    assert len([one for one in lab.poolshift("purge", "--dry-run")["sources"] if one["removed"]]) == 2
     result = purge(lab)
     assert result[clone]["removed"] and result[image]["removed"] and "deferment" in result[deferred]["detail"]
     assert ceph.trash("volumes.hdd", name) == []

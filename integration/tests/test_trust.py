@@ -87,6 +87,7 @@ def test_real_replies_match_the_document(lab, scene, image):
     call("POST /v1/audits", {"observe": True})
     call("POST /v1/repairs")
     call("POST /v1/purges", {"dry_run": True})
+    call("POST /v1/deletion-checks", {"pool": "volumes"})
     call("POST /v1/tokens", {"name": "nobody"})
 
 

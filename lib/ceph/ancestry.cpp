@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "metadata.hpp"
-
 namespace poolshift::ceph {
 namespace {
 
@@ -55,10 +53,17 @@ std::optional<Problem> lost_ancestor(const Cluster& cluster, Reliances child) {
 
 }  // namespace
 
-std::optional<Problem> Ancestry::loss(const Pool& pool, const std::string& id) {
+void Ancestry::follow(const Pool& pool, SurveyedImage& image) {
     const auto& cluster = pool.cluster();
     // One without a header is being made or removed.
-    const auto image = read_reliances(pool, id).value_or(Reliances{});
+    const auto own = read_reliances(pool, image.id).value_or(Reliances{});
+    if (own.data_pool >= 0) image.data_pool = cluster.find_pool(own.data_pool).value_or("");
+    if (own.parent_pool >= 0 && cluster.find_pool(own.parent_pool))
+        image.parent = parent_of(cluster, own);
+    image.broken = loss(cluster, own);
+}
+
+std::optional<Problem> Ancestry::loss(const Cluster& cluster, const Reliances& image) {
     if (auto lost = lost_pool(cluster, image, "its")) return lost;
     if (image.parent_pool < 0) return std::nullopt;
     const std::pair key(parent_of(cluster, image), image.parent_snapshot);

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "rados.hpp"
+#include "metadata.hpp"
 
 namespace poolshift::ceph {
 
@@ -10,10 +10,13 @@ namespace poolshift::ceph {
 /// threads.
 class Ancestry {
 public:
-    /// What the image relies on and is gone, if anything. Throws if some of it cannot be asked.
-    std::optional<Problem> loss(const Pool& pool, const std::string& id);
+    /// Notes its data pool, its parent, and what it relies on that is gone. Throws if some of it
+    /// cannot be asked.
+    void follow(const Pool& pool, SurveyedImage& image);
 
 private:
+    std::optional<Problem> loss(const Cluster& cluster, const Reliances& image);
+
     std::mutex mutex_;
     std::map<std::pair<ImageRef, SnapshotId>, std::optional<Problem>> parents_;
 };

@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <boost/endian/conversion.hpp>
 
 #include "pending_read.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift::ceph {
 namespace {
@@ -77,6 +79,24 @@ struct KeysRead {
 
 std::string data_object(const std::string& prefix, std::uint64_t number) {
     return fmt::format("{}.{:016x}", prefix, number);
+}
+
+std::string image_of_object(const std::string& object) {
+    const auto parts = split(object, ".");
+    if (parts.size() < 2) return {};
+    const auto& kind = parts.front();
+    // These end with the id and a number, and may have the id of the header's pool before that.
+    if (kind == "rbd_data" || kind == "journal_data")
+        return parts.size() > 2 ? parts[parts.size() - 2] : "";
+    return kind == "rbd_header" || kind == "rbd_object_map" || kind == "journal" ? parts[1] : "";
+}
+
+bool is_bookkeeping(const std::string& object) {
+    constexpr auto lists = std::to_array<std::string_view>(
+        {directory, "rbd_children", "rbd_group_directory", "rbd_info", "rbd_mirror_leader",
+         "rbd_mirror_snapshot_schedule", "rbd_mirroring", "rbd_namespace", "rbd_task", "rbd_trash",
+         "rbd_trash_purge_schedule", "rbd_trash_trash_purge_schedule"});
+    return std::ranges::count(lists, object) > 0 || object.starts_with(name_object(""));
 }
 
 std::optional<std::string> Pool::image_id(const std::string& name) const {

@@ -15,6 +15,10 @@ namespace poolshift::ceph {
 inline constexpr int despite_full = LIBRADOS_OPERATION_FULL_FORCE;
 
 std::string data_object(const std::string& prefix, std::uint64_t number);
+/// The id of the image that an object is a part of, or nothing.
+std::string image_of_object(const std::string& object);
+/// Whether it is one of the lists and names that RBD leaves in a pool.
+bool is_bookkeeping(const std::string& object);
 
 /// The three writes of librbd's rename, any of which may have been made already.
 ///

@@ -96,7 +96,7 @@ std::uint64_t ObjectPairs::digest_of(const ObjectPair& pair) const {
 }
 
 std::vector<Millis> change_ages(const Image& source, const Image& destination,
-                                const Versions& known) {
+                                const Versions& known, const OnProgress& progress) {
     std::vector<Millis> ages;
     ObjectPairs(source, destination).for_each_changed(known, [&](const auto& changed) {
         const auto now = time_of_day();
@@ -104,6 +104,7 @@ std::vector<Millis> change_ages(const Image& source, const Image& destination,
             const std::chrono::nanoseconds age(now - std::min(now, pair.source.written_ns));
             ages.push_back(std::chrono::floor<Millis>(age));
         }
+        progress({});
     });
     return ages;
 }

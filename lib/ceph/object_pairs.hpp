@@ -45,7 +45,7 @@ private:
 
 /// As in LiveCopies.
 std::vector<Millis> change_ages(const Image& source, const Image& destination,
-                                const Versions& known);
+                                const Versions& known, const OnProgress& progress);
 std::string version_digest(const Image& image);
 /// When the last of these objects was written.
 std::uint64_t last_write(const Image& image, const IndexSet& objects);

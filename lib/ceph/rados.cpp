@@ -41,11 +41,16 @@ Monitor parse_address(std::string_view text) {
     return Monitor::parse(text.substr(0, text.find('/')));
 }
 
-std::vector<Monitor> mon_host(rados_t client) {
+std::string setting_of(rados_t client, const char* option) {
     std::array<char, 8192> value{};
-    check(rados_conf_get(client, "mon_host", value.data(), value.size()), "read mon_host");
+    check(rados_conf_get(client, option, value.data(), value.size()),
+          fmt::format("read {}", option));
+    return value.data();
+}
+
+std::vector<Monitor> mon_host(rados_t client) {
     std::vector<Monitor> monitors;
-    for (const auto& address : split(value.data(), ",; ")) {
+    for (const auto& address : split(setting_of(client, "mon_host"), ",; ")) {
         if (!address.empty()) monitors.push_back(parse_address(address));
     }
     return monitors;
@@ -160,6 +165,8 @@ std::vector<Monitor> Cluster::configured_monitors(const ClusterConfig& config) {
 
 std::vector<Monitor> Cluster::configured_monitors() const { return mon_host(get()); }
 
+std::string Cluster::setting(const char* option) const { return setting_of(get(), option); }
+
 std::string Cluster::address() const {
     char* text = nullptr;
     check(rados_getaddrs(get(), &text), "learn this client's address");
@@ -200,9 +207,11 @@ std::map<std::string, PoolTraits> Cluster::pools() const {
     for (const auto& pool : nlohmann::json::parse(listed)) {
         const auto flags = split(pool.at("flags_names").get<std::string>(), ",");
         const auto has_flag = [&](const char* name) { return std::ranges::count(flags, name) > 0; };
-        all[pool.at("pool_name")] = {pool.at("application_metadata").contains("rbd"),
-                                     pool.at("type") == erasure_type, has_flag("ec_overwrites"),
-                                     has_flag("full")};
+        std::vector<std::string> applications;
+        for (const auto& one : pool.at("application_metadata").items())
+            applications.push_back(one.key());
+        all[pool.at("pool_name")] = {std::move(applications), pool.at("type") == erasure_type,
+                                     has_flag("ec_overwrites"), has_flag("full")};
     }
     return all;
 }

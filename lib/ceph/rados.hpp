@@ -29,7 +29,7 @@ Result check(Result result, std::string_view action) {
 bool found(std::int64_t result, std::string_view action);
 
 struct PoolTraits {
-    bool for_rbd = false;
+    std::vector<std::string> applications{};
     bool erasure_coded = false;
     bool overwrites = false;
     bool full = false;
@@ -55,6 +55,8 @@ public:
     rados_t get() const { return handle_.get(); }
     const std::string& name() const { return name_; }
     std::string address() const;
+    /// As ceph.conf and the monitors have set it for this client.
+    std::string setting(const char* option) const;
     /// Each monitor's addresses, the one that every client can use first.
     std::vector<std::vector<Monitor>> monitors() const;
     std::map<std::string, PoolTraits> pools() const;

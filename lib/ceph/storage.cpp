@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "allocation.hpp"
+#include "census.hpp"
 #include "changes.hpp"
 #include "copier.hpp"
 #include "differences.hpp"
@@ -18,6 +19,7 @@
 #include "poolshift/support/text.hpp"
 #include "poolshift/support/units.hpp"
 #include "qcow2.hpp"
+#include "removal.hpp"
 #include "survey.hpp"
 
 namespace poolshift::ceph {
@@ -25,12 +27,6 @@ namespace {
 
 constexpr std::uint64_t hopeless_extents = 200'000;
 constexpr std::uint64_t hopeless_bytes = 16 * gib;
-
-void remove_snapshots(const Pool& pool, const std::string& id) {
-    if (!has_snapshots(pool, id) || !Image::try_reading(pool, id)) return;
-    const auto image = Image::writing(pool, id);
-    for (const auto& snapshot : image.snapshots()) image.remove_snapshot(snapshot);
-}
 
 std::vector<std::string> addresses_of(const std::vector<Watcher>& watchers) {
     std::vector<std::string> addresses;
@@ -127,6 +123,8 @@ public:
 
     std::vector<SurveyedPool> list(const PoolSpec& spec) override { return list_pool(pool(spec)); }
 
+    PoolCensus census(const PoolSpec& spec) override { return take_census(pool(spec)); }
+
     std::set<std::string> listed_among(const PoolSpec& spec,
                                        const std::set<std::string>& names) override {
         return ceph::listed_among(pool(spec), names);
@@ -182,16 +180,7 @@ public:
         return {image.spec.pool, create_image(pool(image.spec.pool), image)};
     }
 
-    void remove(const ImageSpec& image) override {
-        const auto home = pool(image.pool);
-        const auto id = home.image_id(image.name);
-        if (id) remove_snapshots(home, *id);
-        const auto action = "remove " + to_string(image);
-        found(rbd_remove(home.get(), image.name.c_str()), action);
-        // With rbd_move_to_trash_on_remove on its pool or itself, it has only gone to the trash.
-        if (id && in_trash(home, *id))
-            found(rbd_trash_remove(home.get(), id->c_str(), true), action);
-    }
+    void remove(const ImageSpec& image) override { remove_image(pool(image.pool), image.name); }
 
     void rename(const ImageRef& image, const std::string& from, const std::string& to) override {
         rename_image(pool(image.pool), image.id, from, to);
@@ -206,21 +195,7 @@ public:
     }
 
     void trash(const ImageRef& image, const std::string& name, Millis deferment) override {
-        const auto home = pool(image.pool);
-        const auto action = "trash " + to_string(ImageSpec{image.pool, name});
-        // The call takes a name. One that no longer resolves belongs to a call that was cut short.
-        if (home.image_id(name).value_or(image.id) != image.id) fail(-EEXIST, action);
-        // librbd takes the lock. The caller has seen that no guest of any host has the image open,
-        // so a silent owner is dead, or a stranger whose writes must not vanish into the trash.
-        const auto watching = watchers(image);
-        for (const auto& owner : home.lock_owners(image.id)) {
-            // For as long as librbd would.
-            if (std::ranges::count(watching, owner) == 0)
-                home.cluster().blocklist(owner, std::chrono::hours(1));
-        }
-        create_trash(home);
-        const auto seconds = std::chrono::ceil<std::chrono::seconds>(deferment).count();
-        found(rbd_trash_move(home.get(), name.c_str(), std::uint64_t(seconds)), action);
+        trash_image(pool(image.pool), image.id, name, deferment);
     }
 
     void restore(const ImageRef& image, const std::string& name) override {
@@ -228,19 +203,8 @@ public:
               "restore " + to_string(ImageSpec{image.pool, name}));
     }
 
-    void purge(const ImageRef& image) override {
-        const auto home = pool(image.pool);
-        // Checked before the snapshots go: it may have been restored and trashed anew.
-        rbd_trash_image_info_t entry{};
-        if (!found(rbd_trash_get(home.get(), image.id.c_str(), &entry), "look into the trash"))
-            return;
-        const Time expires{std::chrono::seconds(entry.deferment_end_time)};
-        rbd_trash_get_cleanup(&entry);
-        if (real_clock().now() < expires)
-            throw Error(code::conflict, "the trash defers it until " + to_string(expires));
-        remove_snapshots(home, image.id);
-        found(rbd_trash_remove(home.get(), image.id.c_str(), false),
-              "remove the trashed image " + image.id);
+    void purge(const ImageRef& image, Deferment deferment) override {
+        purge_image(pool(image.pool), image.id, deferment);
     }
 
     SnapshotId create_snapshot(const ImageRef& image, const std::string& name,
@@ -357,8 +321,10 @@ public:
         return digest;
     }
 
-    std::vector<Millis> change_ages(const HeadPass& pass, const Versions& versions) override {
-        return ceph::change_ages(*describing(pass.source), *describing(pass.destination), versions);
+    std::vector<Millis> change_ages(const HeadPass& pass, const Versions& versions,
+                                    const OnProgress& progress) override {
+        return ceph::change_ages(*describing(pass.source), *describing(pass.destination), versions,
+                                 progress);
     }
 
     std::string version_digest(const ImageRef& image) override {

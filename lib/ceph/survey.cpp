@@ -71,7 +71,7 @@ std::vector<SurveyedImage> survey_images(const Pool& pool, Ancestry& ancestry) {
             image.watchers.push_back(watcher.address);
         if (!image.watchers.empty()) image.lock_owners = pool.lock_owners(image.id);
         try {
-            image.broken = ancestry.loss(pool, image.id);
+            ancestry.follow(pool, image);
         } catch (const Error& error) {
             if (error.code() == code::unreachable) throw;
             image.unfollowed = error.problem();
@@ -105,7 +105,8 @@ void add_to_survey(Survey& survey, const Cluster& cluster, const std::vector<Poo
     Ancestry ancestry;
     for (const auto& [name, traits] : cluster.pools()) {
         const PoolSpec whole{cluster.name(), name};
-        if (traits.erasure_coded || (!traits.for_rbd && std::ranges::count(also, whole) == 0))
+        if (traits.erasure_coded || (std::ranges::count(traits.applications, "rbd") == 0 &&
+                                     std::ranges::count(also, whole) == 0))
             continue;
         try {
             for (const auto& space : namespaces(Pool(cluster, whole))) {

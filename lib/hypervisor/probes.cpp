@@ -1,9 +1,12 @@
-// What `doctor` and planning ask of libvirt itself.
+// What `doctor`, `safe-to-delete` and planning ask of libvirt itself.
 
 #include <fmt/core.h>
 #include <libvirt/virterror.h>
 
+#include <span>
+
 #include "connection.hpp"
+#include "document.hpp"
 #include "poolshift/hypervisor/libvirt.hpp"
 
 namespace poolshift {
@@ -15,6 +18,32 @@ HostStack ask_libvirt_releases(const std::string& uri) {
     virt::check(virConnectGetLibVersion(connection.get(), &libvirt), "ask libvirt's version");
     virt::check(virConnectGetVersion(connection.get(), &qemu), "ask QEMU's version");
     return {libvirt, qemu};
+}
+
+StoragePoolList ask_storage_pools(const std::string& uri) {
+    const auto connection = virt::Connection(uri).get();
+    virStoragePoolPtr* listed = nullptr;
+    const int count = virConnectListAllStoragePools(connection.get(), &listed,
+                                                    VIR_CONNECT_LIST_STORAGE_POOLS_RBD);
+    if (count < 0 && virGetLastErrorCode() == VIR_ERR_NO_SUPPORT) return {};
+    virt::check(count, "list the storage pools");
+    const Handle<virStoragePoolPtr*, free> array(listed);
+    const std::span all(listed, std::size_t(count));
+    const std::vector<Handle<virStoragePoolPtr, virStoragePoolFree>> pools(all.begin(), all.end());
+    StoragePoolList list;
+    for (const auto& pool : pools) {
+        // One that is active may have been defined anew since it was started.
+        for (const unsigned flags : {0U, unsigned(VIR_STORAGE_XML_INACTIVE)}) {
+            const auto document = xml::parse(
+                virt::take(virStoragePoolGetXMLDesc(pool.get(), flags), "read a storage pool"));
+            const auto home = document.child("pool").child("source");
+            StoragePool found{virStoragePoolGetName(pool.get()),
+                              {home.child_value("name"), xml::read_monitors(home)}};
+            if (list.pools.empty() || list.pools.back() != found)
+                list.pools.push_back(std::move(found));
+        }
+    }
+    return list;
 }
 
 std::string failure_to_start(const std::string& uri, const std::string& name) {

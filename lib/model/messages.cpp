@@ -2,6 +2,7 @@
 
 #include "poolshift/model/claim.hpp"
 #include "poolshift/model/json.hpp"
+#include "poolshift/model/storage_pools.hpp"
 
 namespace poolshift {
 
@@ -33,5 +34,6 @@ POOLSHIFT_CODEC(CertificateRequest);
 POOLSHIFT_CODEC(ErrorReply);
 POOLSHIFT_CODEC(Leadership);
 POOLSHIFT_CODEC(Nothing);
+POOLSHIFT_CODEC(StoragePoolList);
 
 }  // namespace poolshift

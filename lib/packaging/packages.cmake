@@ -41,7 +41,8 @@ define_package(coordinator poolshift-coordinator "${same_cli}, systemd | systemd
 install_daemon(coordinator coordinator/server)
 install(FILES coordinator/server/sysusers.conf DESTINATION lib/sysusers.d RENAME poolshift-coordinator.conf
   COMPONENT coordinator)
-install(FILES coordinator/server/alerts.yml DESTINATION share/poolshift COMPONENT coordinator)
+install(FILES coordinator/server/alerts.yml coordinator/server/dashboard.json DESTINATION share/poolshift
+  COMPONENT coordinator)
 
 define_package(agent poolshift-agent "${same_cli}" "The agent and the guard, for each libvirt host.")
 install_daemon(agent agents/host)

@@ -53,7 +53,7 @@ TEST_P(Contract, ATrashedImageHasAnIdAndNoName) {
     storage->trash(image, name, {});
     EXPECT_FALSE(storage->find({pool, name}));
     EXPECT_TRUE(storage->inspect(image).value_or(ImageInfo()).trashed);
-    storage->purge(image);
+    storage->purge(image, Deferment::keep);
     EXPECT_FALSE(storage->inspect(image));
 }
 

@@ -320,7 +320,7 @@ TEST(Purge, LeavesTheSnapshotsOfAnImageThatTheTrashStillDefers) {
         lab.storage->create({{lab.fast.spec(), name}, mib, {RBD_FEATURES_DEFAULT, mib, mib, 1}});
     lab.storage->create_snapshot(image, "kept", StaleLock::take);
     lab.storage->trash(image, name, std::chrono::hours(1));
-    EXPECT_EQ(problem_of([&] { lab.storage->purge(image); }).code, code::conflict);
+    EXPECT_EQ(problem_of([&] { lab.storage->purge(image, Deferment::keep); }).code, code::conflict);
     EXPECT_EQ(Image::reading(lab.fast, image.id).snapshots().size(), 1U);
 }
 

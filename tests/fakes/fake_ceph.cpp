@@ -66,6 +66,7 @@ public:
         return all;
     }
 
+    PoolCensus census(const PoolSpec& /*pool*/) override { return {}; }
     std::set<std::string> listed_among(const PoolSpec& pool,
                                        const std::set<std::string>& names) override {
         auto listed = names;
@@ -129,7 +130,9 @@ public:
         ceph_.names[{ref.pool, name}] = ref.id;
     }
 
-    void purge(const ImageRef& ref) override { ceph_.images.erase(ref.id); }
+    void purge(const ImageRef& ref, Deferment /*deferment*/) override {
+        ceph_.images.erase(ref.id);
+    }
 
     SnapshotId create_snapshot(const ImageRef& ref, const std::string& name,
                                StaleLock /*lock*/) override {
@@ -205,8 +208,10 @@ public:
         return text_of(seen);
     }
 
-    std::vector<Millis> change_ages(const HeadPass& pass, const Versions& /*versions*/) override {
+    std::vector<Millis> change_ages(const HeadPass& pass, const Versions& /*versions*/,
+                                    const OnProgress& progress) override {
         step("change ages");
+        progress({});
         const auto& source = image(pass.source);
         return std::vector<Millis>(source.head == image(pass.destination).head ? 0 : 100,
                                    ceph_.world.now() - source.written);

@@ -9,6 +9,7 @@
 #include "coordinator/fleet/enrolment.hpp"
 #include "coordinator/journal/backup.hpp"
 #include "coordinator/records/batch_record.hpp"
+#include "coordinator/records/window.hpp"
 #include "poolshift/config/config.hpp"
 #include "poolshift/http/http.hpp"
 #include "poolshift/hypervisor/disk_xml.hpp"

@@ -1,6 +1,7 @@
 #include "coordinator/batch/scheduler.hpp"
 
 #include "coordinator/move/pacer.hpp"
+#include "coordinator/records/window.hpp"
 #include "tests/unit/expect.hpp"
 
 namespace poolshift::testing {

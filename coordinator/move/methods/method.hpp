@@ -54,6 +54,7 @@ const MoveMethod& method_of(const Attempt& attempt);
 std::optional<Decision> first_pass(Decider& decider);
 /// Another, for as long as that shortens what is left for the cutover.
 std::optional<Decision> next_pass(Decider& decider);
+bool overlay_goes_to_destination(Room room, std::uint64_t disk_size);
 /// Waits while QEMU would hang on the source's pool.
 std::optional<Decision> await_room(Decider& decider);
 /// The agent's cutover, with or without an overlay.

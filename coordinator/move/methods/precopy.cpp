@@ -13,12 +13,6 @@ namespace {
 constexpr std::uint64_t compared_per_second = 20 * mib;
 constexpr int most_doublings = 4;
 
-/// In the source's pool, the guest depends on no other. But a pool is often drained because it is
-/// nearly full, and an overlay can grow as large as its disk.
-bool overlay_goes_to_destination(Room room, std::uint64_t disk_size) {
-    return room.source < disk_size && room.destination / 2 > room.source;
-}
-
 class Precopy : public MoveMethod {
 public:
     void add_notes(std::vector<std::string>& notes, const PlannedDisk& disk) const override {
@@ -73,6 +67,12 @@ public:
 };
 
 }  // namespace
+
+/// In the source's pool, the guest depends on no other. But a pool is often drained because it is
+/// nearly full, and an overlay can grow as large as its disk.
+bool overlay_goes_to_destination(Room room, std::uint64_t disk_size) {
+    return room.source < disk_size && room.destination / 2 > room.source;
+}
 
 const MoveMethod& precopy_method() {
     static const Precopy method;

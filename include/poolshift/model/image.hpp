@@ -20,6 +20,11 @@ struct PoolSpec {
     std::string space{};
 
     static PoolSpec parse(std::string_view text);
+    /// Whether the other is this one, or a namespace of it.
+    bool holds(const PoolSpec& other) const {
+        return cluster == other.cluster && name == other.name &&
+               (space.empty() || space == other.space);
+    }
     auto operator<=>(const PoolSpec&) const = default;
 };
 

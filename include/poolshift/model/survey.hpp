@@ -25,6 +25,9 @@ struct SurveyedImage {
     std::optional<Problem> unfollowed{};
     /// It is an overlay of a move's, and a guest has written to it.
     bool holds_writes = false;
+    std::string data_pool{};
+    /// Of its head, or of any snapshot.
+    std::optional<ImageRef> parent{};
 };
 
 struct SurveyedPool {
@@ -39,6 +42,28 @@ struct Survey {
     /// What each cluster that answered says its monitors are.
     ClusterMap monitors{};
     std::vector<SurveyedPool> pools{};
+};
+
+/// Those of one namespace that belong to one image, or to none.
+struct ObjectGroup {
+    std::string space{};
+    std::string image_id{};
+    std::uint64_t count = 0;
+    std::vector<std::string> examples{};
+    /// All are removed, and listed only because snapshots of them are kept or not yet trimmed.
+    bool only_snapshots = true;
+};
+
+/// What a pool holds, by its RADOS objects and whatever RBD lists.
+struct PoolCensus {
+    static constexpr std::size_t most_objects = 1'000'000;
+
+    std::vector<std::string> applications{};
+    /// The `rbd_default_data_pool` of our own Ceph user.
+    std::string client_data_pool{};
+    /// Without RBD's lists and names, which hold no data.
+    std::vector<ObjectGroup> objects{};
+    bool whole = true;
 };
 
 }  // namespace poolshift

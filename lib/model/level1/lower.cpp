@@ -39,6 +39,13 @@ void lower_host_report(json::Value& report) {
 }
 
 void lower_batch(json::Value& batch) {
+    // Level 1 has no days and no zone. Without its window, a batch must not go on unasked.
+    if (const std::string window = batch["request"]["window"];
+        window.find(':') != std::string::npos &&
+        window.find_first_not_of("0123456789:- \t") != std::string::npos) {
+        batch["request"]["window"] = "";
+        batch["paused"] = true;
+    }
     batch["request"].erase("guest");
     lower_move_request(batch["request"]["move"]);
 }

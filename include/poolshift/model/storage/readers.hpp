@@ -41,6 +41,7 @@ public:
     virtual PoolSpace space(const PoolSpec& pool) = 0;
     /// Ids and names alone, with the trash. The pool itself comes first, then its namespaces.
     virtual std::vector<SurveyedPool> list(const PoolSpec& pool) = 0;
+    virtual PoolCensus census(const PoolSpec& pool) = 0;
     /// Those of the names that the pool lists, in one request.
     virtual std::set<std::string> listed_among(const PoolSpec& pool,
                                                const std::set<std::string>& names) = 0;

@@ -15,6 +15,7 @@ struct NewImage {
 
 /// librbd takes over an exclusive lock whose owner has no watch.
 enum class StaleLock { leave, take };
+enum class Deferment { keep, end };
 
 /// Changes images and their snapshots, but not their data.
 class ImageWriter : public ImageReader {
@@ -30,7 +31,7 @@ public:
     virtual void trash(const ImageRef& image, const std::string& name, Millis deferment) = 0;
     virtual void restore(const ImageRef& image, const std::string& name) = 0;
     /// Removes a trashed image with its snapshots.
-    virtual void purge(const ImageRef& image) = 0;
+    virtual void purge(const ImageRef& image, Deferment deferment) = 0;
 
     virtual SnapshotId create_snapshot(const ImageRef& image, const std::string& name,
                                        StaleLock lock) = 0;

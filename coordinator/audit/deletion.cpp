@@ -1,0 +1,245 @@
+#include "coordinator/audit/deletion.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "coordinator/move/placement.hpp"
+#include "poolshift/support/text.hpp"
+
+namespace poolshift {
+namespace {
+
+class Judge {
+public:
+    Judge(const DeletionFacts& facts, const RetiredIndex& retired)
+        : facts_(facts), retired_(retired), pool_(facts.pool), report_{facts.pool, Verdict::safe} {}
+
+    DeletionReport run(const Config& config) {
+        for (const auto& move : facts_.unfinished) judge(move);
+        for (const auto& pool : facts_.pools) {
+            if (pool.failure) unknown(to_string(pool.pool), *pool.failure);
+            for (const auto& image : pool.images) judge(pool.pool, image);
+        }
+        judge_hosts();
+        judge_settings(config);
+        if (facts_.census) judge(*facts_.census);
+        for (const auto& [subject, failure] : facts_.failures) unknown(subject, failure);
+        std::ranges::stable_sort(report_.reasons, {}, &DeletionReason::code);
+        note_scope();
+        return std::move(report_);
+    }
+
+private:
+    bool is_it(const PoolSpec& home, const std::string& name) const {
+        return home.cluster == pool_.cluster && name == pool_.name;
+    }
+    bool is_it(const PoolSpec& pool) const { return is_it(pool, pool.name); }
+
+    void add(const char* code, std::string subject, std::string message, std::string remedy,
+             Verdict verdict = Verdict::needed) {
+        report_.verdict = std::max(report_.verdict, verdict);
+        report_.reasons.push_back(
+            {code, verdict, std::move(subject), std::move(message), std::move(remedy)});
+    }
+
+    void unknown(std::string subject, const Problem& why) {
+        add("unknown", std::move(subject), why.message, why.remedy, Verdict::unknown);
+    }
+
+    void judge(const MoveRecord& move) {
+        const auto& plan = move.route.plan;
+        if (!is_it(plan.source.pool) && !is_it(plan.destination.pool) &&
+            !is_it(plan.destination.pool, plan.data_pool))
+            return;
+        moves_.insert(move.id);
+        add("unfinished-move", move.id,
+            fmt::format("the move of {} to {} is {}", to_string(plan.source),
+                        to_string(plan.destination), name_of(move.state)),
+            fmt::format("Run `poolshift wait {0}`, or `poolshift cancel {0}`.", move.id));
+    }
+
+    void judge(const PoolSpec& home, const SurveyedImage& image) {
+        const ImageSpec spec{home, image.name};
+        const auto name = to_string(spec);
+        if (image.unfollowed) unknown(name, *image.unfollowed);
+        const bool inside = is_it(home);
+        const bool has_data = is_it(home, image.data_pool);
+        if (inside || has_data) owners_.insert(image.id);
+        if (!inside && !has_data && !(image.parent && is_it(image.parent->pool))) return;
+        const std::string how = inside     ? "is in the pool"
+                                : has_data ? "has its data in the pool"
+                                           : "is a clone of an image in the pool";
+        const auto maker = MoveNames::move_of(image.name);
+        if (!image.trashed) named_.insert(spec.path());
+        if (maker && moves_.contains(*maker)) return;
+        if (const auto old = retired_.find(ImageRef{home, image.id}); old && image.trashed) {
+            add("retired-source", to_string(old->name),
+                fmt::format("the source that move {} retired {}", old->move, how),
+                fmt::format("Run `poolshift purge --pool {} --now --yes`.",
+                            shell_word(to_string(pool_))));
+        } else if (image.trashed) {
+            const auto id = shell_word(ImageSpec{home, image.id}.path());
+            add("trash", name, "it is in the trash, and " + how,
+                fmt::format("Run `rbd trash rm {0}`, or `rbd trash restore {0}` and move it.", id));
+        } else if (maker) {
+            add("leftover", name, fmt::format("move {} has left it, and it {}", *maker, how),
+                fmt::format("Run `poolshift verify {}`, which says what it holds.",
+                            shell_word(name)));
+        } else {
+            add(inside     ? "image"
+                : has_data ? "data-pool"
+                           : "clone",
+                name, "it " + how,
+                fmt::format("Run `poolshift move {} --to POOL`{}.", shell_word(name),
+                            inside || has_data ? "" : " once its parent has moved"));
+        }
+    }
+
+    void judge(const Attachment& attachment, const DiskSource& source) {
+        if (!source.path.starts_with(pool_.name + "/")) return;
+        const auto cluster = cluster_of(source.monitors, facts_.clusters);
+        const auto& domain = attachment.domain->name;
+        if (!cluster) return unknown(domain, cluster_unclear(attachment, source.path));
+        if (cluster != pool_.cluster) return;
+        const auto word = shell_word(domain);
+        const auto& host = attachment.host->host;
+        auto remedy = fmt::format(
+            "Run `poolshift repair --domain {0} --yes`, or on {1} `virsh edit {0}`.", word, host);
+        if (named_.contains(source.path)) remedy = "Moving that image changes this too.";
+        if (attachment.disk->definition == Definition::snapshot) {
+            remedy = fmt::format(
+                "On {1}, find it with `virsh snapshot-list {0}`, and run `virsh "
+                "snapshot-delete {0} NAME --metadata`.",
+                word, host);
+        }
+        add("definition", domain, fmt::format("{} names {}", to_string(attachment), source.path),
+            std::move(remedy));
+    }
+
+    void judge_hosts() {
+        for (const auto& host : facts_.hosts) {
+            if (const auto why = unreachable_host({{host.host, host.failure}}))
+                unknown(host.host, *why);
+        }
+        for_each_attachment(facts_.hosts, [&](const Attachment& attachment) {
+            for (const auto& source : attachment.disk->all_sources()) judge(attachment, source);
+        });
+        for (const auto& [host, list] : facts_.storage_pools) {
+            for (const auto& [name, source] : list.pools) {
+                const auto cluster = cluster_of(source.monitors, facts_.clusters);
+                if (source.path != pool_.name || cluster.value_or(pool_.cluster) != pool_.cluster)
+                    continue;
+                add("storage-pool", name,
+                    fmt::format("libvirt on {} has it as a storage pool{}", host,
+                                cluster ? "" : ", of a cluster that its monitors do not tell"),
+                    fmt::format("On {0}, run `virsh pool-destroy {1}; virsh pool-undefine {1}`.",
+                                host, shell_word(name)),
+                    cluster ? Verdict::needed : Verdict::unknown);
+            }
+        }
+    }
+
+    void judge_settings(const Config& config) {
+        constexpr auto reload =
+            "in each coordinator's poolshift.toml, and run `systemctl reload "
+            "poolshift-coordinator`.";
+        for (const auto& [name, data_pool] : facts_.default_data_pools) {
+            if (data_pool != pool_.name || name == pool_.name) continue;
+            add("default-data-pool", name, "its new images would have their data in the pool",
+                fmt::format("Run `rbd config pool remove {} rbd_default_data_pool`.",
+                            shell_word(name)));
+        }
+        for (const auto& [name, type] : config.types) {
+            if (!is_it(type.pool) && !is_it(type.pool, type.data_pool)) continue;
+            add("volume-type", name, "this volume type of poolshift's names the pool",
+                fmt::format("Change or remove [types.{}] {}", name, reload));
+        }
+        if (std::ranges::any_of(config.openstack_pools,
+                                [&](const PoolSpec& pool) { return is_it(pool); })) {
+            add("openstack-pool", pool_.name, "it is listed as a pool of Cinder's",
+                fmt::format("Remove its back end from Cinder. Then take it out of [openstack] {}",
+                            reload));
+        }
+        if (config.coordinator && is_it(PoolSpec{}, config.coordinator->journal_pool)) {
+            add("journal", pool_.name, "it holds poolshift's journal",
+                "Run `poolshift state backup FILE`, stop the coordinators, give them another "
+                "`journal_pool`, and run `poolshift state restore FILE`.");
+        }
+    }
+
+    void judge(const PoolCensus& census) {
+        const auto pool = shell_word(pool_.name);
+        for (const auto& application : census.applications) {
+            if (application == "rbd") continue;
+            add("application", application, "the pool is marked as this application's",
+                fmt::format("Once that has left it, run `ceph osd pool application disable {} {} "
+                            "--yes-i-really-mean-it`.",
+                            pool, shell_word(application)));
+        }
+        if (census.client_data_pool == pool_.name) {
+            add("default-data-pool", "client", "Ceph's configuration sends new images' data there",
+                "Run `rbd config global remove global rbd_default_data_pool`, or take that setting "
+                "out of ceph.conf.");
+        }
+        for (const auto& group : census.objects) {
+            if (!group.image_id.empty() && owners_.contains(group.image_id)) continue;
+            if (group.only_snapshots) {
+                add("unknown", pool_.name,
+                    fmt::format("{} removed objects still have snapshots, such as {:.300}",
+                                group.count, join(group.examples)),
+                    "Ask again when `ceph status` shows no more snaptrim. If they stay, those "
+                    "snapshots are someone's.",
+                    Verdict::unknown);
+                continue;
+            }
+            const auto rados = fmt::format(
+                "rados -p {}{}", pool, group.space.empty() ? "" : " -N " + shell_word(group.space));
+            add(group.image_id.empty() ? "other-objects" : "unlisted-image",
+                to_string(PoolSpec{pool_.cluster, pool_.name, group.space}),
+                fmt::format("{} objects belong to {}, such as {:.300}", group.count,
+                            group.image_id.empty()
+                                ? "no RBD image"
+                                : "the image with id " + group.image_id + ", which no pool lists",
+                            join(group.examples)),
+                fmt::format("Find out whose they are with `{0} ls`. `{0} rm NAME` removes one.",
+                            rados));
+        }
+        if (census.whole) return;
+        add("unknown", pool_.name,
+            fmt::format("only its first {} objects were looked at", PoolCensus::most_objects),
+            "Ask again when its images have gone.", Verdict::unknown);
+    }
+
+    void note_scope() {
+        report_.checked = {"images",      "trash",         "clones",   "data-pools", "moves",
+                           "definitions", "storage-pools", "settings", "objects"};
+        report_.unchecked = unseen_users(facts_.removed_hosts);
+        report_.unchecked.insert(
+            report_.unchecked.end(),
+            {{"other-pools",
+              "images in pools that are not marked for RBD, unless they have written to this one"},
+             {"client-settings", "an rbd_default_data_pool that is set only for another Ceph user"},
+             {"managers", "the settings and records of OpenStack and other managers"}});
+    }
+
+    const DeletionFacts& facts_;
+    const RetiredIndex& retired_;
+    const PoolSpec& pool_;
+    DeletionReport report_;
+    /// The unfinished moves that are reasons, which stand for the images that they have made.
+    std::set<std::string> moves_;
+    /// The ids of the images that are reasons, which stand for their objects.
+    std::set<std::string> owners_;
+    std::set<std::string> named_;
+};
+
+}  // namespace
+
+DeletionReport judge_deletion(const DeletionFacts& facts, const RetiredIndex& retired,
+                              const Config& config) {
+    return Judge(facts, retired).run(config);
+}
+
+}  // namespace poolshift

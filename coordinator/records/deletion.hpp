@@ -1,0 +1,39 @@
+#pragma once
+
+// What the API says about whether a pool can be deleted. These fields are a contract with users'
+// programs.
+
+#include "coordinator/records/gaps.hpp"
+#include "poolshift/model/image.hpp"
+
+namespace poolshift {
+
+struct DeletionRequest {
+    PoolSpec pool{};
+};
+POOLSHIFT_FIELDS(DeletionRequest, pool)
+
+/// In rising order: one thing that needs the pool settles it, whatever is unknown.
+BOOST_DEFINE_ENUM_CLASS(Verdict, safe, unknown, needed)
+
+struct DeletionReason {
+    /// Stable across releases.
+    std::string code{};
+    Verdict verdict = Verdict::needed;
+    std::string subject{};
+    std::string message{};
+    std::string remedy{};
+};
+POOLSHIFT_FIELDS(DeletionReason, code, verdict, subject, message, remedy)
+
+struct DeletionReport {
+    PoolSpec pool{};
+    /// A reply that lacks it must not read as safe.
+    Verdict verdict = Verdict::unknown;
+    std::vector<DeletionReason> reasons{};
+    std::vector<std::string> checked{};
+    std::vector<Gap> unchecked{};
+};
+POOLSHIFT_FIELDS(DeletionReport, pool, verdict, reasons, checked, unchecked)
+
+}  // namespace poolshift

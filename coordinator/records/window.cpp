@@ -1,0 +1,113 @@
+#include "coordinator/records/window.hpp"
+
+#include <fmt/core.h>
+#include <unicode/ucal.h>
+
+#include <algorithm>
+#include <array>
+
+#include "poolshift/support/error.hpp"
+#include "poolshift/support/handle.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
+
+namespace poolshift {
+namespace {
+
+constexpr std::chrono::minutes day = std::chrono::days(1);
+constexpr auto day_names = std::to_array<std::string_view>(
+    {"sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"});
+
+[[noreturn]] void refuse(const std::string& why) { throw Error(code::bad_request, why); }
+
+std::chrono::minutes time_of_day(std::string_view text) {
+    const auto colon = std::min(text.find(':'), text.size());
+    const auto minutes = text.substr(std::min(colon + 1, text.size()));
+    return std::chrono::hours(parse_count("the hour", text.substr(0, colon), 0, 24)) +
+           std::chrono::minutes(parse_count("the minute", minutes, 0, 59));
+}
+
+std::size_t weekday(std::string_view text) {
+    const auto name = lower_case(std::string(trim(text)));
+    for (std::size_t index = 0; index < day_names.size(); ++index) {
+        if (name.size() >= 3 && day_names.at(index).starts_with(name)) return index;
+    }
+    refuse(fmt::format("'{:.20}' is not a day", trim(text)));
+}
+
+std::bitset<7> weekdays(std::string_view text) {
+    std::bitset<7> days;
+    for (const auto& range : split(text, ",")) {
+        const auto ends = split(range, "-");
+        if (ends.size() > 2) refuse("a range has two days");
+        auto next = weekday(ends.front());
+        for (days.set(next); next != weekday(ends.back()); days.set(next))
+            next = (next + 1) % days.size();
+    }
+    return days;
+}
+
+/// ICU would take an abbreviation too, and BST for Bangladesh.
+std::u16string zone_named(std::string_view text) {
+    std::u16string zone(text.begin(), text.end());
+    std::array<UChar, 128> canonical{};
+    UBool known = 0;
+    UErrorCode status = U_ZERO_ERROR;
+    if (is_plain(text, "/_+-") && (text == "UTC" || text.find('/') != std::string_view::npos)) {
+        ucal_getCanonicalTimeZoneID(zone.c_str(), -1, canonical.data(), canonical.size(), &known,
+                                    &status);
+    }
+    if (known == 0) refuse(fmt::format("'{:.60}' is no time zone's full name", text));
+    return zone;
+}
+
+Millis offset_in(const std::u16string& zone, Time time) {
+    UErrorCode status = U_ZERO_ERROR;
+    const Handle<UCalendar*, ucal_close> calendar(
+        ucal_open(zone.c_str(), -1, "", UCAL_GREGORIAN, &status));
+    ucal_setMillis(calendar.get(), UDate(time.time_since_epoch().count()), &status);
+    const Millis offset(ucal_get(calendar.get(), UCAL_ZONE_OFFSET, &status) +
+                        ucal_get(calendar.get(), UCAL_DST_OFFSET, &status));
+    if (U_FAILURE(status) != 0) refuse(u_errorName(status));
+    return offset;
+}
+
+}  // namespace
+
+Window Window::parse(std::string_view text) try {
+    Window window;
+    if (text.empty()) return window;
+    const auto start = std::min(text.find_first_of("0123456789"), text.size());
+    const auto end = std::min(text.find_first_not_of("0123456789:- \t", start), text.size());
+    const auto days = trim(text.substr(0, start));
+    const auto times = split(text.substr(start, end - start), "-");
+    const auto zone = trim(text.substr(end));
+    if (times.size() != 2) refuse("it needs a start and an end");
+    if (!days.empty()) window.days_ = weekdays(days);
+    if (!zone.empty()) window.zone_ = zone_named(zone);
+    window.plain_ = days.empty() && zone.empty();
+    const auto from = time_of_day(trim(times[0]));
+    const auto to = time_of_day(trim(times[1]));
+    window.from_ = from % day;
+    window.length_ = to - from == day && !days.empty() ? day : (to + day - window.from_) % day;
+    if (window.length_.count() == 0) refuse("it ends when it begins");
+    return window;
+} catch (const Error& error) {
+    throw Error(code::bad_request, fmt::format("'{:.100}' is not a window: {}", text, error.what()),
+                "Give two times in UTC, such as 22:00-04:00, or with days and a zone, such as "
+                "'Mon-Fri 22:00-04:00 Europe/Berlin'.");
+}
+
+bool Window::is_open(std::string_view text, Time time) try {
+    return parse(text).holds(time);
+} catch (const Error&) {
+    return false;
+}
+
+bool Window::holds(Time time) const {
+    const auto begun = time + (plain_ ? Millis(0) : offset_in(zone_, time)) - from_;
+    const auto date = std::chrono::floor<std::chrono::days>(begun);
+    return begun - date < length_ && days_.test(std::chrono::weekday(date).c_encoding());
+}
+
+}  // namespace poolshift

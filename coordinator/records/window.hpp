@@ -1,0 +1,31 @@
+#pragma once
+
+#include <bitset>
+
+#include "poolshift/support/time.hpp"
+
+namespace poolshift {
+
+/// A part of some days of the week, by the clocks of one time zone. It may span midnight, and then
+/// belongs to the day on which it begins.
+class Window {
+public:
+    /// "[Mon-Fri,Sun] 22:00-04:00 [Europe/Berlin]", or empty for always.
+    static Window parse(std::string_view text);
+    /// For a stored one. Its zone may be newer than this host's list, and it then stays shut.
+    static bool is_open(std::string_view text, Time time);
+
+    bool holds(Time time) const;
+    /// Level 1 knows only such windows: each day, in UTC.
+    bool is_plain() const { return plain_; }
+
+private:
+    /// From Sunday.
+    std::bitset<7> days_ = std::bitset<7>().set();
+    std::chrono::minutes from_{};
+    std::chrono::minutes length_ = std::chrono::days(1);
+    std::u16string zone_ = u"UTC";
+    bool plain_ = true;
+};
+
+}  // namespace poolshift

@@ -1,0 +1,227 @@
+"""Emptying a pool until it can be deleted: the plan, the history, `purge --now` and `safe-to-delete`."""
+import csv
+import io
+import json
+import re
+import socket
+import subprocess
+import urllib.parse
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import libvirt
+import pytest
+import rbd
+
+from harness.ceph import MIB
+from harness.guest import WRITTEN, disk_xml
+from harness.lab import COORDINATORS, ROOT, until
+
+POOL = "retiring"
+
+
+def fast(image):
+    return "volumes/" + image.split("/")[1]
+
+
+def delete_pool(ceph):
+    ceph.command("osd pool delete", pool=POOL, pool2=POOL, yes_i_really_really_mean_it=True)
+
+
+@pytest.fixture
+def pool(lab, ceph):
+    lab.run("ceph", "osd", "pool", "create", POOL, "2")
+    lab.run("rbd", "pool", "init", POOL)
+    yield POOL
+    delete_pool(ceph)
+
+
+def reasons(lab, pool, status=1):
+    report = lab.poolshift("safe-to-delete", pool, status=status)
+    assert report["verdict"] == {0: "safe", 1: "needed", 3: "unknown"}[status]
+    return {(one["code"], one["subject"]): one for one in report["reasons"]}
+
+
+def follow(lab, reason, **words):
+    """Runs the first command of its remedy."""
+    command = re.search("`(.*?)`", reason["remedy"])[1]
+    lab.run("bash", "-ec", re.sub(r"\b[A-Z]{4,}\b", lambda word: words[word[0]], command))
+
+
+def test_each_reason_has_a_remedy_and_after_the_last_the_pool_can_be_deleted(lab, ceph, guests, pool, name):
+    golden, disk, idle, trashed = (ceph.create(f"{pool}/{name}-{part}") for part in ("golden", "disk", "idle", "old"))
+    split, clone = ceph.create(f"volumes.hdd/{name}-split", data_pool=pool), f"volumes.hdd/{name}-clone"
+    for image in (golden, disk, idle, split):
+        ceph.fill(image, WRITTEN, 5 * MIB)
+    ceph.snapshot(golden, "base", protect=True)
+    lab.run("rbd", "clone", golden + "@base", clone)
+    lab.run("rbd", "trash", "mv", trashed)
+    lab.run("rbd", "config", "pool", "set", "volumes.hdd", "rbd_default_data_pool", pool)
+    lab.run("rados", "-p", pool, "-N", "notes", "put", "shopping list", "/etc/passwd")
+    lab.run("rados", "-p", pool, "put", "rbd_data.7.abc.0000000000000000", "/etc/passwd")
+    running, stopped = guests(disk_xml(lab, disk)).define().start(), guests(disk_xml(lab, idle)).define()
+    forgotten = guests(disk_xml(lab, f"{pool}/absent")).define()
+    host, port = lab.env["LAB_MON"].split(":")
+    libvirt.open(lab.env["LAB_HOST_B"]).storagePoolDefineXML(
+        f"<pool type='rbd'><name>{name}</name><source><name>{pool}</name><host name='{host}' port='{port}'/>"
+        "</source></pool>")
+    digests = {image: ceph.digest(image, start=WRITTEN) for image in (golden, disk, idle, split, clone)}
+
+    found = reasons(lab, pool)
+    assert set(found) == {
+        *(("image", image) for image in (golden, disk, idle)), ("trash", trashed), ("clone", clone),
+        ("data-pool", split), ("default-data-pool", "volumes.hdd"), ("other-objects", f"{pool}/notes"),
+        ("unlisted-image", pool), ("storage-pool", name),
+        *(("definition", guest.name) for guest in (running, stopped, forgotten))}
+    assert "shopping list" in found["other-objects", f"{pool}/notes"]["message"]
+    assert lab.attempt("poolshift", "safe-to-delete", pool).stdout.endswith(f"Do not delete {pool}.\n")
+    follow(lab, found["default-data-pool", "volumes.hdd"])
+
+    plan = lab.poolshift("drain", pool, "--to", "volumes", "--dry-run")
+    assert {(one["domain"], one["running"]) for one in plan["guests"]} == {(running.name, True), (stopped.name, False)}
+    space = {one["pool"]: one for one in plan["space"]}
+    assert space["volumes"]["copies"] == space[pool]["retired"] == plan["bytes_to_copy"] >= 24 * MIB
+    assert space[pool]["overlays"] == 256 * MIB and plan["estimate"]["time_ms"] > 0
+    lab.poolshift("drain", pool, "--to", "volumes")
+    assert len(lab.poolshift("list", "--domain", stopped.name, "--host", "agent-a")["moves"]) == 1
+    for key in (("trash", trashed), ("clone", clone), ("data-pool", split)):
+        follow(lab, found[key], POOL="volumes")
+    lab.run("rados", "-p", pool, "-N", "notes", "rm", "shopping list")
+    lab.run("rados", "-p", pool, "rm", "rbd_data.7.abc.0000000000000000")
+    lab.run("virsh", "-c", lab.env["LAB_HOST_B"], "pool-undefine", name)
+    forgotten.remove()
+
+    found = reasons(lab, pool)
+    assert set(found) == {("retired-source", image) for image in digests}
+    follow(lab, found["retired-source", golden])
+    until(lambda: lab.attempt("poolshift", "safe-to-delete", pool).returncode != 3, "the snapshots to be trimmed")
+    assert reasons(lab, pool, status=0) == {}
+    with lab.killed("agent-b"):
+        assert set(reasons(lab, pool, status=3)) == {("unknown", "agent-b")}
+
+    delete_pool(ceph)
+    assert lab.poolshift("safe-to-delete", pool, status=3)["error"]["code"] == "no-such-pool"
+    running.reboot_hard().check_on(ceph, fast(disk))
+    stopped.start().check_on(ceph, fast(idle))
+    assert {image: ceph.digest(fast(image), start=WRITTEN) for image in digests} == digests
+    assert lab.findings(*map(fast, digests)) == {}
+
+
+def test_data_that_only_a_snapshot_holds_is_not_taken_for_gone(lab, ceph, pool):
+    with ceph.pool(pool) as opened:
+        opened.write_full("ledger", b"last year")
+        opened.set_self_managed_snap_write([opened.create_self_managed_snap()])
+        opened.remove_object("ledger")
+    assert "ledger" in reasons(lab, pool, status=3)["unknown", pool]["message"]
+
+
+def test_poolshifts_own_needs_are_reasons(lab, ceph, image):
+    assert {("journal", "poolshift"), ("application", "poolshift")} <= set(reasons(lab, "poolshift"))
+    move = lab.start_move(image, "volumes", "--bandwidth", "64K")
+    try:
+        assert {("volume-type", "fast"), ("unfinished-move", move)} <= set(reasons(lab, "volumes"))
+    finally:
+        lab.poolshift("cancel", move)
+    assert lab.poolshift("safe-to-delete", "volumes/space", status=2)["error"]["code"] == "bad-request"
+
+
+def test_an_early_purge_needs_a_selection_a_yes_and_the_destination(lab, ceph, name):
+    images = [ceph.create(f"volumes.hdd/{name}-{part}") for part in ("deleted", "plain", "reused")]
+    for image in images:
+        ceph.fill(image, 0, 4 * MIB)
+    batch = lab.poolshift("move", *images, "--to", "volumes")["id"]
+    lab.run("rbd", "rm", fast(images[0]))
+    with ceph.pool("volumes.hdd") as opened:
+        rbd.RBD().trash_restore(opened, ceph.trash("volumes.hdd", f"{name}-reused")[0]["id"], f"{name}-mine")
+        rbd.RBD().trash_move(opened, f"{name}-mine")
+
+    assert lab.poolshift("purge", "--now", "--yes", status=2)["error"]["code"] == "bad-request"
+    assert lab.poolshift("purge", "0123", "--now", "--yes", status=1)["error"]["code"] == "not-found"
+    assert not any(one["removed"] for one in lab.poolshift("purge", batch)["sources"])
+    assert "--yes" in lab.attempt("poolshift", "purge", batch, "--now").stderr
+    assert len(ceph.trash("volumes.hdd", name)) == 3
+
+    result = lab.attempt("poolshift", "purge", batch, "--now", "--yes", "--format", "json")
+    deleted, plain, reused = sorted(json.loads(result.stdout)["sources"], key=lambda one: one["image"])
+    assert result.returncode == 1 and "3 of 3" in result.stderr
+    assert "last copy" in deleted["detail"] and "trashed it again" in reused["detail"]
+    assert (plain["removed"], plain["bytes_freed"]) == (True, 4 * MIB) and len(ceph.trash("volumes.hdd", name)) == 2
+    ceph.erase(name)
+
+
+def test_the_history_says_where_a_volume_went_and_who_moved_it(lab, ceph, image, name):
+    first = lab.poolshift("move", image, "--to", "volumes", "--name", name + "-b")
+    second = lab.poolshift("move", first["destination"], "--to", "volumes.hdd", "--name", name + "-c")
+
+    def listed(*terms):
+        return [job["id"] for job in lab.poolshift("list", *terms)["moves"]]
+    asked = second["orders"][0]["at"]
+    assert listed("--image", name + "-b") == [second["id"], first["id"]]
+    assert listed("--image", name + "-b", "--until", asked) == listed("--image", image) == [first["id"]]
+    assert listed("--since", asked, "--pool", "volumes", "--state", "complete") == [second["id"]]
+    assert listed("--since", "1h", "--limit", "1") == [second["id"]]
+    assert listed("--image", image, "--state", "failed") == listed("--image", image, "--domain", "other") == []
+    assert re.search(rf"{image} went to volumes/{name}-b .* admin asked .*\n.* went to volumes.hdd/{name}-c ",
+                     lab.run("poolshift", "list", "--image", image))
+    for terms in (("--state", "done"), ("--since", "03/04/2026"), ("--since", "2026-03-01T22:00")):
+        assert terms[1] in lab.poolshift("list", *terms, status=2)["error"]["message"]
+
+
+def test_a_batchs_plan_groups_its_refusals_and_its_csv_keeps_names_as_text(lab, ceph, name):
+    good = ceph.create(f'volumes.hdd/={name}+1,"x"')
+    move = "move", good, "=SUM(A1)/one", "+cmd/two", "volumes.hdd/absent", "--to", "volumes"
+    plan = lab.poolshift(*move, "--dry-run", status=1)
+    assert [(one["first"]["code"], one["volumes"]) for one in plan["refusals"]] == [("no-such-pool", 2),
+                                                                                    ("no-such-image", 1)]
+    assert (plan["counts"]["volumes"], plan["counts"]["refused"]) == (4, 3)
+    assert re.search(r"\nrefused\n +no-such-pool +2 ", lab.attempt("poolshift", *move, "--dry-run").stdout)
+    batch = lab.poolshift(*move, status=1)["id"]
+    rows = csv.DictReader(io.StringIO(lab.run("poolshift", "show", batch, "--format", "csv")))
+    assert {row["source"]: (row["state"], row["code"]) for row in rows} == {
+        good: ("complete", ""), "'=SUM(A1)/one": ("refused", "no-such-pool"),
+        "'+cmd/two": ("refused", "no-such-pool"), "volumes.hdd/absent": ("refused", "no-such-image")}
+    ceph.erase("=" + name)
+
+
+def test_a_window_has_days_and_a_zone_and_a_running_batch_its_pace(lab, ceph, image):
+    now = datetime.now(ZoneInfo("Asia/Kathmandu"))
+
+    def start(days_ahead, *options):
+        begin = now + timedelta(days=days_ahead, hours=-1)
+        window = f"{begin:%a %H:%M}-{begin + timedelta(hours=2):%H:%M} Asia/Kathmandu"
+        return lab.poolshift("move", image, "--to", "volumes", "--window", window, "--detach", *options)["id"]
+    batch = start(1, "--bandwidth", "1M")
+    going = until(lambda: "left_ms" in (shown := lab.poolshift("show", batch)) and shown, "a pace")
+    assert 0 < going["bytes_per_second"] < 4 * MIB and going["left_ms"] > 0
+    lab.poolshift("limit", batch, "--bandwidth", "0")
+    until(lambda: lab.poolshift("show", batch).get("waiting", {}).get("code") == "window", "the window")
+    lab.poolshift("cancel", batch)
+    assert lab.poolshift("wait", start(0))["state"] == "complete"
+
+
+def test_each_query_of_the_dashboard_finds_data_in_prometheus(lab, scene, tmp_path):
+    scene.start()
+    scene.finish()
+    lab.poolshift("verify", status=None)
+    targets = [re.search(r'status_listen = "(.*)"', (lab.dir / f"etc/{name}.toml").read_text())[1]
+               for name in COORDINATORS]
+    (tmp_path / "config").write_text(json.dumps({"scrape_configs": [
+        {"job_name": "poolshift", "scrape_interval": "1s", "static_configs": [{"targets": targets}]}]}))
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        address = f"127.0.0.1:{spare.getsockname()[1]}"
+
+    def series(query):
+        url = f"http://{address}/api/v1/query?" + urllib.parse.urlencode({"query": query})
+        reply = lab.attempt("curl", "-sf", "--noproxy", "*", url).stdout
+        return reply and json.loads(reply)["data"]["result"]
+    panels = json.loads((ROOT / "coordinator/server/dashboard.json").read_text())["panels"]
+    queries = [target["expr"].replace("$__rate_interval", "1m") for panel in panels for target in panel["targets"]]
+    assert len(queries) >= len(panels) >= 8
+    with subprocess.Popen(["prometheus", f"--config.file={tmp_path}/config", f"--storage.tsdb.path={tmp_path}/data",
+                           f"--web.listen-address={address}"], stderr=subprocess.DEVNULL) as prometheus:
+        try:
+            for query in queries:
+                until(lambda: series(query), query)
+            assert series("sum(poolshift_leader)")[0]["value"][1] == "1"
+        finally:
+            prometheus.kill()

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "rados.hpp"
+
+namespace poolshift::ceph {
+
+/// As PoolReader::census.
+PoolCensus take_census(const Pool& pool);
+
+}  // namespace poolshift::ceph

@@ -1,0 +1,14 @@
+#pragma once
+
+// The ways in which an image leaves its pool. They are ImageWriter's remove, trash and purge.
+
+#include "image.hpp"
+
+namespace poolshift::ceph {
+
+void remove_image(const Pool& pool, const std::string& name);
+void trash_image(const Pool& pool, const std::string& id, const std::string& name,
+                 Millis deferment);
+void purge_image(const Pool& pool, const std::string& id, Deferment deferment);
+
+}  // namespace poolshift::ceph
