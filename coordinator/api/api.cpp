@@ -17,6 +17,16 @@ std::vector<Role> roles_with(api::Access access) {
     return {Role::admin, Role::workflow, Role::read_only, Role::coordinator, Role::agent};
 }
 
+/// What a deposed leader could not do is no refusal: the caller is to ask its successor.
+http::Response serve(const api::Endpoint& endpoint, const api::Call& call) try {
+    return endpoint.serve(call);
+} catch (const Error& error) {
+    const auto& leader = call.leader;
+    const bool leads = leader.journal.open() && !leader.members.outranked_since(call.now);
+    if (leads || error.code() == code::not_leader) throw;
+    throw Error(code::not_leader, error.what(), "Ask again.");
+}
+
 }  // namespace
 
 http::Response serve_api(Leader& leader, const http::Request& request) {
@@ -26,7 +36,7 @@ http::Response serve_api(Leader& leader, const http::Request& request) {
             if (!id) continue;
             require_role(request.peer, roles_with(endpoint.access));
             const api::Call call{leader, request, *id};
-            auto response = endpoint.serve(call);
+            auto response = serve(endpoint, call);
             response.body = with_warnings(response.body, request.passed_over(call.parameters));
             return response;
         }

@@ -161,6 +161,7 @@ std::string Members::call(const Member& agent, const std::string& route, std::st
         };
         return http::body_of(client_.send({agent.url, is_that_agent}, request, timeout));
     } catch (const Error& error) {
+        if (error.code() == code::stale_epoch) outranked_ = clock_.now();
         // Its outcome is known as far as Ceph goes: each agent looks after its own writes.
         throw Error(error.problem());
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <string>
@@ -32,6 +33,9 @@ public:
     std::vector<std::string> not_rewritten_for(std::uint64_t generation) const;
     /// For how long a guest of each host has been held, where one is.
     std::map<std::string, Millis> suspensions() const;
+
+    /// Whether an agent has said, since then, that it obeys a later leader.
+    bool outranked_since(Time time) const { return outranked_.load() >= time; }
 
     HostHealth health(const std::string& host);
     StoragePoolList storage_pools(const std::string& host);
@@ -72,6 +76,7 @@ private:
     std::map<std::string, Heard> heard_;
     Rounds<std::vector<HostReport>> inventories_;
     Rounds<void> wakes_;
+    std::atomic<Time> outranked_{};
 };
 
 }  // namespace poolshift

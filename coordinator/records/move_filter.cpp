@@ -31,7 +31,8 @@ Time moment(const std::string& text, Time now) try {
 MoveFilter::MoveFilter(const Terms& terms, Time now) {
     for (const auto& [key, text] : terms) {
         if (text.empty()) throw Error(code::bad_request, "the filter's " + key + " is empty");
-        if (key == "state" && !(state_ = enum_named<MoveState>(text))) {
+        if (key == "state") state_ = enum_named<MoveState>(text);
+        if (key == "state" && !state_) {
             throw Error(code::bad_request, fmt::format("'{:.100}' is not a state", text),
                         "The states are: " + join(names<MoveState>()) + ".");
         }

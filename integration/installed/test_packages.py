@@ -61,7 +61,7 @@ def test_the_packages_have_their_dependencies_manuals_samples_and_completion(lab
                        f'. {unpacked}/share/bash-completion/completions/poolshift; COMP_WORDS=(poolshift "$@");'
                        'COMP_CWORD=$#; _poolshift poolshift; echo "${COMPREPLY[@]}"', "-", *words).split()
     assert complete("upgrade", "fin") == ["finalize"] and complete("drain", "a", "--exc") == ["--exclude"]
-    manual = (unpacked / "share/man/man1/poolshift.1").read_text()
+    manual = (unpacked / "share/man/man1/poolshift.1").read_text().replace("\\-", "-")
     assert len(complete("")) > 20 and all(f" {command}" in manual for command in complete(""))
 
     for role in ("agent", "coordinator"):

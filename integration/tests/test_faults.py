@@ -1,6 +1,7 @@
 """Processes die or stall, messages go astray, disks fill, and operators interfere."""
 import json
 import os
+import re
 import signal
 import time
 from collections import Counter
@@ -219,3 +220,17 @@ def test_a_leader_stalled_in_mid_copy_is_blocklisted(lab, ceph, scene):
             assert copier in lab.run("ceph", "osd", "blocklist", "ls")
             point.release()
     scene.guest.check_on(ceph, scene.image)
+
+
+def test_a_leader_that_is_deposed_while_it_plans_refuses_nothing(lab, image):
+    leader = lab.leader()
+    epoch = int(re.findall(r"leads, in epoch (\d+)", lab.log(leader))[-1])
+    # As its successor's first call would.
+    request(lab.identity(leader), "POST", lab.url("agent-a") + "/v1/health", "{}", poolshift_epoch=str(epoch + 1))
+    try:
+        status, _, reply = lab.post(lab.url(leader) + "/v1/plans", json.dumps({"source": image, "to": "volumes"}))
+    finally:
+        lab.restart(leader)
+    assert (status, reply["error"]["code"]) == (503, "not-leader")
+    until(lambda: lab.attempt("poolshift", "move", image, "--to", "volumes", "--dry-run").returncode == 0, "a plan")
+    lab.await_fleet()
