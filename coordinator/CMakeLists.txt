@@ -7,6 +7,7 @@ add_library(poolshift_coordinator_core STATIC
   audit/disk_findings.cpp
   audit/findings.cpp
   batch/blockers.cpp
+  batch/dependents.cpp
   batch/estimate.cpp
   batch/orders.cpp
   batch/planner.cpp
@@ -16,12 +17,15 @@ add_library(poolshift_coordinator_core STATIC
   fleet/enrolment.cpp
   fleet/heartbeats.cpp
   fleet/levels.cpp
+  fleet/returns.cpp
   fleet/rollout.cpp
+  fleet/sightings.cpp
   journal/backup.cpp
   journal/batches.cpp
   journal/fleet.cpp
   journal/formats.cpp
   journal/history.cpp
+  journal/hosts.cpp
   journal/journal.cpp
   journal/moves.cpp
   journal/notices.cpp
@@ -29,6 +33,7 @@ add_library(poolshift_coordinator_core STATIC
   journal/stored.cpp
   journal/write_jobs.cpp
   journal/writer.cpp
+  move/absence.cpp
   move/actions.cpp
   move/cutover_actions.cpp
   move/decide.cpp
@@ -50,10 +55,14 @@ add_library(poolshift_coordinator_core STATIC
   move/monitor_names.cpp
   move/mover.cpp
   move/owners.cpp
+  move/parents.cpp
   move/placement.cpp
   move/planner.cpp
   move/pool_settings.cpp
   move/recover.cpp
+  move/request.cpp
+  move/undo.cpp
+  move/undo_actions.cpp
   records/batch_record.cpp
   records/gaps.cpp
   records/move_filter.cpp
@@ -70,12 +79,14 @@ add_library(poolshift_coordinator_service STATIC
   api/api.cpp
   api/fleet.cpp
   api/jobs.cpp
+  api/trust.cpp
   fleet/doctor.cpp
   fleet/members.cpp
   fleet/upgrader.cpp
   server/audits.cpp
   server/ceph_access.cpp
   server/deletion_check.cpp
+  server/host_watch.cpp
   server/housekeeper.cpp
   server/intake.cpp
   server/metrics.cpp

@@ -91,6 +91,7 @@ find_package(GTest CONFIG REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
 
 add_executable(unit-tests
+  unit/absence_test.cpp
   unit/cinder_test.cpp
   unit/config_test.cpp
   unit/decide_test.cpp

@@ -141,12 +141,18 @@ std::vector<Domain> Agent::inventory(const InventoryRequest& request) const {
 void Agent::check_access(const AccessRequest& request) const {
     const auto storage = host_.open_storage({});
     const auto require = [&](const std::optional<CephKey>& key, const std::string& who) {
+        constexpr auto remedy =
+            "Extend that user's capabilities, or name another user and secret in a volume type.";
         for (const auto& pool : request.pools) {
             if (storage->may_write(pool, key)) continue;
             throw Error(code::no_access,
-                        fmt::format("{} may not write to {}", who, to_string(pool)),
-                        "Extend that user's capabilities, or name another user and secret in a "
-                        "volume type.");
+                        fmt::format("{} may not write to {}", who, to_string(pool)), remedy);
+        }
+        if (const auto& pool = request.parent; pool && !storage->may_read(*pool, key)) {
+            throw Error(code::no_access,
+                        fmt::format("{} may not read {}, which has the clone's parent", who,
+                                    to_string(*pool)),
+                        remedy);
         }
     };
     require(std::nullopt, "the agent's Ceph user");

@@ -58,12 +58,13 @@ void GuardKeeper::follow(const CutoverRequest& request,
 std::optional<ImageSpec> GuardKeeper::source_of(const std::string& move) const {
     const std::scoped_lock lock(mutex_);
     const auto own = own_.find(move);
+    std::optional<ImageSpec> in_place;
     for (const auto& entry : own == own_.end() ? fleet_.entries : own->second) {
-        if (entry.move == move && entry.image != entry.destination &&
-            !MoveNames::move_of(entry.image.name))
-            return entry.image;
+        if (entry.move != move || MoveNames::move_of(entry.image.name)) continue;
+        if (entry.image != entry.destination) return entry.image;
+        if (entry.claimed) in_place = entry.image;
     }
-    return std::nullopt;
+    return in_place;
 }
 
 void GuardKeeper::refresh() {

@@ -12,6 +12,7 @@
 #include "poolshift/hypervisor/libvirt.hpp"
 #include "poolshift/model/codec.hpp"
 #include "poolshift/program/daemon.hpp"
+#include "poolshift/support/encoding.hpp"
 #include "poolshift/support/periodic.hpp"
 
 namespace poolshift::agent {
@@ -128,7 +129,8 @@ private:
         leader_->locate();
         const bool rewritten = fleet_level().writing > 1 || agent_.fits_level_1();
         const Heartbeat heartbeat{self(), agent_.guard().revision(),
-                                  rewritten ? folder_.rewritten_for() : 0, longest_suspension()};
+                                  rewritten ? folder_.rewritten_for() : 0, longest_suspension(),
+                                  digest_of(tls_->identity().authority)};
         const auto reply = decode<HeartbeatReply>(leader_->call({.method = "POST",
                                                                  .target = "/v1/fleet/heartbeat",
                                                                  .body = encode(heartbeat),
@@ -139,10 +141,7 @@ private:
         agent_.hear(reply);
         folder_.follow_fleet();
         if (reply.deploy) daemon_.try_to_deploy();
-        if (tls_->self().due_for_renewal(now) && now >= next_renewal_) {
-            next_renewal_ = now + (tls_->self().expires - now) / 10;
-            leader_->renew({});
-        }
+        if (renewals_.begin(tls_->self(), reply.renew.value_or(false), now)) leader_->renew({});
     }
 
     static Epoch epoch_of(const http::Request& request) {
@@ -219,7 +218,7 @@ private:
     std::timed_mutex beat_mutex_;
     std::optional<http::LeaderClient> leader_;
     Time next_beat_{};
-    Time next_renewal_{};
+    http::Renewals renewals_;
     LevelledFolder folder_;
     ceph::OwnConnections connections_{config_};
     std::unique_ptr<Hypervisor> hypervisor_;

@@ -41,7 +41,7 @@ StartReply admit_start(const Host& host, const StartRequest& request, const Imag
     const auto cutover = claim->request;
     const auto& destination = cutover.relocation.to.image;
     // Someone has pivoted the job by hand, or edited the XML.
-    if (wanted == destination && claim->data != DataIn::switching &&
+    if (wanted == destination && wanted != source && claim->data != DataIn::switching &&
         claim->data != DataIn::destination)
         return {};
 

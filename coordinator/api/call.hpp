@@ -62,5 +62,6 @@ struct Endpoint {
 
 std::span<const Endpoint> job_endpoints();
 std::span<const Endpoint> fleet_endpoints();
+std::span<const Endpoint> trust_endpoints();
 
 }  // namespace poolshift::api

@@ -8,6 +8,7 @@ namespace poolshift {
 
 POOLSHIFT_CODEC(AuditFilter);
 POOLSHIFT_CODEC(AuditReport);
+POOLSHIFT_CODEC(AuthorityStatus);
 POOLSHIFT_CODEC(BackupSummary);
 POOLSHIFT_CODEC(Batch);
 POOLSHIFT_CODEC(BatchList);
@@ -19,6 +20,7 @@ POOLSHIFT_CODEC(DeletionRequest);
 POOLSHIFT_CODEC(DowngradeRequest);
 POOLSHIFT_CODEC(EnrolledList);
 POOLSHIFT_CODEC(Event);
+POOLSHIFT_CODEC(FinishRequest);
 POOLSHIFT_CODEC(FleetStatus);
 POOLSHIFT_CODEC(HealthReport);
 POOLSHIFT_CODEC(Job);

@@ -2,7 +2,6 @@
 
 #include "coordinator/api/call.hpp"
 #include "coordinator/fleet/doctor.hpp"
-#include "coordinator/fleet/enrolment.hpp"
 #include "coordinator/fleet/levels.hpp"
 #include "coordinator/server/deletion_check.hpp"
 #include "poolshift/ceph/ceph.hpp"
@@ -14,9 +13,10 @@ namespace {
 http::Response heartbeat(const Call& call) {
     auto& leader = call.leader;
     const auto heard = decode<Heartbeat>(call.request.body);
-    const bool deploy = leader.members.heard_from(heard, call.request.peer);
+    const auto own = leader.members.heard_from(heard, call.request.peer);
     auto reply = leader.heartbeats.answer(heard, leader.ceph.shared()->clusters());
-    reply.deploy = deploy;
+    reply.deploy = own.deploy;
+    reply.renew = own.renew;
     reply.interval_ms = leader.members.interval();
     return ok(reply);
 }
@@ -27,22 +27,18 @@ http::Response remove_member(const Call& call) {
     call.leader.members.check_removal(call.id, call.flag("force"));
     if (call.id == call.request.peer.name)
         throw Error(code::conflict, "that would lock you out", "Use another admin's identity.");
-    revoke(call.leader.journal.fleet, call.id, call.now);
+    call.leader.members.remove(call.id, call.now);
     log::info("fleet", call.request.peer.name + " has removed " + call.id);
     return fleet_status(call);
 }
 
-http::Response token(const Call& call) {
-    const auto request = call.body<TokenRequest>();
-    const auto made = make_token(call.leader.journal.fleet, request, call.now);
-    log::info("fleet", call.request.peer.name + " has made a token for " + request.name);
-    return ok(made);
-}
-
-template <auto issue>
-http::Response certify(const Call& call) {
-    return ok(issue(call.leader.journal.fleet, call.request.peer, call.body<CertificateRequest>(),
-                    call.leader.config()->coordinator->certificate_lifetime, call.now));
+template <bool wanted>
+http::Response maintenance(const Call& call) {
+    call.leader.members.set_maintenance(call.id, wanted);
+    log::info("fleet", call.request.peer.name + (wanted ? " begins" : " ends") +
+                           " the maintenance of " + call.id);
+    call.leader.schedule();
+    return fleet_status(call);
 }
 
 http::Response doctor(const Call& call) {
@@ -103,6 +99,7 @@ template <bool act>
 http::Response downgrade(const Call& call) {
     return change_level(call, [&](const FleetLevel& levels, const std::vector<Member>& members) {
         const auto lowered = downgrading(levels, call.body<DowngradeRequest>().to, members);
+        if (lowered.writing == 1) require_fit_for_level_1(call.leader.journal);
         return act ? lowered : levels;
     });
 }
@@ -117,11 +114,10 @@ constexpr Endpoint endpoints[]{
     {"POST /v1/fleet/heartbeat", Access::member, heartbeat},
     {"GET /v1/fleet", Access::read_only, fleet_status},
     {"DELETE /v1/fleet/members/*", Access::admin, remove_member},
+    {"POST /v1/fleet/members/*/maintenance", Access::admin, maintenance<true>},
+    {"DELETE /v1/fleet/members/*/maintenance", Access::admin, maintenance<false>},
     {"GET /v1/clusters", Access::read_only,
      [](const Call& call) { return ok(ClusterList{call.leader.ceph.shared()->clusters()}); }},
-    {"POST /v1/tokens", Access::admin, token},
-    {"POST /v1/join", Access::token, certify<redeem_token>},
-    {"POST /v1/renew", Access::enrolled, certify<renew_certificate>},
     {"GET /v1/doctor", Access::read_only, doctor},
     {"POST /v1/audits", Access::read_only,
      [](const Call& call) { return ok(call.leader.audits.audit(call.body<AuditFilter>())); }},

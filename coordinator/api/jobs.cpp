@@ -25,7 +25,9 @@ http::Response submit_move(const Call& call) {
             code::bad_request,
             fmt::format("an idempotency key is printable text of at most {} bytes", max_key_bytes));
     }
-    const auto move = call.leader.intake.submit(call.body<MoveRequest>(), key, call.order("move"));
+    const auto request = call.body<MoveRequest>();
+    const auto move =
+        call.leader.intake.submit(request, key, call.order(request.undo ? "undo" : "move"));
     call.leader.schedule();
     return {accepted, encode(call.leader.dispatcher.describe(move)), "/v1/moves/" + move.id};
 }
@@ -141,10 +143,11 @@ http::Response plan_of_batch(const Call& call) {
     const auto request = call.body<BatchRequest>();
     BatchPlan plan;
     call.leader.intake.plan([&](const Planning& planning) {
-        const auto selection = select_sources(request, planning);
-        auto planned = plan_batch(selection.images, request.move, planning);
-        for (auto& one : planned) refuse_if_taken(one.entry, call.leader.journal.moves);
         const auto& journal = call.leader.journal;
+        const auto selection = select_sources(request, planning, journal.batches);
+        auto planned =
+            plan_batch(selection.images, requests_of(request, planning, journal.batches), planning);
+        for (auto& one : planned) refuse_if_taken(one.entry, journal.moves);
         plan = summarise(planned, planning, journal.history.moves({}, max_page),
                          journal.fleet.bandwidth());
         plan.warnings = warnings_of(selection, planned);
@@ -161,7 +164,7 @@ http::Response batch_accepted(const Call& call, const std::string& id, const std
 
 http::Response submit_as_batch(const Call& call) {
     const auto request = call.body<BatchRequest>();
-    const auto order = call.order(request.drain ? "drain" : "move");
+    const auto order = call.order(request.drain ? "drain" : request.undo ? "undo" : "move");
     std::string id;
     call.leader.intake.plan([&](const Planning& planning) {
         id = submit_batch(call.leader.journal, request, order, planning);

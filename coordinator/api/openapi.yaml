@@ -111,6 +111,11 @@ paths:
   /v1/fleet/members/{id}:
     delete: {summary: 'Drop a member, and refuse its certificate', x-roles: [admin], parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/force'}],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/FleetStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/fleet/members/{id}/maintenance:
+    post: {summary: Put a host in maintenance, x-roles: [admin], parameters: [{$ref: '#/components/parameters/id'}],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/FleetStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
+    delete: {summary: End its maintenance, x-roles: [admin], parameters: [{$ref: '#/components/parameters/id'}],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/FleetStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/fleet/heartbeat:
     post: {summary: For members. Its format follows the fleet's level, x-roles: [coordinator, agent],
       responses: {'200': {description: Done}, default: {$ref: '#/components/responses/Error'}}}
@@ -129,6 +134,15 @@ paths:
   /v1/renew:
     post: {summary: Renew the caller's certificate, x-roles: [admin, workflow, read-only, coordinator, agent],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/CertificateRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Certificate'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/authority:
+    get: {summary: Who has yet to go over to a new authority, x-roles: [admin, workflow, read-only],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/AuthorityStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/authority/replace:
+    post: {summary: 'Issue from a new authority, and trust both', x-roles: [admin],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/AuthorityStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/authority/finish:
+    post: {summary: Stop trusting the old authority, x-roles: [admin],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/FinishRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/AuthorityStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/upgrade:
     get: {summary: The rolling upgrade, x-roles: [admin, workflow, read-only],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/UpgradeStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
@@ -183,12 +197,15 @@ components:
       findings: {type: array, items: {$ref: '#/components/schemas/Finding'}},
       observed: {$ref: '#/components/schemas/Observations'}, checked: {type: array, items: {type: string}},
       unchecked: {type: array, items: {$ref: '#/components/schemas/Gap'}}, level: {type: integer}}}
+    AuthorityStatus: {type: object, properties: {
+      replacing: {type: boolean}, waiting_for: {type: array, items: {type: string}}, level: {type: integer}}}
     Batch: {type: object, properties: {
       id: {type: string}, state: {$ref: '#/components/schemas/BatchState'},
       counts: {$ref: '#/components/schemas/BatchCounts'}, need_attention: {type: integer},
       bytes_copied: {type: integer}, bytes_to_copy: {type: integer}, bytes_done: {type: integer},
       active: {type: array, items: {$ref: '#/components/schemas/Job'}},
       waiting: {$ref: '#/components/schemas/Problem'}, bytes_per_second: {type: integer}, left_ms: {type: integer},
+      hosts_not_asked: {type: array, items: {type: string}},
       orders: {type: array, items: {$ref: '#/components/schemas/Order'}},
       entries: {type: array, items: {$ref: '#/components/schemas/BatchEntry'}},
       pins: {type: array, items: {$ref: '#/components/schemas/Pin'}}, warnings: {type: array, items: {type: string}},
@@ -215,11 +232,11 @@ components:
       sources: {type: array, items: {type: string}}, drain: {type: string},
       match: {type: array, items: {type: string}}, exclude: {type: array, items: {type: string}},
       move: {$ref: '#/components/schemas/MoveRequest'}, window: {type: string}, max_failures: {type: integer},
-      guest: {$ref: '#/components/schemas/GuestDisks'},
+      guest: {$ref: '#/components/schemas/GuestDisks'}, dependents: {type: boolean}, undo: {type: string},
       level: {type: integer}}}
     BatchState: {type: string, enum: [running, paused, stopped, needs-attention, complete, failed, cancelled]}
     Certificate: {type: object, properties: {
-      certificate: {type: string}, level: {type: integer}}}
+      certificate: {type: string}, authorities: {type: string}, level: {type: integer}}}
     CertificateRequest: {type: object, properties: {
       public_key: {type: string}, hosts: {type: array, items: {type: string}}, level: {type: integer}}}
     Check: {type: object, properties: {
@@ -252,6 +269,8 @@ components:
       code: {type: string}, severity: {$ref: '#/components/schemas/Severity'}, image: {type: string},
       host: {type: string}, domain: {type: string}, message: {type: string},
       evidence: {type: array, items: {type: string}}, remedy: {type: string}}}
+    FinishRequest: {type: object, properties: {
+      force: {type: boolean}, level: {type: integer}}}
     FleetLevel: {type: object, properties: {
       level: {type: integer}, oldest: {type: integer}, writing: {type: integer}, generation: {type: integer}}}
     FleetStatus: {type: object, properties: {
@@ -277,7 +296,7 @@ components:
       waiting: {$ref: '#/components/schemas/Problem'}, error: {$ref: '#/components/schemas/Problem'},
       orders: {type: array, items: {$ref: '#/components/schemas/Order'}}, batch: {type: string},
       bandwidth: {type: integer}, hand_over: {$ref: '#/components/schemas/HandOver'},
-      guests: {type: array, items: {$ref: '#/components/schemas/VolumeUser'}},
+      guests: {type: array, items: {$ref: '#/components/schemas/VolumeUser'}}, hosts_not_asked: {type: array, items: {type: string}},
       overlay_ms: {type: integer}, unchecked: {type: array, items: {$ref: '#/components/schemas/Gap'}},
       level: {type: integer}}}
     JobList: {type: object, properties: {
@@ -285,7 +304,7 @@ components:
     Leadership: {type: object, properties: {
       leading: {type: boolean}, leader: {type: string}, url: {type: string},
       levels: {$ref: '#/components/schemas/FleetLevel'}, trouble: {$ref: '#/components/schemas/Problem'},
-      level: {type: integer}}}
+      authorities: {type: string}, level: {type: integer}}}
     LevelStatus: {type: object, properties: {
       writing: {type: integer}, downgrading: {type: boolean}, settled: {type: boolean},
       waiting_for: {type: array, items: {type: string}}, level: {type: integer}}}
@@ -294,7 +313,9 @@ components:
     MemberStatus: {type: object, properties: {
       name: {type: string}, role: {$ref: '#/components/schemas/Role'}, url: {type: string}, version: {type: string},
       deployed_by: {type: string}, online: {type: boolean}, min_level: {type: integer}, max_level: {type: integer},
-      behind: {type: array, items: {type: string}}, certificate_expires: {type: string, format: date-time}}}
+      behind: {type: array, items: {type: string}}, certificate_expires: {type: string, format: date-time},
+      maintenance: {type: boolean}, cutovers: {type: array, items: {type: string}}, inventory_at: {type: string, format: date-time},
+      missed_moves: {type: integer}, notes: {type: array, items: {type: string}}}}
     Method: {type: string, enum: [precopy, mirror]}
     Monitor: {type: object, properties: {
       host: {type: string}, port: {type: string}}}
@@ -305,7 +326,7 @@ components:
       adopt: {type: boolean}, credentials: {$ref: '#/components/schemas/Credentials'},
       monitors: {type: array, items: {$ref: '#/components/schemas/Monitor'}},
       hand_over: {$ref: '#/components/schemas/HandOver'}, behind_openstack: {type: boolean},
-      behind_manager: {type: boolean}, level: {type: integer}}}
+      behind_manager: {type: boolean}, vacating: {type: boolean}, undo: {type: string}, level: {type: integer}}}
     MoveState: {type: string, enum: [queued, planning, copying, catching-up, cutting-over, verifying, retiring, complete, backing-out, failed, cancelled, needs-attention]}
     Nothing: {type: object, properties: {
       level: {type: integer}}}

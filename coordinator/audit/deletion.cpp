@@ -92,8 +92,8 @@ private:
                 : has_data ? "data-pool"
                            : "clone",
                 name, "it " + how,
-                fmt::format("Run `poolshift move {} --to POOL`{}.", shell_word(name),
-                            inside || has_data ? "" : " once its parent has moved"));
+                fmt::format("Run `poolshift drain {} --to POOL --dependents`.",
+                            shell_word(to_string(pool_))));
         }
     }
 

@@ -59,8 +59,9 @@ std::string submit_batch(Journal& journal, const BatchRequest& request, const Or
                          const Planning& planning) {
     const auto digest = digest_of(encode(request));
     if (const auto earlier = journal.batches.made_from(digest)) return *earlier;
-    const auto selection = select_sources(request, planning);
-    const auto planned = plan_batch(selection.images, request.move, planning);
+    const auto selection = select_sources(request, planning, journal.batches);
+    const auto planned =
+        plan_batch(selection.images, requests_of(request, planning, journal.batches), planning);
     BatchRecord batch{.id = std::string(batch_id_prefix) + journal.moves.new_id(order.at),
                       .request = request,
                       .digest = digest,
@@ -79,7 +80,8 @@ void retry_batch(Journal& journal, const std::string& id, const Order& order,
     std::erase_if(left, std::not_fn(is_left));
     std::vector<ImageSpec> sources;
     for (const auto& entry : left) sources.push_back(entry.source);
-    const auto planned = plan_batch(sources, journal.batches.get(id).request.move, planning);
+    const auto planned = plan_batch(
+        sources, requests_of(journal.batches.get(id).request, planning, journal.batches), planning);
     apply_order(journal, id, order, [&](BatchChange& change) {
         std::map<ImageSpec, BatchEntry> now;
         for (const auto& entry : journal.batches.entries(id)) now[entry.source] = entry;

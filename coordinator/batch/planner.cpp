@@ -17,7 +17,9 @@ constexpr std::size_t planning_threads = 8;
 class OneLook : public Inspection {
 public:
     explicit OneLook(Inspection& hosts) : hosts_(hosts), reports_(hosts.inventory({})) {
-        if (const auto unknown = unreachable_host(reports_)) throw Error(*unknown);
+        if (const auto unknown = unknown_host(reports_)) throw Error(*unknown);
+        std::ranges::copy_if(reports_, std::back_inserter(absent_),
+                             [](const HostReport& host) { return host.failure.has_value(); });
         for_each_attachment(reports_, [&](const Attachment& attachment) {
             for (const auto& source : attachment.disk->all_sources())
                 users_[source.path].emplace(attachment.host, attachment.domain);
@@ -30,7 +32,8 @@ public:
             if (const auto found = users_.find(path); found != users_.end())
                 users.insert(found->second.begin(), found->second.end());
         }
-        std::vector<HostReport> reports;
+        auto reports = absent_;
+        for (auto& host : reports) keep_paths(request.paths, host.last_seen.value());
         for (const auto& [host, domain] : users) {
             if (reports.empty() || reports.back().host != host->host)
                 reports.push_back({host->host});
@@ -64,6 +67,7 @@ private:
 
     Inspection& hosts_;
     std::vector<HostReport> reports_;
+    std::vector<HostReport> absent_;
     std::map<std::string, std::set<User>> users_;
     std::mutex mutex_;
     std::map<std::string, std::vector<AccessRequest>> allowed_;
@@ -72,18 +76,10 @@ private:
 
 struct Lineage {
     std::optional<ImageRef> image{};
+    /// As it is now, if it has been moved.
     std::optional<ImageRef> parent{};
+    std::string data_pool{};
 };
-
-/// A clone cannot reach into another cluster, but will find its parent's copy there.
-Planned plan_one(const MoveRequest& request, bool parent_moves, const Planning& planning) {
-    auto trial = request;
-    trial.flatten =
-        trial.flatten ||
-        (parent_moves && request.source.pool.cluster !=
-                             destination_of(request, planning.config.types).pool.cluster);
-    return plan_move(trial, planning);
-}
 
 /// Throws `same-place` if poolshift has moved the image to that destination before. A namesake
 /// there proves nothing.
@@ -96,32 +92,61 @@ void skip_if_arrived(const BatchEntry& entry, const Planning& planning) {
                             planning.retired.whereabouts(*old)));
 }
 
-void plan_entry(PlannedEntry& planned, const Lineage& lineage, const Planning& planning) {
+/// `parent` has been planned.
+void plan_entry(PlannedEntry& planned, const Lineage& lineage, const BatchEntry* parent,
+                const Planning& planning) {
     auto& entry = planned.entry;
+    const auto parent_state = parent == nullptr ? EntryState::skipped : parent->state;
     try {
         entry.destination = destination_of(planned.request, planning.config.types);
         if (!lineage.image) skip_if_arrived(entry, planning);
-        planned.made = plan_one(planned.request, planned.parent.has_value(), planning);
+        planned.made =
+            plan_move(planned.request, planning,
+                      parent_state == EntryState::planned ? std::optional(parent->destination)
+                                                          : std::nullopt);
         entry.bytes_to_copy = planned.made.route.plan.bytes_to_copy;
     } catch (const Error& error) {
         if (error.outcome() == Outcome::unknown) throw;
-        entry.state = error.code() == code::same_place ? EntryState::skipped : EntryState::refused;
         entry.reason = error.problem();
-        if (entry.state == EntryState::skipped) entry.reason->remedy.clear();
+        // So that a retry takes it again.
+        if (error.code() == code::same_place && planned.request.vacates() &&
+            parent_state == EntryState::refused) {
+            entry.reason = Problem{code::parent_first,
+                                   "its parent " + to_string(parent->source) + " is refused"};
+        }
+        const bool skipped = entry.reason->code == code::same_place;
+        entry.state = skipped ? EntryState::skipped : EntryState::refused;
+        if (skipped) entry.reason->remedy.clear();
     }
 }
 
-Lineage lineage_of(const ImageSpec& source, ImageReader& storage) {
+Lineage lineage_of(const ImageSpec& source, const Planning& planning) {
     Lineage lineage;
     try {
-        lineage.image = storage.find(source);
-        const auto info = lineage.image ? storage.inspect(*lineage.image) : std::nullopt;
-        if (info && info->parent) lineage.parent = info->parent->image;
+        lineage.image = planning.storage.find(source);
+        const auto info = lineage.image ? planning.storage.inspect(*lineage.image) : std::nullopt;
+        if (info) lineage.data_pool = info->data_pool;
+        if (info && info->parent) {
+            const auto moves = planning.retired.since(info->parent->image);
+            lineage.parent = moves.empty() ? info->parent->image : moves.back().successor;
+        }
     } catch (const Error& error) {
         // Planning meets the same fault, and says it better.
         if (error.outcome() == Outcome::unknown) throw;
     }
     return lineage;
+}
+
+/// The indices of those without a parent in the batch, then those of their clones, and so on.
+std::vector<std::vector<std::size_t>> generations(const std::vector<PlannedEntry>& all) {
+    std::vector<std::vector<std::size_t>> found;
+    for (std::size_t index = 0; index < all.size(); ++index) {
+        std::size_t depth = 0;
+        for (auto next = all[index].parent; next; next = all[*next].parent) ++depth;
+        found.resize(std::max(found.size(), depth + 1));
+        found[depth].push_back(index);
+    }
+    return found;
 }
 
 std::vector<PlannedEntry> parents_first(std::vector<PlannedEntry> all) {
@@ -141,28 +166,35 @@ std::vector<PlannedEntry> parents_first(std::vector<PlannedEntry> all) {
 
 }  // namespace
 
-std::vector<PlannedEntry> plan_batch(const std::vector<ImageSpec>& sources, const MoveRequest& each,
-                                     const Planning& planning) {
+std::vector<PlannedEntry> plan_batch(const std::vector<ImageSpec>& sources,
+                                     const RequestOf& request_of, const Planning& planning) {
     OneLook hosts(planning.hosts);
     const Planning shared{planning.config, planning.retired, planning.storage, hosts,
                           planning.level};
     std::vector<Lineage> lineages(sources.size());
     for_each_index(sources.size(), planning_threads, [&](std::size_t index) {
-        lineages[index] = lineage_of(sources[index], planning.storage);
+        lineages[index] = lineage_of(sources[index], planning);
     });
     std::map<ImageRef, std::size_t> places;
     for (std::size_t index = 0; index < sources.size(); ++index) {
         if (const auto& image = lineages[index].image) places[*image] = index;
     }
     std::vector<PlannedEntry> planned(sources.size());
-    for_each_index(sources.size(), planning_threads, [&](std::size_t index) {
+    for (std::size_t index = 0; index < sources.size(); ++index) {
         auto& one = planned[index];
-        one.request = each;
-        one.entry.source = one.request.source = sources[index];
+        one.entry.source = sources[index];
+        one.request = request_of(sources[index], lineages[index].data_pool);
         const auto parent = places.find(lineages[index].parent.value_or(ImageRef{}));
-        if (parent != places.end()) one.parent = parent->second;
-        plan_entry(one, lineages[index], shared);
-    });
+        // An undo makes no clone.
+        if (parent != places.end() && !one.request.undo) one.parent = parent->second;
+    }
+    for (const auto& generation : generations(planned)) {
+        for_each_index(generation.size(), planning_threads, [&](std::size_t member) {
+            auto& one = planned[generation[member]];
+            plan_entry(one, lineages[generation[member]],
+                       one.parent ? &planned[*one.parent].entry : nullptr, shared);
+        });
+    }
     std::map<ImageSpec, ImageSpec> claimed;
     for (auto& one : planned) {
         auto& entry = one.entry;

@@ -14,9 +14,10 @@ struct PlannedEntry {
 };
 
 /// Plans each image, and changes nothing. Parents come before their clones, which can then be
-/// cloned from the parents' copies. Throws if Ceph or a host cannot be asked.
-std::vector<PlannedEntry> plan_batch(const std::vector<ImageSpec>& sources, const MoveRequest& each,
-                                     const Planning& planning);
+/// cloned from the parents' copies. Throws if Ceph cannot be asked, or a host of which nothing is
+/// known.
+std::vector<PlannedEntry> plan_batch(const std::vector<ImageSpec>& sources,
+                                     const RequestOf& request_of, const Planning& planning);
 
 std::vector<std::string> warnings_of(const Selection& selection,
                                      const std::vector<PlannedEntry>& planned);

@@ -16,6 +16,16 @@ bool must_run(const MoveRecord& move) {
 
 PoolSpec whole(const PoolSpec& pool) { return {pool.cluster, pool.name}; }
 
+const Problem* absent_host(const MoveRecord& move, const Conditions& conditions) {
+    if (conditions.absent.empty()) return nullptr;
+    for (const auto* image : {&move.request.source, &move.route.destination.image}) {
+        if (const auto found = conditions.absent.find(image->path());
+            found != conditions.absent.end())
+            return &found->second;
+    }
+    return nullptr;
+}
+
 class Scheduler {
 public:
     Scheduler(const Unfinished& jobs, const Conditions& conditions)
@@ -68,6 +78,10 @@ private:
         if (queued && batch.stopped) return Hold::too_many_failures;
         if (queued && jobs_.moves.contains(move.after)) return Hold::parent;
         if (conditions_.full_pools.contains(filled_pool(move))) return Hold::pool_full;
+        if (absent_host(move, conditions_) != nullptr) return Hold::host_absent;
+        if (!conditions_.in_maintenance.empty() &&
+            conditions_.in_maintenance.contains(move.request.source.path()))
+            return Hold::maintenance;
         return batch.outside_window ? std::optional(Hold::window) : std::nullopt;
     }
 
@@ -173,16 +187,15 @@ private:
 }  // namespace
 
 PoolSpec filled_pool(const MoveRecord& move) {
-    const auto& pool = move.route.destination.image.pool;
-    const auto& data_pool = move.route.plan.data_pool;
-    return {pool.cluster, data_pool.empty() ? pool.name : data_pool};
+    return pool_with_data(move.route.destination.image.pool, move.route.plan.data_pool);
 }
 
 Schedule schedule(const Unfinished& jobs, const Conditions& conditions) {
     return Scheduler(jobs, conditions).run();
 }
 
-Problem explain(Hold hold, const MoveRecord& move, const Unfinished& jobs) {
+Problem explain(Hold hold, const MoveRecord& move, const Unfinished& jobs,
+                const Conditions& conditions) {
     const auto resume = [](const std::string& id) {
         return fmt::format("Run `poolshift resume {}`.", id);
     };
@@ -194,6 +207,13 @@ Problem explain(Hold hold, const MoveRecord& move, const Unfinished& jobs) {
                     resume(move.batch)};
         case Hold::pool_full:
             return {code::pool_full, to_string(filled_pool(move)) + " is nearly full"};
+        case Hold::host_absent: return *absent_host(move, conditions);
+        case Hold::maintenance: {
+            const auto& host = conditions.in_maintenance.at(move.request.source.path());
+            return {code::maintenance, "its cutover waits for the maintenance of " + host,
+                    fmt::format("Run `poolshift fleet maintenance exit {}` when that has ended.",
+                                host)};
+        }
         case Hold::window: {
             const auto batch = jobs.batches.find(move.batch);
             const auto window = batch == jobs.batches.end() ? "" : batch->second.request.window;

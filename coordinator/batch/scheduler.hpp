@@ -15,7 +15,9 @@ enum class Hold {
     batch_paused,
     too_many_failures,
     pool_full,
-    /// Under these two a move still copies, up to its cutover.
+    host_absent,
+    /// Under these three a move still copies, up to its cutover.
+    maintenance,
     window,
     other_disks,
     parent,
@@ -32,6 +34,10 @@ struct Conditions {
     std::set<std::string> working{};
     /// The one that the fleet writes.
     int level = 1;
+    /// By an image's path: the host that was last seen with it and cannot be asked, and the host in
+    /// maintenance that has it open.
+    std::map<std::string, Problem> absent{};
+    std::map<std::string, std::string> in_maintenance{};
 };
 
 struct Schedule {
@@ -42,10 +48,13 @@ struct Schedule {
     std::map<std::string, std::vector<std::string>> together{};
 };
 
-constexpr bool lets_copy(Hold hold) { return hold == Hold::window || hold == Hold::other_disks; }
+constexpr bool lets_copy(Hold hold) {
+    return hold == Hold::maintenance || hold == Hold::window || hold == Hold::other_disks;
+}
 
 Schedule schedule(const Unfinished& jobs, const Conditions& conditions);
-Problem explain(Hold hold, const MoveRecord& move, const Unfinished& jobs);
+Problem explain(Hold hold, const MoveRecord& move, const Unfinished& jobs,
+                const Conditions& conditions);
 
 /// Where the move's data goes.
 PoolSpec filled_pool(const MoveRecord& move);

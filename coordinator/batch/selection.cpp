@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <set>
 
+#include "coordinator/batch/dependents.hpp"
 #include "coordinator/move/placement.hpp"
+#include "coordinator/move/undo.hpp"
 #include "coordinator/records/window.hpp"
 #include "poolshift/support/text.hpp"
 
@@ -17,14 +19,23 @@ namespace {
 std::vector<ImageSpec> disks_of(const GuestDisks& guest, const Planning& planning) {
     require_level_2(planning.level, "moving a whole guest");
     if (guest.pool) require_pool(planning.storage, *guest.pool);
-    const auto hosts = planning.hosts.inventory({});
-    if (const auto unknown = unreachable_host(hosts)) throw Error(*unknown);
+    const auto is_it = [&](const std::string& name, const std::string& uuid) {
+        return name == guest.domain || uuid == lower_case(guest.domain);
+    };
+    auto hosts = planning.hosts.inventory({});
+    for (auto& host : hosts) {
+        if (!host.last_seen) continue;
+        std::erase_if(host.last_seen->disks,
+                      [&](const SeenDisk& disk) { return !is_it(disk.domain, disk.uuid); });
+    }
+    // Its disks may have changed since.
+    if (const auto host = awaited_host(hosts)) throw Error(*host);
     const auto clusters = planning.storage.clusters();
     std::map<std::string, std::string> matching;
     std::vector<ImageSpec> images;
     for_each_attachment(hosts, [&](const Attachment& attachment) {
         const auto& [host, domain, disk] = attachment;
-        if (domain->name != guest.domain && domain->uuid != lower_case(guest.domain)) return;
+        if (!is_it(domain->name, domain->uuid)) return;
         matching[domain->uuid] = fmt::format("{} on {}", domain->uuid, host->host);
         if (disk->definition == Definition::snapshot) return;
         for (const auto& source : disk->all_sources()) {
@@ -55,59 +66,137 @@ bool matches(const std::vector<std::string>& globs, const std::string& name) {
 
 /// A mistyped pattern would otherwise leave images behind, or move those that were to stay.
 std::vector<std::string> idle_patterns(const BatchRequest& request,
-                                       const std::vector<ImageSpec>& images) {
+                                       const std::vector<Dependent>& images) {
     if (images.empty())
         return {to_string(request.drain.value_or(PoolSpec{})) + " has no image to move"};
     std::vector<std::string> warnings;
-    for (const auto& [option, globs] :
-         {std::pair{"--match", &request.match}, {"--exclude", &request.exclude}}) {
-        for (const auto& glob : *globs) {
+    const auto check = [&](const char* option, const std::vector<std::string>& globs,
+                           const auto& name) {
+        for (const auto& glob : globs) {
             if (std::ranges::any_of(
-                    images, [&](const ImageSpec& one) { return matches({glob}, one.name); }))
+                    images, [&](const Dependent& one) { return matches({glob}, name(one)); }))
                 continue;
             warnings.push_back(fmt::format("none of the {}{} images matched {} {:.200}",
                                            request.drain ? "pool's " : "", images.size(), option,
                                            shell_word(glob)));
         }
-    }
+    };
+    check("--match", request.match, [](const Dependent& one) { return one.root; });
+    check("--exclude", request.exclude, [](const Dependent& one) { return one.image.name; });
     return warnings;
 }
 
-}  // namespace
+/// By the images that they would move.
+std::map<ImageSpec, MoveRequest> undos_of(const BatchRequest& request, const Planning& planning,
+                                          const BatchJournal& batches) {
+    const auto& id = request.undo.value();
+    if (!batches.get(id).ended()) {
+        throw Error(code::conflict, id + " has not ended",
+                    fmt::format("Run `poolshift cancel {}` first.", id));
+    }
+    std::map<ImageSpec, MoveRequest> undos;
+    for (const auto& entry : batches.entries(id)) {
+        if (entry.state != EntryState::complete) continue;
+        const auto undo = undo_request(request.move, entry, planning.retired);
+        undos[undo.source] = undo;
+    }
+    if (undos.empty()) throw Error(code::cannot_undo, id + " has no complete move");
+    return undos;
+}
 
-Selection select_sources(const BatchRequest& request, const Planning& planning) {
-    auto& storage = planning.storage;
-    const auto require = [](bool holds, const char* what) {
-        if (!holds) throw Error(code::bad_request, what);
-    };
-    require(int(!request.sources.empty()) + int(request.drain.has_value()) +
-                    int(request.guest.has_value()) ==
-                1,
-            "a batch needs one of `sources`, `drain` and `guest`");
-    require(request.move.source.name.empty() && request.move.name.empty() &&
-                !request.move.hand_over && !request.move.adopt,
-            "a batch's moves cannot have a `source`, a new `name`, `adopt` or a `hand_over`");
-    if (!Window::parse(request.window).is_plain())
-        require_level_2(planning.level, "a window with days or a time zone");
-    auto trial = request.move;
-    trial.source = {request.drain.value_or(PoolSpec{}), "any"};
-    require_pool(storage, destination_of(trial, planning.config.types).pool);
+/// Adds a warning for each pool that may hide some.
+std::vector<Dependent> with_dependents(const PoolSpec& pool, const Planning& planning,
+                                       std::vector<std::string>& warnings) {
+    auto pools = planning.storage.survey({{pool.cluster, pool.name}}).pools;
+    std::erase_if(pools, [&](const SurveyedPool& one) { return one.pool.cluster != pool.cluster; });
+    for (const auto& one : pools) {
+        if (one.failure && (one.pool.name.empty() || one.pool.name == pool.name))
+            throw Error(*one.failure);
+        const auto unfollowed = std::ranges::find_if(
+            one.images, [](const SurveyedImage& image) { return image.unfollowed.has_value(); });
+        if (const auto why =
+                unfollowed == one.images.end() ? one.failure : unfollowed->unfollowed) {
+            warnings.push_back(fmt::format("images of {} may need the pool, and be left out: {}",
+                                           to_string(one.pool), why->message));
+        }
+    }
+    return dependents_of(pool, pools, planning.retired);
+}
 
-    auto named = request.guest ? disks_of(*request.guest, planning) : request.sources;
-    if (request.drain) {
-        require_pool(storage, *request.drain);
-        const auto listed = storage.list(*request.drain);
+std::vector<ImageSpec> named_by(const BatchRequest& request, const Planning& planning,
+                                const BatchJournal& batches) {
+    if (request.guest) return disks_of(*request.guest, planning);
+    auto named = request.sources;
+    if (request.undo) {
+        for (const auto& [source, undo] : undos_of(request, planning, batches))
+            named.push_back(source);
+    } else if (request.drain) {
+        const auto listed = planning.storage.list(*request.drain);
         for (const auto& image : listed.at(0).images) {
             if (!image.trashed && !MoveNames::move_of(image.name))
                 named.push_back({*request.drain, image.name});
         }
     }
-    auto warnings = idle_patterns(request, named);
+    return named;
+}
+
+void check_request(const BatchRequest& request, const Planning& planning) {
+    const auto require = [](bool holds, const char* what) {
+        if (!holds) throw Error(code::bad_request, what);
+    };
+    require(int(!request.sources.empty()) + int(request.drain.has_value()) +
+                    int(request.guest.has_value()) + int(request.undo.has_value()) ==
+                1,
+            "a batch needs one of `sources`, `drain`, `guest` and `undo`");
+    require(
+        request.move.source.name.empty() && request.move.name.empty() && !request.move.hand_over &&
+            !request.move.adopt && !request.move.undo,
+        "a batch's moves cannot have a `source`, a new `name`, `adopt`, `undo` or a `hand_over`");
+    require(!request.takes_dependents() || (request.drain && request.move.to),
+            "`dependents` needs `drain`, and `to` in its move");
+    if (request.takes_dependents()) require_level_2(planning.level, "--dependents");
+    if (!Window::parse(request.window).is_plain())
+        require_level_2(planning.level, "a window with days or a time zone");
+    if (request.undo) return require_level_2(planning.level, "an undo");
+    auto trial = request.move;
+    trial.source = {request.drain.value_or(PoolSpec{}), "any"};
+    require_pool(planning.storage, destination_of(trial, planning.config.types).pool);
+    if (request.drain) require_pool(planning.storage, *request.drain);
+}
+
+}  // namespace
+
+RequestOf requests_of(const BatchRequest& request, const Planning& planning,
+                      const BatchJournal& batches) {
+    if (request.takes_dependents()) return std::bind_front(dependent_request, request);
+    return [each = request.move, undos = request.undo ? undos_of(request, planning, batches)
+                                                      : std::map<ImageSpec, MoveRequest>()](
+               const ImageSpec& source, const std::string& /*data_pool*/) {
+        auto one = undos.contains(source) ? undos.at(source) : each;
+        one.source = source;
+        return one;
+    };
+}
+
+Selection select_sources(const BatchRequest& request, const Planning& planning,
+                         const BatchJournal& batches) {
+    check_request(request, planning);
+    std::vector<Dependent> candidates;
+    std::vector<std::string> warnings;
+    if (request.takes_dependents()) {
+        candidates = with_dependents(request.drain.value(), planning, warnings);
+    } else {
+        for (const auto& image : named_by(request, planning, batches))
+            candidates.push_back({image, image.name});
+    }
+    std::ranges::copy(idle_patterns(request, candidates), std::back_inserter(warnings));
     std::set<ImageSpec> seen;
-    std::erase_if(named, [&](const ImageSpec& image) {
-        return (!request.match.empty() && !matches(request.match, image.name)) ||
-               matches(request.exclude, image.name) || !seen.insert(image).second;
-    });
+    std::vector<ImageSpec> named;
+    for (const auto& [image, root] : candidates) {
+        if ((request.match.empty() || matches(request.match, root)) &&
+            !matches(request.exclude, image.name) && seen.insert(image).second)
+            named.push_back(image);
+    }
     if (named.size() <= max_unfinished_moves) return {std::move(named), std::move(warnings)};
     throw Error(code::too_many, fmt::format("that is {} images, and a batch takes {}", named.size(),
                                             max_unfinished_moves));

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "coordinator/journal/batches.hpp"
 #include "coordinator/move/planner.hpp"
-#include "coordinator/records/batch_record.hpp"
 
 namespace poolshift {
 
@@ -11,7 +11,13 @@ struct Selection {
     std::vector<std::string> warnings{};
 };
 
+/// The request for one image of a batch, given its data pool.
+using RequestOf = std::function<MoveRequest(const ImageSpec&, const std::string& data_pool)>;
+
 /// The images that the request names, each once. Throws if the request itself is wrong.
-Selection select_sources(const BatchRequest& request, const Planning& planning);
+Selection select_sources(const BatchRequest& request, const Planning& planning,
+                         const BatchJournal& batches);
+RequestOf requests_of(const BatchRequest& request, const Planning& planning,
+                      const BatchJournal& batches);
 
 }  // namespace poolshift

@@ -13,10 +13,6 @@ constexpr std::size_t most_examples = 5;
 
 using Moves = std::vector<const PlannedEntry*>;
 
-PoolSpec holding_data(const PoolSpec& home, const std::string& data_pool) {
-    return {home.cluster, data_pool.empty() ? home.name : data_pool};
-}
-
 std::vector<PoolNeed> space_for(const Moves& moves, const Planning& planning, std::size_t at_once) {
     std::map<PoolSpec, PoolNeed> needs;
     const auto need_of = [&](const PoolSpec& pool) -> PoolNeed& {
@@ -28,11 +24,11 @@ std::vector<PoolNeed> space_for(const Moves& moves, const Planning& planning, st
     for (const auto* move : moves) {
         const auto& plan = move->made.route.plan;
         const auto& source = move->made.source;
-        need_of(holding_data(plan.destination.pool, plan.data_pool)).copies += plan.space_needed;
-        need_of(holding_data(plan.source.pool, source.data_pool)).retired += plan.bytes_to_copy;
+        need_of(pool_with_data(plan.destination.pool, plan.data_pool)).copies += plan.space_needed;
+        need_of(pool_with_data(plan.source.pool, source.data_pool)).retired += plan.bytes_to_copy;
         if (plan.host.empty() || plan.method != Method::precopy || planning.level == 1) continue;
-        const auto& from = need_of(holding_data(plan.source.pool, {}));
-        const auto& to = need_of(holding_data(plan.destination.pool, {}));
+        const auto& from = need_of(pool_with_data(plan.source.pool, {}));
+        const auto& to = need_of(pool_with_data(plan.destination.pool, {}));
         overlays[overlay_goes_to_destination({from.free, to.free}, source.size) ? to.pool
                                                                                 : from.pool]
             .push_back(source.size);

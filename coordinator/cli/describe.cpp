@@ -153,8 +153,8 @@ std::string describe(const BatchPlan& plan) {
     std::vector<Row> entries{{"SOURCE", "PLAN", "UP TO", "DESTINATION OR REASON"}};
     for (const auto& entry : plan.entries) {
         const bool moves = entry.state == EntryState::planned;
-        entries.push_back({to_string(entry.source),
-                           moves ? "move" : std::string(name_of(entry.state)),
+        const auto* how = entry.destination == entry.source ? "in place" : "move";
+        entries.push_back({to_string(entry.source), moves ? how : std::string(name_of(entry.state)),
                            moves ? format_size(entry.bytes_to_copy) : "",
                            moves ? to_string(entry.destination) : reason_of(entry)});
     }

@@ -7,27 +7,48 @@
 #include <algorithm>
 
 #include "coordinator/cli/commands.hpp"
+#include "coordinator/cli/follow.hpp"
 #include "coordinator/cli/table.hpp"
 #include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
 #include "poolshift/support/url.hpp"
 
 namespace poolshift::cli {
 namespace {
 
+/// What the table does not say of a host.
+std::vector<std::string> remarks_on(const MemberStatus& member) {
+    auto remarks = member.notes;
+    if (member.missed_moves > 0)
+        remarks.push_back(fmt::format("It has yet to learn of {} moves.", member.missed_moves));
+    if (member.online || member.role != Role::agent) return remarks;
+    if (!member.inventory_at) {
+        remarks.emplace_back("Its disks are unknown, so no move can go on without it.");
+        return remarks;
+    }
+    const auto age = std::max(real_clock().now() - *member.inventory_at, Millis(0));
+    remarks.push_back(fmt::format("The disks that it named {} ago wait for it.",
+                                  format_duration(std::chrono::floor<std::chrono::seconds>(age))));
+    return remarks;
+}
+
 int print_fleet(const Session& session, const std::string& json) {
     const auto fleet = decode<FleetStatus>(json);
     std::vector<Row> rows{
         {"NAME", "ROLE", "STATE", "VERSION", "DEPLOYED BY", "LEVELS", "URL", "BEHIND"}};
+    std::vector<Row> remarks;
     for (const auto& member : fleet.members) {
-        const char* state = member.online ? "online" : "offline";
+        for (const auto& remark : remarks_on(member)) remarks.push_back({member.name, remark});
+        const auto state = std::string(member.online ? "online" : "offline") +
+                           (member.maintenance ? ", in maintenance" : "");
         rows.push_back({member.name, std::string(name_of(member.role)),
                         member.name == fleet.leader ? "leading" : state, member.version,
                         member.deployed_by,
                         fmt::format("{}-{}", member.min_level, member.max_level), member.url,
                         join(member.behind)});
     }
-    session.print(json,
-                  table(rows) + fmt::format("The fleet is at level {}.\n", fleet_level().level));
+    session.print(json, table(rows) + table(remarks) +
+                            fmt::format("The fleet is at level {}.\n", fleet_level().level));
     return done;
 }
 
@@ -45,6 +66,30 @@ int remove_member(Session& session, const std::string& name, bool force) {
                         shell_word(name)));
     }
     return print_fleet(session, after);
+}
+
+std::string maintenance_route(const std::string& host) {
+    return fmt::format("/v1/fleet/members/{}/maintenance", percent_encode(host));
+}
+
+/// Whoever asks is about to stop the host, and must not do that in the middle of a cutover.
+int enter_maintenance(Session& session, const std::string& host, const WaitOptions& waiting) {
+    auto json = session.call({"POST", maintenance_route(host)});
+    const auto deadline = waiting.deadline();
+    for (std::string told;; json = session.call({"GET", "/v1/fleet"})) {
+        const auto members = decode<FleetStatus>(json).members;
+        const auto member = std::ranges::find(members, host, &MemberStatus::name);
+        const auto left = member == members.end() ? "" : join(member->cutovers);
+        if (left.empty() || waiting.detach) return print_fleet(session, json);
+        if (real_clock().now() >= deadline) {
+            print_fleet(session, json);
+            complain(
+                fmt::format("{} is in maintenance, and still has the cutover of {}", host, left));
+            return timed_out;
+        }
+        if (std::exchange(told, left) != left) complain("waiting for the cutover of " + left);
+        real_clock().sleep(Millis(250));
+    }
 }
 
 int doctor(Session& session) {
@@ -85,6 +130,7 @@ int doctor(Session& session) {
 void add_fleet_commands(Command& root, Session& session) {
     static bool force = false;
     static std::string name;
+    static WaitOptions waiting;
     session.add(root, "doctor",
                 "Check Ceph, every member, libvirt, the secrets and the certificates",
                 [&] { return doctor(session); });
@@ -98,6 +144,17 @@ void add_fleet_commands(Command& root, Session& session) {
         .required()
         .flag("--force", "Even if it is online or has a cutover, or is a user and no member",
               force);
+    auto maintenance =
+        session.add(fleet, "maintenance", "A host in it takes no new cutover, and raises no alert");
+    auto enter = session.add(maintenance, "enter", "Begin it, and wait for the host's cutovers",
+                             [&] { return enter_maintenance(session, name, waiting); });
+    waiting.add_to(enter.text("HOST", "", "Its agent's name", name).required(), true);
+    session
+        .add(
+            maintenance, "exit", "End it",
+            [&] { return print_fleet(session, session.call({"DELETE", maintenance_route(name)})); })
+        .text("HOST", "", "Its agent's name", name)
+        .required();
 }
 
 }  // namespace poolshift::cli

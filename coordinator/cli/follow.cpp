@@ -70,7 +70,7 @@ int follow(Session& session, Job job, const WaitOptions& options, MoveState goal
     if (!is_at_rest(job.state)) return out_of_time(job);
     if (job.state == MoveState::complete) {
         complain(fmt::format("move {} had passed its commit point, and is complete", job.id),
-                 "Move the image back.");
+                 fmt::format("Run `poolshift undo {}`.", job.id));
     } else {
         complain(job.error.value_or(
             Problem{code::cancelled, fmt::format("move {} was cancelled", job.id)}));

@@ -1,4 +1,4 @@
-// The commands that start moves: `move`, `retype` and `drain`.
+// The commands that start moves: `move`, `retype`, `drain` and `undo`.
 
 #include <fmt/core.h>
 
@@ -25,6 +25,8 @@ struct Options {
     std::optional<PoolSpec> pool{};
     std::string from_type{};
     std::optional<std::string> domain{};
+    std::string undone{};
+    bool dependents = false;
     bool behind_manager = false;
     bool dry_run = false;
     WaitOptions waiting{};
@@ -91,9 +93,23 @@ int through_cinder(Session& session, const Options& options) {
     return openstack::retype(session, request);
 }
 
+int undo(Session& session, Options& options) {
+    auto& batch = options.batch;
+    if (options.behind_manager) batch.move.behind_manager = true;
+    if (options.undone.starts_with(batch_id_prefix)) {
+        batch.undo = options.undone;
+        return move_many(session, options);
+    }
+    if (!batch.window.empty() || batch.max_failures > 0)
+        throw Error(code::bad_request, "--window and --max-failures are for the undo of a batch");
+    batch.move.undo = options.undone;
+    return move_one(session, batch.move, options);
+}
+
 int start(Session& session, Options& options) {
     auto& batch = options.batch;
-    // Left out otherwise, since a coordinator of the first release would refuse the field.
+    // Left out otherwise, since a coordinator of the first release would refuse the fields.
+    if (options.dependents) batch.dependents = true;
     if (options.behind_manager) batch.move.behind_manager = true;
     if (batch.drain) return move_many(session, options);
     if (options.domain) {
@@ -125,12 +141,18 @@ int start(Session& session, Options& options) {
     return move_one(session, batch.move, options);
 }
 
+void add_layout(Command& command, MoveRequest& move) {
+    command
+        .text("--data-pool", "POOL",
+              "Keep the data in this pool, such as an erasure-coded one; --to may then be the "
+              "image's own pool",
+              move.data_pool)
+        .flag("--flatten", "Make the copy of a clone independent of its parent", move.flatten);
+}
+
 void add_how(Command& command, Options& options) {
     auto& move = options.batch.move;
     command
-        .text("--data-pool", "POOL", "Keep the data in this pool, such as an erasure-coded one",
-              move.data_pool)
-        .flag("--flatten", "Make the copy of a clone independent of its parent", move.flatten)
         .one("--method", "METHOD", "Default: auto",
              [&](const auto& text) { move.method = enum_named<Method>(text); })
         .among({"auto", "precopy", "mirror"})
@@ -169,6 +191,7 @@ void add_images(Command& command, Options& options) {
         .one("--pool", "POOL", "Of images named without one; with --domain, only disks in it",
              [&](const auto& text) { options.pool = PoolSpec::parse(text); })
         .text("--name", "NAME", "The image's new name", options.batch.move.name);
+    add_layout(command, options.batch.move);
     add_how(command, options);
 }
 
@@ -209,8 +232,18 @@ void add_move_commands(Command& root, Session& session) {
         .many("--match", "GLOB", "Only images with such a name; repeatable",
               [&](const auto& text) { batch.match.push_back(text); })
         .many("--exclude", "GLOB", "No images with such a name; repeatable",
-              [&](const auto& text) { batch.exclude.push_back(text); });
+              [&](const auto& text) { batch.exclude.push_back(text); })
+        .flag("--dependents",
+              "Also its namespaces, and the images elsewhere that have their parent or data in it",
+              options.dependents);
+    add_layout(drain, batch.move);
     add_how(drain, options);
+
+    auto back = session.add(root, "undo",
+                            "Move volumes back onto their retired sources, copying what changed",
+                            [&] { return undo(session, options); });
+    back.text("ID", "", "A complete move, or a batch that has ended", options.undone).required();
+    add_how(back, options);
 }
 
 }  // namespace poolshift::cli

@@ -56,9 +56,10 @@ http::LeaderClient& Session::client() {
 }
 
 void Session::renew_if_due() {
-    if (tls().folder().empty() || !tls().self().due_for_renewal(real_clock().now()) ||
-        access(tls().folder().c_str(), W_OK) != 0)
-        return;
+    if (tls().folder().empty() || access(tls().folder().c_str(), W_OK) != 0) return;
+    // A member's files are its daemon's to bring up to date.
+    const bool replaced = client().trusts_differently() && !is_member(tls().self().role);
+    if (!replaced && !tls().self().due_for_renewal(real_clock().now())) return;
     try {
         client().renew({});
     } catch (const Error& error) {

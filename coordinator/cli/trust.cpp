@@ -1,4 +1,4 @@
-// The commands that hand out identities: `init`, `token`, `join` and `renew`.
+// The commands that hand out identities: `init`, `token`, `join`, `renew` and `authority`.
 
 #include <fmt/core.h>
 
@@ -21,6 +21,7 @@ struct Options {
     TokenRequest request{};
     std::string token{};
     std::string into{};
+    FinishRequest finish{};
 };
 
 Enrolled enrolled(const std::filesystem::path& folder, const std::string& certificate) {
@@ -40,11 +41,13 @@ int print(const Session& session, const EnrolledList& list, std::string text = {
 /// An identity that is there keeps its name and key, so that running `init` again only renews it.
 Enrolled issue_here(const trust::Authority& authority, trust::Grant grant,
                     const std::filesystem::path& folder) {
-    trust::Identity identity{authority.certificate, "", trust::new_key()};
+    trust::Identity identity{authority.trusted(), "", trust::new_key()};
     if (exists(folder / "cert.pem")) {
         const auto old = trust::load_identity(folder);
         const auto peer = trust::describe(old.certificate);
-        if (old.authority == authority.certificate && peer.role == grant.role) {
+        const bool of_this_fleet =
+            old.authority.starts_with(authority.certificate) || old.authority == authority.previous;
+        if (of_this_fleet && peer.role == grant.role) {
             identity.key = old.key;
             grant.name = peer.name;
         }
@@ -73,7 +76,7 @@ int init(const Session& session, const Options& options) {
         // From the clock, so that agents which knew an earlier journal obey this one.
         Journal journal(*store, {}, Epoch(now.time_since_epoch() / std::chrono::seconds(1)));
         if (!options.no_authority && !journal.fleet.authority())
-            journal.fleet.put_authority(trust::new_authority(now));
+            journal.fleet.put_authority([&] { return trust::new_authority(now); });
     }
     EnrolledList list;
     if (const auto authority = stored_authority(*store); authority && !options.no_authority) {
@@ -118,7 +121,9 @@ int join(Session& session, const Options& options) {
     trust::Identity identity{token.authority, "", trust::new_key()};
     CertificateRequest request{trust::public_part(identity.key)};
     if (token.role == Role::coordinator) request.hosts = config.coordinator->hosts();
-    identity.certificate = session.post<Certificate>("/v1/join", request).certificate;
+    const auto issued = session.post<Certificate>("/v1/join", request);
+    identity.certificate = issued.certificate;
+    identity.authority = issued.authorities.value_or(token.authority);
     trust::save_identity(folder, identity);
     return print(session, {{enrolled(folder, identity.certificate)}});
 }
@@ -128,6 +133,42 @@ int renew(Session& session) {
     session.client().renew({});
     const auto folder = session.tls().folder();
     return print(session, {{enrolled(folder, trust::load_identity(folder).certificate)}});
+}
+
+int print(const Session& session, const AuthorityStatus& status) {
+    const auto names = printable(poolshift::join(status.waiting_for));
+    std::string text;
+    if (!status.replacing) {
+        text = names.empty() ? "The fleet trusts one authority.\n"
+                             : "These have yet to drop the old authority: " + names + "\n";
+    } else if (names.empty()) {
+        text =
+            "Every member has gone over to the new authority. Have each user run `poolshift "
+            "renew`, and then run `poolshift authority finish`.\n";
+    } else {
+        text = "Both authorities are trusted. These have yet to go over: " + names + "\n";
+    }
+    session.print(encode(status), text);
+    return done;
+}
+
+/// Members that are up follow within a few heartbeats, so this waits for that long.
+template <class Request>
+int change_authority(Session& session, const std::string& route, const Request& request) {
+    // So that the caller is not among those whom it locks out.
+    session.call({"GET", "/v1/authority"});
+    auto status = session.post<AuthorityStatus>(route, request);
+    const auto deadline = real_clock().now() + std::chrono::seconds(10);
+    try {
+        session.client().renew({});
+    } catch (const Error& error) {
+        complain(std::string("cannot renew the certificate: ") + error.what());
+    }
+    while (!status.waiting_for.empty() && real_clock().now() < deadline) {
+        real_clock().sleep(std::chrono::seconds(1));
+        status = session.get<AuthorityStatus>("/v1/authority");
+    }
+    return print(session, status);
 }
 
 }  // namespace
@@ -168,6 +209,15 @@ void add_trust_commands(Command& root, Session& session) {
               options.into);
     session.add(root, "renew", "Renew this identity's certificate now",
                 [&] { return renew(session); });
+    auto authority = session.add(root, "authority", "Replace the certificate authority");
+    session.add(authority, "replace", "Issue from a new one, and trust both",
+                [&] { return change_authority(session, "/v1/authority/replace", Nothing{}); });
+    session.add(authority, "status", "Show who has yet to go over",
+                [&] { return print(session, session.get<AuthorityStatus>("/v1/authority")); });
+    session
+        .add(authority, "finish", "Stop trusting the old one",
+             [&] { return change_authority(session, "/v1/authority/finish", options.finish); })
+        .flag("--force", "Even if that locks members or users out", options.finish.force);
 }
 
 }  // namespace poolshift::cli

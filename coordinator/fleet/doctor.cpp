@@ -112,14 +112,15 @@ void examine_host(Checks& checks, const std::string& name, const Config& config,
 void examine_member(Checks& checks, const MemberStatus& member, const Config& config,
                     Members& members, Time now) {
     const auto unit = fmt::format("poolshift-{}", name_of(member.role));
-    const bool online = checks.add("online", [&] {
+    checks.add("online", [&]() -> std::string {
+        if (member.maintenance && !member.online) return "it is offline, and in maintenance";
         return require(member.online, fmt::format("{} at {}", member.version, member.url),
                        "it sends no heartbeat",
                        fmt::format("See `journalctl -u {}` there. If it is gone for good, run "
                                    "`poolshift fleet remove {}`.",
                                    unit, member.name));
     });
-    if (!online) return;
+    if (!member.online) return;
     checks.add("deployed", [&] {
         return require(member.deployed_by == member.version, "by " + member.deployed_by,
                        fmt::format("its files are from '{}'", member.deployed_by),
@@ -135,7 +136,8 @@ void examine_member(Checks& checks, const MemberStatus& member, const Config& co
                        "Its log says why it is not renewed. With an authority of your own, replace "
                        "its files.");
     });
-    if (member.role == Role::agent) examine_host(checks, member.name, config, members);
+    if (member.role == Role::agent && !member.maintenance)
+        examine_host(checks, member.name, config, members);
 }
 
 }  // namespace

@@ -13,12 +13,7 @@ constexpr std::size_t max_invitations = 2000;
 constexpr std::size_t max_hosts = 16;
 constexpr Millis longest_token = std::chrono::days(7);
 
-trust::Authority authority_of(const FleetJournal& journal) {
-    if (auto authority = journal.authority()) return std::move(*authority);
-    throw Error(code::no_authority, "this fleet's certificates come from an authority of your own");
-}
-
-std::string issue(const FleetJournal& journal, const std::string& name, Role role,
+Certificate issue(const FleetJournal& journal, const std::string& name, Role role,
                   const CertificateRequest& request, Millis lifetime, Time now) {
     if (request.hosts.size() > max_hosts)
         throw Error(code::bad_request,
@@ -32,7 +27,8 @@ std::string issue(const FleetJournal& journal, const std::string& name, Role rol
             grant.not_before = revocation.at + std::chrono::seconds(1);
     }
     try {
-        return trust::issue(authority_of(journal), grant, request.public_key, now);
+        const auto authority = authority_of(journal);
+        return {trust::issue(authority, grant, request.public_key, now), authority.announced()};
     } catch (const Error& error) {
         if (error.code() != code::untrusted) throw;
         throw Error(code::bad_request, error.what());
@@ -41,12 +37,17 @@ std::string issue(const FleetJournal& journal, const std::string& name, Role rol
 
 }  // namespace
 
+trust::Authority authority_of(const FleetJournal& journal) {
+    if (auto authority = journal.authority()) return std::move(*authority);
+    throw Error(code::no_authority, "this fleet's certificates come from an authority of your own");
+}
+
 TokenReply make_token(FleetJournal& journal, const TokenRequest& request, Time now) {
     trust::check_member_name(request.name);
     if (request.role == Role::joining) throw Error(code::bad_request, "a token needs another role");
     if (request.lifetime_ms < std::chrono::seconds(1) || request.lifetime_ms > longest_token)
         throw Error(code::bad_request, "a token lasts from 1s to 7d");
-    Token token{authority_of(journal).certificate, "", trust::new_key(), request.role};
+    Token token{authority_of(journal).trusted(), "", trust::new_key(), request.role};
     for (const auto& member : journal.members()) {
         if (member.role == Role::coordinator) token.coordinators.push_back(member.url);
         if (member.name != request.name || member.role == request.role) continue;
@@ -56,7 +57,8 @@ TokenReply make_token(FleetJournal& journal, const TokenRequest& request, Time n
                     "Choose another name.");
     }
     token.certificate = issue(journal, request.name, Role::joining, {trust::public_part(token.key)},
-                              request.lifetime_ms, now);
+                              request.lifetime_ms, now)
+                            .certificate;
     const auto expires = now + request.lifetime_ms;
     journal.modify([&](FleetRecord& fleet) {
         std::erase_if(fleet.invitations, [&](const auto& one) { return one.second.expires < now; });
@@ -81,8 +83,7 @@ Certificate redeem_token(FleetJournal& journal, const Peer& peer, const Certific
         if (found == fleet.invitations.end() || found->second.expires < now)
             throw refuse("the token has expired or was taken back");
         auto& invitation = found->second;
-        issued.certificate =
-            issue(journal, invitation.name, invitation.role, request, lifetime, now);
+        issued = issue(journal, invitation.name, invitation.role, request, lifetime, now);
         const auto key = trust::describe(issued.certificate).key;
         if (!invitation.used_by.empty() && invitation.used_by != key)
             throw refuse("the token has been used");
@@ -96,7 +97,15 @@ Certificate redeem_token(FleetJournal& journal, const Peer& peer, const Certific
 
 Certificate renew_certificate(const FleetJournal& journal, const Peer& peer,
                               const CertificateRequest& request, Millis lifetime, Time now) {
-    Certificate issued{issue(journal, peer.name, peer.role, request, lifetime, now)};
+    const auto authority = authority_of(journal);
+    // The caller would give up a certificate that the fleet trusts for one that it does not.
+    if (peer.issuer != trust::key_id(authority) &&
+        (!authority.previous || peer.issuer != trust::key_id({*authority.previous}))) {
+        throw Error(code::untrusted, "the journal's authority did not issue that certificate",
+                    "Restore a backup from after the last `poolshift authority replace`, or run "
+                    "`poolshift init` and have everyone join again.");
+    }
+    auto issued = issue(journal, peer.name, peer.role, request, lifetime, now);
     if (trust::describe(issued.certificate).key == peer.key) return issued;
     throw Error(code::bad_request, "a renewal keeps its key",
                 "For a new key, run `poolshift fleet remove` and join again.");
@@ -112,6 +121,7 @@ void revoke(FleetJournal& journal, const std::string& name, Time now) {
             return old.name == name;
         });
         fleet.revoked.push_back(made);
+        fleet.set_maintenance(name, false);
         // A user may have made tokens for any name.
         std::erase_if(fleet.invitations,
                       [&](const auto& one) { return !member || one.second.name == name; });

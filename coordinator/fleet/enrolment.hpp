@@ -7,6 +7,8 @@
 
 namespace poolshift {
 
+/// Throws if the fleet has none of its own.
+trust::Authority authority_of(const FleetJournal& journal);
 TokenReply make_token(FleetJournal& journal, const TokenRequest& request, Time now);
 /// Exchanges the token that `peer` holds, once.
 Certificate redeem_token(FleetJournal& journal, const Peer& peer, const CertificateRequest& request,

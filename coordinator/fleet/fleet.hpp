@@ -24,9 +24,18 @@ struct MemberStatus {
     std::vector<std::string> behind{};
     /// Nothing if this leader has not heard from it.
     std::optional<Time> certificate_expires{};
+    bool maintenance = false;
+    /// The moves whose cutovers it has.
+    std::vector<std::string> cutovers{};
+    /// Of the inventory that stands in for it while it cannot be asked.
+    std::optional<Time> inventory_at{};
+    /// Those that it has yet to learn of, and what it found when it last did.
+    std::size_t missed_moves = 0;
+    std::vector<std::string> notes{};
 };
 POOLSHIFT_FIELDS(MemberStatus, name, role, url, version, deployed_by, online, min_level, max_level,
-                 behind, certificate_expires)
+                 behind, certificate_expires, maintenance, cutovers, inventory_at, missed_moves,
+                 notes)
 
 struct FleetStatus {
     std::string leader{};
@@ -76,6 +85,21 @@ struct EnrolledList {
     std::vector<Enrolled> identities{};
 };
 POOLSHIFT_FIELDS(EnrolledList, identities)
+
+struct AuthorityStatus {
+    /// The earlier authority is still trusted.
+    bool replacing = false;
+    /// The members whose files are not up to date, and the users whose last request to this leader
+    /// came with a certificate of the earlier authority.
+    std::vector<std::string> waiting_for{};
+};
+POOLSHIFT_FIELDS(AuthorityStatus, replacing, waiting_for)
+
+struct FinishRequest {
+    /// Even if that locks some out.
+    bool force = false;
+};
+POOLSHIFT_FIELDS(FinishRequest, force)
 
 struct BackupSummary {
     std::size_t records = 0;

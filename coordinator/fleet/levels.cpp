@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "coordinator/journal/journal.hpp"
 #include "poolshift/support/text.hpp"
 
 namespace poolshift {
@@ -47,6 +48,24 @@ FleetLevel downgrading(FleetLevel levels, int to, const std::vector<Member>& mem
     require_support(to, members, "Put them on a version that supports both levels first.");
     levels.oldest = levels.writing = to;
     return levels;
+}
+
+void require_fit_for_level_1(const Journal& journal) {
+    const auto refuse = [](const std::string& what, std::string remedy) {
+        throw Error(code::conflict, what + ", which level 1 does not know", std::move(remedy));
+    };
+    for (const auto& host : journal.fleet.in_maintenance())
+        refuse(host + " is in maintenance",
+               fmt::format("Run `poolshift fleet maintenance exit {}`.", host));
+    if (journal.fleet.authority().value_or(trust::Authority{}).previous)
+        refuse("the authority is being replaced", "Run `poolshift authority finish`.");
+    for (const auto& move : journal.moves.unfinished([](const MoveRecord& one) {
+             return one.in_place() || one.request.undo || one.request.vacates();
+         })) {
+        refuse(fmt::format("move {} is an undo, a move in place or one of --dependents", move.id),
+               fmt::format("Wait for it, or run `poolshift cancel {}`.",
+                           move.batch.empty() ? move.id : move.batch));
+    }
 }
 
 FleetLevel downgrade_cancelled(FleetLevel levels) {

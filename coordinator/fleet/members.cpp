@@ -4,7 +4,10 @@
 
 #include <algorithm>
 
+#include "coordinator/fleet/enrolment.hpp"
+#include "coordinator/move/request.hpp"
 #include "poolshift/model/codec.hpp"
+#include "poolshift/support/encoding.hpp"
 #include "poolshift/support/log.hpp"
 #include "poolshift/support/parallel.hpp"
 #include "poolshift/support/url.hpp"
@@ -16,6 +19,7 @@ using std::chrono::seconds;
 
 constexpr int missed_heartbeats = 4;
 constexpr Millis::rep interval_ms_per_member = 5;
+constexpr Millis inventory_time_per_host{100};
 constexpr std::size_t concurrent_hosts = 64;
 constexpr auto inventory_route = "/v1/inventory";
 constexpr auto wake_route = "/v1/wake";
@@ -41,7 +45,7 @@ bool Members::online(const std::string& name) const {
     return clock_.now() - heard(name).at < missed_heartbeats * interval();
 }
 
-bool Members::heard_from(const Heartbeat& heartbeat, const Peer& peer) {
+HeartbeatReply Members::heard_from(const Heartbeat& heartbeat, const Peer& peer) {
     const auto& member = heartbeat.member;
     if (member.name != peer.name || member.role != peer.role) {
         throw Error(code::forbidden, fmt::format("the {} {} may speak only for itself",
@@ -61,9 +65,53 @@ bool Members::heard_from(const Heartbeat& heartbeat, const Peer& peer) {
                         "Enrol each member with a token of its own name.");
         }
     });
+    HeartbeatReply reply;
+    const auto wanted = journal_.fleet.authority().value_or(trust::Authority{}).announced();
+    if (wanted && heartbeat.trusts && heartbeat.trusts != digest_of(*wanted)) reply.renew = true;
     const std::scoped_lock lock(mutex_);
-    const Heard now{clock_.now(), peer.expires, heartbeat.rewritten_for, heartbeat.suspended_ms};
-    return std::exchange(heard_[member.name], now).deploy && member.deployed_by != member.version;
+    const Heard now{clock_.now(), peer.expires, heartbeat.rewritten_for, heartbeat.suspended_ms,
+                    heartbeat.trusts};
+    reply.deploy =
+        std::exchange(heard_[member.name], now).deploy && member.deployed_by != member.version;
+    return reply;
+}
+
+void Members::called_by(const Peer& user) {
+    if (is_member(user.role) || user.role == Role::joining) return;
+    const std::scoped_lock lock(mutex_);
+    users_[user.name] = user.issuer;
+}
+
+AuthorityStatus Members::authority_status() const {
+    const auto authority = authority_of(journal_.fleet);
+    AuthorityStatus status{authority.previous.has_value()};
+    if (!authority.link) return status;
+    for (const auto& one : journal_.fleet.members()) {
+        if (heard(one.name).trusts != digest_of(authority.trusted()))
+            status.waiting_for.push_back(one.name);
+    }
+    const auto issuer = trust::key_id(authority);
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [name, last] : users_) {
+        if (status.replacing && last != issuer) status.waiting_for.push_back(name);
+    }
+    return status;
+}
+
+void Members::remove(const std::string& name, Time now) {
+    revoke(journal_.fleet, name, now);
+    sightings_.forget(name);
+    const std::scoped_lock lock(mutex_);
+    users_.erase(name);
+}
+
+void Members::set_maintenance(const std::string& host, bool wanted) {
+    journal_.fleet.modify([&](FleetRecord& fleet) {
+        if (member(host).role != Role::agent)
+            throw Error(code::bad_request, host + " is a coordinator", "Name a host's agent.");
+        require_level_2(journal_.levels.get().writing, "maintenance");
+        fleet.set_maintenance(host, wanted);
+    });
 }
 
 void Members::ask_to_deploy(const std::string& name) {
@@ -75,18 +123,33 @@ FleetStatus Members::status() const {
     const auto rollout = journal_.fleet.rollout();
     const auto wanted = rollout && !rollout->done ? rollout->target : std::string(version());
     FleetStatus fleet{leader_};
+    const auto in_maintenance = journal_.fleet.in_maintenance();
+    auto missed = journal_.hosts.count_missed();
+    std::map<std::string, std::vector<std::string>> cutovers;
+    for (const auto& move : journal_.moves.unfinished(&MoveRecord::has_attempt)) {
+        if (move.stage() != MoveState::cutting_over) continue;
+        std::set hosts{move.attempt->host};
+        for (const auto& reader : move.attempt->readers.value_or(std::vector<Reader>()))
+            hosts.insert(reader.host);
+        for (const auto& host : hosts) cutovers[host].push_back(move.id);
+    }
     for (const auto& one : journal_.fleet.members()) {
-        auto& member =
-            fleet.members.emplace_back(MemberStatus{one.name,
-                                                    one.role,
-                                                    one.url,
-                                                    one.version,
-                                                    one.deployed_by,
-                                                    online(one.name),
-                                                    one.min_level,
-                                                    one.max_level,
-                                                    {},
-                                                    heard(one.name).certificate_expires});
+        auto& member = fleet.members.emplace_back(
+            MemberStatus{one.name,
+                         one.role,
+                         one.url,
+                         one.version,
+                         one.deployed_by,
+                         online(one.name),
+                         one.min_level,
+                         one.max_level,
+                         {},
+                         heard(one.name).certificate_expires,
+                         in_maintenance.contains(one.name),
+                         cutovers[one.name],
+                         sightings_.listed_at(one.name),
+                         missed[one.name],
+                         journal_.hosts.get(one.name).value_or(HostRecord{}).notes});
         if (one.version != wanted) member.behind.emplace_back("version");
         if (one.deployed_by != one.version) member.behind.emplace_back("deployed_by");
     }
@@ -171,25 +234,50 @@ std::vector<HostReport> Members::inventory(const InventoryRequest& request) {
     if (request.paths.empty()) return ask_all(request);
     auto reports =
         inventories_.ask(request.paths, [this](const auto& paths) { return ask_all({paths}); });
-    for (auto& report : reports) keep_users_of(request.paths, report.domains);
+    for (auto& report : reports) {
+        keep_users_of(request.paths, report.domains);
+        if (report.last_seen) keep_paths(request.paths, *report.last_seen);
+    }
     return reports;
 }
 
 std::vector<HostReport> Members::ask_all(const InventoryRequest& request) {
     const auto all = agents();
-    const auto body = encode(request);
     std::vector<HostReport> reports(all.size());
     for_each_index(all.size(), concurrent_hosts, [&](std::size_t index) {
-        auto& report = reports[index];
-        try {
-            report = decode<HostReport>(call(all[index], inventory_route, body, seconds(10)));
-            // An agent speaks only for its own host.
-            report.host = all[index].name;
-        } catch (const Error& error) {
-            report = {all[index].name, error.problem()};
-        }
+        auto presumed = sightings_.presumed(all[index].name, request.paths);
+        reports[index] = presumed ? std::move(*presumed) : ask(all[index], request);
     });
     return reports;
+}
+
+HostReport Members::ask(const Member& agent, const InventoryRequest& request) {
+    const auto asked = clock_.now();
+    HostReport report;
+    try {
+        report = decode<HostReport>(call(agent, inventory_route, encode(request), seconds(10)));
+        // An agent speaks only for its own host.
+        report.host = agent.name;
+    } catch (const Error& error) {
+        report = {agent.name, error.problem()};
+    }
+    sightings_.note(report, request.paths, asked);
+    return report;
+}
+
+std::vector<Member> Members::due_for_inventory(Presence presence) const {
+    auto all = agents();
+    const auto missed = journal_.hosts.count_missed();
+    const bool kept = journal_.levels.get().writing > 1;
+    const auto usual = std::clamp(inventory_time_per_host * Millis::rep(all.size()),
+                                  Millis(seconds(5)), Millis(seconds(120)));
+    std::erase_if(all, [&](const Member& agent) {
+        const bool behind = missed.contains(agent.name);
+        const bool soon = behind || presence == Presence::absent;
+        return (!kept && !behind) ||
+               !sightings_.is_due(agent.name, presence, soon ? heartbeat_interval : usual);
+    });
+    return all;
 }
 
 std::vector<Revocation> Members::removed_hosts() {
@@ -254,6 +342,7 @@ void Members::wake() {
     wakes_.ask({}, [this](const auto& /*subjects*/) {
         const auto all = agents();
         for_each_index(all.size(), concurrent_hosts, [&](std::size_t index) {
+            if (sightings_.is_slow_to_fail(all[index].name)) return;
             try {
                 call(all[index], wake_route, encode(Nothing{}), seconds(1));
             } catch (const Error& error) {

@@ -7,6 +7,7 @@
 
 #include "coordinator/fleet/fleet.hpp"
 #include "coordinator/fleet/rounds.hpp"
+#include "coordinator/fleet/sightings.hpp"
 #include "coordinator/journal/journal.hpp"
 #include "coordinator/move/hosts.hpp"
 #include "poolshift/http/http.hpp"
@@ -21,13 +22,21 @@ public:
     Members(Journal& journal, std::string leader, http::Tls& tls, Clock& clock);
 
     /// Records a new member too. Throws if it speaks for another, or one that is online has its
-    /// name. True if it is to write its generated files again.
-    bool heard_from(const Heartbeat& heartbeat, const Peer& peer);
+    /// name. The reply has only what this member is to do: `deploy` and `renew`.
+    HeartbeatReply heard_from(const Heartbeat& heartbeat, const Peer& peer);
+    /// Notes the authority of a user's certificate.
+    void called_by(const Peer& user);
+    AuthorityStatus authority_status() const;
+    /// Whether the programs that call every so often have had the time to call this leader.
+    bool knows_users() const { return clock_.now() - began_ > std::chrono::minutes(1); }
     /// Between heartbeats. A large fleet sends them less often.
     Millis interval() const;
     FleetStatus status() const;
     /// Throws why the name should stay.
     void check_removal(const std::string& name, bool force) const;
+    /// Drops the member, or the user, and all that is known of it.
+    void remove(const std::string& name, Time now);
+    void set_maintenance(const std::string& host, bool wanted);
     void ask_to_deploy(const std::string& name);
     /// The agents that have not said that their files are at that generation's level.
     std::vector<std::string> not_rewritten_for(std::uint64_t generation) const;
@@ -37,6 +46,8 @@ public:
     /// Whether an agent has said, since then, that it obeys a later leader.
     bool outranked_since(Time time) const { return outranked_.load() >= time; }
 
+    std::vector<Member> due_for_inventory(Presence presence) const;
+    HostReport ask(const Member& agent, const InventoryRequest& request);
     HostHealth health(const std::string& host);
     StoragePoolList storage_pools(const std::string& host);
     /// Throws unless the guard runs there. For an agent that has a `stack`.
@@ -50,6 +61,7 @@ public:
     void throttle(const std::string& host, const Throttle& throttle) override;
     void unthrottle(const std::string& host, const Throttle& throttle) override;
     void wake() override;
+    std::map<std::string, Problem> awaited_paths() override { return sightings_.awaited_paths(); }
 
 private:
     struct Heard {
@@ -57,6 +69,7 @@ private:
         std::optional<Time> certificate_expires{};
         std::uint64_t rewritten_for = 0;
         Millis suspended{};
+        std::optional<std::string> trusts{};
         bool deploy = false;
     };
 
@@ -72,8 +85,12 @@ private:
     std::string leader_;
     http::Client client_;
     Clock& clock_;
+    const Time began_ = clock_.now();
     mutable std::mutex mutex_;
     std::map<std::string, Heard> heard_;
+    /// The issuer of each user's certificate.
+    std::map<std::string, std::string> users_;
+    Sightings sightings_{journal_.hosts, clock_};
     Rounds<std::vector<HostReport>> inventories_;
     Rounds<void> wakes_;
     std::atomic<Time> outranked_{};

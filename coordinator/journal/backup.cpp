@@ -74,10 +74,17 @@ void keep_membership(Contents& restored, Contents& present) {
     auto fleet = live.contains(key::fleet) ? decode<FleetRecord>(live[key::fleet]) : FleetRecord{};
     fleet.invitations.clear();
     fleet.rollout.reset();
+    // A host may have named anything since.
+    std::erase_if(restored[JournalObject::history],
+                  [](const auto& record) { return record.first.starts_with(key::host); });
     for (const auto& [name, text] : present[JournalObject::journal]) {
         if (name.starts_with(key::member)) live[name] = text;
+        // The members may have stopped trusting the backup's.
+        if (name == key::authority && decode<trust::Authority>(text).link) live[name] = text;
         if (name != key::fleet) continue;
-        for (const auto& newer : decode<FleetRecord>(text).revoked) {
+        const auto now = decode<FleetRecord>(text);
+        fleet.maintenance = now.maintenance;
+        for (const auto& newer : now.revoked) {
             std::erase_if(fleet.revoked, [&](const auto& old) { return old.name == newer.name; });
             fleet.revoked.push_back(newer);
             if (!present[JournalObject::journal].contains(key::member + newer.name))

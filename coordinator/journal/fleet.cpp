@@ -8,6 +8,13 @@
 
 namespace poolshift {
 
+void FleetRecord::set_maintenance(const std::string& host, bool wanted) {
+    auto hosts = maintenance.value_or(std::vector<std::string>());
+    std::erase(hosts, host);
+    if (wanted) hosts.push_back(host);
+    maintenance = hosts.empty() ? std::nullopt : std::optional(std::move(hosts));
+}
+
 std::vector<Member> FleetJournal::members() const {
     const std::scoped_lock lock(state.memory);
     std::vector<Member> all;
@@ -79,6 +86,12 @@ std::vector<Revocation> FleetJournal::revoked() const {
     return state.live.fleet.revoked;
 }
 
+std::set<std::string> FleetJournal::in_maintenance() const {
+    const std::scoped_lock lock(state.memory);
+    const auto hosts = state.live.fleet.maintenance.value_or(std::vector<std::string>());
+    return {hosts.begin(), hosts.end()};
+}
+
 void FleetJournal::modify(const std::function<void(FleetRecord&)>& change) {
     const std::scoped_lock lock(state.mutex);
     auto fleet = state.live.fleet;
@@ -91,12 +104,16 @@ void FleetJournal::modify(const std::function<void(FleetRecord&)>& change) {
 }
 
 std::optional<trust::Authority> FleetJournal::authority() const {
-    return stored_authority(state.store);
+    const std::scoped_lock lock(state.memory);
+    return state.live.authority;
 }
 
-void FleetJournal::put_authority(const trust::Authority& authority) {
+void FleetJournal::put_authority(const std::function<trust::Authority()>& make) {
     const std::scoped_lock lock(state.mutex);
+    auto authority = make();
     state.writer.commit(JournalObject::journal, {{{key::authority, encode(authority)}}});
+    const std::scoped_lock memory(state.memory);
+    state.live.authority = std::move(authority);
 }
 
 FleetLevel LevelJournal::get() const {
@@ -136,12 +153,19 @@ void LevelJournal::rewrite_records() {
             seen = 0;
             const auto rewrite = [&](const std::string& name, const std::string& text) {
                 check_record(object, name, text);
-                if (auto next = relevel(text); next != text) writes.set[name] = std::move(next);
+                if (state.live.levels.writing == 1 && name.starts_with(key::host)) {
+                    writes.erase.push_back(name);
+                } else if (auto next = relevel(text); next != text) {
+                    writes.set[name] = std::move(next);
+                }
                 position = name;
                 return ++seen < page;
             };
             for_each_record(state.store, object, "", rewrite, position, page);
-            if (!writes.set.empty()) state.writer.commit(object, std::move(writes));
+            if (writes.set.empty() && writes.erase.empty()) continue;
+            state.writer.commit(object, writes);
+            const std::scoped_lock memory(state.memory);
+            if (!writes.erase.empty()) state.absences.hosts.clear();
         }
     }
 }

@@ -23,10 +23,12 @@ struct FleetJournal : JournalPart {
     std::uint64_t bandwidth() const;
     std::optional<Rollout> rollout() const;
     std::vector<Revocation> revoked() const;
+    std::set<std::string> in_maintenance() const;
     void modify(const std::function<void(FleetRecord&)>& change);
 
     std::optional<trust::Authority> authority() const;
-    void put_authority(const trust::Authority& authority);
+    /// `make` runs under the journal's lock.
+    void put_authority(const std::function<trust::Authority()>& make);
 };
 
 struct LevelJournal : JournalPart {

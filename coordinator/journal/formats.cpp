@@ -1,5 +1,6 @@
 #include "coordinator/journal/stored.hpp"
 #include "coordinator/records/batch_record.hpp"
+#include "coordinator/records/host_record.hpp"
 #include "poolshift/model/json.hpp"
 
 namespace poolshift {
@@ -8,6 +9,8 @@ POOLSHIFT_FORMAT(BackupLine, "backup-line");
 POOLSHIFT_FORMAT(BackupMark, "backup");
 POOLSHIFT_FORMAT(BatchRecord, "batch");
 POOLSHIFT_FORMAT(FleetRecord, "fleet");
+POOLSHIFT_FORMAT(HostRecord, "host");
+POOLSHIFT_FORMAT(MissedMove, "missed-move");
 POOLSHIFT_FORMAT(MoveKey, "move-key");
 POOLSHIFT_FORMAT(MoveRecord, "move");
 POOLSHIFT_FORMAT(Notice, "notice");

@@ -5,6 +5,7 @@
 #include "coordinator/journal/batches.hpp"
 #include "coordinator/journal/fleet.hpp"
 #include "coordinator/journal/history.hpp"
+#include "coordinator/journal/hosts.hpp"
 #include "coordinator/journal/moves.hpp"
 #include "coordinator/journal/notices.hpp"
 #include "coordinator/journal/retired.hpp"
@@ -31,6 +32,7 @@ public:
     BatchJournal batches{*state_};
     History history{*state_};
     RetiredJournal retired{*state_};
+    HostJournal hosts{*state_};
     Notices notices{*state_};
     FleetJournal fleet{*state_};
     LevelJournal levels{*state_};

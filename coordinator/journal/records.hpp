@@ -66,8 +66,12 @@ struct FleetRecord {
     std::vector<Revocation> revoked{};
     /// By the token's key.
     std::map<std::string, Invitation> invitations{};
+    /// The hosts that take no new cutover, and raise no alert.
+    std::optional<std::vector<std::string>> maintenance{};
+
+    void set_maintenance(const std::string& host, bool wanted);
 };
-POOLSHIFT_FIELDS(FleetRecord, bandwidth, rollout, revoked, invitations)
+POOLSHIFT_FIELDS(FleetRecord, bandwidth, rollout, revoked, invitations, maintenance)
 
 /// A backup's first line, and again its last, so that one which was cut short is noticed.
 struct BackupMark {

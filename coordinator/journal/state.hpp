@@ -8,6 +8,7 @@
 
 #include "coordinator/journal/moves.hpp"
 #include "coordinator/journal/stored.hpp"
+#include "coordinator/records/host_record.hpp"
 
 namespace poolshift {
 
@@ -15,6 +16,7 @@ namespace poolshift {
 struct LiveRecords {
     FleetLevel levels{};
     FleetRecord fleet{};
+    std::optional<trust::Authority> authority{};
     std::map<std::string, Member> members{};
     Unfinished jobs{};
     std::map<std::string, Notice> notices{};
@@ -22,6 +24,16 @@ struct LiveRecords {
 };
 
 LiveRecords load_live_records(Store& store);
+
+struct AbsenceRecords {
+    std::map<std::string, HostRecord> hosts{};
+    std::map<std::string, MissedMove> missed{};
+    /// Of the moves that each host has missed.
+    std::map<std::string, std::size_t> counts{};
+
+    /// Drops one that has no hosts.
+    void put(const MissedMove& move);
+};
 
 struct JournalState {
     /// Writes these, and what follows from them: the history, the batch's counts, and notices.
@@ -45,6 +57,8 @@ struct JournalState {
     std::mutex retired_mutex{};
     bool retired_loaded = false;
     RetiredIndex retired{};
+    std::atomic<bool> absences_loaded = false;
+    AbsenceRecords absences{};
 };
 
 }  // namespace poolshift

@@ -28,7 +28,7 @@ void take(LiveRecords& live, const std::string& name, const std::string& text) {
     } else if (name == key::leader) {
         decode<Member>(text);
     } else if (name == key::authority) {
-        decode<trust::Authority>(text);
+        live.authority = decode<trust::Authority>(text);
     } else {
         refuse_unknown();
     }
@@ -60,6 +60,10 @@ void check_record(JournalObject object, const std::string& name, const std::stri
         take(ignored, name, text);
     } else if (past && name.starts_with(key::entry)) {
         decode<StoredEntry>(text);
+    } else if (past && name.starts_with(key::host)) {
+        decode<HostRecord>(text);
+    } else if (past && name.starts_with(key::missed)) {
+        decode<MissedMove>(text);
     } else if (past && name == key::audit) {
         decode<StoredAudit>(text);
     } else if (object == JournalObject::retired && name.starts_with(key::move)) {

@@ -84,7 +84,7 @@ void JournalState::write_jobs(const std::vector<MoveRecord>& moves,
         const auto entry = entry_of(move);
         past.set[entry_key(batch->id, entry)] = encode(StoredEntry{entry});
         batch->count(entry);
-        if (const auto& guest = move.extra.stopped_guest) batch->note_stopped(*guest);
+        batch->note_ended(move);
         batch->bytes_copied += move.bytes_copied;
         batch->updated = now;
     }

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "coordinator/move/methods/method.hpp"
 #include "coordinator/move/mover.hpp"
-#include "coordinator/move/placement.hpp"
 #include "coordinator/move/planner.hpp"
 #include "poolshift/model/claim.hpp"
 #include "poolshift/support/units.hpp"
@@ -29,6 +29,8 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
     switch (decision.action) {
         case Action::plan: return plan();
         case Action::create_destination: return create_destination(view.source.info.value());
+        case Action::reclaim_source: return reclaim_source(view.source.info.value());
+        case Action::return_source: return return_source();
         case Action::resize_destination:
             return storage().resize(record_.destination(), view.source.info.value().size);
         case Action::configure_destination:
@@ -71,7 +73,7 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
             return unpublish(storage(), record_.attempt.value().request);
         case Action::repoint: return repoint(view);
         case Action::remove_overlay: return remove_overlay();
-        case Action::retire_source: return retire_source();
+        case Action::retire_source: return retire_source(view);
         case Action::trash_source: return storage().trash(source, fenced, own().deferment);
         case Action::remove_destination: return remove_destination();
         default:
@@ -89,6 +91,7 @@ void Mover::plan() {
             "the source was replaced, or its volume type changed, after the move was asked for",
             "Move again.");
     }
+    if (planned.delay && planned.delay->code == code::host_unreachable) throw Error(*planned.delay);
     if (planned.delay) throw Error(code::busy, planned.delay->message, planned.delay->remedy);
     // On a second planning it has been set aside.
     if (!planned.route.placeholder) planned.route.placeholder = record_.route.placeholder;
@@ -107,6 +110,9 @@ void Mover::create_destination(const ImageInfo& source) {
             require_empty(storage(), *placeholder, name);
         }
     }
+    if (const auto& pool = record_.route.destination.image.pool;
+        record_.request.vacates() && !pool.space.empty())
+        storage().create_namespace(pool);
     storage().remove(record_.staging());
     versions_ = {};
     passes_ = {};
@@ -209,16 +215,19 @@ void Mover::copy_final() {
 void Mover::replay(const Snapshot& snapshot) {
     const auto made =
         storage().create_snapshot(record_.destination(), snapshot.name, StaleLock::take);
-    if (record_.request.verify == Verification::full) {
-        require_identical(storage(),
-                          {.source = record_.route.source,
-                           .source_snapshot = snapshot.id,
-                           .destination = record_.destination(),
-                           .destination_snapshot = made,
-                           .exhaustive = true},
-                          "the snapshot " + snapshot.name, checkpoints(false));
-    }
+    compare_snapshot(snapshot, {record_.destination(), made});
     record_.copy.replayed.push_back({snapshot.id, made});
+}
+
+void Mover::compare_snapshot(const Snapshot& snapshot, const Parent& copy) {
+    if (record_.request.verify != Verification::full) return;
+    require_identical(storage(),
+                      {.source = record_.route.source,
+                       .source_snapshot = snapshot.id,
+                       .destination = copy.image,
+                       .destination_snapshot = copy.snapshot,
+                       .exhaustive = true},
+                      "the snapshot " + snapshot.name, checkpoints(false));
 }
 
 /// The read-back showed that the writes arrived. This shows that none was left out, and that
@@ -243,7 +252,14 @@ void Mover::repoint(const MoveView& view) {
     record_.attempt.value().repointed = true;
 }
 
-void Mover::retire_source() {
+std::string Mover::source_versions() {
+    const auto& attempt = record_.attempt.value();
+    return attempt.request.terms && method_of(attempt).source_stands_still()
+               ? attempt.status.seal
+               : storage().version_digest(record_.route.source);
+}
+
+void Mover::retire_source(const MoveView& view) {
     const auto& destination = record_.route.destination.image;
     // A record from a backup may be from before the copy was made.
     if (record_.restored)
@@ -261,16 +277,25 @@ void Mover::retire_source() {
         earlier.guarded = false;
         fleet_.journal.retired.put(earlier);
     }
+    if (const auto& undone = record_.request.undo) fleet_.journal.retired.erase(*undone);
+    Retired retired{.move = record_.id,
+                    .name = record_.request.source,
+                    .image = record_.route.source,
+                    .location = record_.route.destination,
+                    .successor = record_.destination(),
+                    .snapshots = record_.copy.replayed,
+                    .expires = fleet_.clock.now() + own().deferment,
+                    .guarded = !record_.in_place(),
+                    .at = fleet_.clock.now()};
+    if (view.source.info && !record_.restored && fleet_.permit().level > 1)
+        retired.seal = retired.seal_of(*view.source.info, source_versions());
     // After a restore, the journal may still have the fuller record of the real retirement.
     if (!record_.restored || !fleet_.journal.retired.index().find(record_.route.source))
-        fleet_.journal.retired.put({.move = record_.id,
-                                    .name = record_.request.source,
-                                    .image = record_.route.source,
-                                    .location = record_.route.destination,
-                                    .successor = record_.destination(),
-                                    .snapshots = record_.copy.replayed,
-                                    .expires = fleet_.clock.now() + own().deferment,
-                                    .at = fleet_.clock.now()});
+        fleet_.journal.retired.put(retired);
+    if (record_.unasked) {
+        fleet_.journal.hosts.put_missed({retired.move, retired.name, retired.image,
+                                         retired.location, retired.successor, *record_.unasked});
+    }
     record_.cleanup.source_retired = true;
     save();
     fleet_.hosts.wake();

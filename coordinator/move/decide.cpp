@@ -37,7 +37,8 @@ Decision decide(const MoveRecord& record, const MoveView& view, const MoveContex
         case MoveState::queued:
             return decider.go(record.asked.cancel_requested ? MoveState::cancelled
                                                             : MoveState::planning);
-        case MoveState::planning: return decider.act(Action::plan);
+        case MoveState::planning:
+            return context.permit.awaits_host ? decider.park() : decider.act(Action::plan);
         case MoveState::copying:
         case MoveState::catching_up: return decide_copy(decider);
         case MoveState::cutting_over: return method_of(decider.attempt()).cut_over(decider);
@@ -60,7 +61,7 @@ Decision decide_after(const Error& error, const MoveRecord& record, const MoveCo
         return may_pass ? decider.wait(error.problem()) : decider.back_out(error.problem());
     }
     const bool hopeless = cause == code::data_mismatch || cause == code::no_space ||
-                          cause == code::no_access ||
+                          cause == code::no_access || cause == code::cannot_undo ||
                           (cause == code::name_taken && record.state == MoveState::copying);
     return hopeless && can_back_out(record) ? decider.back_out(error.problem())
                                             : decider.wait(error.problem());

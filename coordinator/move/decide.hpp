@@ -53,8 +53,9 @@ struct MoveView {
     bool formatted = false;
 
     std::optional<std::vector<HostReport>> hosts{};
-    /// Observed with `hosts`.
+    /// These two are observed with `hosts`, and the owners only if one of those cannot be asked.
     std::vector<Revocation> removed_hosts{};
+    std::vector<std::string> source_lock_owners{};
     std::optional<Backlog> backlog{};
     /// As LiveCopies::change_ages.
     std::optional<std::vector<Millis>> change_ages{};
@@ -66,8 +67,8 @@ struct MoveView {
 /// - `note`: Only the record changes.
 /// - `park`: The move gives up its worker, until the scheduler starts another.
 BOOST_DEFINE_ENUM_CLASS(Action, observe_hosts, observe_backlog, observe_changes, observe_room,
-                        observe_digest, note, wait, park, plan, create_destination,
-                        resize_destination, configure_destination, replay_snapshot,
+                        observe_digest, note, wait, park, plan, create_destination, reclaim_source,
+                        return_source, resize_destination, configure_destination, replay_snapshot,
                         relabel_snapshot, remove_destination_snapshot, take_work_snapshot,
                         remove_work_snapshot, copy, copy_diff, copy_head, format_destination,
                         compare, throttle, unthrottle, create_overlay, create_claim, ask_agent,
@@ -88,7 +89,7 @@ struct Decision {
 struct Permit {
     bool copy = true;
     bool cut_over = true;
-    /// These are being upgraded.
+    /// These are being upgraded, or are in maintenance.
     std::set<std::string> held_hosts{};
     /// For all moves together, or zero; and how many they are.
     std::uint64_t fleet_bandwidth = 0;
@@ -97,6 +98,8 @@ struct Permit {
     int level = 2;
     /// The moves of the guest's other disks, which are to be switched with this one.
     std::vector<std::string> together{};
+    /// The scheduler holds the move until a host returns, so it need not keep its worker for that.
+    bool awaits_host = false;
 };
 
 struct MoveContext {

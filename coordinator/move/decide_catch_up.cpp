@@ -47,8 +47,7 @@ std::optional<Problem> hindrance(const Decider& decider, const Placement& placem
             return Problem{code::busy, "another disk of the guest is being switched",
                            "Let that move end."};
         if (decider.context.permit.held_hosts.contains(user.host->host))
-            return Problem{code::busy, user.host->host + " is being upgraded",
-                           "See `poolshift upgrade status`."};
+            return host_held(user.host->host);
     }
     const auto back_off =
         std::min(longest_back_off, Millis(250) * (1 << record.cutovers.failed_attempts));
@@ -95,6 +94,11 @@ Decision begin_attempt(Decider& decider, const Placement& placement, const MoveM
 }
 
 }  // namespace
+
+Problem host_held(const std::string& host) {
+    return {code::busy, host + " is being upgraded, or is in maintenance",
+            "See `poolshift upgrade status` and `poolshift fleet status`."};
+}
 
 const MoveMethod& method_for(const Placement& placement, int level) {
     if (level == 1) return level1::method(placement.guest.has_value(), placement.method);
@@ -149,7 +153,8 @@ Decision decide_catch_up(Decider& decider) {
     if (placement.refusal && (permit.level == 1 || !may_pass(*placement.refusal)))
         return decider.back_out(*placement.refusal);
     if (placement.refusal) return decider.wait(*placement.refusal);
-    if (placement.delay) return decider.wait(*placement.delay);
+    if (placement.delay)
+        return permit.awaits_host ? decider.park() : decider.wait(*placement.delay);
     if (auto step = level1::follow_throttle(decider, placement)) return *step;
     record.note_in_use(placement.guest.has_value());
     // The scheduler groups a guest's disks by these.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "coordinator/move/level1/level1.hpp"
+#include "coordinator/move/undo.hpp"
 #include "poolshift/support/text.hpp"
 
 namespace poolshift {
@@ -120,7 +121,9 @@ Decision decide_copy(Decider& decider) {
     if (const auto obstacle = source_obstacle(decider)) return decider.back_out(*obstacle);
     if (auto step = decider.clear_overlay()) return *step;
     decider.record.attempt.reset();
-    if (decider.record.copy.destination_id.empty()) return decider.act(Action::create_destination);
+    const bool undoes = decider.record.route.reused.has_value();
+    if (decider.record.copy.destination_id.empty())
+        return decider.act(undoes ? Action::reclaim_source : Action::create_destination);
 
     const auto& destination = decider.view.destination;
     if (!destination.info || destination.naming != Naming::temporary) {
@@ -136,6 +139,10 @@ Decision decide_copy(Decider& decider) {
                                          join(destination.watchers))});
     }
     if (beyond_repair(decider)) {
+        if (undoes)
+            return decider.back_out(
+                cannot_undo(decider.record.request,
+                            "the volume's features, or its source's snapshots, changed"));
         decider.record.copy = {};
         return decider.go(MoveState::planning);
     }
@@ -157,13 +164,11 @@ Decision decide_copy(Decider& decider) {
 
 std::optional<Problem> wrong_place(const Decider& decider) {
     const auto& plan = decider.record.route.plan;
-    const auto pool = [&](const std::string& data_pool) {
-        return data_pool.empty() ? plan.destination.pool.name : data_pool;
-    };
-    const auto found = pool(decider.destination().data_pool);
-    if (found == pool(plan.data_pool)) return std::nullopt;
+    const auto found = pool_with_data(plan.destination.pool, decider.destination().data_pool);
+    const auto wanted = pool_with_data(plan.destination.pool, plan.data_pool);
+    if (found == wanted) return std::nullopt;
     return Problem{code::wrong_place, fmt::format("the copy's data is in {}, and was to be in {}",
-                                                  found, pool(plan.data_pool))};
+                                                  found.name, wanted.name)};
 }
 
 Check check_snapshots(const Decider& decider) {

@@ -95,7 +95,7 @@ Decision with_agent(Decider& decider, bool overlay) {
         case CutoverOutcome::running: break;
     }
     if (!attempt.sent && decider.context.permit.held_hosts.contains(attempt.host))
-        return try_again(decider, {code::busy, attempt.host + " is being upgraded"});
+        return try_again(decider, host_held(attempt.host));
     if (!attempt.sent && !decider.view.source.info)
         return try_again(decider, {code::changed, "the source was removed"});
     if (overlay && attempt.request.overlay.id.empty()) {

@@ -81,7 +81,9 @@ Decision decide_backing_out(Decider& decider) {
     if (auto step = decider.clear_overlay()) return *step;
     if (auto step = decider.clear_work_snapshots()) return *step;
     if (auto step = protect_destination(decider)) return *step;
-    if (!record.cleanup.destination_removed) return decider.act(Action::remove_destination);
+    if (!record.cleanup.destination_removed)
+        return decider.act(record.route.reused ? Action::return_source
+                                               : Action::remove_destination);
     return decider.go(record.error ? MoveState::failed : MoveState::cancelled);
 }
 

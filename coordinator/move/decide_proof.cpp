@@ -21,6 +21,8 @@ std::vector<std::string> users(const Decider& decider, const ImageSpec& image, b
 Check check_xml(const Decider& decider, const char* name, bool live) {
     const auto& record = decider.record;
     for (const auto& old : {record.request.source, record.overlay()}) {
+        // In place, the watchers tell which of the two a running guest has.
+        if (old == record.route.destination.image) continue;
         if (const auto stale = users(decider, old, live); !stale.empty())
             return {name, false, fmt::format("{} still names {}", join(stale), to_string(old))};
     }
@@ -37,10 +39,11 @@ Check check_names(const Decider& decider) {
     const auto& copy = decider.view.destination;
     const bool fenced = decider.view.source.naming == Naming::temporary;
     const bool published = copy.naming == Naming::permanent;
-    auto detail =
-        fmt::format("{} {}, and {} is {}the copy", to_string(decider.record.request.source),
-                    fenced ? "cannot be opened" : "is not fenced", to_string(destination),
-                    published ? "" : "not ");
+    auto detail = fmt::format(
+        "{} {}, and {} is {}the copy",
+        decider.record.in_place() ? "the source" : to_string(decider.record.request.source),
+        fenced ? "cannot be opened" : "is not fenced", to_string(destination),
+        published ? "" : "not ");
     if (!copy.info) return {"names", false, detail};
     const auto misplaced = wrong_place(decider);
     const auto& data_pool = copy.info->data_pool;
@@ -92,6 +95,7 @@ Check check_source_unchanged(Decider& decider) {
 
 std::vector<Gap> gaps_of(Decider& decider) {
     auto gaps = unseen_users(decider.view.removed_hosts);
+    if (const auto& hosts = decider.record.unasked) gaps.push_back(absent_hosts(*hosts));
     if (decider.record.request.verify != Verification::full) {
         gaps.push_back({"absent-objects",
                         "objects that an object map lists as absent; --verify full asks the OSDs"});
@@ -131,7 +135,7 @@ std::optional<Decision> require(Decider& decider, const std::vector<Check>& chec
 Decision decide_verifying(Decider& decider) {
     if (!decider.view.hosts) return decider.act(Action::observe_hosts);
     if (auto step = decider.clear_throttle()) return *step;
-    if (const auto unknown = unreachable_host(decider.hosts())) return decider.wait(*unknown);
+    if (const auto host = awaited_host(decider.hosts())) return decider.wait(*host);
     if (const auto unclear =
             unknown_cluster(decider.record.request.source, decider.hosts(), decider.view.clusters))
         return decider.wait(*unclear);
@@ -157,9 +161,14 @@ Decision decide_verifying(Decider& decider) {
 
     // Only now is the destination known to be the image that every definition should name.
     const auto persistent = check_xml(decider, "persistent-xml", false);
-    if (!persistent.ok && !decider.attempt().repointed) return decider.act(Action::repoint);
+    const bool changes_more_than_name =
+        decider.record.in_place() && !decider.record.route.destination.is_only_a_name();
+    if ((!persistent.ok || changes_more_than_name) && !decider.attempt().repointed)
+        return decider.act(Action::repoint);
     if (auto step = require(decider, {persistent}, {}, "Stop whatever rewrites that XML." + retry))
         return *step;
+    const auto unasked = unasked_hosts(decider.hosts());
+    decider.record.unasked = unasked.empty() ? std::nullopt : std::optional(unasked);
     decider.record.extra.unchecked = gaps_of(decider);
     decider.record.note_in_use(
         !users(decider, decider.record.route.destination.image, true).empty());

@@ -74,8 +74,11 @@ const std::vector<HostReport>& Decider::hosts() const { return view.hosts.value(
 Attempt& Decider::attempt() { return record.attempt.value(); }
 
 Placement Decider::placement() const {
-    return place(record.request, record.route.destination.image, source(), view.source.watchers,
-                 hosts(), view.clusters, context.permit.level);
+    auto placed = place(record.request, record.route.destination.image, source(),
+                        view.source.watchers, hosts(), view.clusters, context.permit.level);
+    if (!placed.delay && !placed.guest)
+        placed.delay = silent_guest(record.request.source, view.source_lock_owners, hosts());
+    return placed;
 }
 
 bool Decider::can_repeat_proof() const {

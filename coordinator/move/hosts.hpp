@@ -41,6 +41,8 @@ public:
     /// Has the agents fetch the epoch and the guard's list now. One that misses this gets them
     /// with its next heartbeat.
     virtual void wake() = 0;
+    /// By its path, each image that a host which cannot be asked was last seen with.
+    virtual std::map<std::string, Problem> awaited_paths() { return {}; }
 };
 
 }  // namespace poolshift

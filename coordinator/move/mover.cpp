@@ -146,8 +146,9 @@ MoveView Mover::observe() {
             view_of(record_.destination(), destination.name, record_.names().staging());
     if (record_.state != MoveState::backing_out) {
         const auto holder = storage().find(destination);
-        view.name_taken =
-            holder && *holder != record_.destination() && holder != record_.route.placeholder;
+        view.name_taken = holder && *holder != record_.destination() &&
+                          holder != record_.route.placeholder &&
+                          !(record_.in_place() && holder == record_.route.source);
     }
     if (record_.cutovers.overlay_exists) {
         const auto overlay = storage().find(record_.overlay());
@@ -165,6 +166,8 @@ bool Mover::observe(Action action, MoveView& view) {
             {{record_.request.source.path(), record_.route.destination.image.path(),
               record_.overlay().path()}});
         view.removed_hosts = fleet_.hosts.removed_hosts();
+        if (view.source.info && unreachable_host(*view.hosts))
+            view.source_lock_owners = storage().lock_owners(record_.route.source);
     } else if (action == Action::observe_backlog) {
         view.backlog = storage().backlog(record_.route.source, record_.copy.base);
     } else if (action == Action::observe_changes) {

@@ -68,8 +68,16 @@ private:
     void replay(const Snapshot& snapshot);
     void compare();
     void repoint(const MoveView& view);
-    void retire_source();
+    /// Does nothing unless the verification is full.
+    void compare_snapshot(const Snapshot& snapshot, const Parent& copy);
+    void retire_source(const MoveView& view);
+    std::string source_versions();
     void remove_destination();
+
+    // In undo_actions.cpp.
+    bool has_reclaimed(const ImageInfo& reused);
+    void reclaim_source(const ImageInfo& source);
+    void return_source();
 
     // In cutover_actions.cpp.
     void create_overlay(std::uint64_t disk_size);

@@ -20,6 +20,11 @@ bool is_handed_over(const MoveRequest& request, const std::string& server) {
 
 }  // namespace
 
+bool keeps_its_address(const MoveRequest& request, const ImageSpec& destination) {
+    // A volume type may have credentials.
+    return destination == request.source && request.type.empty() && !request.credentials;
+}
+
 std::optional<Problem> manager_obstacle(const Attachment& attachment, const MoveRequest& request,
                                         int level) {
     const auto& domain = *attachment.domain;

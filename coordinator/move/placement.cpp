@@ -23,7 +23,9 @@ std::optional<Problem> attachment_obstacle(const Attachment& attachment, const M
                                            int level) {
     const auto& disk = *attachment.disk;
     const auto where = to_string(attachment);
-    if (auto obstacle = manager_obstacle(attachment, request, level)) return obstacle;
+    if (auto obstacle = manager_obstacle(attachment, request, level);
+        obstacle && !keeps_its_address(request, destination))
+        return obstacle;
     if (disk.definition == Definition::snapshot) {
         return Problem{
             code::domain_snapshot,
@@ -75,6 +77,18 @@ Problem several_guests(const Attachment& one, const Attachment& other, int level
                     : "Detach it from all guests but one, or shut them off."};
 }
 
+/// The unfinished copy has the guest's own name for a moment, and then only the guard keeps a guest
+/// whose host has died from starting on it.
+std::optional<Problem> unguarded_host(const std::vector<HostReport>& hosts) {
+    const auto host = std::ranges::find(hosts, std::optional(false), &HostReport::guarded);
+    if (host == hosts.end()) return std::nullopt;
+    return Problem{code::unhealthy,
+                   host->host +
+                       " has no poolshift-guard hook, which a move in place under a guest "
+                       "needs on every host",
+                   "Run `poolshift-agent --deploy` there, and reload libvirtd or virtqemud."};
+}
+
 std::optional<std::string> mirror_reason(const ImageInfo& image, const Disk& disk, int level) {
     if (disk.encrypted) return "the disk is encrypted, and an overlay would not be";
     if (disk.read_only) return "libvirt puts no overlay on a read-only disk";
@@ -111,19 +125,22 @@ void choose_method(Placement& placement, const MoveRequest& request, const Image
 }
 
 std::optional<Problem> watcher_mismatch(const Placement& placement,
-                                        const std::vector<std::string>& watchers) {
+                                        const std::vector<std::string>& watchers,
+                                        const std::vector<HostReport>& hosts) {
     if (placement.guest && watchers.empty()) {
         return Problem{code::no_watcher, fmt::format("{} names the image, and nothing has it open",
                                                      to_string(*placement.guest))};
     }
     const auto guests = std::max<std::size_t>(placement.readers.size(), placement.guest ? 1 : 0);
     if (watchers.size() <= guests) return std::nullopt;
+    const auto absent = unasked_hosts(hosts);
     return Problem{
         code::unaccounted_watcher,
-        fmt::format("the image is watched by {}, and the agents account for {}", join(watchers),
+        fmt::format("the image is watched by {}, and the agents account for {}{}", join(watchers),
                     guests > 1    ? fmt::format("{} guests", guests)
                     : guests == 1 ? "one guest"
-                                  : "no guest")};
+                                  : "no guest",
+                    absent.empty() ? "" : fmt::format("; {:.300} cannot be asked", join(absent)))};
 }
 
 }  // namespace
@@ -177,24 +194,11 @@ std::optional<Problem> unknown_cluster(const ImageSpec& source,
     return found;
 }
 
-std::optional<Problem> unreachable_host(const std::vector<HostReport>& hosts) {
-    for (const auto& host : hosts) {
-        if (!host.failure) continue;
-        return Problem{code::host_unreachable,
-                       fmt::format("{} cannot be asked, and may hold the image: {}", host.host,
-                                   host.failure->message),
-                       fmt::format("Start its agent and libvirtd. If the host is gone for good, "
-                                   "run `poolshift fleet remove {}`.",
-                                   shell_word(host.host))};
-    }
-    return std::nullopt;
-}
-
 Placement place(const MoveRequest& request, const ImageSpec& destination, const ImageInfo& source,
                 const std::vector<std::string>& watchers, const std::vector<HostReport>& hosts,
                 const ClusterMap& clusters, int level) {
     Placement placement{.refusal = unknown_cluster(request.source, hosts, clusters),
-                        .delay = unreachable_host(hosts),
+                        .delay = awaited_host(hosts),
                         .attachments = attachments_of(request.source, hosts, clusters)};
     std::vector<Attachment> open;
     for (const auto& attachment : placement.attachments) {
@@ -217,20 +221,26 @@ Placement place(const MoveRequest& request, const ImageSpec& destination, const 
     }
     if (!open.empty()) placement.guest = open.front();
     if (open.size() > 1) placement.readers = open;
+    const bool in_place = destination == request.source;
+    // Their copies need the name for as long as they take.
+    if (open.size() > 1 && in_place) placement.refusal = several_guests(open[0], open[1], level);
+    if (!placement.refusal && placement.guest && in_place)
+        placement.refusal = unguarded_host(hosts);
     if (const auto early = attachments_of(destination, hosts, clusters);
-        !placement.refusal && !early.empty()) {
+        !placement.refusal && !in_place && !early.empty()) {
         placement.refusal = Problem{
             code::destination_named,
             fmt::format("{} names {} already", to_string(early.front()), to_string(destination))};
     }
     if (!placement.refusal) choose_method(placement, request, source, level);
-    if (!placement.delay) placement.delay = watcher_mismatch(placement, watchers);
+    if (!placement.delay) placement.delay = watcher_mismatch(placement, watchers, hosts);
     return placement;
 }
 
 bool may_pass(const Problem& refusal) {
-    constexpr auto passing = std::array{code::block_job, code::backing_chain, code::domain_snapshot,
-                                        code::several_guests, code::indirect_disk};
+    constexpr auto passing =
+        std::array{code::block_job,      code::backing_chain, code::domain_snapshot,
+                   code::several_guests, code::indirect_disk, code::unhealthy};
     return std::ranges::count(passing, refusal.code, &Code::name) > 0;
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "coordinator/move/absence.hpp"
 #include "coordinator/records/job.hpp"
 #include "poolshift/model/attachment.hpp"
 
@@ -32,7 +33,6 @@ std::optional<Problem> image_obstacle(const ImageSpec& name, const ImageInfo& im
 std::optional<Problem> unknown_cluster(const ImageSpec& source,
                                        const std::vector<HostReport>& hosts,
                                        const ClusterMap& clusters);
-std::optional<Problem> unreachable_host(const std::vector<HostReport>& hosts);
 Problem cluster_unclear(const Attachment& attachment, const std::string& path);
 
 Placement place(const MoveRequest& request, const ImageSpec& destination, const ImageInfo& source,

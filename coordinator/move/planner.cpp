@@ -7,74 +7,74 @@
 #include "coordinator/move/methods/method.hpp"
 #include "coordinator/move/monitor_names.hpp"
 #include "coordinator/move/owners.hpp"
+#include "coordinator/move/parents.hpp"
 #include "coordinator/move/pool_settings.hpp"
-#include "poolshift/model/codec.hpp"
+#include "coordinator/move/undo.hpp"
 #include "poolshift/support/text.hpp"
 #include "poolshift/support/units.hpp"
 
 namespace poolshift {
 namespace {
 
-constexpr Millis longest_max_pause = std::chrono::hours(1);
-constexpr std::uint64_t least_bandwidth = 64 * kib;
-/// It is written again with each checkpoint.
-constexpr std::size_t max_request_bytes = 16 * kib;
-
-/// The named type, or else what the types say of the pool's credentials.
-VolumeType type_of(const MoveRequest& request, const VolumeTypes& types) {
-    if (request.to) {
-        VolumeType type{*request.to};
-        for (const auto& [name, known] : types) {
-            if (known.pool == type.pool && !type.credentials) type.credentials = known.credentials;
-        }
-        return type;
-    }
-    if (const auto found = types.find(request.type); found != types.end()) return found->second;
-    std::vector<std::string> names;
-    for (const auto& [name, type] : types) names.push_back(name);
-    throw Error(code::unknown_type, fmt::format("there is no volume type '{}'", request.type),
-                names.empty() ? "Add [types.NAME] to the coordinators' configuration."
-                              : "The types are: " + join(names) + ".");
-}
-
-std::vector<VolumeUser> guests_of(const Placement& placement) {
+std::vector<VolumeUser> guests_of(const Placement& placement,
+                                  const std::vector<HostReport>& hosts) {
     std::vector<VolumeUser> guests;
-    for (const auto& [host, domain, disk] : placement.attachments) {
-        // A domain's disks follow one another.
-        const VolumeUser guest{domain->name, host->host, domain->active()};
-        if (guests.empty() || guests.back() != guest) guests.push_back(guest);
+    // A domain's disks follow one another.
+    const auto add = [&](const VolumeUser& guest) {
+        if (!guests.empty() && std::tie(guests.back().domain, guests.back().host) ==
+                                   std::tie(guest.domain, guest.host))
+            guests.pop_back();
+        guests.push_back(guest);
+    };
+    for (const auto& [host, domain, disk] : placement.attachments)
+        add({domain->name, host->host, domain->active()});
+    for (const auto& host : hosts) {
+        for (const auto& disk : host.last_seen.value_or(Sighting{}).disks)
+            add({disk.domain, host.host, disk.open});
     }
     return guests;
 }
 
 class Planner {
 public:
-    Planner(const MoveRequest& request, const Planning& planning)
+    Planner(const MoveRequest& request, const Planning& planning,
+            std::optional<ImageSpec> parent_goes)
         : request_(request),
+          parent_goes_(std::move(parent_goes)),
           storage_(planning.storage),
           hosts_(planning.hosts),
           level_(planning.level),
           route_{
               .destination = {destination_of(request, planning.config.types), request.monitors}} {
         const auto type = type_of(request, planning.config.types);
-        route_.destination.credentials =
-            request.credentials ? request.credentials : type.credentials;
+        if (!keeps_its_address(request, route_.destination.image))
+            route_.destination.credentials =
+                request.credentials ? request.credentials : type.credentials;
         plan().source = request.source;
         plan().destination = route_.destination.image;
         plan().data_pool = request.data_pool.empty() ? type.data_pool : request.data_pool;
     }
 
     Planned run(const RetiredIndex& retired, const std::string& journal_pool) {
+        if (request_.undo) require_level_2(level_, "an undo");
+        if (request_.vacates()) require_level_2(level_, "--dependents");
+        const auto undone =
+            request_.undo ? std::optional(undone_by(request_, retired)) : std::nullopt;
         find_source(retired);
+        if (undone) reuse(*undone);
         check_pools();
         check_destination();
-        choose_parent(retired);
+        if (!undone) choose_parent(route_, request_, image_, {storage_, retired, parent_goes_});
+        if (in_place() && !undone) require_change();
         const auto reports =
             hosts_.inventory({{request_.source.path(), plan().destination.path()}});
         const auto placement =
             place(request_, plan().destination, image_, storage_.watchers(route_.source), reports,
                   storage_.clusters(), level_);
         if (placement.refusal) throw Error(*placement.refusal);
+        // Whoever hands a move over is waiting for it.
+        if (const auto host = request_.hand_over ? awaited_host(reports) : unknown_host(reports))
+            throw Error(*host);
         if (placement.delay)
             note_delay(*placement.delay,
                        std::max<std::size_t>(placement.readers.size(), placement.guest ? 1 : 0));
@@ -86,17 +86,18 @@ public:
         check_releases(placement);
         describe(placement);
         check_space(placement);
-        auto warnings = warn(placement, journal_pool);
+        auto warnings = warn(placement, reports, journal_pool);
         for (const auto& warning : warnings) plan().notes.push_back("Warning: " + warning);
         return {route_,
                 placement.delay,
                 std::move(warnings),
-                guests_of(placement),
+                guests_of(placement, reports),
                 {image_.size, image_.data_pool}};
     }
 
 private:
     Plan& plan() { return route_.plan; }
+    bool in_place() const { return route_.plan.destination == request_.source; }
     bool other_cluster() const {
         return route_.plan.destination.pool.cluster != request_.source.pool.cluster;
     }
@@ -130,6 +131,26 @@ private:
         }
     }
 
+    void reuse(const Retired& undone) {
+        reused_ = reusable(undone, request_, route_.source, image_, storage_);
+        route_.reused = undone.image;
+        plan().data_pool = pool_with_data(undone.image.pool, reused_->data_pool).name;
+        plan().notes.push_back(fmt::format(
+            "It goes back onto the source that move {} retired. Only what differs is written.",
+            undone.move));
+    }
+
+    void require_change() {
+        const auto& pool = request_.source.pool;
+        const bool leaves_parent =
+            image_.partly_flattened || route_.destination_parent != image_.parent || parent_goes_;
+        if (pool_with_data(pool, plan().data_pool) == pool_with_data(pool, image_.data_pool) &&
+            !(request_.vacates() && leaves_parent))
+            throw there_already(request_.source);
+        require_level_2(level_, "a move that keeps the image's pool and name");
+        plan().notes.emplace_back("The copy takes the image's own name, with a new id.");
+    }
+
     std::vector<PoolSpec> destination_pools() const {
         std::vector pools{route_.plan.destination.pool};
         if (!route_.plan.data_pool.empty())
@@ -147,7 +168,8 @@ private:
     void check_pools() {
         const auto& pool = plan().destination.pool;
         auto& data_pool = plan().data_pool;
-        require_pool(storage_, pool);
+        const bool makes_namespace = request_.vacates() && pool.space == request_.source.pool.space;
+        require_pool(storage_, makes_namespace ? PoolSpec{pool.cluster, pool.name} : pool);
         require_access(pool);
         require_access(request_.source.pool);
         if (const auto flaw = storage_.unfit_for_images(pool, {})) throw Error(*flaw);
@@ -167,10 +189,11 @@ private:
 
     void check_destination() {
         const auto& destination = plan().destination;
-        route_.placeholder = storage_.find(destination);
+        if (!in_place()) route_.placeholder = storage_.find(destination);
         if (route_.placeholder && !request_.adopt) {
             throw Error(code::name_taken, to_string(destination) + " exists already",
-                        "Choose another --name, or rename that image.");
+                        request_.undo ? "Rename that image."
+                                      : "Choose another --name, or rename that image.");
         }
         if (route_.placeholder) {
             require_empty(storage_, *route_.placeholder, destination);
@@ -188,44 +211,14 @@ private:
             route_.destination.monitors = storage_.monitors(destination.pool.cluster);
     }
 
-    /// The parent's snapshot, or its copy if the parent has been moved: only an image that has a
-    /// name can be cloned.
-    std::optional<Parent> usable_parent(Parent parent, const RetiredIndex& retired) {
-        while (const auto old = retired.find(parent.image)) {
-            const auto copy =
-                std::ranges::find(old->snapshots, parent.snapshot, &ReplayedSnapshot::source);
-            if (copy == old->snapshots.end()) return std::nullopt;
-            parent = {old->successor, copy->destination};
-        }
-        if (parent.image.pool.cluster != plan().destination.pool.cluster) return std::nullopt;
-        const auto info = storage_.inspect(parent.image);
-        if (!info || info->trashed || info->snapshot(parent.snapshot) == nullptr)
-            return std::nullopt;
-        plan().notes.push_back(fmt::format("It stays a clone, of {}@{}.",
-                                           to_string(ImageSpec{parent.image.pool, info->name}),
-                                           info->snapshot(parent.snapshot)->name));
-        return parent;
-    }
-
-    void choose_parent(const RetiredIndex& retired) {
-        if (image_.partly_flattened)
-            plan().notes.emplace_back(
-                "Its older snapshots read from a parent; their copies are flattened.");
-        if (!image_.parent || request_.flatten) return;
-        route_.source_parent = image_.parent;
-        route_.destination_parent = usable_parent(*image_.parent, retired);
-        if (route_.destination_parent) return;
-        throw Error(code::parent_unavailable,
-                    to_string(request_.source) +
-                        " is a clone, and its parent's snapshot is removed, in the trash, or not "
-                        "in the destination's cluster");
-    }
-
     void note_delay(const Problem& delay, std::size_t guests) {
         const bool passing = delay.code == code::guest_migrating ||
+                             delay.code == code::host_unreachable ||
                              (delay.code == code::unaccounted_watcher &&
                               storage_.live_watchers(route_.source).size() <= guests);
         if (!passing) throw Error(delay);
+        if (delay.code == code::host_unreachable)
+            plan().notes.push_back("It waits, since " + delay.message + ".");
         if (delay.code == code::unaccounted_watcher) {
             plan().notes.emplace_back(
                 "A watcher does not answer. The move waits the 30 s in which a dead client's watch "
@@ -235,6 +228,9 @@ private:
 
     void check_guests_access(const Placement& placement) {
         std::vector<std::pair<std::string, Credentials>> asked;
+        std::optional<PoolSpec> parents;
+        if (const auto& parent = reused_ ? reused_->parent : route_.destination_parent)
+            parents = parent_goes_ && !reused_ ? parent_goes_->pool : parent->image.pool;
         for (const auto& attachment : placement.attachments) {
             const auto credentials = route_.destination.credentials.value_or(
                 attachment.disk->credentials.value_or(Credentials{}));
@@ -242,7 +238,7 @@ private:
             if (std::ranges::count(asked, std::pair(host, credentials)) > 0) continue;
             asked.emplace_back(host, credentials);
             try {
-                hosts_.check_access(host, {credentials, destination_pools()});
+                hosts_.check_access(host, {credentials, destination_pools(), parents});
             } catch (const Error& error) {
                 throw Error({error.code()}, fmt::format("on {}, {}", host, error.what()),
                             error.problem().remedy);
@@ -271,12 +267,12 @@ private:
             plan().domain = placement.guest->domain->name;
             plan().shortest_pause_ms = expected_pause(placement, image_.size, level_);
         }
-        if (!image_.snapshots.empty())
+        if (!image_.snapshots.empty() && !reused_)
             notes.emplace_back("The snapshots get new ids and timestamps.");
         method_for(placement, level_)
             .add_notes(notes,
                        {request_.source, plan().destination, image_.size, placement, storage_});
-        if (!image_.data_pool.empty() && plan().data_pool.empty()) {
+        if (!image_.data_pool.empty() && plan().data_pool.empty() && !in_place() && !reused_) {
             notes.push_back(fmt::format(
                 "The data pool {} does not carry over; --data-pool names one.", image_.data_pool));
         }
@@ -287,10 +283,23 @@ private:
         }
     }
 
-    std::vector<std::string> warn(const Placement& placement, const std::string& journal_pool) {
+    std::vector<std::string> warn(const Placement& placement,
+                                  const std::vector<HostReport>& reports,
+                                  const std::string& journal_pool) {
         std::vector<std::string> warnings;
-        if (auto warning = manager_warning(request_, placement.attachments))
+        if (auto warning = manager_warning(request_, placement.attachments);
+            warning && !keeps_its_address(request_, plan().destination))
             warnings.push_back(std::move(*warning));
+        if (image_.parent && !route_.destination_parent && !request_.flatten && !reused_) {
+            warnings.push_back(to_string(request_.source) +
+                               " is flattened, since its parent's snapshot is removed, in the "
+                               "trash, or in another cluster.");
+        }
+        if (const auto absent = unasked_hosts(reports); !absent.empty()) {
+            warnings.push_back(fmt::format(
+                "{:.500} cannot be asked. Only the disks that were last seen there wait for that.",
+                join(absent)));
+        }
         if (auto warning = check_monitor_names(placement.attachments,
                                                storage_.clusters()[request_.source.pool.cluster]))
             warnings.push_back(std::move(*warning));
@@ -315,7 +324,9 @@ private:
 
     void check_space(const Placement& placement) {
         const bool mirrors = placement.method == Method::mirror;
-        auto bytes = storage_.used_bytes(route_.source, !route_.destination_parent || mirrors);
+        const bool stays_a_clone =
+            reused_ ? reused_->parent && image_.parent : route_.destination_parent.has_value();
+        auto bytes = storage_.used_bytes(route_.source, !stays_a_clone || mirrors);
         auto head = std::min(bytes, image_.size);
         if (const auto& guest = placement.guest;
             mirrors && guest && !guest->disk->qcow2 &&
@@ -331,6 +342,11 @@ private:
         // The head is written whole, on top of the snapshots.
         if (mirrors) bytes = image_.snapshots.empty() ? head : bytes + head;
         plan().bytes_to_copy = plan().space_needed = bytes;
+        // Only a comparison would tell how much has been overwritten, and a full pool ends the
+        // move.
+        if (reused_ && !mirrors)
+            plan().space_needed -=
+                std::min(bytes, storage_.used_bytes(route_.reused.value(), false));
         const auto pool = destination_pools().back();
         plan().space_free = storage_.space(pool).free;
         if (plan().space_needed <= plan().space_free) return;
@@ -342,60 +358,23 @@ private:
     }
 
     const MoveRequest& request_;
+    std::optional<ImageSpec> parent_goes_;
     ImageReader& storage_;
     Inspection& hosts_;
     int level_;
     Route route_;
     ImageInfo image_;
+    std::optional<ImageInfo> reused_;
 };
 
 }  // namespace
 
-ImageSpec destination_of(const MoveRequest& request, const VolumeTypes& types) {
-    const auto require = [](bool holds, const char* what) {
-        if (!holds) throw Error(code::bad_request, what);
-    };
-    require(!request.source.name.empty(), "a move needs a source");
-    require(request.to.has_value() == request.type.empty() &&
-                (!request.to || !request.to->name.empty()),
-            "a move needs either `to` or `type`");
-    require(request.max_pause_ms > Millis(0) && request.max_pause_ms <= longest_max_pause,
-            "the longest pause must be from 1ms to 1h");
-    check_bandwidth(request.bandwidth);
-    require(!request.credentials || (!request.credentials->user.empty() &&
-                                     request.credentials->secret_uuid.empty() !=
-                                         request.credentials->secret_usage.empty()),
-            "credentials need a `user`, and one of `secret_uuid` and `secret_usage`");
-    require(encode(request).size() <= max_request_bytes,
-            "a move's fields may hold 16 KiB together");
-    if (!request.data_pool.empty()) check_name("data pool", request.data_pool);
-    ImageSpec destination{type_of(request, types).pool,
-                          request.name.empty() ? request.source.name : request.name};
-    check_name("image", destination.name);
-    require(!MoveNames::move_of(request.source.name) && !MoveNames::move_of(destination.name),
-            "that name belongs to a move of poolshift's own");
-    if (destination == request.source) {
-        throw Error(code::same_place, to_string(destination) + " is there already",
-                    "Choose another pool, or another --name.");
-    }
-    return destination;
-}
-
-Planned plan_move(const MoveRequest& request, const Planning& planning) {
-    refuse_cinder_volume(request, planning.config.openstack_pools);
+Planned plan_move(const MoveRequest& request, const Planning& planning,
+                  const std::optional<ImageSpec>& parent_goes) {
+    if (!keeps_its_address(request, destination_of(request, planning.config.types)))
+        refuse_cinder_volume(request, planning.config.openstack_pools);
     const auto own = planning.config.coordinator.value_or(default_coordinator());
-    return Planner(request, planning).run(planning.retired, own.journal_pool);
-}
-
-void require_level_2(int level, std::string_view what) {
-    if (level >= 2) return;
-    throw Error(code::needs_level_2,
-                fmt::format("{} needs the fleet at level 2, and it is at 1", what));
-}
-
-void check_bandwidth(std::uint64_t bandwidth) {
-    if (bandwidth == 0 || (bandwidth >= least_bandwidth && bandwidth <= tib)) return;
-    throw Error(code::bad_request, "the bandwidth must be from 64K to 1T a second, or 0");
+    return Planner(request, planning, parent_goes).run(planning.retired, own.journal_pool);
 }
 
 void require_pool(PoolReader& storage, const PoolSpec& pool) {

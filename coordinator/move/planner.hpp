@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "coordinator/move/hosts.hpp"
+#include "coordinator/move/request.hpp"
 #include "coordinator/records/retired.hpp"
-#include "poolshift/config/config.hpp"
 #include "poolshift/model/storage/readers.hpp"
 
 namespace poolshift {
@@ -31,15 +31,11 @@ struct Planned {
     } source{};
 };
 
-/// Where the request asks the image to go. Throws if the request itself is wrong.
-ImageSpec destination_of(const MoveRequest& request, const VolumeTypes& types);
+/// Runs every check and changes nothing. Throws the reason if the move is refused. `parent_goes` is
+/// where an earlier move of the same batch will have taken the parent of a clone.
+Planned plan_move(const MoveRequest& request, const Planning& planning,
+                  const std::optional<ImageSpec>& parent_goes = {});
 
-/// Runs every check and changes nothing. Throws the reason if the move is refused.
-Planned plan_move(const MoveRequest& request, const Planning& planning);
-
-/// Throws unless the fleet is at level 2. `what` needs it.
-void require_level_2(int level, std::string_view what);
-void check_bandwidth(std::uint64_t bandwidth);
 void require_pool(PoolReader& storage, const PoolSpec& pool);
 /// Whether nothing would be lost with this image.
 bool is_empty(ImageReader& storage, const ImageRef& image);

@@ -20,7 +20,7 @@ struct GuestDisks {
 POOLSHIFT_FIELDS(GuestDisks, domain, pool)
 
 struct BatchRequest {
-    /// One of `sources`, `drain` and `guest`.
+    /// One of `sources`, `drain`, `guest` and `undo`.
     std::vector<ImageSpec> sources{};
     std::optional<PoolSpec> drain{};
     /// Globs on the image's name. With no `match`, all match.
@@ -33,8 +33,15 @@ struct BatchRequest {
     /// Zero for no limit.
     std::size_t max_failures = 0;
     std::optional<GuestDisks> guest{};
+    /// A drain also takes the pool's namespaces, and the images elsewhere that need the pool.
+    std::optional<bool> dependents{};
+    /// A batch, whose complete moves are to be undone.
+    std::optional<std::string> undo{};
+
+    bool takes_dependents() const { return dependents.value_or(false); }
 };
-POOLSHIFT_FIELDS(BatchRequest, sources, drain, match, exclude, move, window, max_failures, guest)
+POOLSHIFT_FIELDS(BatchRequest, sources, drain, match, exclude, move, window, max_failures, guest,
+                 dependents, undo)
 
 BOOST_DEFINE_ENUM_CLASS(EntryState, planned, unfinished, complete, skipped, refused, failed,
                         cancelled)
@@ -157,10 +164,12 @@ struct Batch {
     /// By the last minute.
     std::optional<std::uint64_t> bytes_per_second{};
     std::optional<Millis> left_ms{};
+    /// By any of its complete moves.
+    std::optional<std::vector<std::string>> hosts_not_asked{};
 };
 POOLSHIFT_FIELDS(Batch, id, state, counts, need_attention, bytes_copied, bytes_to_copy, bytes_done,
                  active, waiting, orders, entries, pins, warnings, checked, unchecked,
-                 bytes_per_second, left_ms)
+                 bytes_per_second, left_ms, hosts_not_asked)
 
 struct BatchList {
     std::vector<Batch> batches{};

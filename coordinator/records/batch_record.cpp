@@ -30,10 +30,16 @@ void BatchRecord::count(const BatchEntry& entry, int times) {
     bytes_done += entry.bytes_to_copy * step;
 }
 
-void BatchRecord::note_stopped(const std::string& guest) {
+void BatchRecord::note_ended(const MoveRecord& move) {
+    for (const auto& host : move.unasked.value_or(std::vector<std::string>())) {
+        auto& hosts = extra.unasked ? *extra.unasked : extra.unasked.emplace();
+        if (std::ranges::count(hosts, host) == 0) hosts.push_back(host);
+    }
+    const auto& guest = move.extra.stopped_guest;
+    if (!guest) return;
     auto& guests = extra.stopped_guests ? *extra.stopped_guests : extra.stopped_guests.emplace();
-    if (guests.size() > most_stopped_guests || std::ranges::count(guests, guest) > 0) return;
-    guests.push_back(guests.size() < most_stopped_guests ? guest : "more guests");
+    if (guests.size() > most_stopped_guests || std::ranges::count(guests, *guest) > 0) return;
+    guests.push_back(guests.size() < most_stopped_guests ? *guest : "more guests");
 }
 
 BatchEntry entry_of(const MoveRecord& move) {
@@ -62,13 +68,15 @@ Batch batch_of(const BatchRecord& record) {
                 .bytes_to_copy = record.bytes_to_copy,
                 .bytes_done = record.bytes_done,
                 .orders = record.orders,
-                .warnings = record.extra.warnings.value_or(std::vector<std::string>())};
+                .warnings = record.extra.warnings.value_or(std::vector<std::string>()),
+                .hosts_not_asked = record.extra.unasked};
+    if (const auto& hosts = record.extra.unasked) batch.unchecked.push_back(absent_hosts(*hosts));
     if (const auto& guests = record.extra.stopped_guests)
         batch.warnings.push_back(stop_warning(join(*guests)));
-    if (record.request.drain) {
+    if (record.request.drain && !record.request.takes_dependents()) {
         batch.unchecked.push_back({"dependents",
                                    "images of other pools that have their data or their parent in "
-                                   "the drained one; `poolshift safe-to-delete` finds them"});
+                                   "the drained one; --dependents takes them"});
     }
     if (counts.complete == 0) return batch;
     batch.checked.assign(proof_checks.begin(), proof_checks.end());

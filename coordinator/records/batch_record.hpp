@@ -13,8 +13,9 @@ struct BatchExtra {
     std::optional<std::vector<std::string>> warnings{};
     /// From the moves that have ended. Beyond the first few, one entry stands for the rest.
     std::optional<std::vector<std::string>> stopped_guests{};
+    std::optional<std::vector<std::string>> unasked{};
 };
-POOLSHIFT_FIELDS(BatchExtra, warnings, stopped_guests)
+POOLSHIFT_FIELDS(BatchExtra, warnings, stopped_guests, unasked)
 
 struct BatchRecord {
     std::string id{};
@@ -38,7 +39,8 @@ struct BatchRecord {
     bool too_many_failures(std::size_t need_attention) const;
     /// `times` is -1 to take an entry out again.
     void count(const BatchEntry& entry, int times = 1);
-    void note_stopped(const std::string& guest);
+    /// Keeps what its report says of a move that has ended.
+    void note_ended(const MoveRecord& move);
 };
 POOLSHIFT_FIELDS(BatchRecord, id, request, digest, counts, bytes_to_copy, bytes_done, bytes_copied,
                  paused, failures_accepted, orders, updated, extra)

@@ -16,6 +16,13 @@ std::string describe_removed(const std::vector<Revocation>& hosts) {
     return "the definitions on hosts that were removed from the fleet are unknown: " + join(named);
 }
 
+Gap absent_hosts(const std::vector<std::string>& hosts) {
+    return {"absent-hosts",
+            fmt::format("the definitions on {:.500}, which could not be asked; they are changed "
+                        "when the host returns",
+                        join(hosts))};
+}
+
 std::vector<Gap> unseen_users(const std::vector<Revocation>& removed_hosts) {
     std::vector<Gap> gaps{
         {"other-users",

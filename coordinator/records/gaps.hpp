@@ -18,6 +18,7 @@ POOLSHIFT_FIELDS(Gap, name, detail)
 
 /// The users of an image that neither the hosts' definitions nor its watchers would show.
 std::vector<Gap> unseen_users(const std::vector<Revocation>& removed_hosts);
+Gap absent_hosts(const std::vector<std::string>& hosts);
 /// Nothing is known of their definitions. It must not be empty.
 std::string describe_removed(const std::vector<Revocation>& hosts);
 

@@ -66,12 +66,19 @@ struct MoveRequest {
     bool behind_openstack = false;
     /// The same, for any manager.
     std::optional<bool> behind_manager{};
+    /// It helps to empty a pool. A clone then follows its moved parent even if it stays where it
+    /// is, one that can have no parent is flattened, and the source's namespace is made if it is
+    /// missing.
+    std::optional<bool> vacating{};
+    /// The move whose retired source is to be the destination. It says where from and where to.
+    std::optional<std::string> undo{};
 
     bool behind_any() const { return behind_manager.value_or(false); }
+    bool vacates() const { return vacating.value_or(false); }
 };
 POOLSHIFT_FIELDS(MoveRequest, source, to, type, name, data_pool, flatten, method, max_pause_ms,
                  bandwidth, verify, adopt, credentials, monitors, hand_over, behind_openstack,
-                 behind_manager)
+                 behind_manager, vacating, undo)
 
 /// What a move would do, as things stand.
 struct Plan {
@@ -158,10 +165,13 @@ struct Job {
     std::optional<std::vector<Gap>> unchecked{};
     /// When it was planned.
     std::optional<std::vector<VolumeUser>> guests{};
+    /// Those that were down at its proof, and were not known to name the volume.
+    std::optional<std::vector<std::string>> hosts_not_asked{};
 };
 POOLSHIFT_FIELDS(Job, id, state, source, destination, method, host, domain, bytes_copied,
                  bytes_to_copy, pause_ms, cutover_attempts, cancellable, checks, notes, timeline,
-                 waiting, error, orders, batch, bandwidth, hand_over, overlay_ms, unchecked, guests)
+                 waiting, error, orders, batch, bandwidth, hand_over, overlay_ms, unchecked, guests,
+                 hosts_not_asked)
 
 struct JobList {
     std::vector<Job> moves{};

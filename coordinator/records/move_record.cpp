@@ -83,6 +83,8 @@ bool can_park(const MoveRecord& record) {
 
 bool guards_source(const MoveRecord& record) {
     if (has_ended(record.state) || record.cleanup.source_retired || !record.attempt) return false;
+    // The name is then the proved copy's.
+    if (record.in_place() && record.stage() != MoveState::cutting_over) return false;
     // A mirror of level 1 spends its whole copy in cutting-over, and its agent guards the end of
     // it.
     const auto& request = record.attempt->request;
@@ -130,7 +132,8 @@ Job job_of(const MoveRecord& record) {
             .hand_over = record.request.hand_over,
             .overlay_ms = record.extra.overlay_ms,
             .unchecked = record.extra.unchecked,
-            .guests = record.extra.guests};
+            .guests = record.extra.guests,
+            .hosts_not_asked = record.unasked};
 }
 
 void request_cancel(MoveRecord& record, Time now) {
@@ -139,7 +142,7 @@ void request_cancel(MoveRecord& record, Time now) {
         throw Error(
             code::conflict,
             fmt::format("move {} is past its commit point, and cannot be cancelled", record.id),
-            "When it is complete, move the image back.");
+            fmt::format("When it is complete, run `poolshift undo {}`.", record.id));
     }
     if (has_ended(record.state))
         throw Error(code::conflict, fmt::format("move {} has failed already", record.id));

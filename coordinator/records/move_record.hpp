@@ -23,8 +23,12 @@ struct Route {
     /// The empty image that has the destination's name, if one is adopted. It is set aside for the
     /// move, and put back if that backs out.
     std::optional<ImageRef> placeholder{};
+    /// In an undo, the retired source that becomes the copy. It is never removed, but goes back
+    /// into the trash if the move backs out.
+    std::optional<ImageRef> reused{};
 };
-POOLSHIFT_FIELDS(Route, plan, source, destination, source_parent, destination_parent, placeholder)
+POOLSHIFT_FIELDS(Route, plan, source, destination, source_parent, destination_parent, placeholder,
+                 reused)
 
 struct ReplayedSnapshot {
     SnapshotId source = no_snapshot;
@@ -166,6 +170,8 @@ struct MoveRecord {
     std::optional<Attempt> attempt{};
     CutoverTally cutovers{};
     std::vector<Check> checks{};
+    /// The hosts that the proof could not ask, and that are to learn of the move later.
+    std::optional<std::vector<std::string>> unasked{};
     Cleanup cleanup{};
 
     /// Connections that may still write. Whoever carries on blocklists them first.
@@ -188,6 +194,7 @@ struct MoveRecord {
     ImageRef destination() const { return {route.destination.image.pool, copy.destination_id}; }
     ImageSpec staging() const { return {route.destination.image.pool, names().staging()}; }
     ImageSpec overlay() const;
+    bool in_place() const { return request.source == route.destination.image; }
     /// The state, or the one that it halted in.
     MoveState stage() const { return state == MoveState::needs_attention ? halted_in : state; }
     bool has_attempt() const { return attempt.has_value(); }
@@ -201,8 +208,8 @@ struct MoveRecord {
     void note_guests(std::vector<VolumeUser> guests);
 };
 POOLSHIFT_FIELDS(MoveRecord, id, state, halted_in, request, route, copy, level1, attempt, cutovers,
-                 checks, cleanup, clients, restored, key, batch, after, asked, bytes_copied,
-                 timeline, waiting, waiting_since, error, extra)
+                 checks, unasked, cleanup, clients, restored, key, batch, after, asked,
+                 bytes_copied, timeline, waiting, waiting_since, error, extra)
 
 MoveRecord new_move(std::string id, const MoveRequest& request, Route route, const Order& order);
 /// An id tells when its job began. This sorts between those of before that time and the others.

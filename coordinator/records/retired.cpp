@@ -5,6 +5,31 @@
 #include <algorithm>
 
 namespace poolshift {
+namespace {
+
+template <class Key>
+std::vector<Retired> all_at(const std::multimap<Key, const Retired*>& index, const Key& key) {
+    std::vector<Retired> all;
+    for (auto [one, end] = index.equal_range(key); one != end; ++one) all.push_back(*one->second);
+    return all;
+}
+
+}  // namespace
+
+std::string Retired::name_in_trash() const {
+    return overwritten_by ? MoveNames(*overwritten_by).staging()
+                          : MoveNames(move).fenced(name.name);
+}
+
+std::string Retired::seal_of(ImageInfo info, const std::string& versions) const {
+    info.trashed = false;
+    return fingerprint(info, MoveNames(move)) + versions;
+}
+
+std::vector<ReplayedSnapshot> reversed(std::vector<ReplayedSnapshot> snapshots) {
+    for (auto& one : snapshots) std::swap(one.source, one.destination);
+    return snapshots;
+}
 
 RetiredIndex::RetiredIndex(const std::vector<Retired>& all) {
     for (const auto& retired : all) put(retired);
@@ -16,20 +41,25 @@ void RetiredIndex::put(const Retired& retired) {
     const auto* kept = &(by_move_[retired.move] = retired);
     by_name_.emplace(retired.name, kept);
     by_image_[retired.image] = kept;
-    by_successor_[retired.successor] = kept;
+    by_successor_.emplace(retired.successor, kept);
 }
 
 void RetiredIndex::erase(const std::string& move) {
     const std::scoped_lock lock(mutex_);
     const auto found = by_move_.find(move);
     if (found == by_move_.end()) return;
-    auto named = by_name_.lower_bound(found->second.name);
-    while (named->second != &found->second) ++named;
-    by_name_.erase(named);
-    by_image_.erase(found->second.image);
-    if (const auto led = by_successor_.find(found->second.successor);
-        led != by_successor_.end() && led->second == &found->second)
-        by_successor_.erase(led);
+    const auto* gone = &found->second;
+    const auto drop = [&](auto& index, const auto& key) {
+        auto entry = index.lower_bound(key);
+        while (entry->second != gone) ++entry;
+        index.erase(entry);
+    };
+    drop(by_name_, gone->name);
+    drop(by_successor_, gone->successor);
+    // A backup from before an undo can bring a second record of the image back.
+    if (const auto known = by_image_.find(gone->image);
+        known != by_image_.end() && known->second == gone)
+        by_image_.erase(known);
     by_move_.erase(found);
 }
 
@@ -45,10 +75,9 @@ std::optional<Retired> RetiredIndex::of_move(const std::string& move) const {
     return found == by_move_.end() ? std::nullopt : std::optional(found->second);
 }
 
-std::optional<Retired> RetiredIndex::leading_to(const ImageRef& image) const {
+std::vector<Retired> RetiredIndex::leading_to(const ImageRef& image) const {
     const std::scoped_lock lock(mutex_);
-    const auto found = by_successor_.find(image);
-    return found == by_successor_.end() ? std::nullopt : std::optional(*found->second);
+    return all_at(by_successor_, image);
 }
 
 std::optional<Retired> RetiredIndex::find(const ImageSpec& name) const {
@@ -58,21 +87,23 @@ std::optional<Retired> RetiredIndex::find(const ImageSpec& name) const {
 
 std::vector<Retired> RetiredIndex::named(const ImageSpec& name) const {
     const std::scoped_lock lock(mutex_);
-    std::vector<Retired> all;
-    for (auto [one, end] = by_name_.equal_range(name); one != end; ++one)
-        all.push_back(*one->second);
-    return all;
+    return all_at(by_name_, name);
+}
+
+std::vector<Retired> RetiredIndex::since(const ImageRef& image) const {
+    const std::scoped_lock lock(mutex_);
+    std::vector<Retired> moves;
+    // A backup from before an undo brings a loop back.
+    for (auto next = find(image); next && (moves.empty() || next->move > moves.back().move);
+         next = find(moves.back().successor))
+        moves.push_back(std::move(*next));
+    return moves;
 }
 
 Retired RetiredIndex::latest(Retired retired) const {
-    const std::scoped_lock lock(mutex_);
-    // Each move makes a new image, so only a damaged journal has a loop.
-    for (auto left = by_move_.size(); left > 0; --left) {
-        auto next = find(retired.successor);
-        if (!next) break;
-        retired = std::move(*next);
-    }
-    return retired;
+    auto later = since(retired.successor);
+    return later.empty() || later.front().move < retired.move ? std::move(retired)
+                                                              : std::move(later.back());
 }
 
 std::string RetiredIndex::whereabouts(const Retired& first) const {

@@ -23,8 +23,21 @@ struct Retired {
     bool guarded = true;
     /// When it was retired.
     std::optional<Time> at{};
+    /// Its `seal_of` as poolshift left it. Level 1 keeps none.
+    std::optional<std::string> seal{};
+    /// An undo that has backed out. The image's head is then a mixture of old and new.
+    std::optional<std::string> overwritten_by{};
+
+    std::string name_in_trash() const;
+    /// Changes with any write to the image, and with its size, snapshots and settings. `versions`
+    /// is its `version_digest`.
+    std::string seal_of(ImageInfo info, const std::string& versions) const;
 };
-POOLSHIFT_FIELDS(Retired, move, name, image, location, successor, snapshots, expires, guarded, at)
+POOLSHIFT_FIELDS(Retired, move, name, image, location, successor, snapshots, expires, guarded, at,
+                 seal, overwritten_by)
+
+/// The same snapshots, for a move in the other direction.
+std::vector<ReplayedSnapshot> reversed(std::vector<ReplayedSnapshot> snapshots);
 
 /// Finds what became of an image. For any number of threads.
 class RetiredIndex {
@@ -37,11 +50,13 @@ public:
 
     std::optional<Retired> find(const ImageRef& image) const;
     std::optional<Retired> of_move(const std::string& move) const;
-    /// The source whose copy this image is.
-    std::optional<Retired> leading_to(const ImageRef& image) const;
+    /// The sources whose copy this image is. After an undo there can be several.
+    std::vector<Retired> leading_to(const ImageRef& image) const;
     /// The newest source that had this name.
     std::optional<Retired> find(const ImageSpec& name) const;
     std::vector<Retired> named(const ImageSpec& name) const;
+    /// The moves that the volume has been through since it was that image, in their order.
+    std::vector<Retired> since(const ImageRef& image) const;
     /// The last of the moves that the volume has been through since `retired`.
     Retired latest(Retired retired) const;
     /// "moved to POOL/IMAGE at TIME, by move ID", and where it has gone since.
@@ -54,7 +69,7 @@ private:
     std::map<std::string, Retired> by_move_;
     std::multimap<ImageSpec, const Retired*> by_name_;
     std::map<ImageRef, const Retired*> by_image_;
-    std::map<ImageRef, const Retired*> by_successor_;
+    std::multimap<ImageRef, const Retired*> by_successor_;
 };
 
 }  // namespace poolshift

@@ -28,7 +28,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: An agent is offline, and no move can end without it. Run `poolshift doctor`.
+          summary: An agent is offline, and the moves of its disks wait. Run `poolshift doctor`.
       - alert: PoolshiftCertificateExpiring
         expr: poolshift_certificate_remaining_seconds < 7 * 86400
         for: 1h

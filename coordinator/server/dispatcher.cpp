@@ -14,7 +14,15 @@ void add_progress(Batch& batch, const MoveRecord& move) {
 
 }  // namespace
 
-std::vector<std::string> Dispatcher::due(const MoveLimits& limits) {
+std::vector<std::string> Dispatcher::due(const MoveLimits& limits,
+                                         std::map<std::string, Problem> absent) {
+    // By the host's inventory and not by the move's plan, since a guest may migrate away.
+    std::map<std::string, std::string> in_maintenance;
+    for (const auto& host : journal_.fleet.in_maintenance()) {
+        for (const auto& disk : journal_.hosts.get(host).value_or(HostRecord{}).seen.disks) {
+            if (disk.open) in_maintenance[disk.path] = host;
+        }
+    }
     std::vector<std::string> start;
     journal_.moves.with_unfinished([&](const Unfinished& jobs) {
         const std::scoped_lock lock(mutex_);
@@ -22,6 +30,8 @@ std::vector<std::string> Dispatcher::due(const MoveLimits& limits) {
         conditions_.limits = limits;
         conditions_.now = clock_.now();
         conditions_.level = journal_.levels.get().writing;
+        conditions_.absent = std::move(absent);
+        conditions_.in_maintenance = std::move(in_maintenance);
         auto made = schedule(jobs, conditions_);
         holds_ = std::move(made.holds);
         together_ = std::move(made.together);
@@ -55,9 +65,12 @@ Permit Dispatcher::permit(const std::string& id) const {
     Permit permit{.held_hosts = fleet.sharing_a_host(fleet.rollout().value_or(Rollout{}).member),
                   .fleet_bandwidth = fleet.bandwidth(),
                   .level = journal_.levels.get().writing};
+    permit.held_hosts.merge(fleet.in_maintenance());
     const std::scoped_lock lock(mutex_);
     const auto hold = holds_.find(id);
-    permit.copy = hold == holds_.end() || lets_copy(hold->second);
+    permit.awaits_host = hold != holds_.end() && hold->second == Hold::host_absent;
+    // A pass goes on, since the host's agent may only be restarting.
+    permit.copy = hold == holds_.end() || lets_copy(hold->second) || permit.awaits_host;
     permit.cut_over = hold == holds_.end() && !stopping_;
     permit.sharers = std::max<std::size_t>(1, conditions_.working.size());
     if (const auto others = together_.find(id); others != together_.end())
@@ -95,7 +108,7 @@ std::optional<Problem> Dispatcher::waiting(const MoveRecord& move, const Unfinis
     const auto hold = holds_.find(move.id);
     if (hold == holds_.end() || !can_park(move) || conditions_.working.contains(move.id))
         return move.waiting;
-    return poolshift::explain(hold->second, move, jobs);
+    return poolshift::explain(hold->second, move, jobs, conditions_);
 }
 
 Job Dispatcher::describe(const MoveRecord& move) const {

@@ -16,7 +16,9 @@ public:
     Dispatcher(const Journal& journal, Clock& clock) : journal_(journal), clock_(clock) {}
 
     /// The moves that are due a worker now. Each counts as working until it is `finished`.
-    std::vector<std::string> due(const MoveLimits& limits);
+    /// `absent` is as in Conditions.
+    std::vector<std::string> due(const MoveLimits& limits,
+                                 std::map<std::string, Problem> absent = {});
     void finished(const std::string& id);
     Permit permit(const std::string& id) const;
 

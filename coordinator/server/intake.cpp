@@ -2,16 +2,35 @@
 
 #include <fmt/core.h>
 
+#include "coordinator/move/undo.hpp"
 #include "poolshift/model/storage/storage.hpp"
 #include "poolshift/support/log.hpp"
 
 namespace poolshift {
+namespace {
+
+/// An undo says only which move it takes back. That may have left the history.
+MoveRequest completed(const MoveRequest& asked, const Journal& journal) {
+    if (!asked.undo) return asked;
+    const auto& retired = journal.retired.index();
+    if (const auto undone = retired.of_move(*asked.undo))
+        return undo_request(asked, {.source = undone->name, .move = undone->move}, retired);
+    const auto move = journal.moves.get(*asked.undo);
+    if (move.state == MoveState::complete) return undo_request(asked, entry_of(move), retired);
+    throw Error(code::cannot_undo, fmt::format("move {} is {}", move.id, name_of(move.state)),
+                has_ended(move.state)
+                    ? fmt::format("See `poolshift show {}`.", move.id)
+                    : fmt::format("Run `poolshift cancel {}`, or let it complete first.", move.id));
+}
+
+}  // namespace
 
 void Intake::plan(const std::function<void(const Planning&)>& use) const {
     use({*daemon.config(), journal.retired.index(), *ceph.connect(), hosts});
 }
 
-Route Intake::route(const MoveRequest& request) const {
+Route Intake::route(const MoveRequest& asked) const {
+    const auto request = completed(asked, journal);
     if (const auto taken =
             journal.moves.taken(request.source, destination_of(request, daemon.config()->types)))
         throw Error(*taken);
@@ -20,12 +39,13 @@ Route Intake::route(const MoveRequest& request) const {
     return route;
 }
 
-MoveRecord Intake::submit(const MoveRequest& request, const std::string& key,
+MoveRecord Intake::submit(const MoveRequest& asked, const std::string& key,
                           const Order& order) const {
     auto record = journal.moves.find_by_key(key);
     if (!record) {
         try {
-            const auto planned = route(request);
+            const auto request = completed(asked, journal);
+            const auto planned = route(asked);
             auto fresh = new_move(journal.moves.new_id(order.at), request, planned, order);
             fresh.key = key;
             record = journal.moves.add(fresh);
@@ -38,7 +58,7 @@ MoveRecord Intake::submit(const MoveRequest& request, const std::string& key,
             if (!record) throw;
         }
     }
-    if (record->request != request) {
+    if (asked.undo ? record->request.undo != asked.undo : record->request != asked) {
         throw Error(
             code::conflict,
             fmt::format("that idempotency key belongs to move {}, which was asked for differently",

@@ -15,8 +15,8 @@ struct Intake {
 
     /// Calls `use` with what planning needs.
     void plan(const std::function<void(const Planning&)>& use) const;
-    Route route(const MoveRequest& request) const;
-    MoveRecord submit(const MoveRequest& request, const std::string& key, const Order& order) const;
+    Route route(const MoveRequest& asked) const;
+    MoveRecord submit(const MoveRequest& asked, const std::string& key, const Order& order) const;
 };
 
 }  // namespace poolshift

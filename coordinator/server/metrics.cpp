@@ -64,12 +64,16 @@ public:
 
     void add_members(Members& members, Time now) {
         auto& online = gauge("members_online", "Members that send heartbeats.");
-        auto& offline = gauge("members_offline", "Members that send none.");
+        auto& offline =
+            gauge("members_offline", "Members that send none, and are not in maintenance.");
+        auto& maintained = gauge("members_in_maintenance", "Hosts that take no cutover.").Add({});
         auto earliest = Time::max();
         for (const auto& member : members.status().members) {
             const prometheus::Labels labels{{"role", std::string(name_of(member.role))}};
             online.Add(labels).Increment(member.online ? 1 : 0);
-            offline.Add(labels).Increment(member.online ? 0 : 1);
+            offline.Add(labels).Increment(member.online || member.maintenance ? 0 : 1);
+            maintained.Increment(member.maintenance ? 1 : 0);
+            if (member.maintenance) continue;
             earliest = std::min(earliest, member.certificate_expires.value_or(earliest));
         }
         set("certificate_remaining_seconds", "Until the first member's certificate expires.",

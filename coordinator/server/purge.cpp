@@ -6,10 +6,24 @@
 #include <set>
 
 #include "coordinator/move/planner.hpp"
+#include "coordinator/move/undo.hpp"
 #include "poolshift/support/text.hpp"
 
 namespace poolshift {
 namespace {
+
+std::string removal_by_hand(const Retired& retired) {
+    return fmt::format("remove its snapshots and run `rbd trash rm {}`",
+                       shell_word(ImageSpec{retired.image.pool, retired.image.id}.path()));
+}
+
+/// As by a guest that was cut off from Ceph during the move. A purge that was cut short changes
+/// the digest too, but writes nothing.
+bool was_written(const Retired& retired, Storage& storage) {
+    const std::chrono::nanoseconds retired_at = retired.at.value_or(Time()).time_since_epoch();
+    return has_changed(retired, storage) &&
+           std::cmp_greater(storage.last_write(retired.image, DiskFormat::raw), retired_at.count());
+}
 
 /// The volume may have been moved again since, and each later source been retired in its turn.
 std::optional<std::string> is_last_copy(const Retired& retired, const RetiredIndex& all,
@@ -17,12 +31,10 @@ std::optional<std::string> is_last_copy(const Retired& retired, const RetiredInd
     const auto last = all.latest(retired);
     const auto copy = storage.inspect(last.successor);
     if (copy && !copy->trashed) return std::nullopt;
-    const auto spec = shell_word(ImageSpec{retired.image.pool, retired.image.id}.path());
     return fmt::format(
-        "it may be the last copy, since {} (id {}) {}. If the volume was deleted on purpose, "
-        "remove its snapshots and run `rbd trash rm {}`",
+        "it may be the last copy, since {} (id {}) {}. If the volume was deleted on purpose, {}",
         to_string(last.location.image), last.successor.id,
-        copy ? "is in the trash" : "is gone or cannot be opened", spec);
+        copy ? "is in the trash" : "is gone or cannot be opened", removal_by_hand(retired));
 }
 
 /// One whose parent is gone, or whose purge was cut short, is listed but cannot be opened.
@@ -34,18 +46,17 @@ std::optional<SurveyedImage> listing_of(const ImageRef& image, ImageReader& stor
 
 /// Before the record of `gone` is erased, so that an earlier source still leads to the volume.
 void pass_on(RetiredJournal& journal, const Retired& gone) {
-    auto earlier = journal.index().leading_to(gone.image);
-    if (!earlier) return;
-    earlier->location = gone.location;
-    earlier->successor = gone.successor;
-    std::vector<ReplayedSnapshot> snapshots;
-    for (const auto& first : earlier->snapshots) {
-        const auto next =
-            std::ranges::find(gone.snapshots, first.destination, &ReplayedSnapshot::source);
-        if (next != gone.snapshots.end()) snapshots.push_back({first.source, next->destination});
+    for (auto& earlier : journal.index().leading_to(gone.image)) {
+        earlier.location = gone.location;
+        earlier.successor = gone.successor;
+        for (const auto& first : std::exchange(earlier.snapshots, {})) {
+            const auto next =
+                std::ranges::find(gone.snapshots, first.destination, &ReplayedSnapshot::source);
+            if (next != gone.snapshots.end())
+                earlier.snapshots.push_back({first.source, next->destination});
+        }
+        journal.put(earlier);
     }
-    earlier->snapshots = std::move(snapshots);
-    journal.put(*earlier);
 }
 
 /// The sources of those moves and batches. Throws for an id that is neither.
@@ -97,7 +108,7 @@ Descent descent_of(const ImageRef& source, ImageReader& storage) {
 
 class Purge {
 public:
-    Purge(Journal& journal, ImageWriter& storage, const PurgeRequest& request, Time now)
+    Purge(Journal& journal, Storage& storage, const PurgeRequest& request, Time now)
         : journal_(journal), storage_(storage), request_(request), now_(now) {}
 
     PurgeReport run() {
@@ -151,6 +162,10 @@ private:
         journal_.moves.with_unfinished(
             [&](const Unfinished& jobs) { unfinished = jobs.moves.contains(retired.move); });
         if (unfinished) return "its move has not ended";
+        if (const auto undos = journal_.moves.unfinished(
+                [&](const MoveRecord& move) { return move.route.reused == retired.image; });
+            !undos.empty())
+            return "the volume is going back onto it, in move " + undos.front().id;
         if (std::ranges::count(journal_.moves.open_hand_overs(), retired.move) > 0)
             return "the workflow that asked for its move has not closed its hand-over";
         return std::nullopt;
@@ -158,7 +173,9 @@ private:
 
     std::optional<std::string> reason_to_keep(const Retired& retired, const SurveyedImage& image) {
         if (!image.trashed) return "it is not in the trash; it is called " + image.name;
-        if (image.name != MoveNames(retired.move).fenced(retired.name.name))
+        // A downgrade forgets which undo has left it under a staging name.
+        const auto undo = MoveNames(MoveNames::move_of(image.name).value_or(""));
+        if (image.name != retired.name_in_trash() && image.name != undo.staging())
             return "someone has restored it, and trashed it again as " + image.name;
         if (now_ < retired.expires && !request_.now.value_or(false))
             return "its deferment ends at " + to_string(retired.expires);
@@ -185,6 +202,12 @@ private:
         if (!info && has_pool) image = listing_of(retired.image, storage_);
         auto keep = reason_to_wait(retired);
         if (!keep && image) keep = reason_to_keep(retired, *image);
+        if (!keep && info && was_written(retired, storage_))
+            keep = "it has been written to since its move. If those writes are not wanted, " +
+                   removal_by_hand(retired);
+        const auto bytes = info && !keep ? most_bytes(retired.image, *info) : 0;
+        // Again, since an undo may have begun meanwhile.
+        if (!keep) keep = reason_to_wait(retired);
         if (!keep && early && !has_pool)
             keep = "its pool cannot be found, and its deferment has not ended";
         entry.detail =
@@ -192,7 +215,6 @@ private:
                           : early ? "its successor is there"
                                   : "its deferment has ended, and its successor is there");
         if (keep) return;
-        const auto bytes = info ? most_bytes(retired.image, *info) : 0;
         if (!request_.dry_run) {
             if (image) storage_.purge(retired.image, early ? Deferment::end : Deferment::keep);
             pass_on(journal_.retired, retired);
@@ -205,7 +227,7 @@ private:
     }
 
     Journal& journal_;
-    ImageWriter& storage_;
+    Storage& storage_;
     const PurgeRequest& request_;
     const Time now_;
     std::set<std::string> would_be_gone_;
@@ -214,7 +236,7 @@ private:
 
 }  // namespace
 
-PurgeReport purge_retired(Journal& journal, ImageWriter& storage, const PurgeRequest& request,
+PurgeReport purge_retired(Journal& journal, Storage& storage, const PurgeRequest& request,
                           Time now) {
     if (request.now.value_or(false) && !request.selects()) {
         throw Error(code::bad_request, "a purge before the deferment's end needs a pool or moves",

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "coordinator/journal/journal.hpp"
-#include "poolshift/model/storage/writer.hpp"
+#include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift {
 
 /// Removes each retired source that the request selects, unless something still speaks for it.
-PurgeReport purge_retired(Journal& journal, ImageWriter& storage, const PurgeRequest& request,
+PurgeReport purge_retired(Journal& journal, Storage& storage, const PurgeRequest& request,
                           Time now);
 
 }  // namespace poolshift

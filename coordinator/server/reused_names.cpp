@@ -5,6 +5,15 @@ namespace {
 
 constexpr std::size_t names_at_a_time = 200;
 
+/// Of a source that has its name again. An undo that was forgotten leaves its record, and a backup
+/// from before an undo brings it back.
+bool was_undone(const Retired& retired, const RetiredIndex& index, ImageReader& storage) {
+    if (const auto later = index.find(retired.successor)) return later->successor == retired.image;
+    if (!storage.exists(retired.successor.pool)) return false;
+    const auto copy = storage.inspect(retired.successor);
+    return !copy || MoveNames::move_of(copy->name);
+}
+
 }  // namespace
 
 void release_reused_names(Journal& journal, ImageReader& storage, std::string& position) {
@@ -27,8 +36,11 @@ void release_reused_names(Journal& journal, ImageReader& storage, std::string& p
         if (!retired.guarded || !names[retired.name.pool].contains(retired.name.name)) continue;
         const auto holder = storage.find(retired.name);
         // A move back to this name holds it only for now, and may yet back out.
-        if (holder && *holder != retired.image &&
-            !journal.moves.taken(retired.name, retired.name)) {
+        if (!holder || journal.moves.taken(retired.name, retired.name)) continue;
+        if (*holder == retired.image) {
+            if (was_undone(retired, journal.retired.index(), storage))
+                journal.retired.erase(retired.move);
+        } else if (journal.retired.index().of_move(retired.move) == retired) {
             retired.guarded = false;
             journal.retired.put(retired);
         }

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include "coordinator/api/api.hpp"
+#include "coordinator/server/host_watch.hpp"
 #include "coordinator/server/metrics.hpp"
 #include "poolshift/ceph/ceph.hpp"
 #include "poolshift/http/leader_client.hpp"
+#include "poolshift/support/encoding.hpp"
 #include "poolshift/support/files.hpp"
 #include "poolshift/support/periodic.hpp"
 #include "poolshift/support/text.hpp"
@@ -60,6 +62,13 @@ public:
             held.upgrader.settle_level();
             held.housekeeper.prune_and_audit(held.audits);
         });
+        const auto watching = [this](Presence presence) {
+            return while_leading("hosts", [presence](Leader& held) {
+                watch_hosts(presence, held.journal, held.members, held.ceph);
+            });
+        };
+        const auto present = watching(Presence::present);
+        const auto absent = watching(Presence::absent);
         const auto webhook = while_leading("webhook", [](Leader& held) {
             held.webhook.deliver(held.config()->coordinator->webhook);
         });
@@ -93,6 +102,15 @@ private:
     }
 
     Member self() { return Member::self(tls_.self(), own_.url, daemon_.deployed_by()); }
+
+    Heartbeat heartbeat() {
+        return {.member = self(), .trusts = digest_of(tls_.identity().authority)};
+    }
+
+    void obey(const HeartbeatReply& reply) {
+        asked_to_renew_ = reply.renew.value_or(false);
+        if (reply.deploy) daemon_.try_to_deploy();
+    }
 
     /// Throws if this program cannot be a member.
     void read_level() {
@@ -144,7 +162,7 @@ private:
 
     void keep_leading() {
         if (!leader_->journal.open() || !store_->renew_lease(lease)) return step_down();
-        if (leader_->members.heard_from({self()}, tls_.self())) daemon_.try_to_deploy();
+        obey(leader_->members.heard_from(heartbeat(), tls_.self()));
         leader_->schedule();
     }
 
@@ -163,12 +181,10 @@ private:
                 known.url, [](const Peer& peer) { require_role(peer, {Role::coordinator}); }};
             const http::Request request{.method = "POST",
                                         .target = "/v1/fleet/heartbeat",
-                                        .body = encode(Heartbeat{self()}),
+                                        .body = encode(heartbeat()),
                                         .repeatable = true};
-            if (decode<HeartbeatReply>(
-                    http::body_of(client_.send(callee, request, heartbeat_interval)))
-                    .deploy)
-                daemon_.try_to_deploy();
+            obey(decode<HeartbeatReply>(
+                http::body_of(client_.send(callee, request, heartbeat_interval))));
         } catch (const Error& error) {
             if (error.code() == code::conflict || error.code() == code::forbidden) throw;
             log::debug("election", error.what());
@@ -179,7 +195,7 @@ private:
         require_unrevoked(tls_.self(), stored_fleet(*store_).revoked);
         const auto made =
             std::make_shared<Leader>(store_, self(), daemon_, tls_, connections_, effects_);
-        made->members.heard_from({self()}, tls_.self());
+        made->members.heard_from(heartbeat(), tls_.self());
         {
             const std::scoped_lock lock(mutex_);
             leader_ = made;
@@ -205,10 +221,7 @@ private:
     }
 
     void renew() {
-        const auto now = real_clock().now();
-        const auto own = tls_.self();
-        if (!own.due_for_renewal(now) || now < next_renewal_) return;
-        next_renewal_ = now + (own.expires - now) / 10;
+        if (!renewals_.begin(tls_.self(), asked_to_renew_, real_clock().now())) return;
         http::LeaderClient(tls_, {own_.url}).renew(own_.hosts());
     }
 
@@ -246,6 +259,7 @@ private:
     http::Response handle(const http::Request& request) {
         const auto held = leader();
         if (held) require_unrevoked(request.peer, held->journal.fleet.revoked());
+        if (held) held->members.called_by(request.peer);
         if (auto response =
                 request.peer.role == Role::joining ? std::nullopt : handle_status(request))
             return std::move(*response);
@@ -254,6 +268,8 @@ private:
         if (real_clock().now() - troubled_at_ < 4 * lease) known.trouble = trouble_;
         lock.unlock();
         known.levels = fleet_level();
+        if (const auto authority = held ? held->journal.fleet.authority() : std::nullopt)
+            known.authorities = authority->announced();
         if (request.match("GET /v1/leader"))
             return {200, with_warnings(encode(known), request.passed_over({}))};
         if (held) return serve_api(*held, request);
@@ -274,7 +290,8 @@ private:
     http::Tls tls_{own_.identity};
     http::Client client_{tls_};
     const std::string name_ = tls_.self().name;
-    Time next_renewal_{};
+    http::Renewals renewals_;
+    std::atomic<bool> asked_to_renew_ = false;
     std::atomic<Time> reached_journal_{};
     std::mutex election_mutex_;
     Time abstain_until_{};

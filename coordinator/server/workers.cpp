@@ -12,7 +12,8 @@ namespace poolshift {
 void Workers::start_due(const std::shared_ptr<void>& owner) {
     const auto settings = daemon_.config();
     journal_.notices.enable(!settings->coordinator->webhook.empty());
-    for (const auto& id : dispatcher_.due(settings->coordinator->max_moves)) {
+    for (const auto& id :
+         dispatcher_.due(settings->coordinator->max_moves, hosts_.awaited_paths())) {
         try {
             std::thread([this, owner, id] { work(id, owner); }).detach();
         } catch (const std::system_error& error) {

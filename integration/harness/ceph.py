@@ -110,6 +110,21 @@ class Ceph:
         snapshots = [(*one, self.digest(spec, one[0])) for one in self.snapshots(spec)]
         return {**facts, "snapshots": snapshots, "head": self.digest(spec, start=start)}
 
+    def identity(self, spec: str) -> str:
+        with self.open(spec, read_only=True) as image:
+            return str(image.id())
+
+    def data_pool(self, spec: str) -> str:
+        with self.open(spec, read_only=True) as image:
+            return str(self.cluster.pool_reverse_lookup(image.data_pool_id()))
+
+    def parent(self, spec: str) -> Optional[str]:
+        with self.open(spec, read_only=True) as image:
+            if not image.overlap():
+                return None
+            found = image.get_parent_image_spec()
+            return "/".join(filter(None, (found["pool_name"], found["pool_namespace"], found["image_name"])))
+
     def allocated(self, spec: str) -> int:
         """Bytes that the head holds itself, apart from any parent."""
         lengths: list[int] = []

@@ -310,3 +310,13 @@ def test_an_ephemeral_disk_is_refused_and_its_procedure_works(lab, ceph, cloud):
     assert server.lost_writes(ceph, f"volumes/{disk}") == 0
     server.remove()
     extra.unlink()
+
+
+def test_the_drivers_follow_a_new_authority_by_themselves(lab, cloud):
+    def waiting_for():
+        return set(lab.poolshift("authority", "status")["waiting_for"])
+    trusted = lab.identity("openstack") / "ca.pem"
+    lab.poolshift("authority", "replace")
+    until(lambda: trusted.read_text().count("BEGIN") == 2 and not waiting_for(), "everyone to go over")
+    until(lambda: not lab.attempt("poolshift", "authority", "finish").returncode, "the finish", 90)
+    until(lambda: trusted.read_text() == (lab.identity() / "ca.pem").read_text(), "the drivers to drop the old one")

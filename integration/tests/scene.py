@@ -30,6 +30,7 @@ def fast(image):
 
 class Scene:
     """A writing guest whose one volume goes back and forth between the two pools."""
+    in_place = False  # for the next move, which then changes only the data pool
 
     def __init__(self, lab, ceph):
         self.lab, self.ceph, self.reusable = lab, ceph, True
@@ -58,8 +59,15 @@ class Scene:
         # These tests are about faults. A busy machine must not add its own by overrunning the pause.
         # It is longer than any wait, so a test that needs the watchdog fails every time unless it sets its own.
         pause = () if "--max-pause" in options else ("--max-pause", "10m")
-        self.move = self.lab.start_move(self.image, self.other, *pause, *options)
+        to = self.other
+        if self.in_place:
+            self.data_pool = self.ceph.data_pool(self.image)
+            to, options = self.pool, (*options, "--data-pool", self.pool if self.data_pool == to else to)
+        self.move = self.lab.start_move(self.image, to, *pause, *options)
         return self.move
+
+    def undo(self):
+        self.move = self.lab.poolshift("undo", self.move, "--max-pause", "10m", "--detach")["id"]
 
     def staging(self):
         return f"{self.other}/poolshift-{self.move}-staging"
@@ -74,7 +82,11 @@ class Scene:
         if job["state"] == "complete":
             assert_proved(job)
             assert self.ceph.trash(self.pool, self.fenced().split("/")[1])
-            self.pool, self.other = self.other, self.pool
+            if not self.in_place:
+                self.pool, self.other = self.other, self.pool
+        if self.in_place:
+            assert (self.ceph.data_pool(self.image) != self.data_pool) == (job["state"] == "complete")
+            self.in_place = False
         assert not self.ceph.exists(self.destination)
         assert self.ceph.leftovers(self.move) == []
         if not running:

@@ -127,6 +127,32 @@ def cancelled_when_fenced(lab, scene):
 
 
 @contextmanager
+def undone(lab, scene):
+    scene.start()
+    scene.finish()
+    scene.undo()
+    yield {}
+
+
+@contextmanager
+def undo_cancelled(lab, scene):
+    scene.start()
+    scene.finish()
+    with armed(lab, "coordinator", "after-copy-head") as point:
+        scene.undo()
+        point.reached()
+        lab.poolshift("cancel", scene.move, "--detach")
+    yield {"state": "cancelled"}
+
+
+def in_place(situation):
+    def changed(lab, scene):
+        scene.in_place = True
+        return situation(lab, scene)
+    return changed
+
+
+@contextmanager
 def qcow2_beside(lab, scene):
     """Not the scene's own move, which follows as a plain one."""
     image = qcow2_image(lab, f"volumes.hdd/{scene.name}-{secrets.token_hex(3)}")
@@ -176,4 +202,5 @@ SITUATIONS = {
     "slow": started_with("--bandwidth", "8M"),
     **{situation.__name__: situation for situation in (
         labelled, backs_out, job_aborted, libvirt_wrong, stray_node, saved_on_overlay, saved,
-        cancelled_when_fenced, qcow2_beside, shared_beside)}}
+        cancelled_when_fenced, undone, undo_cancelled, qcow2_beside, shared_beside)}}
+SITUATIONS.update({f"{name}_in_place": in_place(situation) for name, situation in SITUATIONS.items()})

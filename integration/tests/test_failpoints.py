@@ -20,6 +20,11 @@ AGENT = {
     "libvirt_wrong": "save-guest restore-guest",
     "stray_node": "note-backed-out",
     "saved_on_overlay": "take-claim blocklist merge-overlay",
+    "plain_in_place": "start-copy pivot",
+    "mirror_in_place": "publish pivot",
+    "backs_out_in_place": "leave-overlay",
+    "libvirt_wrong_in_place": "save-guest",
+    "saved_on_overlay_in_place": "merge-overlay",
 }
 COORDINATOR = {
     "plain": "plan create-destination copy-head create-overlay create-claim ask-agent remove-overlay retire-source "
@@ -29,6 +34,9 @@ COORDINATOR = {
     "mirror": "resize-destination",
     "saved": "fence-source copy-final publish-destination repoint",
     "cancelled_when_fenced": "unfence-source remove-destination",
+    "saved_in_place": "publish-destination",
+    "undone": "reclaim-source",
+    "undo_cancelled": "return-source",
     "qcow2_beside": "format-destination",
     "shared_beside": "ask-readers unpublish-destination compare",
 }
@@ -36,9 +44,11 @@ COORDINATOR = {
 ELSEWHERE = {"give-up", "merge-forward"}
 IN_CI = {
     ("agent", "kill"): {"plain": AGENT["plain"], "mirror": "check-copy", "backs_out": "note-leaving leave-overlay",
-                        "saved_on_overlay": "merge-overlay"},
+                        "saved_on_overlay": "merge-overlay", "plain_in_place": "start-copy",
+                        "mirror_in_place": "pivot", "backs_out_in_place": "leave-overlay"},
     ("coordinator", "error"): {"plain": "create-destination copy-head create-claim trash-source",
-                               "saved": "fence-source publish-destination"},
+                               "saved": "fence-source publish-destination", "undone": "reclaim-source",
+                               "undo_cancelled": "return-source"},
     ("coordinator", "kill"): {"plain": "ask-agent", "saved": "fence-source"},
 }
 

@@ -1,15 +1,9 @@
 """The copy is where, and as thin or thick as, it was asked for, whatever the pools' settings say."""
-import json
-
 import pytest
 
 from harness.ceph import MIB
 from harness.guest import WRITTEN, disk_xml
 from scene import assert_proved, fast
-
-
-def data_pool(lab, image):
-    return json.loads(lab.run("rbd", "info", image, "--format", "json")).get("data_pool")
 
 
 def move(lab, image, *options):
@@ -24,7 +18,7 @@ def test_a_default_data_pool_does_not_keep_the_data_in_the_source_pool(lab, ceph
     with ceph.overridden("volumes", rbd_default_data_pool="volumes.hdd"):
         assert "rbd_default_data_pool" in refused("default-data-pool")
         job = move(lab, image, "--data-pool", "volumes")
-    assert data_pool(lab, fast(image)) is None and ceph.describe(fast(image)) == before
+    assert ceph.data_pool(fast(image)) == "volumes" and ceph.describe(fast(image)) == before
     assert [check["detail"] for check in job["checks"] if check["name"] == "names"][0].endswith("data in volumes")
 
 
@@ -32,7 +26,7 @@ def test_another_default_data_pool_is_used_and_named(lab, ceph, name):
     image = ceph.create(f"volumes/{name}")
     with ceph.overridden("volumes", rbd_default_data_pool="volumes.hdd"):
         job = move(lab, image, "--name", name + "-new")
-    assert data_pool(lab, image + "-new") == "volumes.hdd" and "The data goes to volumes.hdd" in job["notes"][0]
+    assert ceph.data_pool(image + "-new") == "volumes.hdd" and "The data goes to volumes.hdd" in job["notes"][0]
 
 
 def test_settings_that_override_the_clients_change_nothing(lab, ceph, image, defined):

@@ -45,13 +45,7 @@ def test_the_watch_of_a_dead_client_is_waited_out(lab, ceph, image):
     assert_proved(lab.poolshift("move", image, "--to", "volumes"))
 
 
-@pytest.mark.parametrize("member", ["agent-b", "libvirtd-b"])
-def test_a_host_that_cannot_be_asked(lab, refused, member):
-    with lab.killed(member):
-        assert "agent-b" in refused("host-unreachable")
-
-
-def test_a_host_that_is_gone_can_be_removed_from_the_fleet(lab, image):
+def test_a_host_that_is_gone_can_be_removed_and_is_unknown_until_it_reports(lab, image):
     assert "online" in lab.poolshift("fleet", "remove", "agent-b", status=1)["error"]["message"]
     with lab.killed("agent-b"):
         until(lambda: not lab.members()["agent-b"]["online"], "it to be offline")
@@ -65,8 +59,11 @@ def test_a_host_that_is_gone_can_be_removed_from_the_fleet(lab, image):
         assert "agent-b" in lab.run("poolshift", "verify", fast(image))
     until(lambda: "agent-b was removed from the fleet" in lab.log("agent-b"), "it to be refused")
     assert "agent-b" not in lab.members()
-    lab.rejoin("agent-b")
-    lab.await_fleet()
+    with lab.killed("libvirtd-b"):
+        lab.rejoin("agent-b")
+        lab.await_fleet()
+        error = lab.poolshift("move", fast(image), "--to", "volumes.hdd", status=1)["error"]
+        assert error["code"] == "host-unreachable" and "agent-b" in error["message"]
     assert "removed-hosts" not in gaps(lab.poolshift("verify", fast(image)))
 
 

@@ -16,12 +16,13 @@ import rbd
 from harness.ceph import MIB
 from harness.guest import WRITTEN, disk_xml
 from harness.lab import COORDINATORS, ROOT, until
+from scene import fast
 
 POOL = "retiring"
 
 
-def fast(image):
-    return "volumes/" + image.split("/")[1]
+def drained(image):
+    return re.sub(f"^{POOL}/", "volumes/", image)
 
 
 def delete_pool(ceph):
@@ -59,7 +60,7 @@ def test_each_reason_has_a_remedy_and_after_the_last_the_pool_can_be_deleted(lab
     lab.run("rbd", "config", "pool", "set", "volumes.hdd", "rbd_default_data_pool", pool)
     lab.run("rados", "-p", pool, "-N", "notes", "put", "shopping list", "/etc/passwd")
     lab.run("rados", "-p", pool, "put", "rbd_data.7.abc.0000000000000000", "/etc/passwd")
-    running, stopped = guests(disk_xml(lab, disk)).define().start(), guests(disk_xml(lab, idle)).define()
+    running, stopped = guests(disk_xml(lab, disk)).define().start_paused(), guests(disk_xml(lab, idle)).define()
     forgotten = guests(disk_xml(lab, f"{pool}/absent")).define()
     host, port = lab.env["LAB_MON"].split(":")
     libvirt.open(lab.env["LAB_HOST_B"]).storagePoolDefineXML(
@@ -84,7 +85,7 @@ def test_each_reason_has_a_remedy_and_after_the_last_the_pool_can_be_deleted(lab
     assert space[pool]["overlays"] == 256 * MIB and plan["estimate"]["time_ms"] > 0
     lab.poolshift("drain", pool, "--to", "volumes")
     assert len(lab.poolshift("list", "--domain", stopped.name, "--host", "agent-a")["moves"]) == 1
-    for key in (("trash", trashed), ("clone", clone), ("data-pool", split)):
+    for key in (("trash", trashed), ("clone", clone)):
         follow(lab, found[key], POOL="volumes")
     lab.run("rados", "-p", pool, "-N", "notes", "rm", "shopping list")
     lab.run("rados", "-p", pool, "rm", "rbd_data.7.abc.0000000000000000")
@@ -101,10 +102,79 @@ def test_each_reason_has_a_remedy_and_after_the_last_the_pool_can_be_deleted(lab
 
     delete_pool(ceph)
     assert lab.poolshift("safe-to-delete", pool, status=3)["error"]["code"] == "no-such-pool"
-    running.reboot_hard().check_on(ceph, fast(disk))
-    stopped.start().check_on(ceph, fast(idle))
-    assert {image: ceph.digest(fast(image), start=WRITTEN) for image in digests} == digests
-    assert lab.findings(*map(fast, digests)) == {}
+    assert {image: ceph.digest(drained(image), start=WRITTEN) for image in digests} == digests
+    assert lab.findings(*map(drained, digests)) == {}
+
+
+def test_the_manuals_story_from_a_full_pool_to_restarted_guests(lab, ceph, guests, pool, name):
+    golden, disk, idle = (ceph.create(f"{pool}/{name}-{part}") for part in ("golden", "disk", "idle"))
+    split = ceph.create(f"volumes.hdd/{name}-split", data_pool=pool)
+    near, far = f"{pool}/{name}-near", f"volumes.hdd/{name}-far"
+    for image in (golden, disk, idle, split):
+        ceph.fill(image, WRITTEN, 8 * MIB)
+    ceph.snapshot(golden, "base", protect=True)
+    for clone in (near, far):
+        lab.run("rbd", "clone", golden + "@base", clone)
+    users = {image: guests(disk_xml(lab, image)) for image in (disk, far, split, idle, near)}
+    users[idle].host = users[near].host = "b"
+    for image in (disk, far, split, idle):
+        users[image].define()
+    for image in (disk, far, split):
+        users[image].start()
+    digests = {image: ceph.digest(image, start=WRITTEN) for image in (golden, *users)}
+    page = (ROOT / "docs/retiring.md").read_text().replace("volumes.hdd", pool)
+    check, plan, drain, purge, delete = re.findall(r"```sh\n(.*?)```", page, re.S)
+
+    assert lab.attempt("bash", "-c", check).returncode == 1
+    with lab.killed("agent-b"):
+        users[near].define()
+        assert "6 to move" in lab.run("bash", "-ec", plan)
+        batch = re.search(r"batch-\w+", lab.run("bash", "-ec", drain.splitlines()[0]))[0]
+        until(lambda: lab.poolshift("show", batch)["counts"]["complete"] == 5, "all but one", seconds=150)
+        assert "agent-b cannot be asked" in lab.run("bash", "-ec", drain.split("\n", 1)[1].replace("BATCH", batch))
+    assert lab.poolshift("wait", batch)["hosts_not_asked"] == ["agent-b"]
+    assert "6 of 6 removed" in lab.run("bash", "-c", purge)
+    until(lambda: lab.attempt("bash", "-c", delete).returncode == 0, "the pool to be deleted")
+
+    assert pool not in ceph.cluster.list_pools()
+    for image, guest in users.items():
+        (guest.start() if guest.state() == "stopped" else guest.reboot_hard()).check_on(ceph, drained(image))
+        guest.domain().destroy()
+    assert {image: ceph.digest(drained(image), start=WRITTEN) for image in digests} == digests
+    assert (ceph.parent(drained(near)), ceph.parent(far), ceph.data_pool(split)) == (*[drained(golden)] * 2, "volumes")
+    assert ceph.allocated(far) <= WRITTEN and lab.findings(*map(drained, digests)) == {}
+
+
+def test_dependents_are_found_in_namespaces_behind_removed_snapshots_and_through_other_clones(lab, ceph, pool, name):
+    def clone(parent, child):
+        ceph.snapshot(parent, child.rpartition("/")[2])
+        lab.run("rbd", "clone", "--rbd-default-clone-format=2", f"{parent}@{child.rpartition('/')[2]}", child)
+        ceph.fill(child, MIB * len(made), 4096)
+        made.append(child)
+        return child
+    for home in (pool, "volumes.hdd"):
+        lab.run("rbd", "namespace", "create", f"{home}/{name}")
+    made = [ceph.create(f"{pool}/{name}-golden", 16 * MIB), ceph.create(f"{pool}/{name}/spaced", 16 * MIB)]
+    golden, spaced, deleted = *made, ceph.create(f"{pool}/{name}-deleted", 16 * MIB)
+    for image in (golden, spaced, deleted):
+        ceph.fill(image, 0, 16 * MIB)
+    child, orphan = clone(golden, f"volumes.hdd/{name}/child"), clone(golden, f"{pool}/{name}-orphan")
+    grandchild, abandoned = clone(child, f"volumes/{name}-grandchild"), clone(deleted, f"volumes.hdd/{name}-abandoned")
+    lab.run("rbd", "snap", "rm", f"{golden}@{name}-orphan")
+    lab.run("rbd", "trash", "mv", deleted)
+    digests = {image: ceph.digest(image) for image in made}
+
+    drain = "drain", pool, "--to", "volumes", "--dependents"
+    plan = lab.poolshift(*drain, "--match", "*golden", "--dry-run")
+    assert {one["source"] for one in plan["entries"]} == {golden, child, orphan, grandchild}
+    batch = lab.poolshift(*drain)
+    assert len([one for one in batch["warnings"] if "is flattened" in one]) == 2
+    assert {image: ceph.digest(drained(image)) for image in made} == digests
+    assert [ceph.parent(drained(one)) for one in (child, grandchild, orphan, abandoned)] == [
+        drained(golden), child, None, None]
+    assert ceph.allocated(child) <= 4 * MIB and lab.poolshift(*drain)["counts"]["volumes"] == 0
+    lab.poolshift("purge", "--pool", pool, "--now", "--yes")
+    assert {key for key in reasons(lab, pool) if key[0] != "unknown"} == {("trash", deleted)}
 
 
 def test_data_that_only_a_snapshot_holds_is_not_taken_for_gone(lab, ceph, pool):

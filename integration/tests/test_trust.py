@@ -88,6 +88,10 @@ def test_real_replies_match_the_document(lab, scene, image):
     call("POST /v1/repairs")
     call("POST /v1/purges", {"dry_run": True})
     call("POST /v1/deletion-checks", {"pool": "volumes"})
+    call("GET /v1/fleet")
+    call("GET /v1/authority")
+    call("POST /v1/plans", {"undo": scene.move})
+    call("POST /v1/batch-plans", {"drain": "volumes", "match": ["none"], "dependents": True, "move": many["move"]})
     call("POST /v1/tokens", {"name": "nobody"})
 
 
@@ -215,3 +219,37 @@ def test_the_doctor_names_each_fault_with_its_fix(lab, guests, image):
     assert {(fault["member"], fault["check"]) for fault in faults if fault["fix"]} == {
         ("agent-a", "guard"), ("agent-a", "secret"), ("agent-b", "libvirt")}
     assert hook.exists()
+
+
+def test_the_authority_is_replaced_under_a_move_and_the_old_one_then_refused(lab, scene, name, tmp_path):
+    def answers(identity, member):
+        try:
+            return request(identity, "GET", urls[member] + "/v1/status")[0] in (200, 307, 403, 404)
+        except OSError:
+            return False
+    members = [*COORDINATORS, "agent-a"]
+    urls, processes = {one: lab.url(one) for one in members}, [lab.control("pid", one) for one in members]
+    old, user, late = lab.enrol(name, "read-only"), lab.enrol(name + "-user", "read-only"), tmp_path / "late"
+    token = lab.run("poolshift", "token", name + "-late", "--role", "read-only")
+    with lab.killed("agent-b"):
+        scene.start("--bandwidth", "4M")
+        lab.post(lab.url(lab.leader()) + "/v1/authority/replace", "")
+        until(lambda: not set(members) & set(lab.poolshift("authority", "status")["waiting_for"]), "the members")
+        assert all(answers(old, member) for member in members)
+        assert {"agent-b", name} <= set(lab.poolshift("authority", "status")["waiting_for"])
+        assert "agent-b" in lab.poolshift("authority", "finish", status=1)["error"]["message"]
+        assert "authority" in lab.poolshift("downgrade", "validate", "--to", "1", status=1)["error"]["message"]
+        lab.poolshift("list", *with_identity(lab, user, tmp_path))
+        lab.poolshift("join", token, "--into", late)
+    until(lambda: "agent-b" not in lab.poolshift("authority", "status")["waiting_for"], "the absent host")
+    lab.poolshift("authority", "finish", "--force")
+    until(lambda: lab.poolshift("authority", "status")["waiting_for"] == [], "the members to drop it")
+    scene.finish()
+    for member in members:
+        until(lambda: not answers(old, member), "the old certificate to be refused")
+        assert answers(user, member) and answers(late, member)
+    assert (lab.identity("agent-b") / "ca.pem").read_text() != (old / "ca.pem").read_text()
+    assert [lab.control("pid", one) for one in members] == processes
+    assert lab.poolshift("authority", "replace")["replacing"]
+    until(lambda: not set(lab.members()) & set(lab.poolshift("authority", "status")["waiting_for"]), "the members")
+    assert not lab.poolshift("authority", "finish", "--force")["replacing"]

@@ -45,7 +45,10 @@ void trash_image(const Pool& pool, const std::string& id, const std::string& nam
 void purge_image(const Pool& pool, const std::string& id, Deferment deferment) {
     // Checked before the snapshots go: it may have been restored and trashed anew.
     rbd_trash_image_info_t entry{};
-    if (!found(rbd_trash_get(pool.get(), id.c_str(), &entry), "look into the trash")) return;
+    if (!found(rbd_trash_get(pool.get(), id.c_str(), &entry), "look into the trash")) {
+        if (read_reliances(pool, id)) throw Error(code::conflict, "it has just left the trash");
+        return;
+    }
     const Time expires{std::chrono::seconds(entry.deferment_end_time)};
     rbd_trash_get_cleanup(&entry);
     if (deferment == Deferment::keep && real_clock().now() < expires)

@@ -131,19 +131,13 @@ public:
     }
 
     bool may_write(const PoolSpec& spec, const std::optional<CephKey>& key) override {
-        try {
-            std::optional<Cluster> other;
-            if (key)
-                other.emplace(spec.cluster, config_of(configs_, spec.cluster),
-                              Cluster::default_timeout, key);
+        return may(spec, key, [](rados_ioctx_t home) { return rados_remove(home, probe_object); });
+    }
 
-            const Pool probed(other ? *other : cluster(spec.cluster), spec);
-            found(rados_remove(probed.get(), probe_object), "write to " + to_string(spec));
-            return true;
-        } catch (const Error& error) {
-            if (error.code() != code::no_access) throw;
-            return false;
-        }
+    bool may_read(const PoolSpec& spec, const std::optional<CephKey>& key) override {
+        return may(spec, key, [](rados_ioctx_t home) {
+            return rados_stat(home, probe_object, nullptr, nullptr);
+        });
     }
 
     std::optional<ImageRef> find(const ImageSpec& image) override {
@@ -165,6 +159,10 @@ public:
         return addresses_of(pool(image.pool).answering_watchers(image.id));
     }
 
+    std::vector<std::string> lock_owners(const ImageRef& image) override {
+        return pool(image.pool).lock_owners(image.id);
+    }
+
     std::vector<std::string> children(const ImageRef& image) override {
         const auto home = pool(image.pool);
         if (!has_snapshots(home, image.id)) return {};
@@ -174,6 +172,12 @@ public:
 
     std::uint64_t used_bytes(const ImageRef& image, bool with_parent) override {
         return ceph::used_bytes(*describing(image), with_parent);
+    }
+
+    void create_namespace(const PoolSpec& spec) override {
+        const int result =
+            rbd_namespace_create(pool({spec.cluster, spec.name}).get(), spec.space.c_str());
+        if (result != -EEXIST) check(result, "create the namespace " + to_string(spec));
     }
 
     ImageRef create(const NewImage& image) override {
@@ -413,6 +417,20 @@ private:
     static int ignore_progress(std::uint64_t /*done*/, std::uint64_t /*total*/,
                                void* /*argument*/) {
         return 0;
+    }
+
+    bool may(const PoolSpec& spec, const std::optional<CephKey>& key,
+             int (*probe)(rados_ioctx_t)) try {
+        std::optional<Cluster> other;
+        if (key)
+            other.emplace(spec.cluster, config_of(configs_, spec.cluster), Cluster::default_timeout,
+                          key);
+        found(probe(Pool(other ? *other : cluster(spec.cluster), spec).get()),
+              "try the access to " + to_string(spec));
+        return true;
+    } catch (const Error& error) {
+        if (error.code() != code::no_access) throw;
+        return false;
     }
 
     const Cluster& cluster(const std::string& name) {

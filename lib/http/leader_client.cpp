@@ -15,6 +15,13 @@ constexpr Millis probe_timeout{1500};
 
 }  // namespace
 
+bool Renewals::begin(const Peer& own, bool asked, Time now) {
+    const Millis rest = asked ? std::chrono::seconds(2) : (own.expires - last_) / 10;
+    if ((!asked && !own.due_for_renewal(now)) || now - last_ < rest) return false;
+    last_ = now;
+    return true;
+}
+
 LeaderClient::LeaderClient(Tls& tls, std::vector<std::string> coordinators)
     : tls_(tls), client_(tls) {
     use(std::move(coordinators));
@@ -48,6 +55,7 @@ void LeaderClient::locate() {
             if (answer.leading) {
                 adopt_level(answer.levels);
                 leader_ = candidates[index];
+                authorities_ = answer.authorities;
                 return;
             }
             if (answer.trouble) trouble = answer.trouble;
@@ -87,12 +95,19 @@ std::string LeaderClient::call(const Request& request, Millis timeout) {
     return body;
 }
 
+bool LeaderClient::trusts_differently() {
+    return authorities_ && *authorities_ != tls_.identity().authority;
+}
+
 void LeaderClient::renew(const std::vector<std::string>& hosts) {
     auto identity = tls_.identity();
     const CertificateRequest request{trust::public_part(identity.key), hosts};
-    identity.certificate =
-        decode<Certificate>(call({"POST", "/v1/renew", encode(request)}, std::chrono::seconds(5)))
-            .certificate;
+    const auto issued =
+        decode<Certificate>(call({"POST", "/v1/renew", encode(request)}, std::chrono::seconds(5)));
+    identity.certificate = issued.certificate;
+    trust::save_identity(tls_.folder(), identity);
+    // Apart and last, since a ca.pem that is up to date stands for a certificate that is.
+    identity.authority = issued.authorities.value_or(identity.authority);
     trust::save_identity(tls_.folder(), identity);
 }
 

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <climits>
 #include <nlohmann/json.hpp>
 
-#include "poolshift/support/time.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::qmp {
 namespace {
@@ -54,15 +56,29 @@ void end_forgotten_jobs(const Send& send, const std::string& target) {
     }
 }
 
+Json device_in(const Json& devices, const std::string& alias) {
+    for (const auto& device : devices) {
+        const auto path = device.value("qdev", "");
+        if (path == alias || path.starts_with("/machine/peripheral/" + alias + "/")) return device;
+    }
+    throw Error(code::libvirt_error, "QEMU lists no disk called " + alias);
+}
+
+/// libvirt calls an image's node libvirt-NUMBER-storage. It lies below any format and filter.
+std::optional<unsigned> node_below(const Json& statistics) {
+    const Json* node = &statistics;
+    while (node->contains("parent")) node = &node->at("parent");
+    const auto parts = split(node->value("node-name", ""), "-");
+    if (parts.size() != 3 || parts[2] != "storage") return std::nullopt;
+    return unsigned(parse_count("a node's number", parts[1], 0, UINT_MAX));
+}
+
 }  // namespace
 
 DiskSource top_image(const Send& send, const std::string& alias) {
-    for (const auto& device : execute(send, "query-block")) {
-        const auto path = device.value("qdev", "");
-        if (path == alias || path.starts_with("/machine/peripheral/" + alias + "/"))
-            return source_of(device.at("inserted").at("file"));
-    }
-    throw Error(code::libvirt_error, "QEMU lists no disk called " + alias);
+    auto top = source_of(device_in(execute(send, "query-block"), alias).at("inserted").at("file"));
+    top.node = node_below(device_in(execute(send, "query-blockstats"), alias));
+    return top;
 }
 
 void close_strays(const Send& send, const std::string& target,

@@ -112,7 +112,9 @@ pugi::xml_node find_disk(pugi::xml_node domain, const std::string& target) {
 
 DiskSource read_source(pugi::xml_node source) {
     if (value(source, "protocol") != "rbd") return {};
-    return {std::string(value(source, "name")), read_monitors(source)};
+    DiskSource image{std::string(value(source, "name")), read_monitors(source)};
+    if (const auto index = source.attribute("index")) image.node = index.as_uint();
+    return image;
 }
 
 std::vector<Monitor> read_monitors(pugi::xml_node source) {

@@ -124,6 +124,12 @@ void keep_users_of(const std::vector<std::string>& paths, std::vector<Domain>& d
     });
 }
 
+void keep_paths(const std::vector<std::string>& paths, Sighting& seen) {
+    if (paths.empty()) return;
+    std::erase_if(seen.disks,
+                  [&](const SeenDisk& disk) { return std::ranges::count(paths, disk.path) == 0; });
+}
+
 std::string to_string(const Attachment& attachment) {
     constexpr auto documents = std::to_array<std::string_view>(
         {"the live XML", "the persistent XML", "the managed save image", "a snapshot"});

@@ -52,15 +52,19 @@ void StoredClaim::close(Storage& storage, Effects& effects) {
             publish(storage, request);
         });
     } else if (claim_.data == DataIn::source) {
-        // The source first, since the destination's pool may be down. An image that someone has
-        // renamed or removed is left alone.
+        // An image that someone has renamed or removed is left alone.
         const MoveNames names(request.move);
         const auto& from = request.relocation.from.name;
         const auto& to = request.relocation.to.image.name;
+        const auto unname_destination = [&] {
+            if (is_published(naming_of(storage, request.destination, to, names.staging())))
+                effects.run(request.move, "unpublish", [&] { unpublish(storage, request); });
+        };
+        // Otherwise the source first, since the destination's pool may be down.
+        if (request.relocation.in_place()) unname_destination();
         if (is_fenced(naming_of(storage, request.source, from, names.fenced(from))))
             effects.run(request.move, "unfence", [&] { unfence(storage, request); });
-        if (is_published(naming_of(storage, request.destination, to, names.staging())))
-            effects.run(request.move, "unpublish", [&] { unpublish(storage, request); });
+        unname_destination();
     } else {
         throw std::logic_error("a claim is closed before its data is in one image");
     }

@@ -98,7 +98,7 @@ Certificate draft(std::string_view name, EVP_PKEY* key, Time now, Millis lifetim
 std::string sign(X509* made, X509* issuer, EVP_PKEY* key) {
     check(X509_set_issuer_name(made, X509_get_subject_name(issuer)) == 1, "name the issuer");
     extend(made, issuer, NID_subject_key_identifier, "hash");
-    extend(made, issuer, NID_authority_key_identifier, "keyid");
+    extend(made, issuer, NID_authority_key_identifier, "keyid:always");
     check(X509_sign(made, key, EVP_sha256()) > 0, "sign the certificate");
     return to_pem([&](BIO* sink) { return PEM_write_bio_X509(sink, made); });
 }
@@ -117,6 +117,27 @@ Time time_of(const ASN1_TIME* time) {
     std::tm parts{};
     check(ASN1_TIME_to_tm(time, &parts) == 1, "read the certificate's dates");
     return Time(std::chrono::seconds(timegm(&parts)));
+}
+
+std::string id_text(const ASN1_OCTET_STRING* id) {
+    if (id == nullptr) return {};
+    const auto* bytes = ASN1_STRING_get0_data(id);
+    return to_base64(std::string(bytes, bytes + ASN1_STRING_length(id)));
+}
+
+/// Empty if it does not say.
+std::string issuer_of(const X509& certificate) {
+    const Handle<AUTHORITY_KEYID*, AUTHORITY_KEYID_free> named(static_cast<AUTHORITY_KEYID*>(
+        X509_get_ext_d2i(&certificate, NID_authority_key_identifier, nullptr, nullptr)));
+    return id_text(named ? named->keyid : nullptr);
+}
+
+/// All have one name, since a link between two would otherwise exceed the length of the path.
+Certificate draft_authority(EVP_PKEY* key, Time now) {
+    auto made = draft("poolshift authority", key, now, authority_lifetime);
+    extend(made.get(), made.get(), NID_basic_constraints, "critical,CA:TRUE,pathlen:0");
+    extend(made.get(), made.get(), NID_key_usage, "critical,keyCertSign");
+    return made;
 }
 
 bool is_member_name(std::string_view name) {
@@ -140,11 +161,21 @@ std::string public_part(const std::string& key) {
 Authority new_authority(Time now) {
     Authority authority{.key = new_key()};
     const auto key = private_key(authority.key);
-    const auto made = draft("poolshift authority", key.get(), now, authority_lifetime);
-    extend(made.get(), made.get(), NID_basic_constraints, "critical,CA:TRUE,pathlen:0");
-    extend(made.get(), made.get(), NID_key_usage, "critical,keyCertSign");
+    const auto made = draft_authority(key.get(), now);
     authority.certificate = sign(made.get(), made.get(), key.get());
     return authority;
+}
+
+Authority successor_of(const Authority& old, Time now) {
+    auto next = new_authority(now);
+    next.link = sign(draft_authority(private_key(next.key).get(), now).get(),
+                     certificate_in(old.certificate).get(), private_key(old.key).get());
+    next.previous = old.certificate;
+    return next;
+}
+
+std::string key_id(const Authority& authority) {
+    return id_text(X509_get0_subject_key_id(certificate_in(authority.certificate).get()));
 }
 
 std::string issue(const Authority& authority, const Grant& grant, const std::string& public_key,
@@ -165,7 +196,8 @@ std::string issue(const Authority& authority, const Grant& grant, const std::str
         hosts.push_back((is_address(host) ? "IP:" : "DNS:") + host);
     }
     if (!hosts.empty()) extend(made.get(), issuer.get(), NID_subject_alt_name, join(hosts, ","));
-    return sign(made.get(), issuer.get(), private_key(authority.key).get());
+    return sign(made.get(), issuer.get(), private_key(authority.key).get()) +
+           authority.link.value_or("");
 }
 
 Peer describe(const std::string& certificate) { return describe(*certificate_in(certificate)); }
@@ -183,8 +215,12 @@ Peer describe(const X509& certificate) {
     unsigned length = 0;
     check(X509_pubkey_digest(&certificate, EVP_sha256(), digest.data(), &length) == 1,
           "read the certificate's key");
-    return {name, *role, to_base64(std::string(digest.begin(), digest.begin() + length)),
-            time_of(X509_get0_notBefore(&certificate)), time_of(X509_get0_notAfter(&certificate))};
+    return {name,
+            *role,
+            to_base64(std::string(digest.begin(), digest.begin() + length)),
+            time_of(X509_get0_notBefore(&certificate)),
+            time_of(X509_get0_notAfter(&certificate)),
+            issuer_of(certificate)};
 }
 
 void check_member_name(std::string_view name) {

@@ -42,6 +42,12 @@ public:
         return true;
     }
 
+    bool may_read(const PoolSpec& pool, const std::optional<CephKey>& key) override {
+        return may_write(pool, key);
+    }
+    std::vector<std::string> lock_owners(const ImageRef& /*image*/) override { return {}; }
+    void create_namespace(const PoolSpec& /*pool*/) override {}
+
     std::optional<ImageRef> find(const ImageSpec& spec) override {
         require_connection();
         const auto found = ceph_.names.find(spec);
@@ -126,8 +132,12 @@ public:
     }
 
     void restore(const ImageRef& ref, const std::string& name) override {
-        image(ref).info.trashed = false;
+        step("restore");
         ceph_.names[{ref.pool, name}] = ref.id;
+        step("restore's first write");
+        image(ref).info.trashed = false;
+        image(ref).info.name = name;
+        step("restored");
     }
 
     void purge(const ImageRef& ref, Deferment /*deferment*/) override {

@@ -25,7 +25,7 @@ FakeHost::Node FakeHost::open(Drive& drive, const std::string& path) {
     require(ceph_.named(spec) != nullptr, "QEMU cannot open the image");
     ceph_.named(spec)->watchers[address()] = Time::max();
     drive.qemu.images.push_back(ceph_.names.at(spec));
-    return {path, ceph_.names.at(spec)};
+    return {path, ceph_.names.at(spec), ++nodes_};
 }
 
 void FakeHost::close_unused(Drive& drive) {
@@ -57,6 +57,7 @@ bool FakeHost::start(bool start_paused) {
         for (const auto& path : chains[index]) one.qemu.chain.push_back(open(one, path));
         if (one.saved.empty()) one.limits = {};
         one.live = chains[index];
+        one.live_node = one.qemu.chain.front().number;
         one.saved.clear();
     }
     alive_ = true;
@@ -135,6 +136,7 @@ Domain FakeHost::describe() const {
             Disk disk{.definition = definition, .target = one.target, .source = {chain.front()}};
             if (chain.size() > 1) disk.backing = {{chain.back()}};
             if (definition == Definition::live) disk.job = one.job;
+            if (definition == Definition::live) disk.source.node = one.live_node;
             if (definition != Definition::persistent) disk.limits = one.limits;
             domain.disks.push_back(disk);
         };
@@ -190,7 +192,8 @@ std::optional<Domain> FakeHost::domain(const std::string& /*uuid*/) { return dom
 void FakeHost::await_earlier_calls(const DiskRef& /*disk*/) { call("barrier"); }
 
 DiskSource FakeHost::ask_qemu(const DiskRef& disk) {
-    return {running(disk, "query-block").qemu.chain.front().path};
+    const auto& top = running(disk, "query-block").qemu.chain.front();
+    return {.path = top.path, .node = top.number};
 }
 
 void FakeHost::close_strays(const DiskRef& disk, const std::vector<std::string>& /*paths*/) {
@@ -255,6 +258,7 @@ void FakeHost::add_overlays(const std::string& /*uuid*/, const std::vector<NewOv
     die_maybe();
     for (auto& [one, node] : nodes) {
         one->live.insert(one->live.begin(), node.path);
+        one->live_node = node.number;
         one->persistent.insert(one->persistent.begin(), node.path);
     }
     call("overlays added");
@@ -271,7 +275,7 @@ void FakeHost::start_copy(const DiskRef& disk, const OriginalDisk& /*original*/,
     if (one.qemu.synchronous) catch_up(one);
     flush(one);
     die_maybe();
-    one.job = BlockJob{"copy", true, {node.path}};
+    one.job = BlockJob{"copy", true, {.path = node.path, .node = node.number}};
     call("copy started");
 }
 
@@ -304,6 +308,7 @@ void FakeHost::pivot(const DiskRef& disk) {
     die_as_job_ends();
     if (one.persistent == one.live && !skips_persistent) one.persistent = {one.qemu.chain[0].path};
     one.live = {one.qemu.chain.front().path};
+    one.live_node = one.qemu.chain.front().number;
     close_unused(one);
     call("pivoted");
 }

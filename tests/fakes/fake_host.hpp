@@ -77,6 +77,7 @@ private:
     struct Node {
         std::string path;
         std::string id;
+        unsigned number = 0;
     };
 
     /// What QEMU has of one disk.
@@ -98,6 +99,8 @@ private:
         std::optional<BlockJob> job{};
         IoLimits limits{};
         Opened qemu{};
+        /// That of the top of `live`.
+        unsigned live_node = 0;
     };
 
     void call(std::string_view what);
@@ -118,6 +121,7 @@ private:
     std::vector<Drive> drives_;
     bool alive_ = false;
     int run_ = 0;
+    unsigned nodes_ = 0;
 };
 
 }  // namespace poolshift::testing

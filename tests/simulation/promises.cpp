@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "poolshift/model/claim.hpp"
+#include "poolshift/model/codec.hpp"
+
 namespace poolshift::testing {
 namespace {
 
@@ -18,11 +21,39 @@ std::vector<std::pair<std::string, Blocks>> history(const FakeImage& image) {
 
 }  // namespace
 
+std::string Promises::retire_older_copy(Journal& journal) {
+    Retired retired{.move = "0" + move,
+                    .name = destination,
+                    .location = {source},
+                    .successor = {source.pool, source_id},
+                    .guarded = source != destination};
+    const ImageSpec trashed{destination.pool, retired.name_in_trash()};
+    retired.image = ceph.add(trashed);
+    ceph.names.erase(trashed);
+    auto& old = ceph.images.at(reused_id = retired.image.id);
+    const auto& present = ceph.images.at(source_id);
+    // The second snapshot is from after that move.
+    if (const auto& snapshots = present.info.snapshots; !snapshots.empty()) {
+        old.head = present.at(snapshots[0].id);
+        retired.snapshots = {{ceph.snapshot(reused_id, snapshots[0].name), snapshots[0].id}};
+    }
+    old.head.front() = -1;
+    old.info.trashed = true;
+    retired.seal = retired.seal_of(old.info, ceph.connect()->version_digest(retired.image));
+    journal.retired.put(retired);
+    return retired.move;
+}
+
 void Promises::check_always() const {
+    require(reused_id.empty() || ceph.images.contains(reused_id), "a retired source was deleted");
     require(ceph.images.contains(source_id), "the source was deleted");
     require(!host.alive() || !ceph.blocklist.contains(host.address()),
             "a living guest was blocklisted");
-    if (const auto seen = host.content(disk)) {
+    // While a copy in place borrows the name, the guard stands before each start.
+    const auto& claim = ceph.images.at(source_id).claim;
+    const bool guarded =
+        source == destination && !host.alive() && !claim.empty() && !decode<Claim>(claim).closed();
+    if (const auto seen = guarded ? std::nullopt : host.content(disk)) {
         require(*seen == acknowledged,
                 "a write is lost: the guest has, or would start on, stale data");
         return;
@@ -35,7 +66,8 @@ void Promises::check_always() const {
     require(kept, "a write is lost: no image has it");
 }
 
-void Promises::check_ended(const MoveRecord& record, bool should_be_paused) const {
+void Promises::check_ended(const Journal& journal, bool should_be_paused) const {
+    const auto record = journal.moves.get(move);
     const bool moved = record.state == MoveState::complete;
     const auto& home = moved ? destination : source;
     const auto& old = ceph.images.at(source_id);
@@ -46,10 +78,18 @@ void Promises::check_ended(const MoveRecord& record, bool should_be_paused) cons
                                   [&](const auto& one) { return is_ours(one.first.name); }) == 1 &&
                 ceph.named(home) != nullptr,
             "there are other names than the volume's own");
-    require(std::ranges::count_if(ceph.images,
-                                  [&](const auto& one) { return is_ours(one.second.info.name); }) ==
-                (moved ? 2 : 1),
+    const auto is_left = [&](const auto& one) {
+        return is_ours(one.second.info.name) && (moved || one.first != reused_id);
+    };
+    require(std::ranges::count_if(ceph.images, is_left) == (moved ? 2 : 1),
             "an image was left behind");
+    if (!reused_id.empty()) {
+        const auto& reused = ceph.images.at(reused_id).info;
+        const auto retired = journal.retired.index().find(ImageRef{destination.pool, reused_id});
+        require(moved ? !retired && ceph.names.at(home) == reused_id
+                      : retired && reused.trashed && reused.name == retired->name_in_trash(),
+                "the retired source is neither the volume nor back in the trash");
+    }
     require(moved || old.claim.empty(), "a claim was left behind");
     require(old.info.trashed == moved,
             "the source is not in the trash exactly when the move is complete");
@@ -74,7 +114,7 @@ void Promises::check_ended(const MoveRecord& record, bool should_be_paused) cons
     require(!host.alive() || host.paused == should_be_paused,
             "the guest was not left running or paused as it was found");
     require(!host.guard_refuses(home.path()), "the guard refuses the volume");
-    require(!moved || host.guard_refuses(source.path()), "the guard allows the old name");
+    require(home == source || host.guard_refuses(source.path()), "the guard allows the old name");
 }
 
 }  // namespace poolshift::testing

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "coordinator/records/move_record.hpp"
+#include "coordinator/journal/journal.hpp"
 #include "tests/fakes/fake_host.hpp"
 
 namespace poolshift::testing {
@@ -15,10 +15,14 @@ struct Promises {
     ImageSpec destination;
     std::string source_id{};
     Blocks acknowledged{};
+    /// Of the retired source, if the move is an undo.
+    std::string reused_id{};
 
+    /// Puts an older copy of the disk into the destination's trash, and returns the move's id.
+    std::string retire_older_copy(Journal& journal);
     /// Must hold after every step.
     void check_always() const;
-    void check_ended(const MoveRecord& record, bool should_be_paused) const;
+    void check_ended(const Journal& journal, bool should_be_paused) const;
 };
 
 }  // namespace poolshift::testing

@@ -119,15 +119,14 @@ private:
         return true;
     }
 
+    bool at_level_2() const { return level_ == 2 && !changes_level_; }
     Promises& any_disk() { return disks_.at(below(disks_.size())); }
 
     void add_disk(const ImageSpec& source) {
-        auto& disk = disks_.emplace_back(Promises{ceph_,
-                                                  host_,
-                                                  disks_.size(),
-                                                  fmt::format("5eed{}", disks_.size()),
-                                                  source,
-                                                  {{.name = "fast"}, source.name}});
+        const auto move = fmt::format("5eed{}", disks_.size());
+        const auto to = at_level_2() && chance(4) ? source.pool : PoolSpec{.name = "fast"};
+        auto& disk = disks_.emplace_back(
+            Promises{ceph_, host_, disks_.size(), move, source, {to, source.name}});
         disk.source_id = ceph_.add(source).id;
         auto& image = *ceph_.named(source);
         image.info.settings.meta["key"] = "value";
@@ -151,13 +150,15 @@ private:
 
         start_agent();
         leader_ = std::make_unique<Leadership>(store_);
-        for (const auto& disk : disks_) {
-            MoveRecord record{.id = disk.move,
-                              .request = {.source = disk.source, .to = disk.destination.pool}};
-            if (chance(4)) record.request.method = Method::mirror;
-            record.route =
-                plan_move(record.request, {{}, {}, *ceph_.connect(), *this, level_}).route;
-            leader_->journal.moves.add(record);
+        auto& journal = leader_->journal;
+        for (auto& disk : disks_) {
+            MoveRequest request{.source = disk.source, .to = disk.destination.pool};
+            if (chance(4)) request.method = Method::mirror;
+            if (at_level_2() && chance(4)) request.undo = disk.retire_older_copy(journal);
+            if (disk.source == disk.destination && !request.undo) request.data_pool = "coded";
+            const auto planned =
+                plan_move(request, {{}, journal.retired.index(), *ceph_.connect(), *this, level_});
+            journal.moves.add({.id = disk.move, .request = request, .route = planned.route});
         }
 
         faults_left_ = below(7);
@@ -233,8 +234,8 @@ private:
 
     /// Ceph, or the agent's disk, holds the caller for longer than any guest may be suspended.
     void stall() {
-        const bool bounded = in_agent_ && !starting_ && level_ == 2 && !changes_level_ &&
-                             host_.libvirtd_up() && !host_.lost;
+        const bool bounded =
+            in_agent_ && !starting_ && at_level_2() && host_.libvirtd_up() && !host_.lost;
         const auto faults = std::exchange(faults_left_, 0);
         for (int count = 0; count < 10; ++count) world_.sleep(Millis(200));
         faults_left_ = faults;
@@ -398,7 +399,7 @@ private:
         ceph_.deliver_late_writes();
         world_.sleep(seconds(10));
         wake();
-        for (const auto& disk : disks_) disk.check_ended(records.at(disk.disk), should_be_paused_);
+        for (const auto& disk : disks_) disk.check_ended(leader_->journal, should_be_paused_);
         return records.front().state;
     }
 
@@ -424,8 +425,7 @@ private:
 
     std::vector<ImageSpec> choose_sources() {
         std::vector sources{ImageSpec::parse("slow/volume")};
-        if (level_ == 2 && !changes_level_ && chance(3))
-            sources.push_back(ImageSpec::parse("slow/data"));
+        if (at_level_2() && chance(3)) sources.push_back(ImageSpec::parse("slow/data"));
         return sources;
     }
 

@@ -11,7 +11,9 @@ namespace {
 using std::chrono::hours;
 
 struct Enrolment : ::testing::Test {
-    Enrolment() { journal.fleet.put_authority(trust::new_authority(world.now())); }
+    Enrolment() {
+        journal.fleet.put_authority([&] { return trust::new_authority(world.now()); });
+    }
 
     Peer invite(const std::string& name = "host") {
         return trust::describe(
@@ -68,6 +70,25 @@ TEST_F(Enrolment, ARenewalKeepsItsKey) {
                   renew_certificate(journal.fleet, peer, {"no key"}, hours(1), world.now());
               }).code,
               code::bad_request);
+}
+
+TEST_F(Enrolment, ARenewalLeadsToTheNextAuthorityAndNeverBackToAnEarlierOne) {
+    const auto key = trust::new_key();
+    const auto renew = [&](const Peer& peer) {
+        return renew_certificate(journal.fleet, peer, {trust::public_part(key)}, hours(1),
+                                 world.now());
+    };
+    const auto first = authority_of(journal.fleet);
+    const auto peer = join(invite(), key);
+    EXPECT_FALSE(renew(peer).authorities);
+    const auto next = trust::successor_of(first, world.now());
+    journal.fleet.put_authority([&] { return trust::Authority(next); });
+    const auto renewed = renew(peer);
+    EXPECT_EQ(renewed.authorities, next.certificate + first.certificate);
+    EXPECT_EQ(trust::describe(renewed.certificate).issuer, trust::key_id(next));
+    journal.fleet.put_authority([&] { return trust::Authority(first); });
+    EXPECT_EQ(problem_of([&] { renew(trust::describe(renewed.certificate)); }).code,
+              code::untrusted);
 }
 
 TEST_F(Enrolment, ANameIsPlainAndADamagedTokenIsNotQuoted) {

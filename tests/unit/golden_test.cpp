@@ -69,7 +69,8 @@ struct Samples {
             HostReport, InventoryRequest, Member, RepointRequest, Throttle, GuardEntry, GuardList,
             agent::level1::CutoverRecord, agent::SeenEpoch, agent::SeenLevel, BackupLine,
             BackupMark, BatchRecord, FleetRecord, MoveKey, MoveRecord, Notice, Retired, StoredAudit,
-            StoredEntry, StoredLevel, trust::Authority, Claim, agent::CutoverRecord>();
+            StoredEntry, StoredLevel, trust::Authority, Claim, agent::CutoverRecord, HostRecord,
+            MissedMove>();
     }
 
     std::string lines;

@@ -95,7 +95,8 @@ TEST_F(Scheduling, AfterTooManyFailuresOnlyWhatHasBegunGoesOn) {
     add("2");
     add("3").state = MoveState::copying;
     EXPECT_EQ(started(), Ids{"3"});
-    EXPECT_EQ(explain(hold_on("2"), jobs.moves["2"], jobs).remedy, "Run `poolshift resume batch`.");
+    EXPECT_EQ(explain(hold_on("2"), jobs.moves["2"], jobs, {}).remedy,
+              "Run `poolshift resume batch`.");
 }
 
 TEST_F(Scheduling, ACloneWaitsForItsParent) {
@@ -109,7 +110,8 @@ TEST_F(Scheduling, ACloneWaitsForItsParent) {
 TEST(Batches, NameEachStoppedGuestOnceAndOnlyTheFirstFew) {
     BatchRecord record;
     EXPECT_TRUE(batch_of(record).warnings.empty());
-    for (int disk = 0; disk < 100; ++disk) record.note_stopped("web-" + std::to_string(disk / 2));
+    for (int disk = 0; disk < 100; ++disk)
+        record.note_ended({.extra = {.stopped_guest = "web-" + std::to_string(disk / 2)}});
     const auto warning = batch_of(record).warnings.at(0);
     EXPECT_TRUE(warning.starts_with("web-0, web-1, ")) << warning;
     EXPECT_TRUE(mentions(warning, "web-19, more guests stopped")) << warning;

@@ -145,10 +145,10 @@ void await_ready(CutoverDisk& disk, CopyDepth depth) {
     }
 }
 
-void bring_in_sync(CutoverDisk& disk, CopyDepth depth) {
+void bring_in_sync(CutoverDisk& disk, CopyDepth depth, const std::function<void()>& on_started) {
     auto& cutover = disk.cutover;
     if (const auto job = disk.live_in(cutover.guest().domain()).job) {
-        require(disk.side_of(job->target) == Side::destination, "a block job was started");
+        require(disk.target_of(*job) == Side::destination, "a block job was started");
     } else {
         require(!disk.job_started, "the block copy failed or was aborted");
         disk.recheck_destination(0);
@@ -156,11 +156,15 @@ void bring_in_sync(CutoverDisk& disk, CopyDepth depth) {
         cutover.save();
         if (disk.claim().synced_at != 0)
             disk.change_claim([](Claim& claim) { claim.synced_at = 0; });
+        if (disk.request.relocation.in_place())
+            disk.effect("fence", [&] { fence(cutover.storage(), disk.request); });
         disk.effect("publish", [&] { publish(cutover.storage(), disk.request); });
         start_copy(disk, depth);
     }
+    disk.note_destination_node();
     disk.note_qemu_on(disk.request.destination);
     disk.effect("unpublish", [&] { unpublish(cutover.storage(), disk.request); });
+    if (on_started) on_started();
     await_ready(disk, depth);
     disk.change_claim([&](Claim& claim) { claim.synced_at = cutover.storage().time_of_day(); });
 }

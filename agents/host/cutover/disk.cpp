@@ -15,7 +15,26 @@ CutoverDisk::CutoverDisk(Cutover& owner, DiskRecord& stored, std::size_t positio
       local_{.request = stored.request} {}
 
 Side CutoverDisk::side_of(const DiskSource& source) const {
-    return agent::side_of(source, request, request.terms.value().overlay.image);
+    const auto named = agent::side_of(source, request, request.terms.value().overlay.image);
+    if (named != Side::source || !request.relocation.in_place()) return named;
+    if (source.node && source.node == record.source_node) return Side::source;
+    return source.node && source.node == record.destination_node ? Side::destination
+                                                                 : Side::elsewhere;
+}
+
+Side CutoverDisk::target_of(const BlockJob& job) const {
+    const auto named = agent::side_of(job.target, request, request.terms.value().overlay.image);
+    return named == Side::source && request.relocation.in_place() && job.kind == "copy"
+               ? Side::destination
+               : named;
+}
+
+void CutoverDisk::note_destination_node() {
+    if (!request.relocation.in_place()) return;
+    const auto job = live_in(cutover.guest().domain()).job;
+    record.destination_node = job ? job->target.node : std::nullopt;
+    require(record.destination_node.has_value(), "the block copy failed or was aborted");
+    cutover.save();
 }
 
 const Disk& CutoverDisk::live_in(const Domain& domain) const {

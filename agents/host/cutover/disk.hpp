@@ -15,7 +15,11 @@ class CutoverDisk {
 public:
     CutoverDisk(Cutover& owner, DiskRecord& stored, std::size_t position);
 
+    /// In a move in place, a name without one of the two nodes is elsewhere.
     Side side_of(const DiskSource& source) const;
+    Side target_of(const BlockJob& job) const;
+    /// In a move in place, saves the node of the block copy's target, before anything can pivot.
+    void note_destination_node();
     /// Throws if the domain has no such disk.
     const Disk& live_in(const Domain& domain) const;
     /// Passes a pass's progress on, and stops it when the cutover is to stop.

@@ -96,7 +96,7 @@ private:
         if (live == nullptr || domain.run != record_.run) return view;
         view.live = disk.side_of(live->source);
         if (!live->job) return view;
-        const auto target = disk.side_of(live->job->target);
+        const auto target = disk.target_of(*live->job);
         view.job = target == Side::destination                            ? Job::copy
                    : target == Side::source && view.live == Side::overlay ? Job::commit
                                                                           : Job::someone_elses;

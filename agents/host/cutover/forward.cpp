@@ -83,6 +83,7 @@ private:
         for (auto& disk : cutover_.disks()) {
             current_ = &disk;
             const auto& live = disk.live_in(domain);
+            if (disk.request.relocation.in_place()) disk.record.source_node = live.source.node;
             require(disk.side_of(live.source) == Side::source && live.backing.empty(),
                     "the disk was given another image");
             require(!live.job, "a block job was started");
@@ -147,7 +148,7 @@ private:
             if (live != nullptr && disk.side_of(live->source) == Side::destination) {
                 if (disk.claim().data != DataIn::destination) note_switched(disk);
             } else if (live != nullptr && live->job && live->job->ready &&
-                       disk.side_of(live->job->target) == Side::destination &&
+                       disk.target_of(*live->job) == Side::destination &&
                        disk.pivots < most_pivots) {
                 disks.push_back(&disk);
             } else {

@@ -39,8 +39,12 @@ struct DiskRecord {
     OriginalDisk original{};
     /// Of the source, when the destination was proved equal to it.
     std::string source_digest{};
+    /// In a move in place, the nodes (attachment.hpp) by which QEMU has the two images open.
+    std::optional<unsigned> source_node{};
+    std::optional<unsigned> destination_node{};
 };
-POOLSHIFT_FIELDS(DiskRecord, request, status, original, source_digest)
+POOLSHIFT_FIELDS(DiskRecord, request, status, original, source_digest, source_node,
+                 destination_node)
 
 struct CutoverRecord {
     Phase phase = Phase::joining;

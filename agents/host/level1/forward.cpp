@@ -118,7 +118,9 @@ private:
         // A mirror leaves the persistent XML alone until its pivot, which may be hours away.
         if (request_.method == Method::mirror) record_.original.persistent.clear();
         const auto* defined = domain.disk(Definition::persistent, request_.disk.target);
-        record_.pivot_may_not_show = defined == nullptr || defined->source != disk.source;
+        record_.pivot_may_not_show = defined == nullptr ||
+                                     defined->source.path != disk.source.path ||
+                                     defined->source.monitors != disk.source.monitors;
         record_.fencing = request_.method == Method::precopy;
         record_.started = true;
         record_.status.destination_written = true;

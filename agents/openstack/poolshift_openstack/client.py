@@ -54,19 +54,28 @@ class Client:
         raise Unavailable("; ".join(failures))
 
     def renew_if_due(self) -> None:
-        path = self._identity / "cert.pem"
-        own = x509.load_pem_x509_certificate(path.read_bytes())
+        """It is due at two thirds of the certificate's life, and when the authority has been replaced."""
+        if not os.access(self._identity, os.W_OK):
+            return
+        own = x509.load_pem_x509_certificate((self._identity / "cert.pem").read_bytes())
         due = own.not_valid_after - (own.not_valid_after - own.not_valid_before) / 3
-        if datetime.utcnow() < due or not os.access(self._identity, os.W_OK):
+        trusted = (self._identity / "ca.pem").read_text()
+        if datetime.utcnow() < due and self.call("GET", "/v1/leader").get("authorities", trusted) == trusted:
             return
         key = own.public_key().public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
-        renewed = self.call("POST", "/v1/renew", {"public_key": key.decode()})["certificate"]
-        draft = path.with_suffix(f".{os.getpid()}")
+        renewed = self.call("POST", "/v1/renew", {"public_key": key.decode()})
+        self._replace("cert.pem", renewed["certificate"])
+        # Last, since a ca.pem that is up to date stands for a certificate that is.
+        if "authorities" in renewed:
+            self._replace("ca.pem", renewed["authorities"])
+
+    def _replace(self, name: str, text: str) -> None:
+        draft = self._identity / f"{name}.{os.getpid()}"
         with draft.open("w") as file:
-            file.write(renewed)
+            file.write(text)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        draft.replace(self._identity / name)
 
     def _context(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

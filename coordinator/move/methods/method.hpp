@@ -57,6 +57,8 @@ std::optional<Decision> next_pass(Decider& decider);
 bool overlay_goes_to_destination(Room room, std::uint64_t disk_size);
 /// Waits while QEMU would hang on the source's pool.
 std::optional<Decision> await_room(Decider& decider);
+/// Why a host of the permit's `held_hosts` takes no cutover.
+Problem host_held(const std::string& host);
 /// The agent's cutover, with or without an overlay.
 Decision with_agent(Decider& decider, bool overlay);
 /// Ends an attempt that has backed out.

@@ -8,6 +8,16 @@
 
 namespace poolshift::http {
 
+/// Spaces out a daemon's attempts to renew its certificate.
+class Renewals {
+public:
+    /// Whether to make one now. `asked` is the leader's word that the authority has been replaced.
+    bool begin(const Peer& own, bool asked, Time now);
+
+private:
+    Time last_{};
+};
+
 /// Sends requests to whichever coordinator leads. For one thread.
 class LeaderClient {
 public:
@@ -18,7 +28,9 @@ public:
     void locate();
     /// After a failure, the next call looks for the leader again.
     std::string call(const Request& request, Millis timeout);
-    /// Gets a new certificate for the same key, and saves it.
+    /// Whether the leader, when it was found, trusted other authorities than this identity does.
+    bool trusts_differently();
+    /// Gets a new certificate for the same key, and saves it with the authorities to trust.
     void renew(const std::vector<std::string>& hosts);
 
     void use(std::vector<std::string> coordinators);
@@ -33,6 +45,7 @@ private:
     std::vector<std::string> coordinators_;
     std::vector<Revocation> revoked_;
     std::string leader_;
+    std::optional<std::string> authorities_;
 };
 
 }  // namespace poolshift::http

@@ -4,10 +4,12 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "poolshift/model/image.hpp"
 #include "poolshift/support/error.hpp"
+#include "poolshift/support/time.hpp"
 
 namespace poolshift {
 
@@ -45,8 +47,10 @@ struct DiskSource {
     std::string path{};
     std::vector<Monitor> monitors{};
     std::optional<Via> via{};
+    /// libvirt's number for what a running QEMU has opened. It tells two images of one name apart.
+    std::optional<unsigned> node{};
 };
-POOLSHIFT_FIELDS(DiskSource, path, monitors, via)
+POOLSHIFT_FIELDS(DiskSource, path, monitors, via, node)
 
 /// The cluster that these monitors belong to, or nothing if that cannot be told.
 std::optional<std::string> cluster_of(const std::vector<Monitor>& monitors,
@@ -123,6 +127,27 @@ struct Domain {
 };
 POOLSHIFT_FIELDS(Domain, uuid, name, state, run, persistent, managed_by_nova, disks, manager)
 
+/// An image that one of a domain's documents names.
+struct SeenDisk {
+    std::string path{};
+    std::string domain{};
+    std::string uuid{};
+    bool open = false;
+
+    bool operator<(const SeenDisk& other) const {
+        return std::tie(path, domain, uuid, open) <
+               std::tie(other.path, other.domain, other.uuid, other.open);
+    }
+};
+POOLSHIFT_FIELDS(SeenDisk, path, domain, uuid, open)
+
+/// What a host named when it last listed all of its domains, and in any answer since.
+struct Sighting {
+    Time at{};
+    std::vector<SeenDisk> disks{};
+};
+POOLSHIFT_FIELDS(Sighting, at, disks)
+
 struct HostReport {
     std::string host{};
     /// Set if the host could not be asked. Its domains are then unknown, not absent.
@@ -132,8 +157,11 @@ struct HostReport {
     std::vector<Domain> domains{};
     /// The moves whose cutovers hold one of its guests.
     std::vector<std::string> cutovers{};
+    /// With a failure, the coordinator adds this, for the images that it asked about. There is none
+    /// at level 1, or of a host that has never reported.
+    std::optional<Sighting> last_seen{};
 };
-POOLSHIFT_FIELDS(HostReport, host, failure, guarded, domains, cutovers)
+POOLSHIFT_FIELDS(HostReport, host, failure, guarded, domains, cutovers, last_seen)
 
 struct DiskRef {
     std::string domain{};
@@ -165,6 +193,8 @@ std::vector<Attachment> attachments_of(const ImageSpec& image, const std::vector
                                        const ClusterMap& clusters);
 /// Drops the domains that have none of these paths in any disk's chain. With no paths, drops none.
 void keep_users_of(const std::vector<std::string>& paths, std::vector<Domain>& domains);
+/// The same for what was seen of a host.
+void keep_paths(const std::vector<std::string>& paths, Sighting& seen);
 /// "the live XML of web-1 (vda) on host-a"
 std::string to_string(const Attachment& attachment);
 
@@ -173,6 +203,8 @@ struct Location {
     ImageSpec image{};
     std::vector<Monitor> monitors{};
     std::optional<Credentials> credentials{};
+
+    bool is_only_a_name() const { return monitors.empty() && !credentials; }
 };
 POOLSHIFT_FIELDS(Location, image, monitors, credentials)
 
@@ -180,6 +212,9 @@ struct Relocation {
     ImageSpec from{};
     Location to{};
     ClusterMap clusters{};
+
+    /// The copy takes the source's own name, so only one of the two can have it at a time.
+    bool in_place() const { return from == to.image; }
 };
 POOLSHIFT_FIELDS(Relocation, from, to, clusters)
 

@@ -39,6 +39,11 @@ struct ImageSpec {
     auto operator<=>(const ImageSpec&) const = default;
 };
 
+/// The pool that has the data of an image in `home`, whose data pool may be empty.
+inline PoolSpec pool_with_data(const PoolSpec& home, const std::string& data_pool) {
+    return {home.cluster, data_pool.empty() ? home.name : data_pool};
+}
+
 std::string to_string(const PoolSpec& pool);
 std::string to_string(const ImageSpec& image);
 /// Throws unless `name` can be one part of a spec. `what` names the part in the message.

@@ -119,8 +119,10 @@ POOLSHIFT_FIELDS(RepointRequest, domain, relocation)
 struct AccessRequest {
     Credentials credentials{};
     std::vector<PoolSpec> pools{};
+    /// And read this one, which has a clone's parent? Level 1 does not ask.
+    std::optional<PoolSpec> parent{};
 };
-POOLSHIFT_FIELDS(AccessRequest, credentials, pools)
+POOLSHIFT_FIELDS(AccessRequest, credentials, pools, parent)
 
 struct HostHealth {
     /// As libvirt counts: 9000000 is 9.0.0.
@@ -154,8 +156,10 @@ struct Heartbeat {
     std::uint64_t rewritten_for = 0;
     /// For how long one of its guests has now been suspended by a cutover.
     Millis suspended_ms{};
+    /// A digest of its ca.pem.
+    std::optional<std::string> trusts{};
 };
-POOLSHIFT_FIELDS(Heartbeat, member, guard_revision, rewritten_for, suspended_ms)
+POOLSHIFT_FIELDS(Heartbeat, member, guard_revision, rewritten_for, suspended_ms, trusts)
 
 struct HeartbeatReply {
     Epoch epoch = 0;
@@ -172,9 +176,11 @@ struct HeartbeatReply {
     bool deploy = false;
     /// Longer in a large fleet.
     Millis interval_ms = heartbeat_interval;
+    /// The member is to renew its certificate, since the authority has been replaced.
+    std::optional<bool> renew{};
 };
 POOLSHIFT_FIELDS(HeartbeatReply, epoch, guard_revision, guard, cutovers, throttles, levels, revoked,
-                 deploy, interval_ms)
+                 deploy, interval_ms, renew)
 
 struct Leadership {
     /// Whether the coordinator that answers is the leader.
@@ -185,8 +191,10 @@ struct Leadership {
     FleetLevel levels{};
     /// What kept the coordinator that answers from the journal, the last time it tried.
     std::optional<Problem> trouble{};
+    /// What each ca.pem is to hold, if the authority has ever been replaced. Only the leader says.
+    std::optional<std::string> authorities{};
 };
-POOLSHIFT_FIELDS(Leadership, leading, leader, url, levels, trouble)
+POOLSHIFT_FIELDS(Leadership, leading, leader, url, levels, trouble, authorities)
 
 struct CertificateRequest {
     /// PEM.
@@ -199,8 +207,10 @@ POOLSHIFT_FIELDS(CertificateRequest, public_key, hosts)
 struct Certificate {
     /// PEM.
     std::string certificate{};
+    /// As in Leadership.
+    std::optional<std::string> authorities{};
 };
-POOLSHIFT_FIELDS(Certificate, certificate)
+POOLSHIFT_FIELDS(Certificate, certificate, authorities)
 
 /// The body of a request or reply that has nothing to say but its level.
 struct Nothing {};

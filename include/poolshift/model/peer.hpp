@@ -21,6 +21,8 @@ struct Peer {
     std::string key{};
     Time issued{};
     Time expires{};
+    /// The id of the key that signed it.
+    std::string issuer{};
 
     /// From two thirds of its life on.
     bool due_for_renewal(Time now) const { return now >= expires - (expires - issued) / 3; }

@@ -68,6 +68,7 @@ constexpr Code ambiguous_domain{"ambiguous-domain", "Give the UUID of the one th
 constexpr Code unknown_cluster{"unknown-cluster"};
 constexpr Code unknown_type{"unknown-type"};
 constexpr Code same_place{"same-place"};
+constexpr Code cannot_undo{"cannot-undo"};
 constexpr Code name_taken{"name-taken"};
 constexpr Code size_differs{"size-differs", "A move does not resize. Resize before or after it."};
 constexpr Code erasure_coded{"erasure-coded"};
@@ -126,6 +127,7 @@ constexpr Code paused{"paused"};
 constexpr Code too_many_failures{"too-many-failures"};
 constexpr Code pool_full{"pool-full", "Free space there, or raise its quota or `full_percent`."};
 constexpr Code outside_window{"window"};
+constexpr Code maintenance{"maintenance"};
 constexpr Code other_disks{"other-disks"};
 constexpr Code parent_first{"parent"};
 constexpr Code fleet_limit{"fleet-limit"};

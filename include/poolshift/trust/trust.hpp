@@ -20,8 +20,20 @@ inline constexpr Millis default_lifetime = std::chrono::days(90);
 struct Authority {
     std::string certificate{};
     std::string key{};
+    /// Its key, signed by the authority that it has replaced. It follows each certificate that this
+    /// one issues, so that those who trust only the earlier one accept them too.
+    std::optional<std::string> link{};
+    /// That one's certificate, for as long as it is still trusted.
+    std::optional<std::string> previous{};
+
+    /// The content of a ca.pem.
+    std::string trusted() const { return certificate + previous.value_or(""); }
+    /// Nothing while it is the fleet's first, which leaves each ca.pem to its owner.
+    std::optional<std::string> announced() const {
+        return link ? std::optional(trusted()) : std::nullopt;
+    }
 };
-POOLSHIFT_FIELDS(Authority, certificate, key)
+POOLSHIFT_FIELDS(Authority, certificate, key, link, previous)
 
 struct Grant {
     std::string name{};
@@ -36,6 +48,9 @@ struct Grant {
 std::string new_key();
 std::string public_part(const std::string& key);
 Authority new_authority(Time now);
+Authority successor_of(const Authority& old, Time now);
+/// What the certificates that it issues have as their `issuer`.
+std::string key_id(const Authority& authority);
 std::string issue(const Authority& authority, const Grant& grant, const std::string& public_key,
                   Time now);
 /// These two throw `untrusted` if the certificate has no name or no role.

@@ -8,7 +8,7 @@ namespace {
 /// Level 1 refuses only OpenStack's disks, so its one override stands for both.
 void lower_move_request(json::Value& request) {
     if (request.value("behind_manager", false)) request["behind_openstack"] = true;
-    request.erase("behind_manager");
+    for (const char* key : {"behind_manager", "vacating", "undo"}) request.erase(key);
 }
 
 bool lower_move(json::Value& move) {
@@ -22,18 +22,26 @@ bool lower_move(json::Value& move) {
         attempt["status"].erase("awaiting");
     }
     lower_move_request(move["request"]);
+    move["route"].erase("reused");
+    move.erase("unasked");
     return true;
 }
 
+void lower_source(json::Value& source) {
+    source.erase("via");
+    source.erase("node");
+}
+
 void lower_host_report(json::Value& report) {
+    report.erase("last_seen");
     for (auto& domain : report["domains"]) {
         domain.erase("manager");
         for (auto& disk : domain["disks"]) {
             disk.erase("qcow2");
             disk.erase("unflushed");
-            disk["source"].erase("via");
-            for (auto& below : disk["backing"]) below.erase("via");
-            if (disk.contains("job")) disk["job"]["target"].erase("via");
+            lower_source(disk["source"]);
+            std::ranges::for_each(disk["backing"], lower_source);
+            if (disk.contains("job")) lower_source(disk["job"]["target"]);
         }
     }
 }
@@ -46,8 +54,12 @@ void lower_batch(json::Value& batch) {
         batch["request"]["window"] = "";
         batch["paused"] = true;
     }
-    batch["request"].erase("guest");
-    lower_move_request(batch["request"]["move"]);
+    auto& request = batch["request"];
+    // A retry at level 1 would take the dependents there too, and now refuses instead.
+    if (request.value("dependents", false) && request["move"]["type"] == "")
+        request["move"].erase("to");
+    for (const char* key : {"guest", "dependents", "undo"}) request.erase(key);
+    lower_move_request(request["move"]);
 }
 
 void lower_guard_list(json::Value& list) {
@@ -61,7 +73,8 @@ void drop_extras(json::Value& value) {
 }
 
 bool lower(std::string_view kind, json::Value& document) {
-    if (kind == "claim" || kind == "guest-cutover") return false;
+    if (kind == "claim" || kind == "guest-cutover" || kind == "host" || kind == "missed-move")
+        return false;
     if (kind == "cutover-request") return !document.contains("terms");
     if (kind == "cutover") return !document["request"].contains("terms");
     if (kind == "cutover-status")
@@ -73,7 +86,19 @@ bool lower(std::string_view kind, json::Value& document) {
     if (kind == "guard-list") lower_guard_list(document);
     if (kind == "heartbeat-reply" && document.contains("guard"))
         lower_guard_list(document["guard"]);
-    if (kind == "retired") document.erase("at");
+    if (kind == "host-health") {
+        for (auto& use : document["uses"]) use.erase("parent");
+    }
+    static const std::multimap<std::string_view, const char*> added{{"access-request", "parent"},
+                                                                    {"authority", "link"},
+                                                                    {"authority", "previous"},
+                                                                    {"fleet", "maintenance"},
+                                                                    {"heartbeat", "trusts"},
+                                                                    {"heartbeat-reply", "renew"},
+                                                                    {"retired", "at"},
+                                                                    {"retired", "seal"},
+                                                                    {"retired", "overwritten_by"}};
+    for (auto [key, end] = added.equal_range(kind); key != end; ++key) document.erase(key->second);
     if (kind == "audit") {
         document["report"].erase("checked");
         document["report"].erase("unchecked");

@@ -71,8 +71,6 @@ public:
     /// was written. The writer's clock and ours may differ, so this serves only for a guess.
     virtual std::vector<Millis> change_ages(const HeadPass& pass, const Versions& versions,
                                             const OnProgress& progress) = 0;
-    /// A digest of the versions of the head's objects. Any write changes it.
-    virtual std::string version_digest(const ImageRef& image) = 0;
     /// Where the two sides differ: in all that `top` holds, or only within `earlier`. A write that
     /// is on its way shows as a difference too.
     virtual std::vector<Difference> differences(

@@ -47,6 +47,7 @@ public:
                                                const std::set<std::string>& names) = 0;
     /// Whether this user, or else our own, may write to the pool. Writes nothing.
     virtual bool may_write(const PoolSpec& pool, const std::optional<CephKey>& key) = 0;
+    virtual bool may_read(const PoolSpec& pool, const std::optional<CephKey>& key) = 0;
 };
 
 class ImageReader : public PoolReader {
@@ -56,6 +57,9 @@ public:
     virtual std::vector<std::string> watchers(const ImageRef& image) = 0;
     /// The watchers that answer: a dead client's watch lingers for 30 s.
     virtual std::vector<std::string> live_watchers(const ImageRef& image) = 0;
+    virtual std::vector<std::string> lock_owners(const ImageRef& image) = 0;
+    /// A digest of the versions of the head's objects. Any write changes it.
+    virtual std::string version_digest(const ImageRef& image) = 0;
     /// None also if there is no such image.
     virtual std::vector<std::string> children(const ImageRef& image) = 0;
     /// Bytes in allocated objects, over all snapshots. An upper bound.

@@ -20,6 +20,8 @@ enum class Deferment { keep, end };
 /// Changes images and their snapshots, but not their data.
 class ImageWriter : public ImageReader {
 public:
+    /// Does nothing if it is there.
+    virtual void create_namespace(const PoolSpec& pool) = 0;
     virtual ImageRef create(const NewImage& image) = 0;
     /// Removes the image with its snapshots, or what an interrupted creation left of it.
     virtual void remove(const ImageSpec& image) = 0;

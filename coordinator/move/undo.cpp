@@ -1,0 +1,104 @@
+#include "coordinator/move/undo.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "poolshift/support/text.hpp"
+
+namespace poolshift {
+namespace {
+
+std::optional<std::string> touched(const Retired& undone, const ImageInfo& old,
+                                   ImageReader& storage) {
+    if (!old.trashed) return "its source has been restored from the trash, as " + old.name;
+    if (old.name != undone.name_in_trash())
+        return "its source was restored, and trashed again as " + old.name;
+    if (const auto watchers = storage.watchers(undone.image); !watchers.empty())
+        return "its source is open in " + join(watchers);
+    if (!undone.seal)
+        return "nothing shows that its source is untouched, as after a move at level 1";
+    if (undone.seal != undone.seal_of(old, storage.version_digest(undone.image)))
+        return "its source has been changed since it was retired";
+    return std::nullopt;
+}
+
+std::optional<std::string> unfit(const Retired& undone, const ImageInfo& old,
+                                 const ImageInfo& present, ImageReader& storage) {
+    if (old.layout != present.layout) return "the volume's features have changed since";
+    for (const auto& [kept, copy] : undone.snapshots) {
+        const auto* snapshot = old.snapshot(kept);
+        const auto* now = present.snapshot(copy);
+        const bool loses_protection =
+            snapshot != nullptr && snapshot->is_protected && (now == nullptr || !now->is_protected);
+        if (loses_protection && !storage.children(undone.image).empty())
+            return fmt::format("its source has clones, and the snapshot {} has been unprotected",
+                               snapshot->name);
+    }
+    return std::nullopt;
+}
+
+}  // namespace
+
+bool has_changed(const Retired& retired, ImageReader& storage) {
+    return retired.seal && !retired.seal->ends_with(storage.version_digest(retired.image));
+}
+
+MoveRequest undo_request(MoveRequest how, const BatchEntry& done, const RetiredIndex& retired) {
+    if (how.to || !how.type.empty() || !how.name.empty() || !how.source.name.empty())
+        throw Error(code::bad_request, "an undo cannot have a `source`, `to`, `type` or `name`");
+    // A purge of a later source leads the record on to where the volume is now.
+    const auto undone = retired.of_move(done.move);
+    how.source = undone ? undone->location.image : done.destination;
+    how.to = done.source.pool;
+    how.name = done.source.name;
+    how.undo = done.move;
+    return how;
+}
+
+Problem cannot_undo(const MoveRequest& request, std::string_view why,
+                    const std::string& data_pool) {
+    const auto pool = request.to.value_or(PoolSpec{});
+    auto command = fmt::format("poolshift move {} --to {}", shell_word(to_string(request.source)),
+                               shell_word(to_string(pool)));
+    if (request.name != request.source.name) command += " --name " + shell_word(request.name);
+    if (!data_pool.empty() || request.source == ImageSpec{pool, request.name})
+        command += " --data-pool " + (data_pool.empty() ? "POOL" : shell_word(data_pool));
+    return {code::cannot_undo,
+            fmt::format("move {} cannot be undone: {}", request.undo.value_or(""), why),
+            fmt::format("An ordinary move copies all of it back: run `{}`.", command)};
+}
+
+Retired undone_by(const MoveRequest& request, const RetiredIndex& retired) {
+    const auto& id = request.undo.value();
+    const auto undone = retired.of_move(id);
+    if (const auto later = undone ? retired.find(undone->successor) : retired.find(request.source);
+        later && later->move > id) {
+        throw Error(code::cannot_undo,
+                    fmt::format("move {} cannot be undone: the volume has since been {}", id,
+                                retired.whereabouts(*later)),
+                    fmt::format("The last move can be undone, with `poolshift undo {}`.",
+                                retired.latest(*later).move));
+    }
+    if (!undone) throw Error(cannot_undo(request, "its source has been purged"));
+    return *undone;
+}
+
+ImageInfo reusable(const Retired& undone, const MoveRequest& request, const ImageRef& volume,
+                   const ImageInfo& present, ImageReader& storage) {
+    if (volume != undone.successor) {
+        throw Error(cannot_undo(request,
+                                to_string(request.source) + " is no longer the copy that it made"));
+    }
+    const auto old = storage.inspect(undone.image);
+    if (!old) throw Error(cannot_undo(request, "its source has been removed from the trash"));
+    auto why = touched(undone, *old, storage);
+    if (!why) why = unfit(undone, *old, present, storage);
+    if (!why) return *old;
+    const auto& pool = undone.image.pool;
+    const bool names_pool = !old->data_pool.empty() || request.source == undone.name;
+    throw Error(
+        cannot_undo(request, *why, names_pool ? pool_with_data(pool, old->data_pool).name : ""));
+}
+
+}  // namespace poolshift

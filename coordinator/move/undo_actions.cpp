@@ -1,0 +1,64 @@
+// Taking a retired source out of the trash for an undo, and putting it back. Either may be repeated
+// after a crash.
+
+#include <algorithm>
+
+#include "coordinator/move/mover.hpp"
+#include "coordinator/move/undo.hpp"
+
+namespace poolshift {
+
+bool Mover::has_reclaimed(const ImageInfo& reused) {
+    return reused.name == record_.staging().name ||
+           storage().find(record_.staging()) == record_.route.reused;
+}
+
+void Mover::reclaim_source(const ImageInfo& source) {
+    const auto& request = record_.request;
+    const auto& image = record_.route.reused.value();
+    const auto undone = undone_by(request, fleet_.journal.retired.index());
+    auto old = storage().inspect(image);
+    if (!old || !has_reclaimed(*old))
+        old = reusable(undone, request, record_.route.source, source, storage());
+    if (old->trashed) storage().restore(image, record_.staging().name);
+    // It says that the data has left this image.
+    if (auto claim = StoredClaim::read(storage(), image)) claim->erase(storage());
+    // Its limits could slow the copy, or leave no room for a snapshot. It gets the source's later.
+    storage().configure(image, {});
+
+    CopyState copy{.destination_id = image.id,
+                   .layout = old->layout,
+                   .dirty = true,
+                   .replayed = reversed(undone.snapshots)};
+    for (const auto& [from, to] : copy.replayed) {
+        copy.base = std::max(copy.base, from);
+        const auto* snapshot = source.snapshot(from);
+        if (snapshot != nullptr && old->snapshot(to) != nullptr)
+            compare_snapshot(*snapshot, {image, to});
+    }
+    record_.copy = std::move(copy);
+}
+
+void Mover::return_source() {
+    const auto& image = record_.route.reused.value();
+    const auto name = record_.staging().name;
+    if (const auto old = storage().inspect(image); old && has_reclaimed(*old)) {
+        if (old->name != name) storage().restore(image, name);
+        auto expires = fleet_.clock.now() + own().deferment;
+        if (auto undone = fleet_.journal.retired.index().find(image)) {
+            undone->overwritten_by = record_.id;
+            undone->seal = undone->seal_of(*old, storage().version_digest(image));
+            if (!record_.copy.destination_id.empty())
+                undone->snapshots = reversed(record_.copy.replayed);
+            fleet_.journal.retired.put(*undone);
+            expires = undone->expires;
+        }
+        // Rounded down, so that a purge finds the trash's deferment ended when ours has.
+        storage().trash(
+            image, name,
+            std::max(Millis(0), expires - fleet_.clock.now() - std::chrono::seconds(1)));
+    }
+    record_.cleanup.destination_removed = true;
+}
+
+}  // namespace poolshift

@@ -1,0 +1,71 @@
+"""Moves that keep the image's pool and name, so that the source and the copy take turns with it."""
+import pytest
+
+from harness.ceph import MIB
+from harness.failpoints import armed
+from harness.guest import WRITTEN, disk_xml
+from scene import assert_proved
+from situations import held, paused_guests, pivot_behind_libvirt
+
+NOVA = "<metadata><nova:instance xmlns:nova='http://openstack.org/xmlns/libvirt/nova/1.1'/></metadata>"
+
+
+def change_data_pool(lab, image, pool, status=0):
+    return lab.poolshift("move", image, "--to", "volumes.hdd", "--data-pool", pool, status=status)
+
+
+def test_only_the_data_pool_changes_and_a_managers_record_stays_right(lab, ceph, guests, image):
+    ceph.snapshot(image, "one")
+    before, guest = ceph.describe(image), guests(disk_xml(lab, image), extra=NOVA).define()
+    xml = guest.xml()
+    assert change_data_pool(lab, image, "volumes.hdd", status=1)["error"]["code"] == "same-place"
+    job = change_data_pool(lab, image, "volumes")
+    assert_proved(job)
+    assert (ceph.data_pool(image), ceph.describe(image), guest.xml()) == ("volumes", before, xml)
+    guest.start_paused()
+    assert_proved(lab.poolshift("undo", job["id"]))
+    assert (ceph.data_pool(image), ceph.describe(image)) == ("volumes.hdd", before)
+    assert lab.findings(image) == {}
+
+
+def test_an_image_that_several_guests_read_is_refused(lab, image):
+    with paused_guests(lab, 2, disk_xml(lab, image, extra="<readonly/>")):
+        assert change_data_pool(lab, image, "volumes", status=1)["error"]["code"] == "several-guests"
+
+
+def test_under_a_guest_it_needs_the_guard_on_every_host(lab, image, defined):
+    defined.start_paused()
+    (lab.dir / "host-b/etc/hooks/qemu.d/poolshift-guard").unlink()
+    try:
+        assert "agent-b has no" in change_data_pool(lab, image, "volumes", status=1)["error"]["message"]
+    finally:
+        lab.run("poolshift-agent", "--config", lab.dir / "etc/agent-b.toml", "--deploy")
+
+
+def test_a_guest_whose_host_dies_while_the_stale_copy_has_the_name_starts_on_whole_data(lab, ceph, scene):
+    guest, scene.reusable, scene.in_place = scene.guest, False, True
+    other = "b" if guest.host == "a" else "a"
+    guest.define(other)
+    source = ceph.identity(scene.image)
+    with held(lab, scene, "agent", "after-publish") as reached, guest.alive().host_down():
+        reached.release()
+        assert ceph.identity(scene.image) != source
+        guest.host = other
+        guest.start().check_on(ceph, scene.image)
+        assert ceph.identity(scene.image) == source
+    scene.finish()
+
+
+@pytest.mark.parametrize("driver", ["cache='none' copy_on_read='on'", pytest.param("", marks=pytest.mark.soak)])
+def test_qemu_tells_which_of_the_two_it_has_when_libvirt_is_wrong(lab, ceph, guests, name, driver):
+    image = ceph.create(f"volumes.hdd/{name}", WRITTEN + 8 * MIB)
+    guest = guests(disk_xml(lab, image, driver=driver)).define().start()
+    with armed(lab, "agent", "after-commit") as point:
+        move = lab.start_move(image, "volumes.hdd", "--data-pool", "volumes", "--method", "mirror",
+                              "--max-pause", "10m")
+        point.reached()
+        pivot_behind_libvirt(guest)
+    job = lab.wait(move)
+    assert_proved(job)
+    assert job["cutover_attempts"] == 1 and ceph.data_pool(image) == "volumes"
+    guest.check_on(ceph, image)
