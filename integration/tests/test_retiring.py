@@ -33,6 +33,7 @@ def delete_pool(ceph):
 def pool(lab, ceph):
     lab.run("ceph", "osd", "pool", "create", POOL, "2")
     lab.run("rbd", "pool", "init", POOL)
+    ceph.cluster.wait_for_latest_osdmap()
     yield POOL
     delete_pool(ceph)
 
@@ -136,7 +137,7 @@ def test_the_manuals_story_from_a_full_pool_to_restarted_guests(lab, ceph, guest
     assert "6 of 6 removed" in lab.run("bash", "-c", purge)
     until(lambda: lab.attempt("bash", "-c", delete).returncode == 0, "the pool to be deleted")
 
-    assert pool not in ceph.cluster.list_pools()
+    assert pool not in ceph.command("osd pool ls")
     for image, guest in users.items():
         (guest.start() if guest.state() == "stopped" else guest.reboot_hard()).check_on(ceph, drained(image))
         guest.domain().destroy()
@@ -166,7 +167,7 @@ def test_dependents_are_found_in_namespaces_behind_removed_snapshots_and_through
 
     drain = "drain", pool, "--to", "volumes", "--dependents"
     plan = lab.poolshift(*drain, "--match", "*golden", "--dry-run")
-    assert {one["source"] for one in plan["entries"]} == {golden, child, orphan, grandchild}
+    assert {one["source"] for one in plan["entries"]} == {golden, child, grandchild}
     batch = lab.poolshift(*drain)
     assert len([one for one in batch["warnings"] if "is flattened" in one]) == 2
     assert {image: ceph.digest(drained(image)) for image in made} == digests

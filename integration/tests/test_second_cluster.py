@@ -51,3 +51,15 @@ def test_an_erasure_coded_data_pool(lab, ceph, second, image, defined):
         assert moved.data_pool_id() == second.cluster.pool_lookup("volumes.ec")
     plan = lab.poolshift("move", f"second::{fast(image)}", "--to", "second::volumes.hdd", "--dry-run")
     assert any("data pool volumes.ec does not carry over" in note for note in plan["notes"])
+
+    # Out of it, and into it again, with the same pool and name.
+    drain = lab.poolshift("drain", "second::volumes.ec", "--to", "second::volumes", "--dependents",
+                          "--max-pause", "10s")
+    assert drain["counts"]["complete"] == 1 and second.data_pool(fast(image)) == "volumes"
+    lab.poolshift("purge", "--pool", "second::volumes.ec", "--now", "--yes")
+    report = lab.poolshift("safe-to-delete", "second::volumes.ec", status=None)
+    assert {one["code"] for one in report["reasons"]} <= {"unknown"}, report
+    assert_proved(lab.poolshift("move", f"second::{fast(image)}", "--to", "second::volumes",
+                                "--data-pool", "volumes.ec", "--max-pause", "10s"))
+    assert second.data_pool(fast(image)) == "volumes.ec" and second.describe(fast(image), start=WRITTEN) == before
+    defined.reboot_hard().check_on(second, fast(image))

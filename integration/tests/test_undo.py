@@ -119,3 +119,15 @@ def test_an_undo_that_is_forgotten_after_its_commit_point_lets_the_guest_start(l
     assert defined.images() == [image]
     defined.remove()
     ceph.erase(image.split("/")[1])
+
+
+def test_every_source_that_leads_to_an_image_follows_it_when_that_is_purged(lab, ceph, image, name):
+    expected = ceph.describe(image)
+    first = lab.poolshift("move", image, "--to", "volumes")["id"]
+    away = lab.poolshift("move", fast(image), "--to", "volumes", "--name", name + "-away")["id"]
+    back = lab.poolshift("undo", away)["id"]
+    last = lab.poolshift("move", fast(image), "--to", "volumes", "--name", name + "-last")
+    for move in (last["id"], first, back):
+        [source] = lab.poolshift("purge", move, "--now", "--yes")["sources"]
+        assert source["removed"]
+    assert ceph.describe(last["destination"]) == expected

@@ -57,9 +57,9 @@ TEST(DiskXml, ShowsEveryDiskThatHasRbdAnywhereInItsChain) {
     EXPECT_EQ(read.run, 7);
     ASSERT_EQ(read.disks.size(), 2U);
     const auto& disk = read.disks[0];
-    EXPECT_EQ(disk.source, (DiskSource{"slow/volume", {{"127.0.0.1", "6789"}}}));
+    EXPECT_EQ(disk.source, (DiskSource{"slow/volume", {{"127.0.0.1", "6789"}}, {}, 1}));
     EXPECT_EQ(disk.credentials, (Credentials{"cinder", "1111"}));
-    EXPECT_EQ(disk.job, (BlockJob{"copy", true, {"fast/volume"}}));
+    EXPECT_EQ(disk.job, (BlockJob{"copy", true, {.path = "fast/volume", .node = 2}}));
     EXPECT_TRUE(disk.encrypted);
     EXPECT_EQ(disk.limits.write_iops, 100U);
     EXPECT_EQ(read.disks[1].all_sources(), std::vector<DiskSource>{{"slow/base"}});
@@ -108,7 +108,9 @@ TEST(DiskXml, ASourceIsRestoredFromOurOverlayButNotFromAnImageThatSomeoneChose) 
     };
     const auto restored =
         xml::restore_source(with("slow/" + MoveNames("1a").overlay(1)), original, {"slow/volume"});
-    EXPECT_EQ(first_disk(restored.value_or("")), first_disk(domain));
+    auto expected = first_disk(domain);
+    expected.source.node.reset();
+    EXPECT_EQ(first_disk(restored.value_or("")), expected);
     EXPECT_FALSE(xml::restore_source(with("slow/chosen"), original, {"slow/volume"}));
     EXPECT_FALSE(xml::restore_source(domain, original, {"slow/volume"}));
 }
