@@ -13,11 +13,13 @@ namespace {
 
 constexpr std::size_t threads = 16;
 
-/// Those in the same pool are reported themselves.
+/// Those in the same pool are reported themselves, and a retired source goes with the purge.
 std::vector<std::string> children_elsewhere(const ImageRef& image, ImageReader& storage) {
     auto children = storage.children(image);
-    std::erase_if(children,
-                  [&](const auto& child) { return child.starts_with(image.pool.name + "/"); });
+    std::erase_if(children, [&](const auto& child) {
+        return child.starts_with(image.pool.name + "/") ||
+               MoveNames::move_of(child.substr(child.rfind('/') + 1));
+    });
     return children;
 }
 

@@ -116,6 +116,8 @@ void Pace::add_to(Batch& batch) const {
     batch.bytes_per_second = std::uint64_t(double(last.copied - first.copied) / span.count());
     if (last.done == first.done || batch.state != BatchState::running) return;
     const auto left = batch.bytes_to_copy - std::min(batch.bytes_to_copy, batch.bytes_done);
+    // What remains then is cutovers, or waits of unknown length.
+    if (left == 0) return;
     batch.left_ms = whole_seconds(span * double(left) / double(last.done - first.done));
 }
 

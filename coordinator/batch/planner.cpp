@@ -108,11 +108,14 @@ void plan_entry(PlannedEntry& planned, const Lineage& lineage, const BatchEntry*
     } catch (const Error& error) {
         if (error.outcome() == Outcome::unknown) throw;
         entry.reason = error.problem();
-        // So that a retry takes it again.
-        if (error.code() == code::same_place && planned.request.vacates() &&
-            parent_state == EntryState::refused) {
-            entry.reason = Problem{code::parent_first,
-                                   "its parent " + to_string(parent->source) + " is refused"};
+        if (error.code() == code::same_place && planned.request.vacates()) {
+            // A retry takes again what is refused, and not what is skipped.
+            entry.reason =
+                parent_state == EntryState::refused
+                    ? Problem{code::parent_first,
+                              "its parent " + to_string(parent->source) + " is refused"}
+                    : Problem{code::same_place,
+                              "its parent does not move in this batch, so it still needs the pool"};
         }
         const bool skipped = entry.reason->code == code::same_place;
         entry.state = skipped ? EntryState::skipped : EntryState::refused;

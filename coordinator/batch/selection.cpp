@@ -8,6 +8,7 @@
 
 #include "coordinator/batch/dependents.hpp"
 #include "coordinator/move/placement.hpp"
+#include "coordinator/move/request.hpp"
 #include "coordinator/move/undo.hpp"
 #include "coordinator/records/window.hpp"
 #include "poolshift/support/text.hpp"
@@ -71,18 +72,20 @@ std::vector<std::string> idle_patterns(const BatchRequest& request,
         return {to_string(request.drain.value_or(PoolSpec{})) + " has no image to move"};
     std::vector<std::string> warnings;
     const auto check = [&](const char* option, const std::vector<std::string>& globs,
-                           const auto& name) {
+                           bool by_root) {
         for (const auto& glob : globs) {
-            if (std::ranges::any_of(
-                    images, [&](const Dependent& one) { return matches({glob}, name(one)); }))
+            if (std::ranges::any_of(images, [&](const Dependent& one) {
+                    return matches({glob}, one.image.name) ||
+                           (by_root && matches({glob}, one.root));
+                }))
                 continue;
             warnings.push_back(fmt::format("none of the {}{} images matched {} {:.200}",
                                            request.drain ? "pool's " : "", images.size(), option,
                                            shell_word(glob)));
         }
     };
-    check("--match", request.match, [](const Dependent& one) { return one.root; });
-    check("--exclude", request.exclude, [](const Dependent& one) { return one.image.name; });
+    check("--match", request.match, true);
+    check("--exclude", request.exclude, false);
     return warnings;
 }
 
@@ -92,7 +95,7 @@ std::map<ImageSpec, MoveRequest> undos_of(const BatchRequest& request, const Pla
     const auto& id = request.undo.value();
     if (!batches.get(id).ended()) {
         throw Error(code::conflict, id + " has not ended",
-                    fmt::format("Run `poolshift cancel {}` first.", id));
+                    fmt::format("Run `poolshift wait {0}` or `poolshift cancel {0}` first.", id));
     }
     std::map<ImageSpec, MoveRequest> undos;
     for (const auto& entry : batches.entries(id)) {
@@ -140,6 +143,19 @@ std::vector<ImageSpec> named_by(const BatchRequest& request, const Planning& pla
     return named;
 }
 
+void require_way_out(const BatchRequest& request, const VolumeType& type) {
+    const auto& to = type.pool;
+    const auto& drained = request.drain.value();
+    const auto& data_pool =
+        request.move.data_pool.empty() ? type.data_pool : request.move.data_pool;
+    const bool stays = request.takes_dependents()
+                           ? drained.holds(to) || drained.holds({to.cluster, data_pool, to.space})
+                           : drained == to && data_pool.empty();
+    if (!stays) return;
+    throw Error(code::same_place, "that would leave the data in " + to_string(drained),
+                "Choose another pool for --to or --data-pool.");
+}
+
 void check_request(const BatchRequest& request, const Planning& planning) {
     const auto require = [](bool holds, const char* what) {
         if (!holds) throw Error(code::bad_request, what);
@@ -159,8 +175,10 @@ void check_request(const BatchRequest& request, const Planning& planning) {
         require_level_2(planning.level, "a window with days or a time zone");
     if (request.undo) return require_level_2(planning.level, "an undo");
     auto trial = request.move;
-    trial.source = {request.drain.value_or(PoolSpec{}), "any"};
-    require_pool(planning.storage, destination_of(trial, planning.config.types).pool);
+    trial.source = {{}, "any"};
+    const auto to = destination_of(trial, planning.config.types).pool;
+    if (request.drain) require_way_out(request, type_of(trial, planning.config.types));
+    require_pool(planning.storage, to);
     if (request.drain) require_pool(planning.storage, *request.drain);
 }
 
@@ -193,7 +211,8 @@ Selection select_sources(const BatchRequest& request, const Planning& planning,
     std::set<ImageSpec> seen;
     std::vector<ImageSpec> named;
     for (const auto& [image, root] : candidates) {
-        if ((request.match.empty() || matches(request.match, root)) &&
+        if ((request.match.empty() || matches(request.match, root) ||
+             matches(request.match, image.name)) &&
             !matches(request.exclude, image.name) && seen.insert(image).second)
             named.push_back(image);
     }

@@ -32,7 +32,7 @@ std::vector<std::string> remarks_on(const MemberStatus& member) {
     return remarks;
 }
 
-int print_fleet(const Session& session, const std::string& json) {
+int print_fleet(const Session& session, const std::string& json, const std::string& outcome = {}) {
     const auto fleet = decode<FleetStatus>(json);
     std::vector<Row> rows{
         {"NAME", "ROLE", "STATE", "VERSION", "DEPLOYED BY", "LEVELS", "URL", "BEHIND"}};
@@ -48,7 +48,8 @@ int print_fleet(const Session& session, const std::string& json) {
                         join(member.behind)});
     }
     session.print(json, table(rows) + table(remarks) +
-                            fmt::format("The fleet is at level {}.\n", fleet_level().level));
+                            fmt::format("The fleet is at level {}.\n", fleet_level().level) +
+                            outcome);
     return done;
 }
 
@@ -80,7 +81,10 @@ int enter_maintenance(Session& session, const std::string& host, const WaitOptio
         const auto members = decode<FleetStatus>(json).members;
         const auto member = std::ranges::find(members, host, &MemberStatus::name);
         const auto left = member == members.end() ? "" : join(member->cutovers);
-        if (left.empty() || waiting.detach) return print_fleet(session, json);
+        if (left.empty())
+            return print_fleet(session, json,
+                               printable(host) + " is in maintenance, and may be stopped.\n");
+        if (waiting.detach) return print_fleet(session, json);
         if (real_clock().now() >= deadline) {
             print_fleet(session, json);
             complain(
@@ -150,9 +154,11 @@ void add_fleet_commands(Command& root, Session& session) {
                              [&] { return enter_maintenance(session, name, waiting); });
     waiting.add_to(enter.text("HOST", "", "Its agent's name", name).required(), true);
     session
-        .add(
-            maintenance, "exit", "End it",
-            [&] { return print_fleet(session, session.call({"DELETE", maintenance_route(name)})); })
+        .add(maintenance, "exit", "End it",
+             [&] {
+                 return print_fleet(session, session.call({"DELETE", maintenance_route(name)}),
+                                    printable(name) + " takes cutovers.\n");
+             })
         .text("HOST", "", "Its agent's name", name)
         .required();
 }

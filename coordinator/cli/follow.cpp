@@ -53,7 +53,7 @@ int out_of_time(const Work& work) {
 }  // namespace
 
 void WaitOptions::add_to(Command& command, bool can_detach) {
-    if (can_detach) command.flag("--detach", "Print the job and return at once", detach);
+    if (can_detach) command.flag("--detach", "Return at once, without waiting", detach);
     command.one("--timeout", "DURATION", "Stop waiting after this long, with status 4",
                 [this](const auto& text) { timeout = parse_duration(text); });
 }

@@ -100,7 +100,7 @@ std::string describe(const DeletionReport& report) {
                                           count - most_shown_of_a_kind)});
     }
     constexpr auto verdicts = std::to_array<std::string_view>(
-        {"Nothing that was checked needs {}.\n", "It is unknown whether {} is needed.\n",
+        {"Nothing that was checked needs the pool {}.\n", "It is unknown whether {} is needed.\n",
          "Do not delete {}.\n"});
     return table(rows) + "checked " + join(report.checked) + "\n" +
            cli::describe(report.unchecked) +

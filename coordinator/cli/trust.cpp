@@ -154,10 +154,12 @@ int print(const Session& session, const AuthorityStatus& status) {
 
 /// Members that are up follow within a few heartbeats, so this waits for that long.
 template <class Request>
-int change_authority(Session& session, const std::string& route, const Request& request) {
-    // So that the caller is not among those whom it locks out.
-    session.call({"GET", "/v1/authority"});
-    auto status = session.post<AuthorityStatus>(route, request);
+int change_authority(Session& session, bool begin, const Request& request) {
+    // This also renews the caller, who is then not among those whom it locks out.
+    if (session.get<AuthorityStatus>("/v1/authority").replacing == begin)
+        complain(begin ? "a replacement is under way already" : "no replacement is under way");
+    auto status = session.post<AuthorityStatus>(
+        begin ? "/v1/authority/replace" : "/v1/authority/finish", request);
     const auto deadline = real_clock().now() + std::chrono::seconds(10);
     try {
         session.client().renew({});
@@ -211,12 +213,12 @@ void add_trust_commands(Command& root, Session& session) {
                 [&] { return renew(session); });
     auto authority = session.add(root, "authority", "Replace the certificate authority");
     session.add(authority, "replace", "Issue from a new one, and trust both",
-                [&] { return change_authority(session, "/v1/authority/replace", Nothing{}); });
+                [&] { return change_authority(session, true, Nothing{}); });
     session.add(authority, "status", "Show who has yet to go over",
                 [&] { return print(session, session.get<AuthorityStatus>("/v1/authority")); });
     session
         .add(authority, "finish", "Stop trusting the old one",
-             [&] { return change_authority(session, "/v1/authority/finish", options.finish); })
+             [&] { return change_authority(session, false, options.finish); })
         .flag("--force", "Even if that locks members or users out", options.finish.force);
 }
 

@@ -88,7 +88,9 @@ MoveRecord MoveJournal::put(const MoveRecord& record) {
 
 MoveRecord MoveJournal::get(const std::string& id) const {
     if (auto record = find(state, id)) return std::move(*record);
-    throw Error(code::not_found, fmt::format("there is no move {}", id), "See `poolshift list`.");
+    throw Error(code::not_found, fmt::format("there is no move {}", id),
+                "See `poolshift list`, or `poolshift list --image POOL/IMAGE`. A batch's id begins "
+                "with batch-.");
 }
 
 std::optional<MoveRecord> MoveJournal::find_by_key(const std::string& key) const {

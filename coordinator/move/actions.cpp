@@ -286,7 +286,8 @@ void Mover::retire_source(const MoveView& view) {
                     .snapshots = record_.copy.replayed,
                     .expires = fleet_.clock.now() + own().deferment,
                     .guarded = !record_.in_place(),
-                    .at = fleet_.clock.now()};
+                    .at = fleet_.clock.now(),
+                    .undid = record_.request.undo};
     if (view.source.info && !record_.restored && fleet_.permit().level > 1)
         retired.seal = retired.seal_of(*view.source.info, source_versions());
     // After a restore, the journal may still have the fuller record of the real retirement.

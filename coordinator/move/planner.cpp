@@ -58,6 +58,7 @@ public:
     Planned run(const RetiredIndex& retired, const std::string& journal_pool) {
         if (request_.undo) require_level_2(level_, "an undo");
         if (request_.vacates()) require_level_2(level_, "--dependents");
+        if (request_.undo) require_pool(storage_, plan().destination.pool);
         const auto undone =
             request_.undo ? std::optional(undone_by(request_, retired)) : std::nullopt;
         find_source(retired);
@@ -296,9 +297,10 @@ private:
                                "trash, or in another cluster.");
         }
         if (const auto absent = unasked_hosts(reports); !absent.empty()) {
-            warnings.push_back(fmt::format(
-                "{:.500} cannot be asked. Only the disks that were last seen there wait for that.",
-                join(absent)));
+            warnings.push_back(
+                fmt::format("{:.500} could not be asked for the plan. Only the disks that were "
+                            "last seen there wait for an answer.",
+                            join(absent)));
         }
         if (auto warning = check_monitor_names(placement.attachments,
                                                storage_.clusters()[request_.source.pool.cluster]))

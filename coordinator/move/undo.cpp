@@ -62,15 +62,25 @@ Problem cannot_undo(const MoveRequest& request, std::string_view why,
     auto command = fmt::format("poolshift move {} --to {}", shell_word(to_string(request.source)),
                                shell_word(to_string(pool)));
     if (request.name != request.source.name) command += " --name " + shell_word(request.name);
-    if (!data_pool.empty() || request.source == ImageSpec{pool, request.name})
-        command += " --data-pool " + (data_pool.empty() ? "POOL" : shell_word(data_pool));
+    if (!data_pool.empty()) command += " --data-pool " + shell_word(data_pool);
+    const bool in_place = request.source == ImageSpec{pool, request.name};
     return {code::cannot_undo,
             fmt::format("move {} cannot be undone: {}", request.undo.value_or(""), why),
-            fmt::format("An ordinary move copies all of it back: run `{}`.", command)};
+            in_place && data_pool.empty()
+                ? fmt::format("If it changed the data pool, run `{} --data-pool POOL` with the old "
+                              "one. A clone gets another parent only by `drain --dependents` of "
+                              "its parent's pool.",
+                              command)
+                : fmt::format("An ordinary move copies all of it back: run `{}`.", command)};
 }
 
 Retired undone_by(const MoveRequest& request, const RetiredIndex& retired) {
     const auto& id = request.undo.value();
+    for (const auto& one : retired.named(request.source)) {
+        if (one.undid != id) continue;
+        throw Error(code::same_place,
+                    fmt::format("move {} has been undone, by move {}", id, one.move));
+    }
     const auto undone = retired.of_move(id);
     if (const auto later = undone ? retired.find(undone->successor) : retired.find(request.source);
         later && later->move > id) {
@@ -96,7 +106,8 @@ ImageInfo reusable(const Retired& undone, const MoveRequest& request, const Imag
     if (!why) why = unfit(undone, *old, present, storage);
     if (!why) return *old;
     const auto& pool = undone.image.pool;
-    const bool names_pool = !old->data_pool.empty() || request.source == undone.name;
+    const bool names_pool = request.source == undone.name ? old->data_pool != present.data_pool
+                                                          : !old->data_pool.empty();
     throw Error(
         cannot_undo(request, *why, names_pool ? pool_with_data(pool, old->data_pool).name : ""));
 }

@@ -27,6 +27,8 @@ struct Retired {
     std::optional<std::string> seal{};
     /// An undo that has backed out. The image's head is then a mixture of old and new.
     std::optional<std::string> overwritten_by{};
+    /// The move that this one undid.
+    std::optional<std::string> undid{};
 
     std::string name_in_trash() const;
     /// Changes with any write to the image, and with its size, snapshots and settings. `versions`
@@ -34,7 +36,7 @@ struct Retired {
     std::string seal_of(ImageInfo info, const std::string& versions) const;
 };
 POOLSHIFT_FIELDS(Retired, move, name, image, location, successor, snapshots, expires, guarded, at,
-                 seal, overwritten_by)
+                 seal, overwritten_by, undid)
 
 /// The same snapshots, for a move in the other direction.
 std::vector<ReplayedSnapshot> reversed(std::vector<ReplayedSnapshot> snapshots);

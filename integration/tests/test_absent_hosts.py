@@ -80,7 +80,8 @@ def test_a_host_in_maintenance_takes_no_cutover_and_raises_no_alert(lab, ceph, i
         return float(re.search(rf"^poolshift_{re.escape(name)} (.*)", text, re.M)[1])
     defined.start_paused()
     assert lab.poolshift("fleet", "maintenance", "enter", "coordinator-1", status=2)["error"]["code"] == "bad-request"
-    lab.poolshift("fleet", "maintenance", "enter", "agent-a")
+    assert "one of: enter, exit" in lab.attempt("poolshift", "fleet", "maintenance", "on", "agent-a").stderr
+    assert "may be stopped" in lab.run("poolshift", "fleet", "maintenance", "enter", "agent-a")
     try:
         move = lab.start_move(image, "volumes")
         assert "agent-a" in waiting(lab, move, "maintenance")["message"]

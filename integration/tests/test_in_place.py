@@ -26,6 +26,7 @@ def test_only_the_data_pool_changes_and_a_managers_record_stays_right(lab, ceph,
     assert_proved(lab.poolshift("undo", job["id"]))
     assert (ceph.data_pool(image), ceph.describe(image)) == ("volumes.hdd", before)
     assert lab.findings(image) == {}
+    assert "has been undone" in lab.poolshift("undo", job["id"], status=1)["error"]["message"]
 
 
 def test_an_image_that_several_guests_read_is_refused(lab, image):

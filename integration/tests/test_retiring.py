@@ -132,7 +132,7 @@ def test_the_manuals_story_from_a_full_pool_to_restarted_guests(lab, ceph, guest
         assert "6 to move" in lab.run("bash", "-ec", plan)
         batch = re.search(r"batch-\w+", lab.run("bash", "-ec", drain.splitlines()[0]))[0]
         until(lambda: lab.poolshift("show", batch)["counts"]["complete"] == 5, "all but one", seconds=150)
-        assert "agent-b cannot be asked" in lab.run("bash", "-ec", drain.split("\n", 1)[1].replace("BATCH", batch))
+        assert "agent-b cannot be asked, and its guest" in lab.run("bash", "-ec", drain.split("\n", 1)[1].replace("BATCH", batch))
     assert lab.poolshift("wait", batch)["hosts_not_asked"] == ["agent-b"]
     assert "6 of 6 removed" in lab.run("bash", "-c", purge)
     until(lambda: lab.attempt("bash", "-c", delete).returncode == 0, "the pool to be deleted")
@@ -168,7 +168,12 @@ def test_dependents_are_found_in_namespaces_behind_removed_snapshots_and_through
     drain = "drain", pool, "--to", "volumes", "--dependents"
     plan = lab.poolshift(*drain, "--match", "*golden", "--dry-run")
     assert {one["source"] for one in plan["entries"]} == {golden, child, grandchild}
+    plan = lab.poolshift(*drain, "--exclude", "*golden", "--dry-run", status=None)
+    assert "its parent does not move" in {one["source"]: one for one in plan["entries"]}[child]["reason"]["message"]
+    for stays in (("--to", pool), ("--to", pool, "--dependents"), (*drain[2:], "--data-pool", pool)):
+        assert lab.poolshift("drain", pool, *stays, status=1)["error"]["message"].endswith(f"the data in {pool}")
     batch = lab.poolshift(*drain)
+    assert "still the parent" not in lab.run("poolshift", "show", batch["id"])
     assert len([one for one in batch["warnings"] if "is flattened" in one]) == 2
     assert {image: ceph.digest(drained(image)) for image in made} == digests
     assert [ceph.parent(drained(one)) for one in (child, grandchild, orphan, abandoned)] == [

@@ -42,7 +42,7 @@ def test_it_writes_only_what_changed_and_carries_the_snapshots_back(lab, ceph, g
     assert not ceph.exists(moved) and lab.findings(image) == {}
     guest.domain().destroy()
     guest.start_paused()
-    assert f"undo {undo['id']}" in lab.poolshift("undo", move["id"], status=1)["error"]["remedy"]
+    assert f"undone, by move {undo['id']}" in lab.poolshift("undo", move["id"], status=1)["error"]["message"]
     [purged] = lab.poolshift("purge", move["id"], undo["id"], "--now", "--yes")["sources"]
     assert purged["image"] == moved and ceph.describe(image) == expected
 
@@ -125,6 +125,7 @@ def test_every_source_that_leads_to_an_image_follows_it_when_that_is_purged(lab,
     expected = ceph.describe(image)
     first = lab.poolshift("move", image, "--to", "volumes")["id"]
     away = lab.poolshift("move", fast(image), "--to", "volumes", "--name", name + "-away")["id"]
+    assert f"undo {away}" in lab.poolshift("undo", first, status=1)["error"]["remedy"]
     back = lab.poolshift("undo", away)["id"]
     last = lab.poolshift("move", fast(image), "--to", "volumes", "--name", name + "-last")
     for move in (last["id"], first, back):

@@ -19,9 +19,9 @@ std::vector<std::string> namespaces(const Pool& pool) {
     int result = 0;
     while ((result = rbd_namespace_list(pool.get(), names.data(), &length)) == -ERANGE)
         names.resize(length);
+    check(result, "list the namespaces of " + to_string(pool.spec()));
     std::vector<std::string> all{""};
-    for (std::size_t at = 0; at < std::size_t(check(result, "list namespaces"));
-         at += std::strlen(&names[at]) + 1) {
+    for (std::size_t at = 0; at < std::size_t(result); at += std::strlen(&names[at]) + 1) {
         all.emplace_back(&names[at]);
     }
     return all;

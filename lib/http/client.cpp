@@ -22,12 +22,14 @@ Error failure(const std::string& url, Stream& stream, const boost::system::error
                 "Check that it runs.", outcome};
     }
     const auto verdict = SSL_get_verify_result(stream.native_handle());
-    return {
-        code::untrusted,
-        verdict == X509_V_OK ? fmt::format("{} refuses this certificate: {}", url, error.message())
-                             : fmt::format("the certificate of {} is refused: {}", url,
-                                           X509_verify_cert_error_string(verdict)),
-        "Check both clocks. Enrol whichever is expired or foreign with `poolshift join`.", outcome};
+    return {code::untrusted,
+            verdict == X509_V_OK
+                ? fmt::format("{} refuses this certificate: {}", url, error.message())
+                : fmt::format("the certificate of {} is refused: {}", url,
+                              X509_verify_cert_error_string(verdict)),
+            "Check both clocks. Enrol whichever is expired or foreign with a new token and "
+            "`poolshift join`.",
+            outcome};
 }
 
 }  // namespace

@@ -97,7 +97,8 @@ void Tls::refresh() {
         const auto next = trust::describe(identity.certificate);
         if (next.name != self_.name || next.role != self_.role) return;
         use(identity);
-        log::info("trust", "its certificate now lasts until " + to_string(self_.expires));
+        log::info("trust",
+                  self_.name + "'s certificate now lasts until " + to_string(self_.expires));
     } catch (const Error& error) {
         log::debug("trust", error.what());
     }

@@ -1,8 +1,10 @@
 #include "poolshift/program/command.hpp"
 
 #include <CLI/CLI.hpp>
+#include <iostream>
 
 #include "poolshift/model/levels.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift {
 
@@ -67,7 +69,15 @@ std::optional<int> Command::parse(int argc, char** argv) {
         app_->parse(argc, argv);
         return std::nullopt;
     } catch (const CLI::ParseError& error) {
-        return app_->exit(error) == 0 ? 0 : 2;
+        if (app_->exit(error) == 0) return 0;
+        const auto* reached = app_;
+        while (!reached->get_subcommands().empty()) reached = reached->get_subcommands().front();
+        std::vector<std::string> choices;
+        for (const auto* next : reached->get_subcommands({})) choices.push_back(next->get_name());
+        if (!choices.empty())
+            std::cerr << "After `" << reached->get_name() << "` comes one of: " << join(choices)
+                      << ".\n";
+        return 2;
     }
 }
 

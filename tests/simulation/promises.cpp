@@ -44,16 +44,21 @@ std::string Promises::retire_older_copy(Journal& journal) {
     return retired.move;
 }
 
+bool Promises::only_the_guard_prevents_a_start() const {
+    const auto& claim = ceph.images.at(source_id).claim;
+    if (source != destination || host.alive() || claim.empty()) return false;
+    return !decode<Claim>(claim).closed() ||
+           std::ranges::any_of(host.describe().disks, [&](const Disk& one) {
+               return MoveNames::move_of(ImageSpec::parse(one.source.path).name) == move;
+           });
+}
+
 void Promises::check_always() const {
     require(reused_id.empty() || ceph.images.contains(reused_id), "a retired source was deleted");
     require(ceph.images.contains(source_id), "the source was deleted");
     require(!host.alive() || !ceph.blocklist.contains(host.address()),
             "a living guest was blocklisted");
-    // While a copy in place borrows the name, the guard stands before each start.
-    const auto& claim = ceph.images.at(source_id).claim;
-    const bool guarded =
-        source == destination && !host.alive() && !claim.empty() && !decode<Claim>(claim).closed();
-    if (const auto seen = guarded ? std::nullopt : host.content(disk)) {
+    if (const auto seen = only_the_guard_prevents_a_start() ? std::nullopt : host.content(disk)) {
         require(*seen == acknowledged,
                 "a write is lost: the guest has, or would start on, stale data");
         return;

@@ -20,6 +20,8 @@ struct Promises {
 
     /// Puts an older copy of the disk into the destination's trash, and returns the move's id.
     std::string retire_older_copy(Journal& journal);
+    /// In a move in place, no missing name stops a guest whose definition is stale.
+    bool only_the_guard_prevents_a_start() const;
     /// Must hold after every step.
     void check_always() const;
     void check_ended(const Journal& journal, bool should_be_paused) const;

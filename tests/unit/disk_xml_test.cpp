@@ -91,7 +91,8 @@ TEST(DiskXml, MovingToAnotherClusterReplacesMonitorsConfigAndCredentialsOnly) {
     const auto moved =
         xml::relocate(domain, {ImageSpec::parse("slow/volume"), far, clusters}).value_or("");
     auto expected = first_disk(domain);
-    expected.source = {"fast/new", far.monitors};
+    expected.source.path = "fast/new";
+    expected.source.monitors = far.monitors;
     expected.credentials = far.credentials;
     EXPECT_EQ(first_disk(moved), expected);
     EXPECT_FALSE(mentions(moved, "old.conf"));

@@ -97,7 +97,8 @@ bool lower(std::string_view kind, json::Value& document) {
                                                                     {"heartbeat-reply", "renew"},
                                                                     {"retired", "at"},
                                                                     {"retired", "seal"},
-                                                                    {"retired", "overwritten_by"}};
+                                                                    {"retired", "overwritten_by"},
+                                                                    {"retired", "undid"}};
     for (auto [key, end] = added.equal_range(kind); key != end; ++key) document.erase(key->second);
     if (kind == "audit") {
         document["report"].erase("checked");
