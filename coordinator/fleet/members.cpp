@@ -260,6 +260,8 @@ HostReport Members::ask(const Member& agent, const InventoryRequest& request) {
         report.host = agent.name;
     } catch (const Error& error) {
         report = {agent.name, error.problem()};
+        // That host is not absent: it follows a later leader.
+        if (error.code() == code::stale_epoch) return report;
     }
     sightings_.note(report, request.paths, asked);
     return report;

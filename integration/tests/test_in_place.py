@@ -46,7 +46,7 @@ def test_under_a_guest_it_needs_the_guard_on_every_host(lab, image, defined):
 def test_a_guest_whose_host_dies_while_the_stale_copy_has_the_name_starts_on_whole_data(lab, ceph, scene):
     guest, scene.reusable, scene.in_place = scene.guest, False, True
     other = "b" if guest.host == "a" else "a"
-    guest.define(other)
+    guest.define(other, guest.xml(persistent=True))
     source = ceph.identity(scene.image)
     with held(lab, scene, "agent", "after-publish") as reached, guest.alive().host_down():
         reached.release()

@@ -56,7 +56,7 @@ void lower_batch(json::Value& batch) {
     }
     auto& request = batch["request"];
     // A retry at level 1 would take the dependents there too, and now refuses instead.
-    if (request.value("dependents", false) && request["move"]["type"] == "")
+    if (request.value("dependents", false) && request["move"].value("type", "").empty())
         request["move"].erase("to");
     for (const char* key : {"guest", "dependents", "undo"}) request.erase(key);
     lower_move_request(request["move"]);
