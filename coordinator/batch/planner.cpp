@@ -108,7 +108,7 @@ void plan_entry(PlannedEntry& planned, const Lineage& lineage, const BatchEntry*
     } catch (const Error& error) {
         if (error.outcome() == Outcome::unknown) throw;
         entry.reason = error.problem();
-        if (error.code() == code::same_place && planned.request.vacates()) {
+        if (error.code() == code::same_place && planned.request.vacates() && lineage.image) {
             // A retry takes again what is refused, and not what is skipped.
             entry.reason =
                 parent_state == EntryState::refused
