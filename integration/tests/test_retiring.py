@@ -132,7 +132,8 @@ def test_the_manuals_story_from_a_full_pool_to_restarted_guests(lab, ceph, guest
         assert "6 to move" in lab.run("bash", "-ec", plan)
         batch = re.search(r"batch-\w+", lab.run("bash", "-ec", drain.splitlines()[0]))[0]
         until(lambda: lab.poolshift("show", batch)["counts"]["complete"] == 5, "all but one", seconds=150)
-        assert "agent-b cannot be asked, and its guest" in lab.run("bash", "-ec", drain.split("\n", 1)[1].replace("BATCH", batch))
+        show = drain.split("\n", 1)[1].replace("BATCH", batch)
+        assert "agent-b cannot be asked, and its guest" in lab.run("bash", "-ec", show)
     assert lab.poolshift("wait", batch)["hosts_not_asked"] == ["agent-b"]
     assert "6 of 6 removed" in lab.run("bash", "-c", purge)
     until(lambda: lab.attempt("bash", "-c", delete).returncode == 0, "the pool to be deleted")
