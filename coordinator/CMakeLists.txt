@@ -24,6 +24,7 @@ add_library(poolshift_coordinator_core STATIC
   journal/batches.cpp
   journal/fleet.cpp
   journal/formats.cpp
+  journal/hand_overs.cpp
   journal/history.cpp
   journal/hosts.cpp
   journal/journal.cpp
@@ -71,13 +72,15 @@ add_library(poolshift_coordinator_core STATIC
   records/window.cpp
   server/dispatcher.cpp
   server/purge.cpp
-  server/reused_names.cpp)
+  server/reused_names.cpp
+  server/workflows.cpp)
 target_include_directories(poolshift_coordinator_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(poolshift_coordinator_core PUBLIC poolshift_config poolshift_trust PRIVATE ICU::i18n)
 
 add_library(poolshift_coordinator_service STATIC
   api/api.cpp
   api/fleet.cpp
+  api/hand_overs.cpp
   api/jobs.cpp
   api/trust.cpp
   fleet/doctor.cpp
@@ -106,7 +109,8 @@ add_executable(poolshift-coordinator server/main.cpp)
 target_link_libraries(poolshift-coordinator PRIVATE poolshift_coordinator_service)
 
 # What the CLI does without any I/O.
-add_library(poolshift_cli_core STATIC cli/csv.cpp cli/lists.cpp cli/openstack/compare.cpp)
+add_library(poolshift_cli_core STATIC cli/csv.cpp cli/lists.cpp cli/openstack/compare.cpp
+  cli/openstack/obstacles.cpp)
 target_link_libraries(poolshift_cli_core PUBLIC poolshift_coordinator_core)
 
 add_library(poolshift_cli OBJECT
@@ -119,7 +123,10 @@ add_library(poolshift_cli OBJECT
   cli/jobs.cpp
   cli/main.cpp
   cli/moves.cpp
+  cli/openstack/api.cpp
   cli/openstack/cloud.cpp
+  cli/openstack/ephemeral.cpp
+  cli/openstack/level1/retypes.cpp
   cli/openstack/retype.cpp
   cli/progress.cpp
   cli/retiring.cpp
@@ -131,3 +138,4 @@ add_library(poolshift_cli OBJECT
 target_link_libraries(poolshift_cli PUBLIC poolshift_cli_core poolshift_ceph poolshift_libvirt poolshift_program)
 add_executable(poolshift)
 target_link_libraries(poolshift PRIVATE poolshift_cli)
+configure_file(cli/openstack/poolshift-openstack-api ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/poolshift-openstack-api COPYONLY)

@@ -30,8 +30,8 @@ http::Response serve(const api::Endpoint& endpoint, const api::Call& call) try {
 }  // namespace
 
 http::Response serve_api(Leader& leader, const http::Request& request) {
-    for (const auto endpoints :
-         {api::fleet_endpoints(), api::job_endpoints(), api::trust_endpoints()}) {
+    for (const auto endpoints : {api::fleet_endpoints(), api::job_endpoints(),
+                                 api::hand_over_endpoints(), api::trust_endpoints()}) {
         for (const auto& endpoint : endpoints) {
             const auto id = request.match(endpoint.route);
             if (!id) continue;

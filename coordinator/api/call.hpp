@@ -61,6 +61,7 @@ struct Endpoint {
 };
 
 std::span<const Endpoint> job_endpoints();
+std::span<const Endpoint> hand_over_endpoints();
 std::span<const Endpoint> fleet_endpoints();
 std::span<const Endpoint> trust_endpoints();
 

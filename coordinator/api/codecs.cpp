@@ -6,6 +6,7 @@
 
 namespace poolshift {
 
+POOLSHIFT_CODEC(Answer);
 POOLSHIFT_CODEC(AuditFilter);
 POOLSHIFT_CODEC(AuditReport);
 POOLSHIFT_CODEC(AuthorityStatus);
@@ -40,5 +41,7 @@ POOLSHIFT_CODEC(TokenReply);
 POOLSHIFT_CODEC(TokenRequest);
 POOLSHIFT_CODEC(UpgradeRequest);
 POOLSHIFT_CODEC(UpgradeStatus);
+POOLSHIFT_CODEC(Workflow);
+POOLSHIFT_CODEC(WorkflowList);
 
 }  // namespace poolshift

@@ -126,19 +126,6 @@ http::Response recover_move(const Call& call) {
     return ok(call.leader.dispatcher.describe(move));
 }
 
-http::Response list_hand_overs(const Call& call) {
-    const auto& journal = call.leader.journal;
-    JobList open;
-    for (const auto& id : journal.moves.open_hand_overs())
-        open.moves.push_back(call.leader.dispatcher.describe(journal.moves.get(id)));
-    return ok(open);
-}
-
-http::Response close_hand_over(const Call& call) {
-    call.leader.journal.moves.close_hand_over(call.id);
-    return ok(Nothing{});
-}
-
 http::Response plan_of_batch(const Call& call) {
     const auto request = call.body<BatchRequest>();
     BatchPlan plan;
@@ -148,6 +135,7 @@ http::Response plan_of_batch(const Call& call) {
         auto planned =
             plan_batch(selection.images, requests_of(request, planning, journal.batches), planning);
         for (auto& one : planned) refuse_if_taken(one.entry, journal.moves);
+        add_left_out(planned, request);
         plan = summarise(planned, planning, journal.history.moves({}, max_page),
                          journal.fleet.bandwidth());
         plan.warnings = warnings_of(selection, planned);
@@ -223,8 +211,6 @@ constexpr Endpoint endpoints[]{
     {"POST /v1/moves/*/limit", Access::workflow, order_move<Verb::limit>},
     {"POST /v1/moves/*/forget", Access::admin, order_move<Verb::forget>},
     {"POST /v1/moves/*/recover", Access::admin, recover_move},
-    {"GET /v1/hand-overs", Access::read_only, list_hand_overs},
-    {"DELETE /v1/hand-overs/*", Access::workflow, close_hand_over},
     {"POST /v1/batch-plans", Access::read_only, plan_of_batch},
     {"POST /v1/batches", Access::workflow, submit_as_batch},
     {"GET /v1/batches", Access::read_only, list_batches},

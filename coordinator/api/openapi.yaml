@@ -52,10 +52,19 @@ paths:
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/RecoverRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/hand-overs:
     get: {summary: The moves whose workflow has not closed them, x-roles: [admin, workflow, read-only],
+      parameters: [{name: due, in: query, description: Leaves out those that have yet to get their turn, schema: {type: boolean}},
+        {name: image, in: query, description: Only the unfinished move of this source, schema: {type: string}}],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/JobList'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/hand-overs/{id}:
+    post: {summary: Add to the agreement of a hand-over that asks first, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/Answer'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Nothing'}}}}, default: {$ref: '#/components/responses/Error'}}}
     delete: {summary: Close the hand-over of a move that has ended, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Nothing'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/workflows:
+    get: {summary: The services that have lately announced themselves, x-roles: [admin, workflow, read-only],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/WorkflowList'}}}}, default: {$ref: '#/components/responses/Error'}}}
+    post: {summary: Announce a service that answers hand-overs, x-roles: [admin, workflow],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/Workflow'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Nothing'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/batch-plans:
     post: {summary: 'Plan a batch, and change nothing', x-roles: [admin, workflow, read-only],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/BatchRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/BatchPlan'}}}}, default: {$ref: '#/components/responses/Error'}}}
@@ -187,6 +196,13 @@ components:
   responses:
     Error: {description: An error, content: {application/json: {schema: {$ref: '#/components/schemas/ErrorReply'}}}}
   schemas:
+    Agreement: {type: object, properties: {
+      details: {type: object, additionalProperties: {type: string}},
+      parties: {type: object, additionalProperties: {type: string, enum: [asked, agreed, done]}}}}
+    Answer: {type: object, properties: {
+      details: {type: object, additionalProperties: {type: string}},
+      parties: {type: object, additionalProperties: {type: string, enum: [asked, agreed, done]}},
+      refusal: {$ref: '#/components/schemas/Problem'}, level: {type: integer}}}
     AuditFilter: {type: object, properties: {
       images: {type: array, items: {type: string}}, pools: {type: array, items: {type: string}},
       hosts: {type: array, items: {type: string}}, domains: {type: array, items: {type: string}},
@@ -233,7 +249,7 @@ components:
       match: {type: array, items: {type: string}}, exclude: {type: array, items: {type: string}},
       move: {$ref: '#/components/schemas/MoveRequest'}, window: {type: string}, max_failures: {type: integer},
       guest: {$ref: '#/components/schemas/GuestDisks'}, dependents: {type: boolean}, undo: {type: string},
-      level: {type: integer}}}
+      left_out: {type: array, items: {$ref: '#/components/schemas/BatchEntry'}}, level: {type: integer}}}
     BatchState: {type: string, enum: [running, paused, stopped, needs-attention, complete, failed, cancelled]}
     Certificate: {type: object, properties: {
       certificate: {type: string}, authorities: {type: string}, level: {type: integer}}}
@@ -281,7 +297,7 @@ components:
     GuestDisks: {type: object, properties: {
       domain: {type: string}, pool: {type: string}}}
     HandOver: {type: object, properties: {
-      owner: {type: string}, details: {type: object, additionalProperties: {type: string}}}}
+      owner: {type: string}, details: {type: object, additionalProperties: {type: string}}, asks_first: {type: boolean}}}
     HealthCheck: {type: object, properties: {
       check: {type: string}, member: {type: string}, ok: {type: boolean}, detail: {type: string}, fix: {type: string}}}
     HealthReport: {type: object, properties: {
@@ -297,6 +313,7 @@ components:
       orders: {type: array, items: {$ref: '#/components/schemas/Order'}}, batch: {type: string},
       bandwidth: {type: integer}, hand_over: {$ref: '#/components/schemas/HandOver'},
       guests: {type: array, items: {$ref: '#/components/schemas/VolumeUser'}}, hosts_not_asked: {type: array, items: {type: string}},
+      agreement: {$ref: '#/components/schemas/Agreement'},
       overlay_ms: {type: integer}, unchecked: {type: array, items: {$ref: '#/components/schemas/Gap'}},
       level: {type: integer}}}
     JobList: {type: object, properties: {
@@ -326,7 +343,8 @@ components:
       adopt: {type: boolean}, credentials: {$ref: '#/components/schemas/Credentials'},
       monitors: {type: array, items: {$ref: '#/components/schemas/Monitor'}},
       hand_over: {$ref: '#/components/schemas/HandOver'}, behind_openstack: {type: boolean},
-      behind_manager: {type: boolean}, vacating: {type: boolean}, undo: {type: string}, level: {type: integer}}}
+      behind_manager: {type: boolean}, vacating: {type: boolean}, undo: {type: string},
+      keep_parent: {type: string}, level: {type: integer}}}
     MoveState: {type: string, enum: [queued, planning, copying, catching-up, cutting-over, verifying, retiring, complete, backing-out, failed, cancelled, needs-attention]}
     Nothing: {type: object, properties: {
       level: {type: integer}}}
@@ -392,3 +410,8 @@ components:
     Verification: {type: string, enum: [standard, full]}
     VolumeUser: {type: object, properties: {
       domain: {type: string}, host: {type: string}, running: {type: boolean}}}
+    Workflow: {type: object, properties: {
+      name: {type: string}, details: {type: object, additionalProperties: {type: string}}, lasts_ms: {type: integer}, level: {type: integer}}}
+    WorkflowList: {type: object, properties: {
+      workflows: {type: array, items: {$ref: '#/components/schemas/Workflow'}}, listening_ms: {type: integer},
+      level: {type: integer}}}

@@ -27,6 +27,8 @@ std::string describe(const Mend& mend) {
             return fmt::format("rename the stale {} to {}", name, aside_name(mend));
         case Mend::Kind::restore:
             return fmt::format("restore {} (id {}) from the trash", name, mend.image.id);
+        case Mend::Kind::rename_back:
+            return fmt::format("rename {0}{1} to {0}", name, deleted_suffix);
         case Mend::Kind::trash:
             return fmt::format("move {} to the trash, for at least 7 days", name);
         case Mend::Kind::remove_snapshot:
@@ -228,6 +230,8 @@ void Auditor::apply(const Mend& mend) {
     switch (mend.kind) {
         case Mend::Kind::set_aside: return storage_.rename(mend.image, mend.name, aside_name(mend));
         case Mend::Kind::restore: return storage_.restore(mend.image, mend.name);
+        case Mend::Kind::rename_back:
+            return storage_.rename(mend.image, mend.name + std::string(deleted_suffix), mend.name);
         case Mend::Kind::trash: return storage_.trash(mend.image, mend.name, leftover_deferment);
         case Mend::Kind::remove_snapshot:
             return storage_.remove_snapshot(mend.image, mend.snapshot.id, StaleLock::leave);

@@ -21,6 +21,8 @@ Catalog::Catalog(const Facts& facts) : facts_(facts), retired_(facts.journal.ret
     }
     for (const auto& entry : entries_) {
         by_name_.emplace(entry.spec.name, &entry);
+        if (const auto& name = entry.spec.name; name.ends_with(deleted_suffix))
+            by_name_.emplace(name.substr(0, name.size() - deleted_suffix.size()), &entry);
         by_ref_.emplace(entry.ref(), &entry);
     }
     for (const auto& move : facts.journal.moves) {
@@ -79,7 +81,8 @@ const Entry* Catalog::opened_by(const ImageSpec& spec) const {
     const auto* present = named(spec);
     if (present != nullptr && !present->image->watchers.empty()) return present;
     for (const auto* entry : namesakes(spec.name)) {
-        if (entry->spec == spec && !entry->image->watchers.empty()) return entry;
+        if ((entry->spec == spec || entry->was(spec)) && !entry->image->watchers.empty())
+            return entry;
     }
     return present;
 }

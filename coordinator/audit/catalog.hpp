@@ -9,6 +9,9 @@
 
 namespace poolshift {
 
+/// Cinder adds it to the name of an image that it would delete, but for its clones.
+inline constexpr std::string_view deleted_suffix = ".deleted";
+
 /// A surveyed image, and the disks that have it.
 struct Entry {
     ImageSpec spec{};
@@ -19,6 +22,10 @@ struct Entry {
     std::vector<Attachment> named_by{};
 
     ImageRef ref() const { return {spec.pool, image->id}; }
+    /// Whether Cinder has renamed it from this.
+    bool was(const ImageSpec& name) const {
+        return spec == ImageSpec{name.pool, name.name + std::string(deleted_suffix)};
+    }
     bool has_stray_watcher() const { return image->watchers.size() > open_in.size(); }
     /// One line of evidence.
     std::string describe() const;

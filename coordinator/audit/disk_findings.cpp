@@ -201,9 +201,13 @@ private:
         return all;
     }
 
+    static bool is_discarded(const Entry* opened, const ImageSpec& spec) {
+        return opened != nullptr && (opened->image->trashed || opened->was(spec));
+    }
+
     void check_open(const ImageSpec& spec) {
         const auto* entry = catalog_.opened_by(spec);
-        if (entry != nullptr && entry->image->trashed) return report_trashed(*entry);
+        if (is_discarded(entry, spec)) return report_discarded(spec, *entry);
         const bool watched = entry != nullptr && !entry->image->watchers.empty();
         if (const auto others = suspects(spec, entry);
             !others.empty() && (!watched || catalog_.every_host_answered())) {
@@ -228,10 +232,11 @@ private:
     }
 
     /// The watcher shows which copy is live, so long as no other copy has a user too.
-    void report_trashed(const Entry& good) {
-        auto copies = catalog_.namesakes(good.spec.name);
+    void report_discarded(const ImageSpec& spec, const Entry& good) {
+        auto copies = catalog_.namesakes(spec.name);
         std::erase_if(copies, [&](const Entry* entry) {
-            return entry == &good || (entry->image->trashed && entry->image->watchers.empty());
+            return entry == &good || ((entry->image->trashed || entry->spec.name != spec.name) &&
+                                      entry->image->watchers.empty());
         });
         const bool unclear =
             good.has_stray_watcher() || std::ranges::any_of(copies, [&](const Entry* copy) {
@@ -242,47 +247,56 @@ private:
             });
         std::vector<std::string> stale;
         for (const auto* copy : copies) stale.push_back(to_string(copy->spec));
-        auto message = fmt::format("{} writes to {} (id {}), which is in the trash. ",
-                                   attachment_.domain->name, to_string(good.spec), good.image->id);
+        const bool trashed = good.image->trashed;
+        auto message = fmt::format(
+            "{} writes to {} (id {}), which {}. ", attachment_.domain->name, to_string(good.spec),
+            good.image->id, trashed ? "is in the trash" : "Cinder removes with its last clone");
         if (unclear) {
             message += "Another image of that name, or another client, is in use too.";
         } else {
-            message +=
-                stale.empty()
-                    ? "It is the only copy."
-                    : fmt::format("The trashed image is the good copy; {} is stale.", join(stale));
+            message += stale.empty() ? "It is the only copy."
+                                     : fmt::format("The {} image is the good copy; {} is stale.",
+                                                   trashed ? "trashed" : "renamed", join(stale));
         }
-        auto& diagnosis = add("trashed-image-in-use", Severity::critical, good.spec, message,
-                              fmt::format("Purging the trash, repointing the XML or migrating the "
-                                          "guest would destroy data. Run `poolshift repair {}`.",
-                                          shell_word(to_string(good.spec))));
+        auto& diagnosis =
+            add(trashed ? "trashed-image-in-use" : "renamed-image-in-use", Severity::critical, spec,
+                message,
+                fmt::format("{}, repointing the XML or migrating the guest would destroy data. "
+                            "{}Run `poolshift repair {}`.",
+                            trashed ? "Purging the trash" : "Deleting its clones",
+                            attachment_.domain->managed_by_nova
+                                ? "Stop no server until Cinder's enable_deferred_deletion is off. "
+                                : "",
+                            shell_word(to_string(spec))));
         if (unclear || !catalog_.every_host_answered()) {
             diagnosis.note =
                 "Another copy is in use, or a host could not be asked, so poolshift cannot tell "
                 "which copy is the good one.";
             return;
         }
-        plan_restore(diagnosis, good, copies);
+        plan_restore(diagnosis, spec, good, copies);
     }
 
     /// The good copy leaves the trash first, unless its name has to be freed.
-    void plan_restore(Diagnosis& diagnosis, const Entry& good,
+    void plan_restore(Diagnosis& diagnosis, const ImageSpec& spec, const Entry& good,
                       const std::vector<const Entry*>& copies) const {
         auto& mends = diagnosis.mends;
-        mends.push_back({.kind = Mend::Kind::restore, .image = good.ref(), .name = good.spec.name});
+        mends.push_back(
+            {.kind = good.image->trashed ? Mend::Kind::restore : Mend::Kind::rename_back,
+             .image = good.ref(),
+             .name = spec.name});
         for (const auto* copy : copies) {
             const Mend aside{
                 .kind = Mend::Kind::set_aside, .image = copy->ref(), .name = copy->spec.name};
-            mends.insert(copy->spec == good.spec ? mends.begin() : mends.end(), aside);
-            if (copy->spec == good.spec) continue;
-            if (persistent_spec() == copy->spec)
-                mends.push_back(repoint_to_live(copy->spec, good.spec));
+            mends.insert(copy->spec == spec ? mends.begin() : mends.end(), aside);
+            if (copy->spec == spec) continue;
+            if (persistent_spec() == copy->spec) mends.push_back(repoint_to_live(copy->spec, spec));
             diagnosis.note =
                 attachment_.domain->managed_by_nova
-                    ? "Cinder's records still name the other pool; see docs/openstack.md "
+                    ? "Cinder's records still name the other pool; see docs/openstack-recovery.md "
                       "before migrating this guest."
                     : fmt::format("To move it properly: poolshift move {} --to {}",
-                                  shell_word(to_string(good.spec)),
+                                  shell_word(to_string(spec)),
                                   shell_word(to_string(copy->spec.pool)));
         }
     }
@@ -301,7 +315,7 @@ private:
         if (!defined || *defined == live) return;
         const auto* running = catalog_.opened_by(live);
         // That finding tells of the stale copy, and its repair corrects this XML.
-        if (running != nullptr && running->image->trashed && defined->name == live.name) return;
+        if (is_discarded(running, live) && defined->name == live.name) return;
         auto& diagnosis = add("xml-mismatch", Severity::critical, live,
                               fmt::format("{} names {}, and after a restart the guest would use {}",
                                           where(), to_string(live), to_string(*defined)),
@@ -311,7 +325,7 @@ private:
         const auto* other = catalog_.named(*defined);
         if (other != nullptr && defined->name != live.name)
             diagnosis.finding.evidence.push_back(other->describe());
-        const bool live_is_sure = running != nullptr && !running->image->trashed &&
+        const bool live_is_sure = running != nullptr && !is_discarded(running, live) &&
                                   !running->image->watchers.empty() &&
                                   suspects(live, running).empty();
         // An image of another name may be one that an operator means the guest to have next.

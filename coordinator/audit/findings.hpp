@@ -22,7 +22,7 @@ struct Facts {
 
 /// One step of a repair. None deletes data.
 struct Mend {
-    enum class Kind { set_aside, restore, repoint, trash, remove_snapshot };
+    enum class Kind { set_aside, restore, rename_back, repoint, trash, remove_snapshot };
 
     Kind kind = Kind::restore;
     ImageRef image{};

@@ -51,8 +51,15 @@ bool is_left(const BatchEntry& entry) { return entry.state >= EntryState::refuse
 }  // namespace
 
 void refuse_if_taken(BatchEntry& entry, const MoveJournal& moves) {
+    if (entry.destination.name.empty()) return;
     if (const auto taken = moves.taken(entry.source, entry.destination))
         entry = {entry.source, entry.destination, EntryState::refused, "", 0, taken};
+}
+
+void add_left_out(std::vector<PlannedEntry>& planned, const BatchRequest& request) {
+    for (const auto& entry : request.left_out.value_or(std::vector<BatchEntry>()))
+        planned.push_back(
+            {.entry = {.source = entry.source, .state = entry.state, .reason = entry.reason}});
 }
 
 std::string submit_batch(Journal& journal, const BatchRequest& request, const Order& order,
@@ -60,8 +67,9 @@ std::string submit_batch(Journal& journal, const BatchRequest& request, const Or
     const auto digest = digest_of(encode(request));
     if (const auto earlier = journal.batches.made_from(digest)) return *earlier;
     const auto selection = select_sources(request, planning, journal.batches);
-    const auto planned =
+    auto planned =
         plan_batch(selection.images, requests_of(request, planning, journal.batches), planning);
+    add_left_out(planned, request);
     BatchRecord batch{.id = std::string(batch_id_prefix) + journal.moves.new_id(order.at),
                       .request = request,
                       .digest = digest,
@@ -70,6 +78,7 @@ std::string submit_batch(Journal& journal, const BatchRequest& request, const Or
                       .updated = order.at,
                       .extra = {warnings_of(selection, planned)}};
     batch.request.sources.clear();
+    batch.request.left_out.reset();
     return journal.batches.add(
         batch, [&](BatchChange& change) { add_planned(journal.moves, change, planned, order); });
 }

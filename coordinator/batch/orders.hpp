@@ -8,6 +8,7 @@
 namespace poolshift {
 
 void refuse_if_taken(BatchEntry& entry, const MoveJournal& moves);
+void add_left_out(std::vector<PlannedEntry>& planned, const BatchRequest& request);
 
 /// Returns the id. A request that an unfinished batch was made from gives that batch.
 std::string submit_batch(Journal& journal, const BatchRequest& request, const Order& order,

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "coordinator/records/window.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift {
 namespace {
@@ -26,6 +27,18 @@ const Problem* absent_host(const MoveRecord& move, const Conditions& conditions)
     return nullptr;
 }
 
+Problem awaited_parties(const MoveRecord& move, const Unfinished& jobs) {
+    std::vector<std::string> awaited;
+    if (const auto* agreement = jobs.agreement(move.id)) {
+        for (const auto& [name, stance] : agreement->parties) {
+            if (stance == Stance::asked) awaited.push_back(name);
+        }
+    }
+    if (awaited.empty()) awaited.push_back(move.request.hand_over.value_or(HandOver{}).owner);
+    return {code::awaits_agreement,
+            fmt::format("its cutover waits for {:.300} to agree", join(awaited))};
+}
+
 class Scheduler {
 public:
     Scheduler(const Unfinished& jobs, const Conditions& conditions)
@@ -34,7 +47,11 @@ public:
     Schedule run() {
         std::map<std::string, std::size_t> halted;
         for (const auto& [id, move] : jobs_.moves) {
-            if (is_at_rest(move.state)) ++halted[move.batch];
+            if (is_at_rest(move.state)) {
+                ++halted[move.batch];
+            } else if (is_answered(move)) {
+                ++turns_[move.request.source.pool];
+            }
         }
         for (const auto& [id, batch] : jobs_.batches) {
             batches_[id] = {batch.paused, batch.too_many_failures(halted[id]),
@@ -46,6 +63,7 @@ public:
         for (const auto& [id, move] : jobs_.moves) {
             if (is_at_rest(move.state)) continue;
             auto hold = hold_on(move);
+            if (hold == Hold::agreement && !take_turn(move)) hold = Hold::turn;
             if (!hold && waits_for_other_disks(move)) hold = Hold::other_disks;
             if (hold) result_.holds[id] = *hold;
             if (conditions_.working.contains(id)) {
@@ -82,7 +100,25 @@ private:
         if (!conditions_.in_maintenance.empty() &&
             conditions_.in_maintenance.contains(move.request.source.path()))
             return Hold::maintenance;
-        return batch.outside_window ? std::optional(Hold::window) : std::nullopt;
+        if (batch.outside_window) return Hold::window;
+        return move.request.asks_first() && !is_agreed(move) ? std::optional(Hold::agreement)
+                                                             : std::nullopt;
+    }
+
+    bool is_answered(const MoveRecord& move) const {
+        const auto* agreement = jobs_.agreement(move.id);
+        return agreement != nullptr && *agreement != Agreement{};
+    }
+
+    bool is_agreed(const MoveRecord& move) const {
+        const auto* agreement = jobs_.agreement(move.id);
+        return agreement != nullptr && agreement->all_at_least(Stance::agreed);
+    }
+
+    /// A workflow that is asked keeps its users from the volume, so few are asked at a time.
+    bool take_turn(const MoveRecord& move) {
+        if (!move.cutovers.ready) return false;
+        return is_answered(move) || turns_[move.request.source.pool]++ < conditions_.limits.pool;
     }
 
     /// A disk that is held, or past its cutover, keeps no other waiting.
@@ -165,8 +201,10 @@ private:
         return std::nullopt;
     }
 
+    /// A move that has been agreed to has had its limit in `take_turn`.
     void start_within_limits(const MoveRecord& move) {
-        if (const auto limit = limit_on(move); limit && !follows_other_disks(move)) {
+        if (const auto limit = limit_on(move);
+            limit && !follows_other_disks(move) && !(move.cutovers.ready && is_agreed(move))) {
             result_.holds[move.id] = *limit;
         } else {
             start(move);
@@ -181,6 +219,7 @@ private:
     std::set<std::string_view> working_;
     std::size_t in_fleet_ = 0;
     std::map<PoolSpec, std::size_t> in_pool_;
+    std::map<PoolSpec, std::size_t> turns_;
     std::map<std::string, std::size_t> on_host_;
 };
 
@@ -221,6 +260,9 @@ Problem explain(Hold hold, const MoveRecord& move, const Unfinished& jobs,
             return {code::outside_window,
                     "its cutover waits for the window " + window + (has_zone ? "" : " UTC")};
         }
+        case Hold::turn:
+            return {code::pool_limit, "its cutover waits for those of its pool that are before it"};
+        case Hold::agreement: return awaited_parties(move, jobs);
         case Hold::other_disks:
             return {code::other_disks,
                     "its cutover waits for the other disks of " + move.route.plan.domain};

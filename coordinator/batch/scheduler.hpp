@@ -16,9 +16,12 @@ enum class Hold {
     too_many_failures,
     pool_full,
     host_absent,
-    /// Under these three a move still copies, up to its cutover.
+    /// Under these five a move still copies, up to its cutover.
     maintenance,
     window,
+    /// Its hand-over asks first, and its workflow is not to be asked yet, or is.
+    turn,
+    agreement,
     other_disks,
     parent,
     fleet_limit,
@@ -49,7 +52,7 @@ struct Schedule {
 };
 
 constexpr bool lets_copy(Hold hold) {
-    return hold == Hold::maintenance || hold == Hold::window || hold == Hold::other_disks;
+    return hold >= Hold::maintenance && hold <= Hold::other_disks;
 }
 
 Schedule schedule(const Unfinished& jobs, const Conditions& conditions);

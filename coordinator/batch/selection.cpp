@@ -160,14 +160,22 @@ void check_request(const BatchRequest& request, const Planning& planning) {
     const auto require = [](bool holds, const char* what) {
         if (!holds) throw Error(code::bad_request, what);
     };
-    require(int(!request.sources.empty()) + int(request.drain.has_value()) +
+    require(int(!request.sources.empty() || request.left_out) + int(request.drain.has_value()) +
                     int(request.guest.has_value()) + int(request.undo.has_value()) ==
                 1,
             "a batch needs one of `sources`, `drain`, `guest` and `undo`");
-    require(
-        request.move.source.name.empty() && request.move.name.empty() && !request.move.hand_over &&
-            !request.move.adopt && !request.move.undo,
-        "a batch's moves cannot have a `source`, a new `name`, `adopt`, `undo` or a `hand_over`");
+    require(request.move.source.name.empty() && request.move.name.empty() &&
+                (!request.move.hand_over || request.move.asks_first()) && !request.move.adopt &&
+                !request.move.undo,
+            "a batch's moves cannot have a `source`, a new `name`, `adopt`, `undo` or a "
+            "`hand_over` that does not ask first");
+    std::set<ImageSpec> named(request.sources.begin(), request.sources.end());
+    for (const auto& entry : request.left_out.value_or(std::vector<BatchEntry>())) {
+        require((entry.state == EntryState::skipped || entry.state == EntryState::refused) &&
+                    !entry.source.name.empty() && named.insert(entry.source).second,
+                "what is `left_out` is skipped or refused, and has a `source` of its own");
+    }
+    if (request.move.asks_first()) require_level_2(planning.level, "a hand-over that asks first");
     require(!request.takes_dependents() || (request.drain && request.move.to),
             "`dependents` needs `drain`, and `to` in its move");
     if (request.takes_dependents()) require_level_2(planning.level, "--dependents");

@@ -78,12 +78,13 @@ int follow(Session& session, Job job, const WaitOptions& options, MoveState goal
     return failed;
 }
 
-int follow(Session& session, Batch batch, const WaitOptions& options, BatchState goal) {
+int follow(Session& session, Batch batch, const WaitOptions& options, BatchState goal,
+           const std::function<std::string(const Batch&)>& as_json) {
     await(session, batch, options);
     if (is_at_rest(batch.state))
         batch = session.get<Batch>(route_of(batch.id, "?entries=true"), planning_time);
-    session.print(encode(batch), describe(batch));
-    const bool ended = batch.counts.unfinished() == 0;
+    session.print(as_json(batch), describe(batch));
+    const bool ended = batch.counts.unfinished() == 0 && is_at_rest(batch.state);
     if ((options.detach && !ended) || batch.state == goal ||
         (goal == BatchState::cancelled && ended))
         return done;

@@ -24,6 +24,7 @@ std::string route_of(const std::string& id, std::string_view rest = {});
 int follow(Session& session, Job job, const WaitOptions& options,
            MoveState goal = MoveState::complete);
 int follow(Session& session, Batch batch, const WaitOptions& options,
-           BatchState goal = BatchState::complete);
+           BatchState goal = BatchState::complete,
+           const std::function<std::string(const Batch&)>& as_json = encode<Batch>);
 
 }  // namespace poolshift::cli

@@ -9,6 +9,7 @@
 #include "coordinator/cli/describe.hpp"
 #include "coordinator/cli/follow.hpp"
 #include "coordinator/cli/lists.hpp"
+#include "coordinator/cli/openstack/obstacles.hpp"
 #include "coordinator/cli/openstack/retype.hpp"
 #include "coordinator/records/window.hpp"
 #include "poolshift/support/units.hpp"
@@ -24,7 +25,9 @@ struct Options {
     std::string file{};
     std::optional<PoolSpec> pool{};
     std::string from_type{};
+    std::string backend{};
     std::optional<std::string> domain{};
+    std::optional<std::string> server{};
     std::string undone{};
     bool dependents = false;
     bool behind_manager = false;
@@ -80,15 +83,9 @@ ImageSpec image_in(const Listed& listed, const std::optional<PoolSpec>& pool) {
     }
 }
 
-/// Cinder makes the moves, as its back ends are configured.
 int through_cinder(Session& session, const Options& options) {
-    const auto& type = options.batch.move.type;
-    if (options.batch != BatchRequest{.move = {.type = type}} || options.waiting.detach) {
-        throw Error(code::bad_request, "a retype through Cinder takes only --dry-run and --timeout",
-                    "Set the others under [poolshift] in nova.conf and cinder.conf.");
-    }
     openstack::RetypeRequest request{
-        {}, options.from_type, type, options.dry_run, options.waiting.deadline()};
+        {}, options.from_type, options.backend, options.batch, options.dry_run, options.waiting};
     for (const auto& listed : options.images) request.volumes.push_back(listed.text);
     return openstack::retype(session, request);
 }
@@ -112,10 +109,12 @@ int start(Session& session, Options& options) {
     if (options.dependents) batch.dependents = true;
     if (options.behind_manager) batch.move.behind_manager = true;
     if (batch.drain) return move_many(session, options);
-    if (options.domain) {
-        if (!options.images.empty() || !options.file.empty() || !options.from_type.empty())
-            throw Error(code::bad_request, "give either --domain or the images, not both");
-        batch.guest = {*options.domain, options.pool};
+    if (options.domain || options.server) {
+        if (!options.images.empty() || !options.file.empty() || !options.from_type.empty() ||
+            (options.domain && options.server))
+            throw Error(code::bad_request, "give only one of --domain, --server and the images");
+        batch.guest = {options.domain.value_or(""), options.pool};
+        if (options.server) openstack::choose_ephemeral_disks(session, *options.server, batch);
         return move_many(session, options);
     }
     if (!options.file.empty()) {
@@ -129,6 +128,8 @@ int start(Session& session, Options& options) {
     if (!options.from_type.empty() ||
         (!batch.move.type.empty() && std::ranges::any_of(options.images, is_cinders)))
         return through_cinder(session, options);
+    if (!options.backend.empty())
+        throw Error(code::bad_request, "--backend is for Cinder's volumes");
     if (options.images.empty())
         throw Error(code::bad_request, options.file.empty()
                                            ? "name an IMAGE, or give --domain or --from-file"
@@ -209,6 +210,8 @@ void add_move_commands(Command& root, Session& session) {
     auto move = session.add(root, "move", "Move images to another pool",
                             [&] { return start(session, options); });
     add_to(move);
+    move.one("--server", "ID", "The ephemeral disks of this Nova server",
+             [&](const auto& text) { options.server = text; });
     add_images(move, options);
 
     auto retype = session.add(root, "retype", "Move images, or Cinder's volumes, to a volume type",
@@ -218,7 +221,9 @@ void add_move_commands(Command& root, Session& session) {
               "A [types.NAME] of the coordinators; for volume ids, a type of Cinder's",
               batch.move.type)
         .required()
-        .text("--from-type", "NAME", "Every Cinder volume of this type", options.from_type);
+        .text("--from-type", "NAME", "Every Cinder volume of this type", options.from_type)
+        .text("--backend", "NAME", "Cinder's HOST@BACKEND#POOL, if the type has several",
+              options.backend);
     add_images(retype, options);
 
     auto drain = session.add(root, "drain", "Move every image of a pool, as one batch",

@@ -59,12 +59,21 @@ void require_fit_for_level_1(const Journal& journal) {
                fmt::format("Run `poolshift fleet maintenance exit {}`.", host));
     if (journal.fleet.authority().value_or(trust::Authority{}).previous)
         refuse("the authority is being replaced", "Run `poolshift authority finish`.");
+    for (const auto& id : journal.moves.open_hand_overs()) {
+        if (journal.moves.get(id).request.asks_first())
+            refuse(fmt::format("move {} has an open hand-over that asks first", id),
+                   "Wait for the retype to end.");
+    }
     for (const auto& move : journal.moves.unfinished([](const MoveRecord& one) {
-             return one.in_place() || one.request.undo || one.request.vacates();
+             return one.in_place() || one.request.undo || one.request.vacates() ||
+                    one.request.keep_parent;
          })) {
-        refuse(fmt::format("move {} is an undo, a move in place or one of --dependents", move.id),
-               fmt::format("Wait for it, or run `poolshift cancel {}`.",
-                           move.batch.empty() ? move.id : move.batch));
+        refuse(
+            fmt::format(
+                "move {} is an undo, a move in place or one of --dependents, or has `keep_parent`",
+                move.id),
+            fmt::format("Wait for it, or run `poolshift cancel {}`.",
+                        move.batch.empty() ? move.id : move.batch));
     }
 }
 

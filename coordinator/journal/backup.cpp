@@ -99,8 +99,8 @@ void keep_later_jobs(Contents& restored, Contents& present) {
     auto& live = restored[JournalObject::journal];
     const auto before = live;
     for (const auto& [name, text] : present[JournalObject::journal]) {
-        if (name.starts_with(key::batch) || name.starts_with(key::hand_over))
-            live.emplace(name, text);
+        if (name.starts_with(key::batch)) live.emplace(name, text);
+        if (name.starts_with(key::hand_over)) live[name] = text;
         if (!name.starts_with(key::move)) continue;
         auto move = decode<MoveRecord>(text);
         if (before.contains(name)) {

@@ -39,7 +39,7 @@ std::vector<Record> page_of(JournalState& state, std::map<std::string, Record> U
 
 bool is_wanted(JournalState& state, const MoveRecord& ended) {
     const std::scoped_lock lock(state.memory);
-    return state.live.hand_overs.contains(ended.id) ||
+    return state.live.jobs.hand_overs.contains(ended.id) ||
            state.live.jobs.batches.contains(ended.batch);
 }
 

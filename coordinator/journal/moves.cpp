@@ -103,10 +103,12 @@ std::optional<MoveRecord> MoveJournal::find_by_key(const std::string& key) const
 void MoveJournal::await_rest(const std::string& id, Millis longest) const {
     std::unique_lock lock(state.memory);
     state.jobs_changed.wait_for(lock, longest, [&] {
-        const auto found = state.live.jobs.moves.find(id);
+        const auto& jobs = state.live.jobs;
+        const auto found = jobs.moves.find(id);
         return !state.writer.open() ||
-               (found == state.live.jobs.moves.end() ? !state.live.jobs.batches.contains(id)
-                                                     : is_at_rest(found->second.state));
+               (found == jobs.moves.end()
+                    ? !jobs.batches.contains(id) && jobs.open_hand_overs_of(id) == 0
+                    : is_at_rest(found->second.state));
     });
 }
 
@@ -128,22 +130,6 @@ void MoveJournal::with_unfinished(const std::function<void(const Unfinished&)>& 
 Tally MoveJournal::tally() const {
     const std::scoped_lock lock(state.memory);
     return state.tally;
-}
-
-std::vector<std::string> MoveJournal::open_hand_overs() const {
-    const std::scoped_lock lock(state.memory);
-    return {state.live.hand_overs.begin(), state.live.hand_overs.end()};
-}
-
-void MoveJournal::close_hand_over(const std::string& id) {
-    const std::scoped_lock lock(state.mutex);
-    if (const auto move = get(id); !has_ended(move.state)) {
-        throw Error(code::conflict, fmt::format("move {} is still {}", id, name_of(move.state)),
-                    "Wait for it to end.");
-    }
-    state.writer.commit(JournalObject::journal, {.erase = {key::hand_over + id}});
-    const std::scoped_lock memory(state.memory);
-    state.live.hand_overs.erase(id);
 }
 
 }  // namespace poolshift

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "coordinator/journal/part.hpp"
+#include "coordinator/journal/records.hpp"
 #include "coordinator/records/batch_record.hpp"
 
 namespace poolshift {
@@ -11,6 +12,12 @@ namespace poolshift {
 struct Unfinished {
     std::map<std::string, MoveRecord> moves{};
     std::map<std::string, BatchRecord> batches{};
+    /// The open ones, by their moves, which may have ended.
+    std::map<std::string, MoveKey> hand_overs{};
+
+    /// Null unless the move has an open hand-over that asks first.
+    const Agreement* agreement(const std::string& move) const;
+    std::size_t open_hand_overs_of(const std::string& batch) const;
 };
 
 /// Since this leadership began.
@@ -36,7 +43,8 @@ struct MoveJournal : JournalPart {
     /// Throws if there is none.
     MoveRecord get(const std::string& id) const;
     std::optional<MoveRecord> find_by_key(const std::string& key) const;
-    /// Waits until the move is at rest or the batch has ended, or for that long.
+    /// Waits until the move is at rest or the batch has ended with its hand-overs, or for that
+    /// long.
     void await_rest(const std::string& id, Millis longest) const;
     /// Those that pass the test, or all. Oldest first.
     std::vector<MoveRecord> unfinished(
@@ -47,6 +55,8 @@ struct MoveJournal : JournalPart {
 
     std::vector<std::string> open_hand_overs() const;
     void close_hand_over(const std::string& id);
+    /// The hand-over closes with the last party that is done, once the move has ended.
+    void answer(const std::string& id, const Answer& answer, const Order& order);
 };
 
 }  // namespace poolshift

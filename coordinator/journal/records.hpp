@@ -10,8 +10,11 @@ namespace poolshift {
 /// What an idempotency key or an open hand-over points to.
 struct MoveKey {
     std::string move{};
+    /// These two are of a hand-over that asks first.
+    std::optional<Agreement> agreement{};
+    std::optional<std::string> batch{};
 };
-POOLSHIFT_FIELDS(MoveKey, move)
+POOLSHIFT_FIELDS(MoveKey, move, agreement, batch)
 
 /// The webhook has yet to get it.
 struct Notice {

@@ -20,7 +20,6 @@ struct LiveRecords {
     std::map<std::string, Member> members{};
     Unfinished jobs{};
     std::map<std::string, Notice> notices{};
-    std::set<std::string> hand_overs{};
 };
 
 LiveRecords load_live_records(Store& store);

@@ -20,7 +20,7 @@ void take(LiveRecords& live, const std::string& name, const std::string& text) {
     } else if (name.starts_with(key::notice)) {
         live.notices[rest] = decode<Notice>(text);
     } else if (name.starts_with(key::hand_over)) {
-        live.hand_overs.insert(decode<MoveKey>(text).move);
+        live.jobs.hand_overs[rest] = decode<MoveKey>(text);
     } else if (name == key::fleet) {
         live.fleet = decode<FleetRecord>(text);
     } else if (name == key::level) {

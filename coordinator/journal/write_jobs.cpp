@@ -24,10 +24,24 @@ std::string entry_key(const std::string& batch, const BatchEntry& entry) {
     return fmt::format("{}{}/{}", key::entry, batch, to_string(entry.source));
 }
 
+MoveKey new_hand_over(const MoveRecord& move) {
+    if (!move.request.asks_first()) return {move.id};
+    return {move.id, Agreement{}, move.batch};
+}
+
+/// Whoever asks for a batch is no party to its moves, so nobody has anything to undo for this one.
+bool ended_unanswered(const MoveRecord& move, const Unfinished& jobs) {
+    const auto* agreement = jobs.agreement(move.id);
+    return has_ended(move.state) && !move.batch.empty() && agreement != nullptr &&
+           *agreement == Agreement{};
+}
+
 void remember(JournalState& state, const MoveRecord& move) {
     const auto [place, is_new] = state.live.jobs.moves.try_emplace(move.id);
     auto& kept = place->second;
-    if (is_new && move.request.hand_over) state.live.hand_overs.insert(move.id);
+    auto& hand_overs = state.live.jobs.hand_overs;
+    if (is_new && move.request.hand_over) hand_overs[move.id] = new_hand_over(move);
+    if (ended_unanswered(move, state.live.jobs)) hand_overs.erase(move.id);
     if (told_to_agents(kept) != told_to_agents(move)) ++state.changes_for_agents;
     state.tally.bytes_copied += move.bytes_copied - std::min(move.bytes_copied, kept.bytes_copied);
     if (!has_ended(move.state)) {
@@ -72,7 +86,8 @@ void JournalState::write_jobs(const std::vector<MoveRecord>& moves,
         const auto now = move.timeline.empty() ? Time() : move.timeline.back().at;
         place(key::move, move.id, encode(move), ended);
         if (before == nullptr && move.request.hand_over)
-            present.set[key::hand_over + move.id] = encode(MoveKey{move.id});
+            present.set[key::hand_over + move.id] = encode(new_hand_over(move));
+        if (ended_unanswered(move, live.jobs)) present.erase.push_back(key::hand_over + move.id);
         if (before != nullptr && before->state != move.state && is_at_rest(move.state))
             notify(move.id, {.move = job_of(move)}, now);
         const auto planned = move.route.plan.bytes_to_copy;

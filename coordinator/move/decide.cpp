@@ -29,8 +29,10 @@ bool needs_view(const MoveRecord& record) {
 Decision decide(const MoveRecord& record, const MoveView& view, const MoveContext& context) {
     Decider decider{record, view, context};
     if (record.restored) return decide_restored(decider);
-    if (record.asked.cancel_requested && can_back_out(record))
+    if (record.asked.cancel_requested && can_back_out(record)) {
+        if (record.asked.refusal) decider.record.error = record.asked.refusal;
         return decider.go(MoveState::backing_out);
+    }
     if (!context.permit.copy && can_park(record) && !record.asked.cancel_requested)
         return decider.park();
     switch (record.state) {

@@ -100,6 +100,8 @@ struct Permit {
     std::vector<std::string> together{};
     /// The scheduler holds the move until a host returns, so it need not keep its worker for that.
     bool awaits_host = false;
+    /// Of a hand-over that asks first.
+    std::set<std::string> parties{};
 };
 
 struct MoveContext {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "coordinator/move/level1/level1.hpp"
+#include "coordinator/move/owners.hpp"
 #include "poolshift/model/claim.hpp"
 
 namespace poolshift {
@@ -170,6 +171,8 @@ Decision decide_catch_up(Decider& decider) {
         record.cutovers.ready = true;
         return decider.park();
     }
+    if (const auto why = unasked_server(record.request, placement.attachments, permit.parties))
+        return decider.back_out(*why);
     if (const auto why = hindrance(decider, placement)) {
         if (auto step = decider.clear_throttle()) return *step;
         return decider.wait(*why);

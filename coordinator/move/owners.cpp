@@ -14,8 +14,9 @@ constexpr auto retype =
 
 /// Not for a server that has taken the volume since a move of it began detached.
 bool is_handed_over(const MoveRequest& request, const std::string& server) {
-    return request.hand_over && request.hand_over->details.contains("server") &&
-           request.hand_over->details.at("server") == server;
+    return request.asks_first() ||
+           (request.hand_over && request.hand_over->details.contains("server") &&
+            request.hand_over->details.at("server") == server);
 }
 
 }  // namespace
@@ -49,9 +50,25 @@ std::optional<Problem> manager_obstacle(const Attachment& attachment, const Move
                     "next hard reboot",
                     to_string(attachment)),
         request.source.name.starts_with(domain.uuid)
-            ? "Nova cannot swap an ephemeral disk. Follow \"An ephemeral disk\" in "
-              "docs/openstack.md."
+            ? "It is an ephemeral disk. Run `poolshift move --server " + domain.uuid +
+                  " --to POOL`."
             : retype};
+}
+
+std::optional<Problem> unasked_server(const MoveRequest& request,
+                                      const std::vector<Attachment>& attachments,
+                                      const std::set<std::string>& parties) {
+    if (!request.asks_first()) return std::nullopt;
+    for (const auto& attachment : attachments) {
+        const auto& domain = *attachment.domain;
+        if (!domain.managed_by_nova || parties.contains("server:" + domain.uuid)) continue;
+        return Problem{
+            code::nova_domain,
+            fmt::format("{} belongs to the Nova server {}, which is no party to the move",
+                        to_string(attachment), domain.uuid),
+            "Cinder may have lost its attachment. Run `poolshift verify`, logged in to OpenStack."};
+    }
+    return std::nullopt;
 }
 
 void refuse_cinder_volume(const MoveRequest& request, const std::vector<PoolSpec>& cinders_pools) {

@@ -2,6 +2,8 @@
 
 // Who else keeps a record of where a disk is, and would not follow a move.
 
+#include <set>
+
 #include "coordinator/records/job.hpp"
 
 namespace poolshift {
@@ -11,6 +13,10 @@ bool keeps_its_address(const MoveRequest& request, const ImageSpec& destination)
 /// Why the request may not move a disk of this domain, if it may not.
 std::optional<Problem> manager_obstacle(const Attachment& attachment, const MoveRequest& request,
                                         int level);
+/// Of a hand-over that asks first: a Nova server that names the image, and is no party.
+std::optional<Problem> unasked_server(const MoveRequest& request,
+                                      const std::vector<Attachment>& attachments,
+                                      const std::set<std::string>& parties);
 /// Throws for a detached volume of Cinder's, which only its pool and its name tell from others.
 void refuse_cinder_volume(const MoveRequest& request, const std::vector<PoolSpec>& cinders_pools);
 /// For a move that goes ahead although a manager owns the image, or may.

@@ -34,6 +34,7 @@ void choose_parent(Route& route, const MoveRequest& request, const ImageInfo& im
     const auto info = in_reach ? ancestors.storage.inspect(parent->image) : std::nullopt;
     if (const auto* snapshot =
             info && !info->trashed ? info->snapshot(parent->snapshot) : nullptr) {
+        if (snapshot->name != request.keep_parent.value_or(snapshot->name)) return;
         route.source_parent = image.parent;
         route.destination_parent = parent;
         notes.push_back(fmt::format(
@@ -41,7 +42,7 @@ void choose_parent(Route& route, const MoveRequest& request, const ImageInfo& im
             to_string(goes.value_or(ImageSpec{parent->image.pool, info->name})), snapshot->name));
         return;
     }
-    if (request.vacates()) return;
+    if (request.vacates() || request.keep_parent) return;
     throw Error(
         code::parent_unavailable,
         to_string(request.source) +

@@ -58,6 +58,8 @@ public:
     Planned run(const RetiredIndex& retired, const std::string& journal_pool) {
         if (request_.undo) require_level_2(level_, "an undo");
         if (request_.vacates()) require_level_2(level_, "--dependents");
+        if (request_.asks_first()) require_level_2(level_, "a hand-over that asks first");
+        if (request_.keep_parent) require_level_2(level_, "`keep_parent`");
         if (request_.undo) require_pool(storage_, plan().destination.pool);
         const auto undone =
             request_.undo ? std::optional(undone_by(request_, retired)) : std::nullopt;
@@ -74,7 +76,8 @@ public:
                   storage_.clusters(), level_);
         if (placement.refusal) throw Error(*placement.refusal);
         // Whoever hands a move over is waiting for it.
-        if (const auto host = request_.hand_over ? awaited_host(reports) : unknown_host(reports))
+        const bool awaited = request_.hand_over && !request_.asks_first();
+        if (const auto host = awaited ? awaited_host(reports) : unknown_host(reports))
             throw Error(*host);
         if (placement.delay)
             note_delay(*placement.delay,
@@ -291,7 +294,8 @@ private:
         if (auto warning = manager_warning(request_, placement.attachments);
             warning && !keeps_its_address(request_, plan().destination))
             warnings.push_back(std::move(*warning));
-        if (image_.parent && !route_.destination_parent && !request_.flatten && !reused_) {
+        if (image_.parent && !route_.destination_parent && !request_.flatten &&
+            !request_.keep_parent && !reused_) {
             warnings.push_back(to_string(request_.source) +
                                " is flattened, since its parent's snapshot is removed, in the "
                                "trash, or in another cluster.");

@@ -19,6 +19,23 @@ struct GuestDisks {
 };
 POOLSHIFT_FIELDS(GuestDisks, domain, pool)
 
+BOOST_DEFINE_ENUM_CLASS(EntryState, planned, unfinished, complete, skipped, refused, failed,
+                        cancelled)
+
+/// One image of a batch.
+struct BatchEntry {
+    ImageSpec source{};
+    ImageSpec destination{};
+    EntryState state = EntryState::planned;
+    /// Empty if no move was made for it.
+    std::string move{};
+    /// An upper bound.
+    std::uint64_t bytes_to_copy = 0;
+    /// Why it waits, or is not complete.
+    std::optional<Problem> reason{};
+};
+POOLSHIFT_FIELDS(BatchEntry, source, destination, state, move, bytes_to_copy, reason)
+
 struct BatchRequest {
     /// One of `sources`, `drain`, `guest` and `undo`.
     std::vector<ImageSpec> sources{};
@@ -37,28 +54,13 @@ struct BatchRequest {
     std::optional<bool> dependents{};
     /// A batch, whose complete moves are to be undone.
     std::optional<std::string> undo{};
+    /// Beside `sources`: what the caller has skipped or refused itself, for the report.
+    std::optional<std::vector<BatchEntry>> left_out{};
 
     bool takes_dependents() const { return dependents.value_or(false); }
 };
 POOLSHIFT_FIELDS(BatchRequest, sources, drain, match, exclude, move, window, max_failures, guest,
-                 dependents, undo)
-
-BOOST_DEFINE_ENUM_CLASS(EntryState, planned, unfinished, complete, skipped, refused, failed,
-                        cancelled)
-
-/// One image of a batch.
-struct BatchEntry {
-    ImageSpec source{};
-    ImageSpec destination{};
-    EntryState state = EntryState::planned;
-    /// Empty if no move was made for it.
-    std::string move{};
-    /// An upper bound.
-    std::uint64_t bytes_to_copy = 0;
-    /// Why it waits, or is not complete.
-    std::optional<Problem> reason{};
-};
-POOLSHIFT_FIELDS(BatchEntry, source, destination, state, move, bytes_to_copy, reason)
+                 dependents, undo, left_out)
 
 struct BatchCounts {
     std::size_t volumes = 0;
@@ -177,7 +179,7 @@ struct BatchList {
 };
 POOLSHIFT_FIELDS(BatchList, batches, next)
 
-/// One of the retypes that the CLI asks of Cinder.
+/// One of Cinder's volumes in a `retype`.
 struct Retype {
     std::string volume{};
     EntryState state = EntryState::planned;

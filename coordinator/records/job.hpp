@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "coordinator/records/gaps.hpp"
+#include "coordinator/records/hand_over.hpp"
 #include "poolshift/model/messages.hpp"
 
 namespace poolshift {
@@ -33,15 +34,6 @@ constexpr bool is_at_rest(MoveState state) {
 }
 
 BOOST_DEFINE_ENUM_CLASS(Verification, standard, full)
-
-/// Says that a workflow such as OpenStack's has asked for the move, and will bring its own records
-/// into line. The move is listed as an open hand-over until that workflow closes it.
-struct HandOver {
-    std::string owner{};
-    /// Whatever it needs to carry on after a crash of its own. No secrets: readers see it.
-    std::map<std::string, std::string> details{};
-};
-POOLSHIFT_FIELDS(HandOver, owner, details)
 
 struct MoveRequest {
     ImageSpec source{};
@@ -72,13 +64,17 @@ struct MoveRequest {
     std::optional<bool> vacating{};
     /// The move whose retired source is to be the destination. It says where from and where to.
     std::optional<std::string> undo{};
+    /// A clone stays one only if its parent's snapshot has this name and can be cloned again. Any
+    /// other is flattened.
+    std::optional<std::string> keep_parent{};
 
+    bool asks_first() const { return hand_over && hand_over->asks_first.value_or(false); }
     bool behind_any() const { return behind_manager.value_or(false); }
     bool vacates() const { return vacating.value_or(false); }
 };
 POOLSHIFT_FIELDS(MoveRequest, source, to, type, name, data_pool, flatten, method, max_pause_ms,
                  bandwidth, verify, adopt, credentials, monitors, hand_over, behind_openstack,
-                 behind_manager, vacating, undo)
+                 behind_manager, vacating, undo, keep_parent)
 
 /// What a move would do, as things stand.
 struct Plan {
@@ -167,11 +163,13 @@ struct Job {
     std::optional<std::vector<VolumeUser>> guests{};
     /// Those that were down at its proof, and were not known to name the volume.
     std::optional<std::vector<std::string>> hosts_not_asked{};
+    /// While a hand-over that asks first is open.
+    std::optional<Agreement> agreement{};
 };
 POOLSHIFT_FIELDS(Job, id, state, source, destination, method, host, domain, bytes_copied,
                  bytes_to_copy, pause_ms, cutover_attempts, cancellable, checks, notes, timeline,
                  waiting, error, orders, batch, bandwidth, hand_over, overlay_ms, unchecked, guests,
-                 hosts_not_asked)
+                 hosts_not_asked, agreement)
 
 struct JobList {
     std::vector<Job> moves{};

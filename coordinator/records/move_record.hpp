@@ -143,8 +143,10 @@ struct Asked {
     bool paused = false;
     std::uint64_t bandwidth = 0;
     std::vector<Order> orders{};
+    /// Why a party to its hand-over has cancelled it.
+    std::optional<Problem> refusal{};
 };
-POOLSHIFT_FIELDS(Asked, cancel_requested, discard_last_copy, paused, bandwidth, orders)
+POOLSHIFT_FIELDS(Asked, cancel_requested, discard_last_copy, paused, bandwidth, orders, refusal)
 
 /// What is only reported. A field here needs no new level: see `extra_key`.
 struct MoveExtra {

@@ -1,5 +1,7 @@
 #include "coordinator/server/dispatcher.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace poolshift {
@@ -66,15 +68,20 @@ Permit Dispatcher::permit(const std::string& id) const {
                   .fleet_bandwidth = fleet.bandwidth(),
                   .level = journal_.levels.get().writing};
     permit.held_hosts.merge(fleet.in_maintenance());
-    const std::scoped_lock lock(mutex_);
-    const auto hold = holds_.find(id);
-    permit.awaits_host = hold != holds_.end() && hold->second == Hold::host_absent;
-    // A pass goes on, since the host's agent may only be restarting.
-    permit.copy = hold == holds_.end() || lets_copy(hold->second) || permit.awaits_host;
-    permit.cut_over = hold == holds_.end() && !stopping_;
-    permit.sharers = std::max<std::size_t>(1, conditions_.working.size());
-    if (const auto others = together_.find(id); others != together_.end())
-        permit.together = others->second;
+    journal_.moves.with_unfinished([&](const Unfinished& jobs) {
+        const std::scoped_lock lock(mutex_);
+        const auto hold = holds_.find(id);
+        permit.awaits_host = hold != holds_.end() && hold->second == Hold::host_absent;
+        // A pass goes on, since the host's agent may only be restarting.
+        permit.copy = hold == holds_.end() || lets_copy(hold->second) || permit.awaits_host;
+        permit.cut_over = hold == holds_.end() && !stopping_;
+        permit.sharers = std::max<std::size_t>(1, conditions_.working.size());
+        if (const auto others = together_.find(id); others != together_.end())
+            permit.together = others->second;
+        if (const auto* agreement = jobs.agreement(id)) {
+            for (const auto& [name, stance] : agreement->parties) permit.parties.insert(name);
+        }
+    });
     return permit;
 }
 
@@ -116,8 +123,23 @@ Job Dispatcher::describe(const MoveRecord& move) const {
     journal_.moves.with_unfinished([&](const Unfinished& jobs) {
         const std::scoped_lock lock(mutex_);
         job.waiting = waiting(move, jobs);
+        if (const auto* agreement = jobs.agreement(move.id)) job.agreement = *agreement;
     });
     return job;
+}
+
+std::vector<std::string> Dispatcher::due_hand_overs() const {
+    std::vector<std::string> due;
+    journal_.moves.with_unfinished([&](const Unfinished& jobs) {
+        const std::scoped_lock lock(mutex_);
+        for (const auto& [id, open] : jobs.hand_overs) {
+            const auto hold = holds_.find(id);
+            if (open.agreement != Agreement{} || !jobs.moves.contains(id) ||
+                (hold != holds_.end() && hold->second == Hold::agreement))
+                due.push_back(id);
+        }
+    });
+    return due;
 }
 
 void Dispatcher::add_moves(Batch& batch, const Unfinished& jobs) const {
@@ -147,6 +169,12 @@ Batch Dispatcher::describe(const BatchRecord& given) const {
         // It must be of the same moment as its moves.
         if (found == jobs.batches.end()) {
             batch = batch_of(given.ended() ? given : journal_.batches.get(given.id));
+            if (const auto open = jobs.open_hand_overs_of(given.id); open > 0) {
+                batch.state = BatchState::running;
+                batch.waiting =
+                    Problem{code::awaits_records,
+                            fmt::format("its workflow has yet to record {} of its moves", open)};
+            }
             return;
         }
         const auto& record = found->second;

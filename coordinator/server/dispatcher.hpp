@@ -29,6 +29,8 @@ public:
 
     Job describe(const MoveRecord& move) const;
     Batch describe(const BatchRecord& given) const;
+    /// The open ones, without those that have yet to get their turn.
+    std::vector<std::string> due_hand_overs() const;
     /// All unfinished batches and single moves, as if they were one batch.
     Batch activity() const;
     /// Adds why each of them waits.

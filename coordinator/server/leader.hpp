@@ -6,6 +6,7 @@
 #include "coordinator/server/intake.hpp"
 #include "coordinator/server/webhook.hpp"
 #include "coordinator/server/workers.hpp"
+#include "coordinator/server/workflows.hpp"
 
 namespace poolshift {
 
@@ -33,6 +34,7 @@ struct Leader : std::enable_shared_from_this<Leader> {
     Intake intake{daemon, journal, members, ceph};
     Dispatcher dispatcher{journal, real_clock()};
     Workers workers;
+    Workflows workflows{real_clock().now()};
     Heartbeats heartbeats{journal};
     Upgrader upgrader{journal, members, real_clock()};
     Webhook webhook{journal.notices, real_clock()};

@@ -17,9 +17,8 @@ constexpr Millis give_up_after = std::chrono::days(1);
 /// Empty on success.
 std::string post(const std::string& url, const std::string& name, const Notice& notice) {
     try {
-        const auto status =
-            http::fetch({"POST", url, notice.event, {{"Idempotency-Key", name}}}, seconds(10))
-                .status;
+        const auto status = http::post_to_web(
+            {"POST", url, notice.event, {{"Idempotency-Key", name}}}, seconds(10));
         return status / 100 == 2 ? "" : fmt::format("it answered {}", status);
     } catch (const Error& error) {
         return error.what();

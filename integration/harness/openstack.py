@@ -5,13 +5,18 @@ import tempfile
 import time
 import urllib.error
 import urllib.request
+from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any, Callable, Iterator, Optional
 
-from .ceph import MIB, Ceph
-from .guest import KERNEL_ARGUMENTS, Guest
-from .lab import ROOT, Lab, until
+import rbd
 
+from .ceph import Ceph
+from .guest import KERNEL_ARGUMENTS
+from .lab import ROOT, Lab, request, until
+
+POOLS = {"fast": "volumes", "slow": "volumes.hdd", "other": "retiring"}
 VERSIONS = {"OpenStack-API-Version": "volume 3.44", "X-OpenStack-Nova-API-Version": "2.60"}
 
 
@@ -27,11 +32,11 @@ class Cloud:
 
     def send(self, service: str, route: str, body: Any = None, method: Optional[str] = None, **headers: str) -> Any:
         named = {name.replace("_", "-"): value for name, value in headers.items()}
-        request = urllib.request.Request(
-            self.urls[service] + route, None if body is None else json.dumps(body).encode(),
+        made = urllib.request.Request(
+            self.urls[service] + route, body if body is None or isinstance(body, bytes) else json.dumps(body).encode(),
             {"Content-Type": "application/json", "X-Auth-Token": self.token, **VERSIONS, **named}, method=method)
         try:
-            return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=120)
+            return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(made, timeout=120)
         except urllib.error.HTTPError as error:
             raise AssertionError(f"{route}: {error.code} {error.read()!r}") from None
 
@@ -42,7 +47,9 @@ class Cloud:
         admin = {"name": "admin", "domain": {"id": "default"}}
         identity = {"methods": ["password"], "password": {"user": {**admin, "password": self.variables["OS_PASSWORD"]}}}
         response = self.send("identity", "/auth/tokens", {"auth": {"identity": identity, "scope": {"project": admin}}})
-        for service in json.load(response)["token"]["catalog"]:
+        token = json.load(response)["token"]
+        self.project = token["project"]["id"]
+        for service in token["catalog"]:
             self.urls[service["type"]] = service["endpoints"][0]["url"]
         return str(response.headers["X-Subject-Token"])
 
@@ -80,14 +87,14 @@ class Cloud:
     def image(self, volume: str) -> str:
         """Where Cinder says that it is."""
         now = self.volume(volume)
-        pool = "volumes" if "@fast" in now["os-vol-host-attr:host"] else "volumes.hdd"
+        pool = POOLS[re.findall(r"@(\w+)", now["os-vol-host-attr:host"])[0]]
         return f"{pool}/volume-{now['os-vol-mig-status-attr:name_id'] or volume}"
 
     def other_type(self, volume: str) -> str:
-        return "slow" if self.volume(volume)["volume_type"] == "fast" else "fast"
+        return "slow" if self.volume(volume)["volume_type"].startswith("fast") else "fast"
 
-    def retype(self, volume: str, **headers: str) -> str:
-        kind = self.other_type(volume)
+    def retype(self, volume: str, kind: str = "", **headers: str) -> str:
+        kind = kind or self.other_type(volume)
         self.call("volumev3", f"/volumes/{volume}/action",
                   {"os-retype": {"new_type": kind, "migration_policy": "on-demand"}}, None, **headers)
         return kind
@@ -98,85 +105,100 @@ class Cloud:
             return now["migration_status"] in (None, "success", "error") and now
         return until(at_rest, "the migration to end", 120)
 
-    def boot_volume(self) -> str:
-        """A FAT file system with syslinux and the lab's guest. There is no Glance."""
-        volume = self.create(size=1, volume_type="slow")
+    def boot_disk(self) -> bytes:
+        """A FAT file system with syslinux and the lab's guest."""
         with tempfile.TemporaryDirectory() as folder:
             disk, menu = Path(folder, "disk"), Path(folder, "syslinux.cfg")
-            menu.write_text(f"default vmlinuz initrd=initrd {KERNEL_ARGUMENTS} skip=64 disks=2\n")
+            menu.write_text(f"default vmlinuz initrd=initrd {KERNEL_ARGUMENTS} skip=64 disks=2 rest=100\n")
             self.lab.run("mkfs.vfat", "-C", disk, 32 * 1024)
             self.lab.run("mcopy", "-i", disk, menu, ROOT / "build/guest/vmlinuz", ROOT / "build/guest/initrd", "::")
             self.lab.run("syslinux", disk)
-            with self.ceph.open(self.image(volume)) as image:
-                image.write(disk.read_bytes(), 0)
+            return disk.read_bytes()
+
+    def boot_volume(self) -> str:
+        volume = self.create(size=1, volume_type="slow")
+        with self.ceph.open(self.image(volume)) as image:
+            image.write(self.boot_disk(), 0)
         self.call("volumev3", f"/volumes/{volume}/action", {"os-set_bootable": {"bootable": True}})
         return volume
 
+    def boot_image(self) -> str:
+        """In Glance."""
+        image = str(self.call("image", "/v2/images", {"disk_format": "raw", "container_format": "bare"})["id"])
+        self.send("image", f"/v2/images/{image}/file", self.boot_disk(), "PUT", Content_Type="application/octet-stream")
+        return image
 
-class Server(Guest):
-    """Writes to its boot volume, and to a data volume or else an ephemeral disk."""
-    skipped = 64 * MIB
+    def make_type(self, backend: str, **specs: str) -> Any:
+        return self.call("volumev3", "/types", {"volume_type": {"name": f"{backend}-{time.time_ns()}", "extra_specs": {
+            "volume_backend_name": backend, **specs}}})["volume_type"]
 
-    def __init__(self, cloud: Cloud, ephemeral: bool = False) -> None:
-        self.cloud, self.lab, self.earlier = cloud, cloud.lab, ""
-        self.volumes = [cloud.boot_volume()] + ([] if ephemeral else [cloud.create(size=1, volume_type="slow")])
-        mappings = [{"uuid": volume, "source_type": "volume", "destination_type": "volume", "boot_index": -index}
-                    for index, volume in enumerate(self.volumes)]
-        self.id = cloud.call("compute", "/servers", {"server": {
-            "name": "writer", "flavorRef": f"ephemeral-{int(ephemeral)}", "networks": "none",
-            "availability_zone": "nova:host-a", "block_device_mapping_v2": mappings}})["server"]["id"]
-        self.log = cloud.lab.dir / f"openstack/nova/instances/{self.id}/console.log"
-        self.await_state("ACTIVE").alive()
+    def readable(self, image: str) -> Ceph:
+        """Ceph, with the key that Barbican has for this image, if any."""
+        found = [one for one in self.volumes() if one["id"] in image and one["encrypted"]]
+        if not found:
+            return self.ceph
+        key = self.call("volumev3", f"/volumes/{found[0]['id']}/encryption")["encryption_key_id"]
+        secret = self.send("key-manager", f"/v1/secrets/{key}/payload", Accept="application/octet-stream").read()
+        return Decrypting(self.ceph, secret.hex())
 
-    def await_state(self, state: str) -> "Server":
-        now = self.cloud.await_state("compute", "server", self.id, state, "ERROR")
-        assert now["status"] == state, now.get("fault")
-        self.name, self.host = now["OS-EXT-SRV-ATTR:instance_name"], now["OS-EXT-SRV-ATTR:host"][-1]
-        return self
+    def messages(self, volume: str) -> list[str]:
+        """Newest first."""
+        return [one["event_id"] for one in self.call("volumev3", f"/messages?resource_uuid={volume}")["messages"]]
 
-    def console(self) -> str:
-        return self.earlier + super().console()
+    def hand_overs(self) -> list[Any]:
+        url = self.lab.url(self.lab.leader())
+        return list(request(self.lab.identity(), "GET", url + "/v1/hand-overs")[2]["moves"])
 
-    def act(self, action: str, arguments: Any = None, state: str = "ACTIVE") -> "Server":
-        """Nova may empty the console's log, so what it has said is kept here."""
-        self.earlier = self.console().rpartition("\n")[0] + "\n"
-        self.log.write_text("")
-        self.cloud.call("compute", f"/servers/{self.id}/action", {action: arguments})
-        return self.await_state(state)
+    def miscounted(self) -> dict[str, Any]:
+        """The quotas of types that do not count what is there."""
+        volumes = self.volumes()
+        kinds = {one["id"]: one["volume_type"] for one in volumes}
+        counts = Counter(f"{what}_{kind}" for kind in kinds.values() for what in ("volumes", "gigabytes"))
+        snapshots = self.call("volumev3", "/snapshots")["snapshots"]
+        counts.update(f"{what}_{kinds[one['volume_id']]}" for one in snapshots for what in ("snapshots", "gigabytes"))
+        usage = self.call("volumev3", f"/os-quota-sets/{self.project}?usage=true")["quota_set"]
+        return {name: (one, counts[name]) for name, one in usage.items()
+                if re.match("(volumes|gigabytes|snapshots)_", name) and one["in_use"] != counts[name]}
 
-    def reboot_hard(self) -> "Server":
-        self.act("reboot", {"type": "HARD"})
-        until(lambda: "BOOT" in super(Server, self).console(), "the boot")
-        return self
+    @contextmanager
+    def dying(self, program: str, step: str, after: int = 0) -> Iterator[Callable[[], bool]]:
+        """Has it killed before that step of harness/openstack_faults.py, once it has passed it so often."""
+        file = self.lab.dir / "openstack/faults" / program
+        file.write_text(f"{step} {after}")
+        try:
+            yield lambda: not file.exists()
+        finally:
+            file.unlink(missing_ok=True)
 
-    def migrate(self) -> None:
-        source = self.host
-        self.act("pause", state="PAUSED")
-        self.act("os-migrateLive", {"host": None, "block_migration": "auto"}, state="PAUSED")
-        self.act("unpause")
-        assert self.host != source
+    def restart(self, *names: str) -> None:
+        """Waits until they serve."""
+        for name in names:
+            line, times = ("Looking for unclaimed", 1) if "nova" in name else ("Driver post RPC initialization", 2)
+            before = 0
+            if (self.lab.dir / f"log/{name}.log").exists():
+                self.lab.control("kill", name)
+                before = self.lab.log(name).count(line)
+            self.lab.control("start", name)
+            until(lambda: self.lab.log(name).count(line) >= before + times, f"{name} to start", 120)
 
-    def remove(self) -> None:
-        self.cloud.call("compute", f"/servers/{self.id}", method="DELETE")
-        until(lambda: self.id not in str(self.cloud.call("compute", "/servers")), "the server to go")
+    @contextmanager
+    def cinder_with(self, settings: str) -> Iterator[None]:
+        extra = self.lab.dir / "openstack/etc/cinder-volume.extra"
+        extra.write_text(settings)
+        try:
+            self.restart("cinder-volume")
+            yield
+        finally:
+            extra.write_text("")
+            self.restart("cinder-volume")
 
-    def mappings(self) -> list[str]:
-        """The images that Nova would rebuild the XML from."""
-        settings = (self.lab.dir / "openstack/etc/nova.conf").read_text()
-        rows = self.lab.run("psql", "-At",
-                            re.findall(r"postgresql\S*/nova$", settings, re.M)[0].replace("+psycopg2", ""),
-                            "-c", "select connection_info from block_device_mapping where deleted = 0 and "
-                            f"volume_id is not null and instance_uuid = '{self.id}' order by device_name")
-        return [json.loads(row)["data"]["name"] for row in rows.splitlines()]
 
-    def check(self) -> None:
-        """The guest, both XMLs, the watchers, Cinder and Nova agree, and nothing is lost."""
-        cloud = self.cloud
-        images = [cloud.image(volume) for volume in self.volumes]
-        until(lambda: self.mappings() == images, "Nova's mapping")
-        assert self.images() == self.images(persistent=True) == images
-        for volume, image in zip(self.volumes, images):
-            [attachment] = cloud.volume(volume)["attachments"]
-            told = cloud.call("volumev3", f"/attachments/{attachment['attachment_id']}")["attachment"]
-            assert told["connection_info"]["name"] == image and len(cloud.ceph.watchers(image)) == 1
-            assert self.alive().lost_writes(cloud.ceph, image) == 0
+class Decrypting(Ceph):
+    def __init__(self, ceph: Ceph, passphrase: str) -> None:
+        self.cluster, self.passphrase = ceph.cluster, passphrase
+
+    def read(self, spec: str, offset: int, length: int) -> bytes:
+        with self.open(spec, read_only=True) as image:
+            assert image.read(0, 4) == b"LUKS"
+            image.encryption_load(rbd.RBD_ENCRYPTION_FORMAT_LUKS1, self.passphrase)
+            return bytes(image.read(offset, length))

@@ -133,7 +133,7 @@ create_pools_and_users() {
     ceph_in "$1" osd pool application enable poolshift poolshift
     # The capabilities of docs/security.md. Only a coordinator may read the journal.
     local volumes='profile rbd pool=volumes, profile rbd pool=volumes.hdd, profile rbd pool=volumes.ec'
-    volumes+=', profile rbd pool=retiring'
+    volumes+=', profile rbd pool=retiring, profile rbd pool=images, profile rbd pool=backups'
     for user in cinder poolshift-agent; do
         ceph_in "$1" auth get-or-create "client.$user" mon 'profile rbd' osd "$volumes" >"$home/$user.keyring"
     done

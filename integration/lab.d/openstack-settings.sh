@@ -3,7 +3,7 @@
 
 http_of() { echo "http://127.0.0.1:$(port "$1")"; }
 
-database() { printf '[%s]\nconnection = postgresql+psycopg2://postgres:%s@127.0.0.1:%s/%s\n' "$1" "$password" "$(port postgres)" "$2"; }
+database() { printf '[%s]\nconnection = mysql+pymysql://lab:%s@127.0.0.1:%s/%s\n' "$1" "$password" "$(port mariadb)" "$2"; }
 
 login() {
     printf '[%s]\n' "$1"
@@ -31,10 +31,17 @@ coordinators = $(url_of coordinator-1),$(url_of coordinator-2),$(url_of coordina
 identity = $dir/identities/openstack
 max_pause_ms = 60000
 reconcile_interval = 1
+lost_after = 10
+ephemeral_pools = volumes
+[key_manager]
+backend = barbican
+[barbican]
+barbican_endpoint = $(http_of barbican)
+auth_endpoint = $(http_of keystone)/v3
 [DEFAULT]
 host = $2
 my_ip = 127.0.0.1
-state_path = $cloud/$1
+state_path = $cloud/$1/$2
 transport_url = rabbit://lab:$password@127.0.0.1:$(port rabbitmq)/
 api_paste_config = $cloud/etc/$1-paste.ini
 CONF
@@ -54,6 +61,9 @@ pipeline() {
 configure_identity() {
     cat >keystone.conf <<CONF
 $(database database keystone)
+[cache]
+enabled = true
+backend = dogpile.cache.memory
 [identity]
 password_hash_rounds = 4
 [token]
@@ -81,7 +91,7 @@ $(service_defaults neutron control)
 bind_host = 127.0.0.1
 bind_port = $(port neutron-server)
 core_plugin = ml2
-api_workers = 0
+api_workers = 1
 rpc_workers = 0
 rpc_state_report_workers = 0
 notify_nova_on_port_status_changes = false
@@ -120,9 +130,17 @@ osapi_volume_listen_port = $(port cinder-api)
 osapi_volume_workers = 1
 enabled_backends = fast,slow
 quota_volumes = -1
+quota_snapshots = -1
 volume_manager = $manager
+glance_api_servers = $(http_of glance-api)
+backup_driver = cinder.backup.drivers.ceph.CephBackupDriver
+backup_ceph_conf = $cloud/etc/ceph.conf
+backup_ceph_user = cinder
 CONF
-    for backend in fast=volumes slow=volumes.hdd; do
+    touch cinder-volume.extra
+    printf '%s\n' '[DEFAULT]' 'host = twin' >cinder-volume-2.conf
+    # The last is for a test to enable.
+    for backend in fast=volumes slow=volumes.hdd other=retiring; do
         printf '[%s]\n' "${backend%=*}"
         printf '%s\n' "volume_backend_name=${backend%=*}" "volume_driver=$driver" "rbd_pool=${backend#*=}" \
             "rbd_ceph_conf=$cloud/etc/ceph.conf" rbd_user=cinder "rbd_secret_uuid=$secret_uuid"
@@ -145,9 +163,8 @@ nova_settings() {
     login service_user send_service_user_token=true
     for section in placement neutron cinder; do login $section; done
     cat <<CONF
-# There is no Glance. Nova only formats this address into notifications.
 [glance]
-api_servers = $(http_of keystone)/no-glance
+api_servers = $(http_of glance-api)
 [conductor]
 workers = 1
 [scheduler]
@@ -161,6 +178,8 @@ notification_format = unversioned
 [workarounds]
 skip_cpu_compare_on_dest = true
 $(service_defaults nova "$1")
+instances_path = $cloud/nova/instances
+shelved_offload_time = -1
 instance_name_template = server-%08x
 running_deleted_instance_action = noop
 shutdown_timeout = 0
@@ -213,11 +232,71 @@ use = call:nova.api.openstack.urlmap:urlmap_factory
 CONF
 }
 
+configure_glance() {
+    cat >glance.conf <<CONF
+$(database database glance)
+$(token_check)
+[DEFAULT]
+bind_host = 127.0.0.1
+bind_port = $(port glance-api)
+workers = 1
+enabled_backends = rbd:rbd
+show_image_direct_url = true
+show_multiple_locations = true
+[paste_deploy]
+config_file = $cloud/etc/glance-paste.ini
+[glance_store]
+default_backend = rbd
+[rbd]
+rbd_store_user = cinder
+rbd_store_ceph_conf = $cloud/etc/ceph.conf
+[os_glance_staging_store]
+filesystem_store_datadir = $cloud/glance
+[os_glance_tasks_store]
+filesystem_store_datadir = $cloud/glance
+CONF
+    cat >glance-paste.ini <<CONF
+$(pipeline glance.api.v2.router:API.factory glance.api.middleware.context:ContextMiddleware.factory)
+[filter:versions]
+paste.filter_factory = glance.api.middleware.version_negotiation:VersionNegotiationFilter.factory
+[pipeline:glance-api]
+pipeline = versions root
+[composite:root]
+use = egg:Paste#urlmap
+/v2: api
+CONF
+}
+
+configure_barbican() {
+    cat >barbican.conf <<CONF
+[database]
+connection = sqlite:///$cloud/barbican.sqlite
+$(token_check)
+[DEFAULT]
+sql_connection = sqlite:///$cloud/barbican.sqlite
+db_auto_create = true
+host_href = $(http_of barbican)
+[simple_crypto_plugin]
+kek = $(printf %s "$password" | base64)
+CONF
+    cat >barbican-api-paste.ini <<CONF
+$(pipeline barbican.api.app:create_main_app barbican.api.middleware.{microversion:MicroversionMiddleware,context:ContextMiddleware}.factory)
+[app:versions]
+paste.app_factory = barbican.api.app:create_version_app
+[composite:main]
+use = egg:Paste#urlmap
+/: versions
+/v1: api
+CONF
+}
+
 # configure_openstack stock|poolshift
 configure_openstack() (
     cd "$cloud/etc" || exit
     configure_identity
     configure_neutron
+    configure_glance
+    configure_barbican
     configure_cinder "$1"
     configure_nova "$1"
     printf '%s\n' "listeners.tcp.1 = 127.0.0.1:$(port rabbitmq)" \

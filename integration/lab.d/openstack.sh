@@ -6,11 +6,12 @@ cloud=$dir/openstack
 # An empty environment keeps proxies out, and without eventlet's resolver no DNS query is sent.
 bare=(env -i -C "$cloud" PATH=/usr/sbin:/usr/bin "HOME=$cloud" LANG=C.UTF-8 EVENTLET_NO_GREENDNS=yes)
 launch=("${bare[@]}" "$root/integration/openstack-service")
-as_postgres=(setpriv --reuid postgres --regid postgres --clear-groups)
 
-# define_service NAME COMMAND...: so that `lab start NAME` can run it again.
+# offer_service NAME COMMAND...: so that `lab start NAME` can run it.
+offer_service() { printf '%q ' exec "${@:2}" >"$cloud/commands/$1"; }
+
 define_service() {
-    printf '%q ' exec "${@:2}" >"$cloud/commands/$1"
+    offer_service "$@"
     start_service "$1"
 }
 
@@ -19,18 +20,20 @@ start_service() { spawn "$1" bash "$cloud/commands/$1"; }
 quietly() { "$@" >>"$dir/log/setup.log" 2>&1 || die "OpenStack's setup failed; see $dir/log/setup.log"; }
 
 start_database_and_queue() {
-    postgres_bin=$(find /usr/lib/postgresql -maxdepth 2 -name bin | sort -V | tail -n 1)
+    local options=(--no-defaults --user=root "--datadir=$cloud/mariadb" --skip-name-resolve
+        --innodb-file-per-table=0 --innodb-flush-log-at-trx-commit=2 --innodb-log-file-size=16M --debug-no-sync)
     if [ ! -f "$cloud/ready" ]; then
-        kill_process postgres
-        rm -rf "$cloud/postgres"
-        chmod go+x "$dir"
-        install -d -o postgres -m 700 "$cloud/postgres"
-        install -o postgres -m 600 "$cloud/password" "$cloud/postgres.password"
-        quietly "${bare[@]}" "${as_postgres[@]}" "$postgres_bin/initdb" -D "$cloud/postgres" -N -E UTF8 \
-            -A scram-sha-256 --pwfile "$cloud/postgres.password"
+        kill_process mariadb
+        rm -rf "$cloud/mariadb"
+        quietly "${bare[@]}" mariadb-install-db "${options[@]}" --skip-test-db --auth-root-authentication-method=socket
     fi
-    define_service postgres "${bare[@]}" "${as_postgres[@]}" "$postgres_bin/postgres" -D "$cloud/postgres" \
-        -h 127.0.0.1 -p "$(port postgres)" -k '' -c fsync=off -c shared_buffers=32MB -c max_connections=300
+    {
+        echo "grant all on *.* to lab@'127.0.0.1' identified by '$password';"
+        printf 'create database if not exists %s character set utf8;\n' \
+            keystone placement neutron cinder nova_api nova nova_cell0 glance
+    } >"$cloud/etc/mariadb.sql"
+    define_service mariadb "${bare[@]}" mariadbd "${options[@]}" "--init-file=$cloud/etc/mariadb.sql" \
+        --bind-address=127.0.0.1 "--port=$(port mariadb)" "--socket=$cloud/mariadb.sock" --max-connections=300
     # Erlang would otherwise start an epmd of its own, on every address.
     define_service epmd epmd -address 127.0.0.1 -port "$(port epmd)"
     await epmd listens epmd
@@ -41,22 +44,19 @@ start_database_and_queue() {
         "RABBITMQ_ENABLED_PLUGINS_FILE=$cloud/etc/rabbitmq.plugins" \
         "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-start_epmd false +sbwt none -kernel inet_dist_use_interface {127,0,0,1}" \
         /usr/lib/rabbitmq/bin/rabbitmq-server
-    await postgres "$postgres_bin/pg_isready" -h 127.0.0.1 -p "$(port postgres)"
+    await mariadb mariadb --no-defaults -S "$cloud/mariadb.sock" glance -e 'select 1'
 }
 
 manage() { quietly "${launch[@]}" "$1" --config-file "$cloud/etc/${1%%-*}.conf" "${@:2}"; }
 
 create_schemas() {
-    local name
-    for name in keystone placement neutron cinder nova_api nova nova_cell0; do
-        PGPASSWORD=$password "$postgres_bin/createdb" -h 127.0.0.1 -p "$(port postgres)" -U postgres $name
-    done
     {
         manage keystone-manage db_sync
         manage keystone-manage fernet_setup --keystone-user root --keystone-group root
         manage keystone-manage bootstrap --bootstrap-password "$password" --bootstrap-region-id RegionOne \
             --bootstrap-public-url "$(http_of keystone)/v3"
         manage neutron-db-manage upgrade heads
+        manage glance-manage db sync
     } &
     manage cinder-manage db sync
     manage nova-manage api_db sync
@@ -87,7 +87,7 @@ register() {
 
 backends_run() {
     ask "$(http_of cinder-api)/v3/scheduler-stats/get_pools?detail=True" | jq -e --arg drivers "$1" \
-        '[.pools[].capabilities | select(has("poolshift_cluster") == ($drivers == "poolshift"))] | length == 2'
+        '[.pools[].capabilities | select(has("poolshift_cluster") == ($drivers == "poolshift"))] | length >= 2'
 }
 
 hosts_run() {
@@ -106,7 +106,7 @@ create_types_and_flavours() {
     done
     for name in 0 1; do
         quietly ask "$(http_of nova-api)/v2.1/flavors" "{\"flavor\": {\"id\": \"ephemeral-$name\", \"name\": \"ephemeral-$name\",
-            \"ram\": 160, \"vcpus\": 1, \"disk\": 0, \"OS-FLV-EXT-DATA:ephemeral\": $name}}"
+            \"ram\": 160, \"vcpus\": 1, \"disk\": $name, \"OS-FLV-EXT-DATA:ephemeral\": $name}}"
     done
 }
 
@@ -114,7 +114,7 @@ create_types_and_flavours() {
 start_openstack() {
     local name
     install_packages openstack
-    mkdir -p "$cloud"/{etc,commands,locks,rabbitmq,nova/instances,cinder,neutron}
+    mkdir -p "$cloud"/{etc,commands,faults,locks,rabbitmq,glance,nova/{instances,host-{a,b}},{cinder,neutron}/control}
     [ -f "$cloud/password" ] || (umask 077; new_uuid | tr -d '\n-' >"$cloud/password")
     password=$(cat "$cloud/password")
     [ -f "$dir/identities/openstack/cert.pem" ] ||
@@ -137,11 +137,26 @@ start_openstack() {
         register network "$(http_of neutron-server)"
         register volumev3 "$(http_of cinder-api)/v3"
         register compute "$(http_of nova-api)/v2.1"
+        register image "$(http_of glance-api)"
+        register key-manager "$(http_of barbican)"
+        for name in images backups; do
+            quietly ceph_in ceph osd pool create $name 4
+            quietly rbd -c "$dir/ceph/ceph.conf" pool init $name
+        done
     fi
     for name in placement rabbitmq; do await $name listens $name; done
-    for name in nova-{conductor,scheduler,api} neutron-server cinder-{scheduler,api,volume}; do
+    for name in nova-{conductor,scheduler,api} neutron-server cinder-{scheduler,api} glance-api; do
         define_service "$name" "${launch[@]}" "$name" --config-file "$cloud/etc/${name%%-*}.conf"
     done
+    local volume=("${launch[@]}" cinder-volume "--config-file=$cloud/etc/"{cinder.conf,cinder-volume.extra})
+    define_service cinder-volume "${volume[@]}"
+    offer_service cinder-volume-2 "${volume[@]}" --config-file "$cloud/etc/cinder-volume-2.conf"
+    # It looks for the key in /etc/ceph, whatever its settings say.
+    cp "$dir/ceph/cinder.keyring" "$cloud/etc/ceph.client.cinder.keyring"
+    # shellcheck disable=SC2016
+    offer_service cinder-backup unshare --mount sh -ec 'mount --bind "$0" /etc/ceph; exec "$@"' "$cloud/etc" \
+        "${launch[@]}" cinder-backup --config-file "$cloud/etc/cinder.conf"
+    offer_service barbican "${launch[@]}" barbican-api "$(port barbican)" --config-file "$cloud/etc/barbican.conf"
     declare -A before
     for name in a b; do
         touch "$dir/log/nova-compute-$name.log"
@@ -149,7 +164,7 @@ start_openstack() {
         ! is_running "nova-compute-$name" || before[$name]=-1
         define_service "nova-compute-$name" "${launch[@]}" nova-compute --config-file "$cloud/etc/nova-compute-$name.conf"
     done
-    for name in neutron-server {cinder,nova}-api; do await "$name" listens "$name"; done
+    for name in neutron-server {cinder,nova,glance}-api; do await "$name" listens "$name"; done
     await cinder-volume backends_run "$1"
     for name in a b; do await "nova-compute-$name" compute_started $name "${before[$name]}"; done
     await nova-compute-a hosts_run

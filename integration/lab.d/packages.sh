@@ -23,7 +23,8 @@ packages_of() {
     test)
         # One formatter on both systems, since its releases disagree.
         echo git clang-format-19 "clang-tidy-$clang" shellcheck flake8 mypy python3-pytest \
-            python3-jsonschema python3-yaml python3-cryptography prometheus systemd tmux openssl ;;
+            python3-jsonschema python3-yaml python3-cryptography python3-osc-lib \
+            prometheus systemd tmux openssl ;;
     fuzz)
         echo "clang-$clang" "libclang-rt-$clang-dev" ;;
     containers)
@@ -32,8 +33,8 @@ packages_of() {
         echo meson xsltproc libxml2-utils python3-docutils gettext rpcsvc-proto libtirpc-dev \
             libglib2.0-dev libgnutls28-dev libxml2-dev libyajl-dev libjson-c-dev ;;
     openstack)
-        echo python3-{keystone,placement,neutron,cinder,nova} rabbitmq-server postgresql \
-            syslinux mtools dosfstools ;;
+        echo python3-{keystone,placement,neutron,cinder,nova,glance,barbican,openstackclient} \
+            rabbitmq-server mariadb-{server,client}-core python3-pymysql syslinux mtools dosfstools ;;
     esac
 }
 

@@ -80,7 +80,7 @@ free_port_block() {
 port() {
     local name offset=0
     for name in {ceph,second}-v{1,2} coordinator-{1,2,3}{,-status} agent-{a,b} \
-        postgres rabbitmq epmd erlang keystone placement neutron-server cinder-api nova-api; do
+        mariadb rabbitmq epmd erlang keystone placement neutron-server cinder-api nova-api glance-api barbican; do
         [ "$name" != "$1" ] || echo $((port_base + offset))
         offset=$((offset + 1))
     done

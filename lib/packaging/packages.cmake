@@ -26,8 +26,9 @@ function(install_daemon role folder)
   install(FILES ${folder}/${role}.toml DESTINATION share/poolshift COMPONENT ${role})
 endfunction()
 
-define_package(cli poolshift "" "The command line, which also audits a cloud by itself.")
+define_package(cli poolshift python3-osc-lib "The command line, which also audits a cloud by itself.")
 install(TARGETS poolshift COMPONENT cli)
+install(PROGRAMS coordinator/cli/openstack/poolshift-openstack-api TYPE BIN COMPONENT cli)
 install(FILES coordinator/cli/poolshift.1 DESTINATION share/man/man1 COMPONENT cli)
 install(FILES coordinator/cli/poolshift.toml.5 DESTINATION share/man/man5 COMPONENT cli)
 install(FILES coordinator/cli/cli.toml coordinator/api/openapi.yaml DESTINATION share/poolshift COMPONENT cli)
@@ -53,7 +54,7 @@ set(CPACK_DEBIAN_AGENT_PACKAGE_RECOMMENDS "libvirt-daemon-system (>= 9.0), qemu-
 
 # Only in its package, which puts it beside Debian's Nova. Elsewhere, pip installs it.
 define_package(openstack python3-poolshift-openstack
-  "python3 (>= 3.9), python3-cryptography, python3-oslo.config, python3-oslo.log, python3-oslo.service"
+  "python3 (>= 3.9), python3-cryptography, python3-oslo.concurrency, python3-oslo.config, python3-oslo.log, python3-oslo.utils"
   "The drivers for Nova and Cinder.")
 install(DIRECTORY agents/openstack/nova agents/openstack/poolshift_openstack
   DESTINATION lib/python3/dist-packages COMPONENT openstack EXCLUDE_FROM_ALL PATTERN __pycache__ EXCLUDE)

@@ -1,4 +1,5 @@
 #include "coordinator/cli/openstack/compare.hpp"
+#include "coordinator/cli/openstack/obstacles.hpp"
 #include "tests/unit/expect.hpp"
 
 namespace poolshift::testing {
@@ -44,6 +45,42 @@ TEST_F(CindersRecords, DoNotTakeUnknownForAbsent) {
     EXPECT_EQ(codes(), Codes{"cinder-attachment-unseen"});
     volume.host = "elsewhere";
     EXPECT_EQ(codes(), Codes{"cinder-unknown"});
+}
+
+TEST_F(CindersRecords, TellItsOwnVolumesFromItsUsers) {
+    volume.name = "image-of-my-cat";
+    EXPECT_FALSE(not_a_users(volume));
+    volume.name = "image-81cf7a52-0c0b-4b0e-9d57-0d6c1c1f2a10";
+    EXPECT_TRUE(not_a_users(volume));
+    EXPECT_TRUE(cli::openstack::not_a_users({.temporary = true}));
+}
+
+TEST(CindersBackends, MayHaveATypeWhoseSpecsTheyMeet) {
+    const cli::openstack::Backend backend{
+        .capabilities = {{"name", "very fast"}, {"tier", "ssd"}, {"multiattach", "true"}}};
+    const std::vector<std::pair<Details, bool>> cases{
+        {{}, true},
+        {{{"name", "very fast"}, {"multiattach", "<is> True"}, {"RESKEY:zones", "far"}}, true},
+        {{{"tier", "<or> hdd <or> ssd"}, {"name", "<in> fast"}}, true},
+        {{{"capabilities:tier", "hdd"}}, false},
+        {{{"tier", "s!= ssd"}}, false},
+        {{{"multiattach", "<is> False"}}, false},
+        {{{"absent", "x"}}, false}};
+    for (const auto& [specs, fits] : cases)
+        EXPECT_EQ(may_have(backend, {.extra_specs = specs}), fits)
+            << ::testing::PrintToString(specs);
+}
+
+TEST_F(CindersRecords, TellWhatAChangeOfTypeCannotDo) {
+    const auto code_of = [&](const cli::openstack::CinderType& to, const std::string& zone) {
+        return obstacle(volume, {}, to, zone).value_or(Problem{}).code;
+    };
+    EXPECT_EQ(code_of({}, ""), "");
+    EXPECT_EQ(code_of({.encryption = "luks"}, ""), "key-changes");
+    EXPECT_EQ(code_of({.multiattach = true}, ""), "unfit-volume");
+    EXPECT_EQ(code_of({}, "far"), "unfit-volume");
+    volume.attachments.clear();
+    EXPECT_EQ(code_of({.multiattach = true, .has_zones = true}, "far"), "");
 }
 
 }  // namespace

@@ -57,6 +57,19 @@ TEST_F(Findings, AGuestOnALocalOverlayWouldRestartOnAStaleOrMissingImage) {
     EXPECT_EQ(codes(), Codes{"missing-image"});
 }
 
+TEST_F(Findings, AnImageThatCinderRenamedUnderItsGuestGetsItsNameBack) {
+    const auto name = images[0].name;
+    images[0].name += ".deleted";
+    ASSERT_EQ(codes(), Codes{"renamed-image-in-use"});
+    const auto mends = diagnose(facts)[0].mends;
+    ASSERT_EQ(mends.size(), 1);
+    EXPECT_EQ(mends[0].kind, Mend::Kind::rename_back);
+    EXPECT_EQ(mends[0].name, name);
+    images[0].trashed = true;
+    ASSERT_EQ(codes(), Codes{"trashed-image-in-use"});
+    EXPECT_EQ(diagnose(facts)[0].mends.at(0).name, name);
+}
+
 TEST_F(Findings, AnOverdueAuditIsUnknown) {
     AuditReport report;
     note_age(report, Time(std::chrono::hours(5)), std::chrono::hours(2));

@@ -97,6 +97,49 @@ TEST_F(Journals, PruningDropsWhatEndedBeforeAndKeepsAnOpenHandOver) {
     EXPECT_TRUE(journal.moves.find_by_key(open) && journal.moves.find_by_key(recent));
 }
 
+TEST_F(Journals, AnAgreementOutlivesItsLeaderAndItsMoveUntilEveryPartyIsDone) {
+    auto record = move("01", "a/x", "b/x");
+    record.request.hand_over = {"cinder", {}, true};
+    journal.moves.add(record);
+    journal.moves.answer("01", {{{"volume", "x"}}, {{"a", Stance::done}, {"b", Stance::asked}}},
+                         {});
+    EXPECT_EQ(problem_of([&] {
+                  journal.moves.answer("01", {{{"x", std::string(20'000, 'x')}}}, {});
+              }).code,
+              code::too_large);
+    Journal successor(store, {"second"});
+    successor.moves.answer("01", {.refusal = Problem{code::busy, "no"}}, {});
+    EXPECT_TRUE(successor.moves.put(record).asked.refusal);
+    successor.moves.modify("01", [](MoveRecord& stored) { stored.state = MoveState::failed; });
+    successor.moves.answer("01", {}, {});
+    EXPECT_EQ(successor.moves.open_hand_overs().size(), 1);
+    successor.moves.answer("01", {{}, {{"b", Stance::done}}}, {});
+    EXPECT_TRUE(Journal(store, {"third"}).moves.open_hand_overs().empty());
+}
+
+TEST_F(Journals, ARefusalDoesNotGiveUpTheLastCopy) {
+    auto record = move("01", "a/x", "b/x");
+    record.request.hand_over = {"cinder", {}, true};
+    record.state = MoveState::needs_attention;
+    record.error = Problem{code::source_gone, "gone"};
+    journal.moves.add(record);
+    const Answer refusal{.refusal = Problem{code::busy, "no"}};
+    EXPECT_EQ(problem_of([&] { journal.moves.answer("01", refusal, {}); }).code, code::conflict);
+    EXPECT_FALSE(journal.moves.get("01").asked.discard_last_copy);
+}
+
+TEST_F(Journals, ABatchsMoveThatEndsBeforeAnyoneAnsweredLeavesNoHandOver) {
+    auto record = move("01", "a/x", "b/x");
+    record.request.hand_over = {"cinder", {}, true};
+    record.batch = "batch-01";
+    journal.batches.add({.id = record.batch, .counts = {1}},
+                        [&](BatchChange& made) { made.moves = {record}; });
+    EXPECT_EQ(journal.moves.open_hand_overs().size(), 1);
+    journal.moves.modify("01", [](MoveRecord& stored) { stored.state = MoveState::cancelled; });
+    EXPECT_TRUE(journal.moves.open_hand_overs().empty());
+    EXPECT_TRUE(Journal(store, {"second"}).moves.open_hand_overs().empty());
+}
+
 TEST_F(Journals, AWorkerCannotBringBackAMoveThatWasCancelledInTheQueue) {
     auto workers = journal.moves.add(move("01", "a/x", "b/x"));
     journal.moves.modify("01", [](MoveRecord& record) { record.state = MoveState::cancelled; });

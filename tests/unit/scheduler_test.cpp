@@ -68,6 +68,31 @@ TEST_F(Scheduling, ADiskThatIsPausedOrNeedsAttentionHoldsUpNoOtherOfItsGuest) {
     EXPECT_TRUE(schedule(jobs, conditions).together.empty());
 }
 
+TEST_F(Scheduling, AMoveThatAsksFirstCopiesAndIsThenAskedInItsTurnAndWithinItsWindow) {
+    for (const char* id : {"1", "2", "3"}) {
+        add(id).request.hand_over = {"cinder", {}, true};
+        jobs.hand_overs[id] = {id, Agreement{}};
+    }
+    EXPECT_EQ(started(), (Ids{"1", "2"}));
+    EXPECT_EQ(hold_on("1"), Hold::turn);
+    for (auto& [id, move] : jobs.moves) move.cutovers.ready = true;
+    jobs.batches["batch"].request.window = "01:00-02:00";
+    EXPECT_EQ(hold_on("1"), Hold::window);
+    jobs.batches["batch"].request.window.clear();
+    jobs.hand_overs["3"].agreement = {{}, {{"cinder", Stance::agreed}, {"nova", Stance::asked}}};
+    EXPECT_EQ(started(), Ids{});
+    EXPECT_EQ(hold_on("1"), Hold::agreement);
+    EXPECT_EQ(hold_on("2"), Hold::turn);
+    EXPECT_EQ(explain(hold_on("3"), jobs.moves["3"], jobs, conditions).message,
+              "its cutover waits for nova to agree");
+    // Its users are kept waiting now, so it does not queue behind long copies.
+    jobs.hand_overs["3"].agreement = {{}, {{"cinder", Stance::agreed}, {"nova", Stance::agreed}}};
+    conditions.limits.fleet = 0;
+    EXPECT_EQ(started(), Ids{"3"});
+    jobs.hand_overs.erase("3");
+    EXPECT_EQ(started(), Ids{});
+}
+
 TEST_F(Scheduling, NothingHoldsAMoveThatMayHaveItsSourceFenced) {
     jobs.batches["batch"].paused = true;
     conditions.limits = {0, 0, 0};

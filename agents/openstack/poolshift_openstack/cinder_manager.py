@@ -1,83 +1,77 @@
 """volume_manager = poolshift_openstack.cinder_manager.PoolshiftManager
 
-Cinder refuses to migrate a volume that has snapshots, since its own copy would lose them.
+It takes a retype or a migration between Ceph pools out of Cinder's hands, at the calls that Cinder's scheduler makes.
+A call only starts the move. `cinder_turns` sees it through, in whichever process serves the back end by then.
 """
 from typing import Any, Optional
 
-from cinder import coordination, exception, objects, quota
+from cinder import quota
 from cinder.volume import manager, volume_types
 
+from . import cinder_records as records
 from .cinder_driver import PoolshiftDriver
-from .client import Json
-
-# The destination's driver would have to change the image for these.
-IMAGE_SPECS = ("multiattach", "replication_enabled")
-
-
-def needs_another_image(diff: Json) -> bool:
-    specs = diff.get("extra_specs") or {}
-    return bool(diff.get("encryption")) or any(old != new for old,
-                                               new in (specs.get(key, (0, 0)) for key in IMAGE_SPECS))
+from .cinder_requests import Request, batch_move_of, is_ceph, require_driver
+from .cinder_turns import Turns
+from .client import Json, Refused, Unavailable
+from .level1 import cinder_swaps
+from .options import settings
 
 
 class PoolshiftManager(manager.VolumeManager):
-    def _can_use_driver_migration(self, diff: Optional[Json]) -> bool:
-        """Cinder gives up on its driver at any extra spec, even one that both types share."""
-        if diff and isinstance(self.driver, PoolshiftDriver) and not diff.get("qos_specs") and not diff.get("qos"):
-            return not needs_another_image(diff)
-        return bool(super()._can_use_driver_migration(diff))
+    moves_with_poolshift = True
+    _turns: Optional[Turns] = None
 
-    def _carries_snapshots(self, context: Any, volume: Any, host: Json, diff: Json) -> bool:
-        snapshots = objects.SnapshotList.get_all_for_volume(context, volume.id)
-        return (isinstance(self.driver, PoolshiftDriver) and len(snapshots) > 0
-                and all(snapshot.status == "available" for snapshot in snapshots)
-                and "poolshift_cluster" in (host.get("capabilities") or {})
-                and not self._is_our_backend(host["host"], host.get("cluster_name"))
-                and volume.replication_status in (None, "disabled", "not-capable")
-                and not volume.encryption_key_id and not needs_another_image(diff)
-                and bool(volume.volume_attachment or self._can_use_driver_migration(diff)))
+    def init_host_with_rpc(self) -> None:
+        super().init_host_with_rpc()
+        if isinstance(self.driver, PoolshiftDriver) and not self._turns:
+            self._turns = Turns(self.driver)
+            self.driver.hand_overs.watch(self._turns.look)
 
     def retype(self, context: Any, volume: Any, new_type_id: str, host: Json, migration_policy: str = "never",
                reservations: Any = None, old_reservations: Any = None) -> None:
-        diff, all_equal = volume_types.volume_types_diff(context.elevated(), volume.volume_type_id, new_type_id)
-        if all_equal or migration_policy == "never" or not self._carries_snapshots(context, volume, host, diff):
-            super().retype(context, volume, new_type_id, host, migration_policy, reservations, old_reservations)
-            return
-        settle_quota = quota.QUOTAS.rollback
-        try:
-            volume.migration_status = "starting"
-            volume.save()
-            self.migrate_volume(context, volume, host, new_type_id=new_type_id, diff=diff)
-            settle_quota = quota.QUOTAS.commit
-        finally:
-            for reserved in (old_reservations, reservations):
-                if reserved:
-                    settle_quota(context, reserved, project_id=volume.project_id)
-        self._retype_snapshots(context, volume.id)
-        self._notify_about_volume_usage(context, volume, "retype", extra_usage_info={"volume_type": new_type_id})
-        self.publish_service_capabilities(context)
-
-    def _migrate_volume_generic(self, ctxt: Any, volume: Any, backend: Json, new_type_id: Optional[str]) -> None:
+        reserved = [*(reservations or []), *(old_reservations or [])]
         if isinstance(self.driver, PoolshiftDriver):
-            self.driver.require_guard(volume, backend)
-        super()._migrate_volume_generic(ctxt, volume, backend, new_type_id)
+            volume.refresh()
+            if volume.status != "retyping":
+                # It was given up for lost while this call was on its way.
+                quota.QUOTAS.rollback(context, reserved, project_id=volume.project_id)
+                return
+            if migration_policy != "never" and self._takes_retype(context, volume, new_type_id, host):
+                self._start(Request(self.driver, context, volume, host, new_type_id, reserved))
+                return
+        super().retype(context, volume, new_type_id, host, migration_policy, reservations, old_reservations)
+
+    def _takes_retype(self, context: Any, volume: Any, kind: str, host: Json) -> bool:
+        if batch_move_of(context):
+            return True
+        if volume_types.volume_types_encryption_changed(context.elevated(), volume.volume_type_id, kind):
+            return is_ceph(host) and bool(volume.volume_attachment or not settings().allow_reencryption)
+        stays = records.serves(self.driver, records.backend(host))
+        # Cinder copies an encrypted volume even within its back end.
+        return is_ceph(host) and bool(volume.encryption_key_id or not stays)
+
+    def migrate_volume(self, ctxt: Any, volume: Any, host: Json, force_host_copy: bool = False,
+                       new_type_id: Optional[str] = None, **options: Any) -> None:
+        if isinstance(self.driver, PoolshiftDriver) and is_ceph(host) and not new_type_id:
+            volume.refresh()
+            if volume.migration_status != "starting":
+                return
+            if not force_host_copy:
+                self._start(Request(self.driver, ctxt, volume, host, None, []))
+                return
+            if volume.volume_attachment:
+                with records.refusing(ctxt, volume, {}):
+                    require_driver(host, "poolshift_cluster")
+        super().migrate_volume(ctxt, volume, host, force_host_copy, new_type_id, **options)
+
+    def _start(self, request: Request) -> None:
+        try:
+            with records.lock(request.volume.id), records.refusing(request.context, request.volume, request.details):
+                started = request.start()
+            if not started:
+                cinder_swaps.migrate(super().migrate_volume, request)
+        except (Refused, Unavailable):
+            pass
 
     def migrate_volume_completion(self, ctxt: Any, volume: Any, new_volume: Any, error: bool = False) -> Any:
-        """Once only. Nova asks again after a timeout, and a second run would swap the records back."""
-        with coordination.COORDINATOR.get_lock(f"{volume.id}-poolshift-completion"):
-            try:
-                status = objects.Volume.get_by_id(ctxt.elevated(), new_volume.id).migration_status
-            except exception.VolumeNotFound:
-                return volume.id
-            if status != f"target:{volume.id}":
-                return volume.id
-            result = super().migrate_volume_completion(ctxt, volume, new_volume, error)
-        self._retype_snapshots(ctxt, volume.id)
-        return result
-
-    @staticmethod
-    def _retype_snapshots(context: Any, volume: str) -> None:
-        kind = objects.Volume.get_by_id(context.elevated(), volume).volume_type_id
-        for snapshot in objects.SnapshotList.get_all_for_volume(context.elevated(), volume):
-            snapshot.volume_type_id = kind
-            snapshot.save()
+        return cinder_swaps.complete_once(super().migrate_volume_completion, ctxt, volume, new_volume, error)

@@ -4,7 +4,7 @@ import json
 import os
 import ssl
 import urllib.parse
-from datetime import datetime
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, Optional
 
@@ -20,11 +20,13 @@ class Refused(Exception):
 
     def __init__(self, problem: Json) -> None:
         super().__init__(f"{problem['message']}. {problem['remedy']}".strip())
+        self.problem = problem
         self.code: str = problem["code"]
 
 
 class Unavailable(Exception):
     """No leader gave an answer. The request may have taken effect."""
+    code = "unreachable"
 
 
 class Client:
@@ -60,7 +62,8 @@ class Client:
         own = x509.load_pem_x509_certificate((self._identity / "cert.pem").read_bytes())
         due = own.not_valid_after - (own.not_valid_after - own.not_valid_before) / 3
         trusted = (self._identity / "ca.pem").read_text()
-        if datetime.utcnow() < due and self.call("GET", "/v1/leader").get("authorities", trusted) == trusted:
+        now = datetime.now(timezone.utc).replace(tzinfo=None)
+        if now < due and self.call("GET", "/v1/leader").get("authorities", trusted) == trusted:
             return
         key = own.public_key().public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
         renewed = self.call("POST", "/v1/renew", {"public_key": key.decode()})

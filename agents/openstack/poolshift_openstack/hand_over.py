@@ -1,23 +1,33 @@
-"""A move that OpenStack has asked for, from its start until OpenStack's records agree with it.
+"""A move that OpenStack takes part in, from its start until OpenStack's records agree with it.
 
-The coordinator keeps each as an open hand-over, with all that is needed to finish or undo it, so
-the drivers keep no state of their own.
+The coordinator keeps each as an open hand-over, with all that is needed to finish it, so the drivers keep no state of
+their own.
 """
+import contextlib
+import threading
 import time
-from typing import Callable, Optional
+import urllib.parse
+from typing import Callable, Iterator, Optional
 
 from oslo_log import log
-from oslo_service import loopingcall
 
 from .client import Client, Json, Refused, Unavailable
 from .options import settings
 
 LOG = log.getLogger(__name__)
 PATIENCE_SECONDS = 60
+# In the name of an image that poolshift has fenced or retired.
+FENCED = ".poolshift-"
+# The parties to an agreement.
+CINDER, SERVER = "cinder", "server:"
+# Of every image in Glance. Cinder looks for any other parent in the clone's own pool.
+GLANCE_SNAPSHOT = "snap"
+# In these, Nova keeps a second definition of the server, which a move would not reach.
+UNSETTLED = {"RESCUE": "rescued", "VERIFY_RESIZE": "resized"}
 
 
-class MoveFailed(Exception):
-    """The volume is proved to be where it was."""
+def refusal(code: str, message: str, remedy: str = "") -> Refused:
+    return Refused({"code": code, "message": message, "remedy": remedy})
 
 
 def is_on_source(job: Json) -> bool:
@@ -25,93 +35,103 @@ def is_on_source(job: Json) -> bool:
     return job["state"] in ("failed", "cancelled") and job.get("error", {}).get("code") != "forgotten"
 
 
+def has_ended(job: Json) -> bool:
+    return job["state"] in ("complete", "failed", "cancelled")
+
+
+def details_of(job: Json) -> dict[str, str]:
+    return {**job["hand_over"]["details"], **job.get("agreement", {}).get("details", {})}
+
+
+def parties_of(job: Json) -> dict[str, str]:
+    return dict(job.get("agreement", {}).get("parties", {}))
+
+
+def split(spec: str) -> tuple[str, str]:
+    """An image's CLUSTER::POOL, and its name."""
+    pool, _, name = spec.rpartition("/")
+    return pool if "::" in pool else f"ceph::{pool}", name
+
+
+@contextlib.contextmanager
+def logged(job: Json) -> Iterator[None]:
+    """So that one hand-over that is stuck keeps no other waiting."""
+    try:
+        yield
+    except Exception:
+        LOG.exception("Cannot finish the hand-over of poolshift move %s yet", job["id"])
+
+
 class HandOvers:
-    def __init__(self, owner: str) -> None:
-        self._owner = owner
+    def __init__(self) -> None:
         self._client = Client(settings().coordinators, settings().identity)
-        self._undo_attempts: dict[str, int] = {}
+        self.call = self._client.call
 
-    def ask(self, route: str) -> Json:
-        """Outlasts a change of leader. For use before anything has been submitted."""
-        return self._persist(lambda: self._client.call("GET", route), PATIENCE_SECONDS)
-
-    def listed(self) -> list[Json]:
-        return list(self.ask("/v1/hand-overs")["moves"])
-
-    def move(self, request: Json, details: dict[str, str], key: str) -> None:
-        """Returns once the move is proved, raises MoveFailed, or else keeps waiting."""
-        try:
-            job = self._persist(lambda: self._submit(request, details, key))
-        except Refused as refusal:
-            raise MoveFailed(f"poolshift refuses the move: {refusal}") from None
-        LOG.info("poolshift move %s: %s to %s", job["id"], job["source"], job["destination"])
-        route, told = f"/v1/moves/{job['id']}?wait_ms=1000", None
-        while job["state"] != "complete":
-            if is_on_source(job):
-                raise MoveFailed(f"poolshift move {job['id']} is {job['state']}: {job.get('error', '')}")
-            if job["state"] in ("failed", "needs-attention"):
-                if told != job["error"]:
-                    LOG.error("Waiting for poolshift move %s, which needs an operator: %s", job["id"], job["error"])
-                told = job["error"]
-                time.sleep(5)
-            try:
-                job = self._persist(lambda: self._client.call("GET", route))
-            except Refused as refusal:
-                LOG.error("Waiting for poolshift move %s, which cannot be found: %s", job["id"], refusal)
-                time.sleep(30)
-
-    def undo(self, job: Json, back: Json) -> bool:
-        """Takes a step toward moving a complete move's volume back. True once it is there."""
-        attempt = self._undo_attempts.get(job["id"], 0)
-        details = {"undoes": job["id"], "server": job["hand_over"]["details"].get("server", "")}
-        # A key belongs to one request, and the settings are part of that.
-        undoing = self._submit({"source": job["destination"], **back}, details,
-                               f"undo-{job['id']}-{attempt}-{settings().max_pause_ms}-{settings().bandwidth}")
-        if is_on_source(undoing):
-            LOG.error("poolshift move %s could not be undone yet: %s", job["id"], undoing.get("error"))
-            self._undo_attempts[job["id"]] = attempt + 1
-        return bool(undoing["state"] == "complete")
-
-    def reconcile_with(self, is_attended: Callable[[Json], bool], settle: Callable[[Json], bool]) -> None:
-        """From now on, cancels the moves that nobody waits for, and has `settle` mend OpenStack's
-        records after each that has ended. It returns whether they now agree."""
-        def look() -> None:
-            try:
-                for job in self._client.call("GET", "/v1/hand-overs")["moves"]:
-                    if job["hand_over"]["owner"] == self._owner and not is_attended(job):
-                        self._reconcile(job, settle)
-                self._client.renew_if_due()
-            except Exception as error:
-                LOG.warning("Cannot look at poolshift's hand-overs: %s", error)
-        loopingcall.FixedIntervalLoopingCall(look).start(settings().reconcile_interval, initial_delay=1)
-
-    def _reconcile(self, job: Json, settle: Callable[[Json], bool]) -> None:
-        undoes = "undoes" in job["hand_over"]["details"]
-        try:
-            if job["state"] == "complete" or is_on_source(job):
-                if undoes or settle(job):
-                    self._client.call("DELETE", f"/v1/hand-overs/{job['id']}")
-            elif job["cancellable"] and job["state"] != "needs-attention" and not undoes:
-                LOG.warning("Cancelling poolshift move %s, for which nothing waits", job["id"])
-                self._client.call("POST", f"/v1/moves/{job['id']}/cancel")
-        except Exception:
-            LOG.exception("Cannot finish the hand-over of poolshift move %s yet", job["id"])
-
-    def _submit(self, request: Json, details: dict[str, str], key: str) -> Json:
-        # Flattened, as by Cinder's own migration: it looks for a clone's parent in the clone's pool.
-        whole = {"flatten": True, "max_pause_ms": settings().max_pause_ms, "bandwidth": settings().bandwidth,
-                 "hand_over": {"owner": self._owner, "details": details}, **request}
-        return self._client.call("POST", "/v1/moves", whole, key)
-
-    @staticmethod
-    def _persist(call: Callable[[], Json], seconds: Optional[float] = None) -> Json:
+    def persist(self, method: str, route: str, body: Optional[Json] = None, key: str = "",
+                seconds: Optional[float] = PATIENCE_SECONDS) -> Json:
+        """Outlasts a change of leader."""
         start = time.monotonic()
         while True:
             try:
-                return call()
+                return self.call(method, route, body, key)
             except Unavailable as error:
                 waited = time.monotonic() - start
                 if seconds is not None and waited > seconds:
                     raise
                 LOG.warning("Waiting for poolshift: %s", error)
                 time.sleep(min(1 + waited / 10, 30))
+
+    def level(self) -> int:
+        return int(self.persist("GET", "/v1/downgrade")["writing"])
+
+    def due(self) -> list[Json]:
+        return list(self.persist("GET", "/v1/hand-overs?due=true")["moves"])
+
+    def moving(self, image: str) -> Optional[Json]:
+        """The hand-over of this image's unfinished move."""
+        jobs = self.persist("GET", "/v1/hand-overs?image=" + urllib.parse.quote(image, safe=""))["moves"]
+        # The first release's coordinators list them all.
+        return next((job for job in jobs if split(job["source"]) == split(image) and not has_ended(job)), None)
+
+    def answer(self, job: Json, **answer: Json) -> None:
+        self.persist("POST", f"/v1/hand-overs/{job['id']}", answer)
+
+    def refuse(self, job: Json, why: Refused) -> None:
+        LOG.warning("Refusing poolshift move %s: %s", job["id"], why)
+        self.answer(job, refusal=why.problem)
+
+    def close(self, job: Json) -> None:
+        self.call("DELETE", f"/v1/hand-overs/{job['id']}")
+
+    def await_workflow(self, name: str) -> Optional[Json]:
+        """Its details, if it runs."""
+        while True:
+            heard = self.persist("GET", "/v1/workflows")
+            found = next((one["details"] for one in heard["workflows"] if one["name"] == name), None)
+            if found is not None or heard["listening_ms"] > self._longest_silence_ms():
+                return found
+            time.sleep(1)
+
+    def watch(self, look: Callable[[list[Json]], bool], workflow: Optional[Json] = None) -> None:
+        """Shows `look` the hand-overs that are due, now and from now on. It returns whether to look again soon."""
+        def once() -> bool:
+            try:
+                due = self.call("GET", "/v1/hand-overs?due=true")
+                if workflow and due["level"] > 1:
+                    self.call("POST", "/v1/workflows", {**workflow, "lasts_ms": self._longest_silence_ms()})
+                soon = look(due["moves"])
+                self._client.renew_if_due()
+                return soon
+            except Exception as error:
+                LOG.warning("Cannot look at poolshift's hand-overs: %s", error)
+                return False
+
+        def keep_looking(soon: bool) -> None:
+            while True:
+                time.sleep(1 if soon else settings().reconcile_interval)
+                soon = once()
+        threading.Thread(target=keep_looking, args=[once()], daemon=True).start()
+
+    @staticmethod
+    def _longest_silence_ms() -> int:
+        return int(3000 * settings().reconcile_interval + 15000)

@@ -1,67 +1,68 @@
 """compute_driver = poolshift.PoolshiftDriver"""
-import json
-from typing import Any
+import inspect
+from typing import Any, Callable
 
 import nova.conf
 from nova import exception
 from nova.virt.libvirt import driver
 
-from .client import Json, Unavailable
-from .hand_over import HandOvers, MoveFailed
-from .nova_records import Records
+from . import nova_disks
+from .client import Json
+from .hand_over import HandOvers, logged
+from .level1.nova_swaps import Swaps
+from .nova_turns import Turns
+from .options import settings
+from .releases import require_fit
 
 CONF = nova.conf.CONF
 
 
-def is_plain_rbd(connection: Json) -> bool:
-    return connection.get("driver_volume_type") == "rbd" and not connection["data"].get("encrypted")
-
-
-def place_of(connection: Json, clusters: dict[str, list[Json]]) -> tuple[str, Json]:
-    """The image's spec, and the fields of a move to it."""
-    data = connection["data"]
-    monitors = [{"host": host.strip("[]"), "port": str(port)} for host, port in zip(data["hosts"], data["ports"])]
-    matching = [name for name, known in clusters.items() if len(clusters) == 1 or any(one in known for one in monitors)]
-    if len(matching) != 1:
-        raise MoveFailed(f"the monitors of {data['name']} are those of no one cluster in poolshift.toml")
-    pool, _, name = data["name"].rpartition("/")
-    place: Json = {"to": f"{matching[0]}::{pool}", "name": name, "monitors": monitors}
-    if data.get("auth_enabled"):
-        # As Nova itself chooses them.
-        own = data.get("secret_uuid") is None
-        place["credentials"] = {"user": CONF.libvirt.rbd_user if own else data["auth_username"],
-                                "secret_uuid": CONF.libvirt.rbd_secret_uuid if own else data["secret_uuid"]}
-    return f"{matching[0]}::{data['name']}", place
-
-
 class PoolshiftDriver(driver.LibvirtDriver):
-    def init_host(self, host: str) -> None:
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        require_fit("nova")
         if not CONF.cinder.auth_type:
             raise exception.InvalidConfiguration("poolshift's driver needs an admin's credentials in [cinder]")
+        super().__init__(*arguments, **options)
+        self.image_backend.BACKEND["rbd"] = nova_disks.Disk
+        self._hand_overs = HandOvers()
+        self._turns = Turns(self._hand_overs)
+
+    def init_host(self, host: str) -> None:
         super().init_host(host)
-        self._awaited: set[str] = set()
-        self._hand_overs = HandOvers(f"nova:{host}")
-        self._hand_overs.reconcile_with(lambda job: job["hand_over"]["details"].get("server") in self._awaited,
-                                        lambda job: Records(job, self._hand_overs).settle())
+        self._swaps = Swaps(self._hand_overs, host)
+        details = {"pools": ",".join(nova_disks.pools()), "max_pause_ms": str(settings().max_pause_ms),
+                   "bandwidth": str(settings().bandwidth)}
+        self._hand_overs.watch(self._look, {"name": f"nova:{host}", "details": details})
+
+    def _look(self, jobs: list[Json]) -> bool:
+        soon = self._turns.look(jobs)
+        for job in jobs:
+            with logged(job):
+                self._swaps.tend(job)
+        return soon
 
     def swap_volume(self, context: Any, old_connection_info: Json, new_connection_info: Json, instance: Any,
                     mountpoint: str, resize_to: int) -> None:
-        volume, temporary = old_connection_info["serial"], new_connection_info["serial"]
-        if resize_to or not (is_plain_rbd(old_connection_info) and is_plain_rbd(new_connection_info)) \
-                or self._volume_api.get(context, temporary).get("migration_status") != f"target:{volume}":
+        if not resize_to and self._swaps.is_migration(context, old_connection_info, new_connection_info):
+            self._swaps.swap(context, old_connection_info, new_connection_info, instance.uuid)
+        else:
             super().swap_volume(context, old_connection_info, new_connection_info, instance, mountpoint, resize_to)
-            return
-        self._awaited.add(instance.uuid)
-        try:
-            clusters = self._hand_overs.ask("/v1/clusters")["clusters"]
-            source, back = place_of(old_connection_info, clusters)
-            _, there = place_of(new_connection_info, clusters)
-            details = {"volume": volume, "temporary": temporary, "server": instance.uuid, "back": json.dumps(back)}
-            self._hand_overs.move({"source": source, "adopt": True, **there}, details, f"nova-{temporary}")
-        except (MoveFailed, Unavailable) as error:
-            raise exception.VolumeRebaseFailed(reason=str(error)) from None
-        finally:
-            self._awaited.discard(instance.uuid)
-            # The user's token may have expired by now, and Nova's next calls to Cinder decide which
-            # image is deleted. Without a token they use the credentials in [cinder].
-            context.auth_token = context.user_auth_plugin = None
+
+    # Nova starts a guest in these three without the server's lock.
+    def power_on(self, *arguments: Any, **options: Any) -> Any:
+        return self._start(super().power_on, arguments, options)
+
+    def resume(self, *arguments: Any, **options: Any) -> Any:
+        return self._start(super().resume, arguments, options)
+
+    def resume_state_on_host_boot(self, *arguments: Any, **options: Any) -> Any:
+        return self._start(super().resume_state_on_host_boot, arguments, options)
+
+    def _start(self, start: Callable[..., Any], arguments: tuple[Any, ...], options: Json) -> Any:
+        given = inspect.signature(start).bind(*arguments, **options).arguments
+        with self._turns.between_cutovers(given["instance"].uuid, given.get("block_device_info")):
+            return start(*arguments, **options)
+
+    def _cleanup_rbd(self, instance: Any) -> None:
+        super()._cleanup_rbd(instance)
+        nova_disks.remove_from_other_pools(instance)

@@ -12,7 +12,14 @@ OPTIONS = [
     cfg.IntOpt("max_pause_ms", default=1000, min=1, help="The longest suspension of a guest."),
     cfg.IntOpt("bandwidth", default=0, min=0, help="Bytes a second for each move, or 0 for no limit."),
     cfg.IntOpt("reconcile_interval", default=10, min=1,
-               help="Seconds between looks for hand-overs that were left unfinished."),
+               help="Seconds between looks for hand-overs that need this service."),
+    cfg.IntOpt("lost_after", default=300, min=5,
+               help="Seconds after which a retype that has no move is called off."),
+    cfg.BoolOpt("allow_reencryption", default=False,
+                help="For Cinder: leave a detached volume's retype to Cinder's own, unverified copy if it changes the "
+                     "encryption, instead of refusing it."),
+    cfg.ListOpt("ephemeral_pools", default=[],
+                help="For Nova: the pools in which to look for a server's ephemeral disks, besides images_rbd_pool."),
 ]
 
 BACKEND_OPTIONS = [

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "poolshift/model/image.hpp"
+#include "coordinator/cli/openstack/api.hpp"
+#include "coordinator/records/job.hpp"
 
 namespace poolshift::cli::openstack {
 
@@ -24,10 +24,15 @@ struct Volume {
     std::string status{};
     std::string migration_status{};
     std::string type{};
-    /// HOST@BACKEND#POOL
+    /// HOST@BACKEND#POOL, or the same with the cluster of an active/active back end.
     std::string host{};
     bool encrypted = false;
     std::vector<VolumeAttachment> attachments{};
+    std::string name{};
+    std::string zone{};
+    bool temporary = false;
+    bool replicated = false;
+    bool grouped = false;
 
     /// Its migration status keeps the last migration's result.
     bool migrating() const {
@@ -41,13 +46,32 @@ struct Backend {
     /// Nothing unless it is RBD.
     std::optional<PoolSpec> pool{};
     bool has_poolshift = false;
+    /// The fields of a move to it, unless its driver is of the first release.
+    std::optional<MoveRequest> move{};
+    Details capabilities{};
 };
 
-/// Cinder and Nova, as the admin that the OS_* variables name.
+struct CinderType {
+    std::string id{};
+    std::string name{};
+    bool multiattach = false;
+    /// It may take a volume into another availability zone.
+    bool has_zones = false;
+    /// Equal for two types whose volumes are encrypted alike, or not at all.
+    std::string encryption{};
+    Details extra_specs{};
+};
+
+struct Server {
+    std::string id{};
+    std::string status{};
+    std::string host{};
+};
+
+/// Cinder and Nova, as the admin that the `openstack` command would be.
 class Cloud {
 public:
     static bool configured();
-    Cloud();
 
     /// Of all projects.
     std::vector<Volume> volumes();
@@ -56,19 +80,19 @@ public:
     void add_paths(std::vector<Volume>& volumes);
     /// By their volumes' host.
     std::map<std::string, Backend> backends();
-    /// The name of the type with that name or id.
-    std::string type_name(const std::string& type);
-    std::string server_status(const std::string& id);
+    std::string zone_of(const std::string& backend);
+    /// Takes a name or an id.
+    const CinderType& type(const std::string& type);
+    Server server(const std::string& id);
+    /// Whether each is up.
+    std::map<std::string, bool> compute_hosts();
     void retype(const std::string& volume, const std::string& type);
 
 private:
-    void authenticate();
-    std::string call(const std::string& service, const std::string& route,
-                     const std::string& body = {});
+    std::string call(const ApiRequest& request);
 
-    std::mutex mutex_;
-    std::string token_;
-    std::map<std::string, std::string> endpoints_;
+    Api api_;
+    std::map<std::string, CinderType> types_;
 };
 
 }  // namespace poolshift::cli::openstack

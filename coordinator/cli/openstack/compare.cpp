@@ -7,8 +7,7 @@
 namespace poolshift::cli::openstack {
 namespace {
 
-constexpr auto see_recovery =
-    "Restart and migrate nothing. Follow \"Recovering\" in docs/openstack.md.";
+constexpr auto see_recovery = "Restart and migrate nothing. Follow docs/openstack-recovery.md.";
 
 class Comparer {
 public:
@@ -23,8 +22,8 @@ public:
             if (volume.status != "retyping") return;
             return report("cinder-retyping", Severity::warning, "",
                           "is being retyped, and was not compared",
-                          "If no move is under way for it, follow \"A volume stuck in retyping\" "
-                          "in docs/openstack.md.");
+                          "`poolshift list --image` shows its move. One that has none is freed by "
+                          "poolshift's drivers, after their `lost_after`.");
         }
         if (volume.status != "available" && volume.status != "in-use") return;
         const auto copies = copies_of(volume);
@@ -80,7 +79,7 @@ private:
             report("cinder-attachment-stale", Severity::critical, server,
                    fmt::format("is recorded as {}, and its attachment names {}",
                                to_string(recorded_), attachment.path),
-                   "Stop the server, and run `nova-manage volume_attachment refresh`.");
+                   "Follow step 4 of \"Recovering\" in docs/openstack-recovery.md.");
         } else if (seen_.every_host_answered && std::ranges::none_of(copies, in_server)) {
             report("cinder-attachment-unseen", Severity::warning, server,
                    "is attached to a server that no audited host has with this disk",

@@ -2,205 +2,213 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "coordinator/cli/describe.hpp"
-#include "coordinator/cli/follow.hpp"
-#include "coordinator/cli/openstack/cloud.hpp"
-#include "coordinator/cli/progress.hpp"
-#include "coordinator/cli/table.hpp"
+#include "coordinator/cli/openstack/level1/retypes.hpp"
+#include "coordinator/cli/openstack/obstacles.hpp"
+#include "coordinator/fleet/fleet.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift::cli::openstack {
 namespace {
 
-/// Each takes its destination's quota from its start.
-constexpr std::size_t at_once = 4;
-constexpr Millis poll_interval{1000};
+constexpr Millis longest_change_of_type = std::chrono::minutes(2);
+constexpr Millis poll_interval{500};
 
 class Retypes {
 public:
-    Retypes(Session& session, const RetypeRequest& request)
-        : session_(session), type_(cloud_.type_name(request.type)), backends_(cloud_.backends()) {
-        std::set<std::string> seen;
-        for (const auto& id : request.volumes) {
-            if (!is_volume_id(id))
-                throw Error(code::bad_request, "'" + id + "' is no volume id",
-                            "Do not mix images with Cinder's volumes.");
-        }
-        for (const auto& id : request.volumes) {
-            if (seen.insert(id).second) add(id, [&] { return cloud_.volume(id); });
-        }
+    explicit Retypes(const RetypeRequest& request)
+        : batch_(request.batch),
+          type_(cloud_.type(request.batch.move.type)),
+          backends_(cloud_.backends()),
+          fitting_(backends_) {
+        std::erase_if(fitting_, [&](const auto& one) { return !may_have(one.second, type_); });
+        aim_at(request.backend);
+        batch_.left_out.emplace();
+        for (const auto& id : request.volumes) add_named(id);
         if (request.from_type.empty()) return;
-        const auto from = cloud_.type_name(request.from_type);
+        const auto from = cloud_.type(request.from_type).name;
         for (const auto& volume : cloud_.volumes()) {
-            if (volume.type == from && !volume.migration_status.starts_with("target:") &&
-                seen.insert(volume.id).second)
-                add(volume.id, [&] { return volume; });
+            if (volume.type != from) continue;
+            if (const auto reason = not_a_users(volume)) {
+                leave_out(volume, EntryState::skipped, *reason);
+            } else {
+                add(volume);
+            }
         }
     }
 
-    /// False if it ran out of time.
-    bool run(Time deadline) {
-        for (Progress progress; real_clock().now() < deadline; real_clock().sleep(poll_interval)) {
-            const auto moves = session_.get<JobList>("/v1/moves?limit=200").moves;
-            for (auto& one : all_) {
-                if (one.state == EntryState::unfinished) look_at(one, moves);
+    const BatchRequest& batch() const { return batch_; }
+
+    /// These need no move, and so take a moment each.
+    void retype_in_place() {
+        for (const auto& id : in_place_) {
+            try {
+                cloud_.retype(id, type_.name);
+                const auto end = real_clock().now() + longest_change_of_type;
+                while (cloud_.volume(id).migrating() && real_clock().now() < end)
+                    real_clock().sleep(poll_interval);
+            } catch (const Error& error) {
+                if (error.outcome() == Outcome::unknown) throw;
+                complain(fmt::format("volume {}: {}", id, error.what()));
             }
-            for (auto& one : all_) {
-                if (one.state == EntryState::planned && count(EntryState::unfinished) < at_once)
-                    start(one, moves);
-            }
-            if (count(EntryState::planned) + count(EntryState::unfinished) == 0) return true;
-            progress.show(as_batch(moves));
         }
-        return false;
     }
 
-    int report() const {
-        std::vector<Row> rows{{"VOLUME", "STATE", "MOVE", "REASON"}};
-        for (const auto& one : all_) {
-            rows.push_back({one.volume, std::string(name_of(one.state)), one.move,
-                            one.reason ? one.reason->message + ". " + one.reason->remedy : ""});
+    /// With `ask_cinder`, only a volume that has the new type is complete.
+    std::vector<Retype> report(const std::vector<BatchEntry>& entries, bool ask_cinder) {
+        std::map<std::string, std::string> types;
+        if (ask_cinder) {
+            for (const auto& volume : cloud_.volumes()) types[volume.id] = volume.type;
         }
-        session_.print(encode(RetypeReport{all_}), table(rows));
-        return count(EntryState::refused) + count(EntryState::failed) +
-                           count(EntryState::cancelled) >
-                       0
-                   ? failed
-                   : done;
+        std::vector<Retype> all;
+        for (const auto& entry : entries) {
+            const auto id = volumes_.find(entry.source);
+            if (id == volumes_.end()) continue;
+            auto& one = all.emplace_back(Retype{id->second, entry.state, entry.move, entry.reason});
+            if (in_place_.contains(one.volume))
+                one = {one.volume, ask_cinder ? EntryState::complete : EntryState::planned};
+            const auto type = types.find(one.volume);
+            if (one.state != EntryState::complete || type == types.end() ||
+                type->second == type_.name)
+                continue;
+            one.state = EntryState::failed;
+            one.reason = Problem{code::openstack,
+                                 fmt::format("Cinder left {} as {}", one.volume, type->second),
+                                 "See the log of cinder-volume."};
+            complain(*one.reason);
+            left_as_it_was = true;
+        }
+        return all;
     }
+
+    bool left_as_it_was = false;
 
 private:
-    std::size_t count(EntryState state) const {
-        return std::size_t(std::ranges::count(all_, state, &Retype::state));
-    }
-
-    /// Cinder accepts each of these, and then does nothing or does harm.
-    void check(const Volume& volume) {
-        if (volume.migrating() || (volume.status != "available" && volume.status != "in-use"))
-            throw Error(code::volume_busy,
-                        "it is " + volume.status + (volume.migrating() ? " and migrating" : ""));
-        if (const auto backend = backends_.find(volume.host);
-            backend == backends_.end() || !backend->second.has_poolshift) {
-            throw Error(code::stock_driver,
-                        "its back end does not run poolshift's driver, and Cinder's own may leave "
-                        "a guest on the old image");
+    void aim_at(const std::string& wanted) {
+        std::vector<std::string> names;
+        for (const auto& [name, backend] : fitting_) {
+            if (backend.move && (wanted.empty() || wanted == name)) names.push_back(name);
         }
-        if (volume.encrypted) throw Error(code::encrypted, "it is encrypted");
-        if (volume.attachments.size() > 1)
-            throw Error(code::several_guests, "it has several attachments", "Detach all but one.");
-        for (const auto& attachment : volume.attachments) {
-            const auto status =
-                attachment.server.empty() ? "not Nova's" : cloud_.server_status(attachment.server);
-            if (status == "ACTIVE" || status == "PAUSED") continue;
+        if (names.size() != 1) {
+            std::vector<std::string> all;
+            for (const auto& [name, backend] : fitting_) all.push_back(name);
             throw Error(
-                code::server_stopped,
+                names.empty() && wanted.empty() ? code::stock_driver : code::bad_request,
                 fmt::format(
-                    "its server {} is {}, and Nova swaps only under a running or paused one",
-                    attachment.server, status));
+                    "{} of the back ends of {} {} this release's driver; its back ends are: {}",
+                    names.empty() ? "none" : "several", type_.name,
+                    wanted.empty() ? "run" : "is called " + wanted + " and runs", join(all)),
+                names.empty() ? "See docs/openstack.md." : "Choose one with --backend.");
         }
+        zone_ = cloud_.zone_of(names[0]);
+        const auto there = fitting_.at(names[0]).move.value();
+        auto& move = batch_.move;
+        move.type.clear();
+        move.to = there.to;
+        move.credentials = there.credentials;
+        move.monitors = there.monitors;
+        move.keep_parent = there.keep_parent;
+        if (move.max_pause_ms == MoveRequest{}.max_pause_ms) move.max_pause_ms = there.max_pause_ms;
+        if (move.bandwidth == 0) move.bandwidth = there.bandwidth;
+        move.hand_over = {"cinder", {{"type", type_.id}, {"to", names[0]}}, true};
     }
 
-    template <class Fetch>
-    void add(const std::string& id, const Fetch& fetch) {
-        auto& one = all_.emplace_back(Retype{id});
+    ImageSpec image_of(const Volume& volume) const {
+        const auto backend = backends_.find(volume.host);
+        const auto pool = backend == backends_.end() ? std::nullopt : backend->second.pool;
+        return {pool.value_or(PoolSpec{.name = "no-known-pool"}), "volume-" + volume.name_id};
+    }
+
+    void leave_out(const Volume& volume, EntryState state, const Problem& reason) {
+        if (!volumes_.emplace(image_of(volume), volume.id).second) return;
+        batch_.left_out.value().push_back(
+            {.source = image_of(volume), .state = state, .reason = reason});
+    }
+
+    void add_named(const std::string& id) {
         try {
-            const auto volume = fetch();
-            if (volume.type == type_ && !volume.migrating()) {
-                one.state = EntryState::skipped;
-            } else {
-                check(volume);
-            }
+            add(cloud_.volume(id));
         } catch (const Error& error) {
             if (error.outcome() == Outcome::unknown) throw;
-            one = {id, EntryState::refused, "", error.problem()};
+            leave_out({id, id}, EntryState::refused, error.problem());
         }
     }
 
-    void start(Retype& one, const std::vector<Job>& moves) {
-        try {
-            // Hours may have passed since the first look.
-            check(cloud_.volume(one.volume));
-            newest_before_[one.volume] = moves.empty() ? "" : moves.front().id;
-            cloud_.retype(one.volume, type_);
-            one.state = EntryState::unfinished;
-        } catch (const Error& error) {
-            one = {one.volume, EntryState::refused, "", error.problem()};
+    void add(const Volume& volume) {
+        if (volume.type == type_.name && !volume.migrating())
+            return leave_out(volume, EntryState::skipped,
+                             {code::same_place, "it has that type already"});
+        const auto image = image_of(volume);
+        const bool stays = fitting_.contains(volume.host) || image.pool == batch_.move.to;
+        auto reason = obstacle(volume, backends_);
+        if (!reason)
+            reason = obstacle(volume, cloud_.type(volume.type), type_, stays ? volume.zone : zone_);
+        if (reason) return leave_out(volume, EntryState::refused, *reason);
+        if (stays) {
+            in_place_.insert(volume.id);
+            return leave_out(volume, EntryState::skipped,
+                             {code::same_place, "it gets the type with no move"});
         }
+        if (volumes_.emplace(image, volume.id).second) batch_.sources.push_back(image);
     }
 
-    void look_at(Retype& one, const std::vector<Job>& moves) {
-        for (const auto& job : moves) {
-            const auto details = job.hand_over.value_or(HandOver{}).details;
-            const auto volume = details.find("volume");
-            if (one.move.empty() && job.id > newest_before_[one.volume] &&
-                volume != details.end() && volume->second == one.volume)
-                one.move = job.id;
-        }
-        const auto job = one.move.empty() ? Job{} : session_.get<Job>(route_of(one.move));
-        if (job.state == MoveState::needs_attention) {
-            one = {one.volume, EntryState::failed, one.move, job.error};
-            return;
-        }
-        Volume volume;
-        try {
-            volume = cloud_.volume(one.volume);
-        } catch (const Error& error) {
-            if (error.outcome() == Outcome::known)
-                one = {one.volume, EntryState::failed, one.move, error.problem()};
-            return;
-        }
-        if (volume.migrating()) return;
-        one.state = volume.type == type_                ? EntryState::complete
-                    : job.state == MoveState::cancelled ? EntryState::cancelled
-                                                        : EntryState::failed;
-        if (one.state == EntryState::failed)
-            one.reason =
-                job.error.value_or(Problem{code::openstack, "Cinder left it as " + volume.type,
-                                           "See the logs of cinder-volume and nova-compute."});
-    }
-
-    Batch as_batch(const std::vector<Job>& moves) {
-        Batch batch{.id = "Cinder",
-                    .counts = {all_.size(), count(EntryState::complete), count(EntryState::skipped),
-                               count(EntryState::refused), count(EntryState::failed),
-                               count(EntryState::cancelled)}};
-        for (const auto& job : moves) {
-            if (std::ranges::count(all_, job.id, &Retype::move) == 0) continue;
-            batch.bytes_copied += job.bytes_copied;
-            batch.bytes_to_copy += job.bytes_to_copy;
-            batch.bytes_done += has_ended(job.state)
-                                    ? job.bytes_to_copy
-                                    : std::min(job.bytes_copied, job.bytes_to_copy);
-            if (!has_ended(job.state)) batch.active.push_back(job);
-        }
-        return batch;
-    }
-
-    Session& session_;
     Cloud cloud_;
-    std::string type_;
+    BatchRequest batch_;
+    CinderType type_;
     std::map<std::string, Backend> backends_;
-    std::vector<Retype> all_;
-    std::map<std::string, std::string> newest_before_;
+    /// Those that can have the new type.
+    std::map<std::string, Backend> fitting_;
+    std::string zone_;
+    /// Each image's volume.
+    std::map<ImageSpec, std::string> volumes_;
+    std::set<std::string> in_place_;
 };
+
+std::string with_volumes(const std::string& document, std::vector<Retype> volumes) {
+    auto whole = nlohmann::json::parse(document);
+    whole.update(nlohmann::json::parse(encode(RetypeReport{std::move(volumes)})));
+    return whole.dump();
+}
 
 }  // namespace
 
-bool is_volume_id(std::string_view text) {
-    constexpr std::size_t length = 36;
-    return text.size() == length &&
-           text.find_first_not_of("0123456789abcdef-") == std::string_view::npos;
-}
-
 int retype(Session& session, const RetypeRequest& request) {
-    Retypes retypes(session, request);
-    const bool ended = request.dry_run || retypes.run(request.deadline);
-    const int status = retypes.report();
-    if (ended) return status;
-    complain("the retypes that Cinder has go on, and the others were not started");
-    return timed_out;
+    for (const auto& id : request.volumes) {
+        if (!is_volume_id(id))
+            throw Error(code::bad_request, "'" + id + "' is no volume id",
+                        "Do not mix images with Cinder's volumes.");
+    }
+    if (!Cloud::configured())
+        throw Error(code::bad_config, "neither OS_CLOUD nor OS_AUTH_URL is set",
+                    "Source an admin's openrc, or name images as POOL/IMAGE.");
+    if (session.get<LevelStatus>("/v1/downgrade").writing == 1)
+        return level1::retype(session, request);
+    const auto& move = request.batch.move;
+    if (!move.name.empty() || !move.data_pool.empty())
+        throw Error(code::bad_request, "Cinder's volumes take neither --name nor --data-pool",
+                    "For a data pool, set rbd_default_data_pool on the back end's pool.");
+    Retypes retypes(request);
+    if (request.dry_run) {
+        const auto plan =
+            session.post<BatchPlan>("/v1/batch-plans", retypes.batch(), planning_time);
+        session.print(with_volumes(encode(plan), retypes.report(plan.entries, false)),
+                      describe(plan));
+        return plan.counts.refused > 0 ? failed : done;
+    }
+    const auto batch = session.post<Batch>("/v1/batches", retypes.batch(), planning_time);
+    retypes.retype_in_place();
+    const int status =
+        follow(session, batch, request.waiting, BatchState::complete, [&](const Batch& now) {
+            const auto entries =
+                session.get<Batch>(route_of(now.id, "?entries=true"), planning_time).entries;
+            auto volumes =
+                retypes.report(entries, now.state != BatchState::running || request.waiting.detach);
+            return with_volumes(encode(now), std::move(volumes));
+        });
+    return status == done && retypes.left_as_it_was ? failed : status;
 }
 
 }  // namespace poolshift::cli::openstack

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "coordinator/cli/session.hpp"
+#include "coordinator/cli/follow.hpp"
 
 namespace poolshift::cli::openstack {
 
@@ -8,14 +8,18 @@ struct RetypeRequest {
     std::vector<std::string> volumes{};
     /// Adds every volume of this type.
     std::string from_type{};
-    std::string type{};
+    /// Where the type has several.
+    std::string backend{};
+    /// How they are to move. Its `type` is Cinder's.
+    BatchRequest batch{};
     bool dry_run = false;
-    Time deadline = Time::max();
+    WaitOptions waiting{};
 };
 
-bool is_volume_id(std::string_view text);
-
-/// Asks Cinder for the retypes, a few at a time, and follows the moves that its drivers make.
+/// Starts a batch for Cinder's volumes, whose drivers make each retype when its copy is ready.
 int retype(Session& session, const RetypeRequest& request);
+
+/// Makes `batch` one of the server's ephemeral disks, if Nova would find them where they go.
+void choose_ephemeral_disks(Session& session, const std::string& server, BatchRequest& batch);
 
 }  // namespace poolshift::cli::openstack

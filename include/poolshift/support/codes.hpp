@@ -129,6 +129,8 @@ constexpr Code pool_full{"pool-full", "Free space there, or raise its quota or `
 constexpr Code outside_window{"window"};
 constexpr Code maintenance{"maintenance"};
 constexpr Code other_disks{"other-disks"};
+constexpr Code awaits_agreement{"awaits-agreement",
+                                "If it stays so, see the logs of cinder-volume and nova-compute."};
 constexpr Code parent_first{"parent"};
 constexpr Code fleet_limit{"fleet-limit"};
 constexpr Code pool_limit{"pool-limit"};
@@ -172,11 +174,19 @@ constexpr Code images_diverged{"images-diverged"};
 
 // Retyping through OpenStack.
 constexpr Code openstack{"openstack"};
-constexpr Code volume_busy{"volume-busy", "Wait, or see docs/openstack.md if it is stuck."};
-constexpr Code server_stopped{"server-stopped",
-                              "Follow \"A stopped server\" in docs/openstack.md."};
+constexpr Code volume_busy{"volume-busy", "Ask again when it is available or in use."};
+constexpr Code server_busy{"server-busy", "Ask again when that has ended."};
+constexpr Code server_stopped{"server-stopped", "Run `poolshift upgrade finalize`."};
+constexpr Code awaits_records{"awaits-records",
+                              "If it stays so, see the logs of cinder-volume and nova-compute."};
+constexpr Code not_a_users{"not-a-users-volume"};
+constexpr Code key_changes{"key-changes", "Choose a type with the same encryption."};
+constexpr Code unfit_volume{"unfit-volume"};
+constexpr Code unlisted_pool{
+    "unlisted-pool",
+    "Add it to [poolshift] ephemeral_pools on every host, and restart nova-compute."};
 constexpr Code stock_driver{"stock-driver", "Install it as docs/openstack.md says."};
-constexpr Code encrypted{"encrypted", "Use `cinder retype`, where Nova copies it unverified."};
+constexpr Code encrypted{"encrypted", "Run `poolshift upgrade finalize`."};
 
 }  // namespace code
 }  // namespace poolshift

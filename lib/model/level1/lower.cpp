@@ -8,7 +8,9 @@ namespace {
 /// Level 1 refuses only OpenStack's disks, so its one override stands for both.
 void lower_move_request(json::Value& request) {
     if (request.value("behind_manager", false)) request["behind_openstack"] = true;
-    for (const char* key : {"behind_manager", "vacating", "undo"}) request.erase(key);
+    for (const char* key : {"behind_manager", "vacating", "undo", "keep_parent"})
+        request.erase(key);
+    if (request.contains("hand_over")) request["hand_over"].erase("asks_first");
 }
 
 bool lower_move(json::Value& move) {
@@ -24,6 +26,7 @@ bool lower_move(json::Value& move) {
     lower_move_request(move["request"]);
     move["route"].erase("reused");
     move.erase("unasked");
+    move.erase("refusal");
     return true;
 }
 
@@ -55,10 +58,12 @@ void lower_batch(json::Value& batch) {
         batch["paused"] = true;
     }
     auto& request = batch["request"];
-    // A retry at level 1 would take the dependents there too, and now refuses instead.
-    if (request.value("dependents", false) && request["move"].value("type", "").empty())
+    // A retry at level 1 would take the dependents there too, or ask nobody first, and now refuses
+    // instead.
+    if ((request.value("dependents", false) || request["move"].contains("hand_over")) &&
+        request["move"].value("type", "").empty())
         request["move"].erase("to");
-    for (const char* key : {"guest", "dependents", "undo"}) request.erase(key);
+    for (const char* key : {"guest", "dependents", "undo", "left_out"}) request.erase(key);
     lower_move_request(request["move"]);
 }
 
@@ -89,16 +94,11 @@ bool lower(std::string_view kind, json::Value& document) {
     if (kind == "host-health") {
         for (auto& use : document["uses"]) use.erase("parent");
     }
-    static const std::multimap<std::string_view, const char*> added{{"access-request", "parent"},
-                                                                    {"authority", "link"},
-                                                                    {"authority", "previous"},
-                                                                    {"fleet", "maintenance"},
-                                                                    {"heartbeat", "trusts"},
-                                                                    {"heartbeat-reply", "renew"},
-                                                                    {"retired", "at"},
-                                                                    {"retired", "seal"},
-                                                                    {"retired", "overwritten_by"},
-                                                                    {"retired", "undid"}};
+    static const std::multimap<std::string_view, const char*> added{
+        {"access-request", "parent"}, {"authority", "link"},         {"authority", "previous"},
+        {"fleet", "maintenance"},     {"heartbeat", "trusts"},       {"heartbeat-reply", "renew"},
+        {"move-key", "agreement"},    {"move-key", "batch"},         {"retired", "at"},
+        {"retired", "seal"},          {"retired", "overwritten_by"}, {"retired", "undid"}};
     for (auto [key, end] = added.equal_range(kind); key != end; ++key) document.erase(key->second);
     if (kind == "audit") {
         document["report"].erase("checked");

@@ -1,21 +1,61 @@
 """Brings Cinder's and Nova's records into line with a move that Nova did not see through."""
 import json
+import time
 from typing import Any, Optional
 
+import nova.conf
 from cinderclient import exceptions as cinder_errors
 from nova import context, exception, objects, utils
 from nova.volume import cinder
 from oslo_log import log
 
-from .client import Json
-from .hand_over import HandOvers
+from ..client import Json
+from ..hand_over import HandOvers
+from .moves import Moves
 
 LOG = log.getLogger(__name__)
 
 
+def is_plain_rbd(connection: Json) -> bool:
+    return connection.get("driver_volume_type") == "rbd" and not connection["data"].get("encrypted")
+
+
+def attachments_of(volume: str) -> list[Any]:
+    client = cinder.cinderclient(context.get_admin_context(), "3.44", skip_version_check=True)
+    return list(client.attachments.list(search_opts={"volume_id": volume, "all_tenants": 1}))
+
+
+def call_off_unasked(hand_overs: HandOvers) -> None:
+    """Of this host's swaps, those that its last process had begun, and had not asked poolshift for."""
+    admin = context.get_admin_context()
+
+    def call_off(volume: str, temporary: str, attachment: Any) -> None:
+        mapping = objects.BlockDeviceMapping.get_by_volume_and_instance(admin, volume, attachment.instance)
+        told = cinder.API().attachment_get(admin, attachment.id)["connection_info"]
+        # Nova's own block copy may have switched the guest.
+        if not (is_plain_rbd(json.loads(mapping.connection_info)) and is_plain_rbd(told)):
+            return
+        if not any(job["hand_over"]["details"].get("temporary") == temporary for job in hand_overs.due()):
+            LOG.warning("Calling off the migration of volume %s, which has no move", volume)
+            cinder.API().attachment_delete(admin, attachment.id)
+            cinder.API().migrate_volume_completion(admin, volume, temporary, error=True)
+    while True:
+        try:
+            own = objects.InstanceList.get_uuids_by_host(admin, nova.conf.CONF.host)
+            for one in cinder.cinderclient(admin).volumes.list(search_opts={"all_tenants": 1, "status": "attaching"}):
+                kind, _, volume = (one.migration_status or "").partition(":")
+                for attachment in attachments_of(one.id) if kind == "target" else []:
+                    if attachment.instance in own:
+                        utils.synchronized(attachment.instance)(call_off)(volume, one.id, attachment)
+            return
+        except Exception as error:
+            LOG.warning("Cannot look for swaps that were cut short: %s", error)
+            time.sleep(60)
+
+
 class Records:
-    def __init__(self, job: Json, hand_overs: HandOvers) -> None:
-        self._job, self._hand_overs = job, hand_overs
+    def __init__(self, job: Json, moves: Moves) -> None:
+        self._job, self._moves = job, moves
         details = job["hand_over"]["details"]
         self._id, self._temporary, self._server = details["volume"], details["temporary"], details["server"]
         self._back = json.loads(details["back"])
@@ -32,11 +72,12 @@ class Records:
         if volume is None:
             return True
         if volume.migration_status == "completing":
-            LOG.error("Cinder has not completed the migration of volume %s, after poolshift move %s",
-                      self._id, self._job["id"])
             return False
         name_id = getattr(volume, "os-vol-mig-status-attr:name_id") or self._id
         if name_id == self._temporary:
+            # Cinder moves the attachment last.
+            if self._attachments(self._temporary):
+                return False
             self._point_nova_at_destination()
             return True
         if not self._job["source"].endswith(name_id):
@@ -51,7 +92,7 @@ class Records:
             self._api.attachment_delete(self._context, attachment.id)
         if moved:
             LOG.warning("Cinder has given up on volume %s; undoing poolshift move %s", self._id, self._job["id"])
-        return not moved or self._hand_overs.undo(self._job, self._back)
+        return not moved or self._moves.undo(self._job, self._back)
 
     def _targets(self) -> list[str]:
         """The temporary volumes of this volume's migrations."""
@@ -68,9 +109,7 @@ class Records:
             return None
 
     def _attachments(self, volume: str) -> list[Any]:
-        client = cinder.cinderclient(self._context, "3.44", skip_version_check=True)
-        listed = client.attachments.list(search_opts={"volume_id": volume, "all_tenants": 1})
-        return [one for one in listed if one.instance == self._server]
+        return [one for one in attachments_of(volume) if one.instance == self._server]
 
     def _complete(self, attachment: Any) -> None:
         LOG.warning("Completing the migration of volume %s after poolshift move %s", self._id, self._job["id"])

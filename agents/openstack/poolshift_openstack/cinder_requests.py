@@ -1,0 +1,158 @@
+"""A retype or a migration that Cinder's scheduler has sent: what is refused, and the start of its move."""
+import json
+import uuid
+from typing import Any, Optional
+
+from cinder import compute, db, exception, objects, quota
+from cinder.scheduler import rpcapi
+from cinder.volume import volume_types, volume_utils
+
+from . import cinder_records as records
+from .client import Json, Refused
+from .hand_over import CINDER, UNSETTLED, details_of, has_ended, parties_of, refusal
+
+# With a move's id, the id of the request by which a batch's retype begins. Cinder hands it on from call to call.
+BATCH_REQUEST = "req-poolshift-"
+
+
+def batch_move_of(context: Any) -> str:
+    return str(context.request_id)[len(BATCH_REQUEST):] if context.request_id.startswith(BATCH_REQUEST) else ""
+
+
+def is_ceph(host: Json) -> bool:
+    return str((host.get("capabilities") or {}).get("storage_protocol")).lower() == "ceph"
+
+
+def require_driver(host: Json, capability: str) -> None:
+    if capability not in host["capabilities"]:
+        raise refusal("stock-driver", f"{records.backend(host)} does not run this release of poolshift's driver",
+                      "Install it on every RBD back end.")
+
+
+class Request:
+    def __init__(self, driver: Any, context: Any, volume: Any, host: Json, kind: Optional[str],
+                 reservations: list[str]) -> None:
+        self.context, self.volume, self.host, self.kind = context, volume, host, kind
+        self._driver, self._hand_overs, self._admin = driver, driver.hand_overs, context.elevated()
+        self._source = f"{driver.pool}/{volume.name}"
+        self.details = {"volume": volume.id, "from": records.backend(volume), "to": records.backend(host),
+                        "old_type": volume.volume_type_id, "type": kind or "", "reservations": ",".join(reservations)}
+
+    def start(self) -> bool:
+        """False if it is left to Nova's swap."""
+        job = self._hand_overs.moving(self._source)
+        if batch_move_of(self.context) not in ("", (job or {}).get("id")):
+            raise refusal("cancelled", "its batch no longer moves it")
+        if job is None:
+            return self._start_move()
+        if "agreement" in job and "from" in details_of(job) and self.volume.migration_status == "migrating":
+            # A request that was thought lost has arrived after all, beside the one that took its place.
+            quota.QUOTAS.rollback(self._admin, self.details["reservations"].split(","),
+                                  project_id=self.volume.project_id)
+            return True
+        if "agreement" not in job or "from" in details_of(job) or details_of(job).get("type") != self.details["type"]:
+            raise refusal("volume-busy", f"it is in poolshift's move {job['id']}", "Wait for that, or cancel it.")
+        try:
+            self._take_over(job)
+        except Refused as why:
+            self._hand_overs.refuse(job, why)
+            raise
+        return True
+
+    def _take_over(self, job: Json) -> None:
+        """The copy has been begun for this type, so it decides the back end."""
+        if (planned := details_of(job)["to"]) != self.details["to"]:
+            self.host, self.details["to"] = self._scheduled(planned), planned
+        self._check_volume()
+        self._destination()
+        self._ask_servers()
+        self._mark()
+        self._hand_overs.answer(job, details=self.details)
+
+    def _scheduled(self, backend: str) -> Json:
+        kind = objects.VolumeType.get_by_id(self._admin, self.kind or self.volume.volume_type_id)
+        zones = volume_utils.extract_availability_zones_from_volume_type(kind) or [self.volume.availability_zone]
+        wanted = {"volume_properties": self.volume, "volume_id": self.volume.id, "volume_type": kind,
+                  "availability_zones": zones}
+        scheduler = rpcapi.SchedulerAPI()
+        if not scheduler.validate_host_capacity(self._admin, backend, wanted, {}):
+            raise refusal("openstack", f"Cinder's scheduler does not let it go to {backend}")
+        [pool] = scheduler.get_pools(self._admin, {"name": backend})
+        return {"host": backend, "capabilities": pool["capabilities"]}
+
+    def _start_move(self) -> bool:
+        self._check_volume()
+        move = self._destination()
+        if move["to"] == self._driver.pool:
+            records.moved(self._driver, self.volume, self.details)
+            return True
+        hand_over: Json = {"owner": CINDER, "details": self.details}
+        asks_first = self._hand_overs.level() > 1
+        if asks_first:
+            hand_over["asks_first"] = True
+            move.update(self._ask_servers())
+        elif self.volume.volume_attachment:
+            if self.volume.encryption_key_id or len(self.volume.volume_attachment) > 1:
+                raise refusal("needs-level-2", "it is encrypted or multi-attached, and the fleet is at level 1")
+            return False
+        else:
+            del move["keep_parent"]
+            move["flatten"] = True
+        self._mark()
+        # A move that asks first does no harm if it has begun after all. Any other must be heard of.
+        patience = {} if asks_first else {"seconds": None}
+        self._hand_overs.persist("POST", "/v1/moves", {**move, "source": self._source, "hand_over": hand_over},
+                                 f"cinder-{uuid.uuid4()}", **patience)
+        return True
+
+    def _mark(self) -> None:
+        self.volume.migration_status = "migrating"
+        self.volume.save()
+
+    def _check_volume(self) -> None:
+        volume = self.volume
+        if self.kind and volume_types.volume_types_encryption_changed(self._admin, volume.volume_type_id, self.kind):
+            raise refusal("key-changes", "the two types differ in their encryption",
+                          "Choose a type with the same encryption.")
+        if volume.replication_status not in (None, "disabled", "not-capable"):
+            raise refusal("unfit-volume", "it is replicated", "First give it a type without replication.")
+        if db.image_volume_cache_get_by_volume_id(self._admin, volume.id):
+            raise refusal("not-a-users-volume", "it is in Cinder's cache of images", "Delete it instead.")
+        for snapshot in objects.SnapshotList.get_all_for_volume(self._admin, volume.id):
+            if snapshot.status not in ("available", "error"):
+                raise refusal("volume-busy", f"its snapshot {snapshot.id} is {snapshot.status}")
+        for job in self._hand_overs.due():
+            if details_of(job).get("volume") == volume.id and has_ended(job) and parties_of(job).get(CINDER) != "done":
+                raise refusal("volume-busy", f"poolshift's move {job['id']} of it has not been recorded yet")
+
+    def _destination(self) -> Json:
+        """The fields of a move to it."""
+        require_driver(self.host, "poolshift_move")
+        own, other = self._driver.get_volume_stats(), self.host["capabilities"]
+        # CLUSTER:CONF:FSID:USER:POOL
+        same_cluster = own["location_info"].split(":")[2] == other["location_info"].split(":")[2]
+        if same_cluster != (own["poolshift_cluster"] == other["poolshift_cluster"]):
+            raise refusal("bad-config", f"poolshift_cluster is wrong here or on {self.details['to']}",
+                          "Give each Ceph cluster one name of its own, as in poolshift.toml.")
+        return dict(json.loads(other["poolshift_move"]))
+
+    def _ask_servers(self) -> Json:
+        """Returns the limits of the move that their hosts have set."""
+        limits: Json = {}
+        if any(not one.instance_uuid for one in self.volume.volume_attachment):
+            raise refusal("unfit-volume", "it is attached to something other than a server", "Detach it first.")
+        for server_id in records.servers(self.volume):
+            try:
+                server = compute.API().get_server(self._admin, server_id, privileged_user=True)
+            except exception.ServerNotFound:
+                raise refusal("unfit-volume", f"it is attached to {server_id}, which Nova does not have") from None
+            if server.status in UNSETTLED:
+                raise refusal("server-busy", f"its server {server_id} is {server.status}", "Ask again afterwards.")
+            if not (host := getattr(server, "OS-EXT-SRV-ATTR:host", None)):
+                raise refusal("bad-config", f"Nova does not tell the host of {server_id}",
+                              "Give cinder.conf an admin's credentials in [nova].")
+            if (found := self._hand_overs.await_workflow(f"nova:{host}")) is None:
+                raise refusal("stock-driver", f"{host} does not answer with this release of poolshift's driver",
+                              "Install it there, and start nova-compute.")
+            limits = {name: int(found[name]) for name in ("max_pause_ms", "bandwidth")}
+        return limits

@@ -1,0 +1,160 @@
+"""Cinder's part in each hand-over. It rests on the coordinator's record and Cinder's alone, so a crash loses nothing.
+
+The source's back end begins a batch's retype when its copy is ready, names the parties, and frees a volume whose move
+has failed. The destination's records a complete one.
+"""
+import time
+from typing import Any, Optional
+
+from cinder import context as contexts
+from cinder import exception
+from cinder.volume import api
+from oslo_log import log
+
+from . import cinder_records as records
+from .cinder_requests import BATCH_REQUEST
+from .client import Json, Refused
+from .hand_over import CINDER, SERVER, details_of, has_ended, is_on_source, logged, parties_of, refusal, split
+from .level1.cinder_swaps import Leftovers
+from .options import settings
+
+LOG = log.getLogger(__name__)
+AT_REST = ("available", "in-use")
+# A second, since this process may have died between counting the first and making it.
+MOST_ASKS = 2
+
+
+class Turns:
+    def __init__(self, driver: Any) -> None:
+        self._driver, self._hand_overs = driver, driver.hand_overs
+        self._leftovers = Leftovers(driver)
+        # Since when each volume has seemed lost, and each move has waited for its volume.
+        self._lost: dict[str, float] = {}
+        self._waiting: dict[str, float] = {}
+
+    def look(self, jobs: list[Json]) -> bool:
+        if not self._driver.initialized:
+            return False
+        busy = False
+        for job in jobs:
+            with logged(job):
+                if job["hand_over"]["owner"] != CINDER:
+                    self._leftovers.tend(job)
+                elif split(job["destination" if job["state"] == "complete" else "source"])[0] == self._driver.pool:
+                    busy = self._tend(job) or busy
+        self._waiting = {job["id"]: self._waiting[job["id"]] for job in jobs if job["id"] in self._waiting}
+        self._free_lost()
+        return busy
+
+    def _tend(self, seen: Json) -> bool:
+        volume = records.volume_of(split(seen["source"])[1])
+        if volume and not records.serves(self._driver, details_of(seen)["to"] if seen["state"] == "complete"
+                                         else records.backend(volume)):
+            return False
+        with records.lock_if_free(volume.id if volume else seen["id"]) as free:
+            # Another member of an active/active cluster may have been at it.
+            job = self._hand_overs.call("GET", f"/v1/moves/{seen['id']}")
+            if not free or job["state"] != seen["state"] or ("agreement" in seen) != ("agreement" in job):
+                return True
+            if volume:
+                volume.refresh()
+            if has_ended(job):
+                return self._finish(job, volume)
+            if "agreement" in job and job["state"] != "needs-attention":
+                try:
+                    self._advance(job, volume)
+                except Refused as why:
+                    self._hand_overs.refuse(job, why)
+        return True
+
+    def _advance(self, job: Json, volume: Optional[Any]) -> None:
+        if volume is None:
+            raise refusal("not-a-users-volume", "Cinder has no volume with this image")
+        if "from" not in details_of(job):
+            self._ask_for_retype(job, volume)
+            return
+        if volume.migration_status != "migrating" and not parties_of(job):
+            raise refusal("cancelled", "Cinder no longer retypes the volume")
+        # In this state Cinder makes no attachment. The end of one puts the volume back to rest, so it is set each time.
+        frozen = "retyping" if details_of(job)["type"] else "maintenance"
+        if volume.status == frozen or volume.conditional_update({"status": frozen}, {"status": AT_REST}) \
+                or parties_of(job):
+            volume.refresh()
+            self._update_parties(job, volume, "agreed")
+
+    def _ask_for_retype(self, job: Json, volume: Any) -> None:
+        if volume.status not in AT_REST:
+            if time.monotonic() - self._waiting.setdefault(job["id"], time.monotonic()) > 3 * settings().lost_after:
+                raise refusal("volume-busy", f"it stays {volume.status}", "Ask again when it is available or in use.")
+            return
+        asks = int(details_of(job).get("asks", 0))
+        if asks >= MOST_ASKS:
+            raise refusal("openstack", "Cinder's scheduler has no back end for it", "See the log of cinder-scheduler.")
+        self._hand_overs.answer(job, details={"asks": str(asks + 1), "volume": volume.id})
+        context = contexts.get_admin_context()
+        context.request_id = BATCH_REQUEST + job["id"]
+        try:
+            api.API().retype(context, volume, details_of(job)["type"], "on-demand")
+        except (exception.Invalid, exception.NotFound, exception.QuotaError) as error:
+            raise refusal("openstack", f"Cinder refuses the retype: {error}") from None
+
+    def _update_parties(self, job: Json, volume: Optional[Any], own: str) -> None:
+        """A server has no record to mend if it has left the volume, or the volume has stayed."""
+        known = parties_of(job)
+        wanted = dict.fromkeys(known, "done") | {CINDER: own}
+        for server in records.servers(volume) if volume and not is_on_source(job) else []:
+            stance = known.get(SERVER + server, "asked")
+            # One that had left has come back.
+            wanted[SERVER + server] = "asked" if stance == "done" and known[CINDER] != "done" else stance
+        if changes := {name: stance for name, stance in wanted.items() if stance != known.get(name)}:
+            self._hand_overs.answer(job, parties=changes)
+
+    def _finish(self, job: Json, volume: Optional[Any]) -> bool:
+        details = details_of(job)
+        if parties_of(job).get(CINDER) == "done":
+            self._update_parties(job, volume, "done")
+            return False
+        if job["state"] != "complete" and not is_on_source(job):
+            LOG.error("poolshift move %s was forgotten, so its volume's records are an operator's to mend", job["id"])
+            return False
+        if volume and job["state"] == "complete":
+            if self._driver.has_image(volume):
+                records.moved(self._driver, volume, details)
+            # Or else it has moved on since, and a restored journal has brought this hand-over back.
+            elif volume.migration_status == "migrating":
+                raise exception.VolumeBackendAPIException(data=f"{job['destination']} is gone")
+        elif volume and "from" in details:
+            records.stayed(contexts.get_admin_context(), volume, details, job.get("error", {}).get("code", "cancelled"))
+        if "agreement" in job:
+            self._update_parties(job, volume, "done")
+        else:
+            self._hand_overs.close(job)
+        return True
+
+    def _free_lost(self) -> None:
+        """A service that dies with the request in its hands leaves a volume in a retype that has no move."""
+        driver = self._driver
+        own = {"cluster_name": driver.cluster_name} if driver.cluster_name else {"host": driver.host}
+        found = records.volumes(status="retyping", **own)
+        found += records.volumes(migration_status=["starting", "migrating"], **own)
+        lost = {one.id: one for one in found if self._is_lost(one)}
+        self._lost = {name: self._lost.get(name, time.monotonic()) for name in lost}
+        for name, volume in lost.items():
+            if time.monotonic() - self._lost[name] < settings().lost_after:
+                continue
+            with records.lock_if_free(name) as free:
+                volume.refresh()
+                if free and self._is_lost(volume):
+                    LOG.warning("Calling off the retype of volume %s, which has no move", name)
+                    records.stayed(contexts.get_admin_context(), volume, {}, "lost")
+
+    def _is_lost(self, volume: Any) -> bool:
+        # Cinder's own migration has a temporary volume.
+        if volume.migration_status == "completing" or records.volumes(migration_status=f"target:{volume.id}"):
+            return False
+        # In this order, so that a move which ends meanwhile is seen.
+        job = self._hand_overs.moving(f"{self._driver.pool}/{volume.name}")
+        if job and ("agreement" not in job or "from" in details_of(job)):
+            return False
+        return not any(details_of(one).get("volume") == volume.id and (has_ended(one) or "agreement" not in one)
+                       and parties_of(one).get(CINDER) != "done" for one in self._hand_overs.due())

@@ -1,0 +1,66 @@
+"""Ephemeral disks that may be in any of several pools. Nova keeps no record of a disk's pool, so Ceph is asked."""
+from typing import Any
+
+import nova.conf
+from nova import exception
+from nova.compute import task_states
+from nova.storage import rbd_utils
+from nova.virt.libvirt import imagebackend
+
+from .hand_over import FENCED
+from .options import settings
+
+CONF = nova.conf.CONF
+
+
+def pools() -> list[str]:
+    """The first is for new disks."""
+    return list(dict.fromkeys([CONF.libvirt.images_rbd_pool, *settings().ephemeral_pools]))
+
+
+def holders(name: str) -> list[str]:
+    return [pool for pool in pools() if rbd_utils.RBDDriver(pool).exists(name)]
+
+
+def is_fenced(name: str) -> bool:
+    for pool in pools():
+        with rbd_utils.RADOSClient(rbd_utils.RBDDriver(pool)) as client:
+            if any(one.startswith(name + FENCED) for one in rbd_utils.RbdProxy().list(client.ioctx)):
+                return True
+    return False
+
+
+def pool_of(name: str) -> str:
+    """Nova makes a new, empty disk where it finds none, so a disk that has no name for now is an error."""
+    if len(pools()) == 1:
+        return pools()[0]
+    found = holders(name)
+    if not found:
+        if is_fenced(name):
+            raise exception.StorageError(reason=f"{name} is in a cutover of poolshift's; see `poolshift list`")
+        # A cutover may have ended between the two looks.
+        found = holders(name)
+    if len(found) > 1:
+        raise exception.StorageError(reason=f"{name} is in each of {found}; see `poolshift verify`")
+    return found[0] if found else pools()[0]
+
+
+class Disk(imagebackend.Rbd):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.driver = rbd_utils.RBDDriver(pool_of(self.rbd_name))
+        self.path: str = f"rbd:{self.driver.pool}/{self.path.partition('/')[2]}"
+
+    def exists(self) -> bool:
+        if super().exists():
+            return True
+        if len(pools()) > 1 and (is_fenced(self.rbd_name) or holders(self.rbd_name)):
+            raise exception.StorageError(reason=f"poolshift has just moved {self.rbd_name}, or is in its cutover")
+        return False
+
+
+def remove_from_other_pools(instance: Any) -> None:
+    # A resize that is taken back keeps the server's disks.
+    if instance.task_state != task_states.RESIZE_REVERTING:
+        for pool in pools()[1:]:
+            rbd_utils.RBDDriver(pool).cleanup_volumes(lambda name: name.startswith(instance.uuid + "_"))

@@ -1,0 +1,76 @@
+"""What the drivers need of Cinder and Nova, and the check that a release has it.
+
+This is every method that they override or call outside the projects' objects and public APIs, with the parameters that
+it must begin with.
+"""
+import importlib
+import inspect
+from functools import reduce
+
+NEEDS = {
+    "cinder": {
+        "cinder.volume.manager:VolumeManager.retype":
+            "context volume new_type_id host migration_policy reservations old_reservations",
+        "cinder.volume.manager:VolumeManager.migrate_volume": "ctxt volume host force_host_copy new_type_id",
+        "cinder.volume.manager:VolumeManager.migrate_volume_completion": "ctxt volume new_volume error",
+        "cinder.volume.manager:VolumeManager.init_host_with_rpc": "",
+        "cinder.volume.api:API.retype": "context volume new_type migration_policy",
+        "cinder.volume.drivers.rbd:RBDDriver.retype": "context volume new_type diff host",
+        "cinder.volume.drivers.rbd:RBDDriver.migrate_volume": "context volume host",
+        "cinder.volume.drivers.rbd:RBDDriver.initialize_connection": "volume connector",
+        "cinder.volume.drivers.rbd:RBDDriver.update_migrated_volume": "ctxt volume new_volume original_volume_status",
+        "cinder.volume.drivers.rbd:RBDDriver.delete_rbd_image_qos_keys": "volume qos_keys",
+        "cinder.volume.drivers.rbd:RBDDriver._get_clone_info": "volume volume_name snap",
+        "cinder.volume.drivers.rbd:RBDDriver._trash_purge": "",
+        "cinder.volume.drivers.rbd:RBDDriver._enable_multiattach": "volume",
+        "cinder.volume.drivers.rbd:RBDDriver._disable_multiattach": "volume",
+        "cinder.volume.volume_types:volume_types_encryption_changed": "context vol_type_id1 vol_type_id2",
+        "cinder.scheduler.rpcapi:SchedulerAPI.validate_host_capacity": "ctxt backend request_spec filter_properties",
+        "cinder.compute.nova:API.get_server": "context server_id privileged_user",
+        "cinder.db.api:quota_reserve": "context resources quotas deltas expire until_refresh max_age project_id",
+        "cinder.db.api:message_create": "context values",
+    },
+    "nova": {
+        "nova.virt.libvirt.driver:LibvirtDriver.swap_volume":
+            "context old_connection_info new_connection_info instance mountpoint resize_to",
+        "nova.virt.libvirt.driver:LibvirtDriver.power_on": "context instance network_info block_device_info",
+        "nova.virt.libvirt.driver:LibvirtDriver.resume": "context instance network_info block_device_info",
+        "nova.virt.libvirt.driver:LibvirtDriver.resume_state_on_host_boot": "context instance network_info",
+        "nova.virt.libvirt.driver:LibvirtDriver._cleanup_rbd": "instance",
+        "nova.virt.libvirt.imagebackend:Rbd.__init__": "instance disk_name path",
+        "nova.storage.rbd_utils:RBDDriver.__init__": "pool",
+        "nova.storage.rbd_utils:RBDDriver.cleanup_volumes": "filter_fn",
+        "nova.volume.cinder:API.initialize_connection": "",
+    },
+}
+# The major versions of Zed, and of the newest release whose source has been read against the drivers.
+KNOWN = {"cinder": (21, 28), "nova": (26, 33)}
+
+
+def parameters_of(name: str) -> list[str]:
+    module, _, path = name.partition(":")
+    function = reduce(getattr, path.split("."), importlib.import_module(module))
+    assert callable(function)
+    return [one for one in inspect.signature(function).parameters if one != "self"]
+
+
+def misfits(project: str, version: str) -> list[str]:
+    """Why the drivers must not run on this installation."""
+    oldest, newest = KNOWN[project]
+    found = []
+    if not oldest <= int(version.partition(".")[0]) <= newest:
+        found.append(f"they know the versions {oldest} to {newest}")
+    for name, wanted in NEEDS[project].items():
+        try:
+            if parameters_of(name)[:len(wanted.split())] != wanted.split():
+                found.append(f"{name} does not take ({wanted})")
+        except (ImportError, AttributeError):
+            found.append(f"there is no {name}")
+    return found
+
+
+def require_fit(project: str) -> None:
+    version = importlib.import_module(f"{project}.version").version_info.version_string()
+    if found := misfits(project, version):
+        raise RuntimeError(f"poolshift's drivers do not fit {project} {version}: {'; '.join(found)}. No volume was "
+                           "touched. Upgrade poolshift, or go back to the stock driver.")

@@ -1,0 +1,64 @@
+// `move --server`
+
+#include <fmt/core.h>
+
+#include "coordinator/cli/openstack/cloud.hpp"
+#include "coordinator/cli/openstack/retype.hpp"
+#include "poolshift/support/text.hpp"
+
+namespace poolshift::cli::openstack {
+namespace {
+
+/// In which every driver has spoken to a new leader, at the default `reconcile_interval`.
+constexpr Millis roll_call = std::chrono::seconds(30);
+
+/// A host that does not look in the pool would give an evacuated server a new, empty disk.
+std::vector<std::string> blind_hosts(const std::map<std::string, bool>& hosts,
+                                     const WorkflowList& heard, const std::string& pool) {
+    std::map<std::string, std::string> pools;
+    for (auto workflow : heard.workflows) pools[workflow.name] = workflow.details["pools"];
+    std::vector<std::string> blind;
+    for (const auto& [host, is_up] : hosts) {
+        if (is_up &&
+            ("," + pools["nova:" + host] + ",").find("," + pool + ",") == std::string::npos)
+            blind.push_back(host);
+    }
+    return blind;
+}
+
+}  // namespace
+
+void choose_ephemeral_disks(Session& session, const std::string& server, BatchRequest& batch) {
+    auto& move = batch.move;
+    const auto to = move.to.value();
+    if (!to.space.empty() || !move.name.empty())
+        throw Error(code::bad_request,
+                    "Nova would not find a disk in a namespace, or by a new name");
+    Cloud cloud;
+    const auto found = cloud.server(server);
+    if (found.host.empty() || found.status == "RESCUE" || found.status == "VERIFY_RESIZE")
+        throw Error(code::server_busy, fmt::format("the server {} is {}", found.id, found.status));
+    const auto hosts = cloud.compute_hosts();
+    for (;; real_clock().sleep(std::chrono::seconds(1))) {
+        const auto heard = session.get<WorkflowList>("/v1/workflows");
+        const auto blind = blind_hosts(hosts, heard, to.name);
+        if (blind.empty()) break;
+        if (heard.listening_ms < roll_call) continue;
+        throw Error(code::unlisted_pool,
+                    fmt::format("Nova would not look for the disks in {} on {:.500}", to.name,
+                                join(blind)));
+    }
+    for (const auto& [host, is_up] : hosts) {
+        if (!is_up)
+            complain(
+                fmt::format("nova-compute is down on {}, so its ephemeral_pools are unknown", host),
+                fmt::format("They must have {} before it is started.", to.name));
+    }
+    batch.guest = {found.id, batch.guest.value_or(GuestDisks{}).pool};
+    batch.match = {found.id + "_*"};
+    // The name of every image's snapshot in Glance.
+    move.keep_parent = "snap";
+    move.hand_over = {"nova", {{"server", found.id}, {"host", found.host}}, true};
+}
+
+}  // namespace poolshift::cli::openstack

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <mutex>
+
+#include "coordinator/records/hand_over.hpp"
+
+namespace poolshift {
+
+/// The services that have lately told this leader that they answer hand-overs.
+class Workflows {
+public:
+    explicit Workflows(Time now) : since_(now) {}
+
+    void note(const Workflow& workflow, Time now);
+    WorkflowList list(Time now);
+
+private:
+    void forget_silent(Time now);
+
+    Time since_;
+    std::mutex mutex_;
+    std::map<std::string, std::pair<Workflow, Time>> heard_;
+};
+
+}  // namespace poolshift
