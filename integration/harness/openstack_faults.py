@@ -57,6 +57,8 @@ def hide_attachments(manager: Any, _context: Any, volume: Any = None, *_: Any) -
         volume.obj_reset_changes(["volume_attachment"])
         # So that a multi-attach volume can be damaged too.
         manager._can_use_driver_migration = lambda _diff: True
+        # The releases with the bug put an image that is open into the trash.
+        manager.driver._try_remove_volume = lambda *_: False
 
 
 def install(program: str) -> None:
