@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Callable, Iterator, Optional
 
-import rbd
-
 from .ceph import Ceph
 from .guest import KERNEL_ARGUMENTS
 from .lab import ROOT, Lab, request, until
@@ -139,7 +137,7 @@ class Cloud:
             return self.ceph
         key = self.call("volumev3", f"/volumes/{found[0]['id']}/encryption")["encryption_key_id"]
         secret = self.send("key-manager", f"/v1/secrets/{key}/payload", Accept="application/octet-stream").read()
-        return Decrypting(self.ceph, secret.hex())
+        return Decrypting(self.lab, self.ceph, secret.hex())
 
     def messages(self, volume: str) -> list[str]:
         """Newest first."""
@@ -194,11 +192,15 @@ class Cloud:
 
 
 class Decrypting(Ceph):
-    def __init__(self, ceph: Ceph, passphrase: str) -> None:
-        self.cluster, self.passphrase = ceph.cluster, passphrase
+    def __init__(self, lab: Lab, ceph: Ceph, passphrase: str) -> None:
+        self.lab, self.cluster, self.passphrase = lab, ceph.cluster, passphrase
 
     def read(self, spec: str, offset: int, length: int) -> bytes:
-        with self.open(spec, read_only=True) as image:
-            assert image.read(0, 4) == b"LUKS"
-            image.encryption_load(rbd.RBD_ENCRYPTION_FORMAT_LUKS1, self.passphrase)
-            return bytes(image.read(offset, length))
+        pool, name = spec.split("/")
+        stored = {"driver": "rbd", "pool": pool, "image": name, "conf": self.lab.env["CEPH_CONF"]}
+        part = {"driver": "raw", "offset": offset, "size": length,
+                "file": {"driver": "luks", "key-secret": "key", "file": stored}}
+        with tempfile.NamedTemporaryFile() as plain:
+            self.lab.run("qemu-img", "convert", "--object", f"secret,id=key,data={self.passphrase}",
+                         "json:" + json.dumps(part), plain.name)
+            return Path(plain.name).read_bytes()
