@@ -29,7 +29,8 @@ endfunction()
 define_package(cli poolshift python3-osc-lib "The command line, which also audits a cloud by itself.")
 install(TARGETS poolshift COMPONENT cli)
 install(PROGRAMS coordinator/cli/openstack/poolshift-openstack-api TYPE BIN COMPONENT cli)
-install(FILES coordinator/cli/poolshift.1 DESTINATION share/man/man1 COMPONENT cli)
+install(FILES coordinator/cli/poolshift.1 coordinator/cli/openstack/poolshift-openstack-api.1
+  DESTINATION share/man/man1 COMPONENT cli)
 install(FILES coordinator/cli/poolshift.toml.5 DESTINATION share/man/man5 COMPONENT cli)
 install(FILES coordinator/cli/cli.toml coordinator/api/openapi.yaml DESTINATION share/poolshift COMPONENT cli)
 install(FILES coordinator/cli/completion.bash DESTINATION share/bash-completion/completions
