@@ -69,7 +69,8 @@ bool matches(const std::vector<std::string>& globs, const std::string& name) {
 std::vector<std::string> idle_patterns(const BatchRequest& request,
                                        const std::vector<Dependent>& images) {
     if (images.empty())
-        return {to_string(request.drain.value_or(PoolSpec{})) + " has no image to move"};
+        return {(request.drain ? to_string(*request.drain) : "the batch") +
+                " has no image to move"};
     std::vector<std::string> warnings;
     const auto check = [&](const char* option, const std::vector<std::string>& globs,
                            bool by_root) {
@@ -93,7 +94,9 @@ std::vector<std::string> idle_patterns(const BatchRequest& request,
 std::map<ImageSpec, MoveRequest> undos_of(const BatchRequest& request, const Planning& planning,
                                           const BatchJournal& batches) {
     const auto& id = request.undo.value();
-    if (!batches.get(id).ended()) {
+    const auto batch = batches.get(id);
+    refuse_handed_over(id, batch.request.move, request.move);
+    if (!batch.ended()) {
         throw Error(code::conflict, id + " has not ended",
                     fmt::format("Run `poolshift wait {0}` or `poolshift cancel {0}` first.", id));
     }

@@ -12,6 +12,7 @@
 #include "coordinator/cli/openstack/obstacles.hpp"
 #include "coordinator/cli/openstack/retype.hpp"
 #include "coordinator/records/window.hpp"
+#include "poolshift/support/text.hpp"
 #include "poolshift/support/units.hpp"
 
 namespace poolshift::cli {
@@ -86,7 +87,9 @@ ImageSpec image_in(const Listed& listed, const std::optional<PoolSpec>& pool) {
 int through_cinder(Session& session, const Options& options) {
     openstack::RetypeRequest request{
         {}, options.from_type, options.backend, options.batch, options.dry_run, options.waiting};
-    for (const auto& listed : options.images) request.volumes.push_back(listed.text);
+    if (options.pool)
+        throw Error(code::bad_request, "--pool does not choose among Cinder's volumes");
+    for (const auto& listed : options.images) request.volumes.push_back(lower_case(listed.text));
     return openstack::retype(session, request);
 }
 
@@ -123,7 +126,7 @@ int start(Session& session, Options& options) {
         options.images.insert(options.images.end(), list.images.begin(), list.images.end());
     }
     const auto is_cinders = [&](const Listed& one) {
-        return !options.pool && openstack::is_volume_id(one.text);
+        return !options.pool && openstack::is_uuid(lower_case(one.text));
     };
     if (!options.from_type.empty() ||
         (!batch.move.type.empty() && std::ranges::any_of(options.images, is_cinders)))
@@ -183,7 +186,8 @@ void add_how(Command& command, Options& options) {
 
 void add_images(Command& command, Options& options) {
     command
-        .many("IMAGE", "", "POOL[/NAMESPACE]/IMAGE; several make a batch",
+        .many("IMAGE", "",
+              "POOL[/NAMESPACE]/IMAGE, or for `retype` a Cinder volume's id; several make a batch",
               [&](const auto& text) { options.images.push_back({text}); })
         .text("--from-file", "FILE", "Lines, CSV, or `rbd ls --format json`; - for standard input",
               options.file)

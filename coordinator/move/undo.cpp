@@ -56,6 +56,15 @@ MoveRequest undo_request(MoveRequest how, const BatchEntry& done, const RetiredI
     return how;
 }
 
+void refuse_handed_over(const std::string& id, const MoveRequest& done, const MoveRequest& undo) {
+    if (!done.hand_over || undo.hand_over || undo.behind_openstack || undo.behind_any()) return;
+    throw Error(code::cannot_undo,
+                fmt::format("{} was made through {}, whose records an undo would not change", id,
+                            done.hand_over->owner),
+                "Go back the same way: retype a volume to its old type, or run `poolshift move "
+                "--server` for ephemeral disks.");
+}
+
 Problem cannot_undo(const MoveRequest& request, std::string_view why,
                     const std::string& data_pool) {
     const auto pool = request.to.value_or(PoolSpec{});

@@ -11,6 +11,9 @@ namespace poolshift {
 /// The request that takes a complete move back, with the options of `how`.
 MoveRequest undo_request(MoveRequest how, const BatchEntry& done, const RetiredIndex& retired);
 
+/// Throws if the move or batch `id`, which was `done`, changed records that this undo would not.
+void refuse_handed_over(const std::string& id, const MoveRequest& done, const MoveRequest& undo);
+
 /// Whether the head of a source that still exists differs from what poolshift left, if that is
 /// known.
 bool has_changed(const Retired& retired, ImageReader& storage);

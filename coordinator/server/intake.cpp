@@ -12,6 +12,11 @@ namespace {
 /// An undo says only which move it takes back. That may have left the history.
 MoveRequest completed(const MoveRequest& asked, const Journal& journal) {
     if (!asked.undo) return asked;
+    try {
+        refuse_handed_over(*asked.undo, journal.moves.get(*asked.undo).request, asked);
+    } catch (const Error& error) {
+        if (error.code() != code::not_found) throw;
+    }
     const auto& retired = journal.retired.index();
     if (const auto undone = retired.of_move(*asked.undo))
         return undo_request(asked, {.source = undone->name, .move = undone->move}, retired);

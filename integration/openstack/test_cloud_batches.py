@@ -88,6 +88,16 @@ def test_a_volume_that_needs_no_move_gets_its_type_and_a_direct_move_is_refused(
     ends_as(cloud, volume, "fast")
 
 
+def test_an_undo_behind_cinders_back_is_refused(lab, cloud):
+    volume = filled(cloud)
+    assert "--pool" in cloud.poolshift("retype", "--from-type", "slow", "--pool", "volumes", "--type", "fast",
+                                       status=2)["error"]["message"]
+    batch = cloud.poolshift("retype", volume.upper(), "--type", "fast")
+    for job in (batch["id"], batch["volumes"][0]["move"]):
+        assert lab.poolshift("undo", job, status=1)["error"]["code"] == "cannot-undo"
+    ends_as(cloud, volume, "fast")
+
+
 def test_of_a_types_several_back_ends_the_chosen_one_gets_the_volumes(lab, ceph, cloud):
     lab.run("ceph", "osd", "pool", "create", "retiring", "4")
     lab.run("rbd", "pool", "init", "retiring")

@@ -123,8 +123,6 @@ def test_a_server_with_ephemeral_disks_moves_them_and_is_shelved_and_evacuated(l
     server = Server(cloud, [cloud.create(size=1, volume_type="slow")], glance_image).alive()
     disk, moved = f"{server.id}_disk", [f"volumes/{server.id}_disk", f"volumes/{server.id}_disk.eph0"]
     assert "--server" in lab.poolshift("move", f"volumes.hdd/{disk}", "--to", "volumes", status=1)["error"]["remedy"]
-    assert cloud.poolshift("move", "--server", server.id, "--to", "backups",
-                           status=1)["error"]["code"] == "unlisted-pool"
     pid, result = server.pid(), follow(cloud, "openstack.md", "Ephemeral disks", SERVER=server.id, POOL="volumes")
     assert result.returncode == 0, result.stdout + result.stderr
     assert own_disks() == server.images()[:2] == moved and server.pid() == pid
@@ -168,6 +166,9 @@ def test_a_fenced_disk_is_not_taken_for_an_absent_one_and_a_rebuild_removes_a_mo
 
 def test_the_move_of_a_deleted_servers_disks_ends_by_itself(lab, ceph, cloud, glance_image):
     server = Server(cloud, [cloud.create(size=1, volume_type="slow")], glance_image)
+    for given, pool, code in ((server.id, "backups", "unlisted-pool"), (server.id, "fast", "no-such-pool"),
+                              ("writer", "volumes", "bad-request")):
+        assert cloud.poolshift("move", "--server", given, "--to", pool, status=None)["error"]["code"] == code
     lab.poolshift("fleet", "maintenance", "enter", "agent-a")
     batch = cloud.poolshift("move", "--server", server.id, "--to", "volumes", "--detach")["id"]
     await_hold(lab, batch, "maintenance")

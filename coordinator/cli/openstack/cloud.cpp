@@ -90,6 +90,12 @@ bool Cloud::configured() {
     });
 }
 
+void Cloud::require_login() {
+    if (configured()) return;
+    throw Error(code::bad_config, "neither OS_CLOUD nor OS_AUTH_URL is set",
+                "Log in as an admin, as you would for the `openstack` command.");
+}
+
 std::string Cloud::call(const ApiRequest& request) {
     auto answer = api_.ask({request}).at(0);
     require_success(request.service, answer);

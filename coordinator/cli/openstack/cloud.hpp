@@ -72,6 +72,7 @@ struct Server {
 class Cloud {
 public:
     static bool configured();
+    static void require_login();
 
     /// Of all projects.
     std::vector<Volume> volumes();

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "coordinator/cli/openstack/cloud.hpp"
+#include "coordinator/cli/openstack/obstacles.hpp"
 #include "coordinator/cli/openstack/retype.hpp"
 #include "poolshift/support/text.hpp"
 
@@ -34,16 +35,27 @@ void choose_ephemeral_disks(Session& session, const std::string& server, BatchRe
     if (!to.space.empty() || !move.name.empty())
         throw Error(code::bad_request,
                     "Nova would not find a disk in a namespace, or by a new name");
+    if (!is_uuid(lower_case(server)))
+        throw Error(code::bad_request, fmt::format("--server takes a UUID, and not '{}'", server),
+                    "`openstack server list --all-projects` shows it.");
+    Cloud::require_login();
     Cloud cloud;
     const auto found = cloud.server(server);
     if (found.host.empty() || found.status == "RESCUE" || found.status == "VERIFY_RESIZE")
         throw Error(code::server_busy, fmt::format("the server {} is {}", found.id, found.status));
+    batch.guest = {found.id, batch.guest.value_or(GuestDisks{}).pool};
+    batch.match = {found.id + "_*"};
+    // The name of every image's snapshot in Glance.
+    move.keep_parent = "snap";
+    move.hand_over = {"nova", {{"server", found.id}, {"host", found.host}}, true};
     const auto hosts = cloud.compute_hosts();
     for (;; real_clock().sleep(std::chrono::seconds(1))) {
         const auto heard = session.get<WorkflowList>("/v1/workflows");
         const auto blind = blind_hosts(hosts, heard, to.name);
         if (blind.empty()) break;
         if (heard.listening_ms < roll_call) continue;
+        // A mistyped pool is no reason to restart every nova-compute.
+        session.post<BatchPlan>("/v1/batch-plans", batch, planning_time);
         throw Error(code::unlisted_pool,
                     fmt::format("Nova would not look for the disks in {} on {:.500}", to.name,
                                 join(blind)));
@@ -54,11 +66,6 @@ void choose_ephemeral_disks(Session& session, const std::string& server, BatchRe
                 fmt::format("nova-compute is down on {}, so its ephemeral_pools are unknown", host),
                 fmt::format("They must have {} before it is started.", to.name));
     }
-    batch.guest = {found.id, batch.guest.value_or(GuestDisks{}).pool};
-    batch.match = {found.id + "_*"};
-    // The name of every image's snapshot in Glance.
-    move.keep_parent = "snap";
-    move.hand_over = {"nova", {{"server", found.id}, {"host", found.host}}, true};
 }
 
 }  // namespace poolshift::cli::openstack

@@ -33,7 +33,7 @@ bool may_have(const Backend& backend, const CinderType& type) {
     });
 }
 
-bool is_volume_id(std::string_view text) {
+bool is_uuid(std::string_view text) {
     constexpr std::size_t length = 36;
     return text.size() == length &&
            text.find_first_not_of("0123456789abcdef-") == std::string_view::npos;
@@ -43,7 +43,7 @@ std::optional<Problem> not_a_users(const Volume& volume) {
     constexpr std::string_view image = "image-";
     if (volume.temporary || volume.migration_status.starts_with("target:"))
         return Problem{code::not_a_users, "it is a temporary volume of Cinder's"};
-    if (volume.name.starts_with(image) && is_volume_id(volume.name.substr(image.size())))
+    if (volume.name.starts_with(image) && is_uuid(volume.name.substr(image.size())))
         return Problem{code::not_a_users,
                        "its name says that it holds an image, for Glance or Cinder's cache"};
     return std::nullopt;

@@ -6,7 +6,7 @@
 
 namespace poolshift::cli::openstack {
 
-bool is_volume_id(std::string_view text);
+bool is_uuid(std::string_view text);
 
 /// Cinder's own filter of pools by type fails on thin ones. A spec that compares numbers passes
 /// here, and is left to its scheduler at each volume's turn.

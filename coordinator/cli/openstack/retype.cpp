@@ -95,13 +95,14 @@ private:
         if (names.size() != 1) {
             std::vector<std::string> all;
             for (const auto& [name, backend] : fitting_) all.push_back(name);
-            throw Error(
-                names.empty() && wanted.empty() ? code::stock_driver : code::bad_request,
-                fmt::format(
-                    "{} of the back ends of {} {} this release's driver; its back ends are: {}",
-                    names.empty() ? "none" : "several", type_.name,
-                    wanted.empty() ? "run" : "is called " + wanted + " and runs", join(all)),
-                names.empty() ? "See docs/openstack.md." : "Choose one with --backend.");
+            if (names.empty() && (wanted.empty() || fitting_.contains(wanted)))
+                throw Error(code::stock_driver,
+                            fmt::format("no back end for {} runs this release's driver; it has: {}",
+                                        type_.name, wanted.empty() ? join(all) : wanted),
+                            "See docs/openstack.md.");
+            throw Error(code::bad_request,
+                        fmt::format("the back ends of {} are {}", type_.name, join(all)),
+                        "Choose one of them with --backend.");
         }
         zone_ = cloud_.zone_of(names[0]);
         const auto there = fitting_.at(names[0]).move.value();
@@ -177,13 +178,11 @@ std::string with_volumes(const std::string& document, std::vector<Retype> volume
 
 int retype(Session& session, const RetypeRequest& request) {
     for (const auto& id : request.volumes) {
-        if (!is_volume_id(id))
+        if (!is_uuid(id))
             throw Error(code::bad_request, "'" + id + "' is no volume id",
                         "Do not mix images with Cinder's volumes.");
     }
-    if (!Cloud::configured())
-        throw Error(code::bad_config, "neither OS_CLOUD nor OS_AUTH_URL is set",
-                    "Source an admin's openrc, or name images as POOL/IMAGE.");
+    Cloud::require_login();
     if (session.get<LevelStatus>("/v1/downgrade").writing == 1)
         return level1::retype(session, request);
     const auto& move = request.batch.move;
