@@ -90,7 +90,7 @@ def test_real_replies_match_the_document(lab, scene, image):
     call("POST /v1/deletion-checks", {"pool": "volumes"})
     call("GET /v1/fleet")
     call("GET /v1/authority")
-    call("POST /v1/plans", {"undo": scene.move})
+    call("POST /v1/plans", {"undo": scene.move, "hand_over": move["hand_over"]})
     call("POST /v1/batch-plans", {"drain": "volumes", "match": ["none"], "dependents": True, "move": many["move"]})
     call("POST /v1/tokens", {"name": "nobody"})
 

@@ -12,7 +12,7 @@ from oslo_utils import importutils
 
 from . import cinder_records as records
 from .client import Json, Refused, Unavailable
-from .hand_over import FENCED, GLANCE_SNAPSHOT, HandOvers, parties_of
+from .hand_over import FENCED, GLANCE_SNAPSHOT, HandOvers, monitors_of, parties_of
 from .level1 import cinder_swaps
 from .options import BACKEND_OPTIONS, settings
 from .releases import require_fit
@@ -44,8 +44,7 @@ class PoolshiftDriver(rbd.RBDDriver):
     def _fields_of_move(self) -> Json:
         """Of one to this back end. They tell a guest what an attachment would."""
         told = self.initialize_connection(SimpleNamespace(id="", name=""), {})["data"]
-        monitors = [{"host": host.strip("[]"), "port": str(port)} for host, port in zip(told["hosts"], told["ports"])]
-        fields = {"to": self.pool, "monitors": monitors, "keep_parent": GLANCE_SNAPSHOT,
+        fields = {"to": self.pool, "monitors": monitors_of(told), "keep_parent": GLANCE_SNAPSHOT,
                   "max_pause_ms": settings().max_pause_ms, "bandwidth": settings().bandwidth}
         if told["auth_enabled"] and told["secret_uuid"]:
             fields["credentials"] = {"user": told["auth_username"], "secret_uuid": told["secret_uuid"]}

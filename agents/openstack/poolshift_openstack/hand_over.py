@@ -53,6 +53,11 @@ def split(spec: str) -> tuple[str, str]:
     return pool if "::" in pool else f"ceph::{pool}", name
 
 
+def monitors_of(connection_data: Json) -> list[Json]:
+    return [{"host": host.strip("[]"), "port": str(port)}
+            for host, port in zip(connection_data["hosts"], connection_data["ports"])]
+
+
 @contextlib.contextmanager
 def logged(job: Json) -> Iterator[None]:
     """So that one hand-over that is stuck keeps no other waiting."""

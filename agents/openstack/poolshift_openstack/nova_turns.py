@@ -127,14 +127,16 @@ class Turns:
                 follow_cinder(server, details_of(job)["volume"])
             say("done")
             return False
-        try:
-            is_free = may_agree(job, server)
-        except Refused as why:
-            self._hand_overs.refuse(job, why)
-            return False
-        if stances(job)[server] == "asked":
-            if not is_free:
+        asked = stances(job)[server] == "asked"
+        if job["cancellable"] and job["state"] != "needs-attention":
+            # Read each time, since a rescue or a rebuild does not wait for the lock.
+            instance = objects.Instance.get_by_uuid(context.get_admin_context(), server)
+            if why := objection(job, instance):
+                self._hand_overs.refuse(job, why)
                 return False
+            if asked and (instance.host != CONF.host or instance.task_state):
+                return False
+        if asked:
             say("agreed")
         self._outages.pop(server, None)
         if "waiting" not in job:
@@ -147,17 +149,15 @@ class Turns:
         return False
 
 
-def may_agree(job: Json, server: str) -> bool:
-    if not job["cancellable"] or job["state"] == "needs-attention":
-        return True
-    instance = objects.Instance.get_by_uuid(context.get_admin_context(), server)
-    if instance.vm_state in UNSETTLED.values() or (instance.task_state in UNLOCKED and stances(job)[server] != "asked"):
-        raise refusal("server-busy", f"its server {server} is {instance.task_state or instance.vm_state}",
-                      "Ask again afterwards.")
+def objection(job: Json, instance: Any) -> Optional[Refused]:
+    has_agreed = stances(job)[instance.uuid] != "asked"
+    if instance.vm_state in UNSETTLED.values() or (instance.task_state in UNLOCKED and has_agreed):
+        return refusal("server-busy", f"its server {instance.uuid} is {instance.task_state or instance.vm_state}",
+                       "Ask again afterwards.")
     pool, cluster = split(job["destination"])[0], split(job["source"])[0].partition("::")[0]
     if job["hand_over"]["owner"] != CINDER and pool not in [f"{cluster}::{one}" for one in nova_disks.pools()]:
-        raise refusal("unlisted-pool", f"Nova would not look for the disk in {pool} on {CONF.host}")
-    return bool(instance.host == CONF.host and not instance.task_state)
+        return refusal("unlisted-pool", f"Nova would not look for the disk in {pool} on {CONF.host}")
+    return None
 
 
 def mappings_of(server: str) -> list[Any]:

@@ -8,7 +8,7 @@ from nova import exception
 from nova.volume import cinder
 
 from ..client import Json, Unavailable
-from ..hand_over import HandOvers
+from ..hand_over import HandOvers, monitors_of
 from ..options import settings
 from .moves import MoveFailed, Moves
 from .nova_records import Records, call_off_unasked, is_plain_rbd
@@ -19,7 +19,7 @@ CONF = nova.conf.CONF
 def place_of(connection: Json, clusters: dict[str, list[Json]]) -> tuple[str, Json]:
     """The image's spec, and the fields of a move to it."""
     data = connection["data"]
-    monitors = [{"host": host.strip("[]"), "port": str(port)} for host, port in zip(data["hosts"], data["ports"])]
+    monitors = monitors_of(data)
     matching = [name for name, known in clusters.items() if len(clusters) == 1 or any(one in known for one in monitors)]
     if len(matching) != 1:
         raise MoveFailed(f"the monitors of {data['name']} are those of no one cluster in poolshift.toml")
