@@ -36,6 +36,7 @@ add_library(poolshift_coordinator_core STATIC
   journal/writer.cpp
   move/absence.cpp
   move/actions.cpp
+  move/choice.cpp
   move/cutover_actions.cpp
   move/decide.cpp
   move/decide_catch_up.cpp

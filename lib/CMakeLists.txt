@@ -4,6 +4,7 @@ add_library(poolshift_support STATIC
   support/log.cpp
   support/parallel.cpp
   support/periodic.cpp
+  support/process.cpp
   support/text.cpp
   support/time.cpp
   support/units.cpp

@@ -1,9 +1,12 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # The daemons with failpoints, for the lab. The shipped ones have none of this code.
+add_library(cuts OBJECT failpoints/cuts.cpp)
 foreach(daemon agent coordinator)
-  add_executable(failpoints-${daemon} failpoints/${daemon}.cpp)
-  target_link_libraries(failpoints-${daemon} PRIVATE poolshift_${daemon}_service)
+  add_library(main-of-${daemon} OBJECT failpoints/${daemon}.cpp)
+  target_link_libraries(main-of-${daemon} PUBLIC poolshift_${daemon}_service)
+  add_executable(failpoints-${daemon})
+  target_link_libraries(failpoints-${daemon} PRIVATE main-of-${daemon} cuts)
   set_target_properties(failpoints-${daemon} PROPERTIES
     OUTPUT_NAME poolshift-${daemon}
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/failpoints)
@@ -27,8 +30,8 @@ foreach(release 3 4)
   add_executable(level-${release}-guard ${PROJECT_SOURCE_DIR}/agents/guard/main.cpp)
   target_link_libraries(level-${release}-guard PRIVATE release-${release} poolshift_guard_socket poolshift_xml)
   foreach(daemon agent coordinator)
-    add_executable(level-${release}-${daemon} failpoints/${daemon}.cpp)
-    target_link_libraries(level-${release}-${daemon} PRIVATE release-${release} poolshift_${daemon}_service)
+    add_executable(level-${release}-${daemon})
+    target_link_libraries(level-${release}-${daemon} PRIVATE release-${release} main-of-${daemon})
   endforeach()
   foreach(program cli guard agent coordinator)
     string(REPLACE "-cli" "" name poolshift-${program})
@@ -57,8 +60,10 @@ else()
     file(READ ${original} text)
     string(REPLACE "${right}" "${wrong}" text "${text}")
     file(CONFIGURE OUTPUT ${name}.cpp CONTENT "${text}" @ONLY)
-    add_executable(${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
-    target_link_libraries(${name} PRIVATE poolshift_simulation)
+    add_library(rule-${name} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+    target_link_libraries(rule-${name} PRIVATE poolshift_agent_core)
+    add_executable(${name})
+    target_link_libraries(${name} PRIVATE rule-${name} poolshift_simulation)
     add_test(NAME simulation-catches-${name} COMMAND ${name} 10000 1 1)
     set_tests_properties(simulation-catches-${name} PROPERTIES
       PASS_REGULAR_EXPRESSION "a write is lost|definitions do not name|is open in qemu")
@@ -71,6 +76,14 @@ else()
     "&& top <= claim_->synced_at" "&& top + 1 > 0")
   break_rule(level-1-trusting-libvirt agents/host/level1/ending.cpp
     "*view_.qemu == Side::destination" "view_.live == Side::destination")
+
+  # And the lab's chaos must catch one of them.
+  add_executable(broken-agent)
+  target_link_libraries(broken-agent PRIVATE rule-dropping-the-overlay main-of-agent)
+  set_target_properties(broken-agent PROPERTIES
+    OUTPUT_NAME poolshift-agent RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/broken)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/broken)
+  file(CREATE_LINK ../bin/poolshift-guard ${PROJECT_BINARY_DIR}/broken/poolshift-guard SYMBOLIC)
 
   foreach(subject audit fleet)
     add_executable(large-${subject} simulation/large_${subject}.cpp)

@@ -18,6 +18,10 @@ using Spawn = std::function<void(std::function<void()>)>;
 /// Destroying the result stops that, and waits for a call that is under way.
 using SetAlarm = std::function<std::shared_ptr<void>(Time, std::function<bool()>)>;
 
+/// Has libvirt load the status of a running domain that it calls shut off. Returns why that cannot
+/// be done, or nothing once it is.
+using FindLostGuest = std::function<std::optional<Problem>(const std::string& uuid)>;
+
 /// All that the agent acts on.
 struct Host {
     Hypervisor& hypervisor;
@@ -26,6 +30,7 @@ struct Host {
     Clock& clock;
     Effects& effects;
     SetAlarm set_alarm;
+    FindLostGuest find_lost_guest;
 };
 
 /// Which of a cutover's images a disk's XML names.

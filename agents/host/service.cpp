@@ -7,6 +7,7 @@
 #include "agents/host/guard_socket.hpp"
 #include "agents/host/hook.hpp"
 #include "agents/host/levelled_folder.hpp"
+#include "agents/host/lost_guests.hpp"
 #include "poolshift/ceph/own_connections.hpp"
 #include "poolshift/http/leader_client.hpp"
 #include "poolshift/hypervisor/libvirt.hpp"
@@ -46,7 +47,8 @@ public:
                 folder_,
                 real_clock(),
                 effects,
-                set_alarm},
+                set_alarm,
+                std::bind_front(find_lost_guest, config_)},
           agent_(host_, [](std::function<void()> task) { std::thread(std::move(task)).detach(); }) {
     }
 

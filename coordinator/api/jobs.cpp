@@ -119,8 +119,12 @@ http::Response order_move(const Call& call) {
 http::Response recover_move(const Call& call) {
     auto& leader = call.leader;
     const auto request = call.body<RecoverRequest>();
-    recover_guest(leader.journal.moves, {*leader.ceph.connect(), real_clock(), leader.effects},
-                  call.id, request, order_in(call));
+    recover_guest({leader.journal.moves,
+                   leader.members,
+                   {*leader.ceph.connect(), real_clock(), leader.effects},
+                   leader.config()->coordinator.value().deferment,
+                   order_in(call)},
+                  call.id, request);
     leader.schedule();
     const auto move = leader.journal.moves.get(call.id);
     return ok(call.leader.dispatcher.describe(move));

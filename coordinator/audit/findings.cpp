@@ -166,7 +166,7 @@ void diagnose_leftovers(const Catalog& catalog, const Entry& entry, Found& found
             fmt::format("{} was left by move {}, and holds writes that no other image may have",
                         name, *move),
             fmt::format("Keep its guest off, and run `poolshift recover {}`. If that finds no "
-                        "cutover, follow \"Images that diverged\" in docs/recovery.md.",
+                        "cutover, add `--keep overlay`.",
                         *move))
             .note = "It may be part of the last good copy.";
         return;

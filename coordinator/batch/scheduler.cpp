@@ -107,7 +107,7 @@ private:
 
     bool is_answered(const MoveRecord& move) const {
         const auto* agreement = jobs_.agreement(move.id);
-        return agreement != nullptr && *agreement != Agreement{};
+        return agreement != nullptr && agreement->has_answer();
     }
 
     bool is_agreed(const MoveRecord& move) const {

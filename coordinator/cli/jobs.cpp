@@ -50,10 +50,9 @@ int recover(Session& session, const Options& options) {
                     fmt::format("`poolshift show {}` lists them.", options.id));
     const auto job =
         session.post<Job>(route_of(options.id, "/recover"), options.recover, planning_time);
-    session.print(encode(job),
-                  fmt::format("The guest's data is in one image, and it can be "
-                              "started.\n`poolshift show {}` tells how the move goes on.\n",
-                              job.id));
+    session.print(encode(job), fmt::format("The guest's data is in one image, and it can be "
+                                           "started.\n`poolshift show {}` tells how the move {}.\n",
+                                           job.id, has_ended(job.state) ? "ended" : "goes on"));
     return done;
 }
 

@@ -1,10 +1,6 @@
 #include "coordinator/fleet/upgrader.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
@@ -13,6 +9,7 @@
 
 #include "coordinator/fleet/levels.hpp"
 #include "poolshift/support/log.hpp"
+#include "poolshift/support/process.hpp"
 #include "poolshift/support/text.hpp"
 #include "poolshift/support/units.hpp"
 #include "poolshift/support/url.hpp"
@@ -32,36 +29,6 @@ std::vector<std::string> command_for(std::vector<std::string> words, const Membe
         boost::replace_all(word, "{version}", target);
     }
     return words;
-}
-
-/// In a process group of its own, with none of our descriptors or blocked signals.
-pid_t spawn(std::vector<std::string> words) {
-    std::vector<char*> arguments;
-    for (auto& word : words) arguments.push_back(word.data());
-    arguments.push_back(nullptr);
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
-    posix_spawnattr_t settings;
-    posix_spawnattr_init(&settings);
-    posix_spawnattr_setflags(&settings, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
-    pid_t process = 0;
-    const int error = words.empty() ? ENOENT
-                                    : posix_spawnp(&process, arguments[0], &files, &settings,
-                                                   arguments.data(), environ);
-    posix_spawnattr_destroy(&settings);
-    posix_spawn_file_actions_destroy(&files);
-    if (error == 0) return process;
-    throw Error(code::upgrade_failed,
-                "cannot run `upgrade_command`: " + std::generic_category().message(error));
-}
-
-std::string failure_of(pid_t process) {
-    int status = 0;
-    waitpid(process, &status, 0);
-    if (status == 0) return {};
-    return WIFEXITED(status) ? fmt::format("exited with {}", WEXITSTATUS(status)) : "was killed";
 }
 
 void stop(Rollout& rollout, const std::string& why) {
@@ -137,8 +104,10 @@ void Upgrader::launch(const Rollout& rollout, const CoordinatorConfig& config) {
     log::info("upgrade", fmt::format("upgrading {} to {}", rollout.member, rollout.target));
     try {
         process_ = spawn(command_for(config.upgrade_command, *member, rollout.target));
-    } catch (const Error& error) {
-        return change([&](Rollout& stored) { stop(stored, error.what()); });
+    } catch (const std::system_error& error) {
+        return change([&](Rollout& stored) {
+            stop(stored, "cannot run `upgrade_command`: " + error.code().message());
+        });
     }
     std::packaged_task<std::string(pid_t)> task(failure_of);
     failure_ = task.get_future();

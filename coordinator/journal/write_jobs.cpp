@@ -33,7 +33,7 @@ MoveKey new_hand_over(const MoveRecord& move) {
 bool ended_unanswered(const MoveRecord& move, const Unfinished& jobs) {
     const auto* agreement = jobs.agreement(move.id);
     return has_ended(move.state) && !move.batch.empty() && agreement != nullptr &&
-           *agreement == Agreement{};
+           !agreement->has_answer();
 }
 
 void remember(JournalState& state, const MoveRecord& move) {

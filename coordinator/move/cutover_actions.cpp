@@ -140,9 +140,7 @@ void Mover::remove_overlay() {
             storage().overlay_state(*found, record_.route.source) == OverlayState::ahead_of_base) {
             throw Error(code::overlay_written,
                         to_string(overlay) + " holds writes that the source lacks",
-                        fmt::format("Follow \"Images that diverged\" in docs/recovery.md. Then run "
-                                    "`poolshift retry {}`.",
-                                    record_.id));
+                        remedy_by_choice(record_.id));
         }
     }
     // First, so that no agent can take it up. After a switch it stays, for a host that returns

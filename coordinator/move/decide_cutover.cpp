@@ -32,9 +32,7 @@ Decision after_agent_backed_out(Decider& decider) {
             {code::agent_contradicted,
              decider.attempt().host +
                  " says that it backed out, and the images' names say that it did not",
-             fmt::format("Follow \"Images that diverged\" in docs/recovery.md, and "
-                         "end the move with `poolshift forget {}`.",
-                         decider.record.id)});
+             remedy_by_choice(decider.record.id)});
     }
     return try_again(decider, decider.attempt().status.problem.value_or(Problem{}));
 }

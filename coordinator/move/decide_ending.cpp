@@ -44,13 +44,17 @@ Decision decide_retiring(Decider& decider) {
     // First, since the overlay would then be the last copy of the cutover's writes.
     if (const auto& copy = decider.view.destination.info;
         (!copy || copy->trashed) && !record.cleanup.source_retired) {
+        const bool has_overlay = record.cutovers.overlay_exists && record.attempt &&
+                                 !record.attempt->request.overlay.id.empty();
         return decider.halt(
             {code::destination_gone,
              "the destination was removed or trashed before the source was retired",
              fmt::format(
                  "The source is kept as {0}, without the later writes. Restore the destination and "
-                 "run `poolshift retry {1}`, or end the move with `poolshift forget {1}`.",
-                 record.names().fenced(record.request.source.name), record.id)});
+                 "run `poolshift retry {1}`, or go back to the source with `poolshift recover {1} "
+                 "--keep {2}`.",
+                 record.names().fenced(record.request.source.name), record.id,
+                 has_overlay ? "overlay" : "source")});
     }
     if (auto step = decider.clear_overlay()) return *step;
     if (decider.view.destination.info) {

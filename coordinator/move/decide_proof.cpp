@@ -124,8 +124,7 @@ std::optional<Decision> require(Decider& decider, const std::vector<Check>& chec
         if (!check.ok) failures.push_back(check.detail);
     }
     if (failures.empty()) return std::nullopt;
-    Problem problem{code::proof_failed, "the move is not proved: " + join(failures, "; "),
-                    "Both images are kept. " + remedy};
+    Problem problem{code::proof_failed, "the move is not proved: " + join(failures, "; "), remedy};
     return grace > Millis(0) && !decider.waited(grace) ? decider.wait(std::move(problem))
                                                        : decider.halt(std::move(problem));
 }
@@ -140,11 +139,9 @@ Decision decide_verifying(Decider& decider) {
             unknown_cluster(decider.record.request.source, decider.hosts(), decider.view.clusters))
         return decider.wait(*unclear);
 
-    const auto diverged = fmt::format(
-        "Follow \"Images that diverged\" in docs/recovery.md, and end the move with `poolshift "
-        "forget {}`.",
-        decider.record.id);
-    const auto retry = fmt::format(" Then run `poolshift retry {}`.", decider.record.id);
+    const auto diverged = remedy_by_choice(decider.record.id);
+    const auto retry =
+        fmt::format(" Then run `poolshift retry {}`. Both images are kept.", decider.record.id);
     if (auto step = require(
             decider,
             {check_data(decider), check_names(decider), check_xml(decider, "live-xml", true)}, {},

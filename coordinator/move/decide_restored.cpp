@@ -1,10 +1,9 @@
 // A record from a backup may be any number of steps behind. Nothing is done on its word.
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "coordinator/move/decider.hpp"
+#include "poolshift/model/claim.hpp"
 
 namespace poolshift {
 
@@ -53,10 +52,7 @@ Decision decide_restored(Decider& decider) {
         {code::restored,
          "the journal was restored from a backup, and the images have changed since in a way that "
          "it does not explain",
-         fmt::format(
-             "Nothing was touched. Follow \"After a restore\" in docs/upgrading.md, and end "
-             "the move with `poolshift forget {}`.",
-             record.id)});
+         remedy_by_choice(record.id)});
 }
 
 }  // namespace poolshift

@@ -14,8 +14,8 @@ namespace {
 bool says_how_to_end(const Problem& why) {
     return std::ranges::any_of(
         std::array{code::agent_contradicted, code::destination_gone, code::destination_renamed,
-                   code::guest_lost_by_libvirt, code::images_diverged, code::libvirt_wrong,
-                   code::overlay_written, code::proof_failed, code::restored, code::source_gone},
+                   code::images_diverged, code::libvirt_wrong, code::overlay_written,
+                   code::proof_failed, code::restored, code::source_gone},
         [&](Code code) { return why.code == code; });
 }
 

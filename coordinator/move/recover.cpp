@@ -12,8 +12,7 @@ DataIn verdict_for(Kept kept, const Claim& claim) {
     if (kept == Kept::destination) return DataIn::destination;
     if (kept == Kept::source) return DataIn::source;
     if (!claim.request.overlay.id.empty()) return DataIn::overlay;
-    throw Error(code::bad_request, "this move has no overlay",
-                "Keep the source or the destination.");
+    throw no_overlay();
 }
 
 /// From Ceph, since a record from a backup may not know of the attempt.
@@ -24,7 +23,7 @@ std::optional<Claim> claim_of(Storage& storage, const MoveRecord& move) {
 
 /// Of a move that was forgotten, and so clears nothing up by itself. `claim` is from before the
 /// rescue.
-void trash_overlay(Storage& storage, const Claim& claim) {
+void trash_overlay(Storage& storage, const Claim& claim, Millis deferment) {
     const auto& request = claim.request;
     const auto& overlay = request.terms.value().overlay.image;
     if (request.overlay.id.empty() || storage.find(overlay) != request.overlay) return;
@@ -37,45 +36,57 @@ void trash_overlay(Storage& storage, const Claim& claim) {
             code::conflict,
             fmt::format("that cutover had ended already, and {} is open or differs from the source",
                         to_string(overlay)),
-            "Find out which of the two the guest has used since. If it is the source, put the "
-            "overlay into the trash with `rbd trash mv`.");
+            remedy_by_choice(request.move));
     }
-    storage.trash(request.overlay, overlay.name, std::chrono::days(7));
+    storage.trash(request.overlay, overlay.name, deferment);
+}
+
+void go_on(const Recovery& recovery, const std::string& id) {
+    recovery.journal.modify(id, [&](MoveRecord& move) {
+        note_order(move.asked.orders, recovery.order);
+        if (move.state == MoveState::needs_attention) request_retry(move, recovery.order.at);
+    });
+}
+
+void recover_by_choice(const Recovery& recovery, const MoveRecord& move, Kept kept) {
+    auto rescue = recovery.rescue;
+    const auto open = claim_of(rescue.storage, move);
+    if (!open || open->closed()) return keep_only(recovery, move, kept);
+    rescue.verdict = verdict_for(kept, *open);
+    log::info(log::job(move.id), recovery.order.by + " asks: recover");
+    const auto closed = rescue.run(open->request).value_or(*open);
+    const bool switched = closed.data == DataIn::destination;
+    // The move could not go on from a copy that was never proved.
+    if (awaits_choice(move) && (has_ended(move.state) || (switched && closed.digest.empty())))
+        return keep_only(recovery, move, switched ? Kept::destination : Kept::source);
+    go_on(recovery, move.id);
 }
 
 }  // namespace
 
-void recover_guest(MoveJournal& journal, Rescue rescue, const std::string& id,
-                   const RecoverRequest& request, const Order& order) {
-    const auto asked = claim_of(rescue.storage, journal.get(id));
+void recover_guest(const Recovery& recovery, const std::string& id, const RecoverRequest& request) {
+    auto& journal = recovery.journal;
+    auto& storage = recovery.rescue.storage;
+    if (request.keep) return recover_by_choice(recovery, journal.get(id), *request.keep);
+    const auto asked = claim_of(storage, journal.get(id));
     if (!asked) {
-        require_level_2(fleet_level().level, "`recover`");
+        require_level_2(fleet_level().level, "`recover` without --keep");
         throw Error(code::conflict, fmt::format("move {} has no cutover to recover from", id),
                     fmt::format("See `poolshift show {}`.", id));
     }
     std::vector claims{*asked};
     for (const auto& move : journal.unfinished()) {
-        if (request.keep || move.id == id || !move.attempt ||
+        if (move.id == id || !move.attempt ||
             move.attempt->request.disk.domain != asked->request.disk.domain)
             continue;
-        if (const auto claim = claim_of(rescue.storage, move)) claims.push_back(*claim);
-    }
-    if (request.keep) {
-        rescue.verdict = verdict_for(*request.keep, *asked);
-        if (asked->closed()) {
-            throw Error(code::conflict,
-                        fmt::format("that cutover has ended, with the data in the {}",
-                                    name_of(asked->data)));
-        }
+        if (const auto claim = claim_of(storage, move)) claims.push_back(*claim);
     }
     for (const auto& claim : claims) {
-        log::info(log::job(claim.request.move), order.by + " asks: recover");
-        rescue.run(claim.request);
-        if (has_ended(journal.get(claim.request.move).state)) trash_overlay(rescue.storage, claim);
-        journal.modify(claim.request.move, [&](MoveRecord& move) {
-            note_order(move.asked.orders, order);
-            if (move.state == MoveState::needs_attention) request_retry(move, order.at);
-        });
+        log::info(log::job(claim.request.move), recovery.order.by + " asks: recover");
+        recovery.rescue.run(claim.request);
+        if (has_ended(journal.get(claim.request.move).state))
+            trash_overlay(storage, claim, recovery.deferment);
+        go_on(recovery, claim.request.move);
     }
 }
 

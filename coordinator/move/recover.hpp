@@ -1,13 +1,11 @@
 #pragma once
 
-#include "coordinator/journal/moves.hpp"
-#include "poolshift/model/claim.hpp"
+#include "coordinator/move/choice.hpp"
 
 namespace poolshift {
 
 /// An operator's rescue of the move's disk, and of the guest's other disks in the same cutover.
 /// The move may have ended. Those that need attention go on.
-void recover_guest(MoveJournal& journal, Rescue rescue, const std::string& id,
-                   const RecoverRequest& request, const Order& order);
+void recover_guest(const Recovery& recovery, const std::string& id, const RecoverRequest& request);
 
 }  // namespace poolshift

@@ -32,6 +32,7 @@ struct Agreement {
     Details details{};
     std::map<std::string, Stance> parties{};
 
+    bool has_answer() const { return !details.empty() || !parties.empty(); }
     bool all_at_least(Stance stance) const {
         return !parties.empty() && std::ranges::all_of(parties, [&](const auto& party) {
             return party.second >= stance;

@@ -134,7 +134,7 @@ std::vector<std::string> Dispatcher::due_hand_overs() const {
         const std::scoped_lock lock(mutex_);
         for (const auto& [id, open] : jobs.hand_overs) {
             const auto hold = holds_.find(id);
-            if (open.agreement != Agreement{} || !jobs.moves.contains(id) ||
+            if (!open.agreement || open.agreement->has_answer() || !jobs.moves.contains(id) ||
                 (hold != holds_.end() && hold->second == Hold::agreement))
                 due.push_back(id);
         }

@@ -1,4 +1,4 @@
-/* The lab guest's only program.
+/* The lab guest's usual program.
  *
  * Write number n fills one 4 KiB block in the first 64 MiB of every disk with n, and is
  * reported on the console as "ACK n milliseconds" once it is durable, or as "ERR n". After a

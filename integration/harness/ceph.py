@@ -3,6 +3,7 @@ import hashlib
 import json
 import random
 from contextlib import contextmanager
+from datetime import datetime, timedelta, timezone
 from typing import Any, Iterator, Optional
 
 import rados
@@ -143,6 +144,12 @@ class Ceph:
 
     def blocklisted(self, address: str) -> bool:
         return address in self.command("osd dump")["blocklist"]
+
+    def lasting_blocklistings(self) -> set[str]:
+        """The addresses whose entries expire in more than six minutes."""
+        soon = datetime.now(timezone.utc) + timedelta(minutes=6)
+        return {address for address, end in self.command("osd dump")["blocklist"].items()
+                if datetime.fromisoformat(end) > soon}
 
     def names(self, pool_spec: str) -> list[str]:
         with self.pool(pool_spec) as pool:

@@ -6,7 +6,9 @@ import secrets
 import statistics
 import threading
 import time
+from collections import defaultdict
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Iterator, Optional
@@ -18,6 +20,15 @@ from .guest import WRITTEN, Guest, disk_xml
 from .lab import Lab, until
 
 Figures = dict[str, float]
+# Between two writes of guest/writer.c.
+REST_MS = 10
+
+
+@dataclass
+class Trace:
+    seconds: float
+    # When each of the guest's writes ended, in seconds from the start, and its milliseconds.
+    writes: list[tuple[float, float]]
 
 
 class Cores:
@@ -63,14 +74,14 @@ class Stopwatch:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        time.sleep(2)  # so that the OSD has finished with the last contender
-        before = len(self.guest.reports()) if self.guest else 0
         if self.guest:
             threading.Thread(target=self.listen, args=[self.guest.log], daemon=True).start()
+        time.sleep(2)  # so that the OSD has finished with the last contender
+        before = len(self.guest.reports()) if self.guest else 0
         cores = Cores(self.lab)
-        start, writes = time.monotonic(), self.writes()
+        self.start, writes = time.time(), self.writes()
         yield
-        self.figures = {"seconds": time.monotonic() - start, **cores.figures()}
+        self.figures = {"seconds": time.time() - self.start, **cores.figures()}
         if self.guest:
             # A guest that was saved and restored counts from zero again.
             self.figures["writes-a-second"] = max(0, self.writes() - writes) / self.figures["seconds"]
@@ -78,7 +89,11 @@ class Stopwatch:
             self.done.set()
             self.figures["median-write-ms"] = statistics.median(
                 float(took) for kind, _, took in self.guest.reports()[before:] if kind == "ACK")
-            self.figures["silence-ms"] = max(self.silences())
+            self.figures["silence-ms"] = max(self.silences(self.start))
+
+    def trace(self) -> Trace:
+        return Trace(self.figures["seconds"], [(at - self.start, max(1, silence - REST_MS))
+                                               for at, silence in zip(self.arrivals[1:], self.silences())])
 
 
 class Leader:
@@ -106,6 +121,8 @@ class Volume:
     def __init__(self, lab: Lab, ceph: Ceph, size: int, data: int, snapshots: int = 0,
                  attached: bool = True, flat_out: bool = False, data_pool: Optional[str] = None) -> None:
         self.data_pool = data_pool
+        # Of each round, by contender.
+        self.traces: dict[str, list[Trace]] = defaultdict(list)
         self.lab, self.ceph, self.size, self.flat_out = lab, ceph, size, flat_out
         self.name = "bench-" + secrets.token_hex(3)
         self.image, self.other = f"volumes.hdd/{self.name}", f"volumes/{self.name}"
@@ -140,6 +157,7 @@ class Volume:
         figures = {**watch.figures, **leader.figures(), "copy-seconds": at["catching-up"] - at["copying"],
                    "source-mib": space / MIB, "copy-mib": self.ceph.stored(self.image) / MIB}
         if self.guest:
+            self.traces["poolshift move"].append(watch.trace())
             figures["pause-ms"], figures["overlay-ms"] = job["pause_ms"], job["overlay_ms"]
             figures["cutover-silence-ms"] = max(watch.silences(at["cutting-over"], at["verifying"]))
         self.ceph.erase(self.name + ".")
@@ -164,6 +182,7 @@ class Volume:
             while "ready='yes'" not in domain.XMLDesc():
                 time.sleep(0.1)
         domain.blockJobAbort("vda")
+        self.traces[f"virsh blockcopy, with a buffer of {buffer_mib} MiB"].append(watch.trace())
         return {**watch.figures, **self.remove_copy()}
 
     def deep_cp(self) -> Figures:

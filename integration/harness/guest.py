@@ -133,11 +133,6 @@ class Guest:
     def status_file(self) -> Path:
         return self.lab.dir / f"host-{self.host}/run/qemu/{self.name}.xml"
 
-    def find_again(self) -> None:
-        """The remedy of docs/recovery.md for a guest that libvirt has lost."""
-        with self.lab.killed(f"libvirtd-{self.host}"):
-            self.lab.run("sed", "-i", r"/<mirror .*job=/,/<\/mirror>/d", self.status_file())
-
     def state(self) -> str:
         return {1: "running", 3: "paused", 5: "stopped"}[self.domain().state()[0]]
 
@@ -171,14 +166,19 @@ class Guest:
         until(lambda: len(self.reports()) >= seen + more, f"{self.name} to go on")
         return self
 
-    def lost_writes(self, ceph: Ceph, image: str) -> int:
-        """Acknowledged writes that the image lacks, failed writes, and boots on stale data."""
-        lost, highest, latest = -self.excused, 0, {}
+    def complaints(self) -> int:
+        """Failed writes, and boots on stale data."""
+        found, highest = -self.excused, 0
         for kind, number, _ in self.reports():
-            lost += kind == "ERR" or (kind == "BOOT" and number < highest)
+            found += kind == "ERR" or (kind == "BOOT" and number < highest)
             if kind == "ACK":
                 highest = max(highest, number)
-                latest[number * STRIDE % BLOCKS] = number
+        return found
+
+    def lost_writes(self, ceph: Ceph, image: str) -> int:
+        """Acknowledged writes that the image lacks, and the guest's own complaints."""
+        lost = self.complaints()
+        latest = {number * STRIDE % BLOCKS: number for kind, number, _ in self.reports() if kind == "ACK"}
         assert latest, f"{self.name} has acknowledged nothing"
         data = ceph.read(image, self.skipped, WRITTEN)
         for block, number in latest.items():

@@ -2,6 +2,7 @@
 import http.client
 import json
 import os
+import re
 import shutil
 import signal
 import ssl
@@ -90,8 +91,11 @@ class Lab:
         finally:
             self.signal(name, signal.SIGCONT)
             if name == "osd":
-                # A placement group whose lease ran out stays `laggy` if it has no replica, until it peers.
-                self.run("ceph", "osd", "down", "0")
+                self.repeer()
+
+    def repeer(self) -> None:
+        """After a stall of the OSD. A placement group whose lease ran out stays `laggy` if it has no replica."""
+        self.run("ceph", "osd", "down", "0")
 
     @contextmanager
     def killed(self, *names: str) -> Iterator[None]:
@@ -102,6 +106,22 @@ class Lab:
         finally:
             for name in names:
                 self.control("start", name)
+
+    @contextmanager
+    def cut_off(self, agent: str) -> Iterator[None]:
+        """What the agent and the coordinators send each other is lost. See tests/failpoints/cuts.cpp."""
+        def port(member: str) -> str:
+            settings = (self.dir / "etc" / f"{member}.toml").read_text()
+            return str(re.findall(r'(?m)^listen = ".*:(\d+)"', settings)[0])
+        ports = {agent: " ".join(map(port, COORDINATORS))} | dict.fromkeys(COORDINATORS, port(agent))
+        for member, text in ports.items():
+            (self.dir / "failpoints" / member).mkdir(parents=True, exist_ok=True)
+            (self.dir / "failpoints" / member / "cut").write_text(text)
+        try:
+            yield
+        finally:
+            for member in ports:
+                (self.dir / "failpoints" / member / "cut").unlink()
 
     def restart(self, *names: str) -> None:
         """Stops them cleanly, so that a coordinator gives up its lease, and starts them again."""

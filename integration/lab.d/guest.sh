@@ -1,15 +1,15 @@
 # shellcheck shell=bash disable=SC2154
-# The lab's guest: Debian's cloud kernel and an initrd that runs guest/writer.c.
+# The lab's guest: Debian's cloud kernel and an initrd that runs guest/writer.c or guest/files.c.
 
 guest_files=$root/build/guest
 
 build_guest() (
-    local source=$root/integration/guest module
+    local source=$root/integration/guest module program
     local modules="virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci
         virtio_blk scsi_common scsi_mod virtio_scsi sd_mod"
     mkdir -p "$guest_files"
     cd "$guest_files" || exit
-    [ ! initrd -nt "$source/writer.c" ] || [ ! initrd -nt "$source/init" ] || exit 0
+    [ ! -f initrd ] || [ -n "$(find "$source" -type f -newer initrd)" ] || exit 0
     if [ ! -f vmlinuz ]; then
         # Unpacked, not installed: the machine's own kernel stays as it is.
         apt-get update -qq
@@ -26,7 +26,9 @@ build_guest() (
     fi
     cp /bin/busybox root/bin/
     install "$source/init" root/init
-    gcc -O2 -Wall -Wextra -Werror -static -o root/bin/writer "$source/writer.c"
+    for program in writer files; do
+        gcc -O2 -Wall -Wextra -Werror -static -o "root/bin/$program" "$source/$program.c" -lz
+    done
     (cd root && find . | cpio --quiet -o -H newc) >initrd.new
     mv initrd.new initrd
 ) >&2

@@ -19,7 +19,9 @@ packages_of() {
         echo ceph-mon ceph-osd ceph-mgr ceph-common libvirt-daemon-system libvirt-clients \
             libvirt-daemon-driver-storage-rbd \
             qemu-system-x86 qemu-block-extra qemu-utils busybox-static cpio curl jq iproute2 \
-            procps xz-utils python3-rados python3-rbd python3-libvirt ;;
+            e2fsprogs procps xz-utils python3-rados python3-rbd python3-libvirt ;;
+    bench)
+        echo python3-matplotlib ;;
     test)
         # One formatter on both systems, since its releases disagree.
         echo git clang-format-19 "clang-tidy-$clang" shellcheck flake8 mypy python3-pytest \

@@ -55,6 +55,14 @@ journal_pool = "poolshift"
 CONF
 }
 
+# The first release does not know these.
+libvirt_settings() {
+    printf 'libvirt_status_dir = "%s"\n' "$dir/host-$1/run/qemu"
+    grep -qs ^libvirt_restart "$dir/etc/agent-$1.extra" ||
+        printf 'libvirt_restart = ["env", "LAB_DIR=%s", "%s", "restart", "libvirtd-%s"]\n' \
+            "$dir" "$root/integration/lab" "$1"
+}
+
 # Each has an address of its own, since members at one address are taken to share a host.
 configure_agent() {
     write_settings "$1" poolshift-agent <<CONF
@@ -64,6 +72,7 @@ libvirt_uri = "$(host_uri "${1#agent-}")"
 state_dir = "$dir/$1"
 identity = "$dir/identities/$1"
 hooks_dir = "$dir/host-${1#agent-}/etc/hooks"
+$([ -e "$dir/programs/$1" ] || libvirt_settings "${1#agent-}")
 CONF
 }
 

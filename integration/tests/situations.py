@@ -3,6 +3,7 @@
 Each is a context manager that yields the arguments for the scene's `finish`.
 """
 import json
+import re
 import secrets
 from contextlib import contextmanager
 
@@ -33,6 +34,15 @@ def held(lab, scene, role, name, *options):
         scene.start(*options)
         point.reached()
         yield point
+
+
+def lose_guest(lab, scene, name, *options):
+    """Leaves the status file of a libvirtd that died as a block job ended."""
+    with held(lab, scene, "agent", name, *options), lab.killed("libvirtd-a"):
+        status = scene.guest.status_file()
+        broken, count = re.subn(r"(<mirror [^>]*job=')copy", r"\1", status.read_text())
+        status.write_text(broken)
+    assert count == 1
 
 
 def survives(lab, scene, role, situation, name, action):

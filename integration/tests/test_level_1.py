@@ -1,5 +1,4 @@
 """Today's programs in a fleet that has not been finalized: they move as the first release does."""
-import re
 import time
 from contextlib import contextmanager
 
@@ -8,8 +7,8 @@ import pytest
 from harness.ceph import MIB
 from harness.failpoints import armed
 from harness.guest import WRITTEN, disk_xml
-from harness.lab import COORDINATORS, ROOT, until
-from situations import SITUATIONS, held, qcow2_image, qemu_io, survives
+from harness.lab import COORDINATORS, until
+from situations import SITUATIONS, held, lose_guest, qcow2_image, qemu_io, survives
 
 pytestmark = pytest.mark.usefixtures("level_1")
 
@@ -81,21 +80,6 @@ def test_what_needs_level_2_says_so(lab, ceph, guests, image, name):
         assert "level 2" in refusal("move", *words)
 
 
-@pytest.mark.soak
-def test_the_recovery_pages_command_merges_an_overlay(lab, ceph, scene):
-    [command] = re.findall(r"qemu-img commit '.*?'", (ROOT / "docs/recovery.md").read_text(), re.S)
-    with held(lab, scene, "agent", "after-add-overlay") as point, lab.killed("agent-a"):
-        point.release()
-        scene.guest.domain().resume()
-        scene.guest.alive(20).domain().destroy()
-        assert scene.guest.lost_writes(ceph, scene.fenced()) > 0
-        for mark, value in (("POOL", scene.pool), ("ID", scene.move), ("NAME", scene.name), ("-N", "-1")):
-            command = command.replace(mark, value)
-        lab.run("sh", "-c", command)
-        assert scene.guest.lost_writes(ceph, scene.fenced()) == 0
-    scene.finish(running=False)
-
-
 def test_what_level_1_cannot_see_is_not_moved(lab, guests, image, refused):
     mapped = guests(f"<disk type='block'><source dev='/dev/rbd/{image}'/><target dev='vda'/></disk>").define()
     refused("backing-chain")
@@ -149,3 +133,25 @@ def test_a_qemu_that_stalls_until_its_watch_lapses_keeps_its_lock(lab, ceph, sce
         time.sleep(45)
     assert not ceph.blocklisted(qemu)
     scene.finish()
+
+
+@pytest.mark.soak
+def test_a_guest_that_libvirt_has_lost_is_found_again(lab, scene):
+    qemu = scene.guest.pid()
+    lose_guest(lab, scene, "after-commit")
+    scene.finish("complete")
+    assert scene.guest.pid() == qemu
+
+
+@pytest.mark.soak
+def test_writes_that_only_a_forgotten_overlay_has_are_merged_on_an_operators_word(lab, ceph, scene):
+    with lab.reloaded('patience = "3s"\n'), held(lab, scene, "agent", "after-add-overlay") as point:
+        scene.guest.domain().resume()
+        scene.guest.alive(20).domain().destroy()
+        with lab.killed("agent-a"):
+            point.release()
+            assert lab.wait(scene.move)["state"] == "needs-attention"
+            lab.poolshift("forget", scene.move)
+            lab.poolshift("recover", scene.move, "--keep", "overlay")
+            assert scene.guest.lost_writes(ceph, scene.image) == 0 and ceph.leftovers(scene.move) == []
+    scene.reusable = False

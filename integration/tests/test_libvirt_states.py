@@ -13,7 +13,7 @@ from harness.failpoints import armed
 from harness.guest import disk_xml
 from harness.lab import until
 from scene import assert_proved, fast, warns_of_stop
-from situations import held, pivot_behind_libvirt
+from situations import held, lose_guest, pivot_behind_libvirt
 
 
 def test_libvirtd_dies_before_the_pivot_and_the_job_is_still_there(lab, scene):
@@ -120,32 +120,38 @@ def test_a_wrong_libvirt_under_a_transient_guest_needs_attention_and_its_remedy_
     job = lab.wait(move)
     assert (job["state"], job["error"]["code"], guest.state()) == ("needs-attention", "libvirt-wrong", "running")
 
-    lab.env["LIBVIRT_DEFAULT_URI"] = lab.env["LAB_HOST_A"]
-    for command in re.findall(r"`(.*?)`", job["error"]["remedy"]):
-        lab.run("sh", "-c", command)
+    [command] = re.findall(r"`(.*?)`", job["error"]["remedy"])
+    lab.run(*command.split())
     assert_proved(lab.wait(move))
     assert guest.images() == [fast(image)] and not guest.domain().isPersistent()
-    assert guest.alive().lost_writes(ceph, fast(image)) == 0
+    assert guest.alive().lost_writes(ceph, fast(image)) == 0 and guest.count("BOOT") == 1
 
 
-@pytest.mark.parametrize("point, method, remedy", [
-    ("after-commit", "precopy", "mend"), pytest.param("after-commit", "precopy", "kill", marks=pytest.mark.soak),
-    pytest.param("after-unpublish", "mirror", "mend", marks=pytest.mark.soak)])
-def test_libvirt_has_lost_the_guest_which_needs_attention_and_each_remedy_works(
-        lab, ceph, scene, point, method, remedy):
+@pytest.mark.parametrize("point, method", [
+    ("after-commit", "precopy"), pytest.param("after-unpublish", "mirror", marks=pytest.mark.soak)])
+def test_a_guest_that_libvirt_has_lost_is_found_again_without_an_operator(lab, scene, point, method):
+    qemu = scene.guest.pid()
+    lose_guest(lab, scene, point, "--method", method)
+    scene.finish()
+    assert scene.guest.pid() == qemu
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("remedy", ["restart", "kill"])
+def test_a_lost_guest_needs_attention_if_the_agent_may_not_restart_libvirtd(lab, scene, remedy):
     guest, qemu = scene.guest, scene.guest.pid()
-    with armed(lab, "agent", "before-give-up", "error") as giving_up:
-        with held(lab, scene, "agent", point, "--method", method), lab.killed("libvirtd-a"):
-            status = guest.status_file()
-            status.write_text(re.sub(r"(<mirror [^>]*job=')copy", r"\1", status.read_text()))
-        job = lab.wait(scene.move)
-        giving_up.reached()
-    assert (job["state"], job["error"]["code"]) == ("needs-attention", "guest-lost-by-libvirt")
-    assert guest.state() == "stopped"
+    with lab.configured(["agent-a"], "libvirt_restart = []\n"):
+        with armed(lab, "agent", "before-give-up", "error") as giving_up:
+            lose_guest(lab, scene, "after-commit")
+            job = lab.wait(scene.move)
+            giving_up.reached()
+        assert (job["state"], job["error"]["code"]) == ("needs-attention", "guest-lost-by-libvirt")
+        assert "is mended" in job["error"]["message"] and guest.state() == "stopped"
 
-    if remedy == "kill":
-        os.kill(qemu, signal.SIGTERM)
-    else:
-        guest.find_again()
-    lab.poolshift("retry", scene.move)
-    scene.finish(running=remedy == "mend")
+        if remedy == "kill":
+            os.kill(qemu, signal.SIGTERM)
+        else:
+            lab.control("restart", "libvirtd-a")
+        [command] = re.findall(r"`(.*?)`", job["error"]["remedy"])
+        lab.run(*command.split())
+        scene.finish(running=remedy == "restart")

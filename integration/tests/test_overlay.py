@@ -106,22 +106,6 @@ def test_one_command_merges_for_an_operator_and_the_move_ends_without_that_host(
     scene.finish("cancelled")
 
 
-@soak
-def test_a_job_that_someone_pivots_by_hand_unseen_is_left_to_an_operator(lab, ceph, scene):
-    guest = scene.guest
-    with held(lab, scene, "agent", "after-check-copy") as reached, lab.killed("agent-a"):
-        reached.release()
-        guest.domain().blockJobAbort("vda", libvirt.VIR_DOMAIN_BLOCK_JOB_ABORT_PIVOT)
-        time.sleep(6)
-        guest.alive().domain().destroy()
-    assert lab.wait(scene.move)["error"]["code"] == "images-diverged"
-    lab.poolshift("recover", scene.move, "--keep", "destination")
-    assert lab.wait(scene.move)["error"]["code"] == "proof-failed"
-    guest.start().check_on(ceph, scene.destination)
-    lab.poolshift("forget", scene.move)
-    scene.reusable = False
-
-
 def test_the_agent_backs_out_alone_when_the_overlays_time_is_up(lab, scene):
     with lab.reloaded('max_overlay_time = "2s"\n'):
         with held(lab, scene, "agent", "before-copy-rest"):

@@ -7,7 +7,7 @@ from harness.ceph import MIB
 from harness.failpoints import armed
 from harness.guest import WRITTEN
 from harness.proxy import agent_behind_proxy
-from scene import assert_proved, failed_checks, fast
+from scene import failed_checks
 from situations import qemu_io
 
 
@@ -129,21 +129,3 @@ def test_a_watcher_left_on_the_source(lab, ceph, scene):
     assert ceph.exists(scene.fenced())
     lab.poolshift("retry", scene.move)
     scene.finish()
-
-
-def test_a_write_to_the_source_after_the_last_copy(lab, ceph, image):
-    with armed(lab, "coordinator", "after-publish-destination") as point:
-        move = lab.start_move(image, "volumes")
-        point.reached()
-        fenced = f"{image}.poolshift-{move}-source"
-        ceph.fill(fenced, 0, 4096)
-    job = lab.wait(move)
-    assert (job["state"], failed_checks(job)) == ("needs-attention", {"source-unchanged"})
-
-    # The remedy of docs/recovery.md, keeping the source.
-    lab.run("rbd", "rename", fast(image), fast(image) + ".diverged")
-    lab.run("rbd", "rename", fenced, image)
-    lab.poolshift("forget", move)
-    written = ceph.read(image, 0, 4096)
-    assert_proved(lab.poolshift("move", image, "--to", "volumes"))
-    assert ceph.read(fast(image), 0, 4096) == written

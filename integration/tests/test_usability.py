@@ -1,7 +1,6 @@
 """Input that would do less than it says is named, and no load or leftover locks an operator out."""
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timedelta, timezone
 
 import pytest
 
@@ -58,24 +57,18 @@ def test_commands_are_served_beside_200_long_polls(lab, image):
     assert_proved(lab.wait(move))
 
 
-def lasting(ceph):
-    soon = datetime.now(timezone.utc) + timedelta(minutes=6)
-    return {address for address, end in ceph.command("osd dump")["blocklist"].items()
-            if datetime.fromisoformat(end) > soon}
-
-
 def test_an_agent_blocklists_its_dead_predecessor_only_briefly(lab, ceph, scene):
     before = set(ceph.command("osd dump")["blocklist"])
     survives(lab, scene, "agent", SITUATIONS["plain"], "after-fence", "kill")
-    assert set(ceph.command("osd dump")["blocklist"]) - before and not lasting(ceph) - before
+    assert set(ceph.command("osd dump")["blocklist"]) - before and not ceph.lasting_blocklistings() - before
 
 
 @pytest.mark.soak
 def test_a_coordinators_blocklist_entries_go_once_it_is_back(lab, ceph, image):
-    before = lasting(ceph)
+    before = ceph.lasting_blocklistings()
     with armed(lab, "coordinator", "after-copy-head") as point:
         move = lab.start_move(image, "volumes")
         with lab.killed(point.reached()):
             assert_proved(lab.wait(move))
-            assert lasting(ceph) - before
-    until(lambda: not lasting(ceph) - before, "the entries to be removed", 150, slowest=2)
+            assert ceph.lasting_blocklistings() - before
+    until(lambda: not ceph.lasting_blocklistings() - before, "the entries to be removed", 150, slowest=2)

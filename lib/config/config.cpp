@@ -52,6 +52,7 @@ public:
         const auto* node = find(key);
         if (node == nullptr) return;
         if (!node->is_array()) refuse(node->source(), key + " must be a list of strings");
+        values.clear();
         for (const auto& element : *node->as_array()) values.push_back(parsed(key, element, parse));
     }
 
@@ -170,6 +171,8 @@ AgentConfig read_agent(Section section) {
     read_daemon(section, config);
     section.read("libvirt_uri", config.libvirt_uri);
     section.read("hooks_dir", config.hooks_dir, absolute_path);
+    section.read("libvirt_status_dir", config.libvirt_status_dir, absolute_path);
+    section.read_list("libvirt_restart", config.libvirt_restart, std::identity());
     section.read("patched_qemu", config.patched_qemu);
     section.finish();
     return config;

@@ -68,6 +68,11 @@ std::optional<std::string> relocate(std::string_view domain, const Relocation& r
         if (!names_image(read_source(disk.child("source")), relocation.from, relocation.clusters))
             continue;
         point_at(disk, relocation.to);
+        // Only a raw disk is given an overlay.
+        if (MoveNames::is_overlay(relocation.from.name)) {
+            set(child_or_new(disk, "driver"), "type", "raw");
+            remove_all(disk, "backingStore");
+        }
         changed = true;
     }
     return changed ? std::optional(to_text(document)) : std::nullopt;
@@ -95,6 +100,17 @@ std::optional<std::string> restore_source(std::string_view domain, std::string_v
         disk.append_copy(wanted.child(name)).remove_attribute("index");
     }
     return to_text(document);
+}
+
+std::optional<std::string> without_ended_mirrors(std::string_view status, const std::string& uuid) {
+    const auto document = parse(status);
+    const auto domain = document.child("domstatus").child("domain");
+    if (domain.child_value("uuid") != uuid) return std::nullopt;
+    bool changed = false;
+    for (auto disk : domain.child("devices").children("disk")) {
+        if (disk.remove_child(disk.find_child_by_attribute("mirror", "job", ""))) changed = true;
+    }
+    return changed ? std::optional(to_text(document)) : std::nullopt;
 }
 
 std::string with_limits(std::string_view domain, const std::string& target,

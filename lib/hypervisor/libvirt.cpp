@@ -215,6 +215,18 @@ public:
     }
     void abort_job(const DiskRef& disk) override { end_job(disk, 0, "abort the block job"); }
 
+    void set_persistent(const std::string& uuid, bool persistent) override {
+        const auto domain = connection_.find(uuid);
+        if (!domain || virt::persistent_xml(domain).has_value() == persistent) return;
+        if (!persistent) {
+            check(virDomainUndefineFlags(domain.get(), VIR_DOMAIN_UNDEFINE_KEEP_NVRAM),
+                  "remove the persistent XML");
+        } else if (!DomainHandle(virDomainDefineXML(virDomainGetConnect(domain.get()),
+                                                    virt::live_xml(domain).c_str()))) {
+            virt::fail("write the persistent XML");
+        }
+    }
+
     OriginalDisk original_disk(const DiskRef& disk) override {
         const auto domain = connection_.require(disk.domain);
         const auto persistent = virt::persistent_xml(domain);

@@ -123,6 +123,13 @@ JobSides copy_sides(const CutoverRequest& request) {
     return {request.overlay, DiskFormat::overlay, request.destination};
 }
 
+std::string remedy_by_choice(const std::string& move) {
+    return fmt::format(
+        "All images are kept. Run `poolshift recover {} --keep IMAGE`, with `source`, `overlay` or "
+        "`destination`. \"Images that diverged\" in docs/recovery.md helps to choose.",
+        move);
+}
+
 CutoverStatus status_of(const Claim& closed) {
     CutoverStatus status{.outcome = CutoverOutcome::switched,
                          .committed = true,

@@ -118,9 +118,7 @@ private:
 
     [[noreturn]] void cannot_tell(std::string_view why) const {
         throw Error(code::images_diverged, fmt::format("{}, and then QEMU ended", why),
-                    fmt::format("All images are kept. Follow \"Images that diverged\" in "
-                                "docs/recovery.md, which ends with `poolshift recover {} --keep`.",
-                                request_.move));
+                    remedy_by_choice(request_.move));
     }
 
     /// The agent pivots only in the suspension in which it has set `synced_at`. So a write to the

@@ -65,6 +65,9 @@ public:
     std::optional<JobProgress> job_progress(const DiskRef& disk) override;
     void pivot(const DiskRef& disk) override;
     void abort_job(const DiskRef& disk) override;
+    void set_persistent(const std::string& /*uuid*/, bool /*persistent*/) override {
+        throw std::logic_error("the domain is not transient");
+    }
     OriginalDisk original_disk(const DiskRef& disk) override;
     void restore_disk(const DiskRef& disk, const OriginalDisk& original,
                       const std::optional<Relocation>& relocation) override;

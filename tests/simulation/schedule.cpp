@@ -403,11 +403,18 @@ private:
         return records.front().state;
     }
 
+    /// Half of the hosts have no way to restart libvirtd.
+    std::optional<Problem> find_lost_guest() {
+        if (!host_.lost || chance(2)) return Problem{code::guest_lost_by_libvirt, "it stays lost"};
+        host_.lost = false;
+        return std::nullopt;
+    }
+
     /// False if it takes an operator's judgement.
     bool mend(const MoveRecord& record) {
         const auto cause = record.error.value_or(Problem{});
         if (cause.code == "guest-lost-by-libvirt") {
-            // The two remedies of docs/recovery.md.
+            // The operator ends its QEMU, or restarts libvirtd.
             if (host_.lost && chance(2)) host_.kill_qemu(seconds(30));
             host_.lost = false;
             qemu_ended_ = true;
@@ -452,7 +459,8 @@ private:
                                 auto alarm = std::make_shared<Alarm>(Alarm{at, std::move(ring)});
                                 alarm_ = alarm;
                                 return alarm;
-                            }};
+                            },
+                            [this](const std::string& /*uuid*/) { return find_lost_guest(); }};
     std::optional<agent::Agent> agent_;
     std::unique_ptr<Leadership> leader_;
     std::unique_ptr<Leadership> deposed_;

@@ -75,6 +75,16 @@ TEST(DiskXml, ACopysDestinationRepeatsTheMonitorsTheAuthAndTheEncryption) {
     EXPECT_TRUE(mentions(element, "<backingStore/>"));
 }
 
+TEST(DiskXml, AStatusFileLosesOnlyTheMirrorsOfJobsThatHaveEnded) {
+    const std::string status = R"(<domstatus><domain><uuid>1</uuid><devices>
+      <disk><mirror job='copy'/></disk><disk><mirror job=''><source/></mirror><target/></disk>
+      </devices></domain></domstatus>)";
+    const auto mended = xml::without_ended_mirrors(status, "1").value_or("");
+    EXPECT_TRUE(mentions(mended, R"(<disk><mirror job="copy"/></disk><disk><target/></disk>)"));
+    EXPECT_EQ(xml::without_ended_mirrors(mended, "1"), std::nullopt);
+    EXPECT_EQ(xml::without_ended_mirrors(status, "2"), std::nullopt);
+}
+
 TEST(DiskXml, AnOverlayLeavesTheOtherDisksOut) {
     const auto request =
         xml::overlay_snapshot(domain, {{"vda", {ImageSpec::parse("slow/overlay")}}});

@@ -151,8 +151,7 @@ private:
             case Step::cannot_tell:
                 give_up(disk, code::images_diverged,
                         "the guest has an image that the cutover did not give it",
-                        "All images are kept. Follow \"Images that diverged\" in docs/recovery.md, "
-                        "which ends with `poolshift recover {move} --keep`.");
+                        remedy_by_choice(disk.request.move));
                 break;
             default: break;
         }
@@ -235,14 +234,19 @@ private:
             if (error.code() != code::guest_alive) throw;
             if (!answering_since_) answering_since_ = clock_.now();
             if (clock_.now() - *answering_since_ < closing_time) return false;
-            give_up(disk, code::guest_lost_by_libvirt,
-                    "libvirt says that the guest does not have the disk open, and Ceph says that "
-                    "something does",
-                    "Follow \"A guest that libvirt has lost\" in docs/recovery.md for the domain "
-                    "{domain}, then run `poolshift retry {move}`.");
+            find_guest(disk);
             return false;
         }
         return true;
+    }
+
+    void find_guest(const CutoverDisk& disk) {
+        // The guest's other disks are lost with it, for the same reason.
+        if (!lost_) lost_ = cutover_.host().find_lost_guest(record_.domain());
+        attention_[disk.index] = lost_;
+        if (lost_) return;
+        answering_since_.reset();
+        for (auto& one : cutover_.disks()) one.libvirt_in_doubt = true;
     }
 
     void write_definitions(CutoverDisk& disk) {
@@ -258,8 +262,7 @@ private:
     void give_up(const CutoverDisk& disk, Code code, std::string message, std::string_view remedy) {
         attention_[disk.index] =
             Problem{code, std::move(message),
-                    fmt::format(fmt::runtime(remedy), fmt::arg("domain", record_.domain()),
-                                fmt::arg("move", disk.request.move))};
+                    fmt::format(fmt::runtime(remedy), fmt::arg("move", disk.request.move))};
     }
 
     bool needs_attention() const {
@@ -268,11 +271,12 @@ private:
 
     /// A message and its remedy, unless the guest can be saved and then restored.
     std::optional<std::pair<std::string, std::string_view>> reason_not_to_save() {
-        if (!guest_.domain().persistent) {
+        // Its manager may take the save for its end, so an operator has to ask for that.
+        const auto was_retried = [](const DiskRecord& disk) { return disk.request.look > 0; };
+        if (!guest_.domain().persistent && std::ranges::none_of(record_.disks, was_retried)) {
             return {{"libvirt is wrong about the disk of a transient guest",
-                     "On its host run `virsh dumpxml --security-info {domain} | virsh define "
-                     "/dev/stdin`, then `poolshift retry {move}`, and afterwards `virsh undefine "
-                     "{domain}`."}};
+                     "Run `poolshift retry {move}`, which saves and restores the guest. Its "
+                     "manager must not start it elsewhere meanwhile."}};
         }
         if (needs_attention()) {
             return {
@@ -293,11 +297,16 @@ private:
             if (*step++ == Step::restart_guest && reason)
                 give_up(disk, code::libvirt_wrong, reason->first, reason->second);
             disk.definitions_written = false;
-            // A guest that was transient has a persistent XML only since its remedy.
+            // A transient guest is given its live XML as its persistent one.
             auto& original = disk.record.original;
             if (original.persistent.empty()) original.persistent = original.live;
         }
         if (reason) return;
+        if (!guest_.domain().persistent) {
+            record_.definition_lent = true;
+            cutover_.save();
+            hypervisor_.set_persistent(record_.domain(), true);
+        }
         try {
             guest_.save();
         } catch (const Error& error) {
@@ -328,6 +337,7 @@ private:
     bool conclude() {
         const bool ends = !needs_attention();
         if (ends && record_.phase == Phase::restarting) guest_.restore();
+        if (ends && record_.definition_lent) hypervisor_.set_persistent(record_.domain(), false);
         const auto before = record_;
         std::vector<CutoverStatus> outcomes;
         for (auto& disk : cutover_.disks()) outcomes.push_back(outcome_of(disk));
@@ -366,6 +376,7 @@ private:
     Millis rest_ = shortest_rest;
     std::optional<Time> committing_since_;
     std::optional<Time> answering_since_;
+    std::optional<Problem> lost_;
 };
 
 }  // namespace

@@ -58,6 +58,8 @@ struct CutoverRecord {
     /// Connections whose writes may still be on their way.
     std::vector<CephClient> clients{};
     Time updated{};
+    /// The guest is transient, and has a definition only so that it can be saved.
+    std::optional<bool> definition_lent{};
 
     const std::string& domain() const { return disks.at(0).request.disk.domain; }
     /// It has ended, or waits for an operator.
@@ -67,7 +69,8 @@ struct CutoverRecord {
         });
     }
 };
-POOLSHIFT_FIELDS(CutoverRecord, phase, disks, run, suspended_at, overlaid_at, clients, updated)
+POOLSHIFT_FIELDS(CutoverRecord, phase, disks, run, suspended_at, overlaid_at, clients, updated,
+                 definition_lent)
 
 inline constexpr auto cutover_file_prefix = "guest-";
 

@@ -68,6 +68,15 @@ private:
             if (again.live != view.live || again.same_run != view.same_run) return false;
         }
 
+        if (decision.step == Step::find_guest) {
+            const auto problem = cutover_.host().find_lost_guest(request_.disk.domain);
+            if (!problem) {
+                progress_.waited = {};
+                progress_.strays_closed = false;
+                return false;
+            }
+            decision = Decision(*problem);
+        }
         if (decision.step == Step::wait) {
             rest();
             progress_.waited += clock_.now() - began;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "poolshift/model/claim.hpp"
+
 namespace poolshift::agent::level1 {
 namespace {
 
@@ -33,10 +35,8 @@ private:
     }
 
     Decision cannot_tell(std::string why) const {
-        return attention(
-            code::images_diverged, std::move(why),
-            "All images are kept. Follow \"Images that diverged\" in docs/recovery.md, "
-            "and end the move with `poolshift forget {move}`.");
+        return attention(code::images_diverged, std::move(why),
+                         remedy_by_choice(record_.request.move));
     }
 
     Decision confirm_switch() const {
@@ -119,12 +119,7 @@ private:
         if (progress_.waited < closing_time) return Step::wait;
         if (!view_.answered) return Step::observe_answers;
         if (!*view_.answered && progress_.waited < watch_patience) return Step::wait;
-        return attention(
-            code::guest_lost_by_libvirt,
-            "libvirt says that the guest does not have the disk open, and Ceph says that something "
-            "does",
-            "Follow \"A guest that libvirt has lost\" in docs/recovery.md for the domain {domain}, "
-            "then run `poolshift retry {move}`.");
+        return Step::find_guest;
     }
 
     /// A save and a restore is the one way to make libvirt and QEMU agree again.

@@ -54,7 +54,8 @@ BOOST_DEFINE_ENUM_CLASS(Step, observe_source, observe_watchers, observe_answers,
                         observe_destination, observe_qemu, observe_overlay, observe_completeness,
                         pivot, abort_job, note_switched, note_backing_out, close_strays, publish,
                         unpublish, fence, unfence, start_commit, leave_overlay, merge_overlay,
-                        save_guest, restore_guest, write_definitions, resume, wait, give_up, finish)
+                        save_guest, restore_guest, write_definitions, resume, wait, find_guest,
+                        give_up, finish)
 
 /// What this process has done so far. After a crash it is all done again.
 struct EndingProgress {

@@ -119,8 +119,8 @@ private:
             return decider.halt({code::images_diverged,
                                  fmt::format("someone switched the guest {} to the copy by hand",
                                              reader.disk.domain),
-                                 fmt::format("Both images are kept. Point that guest at the source "
-                                             "again, and end the move with `poolshift forget {}`.",
+                                 fmt::format("Both images are kept. Stop that guest, and run "
+                                             "`poolshift recover {} --keep source`.",
                                              decider.record.id)});
         }
         if (is_published(decider.view.destination.naming))

@@ -73,6 +73,11 @@ struct CoordinatorConfig : DaemonConfig {
 struct AgentConfig : DaemonConfig {
     std::string libvirt_uri = "qemu:///system";
     std::filesystem::path hooks_dir = "/etc/libvirt/hooks";
+    /// Both serve to have libvirt find a guest that it has lost.
+    std::filesystem::path libvirt_status_dir = "/run/libvirt/qemu";
+    /// As patterns, the names match only the daemon that the host has.
+    std::vector<std::string> libvirt_restart{"systemctl", "try-restart", "libvirtd*.service",
+                                             "virtqemud*.service"};
     /// The release, such as "10.1.0", into which the distribution has put later fixes.
     std::string patched_qemu{};
 };

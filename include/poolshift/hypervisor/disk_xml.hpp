@@ -32,6 +32,9 @@ std::optional<std::string> relocate(std::string_view domain, const Relocation& r
 /// already, is gone, or has been given an image other than `paths` or an overlay of ours.
 std::optional<std::string> restore_source(std::string_view domain, std::string_view original,
                                           const std::vector<std::string>& paths);
+/// Takes from libvirt's status file of that domain each <mirror> of a job that has ended, which
+/// libvirt writes and cannot read. Nothing if there is none.
+std::optional<std::string> without_ended_mirrors(std::string_view status, const std::string& uuid);
 std::string with_limits(std::string_view domain, const std::string& target, const IoLimits& limits);
 std::string source_path(std::string_view disk);
 

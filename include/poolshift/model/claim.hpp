@@ -108,6 +108,9 @@ struct Rescue {
     std::optional<Claim> run(const CutoverRequest& request) const;
 };
 
+/// For a move whose images may each have writes that the others lack.
+std::string remedy_by_choice(const std::string& move);
+
 /// What the coordinator would have heard from the agent.
 CutoverStatus status_of(const Claim& closed);
 

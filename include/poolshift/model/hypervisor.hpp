@@ -80,6 +80,8 @@ public:
 
 class DiskDefinitions : public virtual DomainReader {
 public:
+    /// Defines a running domain as it is, or takes its definition away.
+    virtual void set_persistent(const std::string& uuid, bool persistent) = 0;
     virtual OriginalDisk original_disk(const DiskRef& disk) = 0;
     /// Puts the disk back into the persistent XML and any saved image, and relocates it if asked.
     virtual void restore_disk(const DiskRef& disk, const OriginalDisk& original,

@@ -1,0 +1,29 @@
+#pragma once
+
+// Ending a move whose images have diverged, on an operator's word.
+
+#include "coordinator/journal/moves.hpp"
+#include "coordinator/move/hosts.hpp"
+#include "poolshift/model/claim.hpp"
+
+namespace poolshift {
+
+struct Recovery {
+    MoveJournal& journal;
+    Definitions& hosts;
+    Rescue rescue;
+    /// For the images that are not kept.
+    Millis deferment;
+    Order order;
+};
+
+Error no_overlay();
+
+/// Whether the move has stopped where only an operator can tell which image counts.
+bool awaits_choice(const MoveRecord& move);
+
+/// Fails the move, gives the kept image its name, points the definitions at it, and trashes the
+/// others. The move must have no open claim. After a crash it can be asked for again.
+void keep_only(const Recovery& recovery, const MoveRecord& move, Kept kept);
+
+}  // namespace poolshift

@@ -1,0 +1,110 @@
+"""Brings the faults of a schedule about, and ends them as an init system or a guest's manager would."""
+import contextlib
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Callable, Optional
+
+import libvirt
+
+from .guest import Guest
+from .lab import ROOT, Lab, until
+from .schedule import LONGEST_SECONDS, Fault
+
+# The other fault of a pair may stand in the way for its whole time.
+PATIENCE = LONGEST_SECONDS + 120
+
+
+def start_guest(guest: Guest) -> None:
+    """A guest whose definition has to be changed first needs a second try."""
+    def started() -> bool:
+        try:
+            return bool(guest.domain().isActive() or guest.domain().create() == 0)
+        except libvirt.libvirtError as refusal:
+            print("   ", refusal, flush=True)
+            return False
+    until(started, "the guest to start", PATIENCE, slowest=2)
+
+
+class Striker:
+    """Looks its targets up beforehand, since an overlay may be there for less than a second."""
+
+    def __init__(self, lab: Lab, guest: Guest, faults: tuple[Fault, ...]) -> None:
+        self.lab, self.guest, self.faults = lab, guest, faults
+        self.names = {"agent": f"agent-{guest.host}", "libvirtd": f"libvirtd-{guest.host}", "osd": "osd", "mon": "mon"}
+        if any(fault.kind.endswith("leader") for fault in faults):
+            self.names["leader"] = until(lambda: str(lab.poolshift("fleet", "status", status=None).get("leader", "")),
+                                         "a leader")
+
+    def pid(self, target: str) -> Optional[int]:
+        """None for a QEMU that the agent has saved, or a libvirtd that it restarts, just now."""
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            if target == "qemu":
+                return self.guest.pid()
+            return int((self.lab.dir / "pid" / self.names[target]).read_text().partition(" ")[0])
+        return None
+
+    def signal(self, target: str, number: int) -> Optional[int]:
+        with contextlib.suppress(ProcessLookupError):
+            if pid := self.pid(target):
+                os.kill(pid, number)
+                return pid
+        return None
+
+    def strike(self) -> list[Fault]:
+        """Returns those that have hit, once all have passed."""
+        endings = {fault: ending for fault in self.faults if (ending := self.begin(fault))}
+        with ThreadPoolExecutor() as threads:
+            for ended in [threads.submit(ending) for ending in endings.values()]:
+                ended.result()
+        return list(endings)
+
+    def begin(self, fault: Fault) -> Optional[Callable[[], None]]:
+        """Returns what ends it."""
+        verb, _, target = fault.kind.partition("-")
+        if verb == "cut":
+            cut = contextlib.ExitStack()
+            cut.enter_context(self.lab.cut_off(self.names["agent"]))
+            return lambda: self.after(fault, cut.close)
+        if verb == "stall":
+            pid = self.signal(target, signal.SIGSTOP)
+            return (lambda: self.after(fault, lambda: self.wake(target, pid or 0))) if pid else None
+        if verb == "host":
+            for part in ("agent", "libvirtd", "qemu"):
+                self.signal(part, signal.SIGKILL)
+            return self.fail_over
+        if not self.signal(target, signal.SIGKILL):
+            return None
+        return self.restart_guest if target == "qemu" else lambda: self.revive(target)
+
+    @staticmethod
+    def after(fault: Fault, end: Callable[[], None]) -> None:
+        time.sleep(fault.seconds)
+        end()
+
+    def wake(self, target: str, pid: int) -> None:
+        # libvirt may have ended a QEMU meanwhile.
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
+        if target == "osd":
+            self.lab.repeer()
+
+    def revive(self, target: str) -> None:
+        self.lab.control("kill", self.names[target])
+        until(lambda: self.lab.attempt(ROOT / "integration/lab", "start", self.names[target]).returncode == 0,
+              f"{self.names[target]} to start", PATIENCE)
+
+    def restart_guest(self) -> None:
+        def noticed() -> bool:
+            with contextlib.suppress(libvirt.libvirtError):
+                return self.guest.state() == "stopped"
+            return False
+        until(noticed, "libvirt to notice", PATIENCE)
+        start_guest(self.guest)
+
+    def fail_over(self) -> None:
+        self.guest.host = "b" if self.guest.host == "a" else "a"
+        start_guest(self.guest)
+        self.revive("libvirtd")
+        self.revive("agent")

@@ -1,0 +1,106 @@
+"""Images that diverged: one `recover --keep` ends the move, and leaves a guest that starts."""
+import time
+
+import libvirt
+import pytest
+
+from harness.failpoints import armed
+from harness.guest import WRITTEN
+from scene import assert_proved, failed_checks, fast
+from situations import held
+
+soak = pytest.mark.soak
+
+
+def keep(lab, ceph, move, image, trashed):
+    """Follows the error's remedy. `trashed` are the ends of the other images' names."""
+    assert f"`poolshift recover {move} --keep " in lab.wait(move)["error"]["remedy"]
+    job = lab.poolshift("recover", move, "--keep", image)
+    assert job["state"] == "failed" and f"kept the {image}" in job["error"]["message"]
+    assert job["error"]["code"] == ("forgotten" if image == "destination" else "images-diverged")
+    assert ceph.leftovers(move) == []
+    assert trashed == {one["name"].partition(move + "-")[2] for pool in ("volumes", "volumes.hdd")
+                       for one in ceph.trash(pool) if move in one["name"]}
+
+
+def write_behind_the_fence(lab, ceph, image, *options):
+    with armed(lab, "coordinator", "after-publish-destination") as point:
+        move = lab.start_move(image, *options)
+        point.reached()
+        ceph.fill(f"{image}.poolshift-{move}-source", WRITTEN, 4096)
+    job = lab.wait(move)
+    assert (job["state"], failed_checks(job)) == ("needs-attention", {"source-unchanged"})
+    return move, ceph.digest(f"{image}.poolshift-{move}-source")
+
+
+def test_the_source_is_kept_after_a_write_that_the_copy_lacks(lab, ceph, image, defined):
+    move, written = write_behind_the_fence(lab, ceph, image, "volumes")
+    defined.define(xml=defined.xml(persistent=True).replace(image, fast(image)))
+    defined.start_paused()
+    assert lab.poolshift("recover", move, "--keep", "source", status=1)["error"]["code"] == "guest-alive"
+    defined.domain().destroy()
+    assert "no overlay" in lab.poolshift("recover", move, "--keep", "overlay", status=1)["error"]["message"]
+    assert lab.wait(move)["state"] == "needs-attention"
+
+    keep(lab, ceph, move, "source", {"staging"})
+    assert defined.images(persistent=True) == [image] and not ceph.exists(fast(image))
+    assert lab.poolshift("recover", move, "--keep", "destination", status=1)["error"]["code"] == "conflict"
+    assert_proved(lab.poolshift("move", image, "--to", "volumes"))
+    assert ceph.digest(fast(image)) == written
+
+
+def test_the_destination_is_kept_and_the_source_cannot_be_chosen_afterwards(lab, ceph, image, defined):
+    copied = ceph.digest(image)
+    move, _ = write_behind_the_fence(lab, ceph, image, "volumes")
+    keep(lab, ceph, move, "destination", {"source"})
+    assert "trashed" in lab.poolshift("recover", move, "--keep", "source", status=1)["error"]["message"]
+    assert defined.images(persistent=True) == [fast(image)] and ceph.digest(fast(image)) == copied
+    assert lab.findings(fast(image)) == {}
+
+
+@soak
+def test_in_place_the_source_gets_the_one_name_back(lab, ceph, image):
+    move, written = write_behind_the_fence(lab, ceph, image, "volumes.hdd", "--data-pool", "volumes")
+    keep(lab, ceph, move, "source", {"staging"})
+    assert (ceph.digest(image), ceph.data_pool(image)) == (written, "volumes.hdd")
+
+
+def test_a_move_that_has_not_diverged_offers_no_choice(lab, ceph, image):
+    with armed(lab, "coordinator", "after-copy-head") as point:
+        move = lab.start_move(image, "volumes")
+        point.reached()
+        assert "not diverged" in lab.poolshift("recover", move, "--keep", "destination", status=1)["error"]["message"]
+    assert_proved(lab.wait(move))
+    assert "not diverged" in lab.poolshift("recover", move, "--keep", "source", status=1)["error"]["message"]
+
+
+@soak
+def test_a_job_that_someone_pivots_by_hand_unseen_is_left_to_an_operator(lab, ceph, scene):
+    guest = scene.guest
+    with held(lab, scene, "agent", "after-check-copy") as reached, lab.killed("agent-a"):
+        reached.release()
+        guest.domain().blockJobAbort("vda", libvirt.VIR_DOMAIN_BLOCK_JOB_ABORT_PIVOT)
+        time.sleep(6)
+        guest.alive().domain().destroy()
+    assert lab.wait(scene.move)["error"]["code"] == "images-diverged"
+    keep(lab, ceph, scene.move, "destination", {"source", "overlay-1"})
+    scene.reusable = False
+    guest.start().check_on(ceph, scene.destination)
+
+
+@soak
+def test_the_overlay_of_a_forgotten_move_is_merged_and_a_definition_that_names_it_is_mended(lab, ceph, scene):
+    with lab.reloaded('patience = "3s"\n'), armed(lab, "agent", "before-copy-rest") as point:
+        scene.start()
+        point.reached()
+        on_overlay = scene.guest.alive(20).xml(persistent=True)
+        assert "-overlay-" in on_overlay
+        scene.guest.define("b", on_overlay)
+        with scene.guest.host_down():
+            point.release()
+            assert lab.wait(scene.move)["state"] == "needs-attention"
+            lab.poolshift("forget", scene.move)
+            assert lab.poolshift("recover", scene.move, "--keep", "overlay")["error"]["code"] == "images-diverged"
+            assert ceph.leftovers(scene.move) == []
+    scene.reusable, scene.guest.host = False, "b"
+    scene.guest.start().check_on(ceph, scene.image)
