@@ -132,10 +132,10 @@ std::size_t mark_unfinished(Contents& restored, Contents& present, Time now) {
         const auto error = ended == present[JournalObject::history].end()
                                ? std::nullopt
                                : decode<MoveRecord>(ended->second).error;
-        if (error && error->code == code::forgotten) {
+        if (error && (error->code == code::forgotten || error->code == code::images_diverged)) {
             if (!is_at_rest(move.state)) move.enter(MoveState::needs_attention, now);
-            move.error = Problem{code::restored, "it was forgotten after the backup",
-                                 fmt::format("Run `poolshift forget {}` again.", move.id)};
+            move.error = Problem{code::restored, "an operator ended it after the backup",
+                                 fmt::format("Run `poolshift forget {}`.", move.id)};
         }
         text = encode(move);
         ++moves;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "coordinator/move/absence.hpp"
 #include "poolshift/model/storage/storage.hpp"
 #include "poolshift/support/text.hpp"
 
@@ -34,32 +35,41 @@ public:
             others_.insert(others_.begin(), {"overlay", *overlay, spec, spec.name});
     }
 
-    void run() {
+    /// What a rescue would not change.
+    void check() const {
         check_images();
+        check_definitions(inventory());
+    }
+
+    void run() const {
         const auto hosts = inventory();
+        check_images();
         check_definitions(hosts);
+        check_hosts(hosts);
         require_closed();
-        recovery_.journal.modify(move_.id, [&](MoveRecord& move) {
-            note_order(move.asked.orders, recovery_.order);
-            if (!has_ended(move.state)) request_forget(move, recovery_.order.at);
-        });
         for (const auto& other : others_) {
             if (other.aside != other.spec.name && is_there(other))
                 storage_.rename(other.image, other.spec.name, other.aside);
         }
+        // No guest may start on it half merged.
+        if (choice_ == Kept::overlay) storage_.rename(kept_.image, kept_.spec.name, kept_.aside);
         // A guest may have been started just before.
         require_closed();
-        if (choice_ == Kept::overlay) merge();
+        if (choice_ == Kept::overlay)
+            storage_.merge_overlay(others_.front().image, kept_.image, [](const PassProgress&) {});
+        repoint(hosts);
+        for (const auto& other : others_) reject(other);
         // A host that returns would follow it to the destination.
         if (auto claim = own_claim(); claim && choice_ != Kept::destination) claim->erase(storage_);
-        repoint(hosts);
-        for (const auto& other : others_) {
-            if (is_there(other)) storage_.trash(other.image, other.aside, recovery_.deferment);
-        }
         // Last, so that the overlay cannot be merged again over what a guest has written since.
         storage_.rename(kept_.image, kept_.aside, kept_.spec.name);
         if (choice_ != Kept::destination) return_placeholder();
-        recovery_.journal.modify(move_.id, [&](MoveRecord& move) { move.error = outcome(); });
+        recovery_.journal.modify(move_.id, [&](MoveRecord& move) {
+            note_order(move.asked.orders, recovery_.order);
+            move.enter(MoveState::failed, recovery_.order.at);
+            move.error = outcome();
+        });
+        recovery_.hosts.wake();
     }
 
 private:
@@ -105,11 +115,12 @@ private:
                         fmt::format("the {} has been removed, trashed or renamed", kept_.role),
                         fmt::format("If it is in the trash, restore it as {}.", kept_.aside));
         }
-        if (choice_ == Kept::destination && !is_published(naming(kept_)) &&
-            move_.halted_in != MoveState::cutting_over)
+        if (choice_ == Kept::destination && !may_be_whole()) {
             throw Error(code::conflict, "the destination is an unfinished copy",
-                        "Keep the source.");
-        if (choice_ == Kept::overlay && others_.size() == 1) throw no_overlay();
+                        "Keep the source. If a guest has used the copy all the same, first make "
+                        "its definition name the destination.");
+        }
+        if (choice_ == Kept::overlay) check_overlay();
         const auto is_ours = [&](const ImageRef& image) {
             return image == kept_.image ||
                    std::ranges::count(others_, image, &Candidate::image) > 0;
@@ -125,10 +136,51 @@ private:
         }
     }
 
+    bool may_be_whole() const {
+        const auto stage = move_.halted_in;
+        if (stage == MoveState::verifying || stage == MoveState::retiring) return true;
+        // poolshift itself has seen signs of a switch.
+        if (stage == MoveState::cutting_over && awaits_choice(move_) && !has_ended(move_.state))
+            return true;
+        if (move_.restored && is_published(naming(kept_))) return true;
+        const auto claim = own_claim();
+        if (claim && (!(*claim)->digest.empty() || (*claim)->synced_at != 0 ||
+                      (*claim)->data == DataIn::destination))
+            return true;
+        return !move_.in_place() && !attachments_of(kept_.spec, inventory(), clusters_).empty();
+    }
+
+    void check_overlay() const {
+        if (others_.size() == 1) {
+            throw Error(code::bad_request, "this move has no overlay",
+                        "Keep the source or the destination.");
+        }
+        const auto& overlay = others_.front().image;
+        if (naming(kept_) == Naming::permanent &&
+            storage_.last_write_below(overlay, kept_.image) >
+                storage_.last_write(overlay, DiskFormat::overlay)) {
+            throw Error(code::conflict,
+                        "the source has its name again, and later writes than the overlay",
+                        "The overlay has most likely been merged already. Keep the source.");
+        }
+    }
+
     std::vector<HostReport> inventory() const {
-        InventoryRequest request;
+        InventoryRequest request{{kept_.spec.path()}};
         for (const auto& other : others_) request.paths.push_back(other.spec.path());
         return recovery_.hosts.inventory(request);
+    }
+
+    /// Unless a rescue has blocklisted them, the guest's QEMU and its agent may still be at work.
+    void check_hosts(const std::vector<HostReport>& hosts) const {
+        if (const auto claim = own_claim(); claim && (*claim)->rescued) return;
+        if (const auto absent = awaited_host(hosts)) throw Error(*absent);
+        for (const auto& host : hosts) {
+            if (!has_ended(move_.state) || std::ranges::count(host.cutovers, move_.id) == 0)
+                continue;
+            throw Error(code::busy, host.host + " has not let go of this move's cutover",
+                        "Ask again in a minute.");
+        }
     }
 
     /// In place, a name does not tell the two apart, and needs no change.
@@ -140,7 +192,24 @@ private:
         return attachments_of(other.spec, hosts, clusters_);
     }
 
+    /// A guest's memory fits only the data that it was saved on.
+    void check_saves(const std::vector<HostReport>& hosts) const {
+        const auto fitting = choice_ == Kept::overlay ? others_.front().spec : kept_.spec;
+        auto all = others_;
+        all.push_back(kept_);
+        for (const auto& one : all) {
+            for (const auto& user : attachments_of(one.spec, hosts, clusters_)) {
+                const bool fits = names_image(user.disk->source, fitting, clusters_) &&
+                                  (choice_ == Kept::overlay || !move_.in_place());
+                if (user.disk->definition != Definition::saved || fits) continue;
+                throw Error(code::conflict, to_string(user) + " may be of other data than you keep",
+                            "Keep the image that it names, or run `virsh managedsave-remove`.");
+            }
+        }
+    }
+
     void check_definitions(const std::vector<HostReport>& hosts) const {
+        check_saves(hosts);
         for (const auto& other : others_) {
             for (const auto& user : users(other, hosts)) {
                 const auto what = fmt::format("{} names the {}", to_string(user), other.role);
@@ -162,7 +231,7 @@ private:
         auto closed = others_;
         if (choice_ == Kept::overlay) closed.push_back(kept_);
         for (const auto& one : closed) {
-            if (!is_there(one)) continue;
+            if (one.image.id.empty() || !storage_.inspect(one.image)) continue;
             const auto watchers = storage_.watchers(one.image);
             if (watchers.empty()) continue;
             // A dead client's watch can fail to lapse until someone asks for its answer.
@@ -174,10 +243,14 @@ private:
         }
     }
 
-    void merge() const {
-        // No guest may start on it half merged.
-        storage_.rename(kept_.image, kept_.spec.name, kept_.aside);
-        storage_.merge_overlay(others_.front().image, kept_.image, [](const PassProgress&) {});
+    /// Under a name of its own: after a restore, a fenced source in the trash counts as proved.
+    void reject(const Candidate& other) const {
+        const auto name = other.aside + "-rejected";
+        if (other.image.id.empty() ||
+            (!is_there(other) && storage_.find({other.spec.pool, name}) != other.image))
+            return;
+        storage_.rename(other.image, other.aside, name);
+        storage_.trash(other.image, name, recovery_.deferment);
     }
 
     void repoint(const std::vector<HostReport>& hosts) const {
@@ -220,10 +293,6 @@ private:
 
 }  // namespace
 
-Error no_overlay() {
-    return {code::bad_request, "this move has no overlay", "Keep the source or the destination."};
-}
-
 bool awaits_choice(const MoveRecord& move) {
     if (!move.error) return false;
     if (move.error->code == code::forgotten) return true;
@@ -232,6 +301,10 @@ bool awaits_choice(const MoveRecord& move) {
                std::array{code::agent_contradicted, code::destination_gone, code::images_diverged,
                           code::overlay_written, code::proof_failed, code::restored},
                [&](Code code) { return move.error->code == code; });
+}
+
+void check_choice(const Recovery& recovery, const MoveRecord& move, Kept kept) {
+    Choice(recovery, move, kept).check();
 }
 
 void keep_only(const Recovery& recovery, const MoveRecord& move, Kept kept) {

@@ -10,20 +10,21 @@ namespace poolshift {
 
 struct Recovery {
     MoveJournal& journal;
-    Definitions& hosts;
+    Hosts& hosts;
     Rescue rescue;
     /// For the images that are not kept.
     Millis deferment;
     Order order;
 };
 
-Error no_overlay();
-
 /// Whether the move has stopped where only an operator can tell which image counts.
 bool awaits_choice(const MoveRecord& move);
 
-/// Fails the move, gives the kept image its name, points the definitions at it, and trashes the
-/// others. The move must have no open claim. After a crash it can be asked for again.
+/// Throws if that image cannot be kept.
+void check_choice(const Recovery& recovery, const MoveRecord& move, Kept kept);
+
+/// Gives the kept image its name, points the definitions at it, trashes the others, and fails the
+/// move. The move must have no open claim. After a crash it can be asked for again.
 void keep_only(const Recovery& recovery, const MoveRecord& move, Kept kept);
 
 }  // namespace poolshift

@@ -2,17 +2,17 @@
 
 #include <fmt/core.h>
 
+#include <mutex>
+
 #include "coordinator/move/planner.hpp"
 #include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift {
 namespace {
 
-DataIn verdict_for(Kept kept, const Claim& claim) {
+DataIn verdict_for(Kept kept) {
     if (kept == Kept::destination) return DataIn::destination;
-    if (kept == Kept::source) return DataIn::source;
-    if (!claim.request.overlay.id.empty()) return DataIn::overlay;
-    throw no_overlay();
+    return kept == Kept::source ? DataIn::source : DataIn::overlay;
 }
 
 /// From Ceph, since a record from a backup may not know of the attempt.
@@ -48,18 +48,24 @@ void go_on(const Recovery& recovery, const std::string& id) {
     });
 }
 
-void recover_by_choice(const Recovery& recovery, const MoveRecord& move, Kept kept) {
+void recover_by_choice(const Recovery& recovery, const std::string& id, Kept kept) {
+    // Two at once could each trash what the other keeps.
+    static std::mutex choosing;
+    const std::unique_lock lock(choosing, std::try_to_lock);
+    if (!lock) throw Error(code::busy, "another `recover --keep` is at work", "Ask again later.");
+    const auto move = recovery.journal.get(id);
     auto rescue = recovery.rescue;
     const auto open = claim_of(rescue.storage, move);
     if (!open || open->closed()) return keep_only(recovery, move, kept);
-    rescue.verdict = verdict_for(kept, *open);
-    log::info(log::job(move.id), recovery.order.by + " asks: recover");
+    check_choice(recovery, move, kept);
+    rescue.verdict = verdict_for(kept);
+    log::info(log::job(id), recovery.order.by + " asks: recover");
     const auto closed = rescue.run(open->request).value_or(*open);
     const bool switched = closed.data == DataIn::destination;
-    // The move could not go on from a copy that was never proved.
-    if (awaits_choice(move) && (has_ended(move.state) || (switched && closed.digest.empty())))
-        return keep_only(recovery, move, switched ? Kept::destination : Kept::source);
-    go_on(recovery, move.id);
+    const bool can_complete =
+        switched && !closed.digest.empty() && !has_ended(move.state) && !move.restored;
+    if (can_complete || !awaits_choice(move)) return go_on(recovery, id);
+    keep_only(recovery, move, switched ? Kept::destination : Kept::source);
 }
 
 }  // namespace
@@ -67,7 +73,7 @@ void recover_by_choice(const Recovery& recovery, const MoveRecord& move, Kept ke
 void recover_guest(const Recovery& recovery, const std::string& id, const RecoverRequest& request) {
     auto& journal = recovery.journal;
     auto& storage = recovery.rescue.storage;
-    if (request.keep) return recover_by_choice(recovery, journal.get(id), *request.keep);
+    if (request.keep) return recover_by_choice(recovery, id, *request.keep);
     const auto asked = claim_of(storage, journal.get(id));
     if (!asked) {
         require_level_2(fleet_level().level, "`recover` without --keep");

@@ -44,6 +44,7 @@ def disk_xml(lab: Lab, image: str, target: str = "vda", *, driver: str = "cache=
 
 class Guest:
     skipped = 0
+    patience = 60  # seconds, for a boot
     excused = 0  # failed writes that were someone else's doing
 
     def __init__(self, lab: Lab, name: str, disks: str = "", arguments: str = "", extra: str = "") -> None:
@@ -163,7 +164,7 @@ class Guest:
     def alive(self, more: int = 5) -> "Guest":
         """Waits for further reports."""
         seen = len(self.reports())
-        until(lambda: len(self.reports()) >= seen + more, f"{self.name} to go on")
+        until(lambda: len(self.reports()) >= seen + more, f"{self.name} to go on", self.patience)
         return self
 
     def complaints(self) -> int:

@@ -11,6 +11,8 @@ from .openstack import Cloud
 class Server(Guest):
     """Writes to its first two disks: the volumes, or else the image's clone and an ephemeral disk."""
     skipped = 64 * MIB
+    # The emulated BIOS reads the kernel from Ceph in small pieces, which takes over a minute on a busy machine.
+    patience = 180
 
     def __init__(self, cloud: Cloud, volumes: Optional[list[str]] = None, image: str = "", host: str = "a") -> None:
         self.cloud, self.lab, self.earlier = cloud, cloud.lab, ""
@@ -43,7 +45,7 @@ class Server(Guest):
 
     def reboot_hard(self) -> "Server":
         self.act("reboot", {"type": "HARD"})
-        until(lambda: "BOOT" in super(Server, self).console(), "the boot")
+        until(lambda: "BOOT" in super(Server, self).console(), "the boot", self.patience)
         return self
 
     def migrate(self) -> None:

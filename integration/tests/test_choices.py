@@ -6,6 +6,7 @@ import pytest
 
 from harness.failpoints import armed
 from harness.guest import WRITTEN
+from harness.lab import until
 from scene import assert_proved, failed_checks, fast
 from situations import held
 
@@ -19,8 +20,20 @@ def keep(lab, ceph, move, image, trashed):
     assert job["state"] == "failed" and f"kept the {image}" in job["error"]["message"]
     assert job["error"]["code"] == ("forgotten" if image == "destination" else "images-diverged")
     assert ceph.leftovers(move) == []
-    assert trashed == {one["name"].partition(move + "-")[2] for pool in ("volumes", "volumes.hdd")
-                       for one in ceph.trash(pool) if move in one["name"]}
+    assert {f"{end}-rejected" for end in trashed} == {
+        one["name"].partition(move + "-")[2] for pool in ("volumes", "volumes.hdd") for one in ceph.trash(pool)
+        if move in one["name"]}
+
+
+def refusal(lab, move, image):
+    return lab.poolshift("recover", move, "--keep", image, status=1)["error"]["message"]
+
+
+def start(guest):
+    """The guard's list follows within seconds."""
+    until(lambda: guest.lab.attempt("virsh", "-c", guest.connection().getURI(), "start", guest.name).returncode == 0,
+          "the guest to be admitted", 30, slowest=1)
+    return guest.alive()
 
 
 def write_behind_the_fence(lab, ceph, image, *options):
@@ -38,13 +51,15 @@ def test_the_source_is_kept_after_a_write_that_the_copy_lacks(lab, ceph, image, 
     defined.define(xml=defined.xml(persistent=True).replace(image, fast(image)))
     defined.start_paused()
     assert lab.poolshift("recover", move, "--keep", "source", status=1)["error"]["code"] == "guest-alive"
-    defined.domain().destroy()
-    assert "no overlay" in lab.poolshift("recover", move, "--keep", "overlay", status=1)["error"]["message"]
+    defined.domain().managedSave()
+    assert "may be of other data" in refusal(lab, move, "source")
+    defined.domain().managedSaveRemove()
+    assert "no overlay" in refusal(lab, move, "overlay")
     assert lab.wait(move)["state"] == "needs-attention"
 
     keep(lab, ceph, move, "source", {"staging"})
     assert defined.images(persistent=True) == [image] and not ceph.exists(fast(image))
-    assert lab.poolshift("recover", move, "--keep", "destination", status=1)["error"]["code"] == "conflict"
+    assert "not diverged" in refusal(lab, move, "destination")
     assert_proved(lab.poolshift("move", image, "--to", "volumes"))
     assert ceph.digest(fast(image)) == written
 
@@ -52,8 +67,11 @@ def test_the_source_is_kept_after_a_write_that_the_copy_lacks(lab, ceph, image, 
 def test_the_destination_is_kept_and_the_source_cannot_be_chosen_afterwards(lab, ceph, image, defined):
     copied = ceph.digest(image)
     move, _ = write_behind_the_fence(lab, ceph, image, "volumes")
+    with lab.killed("agent-a"):
+        assert "agent-a cannot be asked" in refusal(lab, move, "destination")
+    lab.await_fleet()
     keep(lab, ceph, move, "destination", {"source"})
-    assert "trashed" in lab.poolshift("recover", move, "--keep", "source", status=1)["error"]["message"]
+    assert "trashed" in refusal(lab, move, "source")
     assert defined.images(persistent=True) == [fast(image)] and ceph.digest(fast(image)) == copied
     assert lab.findings(fast(image)) == {}
 
@@ -69,9 +87,9 @@ def test_a_move_that_has_not_diverged_offers_no_choice(lab, ceph, image):
     with armed(lab, "coordinator", "after-copy-head") as point:
         move = lab.start_move(image, "volumes")
         point.reached()
-        assert "not diverged" in lab.poolshift("recover", move, "--keep", "destination", status=1)["error"]["message"]
+        assert "not diverged" in refusal(lab, move, "destination")
     assert_proved(lab.wait(move))
-    assert "not diverged" in lab.poolshift("recover", move, "--keep", "source", status=1)["error"]["message"]
+    assert "not diverged" in refusal(lab, move, "source")
 
 
 @soak
@@ -85,7 +103,7 @@ def test_a_job_that_someone_pivots_by_hand_unseen_is_left_to_an_operator(lab, ce
     assert lab.wait(scene.move)["error"]["code"] == "images-diverged"
     keep(lab, ceph, scene.move, "destination", {"source", "overlay-1"})
     scene.reusable = False
-    guest.start().check_on(ceph, scene.destination)
+    start(guest).check_on(ceph, scene.destination)
 
 
 @soak
@@ -100,7 +118,26 @@ def test_the_overlay_of_a_forgotten_move_is_merged_and_a_definition_that_names_i
             point.release()
             assert lab.wait(scene.move)["state"] == "needs-attention"
             lab.poolshift("forget", scene.move)
-            assert lab.poolshift("recover", scene.move, "--keep", "overlay")["error"]["code"] == "images-diverged"
+            assert "unfinished copy" in refusal(lab, scene.move, "destination")
+            lab.poolshift("recover", scene.move, "--keep", "overlay")
             assert ceph.leftovers(scene.move) == []
     scene.reusable, scene.guest.host = False, "b"
-    scene.guest.start().check_on(ceph, scene.image)
+    start(scene.guest).check_on(ceph, scene.image)
+
+
+@soak
+def test_an_overlay_that_a_start_has_merged_is_not_merged_again(lab, ceph, scene):
+    guest = scene.guest
+    with lab.reloaded('patience = "3s"\n'), armed(lab, "agent", "before-copy-rest") as point:
+        scene.start()
+        point.reached()
+        guest.alive(20).define("b")
+        with guest.host_down():
+            point.release()
+            assert lab.wait(scene.move)["state"] == "needs-attention"
+            scene.reusable, guest.host = False, "b"
+            start(guest).domain().destroy()
+            lab.poolshift("forget", scene.move)
+            assert "later writes than the overlay" in refusal(lab, scene.move, "overlay")
+            lab.poolshift("recover", scene.move, "--keep", "source")
+    assert guest.lost_writes(ceph, scene.image) == 0 and ceph.leftovers(scene.move) == []

@@ -152,6 +152,14 @@ def test_writes_that_only_a_forgotten_overlay_has_are_merged_on_an_operators_wor
             point.release()
             assert lab.wait(scene.move)["state"] == "needs-attention"
             lab.poolshift("forget", scene.move)
-            lab.poolshift("recover", scene.move, "--keep", "overlay")
-            assert scene.guest.lost_writes(ceph, scene.image) == 0 and ceph.leftovers(scene.move) == []
+            keep = "recover", scene.move, "--keep", "overlay"
+            scene.guest.define()
+            assert lab.poolshift(*keep, status=1)["error"]["code"] == "host-unreachable"
+            # Or else the agent would merge it by itself.
+            [record] = (lab.dir / "agent-a").glob(f"*{scene.move}*")
+            record.unlink()
     scene.reusable = False
+    lab.await_fleet()
+    assert scene.guest.lost_writes(ceph, scene.fenced()) > 0
+    lab.poolshift(*keep)
+    assert scene.guest.lost_writes(ceph, scene.image) == 0 and ceph.leftovers(scene.move) == []

@@ -134,6 +134,8 @@ bool Cutovers::follow(const Place& place, const CutoverRequest& request) {
     asked.request.look = request.look;
     for (auto& disk : record.disks) {
         if (disk.status.outcome != CutoverOutcome::needs_attention) continue;
+        if (disk.status.problem.value_or(Problem{}).code == code::libvirt_wrong && !request.abandon)
+            record.may_save = true;
         disk.status.outcome = CutoverOutcome::running;
         disk.status.problem.reset();
     }

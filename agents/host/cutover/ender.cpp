@@ -272,8 +272,7 @@ private:
     /// A message and its remedy, unless the guest can be saved and then restored.
     std::optional<std::pair<std::string, std::string_view>> reason_not_to_save() {
         // Its manager may take the save for its end, so an operator has to ask for that.
-        const auto was_retried = [](const DiskRecord& disk) { return disk.request.look > 0; };
-        if (!guest_.domain().persistent && std::ranges::none_of(record_.disks, was_retried)) {
+        if (!guest_.domain().persistent && !record_.may_save) {
             return {{"libvirt is wrong about the disk of a transient guest",
                      "Run `poolshift retry {move}`, which saves and restores the guest. Its "
                      "manager must not start it elsewhere meanwhile."}};
@@ -337,7 +336,10 @@ private:
     bool conclude() {
         const bool ends = !needs_attention();
         if (ends && record_.phase == Phase::restarting) guest_.restore();
-        if (ends && record_.definition_lent) hypervisor_.set_persistent(record_.domain(), false);
+        // A guest that is still saved needs it.
+        if (record_.definition_lent &&
+            (ends || hypervisor_.domain(record_.domain()).value_or(Domain{}).active()))
+            hypervisor_.set_persistent(record_.domain(), false);
         const auto before = record_;
         std::vector<CutoverStatus> outcomes;
         for (auto& disk : cutover_.disks()) outcomes.push_back(outcome_of(disk));

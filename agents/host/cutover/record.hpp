@@ -58,6 +58,8 @@ struct CutoverRecord {
     /// Connections whose writes may still be on their way.
     std::vector<CephClient> clients{};
     Time updated{};
+    /// An operator has been told that the guest is to be saved, and has asked for a retry.
+    std::optional<bool> may_save{};
     /// The guest is transient, and has a definition only so that it can be saved.
     std::optional<bool> definition_lent{};
 
@@ -70,7 +72,7 @@ struct CutoverRecord {
     }
 };
 POOLSHIFT_FIELDS(CutoverRecord, phase, disks, run, suspended_at, overlaid_at, clients, updated,
-                 definition_lent)
+                 may_save, definition_lent)
 
 inline constexpr auto cutover_file_prefix = "guest-";
 
