@@ -78,6 +78,12 @@ class Guest:
         self.domain().create()
         return self.alive()
 
+    def start_when_admitted(self) -> "Guest":
+        """The guard's list follows a move's end within seconds."""
+        virsh = "virsh", "-c", self.connection().getURI(), "start", self.name
+        until(lambda: self.lab.attempt(*virsh).returncode == 0, f"{self.name} to be admitted", 30, slowest=1)
+        return self.alive()
+
     def start_paused(self) -> "Guest":
         """Opens the disks, without the seconds that a boot takes."""
         self.domain().createWithFlags(libvirt.VIR_DOMAIN_START_PAUSED)

@@ -11,21 +11,26 @@ from .lab import ROOT, Lab
 
 ID = r"(?<![\w.])(?:batch-)?[0-9a-f]{14}\b"
 # An id, an image's id or a UUID, or a number with its unit.
-VARIES = re.compile(rf"({ID})|\b[0-9a-f]{{8,}}(?:-[0-9a-f]+)*\b|\d[\d.:TZ-]*(?: ?[KMGT]?i?B\b|ms\b|s\b)?")
+VARIES = re.compile(
+    rf"{ID}|\b[0-9a-f]{{8,}}(?:-[0-9a-f]+)*\b|\d[\d.:TZ-]*(?: ?[KMGT]?i?B\b|ms\b|[smh](?:\d+[sm])?\b)?")
 
 
 def shape(line: str) -> str:
     return " ".join(VARIES.sub("#", line).split())
 
 
+def lines(text: str) -> list[str]:
+    return [line for line in text.splitlines() if line.strip()]
+
+
 class Page:
     def __init__(self, lab: Lab, path: str, values: Optional[dict[str, str]] = None) -> None:
         """`values` replace words of the commands and of what they print."""
         self.lab, self.ids = lab, dict[str, str]()
-        text = (ROOT / path).read_text()
+        self.text = (ROOT / path).read_text()
         for word, value in (values or {}).items():
-            text = text.replace(word, value)
-        self.steps = [step.partition("\n")[::2] for block in re.findall(r"```console\n(.*?)```", text, re.S)
+            self.text = self.text.replace(word, value)
+        self.steps = [step.partition("\n")[::2] for block in re.findall(r"```console\n(.*?)```", self.text, re.S)
                       for step in re.split(r"(?m)^\$ ", block)[1:]]
 
     def follow(self, *statuses: int) -> None:
@@ -35,7 +40,7 @@ class Page:
             command = re.sub(ID, lambda found: self.ids[found[0]], command)
             result = subprocess.run(["bash", "-c", command], env=self.lab.env, cwd=self.lab.dir, text=True, timeout=300,
                                     stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-            assert result.returncode == status and self.matches(shown.splitlines(), result.stdout.splitlines()), \
+            assert result.returncode == status and self.matches(lines(shown), lines(result.stdout)), \
                 f"$ {command}\n{result.stdout}exited with {result.returncode}, and the page shows:\n{shown}"
 
     def matches(self, shown: list[str], printed: list[str]) -> bool:

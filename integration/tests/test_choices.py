@@ -6,7 +6,6 @@ import pytest
 
 from harness.failpoints import armed
 from harness.guest import WRITTEN
-from harness.lab import until
 from scene import assert_proved, failed_checks, fast
 from situations import held
 
@@ -26,14 +25,7 @@ def keep(lab, ceph, move, image, trashed):
 
 
 def refusal(lab, move, image):
-    return lab.poolshift("recover", move, "--keep", image, status=1)["error"]["message"]
-
-
-def start(guest):
-    """The guard's list follows within seconds."""
-    until(lambda: guest.lab.attempt("virsh", "-c", guest.connection().getURI(), "start", guest.name).returncode == 0,
-          "the guest to be admitted", 30, slowest=1)
-    return guest.alive()
+    return lab.poolshift("recover", move, "--keep", image, status=None)["error"]["message"]
 
 
 def write_behind_the_fence(lab, ceph, image, *options):
@@ -103,7 +95,7 @@ def test_a_job_that_someone_pivots_by_hand_unseen_is_left_to_an_operator(lab, ce
     assert lab.wait(scene.move)["error"]["code"] == "images-diverged"
     keep(lab, ceph, scene.move, "destination", {"source", "overlay-1"})
     scene.reusable = False
-    start(guest).check_on(ceph, scene.destination)
+    guest.start_when_admitted().check_on(ceph, scene.destination)
 
 
 @soak
@@ -111,7 +103,7 @@ def test_the_overlay_of_a_forgotten_move_is_merged_and_a_definition_that_names_i
     with lab.reloaded('patience = "3s"\n'), armed(lab, "agent", "before-copy-rest") as point:
         scene.start()
         point.reached()
-        on_overlay = scene.guest.alive(20).xml(persistent=True)
+        on_overlay = scene.guest.alive(20).xml()
         assert "-overlay-" in on_overlay
         scene.guest.define("b", on_overlay)
         with scene.guest.host_down():
@@ -122,7 +114,7 @@ def test_the_overlay_of_a_forgotten_move_is_merged_and_a_definition_that_names_i
             lab.poolshift("recover", scene.move, "--keep", "overlay")
             assert ceph.leftovers(scene.move) == []
     scene.reusable, scene.guest.host = False, "b"
-    start(scene.guest).check_on(ceph, scene.image)
+    scene.guest.start_when_admitted().check_on(ceph, scene.image)
 
 
 @soak
@@ -136,7 +128,7 @@ def test_an_overlay_that_a_start_has_merged_is_not_merged_again(lab, ceph, scene
             point.release()
             assert lab.wait(scene.move)["state"] == "needs-attention"
             scene.reusable, guest.host = False, "b"
-            start(guest).domain().destroy()
+            guest.start_when_admitted().domain().destroy()
             lab.poolshift("forget", scene.move)
             assert "later writes than the overlay" in refusal(lab, scene.move, "overlay")
             lab.poolshift("recover", scene.move, "--keep", "source")

@@ -1,5 +1,6 @@
 """The manual's tasks, word for word. They audit the whole lab, so they need a fresh one."""
 import re
+from contextlib import ExitStack
 
 import pytest
 
@@ -20,6 +21,7 @@ def web(lab, ceph):
     guest = Guest(lab, "web-1", disk_xml(lab, FIRST) + disk_xml(lab, SECOND, "vdb"), "disks=2").define().start()
     yield guest
     guest.remove()
+    guest.log.unlink()
     for pool in ("volumes", "volumes.hdd"):
         lab.poolshift("purge", "--pool", pool, "--now", "--yes")
     for prefix in ("volume-81cf", "volume-90d2", "poolshift-"):
@@ -33,7 +35,7 @@ def test_moving_a_volume(lab, ceph, web):
 
 
 def test_auditing_and_repairing(lab, web):
-    page = Page(lab, "docs/verify.md", {f"qemu+ssh://host-{number}/system": f"'{lab.env['LAB_HOST_' + host]}'"
+    page = Page(lab, "docs/verify.md", {f"qemu+ssh://host-{number}/system": lab.env["LAB_HOST_" + host]
                                         for number, host in ((1, "A"), (2, "B"))})
     page.follow(0)
     web.define(xml=web.xml(persistent=True).replace(FIRST, "volumes/volume-81cf"))
@@ -43,16 +45,14 @@ def test_auditing_and_repairing(lab, web):
 
 def test_recovering(lab, ceph, web):
     page = Page(lab, "docs/recovery.md")
-    with lab.reloaded('patience = "3s"\n'), armed(lab, "agent", "before-copy-rest") as point:
-        move = lab.start_move(FIRST, "volumes")
-        point.reached()
-        with web.alive().host_down():
+    with armed(lab, "agent", "before-copy-rest") as point, ExitStack() as host:
+        with lab.reloaded('patience = "3s"\n'):
+            move = lab.start_move(FIRST, "volumes")
+            point.reached()
+            host.enter_context(web.alive().host_down())
             point.release()
             lab.wait(move)
-            page.follow(0, 1)
-            # Or else the move would need attention again before it has seen what `recover` has done.
-            with lab.reloaded(""):
-                page.follow(0, 0)
+        page.follow(0, 0, 0, 0)
     assert web.lost_writes(ceph, FIRST) == 0
 
     lab.await_fleet()
@@ -62,7 +62,7 @@ def test_recovering(lab, ceph, web):
         ceph.fill(f"{SECOND}.poolshift-{move}-source", WRITTEN, 4096)
     lab.wait(move)
     page.finish(0)
-    assert web.start().images() == [FIRST, SECOND]
+    assert web.start_when_admitted().images() == [FIRST, SECOND]
 
 
 def test_upgrading_and_downgrading(lab):

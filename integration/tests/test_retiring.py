@@ -16,6 +16,7 @@ import rbd
 from harness.ceph import MIB
 from harness.guest import WRITTEN, disk_xml
 from harness.lab import COORDINATORS, ROOT, until
+from harness.manual import Page
 from scene import fast
 
 POOL = "retiring"
@@ -107,7 +108,8 @@ def test_each_reason_has_a_remedy_and_after_the_last_the_pool_can_be_deleted(lab
     assert lab.findings(*map(drained, digests)) == {}
 
 
-def test_the_manuals_story_from_a_full_pool_to_restarted_guests(lab, ceph, guests, pool, name):
+def test_the_manuals_story_from_a_full_pool_to_restarted_guests(lab, ceph, guests, pool):
+    name = "shop"
     golden, disk, idle = (ceph.create(f"{pool}/{name}-{part}") for part in ("golden", "disk", "idle"))
     split = ceph.create(f"volumes.hdd/{name}-split", data_pool=pool)
     near, far = f"{pool}/{name}-near", f"volumes.hdd/{name}-far"
@@ -123,19 +125,18 @@ def test_the_manuals_story_from_a_full_pool_to_restarted_guests(lab, ceph, guest
     for image in (disk, far, split):
         users[image].start()
     digests = {image: ceph.digest(image, start=WRITTEN) for image in (golden, *users)}
-    page = (ROOT / "docs/retiring.md").read_text().replace("volumes.hdd", pool)
-    check, plan, drain, purge, delete = re.findall(r"```sh\n(.*?)```", page, re.S)
+    page = Page(lab, "docs/retiring.md", {"volumes.hdd": pool, "volumes.ssd": "volumes.hdd", "shop-4": users[idle].name})
+    [delete] = re.findall(r"```sh\n(.*?)```", page.text, re.S)
 
-    assert lab.attempt("bash", "-c", check).returncode == 1
+    page.follow(1)
     with lab.killed("agent-b"):
         users[near].define()
-        assert "6 to move" in lab.run("bash", "-ec", plan)
-        batch = re.search(r"batch-\w+", lab.run("bash", "-ec", drain.splitlines()[0]))[0]
+        page.follow(0, 0)
+        batch = lab.poolshift("list", "--batches")["batches"][0]["id"]
         until(lambda: lab.poolshift("show", batch)["counts"]["complete"] == 5, "all but one", seconds=150)
-        show = drain.split("\n", 1)[1].replace("BATCH", batch)
-        assert "agent-b cannot be asked, and its guest" in lab.run("bash", "-ec", show)
+        page.follow(0)
     assert lab.poolshift("wait", batch)["hosts_not_asked"] == ["agent-b"]
-    assert "6 of 6 removed" in lab.run("bash", "-c", purge)
+    page.finish(1, 0)
     until(lambda: lab.attempt("bash", "-c", delete).returncode == 0, "the pool to be deleted")
 
     assert pool not in ceph.command("osd pool ls")
