@@ -99,7 +99,7 @@ TEST_F(Proof, ThatHasFailedForGoodIsNotToBeRetried) {
     record.attempt.value().status.seal.clear();
     next();
     const auto remedy = record.error.value_or(Problem{}).remedy;
-    EXPECT_TRUE(mentions(remedy, "poolshift forget 01"));
+    EXPECT_TRUE(mentions(remedy, "poolshift recover 01 --keep"));
     EXPECT_FALSE(mentions(remedy, "poolshift retry"));
 }
 
