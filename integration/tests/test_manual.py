@@ -18,8 +18,8 @@ def web(lab, ceph):
     """The guest of docs/trying.md."""
     for image in (FIRST, SECOND):
         ceph.fill(ceph.create(image, GIB), WRITTEN, 8 * MIB)
-    guest = Guest(lab, "web-1", disk_xml(lab, FIRST) + disk_xml(lab, SECOND, "vdb"), "disks=2").define().start()
-    yield guest
+    guest = Guest(lab, "web-1", disk_xml(lab, FIRST) + disk_xml(lab, SECOND, "vdb"), "disks=2").define()
+    yield guest.start_when_admitted()
     guest.remove()
     guest.log.unlink()
     for pool in ("volumes", "volumes.hdd"):
