@@ -68,7 +68,7 @@ def test_the_lists_name_every_effect():
     for enum in ("Step", "Action"):
         names = re.search(rf"ENUM_CLASS\({enum},(.*?)\)", sources, re.S)[1]
         effects |= set(re.findall(r"[a-z-]+", names.replace("_", "-")))
-    effects = {name for name in effects if not name.startswith("observe-")} - {"wait", "note", "park"}
+    effects = {name for name in effects if not name.startswith("observe-")} - {"wait", "note", "park", "find-guest"}
     lists = AGENT, COORDINATOR, test_level_1.AGENT, test_level_1.COORDINATOR
     assert effects == ELSEWHERE | {name for listed in lists for names in listed.values() for name in names.split()}
 
