@@ -95,12 +95,12 @@ class Lab:
 
     def repeer(self) -> None:
         """After a stall of the OSD. A placement group whose lease ran out stays `laggy` if it has no replica."""
-        def osd() -> Any:
-            return json.loads(self.run("ceph", "osd", "dump", "--format", "json"))["osds"][0]
-        before = osd()["up_from"]
+        def up_from() -> int:
+            return int(json.loads(self.run("ceph", "osd", "dump", "--format", "json"))["osds"][0]["up_from"])
+        before = up_from()
         self.run("ceph", "osd", "down", "0")
         # It can take half a minute to hear of that, and serves nobody meanwhile.
-        until(lambda: osd()["up_from"] > before, "the OSD to be up again", 120, slowest=2)
+        until(lambda: up_from() > before, "the OSD to be up again", 120, slowest=2)
 
     @contextmanager
     def killed(self, *names: str) -> Iterator[None]:

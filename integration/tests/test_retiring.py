@@ -125,7 +125,8 @@ def test_the_manuals_story_from_a_full_pool_to_restarted_guests(lab, ceph, guest
     for image in (disk, far, split):
         users[image].start()
     digests = {image: ceph.digest(image, start=WRITTEN) for image in (golden, *users)}
-    page = Page(lab, "docs/retiring.md", {"volumes.hdd": pool, "volumes.ssd": "volumes.hdd", "shop-4": users[idle].name})
+    page = Page(lab, "docs/retiring.md",
+                {"volumes.hdd": pool, "volumes.ssd": "volumes.hdd", "shop-4": users[idle].name})
     [delete] = re.findall(r"```sh\n(.*?)```", page.text, re.S)
 
     page.follow(1)
