@@ -20,6 +20,7 @@ add_library(poolshift_agent_core STATIC
   host/level1/ender.cpp
   host/level1/throttles.cpp
   host/levelled_folder.cpp
+  host/qemu_process.cpp
   host/records.cpp
   host/starts.cpp
   host/state_folder.cpp)

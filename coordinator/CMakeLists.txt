@@ -36,6 +36,7 @@ add_library(poolshift_coordinator_core STATIC
   journal/writer.cpp
   move/absence.cpp
   move/actions.cpp
+  move/candidates.cpp
   move/choice.cpp
   move/cutover_actions.cpp
   move/decide.cpp
@@ -58,6 +59,7 @@ add_library(poolshift_coordinator_core STATIC
   move/mover.cpp
   move/owners.cpp
   move/parents.cpp
+  move/placeholder.cpp
   move/placement.cpp
   move/planner.cpp
   move/pool_settings.cpp

@@ -119,6 +119,7 @@ add_executable(unit-tests
   unit/levels_test.cpp
   unit/lists_test.cpp
   unit/model_test.cpp
+  unit/processes_test.cpp
   unit/rescue_test.cpp
   unit/restored_test.cpp
   unit/retiring_test.cpp

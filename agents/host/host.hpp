@@ -22,6 +22,20 @@ using SetAlarm = std::function<std::shared_ptr<void>(Time, std::function<bool()>
 /// be done, or nothing once it is.
 using FindLostGuest = std::function<std::optional<Problem>(const std::string& uuid)>;
 
+struct QemuProcess {
+    std::string domain{};
+    std::string uuid{};
+    int pid = 0;
+    /// Its connections to Ceph, as far as they are known.
+    std::vector<CephClient> clients{};
+};
+POOLSHIFT_FIELDS(QemuProcess, domain, uuid, pid, clients)
+
+using FindQemu = std::function<std::optional<QemuProcess>(const Domain&)>;
+/// If that process has ended, takes its connections off Ceph's blocklist in a while. Only its own
+/// host can tell a dead QEMU from one that is stalled or cut off.
+using UnblocklistIfEnded = std::function<void(const QemuProcess&)>;
+
 /// All that the agent acts on.
 struct Host {
     Hypervisor& hypervisor;
@@ -31,6 +45,8 @@ struct Host {
     Effects& effects;
     SetAlarm set_alarm;
     FindLostGuest find_lost_guest;
+    FindQemu find_qemu;
+    UnblocklistIfEnded unblocklist_if_ended;
 };
 
 /// Which of a cutover's images a disk's XML names.

@@ -14,6 +14,9 @@
 namespace poolshift::agent {
 namespace {
 
+/// systemd gives a service 90 s to stop, and as long to start.
+constexpr Millis longest_restart = std::chrono::minutes(4);
+
 /// The files are named after domains, and libvirt knows no name of a transient one that it lost.
 bool mend_status(const std::filesystem::path& folder, const std::string& uuid) {
     for (const auto& entry : std::filesystem::directory_iterator(folder)) {
@@ -34,7 +37,7 @@ bool mend_status(const std::filesystem::path& folder, const std::string& uuid) {
 std::string restart(const std::vector<std::string>& command) {
     if (command.empty()) return "is empty";
     try {
-        return failure_of(spawn(command));
+        return failure_within(spawn(command), longest_restart);
     } catch (const std::system_error& error) {
         return "cannot be run: " + error.code().message();
     }

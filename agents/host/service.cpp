@@ -8,6 +8,7 @@
 #include "agents/host/hook.hpp"
 #include "agents/host/levelled_folder.hpp"
 #include "agents/host/lost_guests.hpp"
+#include "agents/host/qemu_process.hpp"
 #include "poolshift/ceph/own_connections.hpp"
 #include "poolshift/http/leader_client.hpp"
 #include "poolshift/hypervisor/libvirt.hpp"
@@ -48,7 +49,12 @@ public:
                 real_clock(),
                 effects,
                 set_alarm,
-                std::bind_front(find_lost_guest, config_)},
+                std::bind_front(find_lost_guest, config_),
+                std::bind_front(find_qemu, config_.libvirt_status_dir),
+                [this](const QemuProcess& qemu) {
+                    if (has_ended(config_.libvirt_status_dir, qemu))
+                        connections_.note_closed(qemu.clients);
+                }},
           agent_(host_, [](std::function<void()> task) { std::thread(std::move(task)).detach(); }) {
     }
 

@@ -13,8 +13,8 @@ std::optional<Claim> claim_of(Storage& storage, const std::string& move, const I
     const auto fenced = MoveNames(move).fenced(source.name);
     for (const auto& name : {fenced, source.name, fenced}) {
         const auto image = storage.find({source.pool, name});
-        const auto claim = image ? StoredClaim::read(storage, *image) : std::nullopt;
-        if (claim && (*claim)->request.move == move) return **claim;
+        const auto claim = image ? StoredClaim::read(storage, *image, move) : std::nullopt;
+        if (claim) return **claim;
     }
     return std::nullopt;
 }
@@ -30,7 +30,8 @@ bool is_untouched(Storage& storage, const ImageSpec& source, const GuardEntry& e
 
 StartReply admit_start(const Host& host, const StartRequest& request, const ImageSpec& source,
                        std::optional<RepointRequest>& afterwards) {
-    const auto storage = host.open_storage({});
+    // As a writer's: another rescuer may blocklist it.
+    const auto storage = host.open_storage([](const CephClient& /*client*/) {});
     const auto& wanted = request.entry.image;
     const auto without_claim = [&] {
         return StartReply{wanted == source && is_untouched(*storage, source, request.entry)};

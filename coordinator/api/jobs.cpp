@@ -121,7 +121,7 @@ http::Response recover_move(const Call& call) {
     const auto request = call.body<RecoverRequest>();
     recover_guest({leader.journal.moves,
                    leader.members,
-                   {*leader.ceph.connect(), real_clock(), leader.effects},
+                   {*leader.ceph.connect_as_rescuer(), real_clock(), leader.effects},
                    leader.config()->coordinator.value().deferment,
                    order_in(call)},
                   call.id, request);

@@ -50,8 +50,9 @@ private:
 
     void judge(const MoveRecord& move) {
         const auto& plan = move.route.plan;
+        const auto& parent = move.route.source_parent;
         if (!is_it(plan.source.pool) && !is_it(plan.destination.pool) &&
-            !is_it(plan.destination.pool, plan.data_pool))
+            !is_it(plan.destination.pool, plan.data_pool) && !(parent && is_it(parent->image.pool)))
             return;
         moves_.insert(move.id);
         add("unfinished-move", move.id,

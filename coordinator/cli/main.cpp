@@ -1,10 +1,12 @@
 
 #include "coordinator/cli/commands.hpp"
 #include "poolshift/model/messages.hpp"
+#include "poolshift/support/log.hpp"
 
 int main(int argc, char** argv) {
     using namespace poolshift;
     using namespace poolshift::cli;
+    log::set_level(log::Level::warning);
     Session session;
     try {
         auto root = Command::program(

@@ -6,6 +6,7 @@
 
 #include "coordinator/move/methods/method.hpp"
 #include "coordinator/move/mover.hpp"
+#include "coordinator/move/placeholder.hpp"
 #include "coordinator/move/planner.hpp"
 #include "poolshift/model/claim.hpp"
 #include "poolshift/support/units.hpp"
@@ -303,14 +304,9 @@ void Mover::retire_source(const MoveView& view) {
 }
 
 void Mover::remove_destination() {
-    const auto& name = record_.route.destination.image;
-    if (storage().exists(name.pool)) {
+    if (storage().exists(record_.route.destination.image.pool)) {
         storage().remove(record_.staging());
-        const auto& placeholder = record_.route.placeholder;
-        const auto aside = record_.names().placeholder();
-        if (placeholder && storage().find({name.pool, aside}) &&
-            storage().find(name).value_or(*placeholder) == *placeholder)
-            storage().rename(*placeholder, aside, name.name);
+        return_placeholder(storage(), record_);
     }
     record_.cleanup.destination_removed = true;
 }

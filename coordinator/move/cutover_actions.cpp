@@ -57,9 +57,8 @@ CutoverStatus Mover::ask(const std::string& host, const CutoverStatus& before) {
 /// Of whichever attempt: a record from a backup may not know the last. A rescue that someone began,
 /// and did not live to end, is ended first.
 std::optional<StoredClaim> Mover::read_claim() {
-    auto claim = StoredClaim::read(storage(), record_.route.source);
-    if (!claim || (*claim)->request.move != record_.id) return std::nullopt;
-    if ((*claim)->holder != Holder::rescuer) return claim;
+    auto claim = StoredClaim::read(storage(), record_.route.source, record_.id);
+    if (!claim || (*claim)->holder != Holder::rescuer) return claim;
     Rescue{storage(), fleet_.clock, fleet_.effects}.run((*claim)->request);
     return StoredClaim::read(storage(), (*claim)->request);
 }

@@ -8,6 +8,7 @@
 #include "coordinator/move/monitor_names.hpp"
 #include "coordinator/move/owners.hpp"
 #include "coordinator/move/parents.hpp"
+#include "coordinator/move/placeholder.hpp"
 #include "coordinator/move/pool_settings.hpp"
 #include "coordinator/move/undo.hpp"
 #include "poolshift/support/text.hpp"
@@ -388,19 +389,6 @@ void require_pool(PoolReader& storage, const PoolSpec& pool) {
     throw Error(code::no_such_pool,
                 fmt::format("there is no {} {}", pool.space.empty() ? "pool" : "namespace",
                             to_string(pool)));
-}
-
-bool is_empty(ImageReader& storage, const ImageRef& image) {
-    const auto info = storage.inspect(image);
-    return !info || (info->snapshots.empty() && !info->parent && !image_obstacle({}, *info) &&
-                     storage.watchers(image).empty() && storage.used_bytes(image, false) == 0);
-}
-
-void require_empty(ImageReader& storage, const ImageRef& image, const ImageSpec& name) {
-    if (is_empty(storage, image)) return;
-    throw Error(code::name_taken,
-                to_string(name) + " cannot be adopted: it has data, snapshots or a watcher",
-                "Name an empty image that nothing has open.");
 }
 
 }  // namespace poolshift

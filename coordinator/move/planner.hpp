@@ -37,9 +37,5 @@ Planned plan_move(const MoveRequest& request, const Planning& planning,
                   const std::optional<ImageSpec>& parent_goes = {});
 
 void require_pool(PoolReader& storage, const PoolSpec& pool);
-/// Whether nothing would be lost with this image.
-bool is_empty(ImageReader& storage, const ImageRef& image);
-/// Throws `name-taken` if it is not.
-void require_empty(ImageReader& storage, const ImageRef& image, const ImageSpec& name);
 
 }  // namespace poolshift

@@ -17,8 +17,8 @@ DataIn verdict_for(Kept kept) {
 
 /// From Ceph, since a record from a backup may not know of the attempt.
 std::optional<Claim> claim_of(Storage& storage, const MoveRecord& move) {
-    const auto claim = StoredClaim::read(storage, move.route.source);
-    return claim && (*claim)->request.move == move.id ? std::optional(**claim) : std::nullopt;
+    const auto claim = StoredClaim::read(storage, move.route.source, move.id);
+    return claim ? std::optional(**claim) : std::nullopt;
 }
 
 /// Of a move that was forgotten, and so clears nothing up by itself. `claim` is from before the

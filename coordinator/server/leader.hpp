@@ -20,6 +20,7 @@ struct Leader : std::enable_shared_from_this<Leader> {
           store(std::move(opened)),
           journal(*store, self),
           members(journal, self.name, tls, real_clock()),
+          ceph(daemon, connections),
           workers(daemon, journal, dispatcher, members, connections, effects) {}
 
     std::shared_ptr<const Config> config() const { return daemon.config(); }
@@ -30,7 +31,7 @@ struct Leader : std::enable_shared_from_this<Leader> {
     std::shared_ptr<Store> store;
     Journal journal;
     Members members;
-    CephAccess ceph{daemon};
+    CephAccess ceph;
     Intake intake{daemon, journal, members, ceph};
     Dispatcher dispatcher{journal, real_clock()};
     Workers workers;

@@ -17,7 +17,7 @@ import libvirt
 
 from .ceph import MIB, Ceph
 from .guest import WRITTEN, Guest, disk_xml
-from .lab import Lab, until
+from .lab import Lab
 
 Figures = dict[str, float]
 # Between two writes of guest/writer.c.
@@ -201,8 +201,7 @@ class Volume:
             domain.managedSaveDefineXML(domain.managedSaveGetXMLDesc(1).replace(self.image, self.other))
             self.guest.define(xml=self.guest.xml(persistent=True).replace(self.image, self.other))
             # An earlier move left this name, and the guard takes a moment to see it in use again.
-            virsh = "virsh", "-c", self.lab.env["LAB_HOST_A"], "start", self.name
-            until(lambda: self.lab.attempt(*virsh).returncode == 0, "the guest to be restored", slowest=0.02)
+            self.guest.insist_on_start(slowest=0.02)
             self.lab.run("rbd", "migration", "execute", self.other)
             self.lab.run("rbd", "migration", "commit", self.other)
         self.image, self.other = self.other, self.image

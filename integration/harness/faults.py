@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Callable, Optional
 
 import libvirt
@@ -14,17 +15,6 @@ from .schedule import LONGEST_SECONDS, Fault
 
 # The other fault of a pair may stand in the way for its whole time.
 PATIENCE = LONGEST_SECONDS + 120
-
-
-def start_guest(guest: Guest) -> None:
-    """A guest whose definition has to be changed first needs a second try."""
-    def started() -> bool:
-        try:
-            return bool(guest.domain().isActive() or guest.domain().create() == 0)
-        except libvirt.libvirtError as refusal:
-            print("   ", refusal, flush=True)
-            return False
-    until(started, "the guest to start", PATIENCE, slowest=2)
 
 
 class Striker:
@@ -39,10 +29,13 @@ class Striker:
 
     def pid(self, target: str) -> Optional[int]:
         """None for a QEMU that the agent has saved, or a libvirtd that it restarts, just now."""
-        with contextlib.suppress(FileNotFoundError, ValueError):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError, ValueError):
             if target == "qemu":
                 return self.guest.pid()
-            return int((self.lab.dir / "pid" / self.names[target]).read_text().partition(" ")[0])
+            pid, born = (self.lab.dir / "pid" / self.names[target]).read_text().split()
+            # As `lab pid` checks, which is too slow here.
+            if Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[19] == born:
+                return int(pid)
         return None
 
     def signal(self, target: str, number: int) -> Optional[int]:
@@ -101,10 +94,10 @@ class Striker:
                 return self.guest.state() == "stopped"
             return False
         until(noticed, "libvirt to notice", PATIENCE)
-        start_guest(self.guest)
+        self.guest.insist_on_start(PATIENCE, 2)
 
     def fail_over(self) -> None:
         self.guest.host = "b" if self.guest.host == "a" else "a"
-        start_guest(self.guest)
+        self.guest.insist_on_start(PATIENCE, 2)
         self.revive("libvirtd")
         self.revive("agent")

@@ -3,6 +3,7 @@ import os
 import re
 import signal
 import struct
+import sys
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
@@ -78,11 +79,19 @@ class Guest:
         self.domain().create()
         return self.alive()
 
+    def insist_on_start(self, seconds: float = 30, slowest: float = 1) -> "Guest":
+        """The guard's list follows a move's end within seconds, and a definition may have to be changed first."""
+        def started() -> bool:
+            try:
+                return bool(self.domain().isActive() or self.domain().create() == 0)
+            except libvirt.libvirtError as refusal:
+                print("   ", refusal, file=sys.stderr)
+                return False
+        until(started, f"{self.name} to be admitted", seconds, slowest)
+        return self
+
     def start_when_admitted(self) -> "Guest":
-        """The guard's list follows a move's end within seconds."""
-        virsh = "virsh", "-c", self.connection().getURI(), "start", self.name
-        until(lambda: self.lab.attempt(*virsh).returncode == 0, f"{self.name} to be admitted", 30, slowest=1)
-        return self.alive()
+        return self.insist_on_start().alive()
 
     def start_paused(self) -> "Guest":
         """Opens the disks, without the seconds that a boot takes."""

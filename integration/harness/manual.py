@@ -5,7 +5,7 @@ in its later commands.
 """
 import re
 import subprocess
-from typing import Optional
+from typing import Optional, Sequence
 
 from .lab import ROOT, Lab
 
@@ -23,11 +23,16 @@ def lines(text: str) -> list[str]:
     return [line for line in text.splitlines() if line.strip()]
 
 
+def section(path: str, title: str) -> str:
+    return str(re.findall(rf"(?ms)^#+ {title}\n(.*?)(?=^#+ \w|\Z)", (ROOT / path).read_text())[0])
+
+
 class Page:
-    def __init__(self, lab: Lab, path: str, values: Optional[dict[str, str]] = None) -> None:
-        """`values` replace words of the commands and of what they print."""
-        self.lab, self.ids = lab, dict[str, str]()
-        self.text = (ROOT / path).read_text()
+    def __init__(self, lab: Lab, path: str, values: Optional[dict[str, str]] = None, *, title: str = "",
+                 through: Sequence[str] = ()) -> None:
+        """`values` replace words of the commands and of what they print. `through` is a command that runs the shell."""
+        self.lab, self.through, self.ids = lab, through, dict[str, str]()
+        self.text = section(path, title) if title else (ROOT / path).read_text()
         for word, value in (values or {}).items():
             self.text = self.text.replace(word, value)
         self.steps = [step.partition("\n")[::2] for block in re.findall(r"```console\n(.*?)```", self.text, re.S)
@@ -38,8 +43,8 @@ class Page:
         for status in statuses:
             command, shown = self.steps.pop(0)
             command = re.sub(ID, lambda found: self.ids[found[0]], command)
-            result = subprocess.run(["bash", "-c", command], env=self.lab.env, cwd=self.lab.dir, text=True, timeout=300,
-                                    stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+            result = subprocess.run([*self.through, "bash", "-c", command], env=self.lab.env, cwd=self.lab.dir,
+                                    text=True, timeout=300, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
             assert result.returncode == status and self.matches(lines(shown), lines(result.stdout)), \
                 f"$ {command}\n{result.stdout}exited with {result.returncode}, and the page shows:\n{shown}"
 

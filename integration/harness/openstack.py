@@ -51,9 +51,12 @@ class Cloud:
             self.urls[service["type"]] = service["endpoints"][0]["url"]
         return str(response.headers["X-Subject-Token"])
 
+    def as_admin(self) -> list[str]:
+        """A command that runs the next one with an admin's OS_* variables."""
+        return ["env", *(f"{name}={value}" for name, value in self.variables.items())]
+
     def command(self, *words: Any) -> Any:
-        """Runs it with an admin's OS_* variables."""
-        return self.lab.attempt("env", *(f"{name}={value}" for name, value in self.variables.items()), *words)
+        return self.lab.attempt(*self.as_admin(), *words)
 
     def poolshift(self, *words: Any, status: Optional[int] = 0) -> Any:
         result = self.command("poolshift", *words, "--format", "json")

@@ -14,7 +14,9 @@ import pytest
 from harness.ceph import MIB
 from harness.guest import WRITTEN, Guest, disk_xml
 from harness.lab import AGENTS, COORDINATORS, ROOT, until
+from harness.manual import Page
 from scene import assert_proved
+from situations import break_status_file
 
 pytestmark = pytest.mark.containers
 SLOW, FAST = "volumes.hdd/volume-81cf", "volumes/volume-81cf"
@@ -43,11 +45,13 @@ class Container:
         (self.lab.dir / "host-a/etc/hooks/qemu.d/poolshift-guard").write_text(
             f'#!/bin/sh\n[ ! -x /proc/{self.init}/root{HOOK} ] || exec nsenter -t {self.init} -m -r {HOOK} "$@"\n')
 
+    def inside(self):
+        return ["nsenter", "-t", self.init, "-m", "-p", "-u", "-i", "-r", "env", "-u", "CEPH_CONF",
+                "-u", "POOLSHIFT_CONF", "-C", "/root", "PATH=/usr/sbin:/usr/bin", "COORDINATOR=127.0.0.1",
+                "HOST=127.0.0.1", "DEBIAN_FRONTEND=noninteractive"]
+
     def attempt(self, script):
-        return self.lab.attempt("nsenter", "-t", self.init, "-m", "-p", "-u", "-i", "-r", "env", "-u", "CEPH_CONF",
-                                "-u", "POOLSHIFT_CONF",
-                                "-C", "/root", "PATH=/usr/sbin:/usr/bin", "COORDINATOR=127.0.0.1", "HOST=127.0.0.1",
-                                "DEBIAN_FRONTEND=noninteractive", "bash", "-ec", script)
+        return self.lab.attempt(*self.inside(), "bash", "-ec", script)
 
     def run(self, script):
         result = self.attempt(script)
@@ -93,7 +97,10 @@ def install(lab, ceph, new_system, tmp_path):
         lab.run("env", "-C", shared, "bash", "-ec", steps[0])
         coordinator.run(steps[1])
         host.run(steps[2])
-        assert "All is well" in coordinator.run(steps[3])
+        if source == ROOT:
+            Page(lab, "docs/install.md", through=coordinator.inside()).finish(0, 0, 0)
+        else:
+            assert "All is well" in coordinator.run(steps[3])
         guest.check_on(ceph, FAST)
         return coordinator, host, guest
     yield follow
@@ -134,8 +141,31 @@ def test_the_last_releases_packages_are_upgraded_under_a_move(lab, ceph, install
     guest.check_on(ceph, FAST)
 
 
-def test_the_install_page_and_the_agent_through_a_kill_a_stall_and_a_stop(lab, ceph, install):
+def restarts_a_libvirtd_that_has_lost_the_guest(lab, coordinator, host, guest, shared):
+    """The unit asks, by a file, for a restart of the lab's libvirtd, and waits for it."""
+    unit = "[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=true\nExecStop=sh /root/restart\n"
+    (shared / "restart").write_text("touch /root/asked; while [ -e /root/asked ]; do sleep 0.1; done")
+    host.run(f"printf '{unit}' >/etc/systemd/system/libvirtd.service")
+    host.run("systemctl daemon-reload; systemctl start libvirtd")
+    qemu = guest.pid()
+    options = "--method mirror --bandwidth 8M --max-pause 60s --detach"
+    move = coordinator.poolshift(f"move {FAST} --to volumes.hdd {options}")["id"]
+    until(lambda: "<mirror" in guest.xml() and guest.state() == "running", "the block copy")
+    with lab.killed("libvirtd-a"):
+        break_status_file(guest)
+    until((shared / "asked").exists, "the agent to restart libvirtd")
+    lab.control("restart", "libvirtd-a")
+    (shared / "asked").unlink()
+    assert_proved(coordinator.poolshift(f"wait {move}"))
+    assert guest.pid() == qemu
+    (shared / "restart").write_text("")
+
+
+def test_the_install_page_and_the_agent_through_a_kill_a_stall_and_a_stop(lab, ceph, install, tmp_path):
     coordinator, host, guest = install(ROOT)
+    # With its unit's /proc and no capability, it must see a QEMU of another user.
+    host.run(f"""setpriv --reuid nobody sleep 9 >/dev/null 2>&1 & sleep 1
+                nsenter -m -t {host.unit("MainPID")} setpriv --bounding-set -all grep -q sleep /proc/$!/cmdline""")
 
     def move_back(image, pool, disturb):
         move = coordinator.poolshift(f"move {image} --to {pool} --max-pause 60s --detach")["id"]
@@ -147,6 +177,8 @@ def test_the_install_page_and_the_agent_through_a_kill_a_stall_and_a_stop(lab, c
     move_back(FAST, "volumes.hdd", lambda: host.run("systemctl kill -s KILL poolshift-agent"))
     assert host.unit("NRestarts") == "1"
     move_back(SLOW, "volumes", lambda: host.run("systemctl restart poolshift-agent"))
+    restarts_a_libvirtd_that_has_lost_the_guest(lab, coordinator, host, guest, tmp_path / "shared")
+    guest.check_on(ceph, SLOW)
 
     host.run(f"""systemctl stop poolshift-agent; rm -r /etc/libvirt/hooks
                 rm /var/lib/poolshift/deployed.version; systemctl start poolshift-agent

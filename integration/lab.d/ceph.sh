@@ -127,18 +127,18 @@ delay_requests() {
 }
 
 create_pools_and_users() {
-    local home=$dir/$1 pool user
+    local home=$dir/$1 pool
     for pool in volumes volumes.hdd poolshift; do ceph_in "$1" osd pool create $pool 8; done
     for pool in volumes volumes.hdd; do rbd -c "$home/ceph.conf" pool init $pool; done
     ceph_in "$1" osd pool application enable poolshift poolshift
     # The capabilities of docs/security.md. Only a coordinator may read the journal.
     local volumes='profile rbd pool=volumes, profile rbd pool=volumes.hdd, profile rbd pool=volumes.ec'
     volumes+=', profile rbd pool=retiring, profile rbd pool=images, profile rbd pool=backups'
-    for user in cinder poolshift-agent; do
-        ceph_in "$1" auth get-or-create "client.$user" mon 'profile rbd' osd "$volumes" >"$home/$user.keyring"
-    done
-    ceph_in "$1" auth get-or-create client.poolshift \
-        mon 'profile rbd, allow command "osd blocklist" with blocklistop=rm' \
+    local monitors='profile rbd, allow command "osd blocklist" with blocklistop=rm'
+    ceph_in "$1" auth get-or-create client.cinder mon 'profile rbd' osd "$volumes" >"$home/cinder.keyring"
+    ceph_in "$1" auth get-or-create client.poolshift-agent mon "$monitors" \
+        osd "$volumes" >"$home/poolshift-agent.keyring"
+    ceph_in "$1" auth get-or-create client.poolshift mon "$monitors" \
         osd "$volumes, allow rwx pool=poolshift" >"$home/poolshift.keyring"
     if [ -d "$home/osd2" ]; then
         ceph_in "$1" osd erasure-code-profile set small k=2 m=1 crush-failure-domain=osd

@@ -3,6 +3,7 @@ import re
 
 from harness.ceph import MIB
 from harness.lab import ROOT, until
+from harness.manual import Page, section
 
 
 def last_move(lab):
@@ -44,10 +45,15 @@ def await_hold(lab, batch, code):
                    if one.get("batch") == batch} == {code}, "the copies to be ready", slowest=1)
 
 
+def task(cloud, title, volume, **words):
+    """A section of docs/openstack.md."""
+    return Page(cloud.lab, "docs/openstack.md", {"81cf7a52-0c0b-4b0e-9d57-0d6c1c1f2a10": volume, **words}, title=title,
+                through=cloud.as_admin())
+
+
 def follow(cloud, page, title, **values):
     """Runs the commands under a heading of the manual, with the lab's hosts and files."""
-    section = re.search(rf"(?ms)^#+ {title}\n(.*?)(?=^#+ \w|\Z)", (ROOT / "docs" / page).read_text())[1]
-    script = "".join(re.findall(r"```sh\n(.*?)```", section, re.S))
+    script = "".join(re.findall(r"```sh\n(.*?)```", section(f"docs/{page}", title), re.S))
     for name in ("a", "b"):
         script = script.replace(f"qemu+ssh://compute-{name}/system", f"'{cloud.lab.env[f'LAB_HOST_{name.upper()}']}'")
     assert script

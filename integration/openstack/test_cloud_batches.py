@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from harness.lab import until
-from retypes import await_hold, ends_as, filled, follow
+from retypes import await_hold, ends_as, filled, task
 from scene import assert_proved
 
 pytestmark = pytest.mark.soak
@@ -83,8 +83,7 @@ def test_a_volume_that_needs_no_move_gets_its_type_and_a_direct_move_is_refused(
         assert lab.poolshift("move", cloud.image(volume), "--to", "volumes",
                              status=1)["error"]["code"] == "cinder-volume"
         assert lab.poolshift("list") == before
-        result = follow(cloud, "openstack.md", "Retyping many volumes", OLD=kind, NEW="fast")
-        assert result.returncode == 0, result.stdout + result.stderr
+        task(cloud, "Retyping many volumes", volume, legacy=kind).finish(0, 0)
     ends_as(cloud, volume, "fast")
 
 

@@ -6,7 +6,7 @@ import pytest
 from harness.failpoints import armed
 from harness.lab import ROOT, until
 from harness.server import Server
-from retypes import ends_as, filled, is_refused, last_move
+from retypes import ends_as, filled, is_refused, last_move, task
 from scene import assert_proved
 
 soak = pytest.mark.soak
@@ -15,8 +15,10 @@ soak = pytest.mark.soak
 def test_a_retype_survives_a_hard_reboot_and_a_live_migration(lab, ceph, cloud, server):
     volume = server.volumes[1]
     old = cloud.image(volume)
-    assert cloud.command("cinder", "retype", "--migration-policy", "on-demand", volume, "fast").returncode == 0
+    page = task(cloud, "Retyping one volume", volume)
+    page.follow(0)
     ends_as(cloud, volume, "fast", server)
+    page.finish(0)
     assert_proved(last_move(lab))
     assert ceph.trash(*old.split("/")) and not ceph.exists(old)
     assert cloud.poolshift("verify")["findings"] == []
@@ -115,6 +117,23 @@ def test_a_cancel_leaves_everything_as_it_was_and_tells_the_user(lab, ceph, clou
     ends_as(cloud, volume, kind, server)
     assert (ceph.names("volumes"), ceph.names("volumes.hdd")) == images
     assert cloud.messages(volume)[0] == "POOLSHIFT_CANCELLED"
+
+
+@soak
+def test_an_operator_keeps_the_source_and_the_volume_is_freed_on_its_old_type(lab, ceph, cloud):
+    volume = filled(cloud)
+    image = cloud.image(volume)
+    with armed(lab, "coordinator", "after-publish-destination") as point:
+        cloud.retype(volume)
+        point.reached()
+        move = last_move(lab)["id"]
+        ceph.fill(fenced := f"{image}.poolshift-{move}-source", 0, 4096)
+    assert lab.wait(move)["error"]["code"] == "proof-failed"
+    written = ceph.digest(fenced)
+    lab.poolshift("recover", move, "--keep", "source")
+    ends_as(cloud, volume, "slow")
+    assert ceph.digest(image) == written and ceph.leftovers(move) == []
+    ends_as(cloud, volume, cloud.retype(volume))
 
 
 @soak

@@ -11,9 +11,9 @@ import libvirt_qemu
 
 from harness.ceph import MIB
 from harness.failpoints import armed
-from harness.guest import Guest, disk_xml
+from harness.guest import WRITTEN, Guest, disk_xml
 from harness.lab import until
-from scene import assert_proved
+from scene import assert_proved, failed_checks
 
 
 def qmp(guest, command, **arguments):
@@ -36,13 +36,26 @@ def held(lab, scene, role, name, *options):
         yield point
 
 
-def lose_guest(lab, scene, name, *options):
-    """Leaves the status file of a libvirtd that died as a block job ended."""
-    with held(lab, scene, "agent", name, *options), lab.killed("libvirtd-a"):
-        status = scene.guest.status_file()
-        broken, count = re.subn(r"(<mirror [^>]*job=')copy", r"\1", status.read_text())
-        status.write_text(broken)
+def break_status_file(guest):
+    """As a libvirtd leaves it that died as a block job ended."""
+    broken, count = re.subn(r"(<mirror [^>]*job=')copy", r"\1", guest.status_file().read_text())
+    guest.status_file().write_text(broken)
     assert count == 1
+
+
+def lose_guest(lab, scene, name, *options):
+    with held(lab, scene, "agent", name, *options), lab.killed("libvirtd-a"):
+        break_status_file(scene.guest)
+
+
+def write_behind_the_fence(lab, ceph, image, *options):
+    with armed(lab, "coordinator", "after-publish-destination") as point:
+        move = lab.start_move(image, *options)
+        point.reached()
+        ceph.fill(f"{image}.poolshift-{move}-source", WRITTEN, 4096)
+    job = lab.wait(move)
+    assert (job["state"], failed_checks(job)) == ("needs-attention", {"source-unchanged"})
+    return move, ceph.digest(f"{image}.poolshift-{move}-source")
 
 
 def survives(lab, scene, role, situation, name, action):

@@ -5,9 +5,9 @@ import libvirt
 import pytest
 
 from harness.failpoints import armed
-from harness.guest import WRITTEN
-from scene import assert_proved, failed_checks, fast
-from situations import held
+from harness.lab import COORDINATORS
+from scene import assert_proved, fast
+from situations import held, write_behind_the_fence
 
 soak = pytest.mark.soak
 
@@ -26,16 +26,6 @@ def keep(lab, ceph, move, image, trashed):
 
 def refusal(lab, move, image):
     return lab.poolshift("recover", move, "--keep", image, status=None)["error"]["message"]
-
-
-def write_behind_the_fence(lab, ceph, image, *options):
-    with armed(lab, "coordinator", "after-publish-destination") as point:
-        move = lab.start_move(image, *options)
-        point.reached()
-        ceph.fill(f"{image}.poolshift-{move}-source", WRITTEN, 4096)
-    job = lab.wait(move)
-    assert (job["state"], failed_checks(job)) == ("needs-attention", {"source-unchanged"})
-    return move, ceph.digest(f"{image}.poolshift-{move}-source")
 
 
 def test_the_source_is_kept_after_a_write_that_the_copy_lacks(lab, ceph, image, defined):
@@ -133,3 +123,23 @@ def test_an_overlay_that_a_start_has_merged_is_not_merged_again(lab, ceph, scene
             assert "later writes than the overlay" in refusal(lab, scene.move, "overlay")
             lab.poolshift("recover", scene.move, "--keep", "source")
     assert guest.lost_writes(ceph, scene.image) == 0 and ceph.leftovers(scene.move) == []
+
+
+@soak
+def test_after_a_restore_the_copy_that_the_backup_does_not_know_is_kept(lab, ceph, image, defined, tmp_path):
+    digest = ceph.digest(image)
+    with armed(lab, "coordinator", "after-publish-destination") as late:
+        with armed(lab, "coordinator", "before-create-destination") as early:
+            move = lab.start_move(image, "volumes")
+            early.reached()
+            lab.poolshift("state", "backup", tmp_path / "backup")
+        late.reached()
+        with lab.killed(*COORDINATORS):
+            late.release()
+            for book in ("journal", "history", "retired", "keys"):
+                lab.run("rados", "-p", "poolshift", "rm", f"poolshift.{book}")
+            lab.poolshift("state", "restore", tmp_path / "backup")
+    assert lab.wait(move)["error"]["code"] == "restored"
+    keep(lab, ceph, move, "destination", {"source"})
+    assert ceph.digest(fast(image)) == digest
+    defined.start_when_admitted().check_on(ceph, fast(image))

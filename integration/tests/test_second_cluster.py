@@ -4,6 +4,7 @@ import pytest
 from harness.ceph import MIB, Ceph
 from harness.guest import WRITTEN, disk_xml
 from scene import assert_proved, fast
+from situations import write_behind_the_fence
 
 pytestmark = pytest.mark.soak
 
@@ -63,3 +64,14 @@ def test_an_erasure_coded_data_pool(lab, ceph, second, image, defined):
                                 "--data-pool", "volumes.ec", "--max-pause", "10s"))
     assert second.data_pool(fast(image)) == "volumes.ec" and second.describe(fast(image), start=WRITTEN) == before
     defined.reboot_hard().check_on(second, fast(image))
+
+
+@pytest.mark.parametrize("kept", ["source", "destination"])
+def test_an_operator_keeps_the_image_in_either_cluster(lab, ceph, second, image, defined, kept):
+    copied = ceph.digest(image)
+    move, written = write_behind_the_fence(lab, ceph, image, "second::volumes")
+    lab.poolshift("recover", move, "--keep", kept)
+    home, name, digest = (ceph, image, written) if kept == "source" else (second, fast(image), copied)
+    assert home.digest(name) == digest and ceph.leftovers(move) == second.leftovers(move) == []
+    assert ceph.exists(image) != second.exists(fast(image))
+    defined.start_when_admitted().check_on(home, name)

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.failpoints import armed
+from harness.guest import disk_xml
 from harness.lab import request, until
 from scene import assert_proved
 from situations import SITUATIONS, survives
@@ -72,3 +73,31 @@ def test_a_coordinators_blocklist_entries_go_once_it_is_back(lab, ceph, image):
             assert_proved(lab.wait(move))
             assert ceph.lasting_blocklistings() - before
     until(lambda: not ceph.lasting_blocklistings() - before, "the entries to be removed", 150, slowest=2)
+
+
+@pytest.mark.soak
+def test_a_host_that_returns_lifts_the_entries_of_a_dead_qemu_and_not_of_a_stalled_one(lab, ceph, guests, image):
+    stalled = guests(disk_xml(lab, image)).define().start()
+    [living] = ceph.watchers(image)
+    with armed(lab, "agent", "before-copy-rest") as point:
+        move = lab.start_move(image, "volumes")
+        point.reached()
+        with stalled.stalled():
+            lab.poolshift("recover", move)
+    lab.poolshift("cancel", move)
+    before = ceph.lasting_blocklistings()
+    assert living in before
+
+    other = ceph.create(image + "-2")
+    dead = guests(disk_xml(lab, other)).define().start()
+    with armed(lab, "agent", "before-check-copy") as point:
+        move = lab.start_move(other, "volumes")
+        point.reached()
+        with dead.host_down():
+            point.release()
+            lab.poolshift("recover", move)
+            # The claim goes with it.
+            lab.poolshift("cancel", move)
+            assert len(ceph.lasting_blocklistings() - before) >= 4
+    until(lambda: ceph.lasting_blocklistings() <= before, "the entries to be removed", 150, slowest=2)
+    assert ceph.blocklisted(living)

@@ -1,9 +1,12 @@
 #include "poolshift/ceph/own_connections.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
+#include <tuple>
 
 #include "poolshift/model/storage/storage.hpp"
 #include "poolshift/support/files.hpp"
@@ -43,15 +46,27 @@ std::unique_ptr<Storage> OwnConnections::open_storage(Clusters clusters, OnConne
     return ceph::open_storage(
         std::move(clusters),
         [this, kept](const CephClient& client) {
-            {
-                const std::scoped_lock lock(mutex_);
-                noted_.push_back({client, real_clock().now(), kept});
-                // If this line is lost, an entry only takes longer to expire.
-                std::ofstream(file_, std::ios::app) << line_of(noted_.back());
-            }
+            note(client, kept);
             (*kept)(client);
         },
         closed);
+}
+
+void OwnConnections::note_closed(const std::vector<CephClient>& clients) {
+    for (const auto& client : clients) note(client, {});
+}
+
+void OwnConnections::note(const CephClient& client, std::weak_ptr<void> in_use) {
+    const std::scoped_lock lock(mutex_);
+    // A rescuer may have taken one of this daemon's own for QEMU's.
+    if (std::ranges::count(noted_, client, &Noted::client) > 0) return;
+    noted_.push_back({client, real_clock().now(), std::move(in_use)});
+    // If this line is lost, an entry only takes longer to expire.
+    const auto line = line_of(noted_.back());
+    const int file = open(file_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_DSYNC | O_CLOEXEC, 0644);
+    if (file < 0) return;
+    std::ignore = write(file, line.data(), line.size());
+    close(file);
 }
 
 bool OwnConnections::is_closed(const CephClient& client) {
@@ -86,21 +101,25 @@ std::map<std::string, std::vector<std::string>> OwnConnections::closed_by_cluste
     return closed;
 }
 
-void OwnConnections::lift_blocklistings(const Clusters& clusters) try {
+void OwnConnections::lift_blocklistings(const Clusters& clusters) {
     for (const auto& [name, addresses] : closed_by_cluster(real_clock().now())) {
         if (!clusters.contains(name)) continue;
-        const Cluster cluster(name, clusters.at(name));
-        const auto listed = cluster.blocklisted();
-        for (const auto& address : addresses) {
-            if (listed.contains(address)) cluster.unblocklist(address);
+        try {
+            const Cluster cluster(name, clusters.at(name));
+            const auto listed = cluster.blocklisted();
+            for (const auto& address : addresses) {
+                if (listed.contains(address)) cluster.unblocklist(address);
+            }
+        } catch (const Error& error) {
+            if (error.code() != code::no_access) {
+                log::warning("blocklist", error.what());
+            } else if (!std::exchange(warned_, true)) {
+                log::info("blocklist",
+                          "this Ceph user may not remove its own entries, so they are left to "
+                          "expire; docs/security.md has the capability");
+            }
         }
     }
-} catch (const Error& error) {
-    if (error.code() != code::no_access) throw;
-    if (std::exchange(warned_, true)) return;
-    log::info("blocklist",
-              "this Ceph user may not remove its own entries, so they are left to expire; "
-              "docs/security.md has the capability");
 }
 
 }  // namespace poolshift::ceph

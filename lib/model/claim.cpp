@@ -15,6 +15,12 @@ std::optional<StoredClaim> StoredClaim::read(Claims& storage, const ImageRef& so
     return StoredClaim(std::move(text));
 }
 
+std::optional<StoredClaim> StoredClaim::read(Claims& storage, const ImageRef& source,
+                                             const std::string& move) {
+    auto stored = read(storage, source);
+    return stored && (*stored)->request.move == move ? stored : std::nullopt;
+}
+
 std::optional<StoredClaim> StoredClaim::read(Claims& storage, const CutoverRequest& request) {
     auto stored = read(storage, request.source);
     return stored && (*stored)->is_of(request) ? stored : std::nullopt;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "poolshift/support/text.hpp"
 
 namespace poolshift {
@@ -11,18 +13,17 @@ namespace {
 constexpr auto level_key = "level";
 constexpr auto kind_key = "kind";
 
+bool is_within(const Value& value, std::size_t depth) {
+    if (!value.is_structured() || value.empty()) return true;
+    return depth > 0 && std::all_of(value.begin(), value.end(), [&](const Value& inner) {
+               return is_within(inner, depth - 1);
+           });
+}
+
 Value parse_object(std::string_view text, Reading reading) {
     const Place whole{reading, {}};
-    // So that no later walk over the document can exhaust the stack. This pass keeps nothing: with
-    // a callback, the parser takes quadratic time over an array that it keeps.
-    const auto check_depth = [&](int depth, Value::parse_event_t /*event*/, Value& /*parsed*/) {
-        if (std::cmp_greater(depth, max_json_depth))
-            whole.refuse(fmt::format("is nested deeper than {}", max_json_depth));
-        return false;
-    };
     Value document;
     try {
-        document = Value::parse(text, check_depth);
         document = Value::parse(text);
     } catch (const Value::exception& error) {
         // The rest quotes the text, which may be a key.
@@ -30,6 +31,9 @@ Value parse_object(std::string_view text, Reading reading) {
         whole.refuse(
             fmt::format("cannot be read: {:.200}", why.substr(0, why.find("; last read"))));
     }
+    // The parser and the destructor do not recurse, but any later walk over the document does.
+    if (!is_within(document, max_json_depth))
+        whole.refuse(fmt::format("is nested deeper than {}", max_json_depth));
     whole.expect(document.is_object(), "an object");
     return document;
 }

@@ -46,21 +46,23 @@ private:
 
     /// QEMU may have opened an image without the agent living to note it. Once the destination may
     /// be the guest's disk, a new QEMU may have it open by right.
-    std::vector<CephClient> qemu_clients() const {
-        auto all = claim_->qemu;
+    void add_watchers(Claim& claim) const {
         std::vector<ImageRef> images;
         if (has_overlay()) images.push_back(request_.overlay);
-        if (claim_->data != DataIn::switching && claim_->data != DataIn::destination)
+        if (claim.data != DataIn::switching && claim.data != DataIn::destination)
             images.push_back(request_.destination);
         for (const auto& image : images) {
-            for (const auto& address : storage_.watchers(image)) {
+            const auto watchers = storage_.watchers(image);
+            for (const auto& address : watchers) {
                 const CephClient client{image.pool.cluster, address};
-                if (std::ranges::count(all, client) + std::ranges::count(claim_->clients, client) ==
-                    0)
-                    all.push_back(client);
+                if (std::ranges::count(claim.qemu, client) > 0 ||
+                    std::ranges::count(claim.clients, client) > 0)
+                    continue;
+                claim.qemu.push_back(client);
+                if (watchers.size() == 1 && storage_.live_watchers(image).empty())
+                    claim.unnoted.push_back(client);
             }
         }
-        return all;
     }
 
     /// A silent image costs seconds, so only the first that QEMU watches is asked.
@@ -79,14 +81,18 @@ private:
 
     /// First of all, so that an agent which is only slow cannot pivot any more.
     void take() {
-        const auto qemu = claim_->rescued ? claim_->qemu : qemu_clients();
-        if (!claim_->rescued) require_silent(qemu);
+        auto found = *claim_;
+        if (!found.rescued) {
+            add_watchers(found);
+            require_silent(found.qemu);
+        }
         const std::array own{storage_.self(request_.source.pool.cluster),
                              storage_.self(request_.destination.pool.cluster)};
         claim_.change(storage_, [&](Claim& claim) {
             claim.holder = Holder::rescuer;
             claim.rescued = true;
-            claim.qemu = qemu;
+            claim.qemu = found.qemu;
+            claim.unnoted = found.unnoted;
             ++claim.beats;
             for (const auto& client : own) {
                 if (std::ranges::count(claim.clients, client) == 0) claim.clients.push_back(client);

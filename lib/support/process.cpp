@@ -6,7 +6,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
+#include <future>
 #include <system_error>
+
+#include "poolshift/support/units.hpp"
 
 namespace poolshift {
 
@@ -36,6 +40,13 @@ std::string failure_of(pid_t process) {
     waitpid(process, &status, 0);
     if (status == 0) return {};
     return WIFEXITED(status) ? fmt::format("exited with {}", WEXITSTATUS(status)) : "was killed";
+}
+
+std::string failure_within(pid_t process, Millis longest) {
+    auto failure = std::async(std::launch::async, failure_of, process);
+    if (failure.wait_for(longest) == std::future_status::ready) return failure.get();
+    kill(-process, SIGKILL);
+    return "did not end within " + format_duration(longest);
 }
 
 }  // namespace poolshift

@@ -460,7 +460,9 @@ private:
                                 alarm_ = alarm;
                                 return alarm;
                             },
-                            [this](const std::string& /*uuid*/) { return find_lost_guest(); }};
+                            [this](const std::string& /*uuid*/) { return find_lost_guest(); },
+                            [](const Domain& domain) { return agent::QemuProcess{domain.name}; },
+                            [](const agent::QemuProcess& /*qemu*/) {}};
     std::optional<agent::Agent> agent_;
     std::unique_ptr<Leadership> leader_;
     std::unique_ptr<Leadership> deposed_;

@@ -58,6 +58,13 @@ TEST_F(Rescuing, MergesIntoTheSourceAndStopsTheAgentAndQemu) {
               code::claim_lost);
 }
 
+TEST_F(Rescuing, BlocklistsEveryWatcherAndTakesOnlyASilentOneForQemus) {
+    ceph.images[request.overlay.id].watchers["qemu-too"] = world.now() + seconds(30);
+    ceph.images[request.destination.id].watchers["stranger"] = Time::max();
+    EXPECT_EQ(rescue().unnoted, (std::vector<CephClient>{{"ceph", "qemu-too"}}));
+    EXPECT_TRUE(ceph.blocklist.contains("qemu-too") && ceph.blocklist.contains("stranger"));
+}
+
 TEST_F(Rescuing, TouchesNothingWhileQemuAnswers) {
     ceph.images[request.source.id].watchers["qemu"] = Time::max();
     EXPECT_EQ(problem_of([&] { rescue(); }).code, code::guest_alive);

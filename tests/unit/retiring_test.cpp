@@ -115,5 +115,11 @@ TEST(Deletion, IsUnknownUnlessAllAnsweredOrSomethingNeedsThePool) {
     EXPECT_EQ(verdict(), Verdict::needed);
 }
 
+TEST(Deletion, NamesTheMoveThatIsFreeingACloneOfItsParent) {
+    DeletionFacts facts{.pool = PoolSpec::parse("old"), .census = PoolCensus{}};
+    facts.unfinished.emplace_back().route.source_parent = Parent{{facts.pool, "1"}};
+    EXPECT_EQ(judge_deletion(facts, {}, {}).reasons.at(0).code, "unfinished-move");
+}
+
 }  // namespace
 }  // namespace poolshift::testing

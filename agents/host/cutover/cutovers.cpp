@@ -169,6 +169,7 @@ void Cutovers::prune(const std::vector<std::string>& unfinished) {
             cutover->forget();
             return false;
         }
+        if (record.qemu && record.phase != Phase::ended) host_.unblocklist_if_ended(*record.qemu);
         host_.folder.remove(cutover->file());
         if (std::exchange(record.phase, Phase::ended) != Phase::ended) changed_(record);
         return true;

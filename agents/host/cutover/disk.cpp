@@ -56,6 +56,7 @@ const Claim& CutoverDisk::claim() {
     auto& storage = cutover.storage();
     if (!stored_) stored_ = StoredClaim::read(storage, request);
     if (!stored_) return local_ = {.request = request, .holder = Holder::nobody, .rescued = true};
+    for (const auto& client : (*stored_)->unnoted) remember_qemu(client);
     const auto& clients = cutover.record().clients;
     if ((*stored_)->holder == Holder::agent && (*stored_)->clients != clients)
         change_claim([&](Claim& claim) { claim.clients = clients; });
@@ -77,12 +78,28 @@ void CutoverDisk::change_claim(const std::function<void(Claim&)>& edit) {
 
 void CutoverDisk::note_qemu_on(const ImageRef& image) {
     const auto watchers = cutover.storage().watchers(image);
+    if (watchers.size() == 1) {
+        // QEMU has the image open, if it is still the same run.
+        cutover.guest().domain();
+        remember_qemu({image.pool.cluster, watchers.front()});
+        cutover.try_to_save();
+    }
     change_claim([&](Claim& claim) {
         for (const auto& address : watchers) {
             const CephClient client{image.pool.cluster, address};
             if (std::ranges::count(claim.qemu, client) == 0) claim.qemu.push_back(client);
         }
     });
+}
+
+void CutoverDisk::remember_qemu(const CephClient& client) {
+    const auto ip = [](const std::string& address) {
+        return address.substr(0, address.rfind(':'));
+    };
+    auto& qemu = cutover.record().qemu;
+    if (qemu && ip(client.address) == ip(request.watcher) &&
+        std::ranges::count(qemu->clients, client) == 0)
+        qemu->clients.push_back(client);
 }
 
 void CutoverDisk::close_claim() {

@@ -31,6 +31,8 @@ public:
     void change_claim(const std::function<void(Claim&)>& edit);
     /// Adds the clients that have the image open to QEMU's.
     void note_qemu_on(const ImageRef& image);
+    /// For `unblocklist_if_ended`, so it must be no one else's. One on another host is left out.
+    void remember_qemu(const CephClient& client);
     void close_claim();
     void rescue();
     void reread_claim() { stored_.reset(); }

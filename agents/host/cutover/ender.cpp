@@ -343,6 +343,7 @@ private:
         const auto before = record_;
         std::vector<CutoverStatus> outcomes;
         for (auto& disk : cutover_.disks()) outcomes.push_back(outcome_of(disk));
+        if (record_.qemu) cutover_.host().unblocklist_if_ended(*record_.qemu);
         try {
             cutover_.effect(ends ? "finish" : "give-up", [&] {
                 for (auto& disk : cutover_.disks()) disk.record.status = outcomes[disk.index];

@@ -92,6 +92,11 @@ private:
             disk.record.status.destination_written = true;
         }
         record_.run = domain.run;
+        record_.qemu = cutover_.host().find_qemu(domain);
+        for (auto& disk : cutover_.disks()) {
+            if (disk.method.has_claim())
+                disk.remember_qemu({disk.request.source.pool.cluster, disk.request.watcher});
+        }
         cutover_.enter(Phase::mirroring);
     }
 

@@ -5,9 +5,7 @@
 
 #include <algorithm>
 
-#include "poolshift/model/hypervisor.hpp"
-#include "poolshift/model/messages.hpp"
-#include "poolshift/model/storage/client.hpp"
+#include "agents/host/host.hpp"
 
 namespace poolshift::agent {
 
@@ -52,6 +50,8 @@ struct CutoverRecord {
     std::vector<DiskRecord> disks{};
     /// The run of the domain that the cutover began on. Until it is set, nothing has been changed.
     std::optional<int> run{};
+    /// The process of that run.
+    std::optional<QemuProcess> qemu{};
     /// Set from before the agent suspends a running guest until it has resumed it.
     std::optional<Time> suspended_at{};
     std::optional<Time> overlaid_at{};
@@ -71,8 +71,8 @@ struct CutoverRecord {
         });
     }
 };
-POOLSHIFT_FIELDS(CutoverRecord, phase, disks, run, suspended_at, overlaid_at, clients, updated,
-                 may_save, definition_lent)
+POOLSHIFT_FIELDS(CutoverRecord, phase, disks, run, qemu, suspended_at, overlaid_at, clients,
+                 updated, may_save, definition_lent)
 
 inline constexpr auto cutover_file_prefix = "guest-";
 

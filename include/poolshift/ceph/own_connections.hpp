@@ -20,6 +20,8 @@ public:
 
     /// Notes the connections of those storages that have an `on_connect`.
     std::unique_ptr<Storage> open_storage(Clusters clusters, OnConnect on_connect);
+    /// Those of a QEMU that has ended on this host.
+    void note_closed(const std::vector<CephClient>& clients);
     /// Call it every few seconds. It asks Ceph less and less often after a connection has closed.
     void lift_blocklistings(const Clusters& clusters);
 
@@ -33,6 +35,7 @@ private:
     };
 
     static std::string line_of(const Noted& noted);
+    void note(const CephClient& client, std::weak_ptr<void> in_use);
     bool is_closed(const CephClient& client);
     /// Those that have been closed for a while. Nothing unless a look is due.
     std::map<std::string, std::vector<std::string>> closed_by_cluster(Time now);

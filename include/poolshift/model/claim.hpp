@@ -37,6 +37,9 @@ struct Claim {
     std::vector<CephClient> clients{};
     /// QEMU's connections: it has one for each image.
     std::vector<CephClient> qemu{};
+    /// Those of them that the agent did not live to note. A rescuer found each alone on its image,
+    /// and silent.
+    std::vector<CephClient> unnoted{};
     /// When the block job's target was last known to be in sync, by `time_of_day` on the guest's
     /// host; zero if it has not been.
     std::uint64_t synced_at = 0;
@@ -51,14 +54,18 @@ struct Claim {
         return request.move == other.move && request.attempt == other.attempt;
     }
 };
-POOLSHIFT_FIELDS(Claim, request, data, holder, clients, qemu, synced_at, digest, rescued, beats)
+POOLSHIFT_FIELDS(Claim, request, data, holder, clients, qemu, unnoted, synced_at, digest, rescued,
+                 beats)
 
 /// A claim as it was read. Each change is a compare-and-swap.
 class StoredClaim {
 public:
     /// Nothing if the source has none, or is gone.
     static std::optional<StoredClaim> read(Claims& storage, const ImageRef& source);
-    /// Nothing also if the source's claim is of another attempt.
+    /// Nothing also if the source's claim is of another move.
+    static std::optional<StoredClaim> read(Claims& storage, const ImageRef& source,
+                                           const std::string& move);
+    /// Nothing also if it is of another attempt.
     static std::optional<StoredClaim> read(Claims& storage, const CutoverRequest& request);
     /// Throws if an earlier cutover of the source may have left writes elsewhere.
     static void create(Claims& storage, const CutoverRequest& request);

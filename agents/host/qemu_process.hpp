@@ -1,0 +1,18 @@
+#pragma once
+
+// A guest's QEMU as a process of this host. `folder` is where libvirt keeps its status and pid
+// files.
+
+#include <filesystem>
+
+#include "agents/host/host.hpp"
+
+namespace poolshift::agent {
+
+/// Nothing if the agent cannot see it, as in a container with process ids of its own.
+std::optional<QemuProcess> find_qemu(const std::filesystem::path& folder, const Domain& domain);
+
+/// Only if both libvirt and the kernel say so. libvirt alone can lose a guest that runs.
+bool has_ended(const std::filesystem::path& folder, const QemuProcess& qemu);
+
+}  // namespace poolshift::agent
