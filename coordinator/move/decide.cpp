@@ -18,6 +18,18 @@ bool can_back_out(const MoveRecord& record) {
            record.state == MoveState::catching_up;
 }
 
+/// The move was accepted, so none of this was so when it was asked for.
+bool may_pass_in_planning(const Error& error, const MoveRecord& record) {
+    const auto& cause = error.code();
+    // A guest may have started between the looks at its host and at Ceph.
+    if (cause == code::unaccounted_watcher)
+        return !record.waiting || record.waiting->code != code::unaccounted_watcher;
+    // A stalled QEMU lets its watch lapse.
+    return error.outcome() == Outcome::unknown || cause == code::unreachable ||
+           cause == code::host_unreachable || cause == code::busy || cause == code::no_watcher ||
+           cause == code::libvirt_error;
+}
+
 }  // namespace
 
 bool needs_view(const MoveRecord& record) {
@@ -58,9 +70,8 @@ Decision decide_after(const Error& error, const MoveRecord& record, const MoveCo
     const auto& cause = error.code();
     if (cause == code::data_mismatch) decider.record.set_check({"data", false, error.what()});
     if (record.state == MoveState::planning) {
-        const bool may_pass = error.outcome() == Outcome::unknown || cause == code::unreachable ||
-                              cause == code::host_unreachable || cause == code::busy;
-        return may_pass ? decider.wait(error.problem()) : decider.back_out(error.problem());
+        return may_pass_in_planning(error, record) ? decider.wait(error.problem())
+                                                   : decider.back_out(error.problem());
     }
     const bool hopeless = cause == code::data_mismatch || cause == code::no_space ||
                           cause == code::no_access || cause == code::cannot_undo ||

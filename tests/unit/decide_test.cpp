@@ -109,6 +109,17 @@ TEST_F(Proof, IsNeverGivenUpForAFullPoolOrACancel) {
     EXPECT_EQ(problem_of([&] { request_cancel(record, {}); }).code, code::conflict);
 }
 
+TEST_F(Proof, PlanningWaitsForAStalledGuestAndLooksTwiceAtAStranger) {
+    const auto after = [&](Code cause) {
+        record = decide_after(Error(cause, "seen"), record, {{}, minutes(10)}).record;
+        return record.state;
+    };
+    record.state = MoveState::planning;
+    for (const auto cause : {code::no_watcher, code::no_watcher, code::unaccounted_watcher})
+        EXPECT_EQ(after(cause), MoveState::planning);
+    EXPECT_EQ(after(code::unaccounted_watcher), MoveState::backing_out);
+}
+
 TEST_F(Proof, IsRepeatedIfTheSourceIsOpenedBeforeItIsRetired) {
     record.state = MoveState::retiring;
     view.source.watchers = {"stranger"};
