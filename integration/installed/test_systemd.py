@@ -98,7 +98,8 @@ def install(lab, ceph, new_system, tmp_path):
         coordinator.run(steps[1])
         host.run(steps[2])
         if source == ROOT:
-            Page(lab, "docs/install.md", through=coordinator.inside()).finish(0, 0, 0)
+            names = {"main-coordinator": coordinator.poolshift("fleet status")["leader"]}
+            Page(lab, "docs/install.md", names, through=coordinator.inside()).finish(0, 0, 0)
         else:
             assert "All is well" in coordinator.run(steps[3])
         guest.check_on(ceph, FAST)
