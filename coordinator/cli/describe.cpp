@@ -82,7 +82,9 @@ std::string describe(const Job& job) {
     if (job.bandwidth > 0) rows.push_back({"limit", format_size(job.bandwidth) + "/s"});
     if (job.waiting) rows.push_back({"waiting", job.waiting->message});
     if (job.error)
-        rows.insert(rows.end(), {{"error", job.error->message}, {"remedy", job.error->remedy}});
+        rows.insert(rows.end(), {{"error", job.error->message},
+                                 {"remedy", job.error->remedy},
+                                 {"error code", job.error->code}});
     for (const auto& note : job.notes) rows.push_back({"note", note});
     std::vector<Row> checks;
     for (const auto& check : job.checks)

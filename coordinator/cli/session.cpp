@@ -101,6 +101,11 @@ void complain(std::string_view cause, std::string_view remedy) {
     if (!remedy.empty()) fmt::print(stderr, "{}\n", printable(remedy));
 }
 
+void complain(const Problem& problem) {
+    complain(problem.message, problem.remedy);
+    fmt::print(stderr, "Error code: {}\n", printable(problem.code));
+}
+
 std::string read_input(const std::string& path, std::size_t max_bytes) {
     try {
         if (auto text = read_file(path == "-" ? "/dev/stdin" : path, max_bytes))

@@ -71,7 +71,7 @@ private:
 Exit exit_status_of(const Error& error);
 /// Prints the cause and the remedy on standard error.
 void complain(std::string_view cause, std::string_view remedy = {});
-inline void complain(const Problem& problem) { complain(problem.message, problem.remedy); }
+void complain(const Problem& problem);
 /// A file, or standard input for "-".
 std::string read_input(const std::string& path, std::size_t max_bytes);
 

@@ -109,7 +109,9 @@ std::optional<Decision> Decider::clear_overlay() {
             return halt(
                 {code::overlay_in_use,
                  fmt::format("{} still names the overlay {}", to_string(users.front()), name),
-                 "Correct that XML."});
+                 users.front().live() ? "That QEMU has lost it, and after a rescue can no longer "
+                                        "write. End it with `virsh destroy`."
+                                      : "Correct that XML."});
         }
     }
     return act(Action::remove_overlay);

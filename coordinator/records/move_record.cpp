@@ -142,7 +142,7 @@ void request_cancel(MoveRecord& record, Time now) {
         throw Error(
             code::conflict,
             fmt::format("move {} is past its commit point, and cannot be cancelled", record.id),
-            fmt::format("When it is complete, run `poolshift undo {}`.", record.id));
+            fmt::format("A complete move is taken back with `poolshift undo {}`.", record.id));
     }
     if (has_ended(record.state))
         throw Error(code::conflict, fmt::format("move {} has failed already", record.id));

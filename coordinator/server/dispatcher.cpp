@@ -171,9 +171,10 @@ Batch Dispatcher::describe(const BatchRecord& given) const {
             batch = batch_of(given.ended() ? given : journal_.batches.get(given.id));
             if (const auto open = jobs.open_hand_overs_of(given.id); open > 0) {
                 batch.state = BatchState::running;
-                batch.waiting =
-                    Problem{code::awaits_records,
-                            fmt::format("its workflow has yet to record {} of its moves", open)};
+                batch.waiting = Problem{
+                    code::awaits_records,
+                    fmt::format("a workflow, such as Cinder, has yet to record {} of its moves",
+                                open)};
             }
             return;
         }

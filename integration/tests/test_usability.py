@@ -80,11 +80,11 @@ def test_a_host_that_returns_lifts_the_entries_of_a_dead_qemu_and_not_of_a_stall
     stalled = guests(disk_xml(lab, image)).define().start()
     [living] = ceph.watchers(image)
     with armed(lab, "agent", "before-copy-rest") as point:
-        move = lab.start_move(image, "volumes")
+        first = lab.start_move(image, "volumes")
         point.reached()
         with stalled.stalled():
-            lab.poolshift("recover", move)
-    lab.poolshift("cancel", move)
+            lab.poolshift("recover", first)
+    assert "virsh destroy" in lab.poolshift("cancel", first, status=1)["error"]["remedy"]
     before = ceph.lasting_blocklistings()
     assert living in before
 
@@ -101,3 +101,9 @@ def test_a_host_that_returns_lifts_the_entries_of_a_dead_qemu_and_not_of_a_stall
             assert len(ceph.lasting_blocklistings() - before) >= 4
     until(lambda: ceph.lasting_blocklistings() <= before, "the entries to be removed", 150, slowest=2)
     assert ceph.blocklisted(living)
+    stalled.domain().destroy()
+    assert lab.poolshift("retry", first, status=None)["state"] == "cancelled"
+
+
+def test_a_refusal_ends_with_the_code_by_which_the_manual_lists_it(lab, image):
+    assert lab.attempt("poolshift", "move", image, "--to", "volume.hdd").stderr.endswith("\nError code: no-such-pool\n")
