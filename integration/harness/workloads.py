@@ -15,6 +15,7 @@ STILL = WRITTEN + 16 * MIB
 class Blocks:
     """Numbered blocks on each disk: guest/writer.c."""
     arguments = ""
+    patience = Guest.patience
 
     def __init__(self, lab: Lab, ceph: Ceph, name: str, disks: int) -> None:
         self.lab, self.ceph = lab, ceph
@@ -25,6 +26,7 @@ class Blocks:
             self.prepare(image)
         xml = "".join(disk_xml(lab, image, f"vd{letter}") for image, letter in zip(self.images, "abcdefgh"))
         self.guest = Guest(lab, name, xml, f"disks={disks} {self.arguments}").define("b").define("a").start()
+        self.guest.patience = self.patience
 
     def prepare(self, image: str) -> None:
         pass
@@ -51,6 +53,8 @@ class FlatOut(Blocks):
 class Files(Blocks):
     """Files on one ext4 and their log on another: guest/files.c."""
     arguments = "program=files"
+    # A boot reads every file, one after the other.
+    patience = 600
 
     def prepare(self, image: str) -> None:
         with tempfile.NamedTemporaryFile() as file, self.ceph.open(image) as opened:

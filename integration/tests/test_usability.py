@@ -102,7 +102,7 @@ def test_a_host_that_returns_lifts_the_entries_of_a_dead_qemu_and_not_of_a_stall
     until(lambda: ceph.lasting_blocklistings() <= before, "the entries to be removed", 150, slowest=2)
     assert ceph.blocklisted(living)
     stalled.domain().destroy()
-    assert lab.poolshift("retry", first, status=None)["state"] == "cancelled"
+    assert lab.poolshift("retry", first, status=None)["state"] == "failed" and ceph.leftovers(first) == []
 
 
 def test_a_refusal_ends_with_the_code_by_which_the_manual_lists_it(lab, image):
