@@ -11,16 +11,25 @@ namespace poolshift::agent {
 namespace {
 
 /// Zero if libvirt lists none.
-int listed_pid(const std::filesystem::path& folder, const std::string& domain) {
-    const auto text = read_file(folder / (domain + ".pid"), 64).value_or("");
+int listed_pid(const std::filesystem::path& folder, const std::string& name) {
+    const auto text = read_file(folder / (name + ".pid"), 64).value_or("");
     int pid = 0;
     std::from_chars(text.data(), text.data() + text.size(), pid);
     return pid;
 }
 
+bool has_words(int pid, std::string_view words) {
+    const auto all = read_file(fmt::format("/proc/{}/cmdline", pid), 16 * mib).value_or("");
+    return all.find(words) != std::string::npos;
+}
+
 bool runs(const QemuProcess& qemu) {
-    const auto words = read_file(fmt::format("/proc/{}/cmdline", qemu.pid), 16 * mib).value_or("");
-    return words.find(fmt::format("-uuid{}{}", '\0', qemu.uuid)) != std::string::npos;
+    return has_words(qemu.pid, fmt::format("-uuid{}{}", '\0', qemu.uuid));
+}
+
+bool sees_libvirts_processes(const std::filesystem::path& folder) {
+    const auto daemon = listed_pid(folder, "driver");
+    return has_words(daemon, "libvirtd") || has_words(daemon, "virtqemud");
 }
 
 }  // namespace
@@ -34,7 +43,7 @@ std::optional<QemuProcess> find_qemu(const std::filesystem::path& folder,
 }
 
 bool has_ended(const std::filesystem::path& folder, const QemuProcess& qemu) try {
-    return listed_pid(folder, qemu.domain) != qemu.pid && !runs(qemu);
+    return !runs(qemu) && sees_libvirts_processes(folder);
 } catch (const Error&) {
     return false;
 }

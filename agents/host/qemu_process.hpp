@@ -12,7 +12,7 @@ namespace poolshift::agent {
 /// Nothing if the agent cannot see it, as in a container with process ids of its own.
 std::optional<QemuProcess> find_qemu(const std::filesystem::path& folder, const Domain& domain);
 
-/// Only if both libvirt and the kernel say so. libvirt alone can lose a guest that runs.
+/// By the kernel's word. libvirt can lose a guest that runs, and then keeps its pid file for ever.
 bool has_ended(const std::filesystem::path& folder, const QemuProcess& qemu);
 
 }  // namespace poolshift::agent

@@ -52,8 +52,10 @@ public:
                 std::bind_front(find_lost_guest, config_),
                 std::bind_front(find_qemu, config_.libvirt_status_dir),
                 [this](const QemuProcess& qemu) {
-                    if (has_ended(config_.libvirt_status_dir, qemu))
-                        connections_.note_closed(qemu.clients);
+                    if (!has_ended(config_.libvirt_status_dir, qemu)) return;
+                    log::info("blocklist",
+                              "the QEMU of " + qemu.domain + " has ended, and needs no entry");
+                    connections_.note_closed(qemu.clients);
                 }},
           agent_(host_, [](std::function<void()> task) { std::thread(std::move(task)).detach(); }) {
     }

@@ -8,7 +8,7 @@ from harness.failpoints import armed
 from harness.guest import disk_xml
 from harness.lab import request, until
 from scene import assert_proved
-from situations import SITUATIONS, survives
+from situations import SITUATIONS, break_status_file, survives
 
 
 def test_a_pattern_that_matches_nothing_is_named(lab, ceph, image, name):
@@ -95,12 +95,14 @@ def test_a_host_that_returns_lifts_the_entries_of_a_dead_qemu_and_not_of_a_stall
         point.reached()
         with dead.host_down():
             point.release()
+            # libvirt then never notices the death.
+            break_status_file(dead)
             lab.poolshift("recover", move)
             # The claim goes with it.
             lab.poolshift("cancel", move)
             assert len(ceph.lasting_blocklistings() - before) >= 4
     until(lambda: ceph.lasting_blocklistings() <= before, "the entries to be removed", 150, slowest=2)
-    assert ceph.blocklisted(living)
+    assert ceph.blocklisted(living) and dead.pid()
     stalled.domain().destroy()
     assert lab.poolshift("retry", first, status=None)["state"] == "failed" and ceph.leftovers(first) == []
 

@@ -11,44 +11,53 @@
 namespace poolshift::testing {
 namespace {
 
-/// A shell stands in for QEMU. It stops itself, so that its command line is in place by then.
+/// It stops itself, so that its command line is in place by then.
+pid_t stand_in(const std::string& first, const std::string& second) {
+    const auto pid = spawn({"sh", "-c", "kill -STOP $$", first, second});
+    waitpid(pid, nullptr, WUNTRACED);
+    return pid;
+}
+
+void end(pid_t pid) {
+    if (waitpid(pid, nullptr, WNOHANG) != 0) return;
+    kill(pid, SIGKILL);
+    failure_of(pid);
+}
+
 struct GuestProcess : ::testing::Test {
     GuestProcess() {
         std::filesystem::create_directories(folder);
-        waitpid(pid, nullptr, WUNTRACED);
         write_file(pid_file, std::to_string(pid));
+        write_file(folder / "driver.pid", std::to_string(libvirtd));
     }
 
     ~GuestProcess() override {
-        if (waitpid(pid, nullptr, WNOHANG) == 0) end();
+        end(pid);
+        end(libvirtd);
         std::filesystem::remove_all(folder);
     }
 
-    void end() const {
-        kill(pid, SIGKILL);
-        failure_of(pid);
-    }
-
     const Domain domain{"6f1c0e52", "web"};
-    const pid_t pid = spawn({"sh", "-c", "kill -STOP $$", "-uuid", domain.uuid});
+    const pid_t pid = stand_in("-uuid", domain.uuid);
+    const pid_t libvirtd = stand_in("libvirtd", "--listen");
     const std::filesystem::path folder = ::testing::TempDir() + "qemu-" + std::to_string(pid);
     const std::filesystem::path pid_file = folder / "web.pid";
 };
 
-TEST_F(GuestProcess, HasNotEndedWhileItIsStalledAndLibvirtHasLostIt) {
+TEST_F(GuestProcess, HasEndedWhenTheKernelSaysSoWhateverLibvirtLists) {
     const auto qemu = agent::find_qemu(folder, domain).value();
     std::filesystem::remove(pid_file);
     EXPECT_FALSE(agent::has_ended(folder, qemu));
-    end();
+    write_file(pid_file, std::to_string(pid));
+    end(pid);
     EXPECT_TRUE(agent::has_ended(folder, qemu));
 }
 
-TEST_F(GuestProcess, HasNotEndedWhileLibvirtListsIt) {
+TEST_F(GuestProcess, IsNotKnownToHaveEndedWhereLibvirtCannotBeSeenEither) {
     const auto qemu = agent::find_qemu(folder, domain).value();
-    end();
+    end(pid);
+    end(libvirtd);
     EXPECT_FALSE(agent::has_ended(folder, qemu));
-    write_file(pid_file, std::to_string(getpid()));
-    EXPECT_TRUE(agent::has_ended(folder, qemu));
 }
 
 TEST_F(GuestProcess, IsNotAnotherProcessWithItsNumber) {
