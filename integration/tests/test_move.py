@@ -158,7 +158,7 @@ def test_the_api_accepts_a_move_once_for_each_idempotency_key(lab, image, name):
 @pytest.mark.parametrize("body, cause", [
     ("{", "cannot be read"), ("[]", "object"), ('{"source": 5}', "'source' must be a string"),
     ('{"sorce": "a/b"}', "'sorce' is unknown"), ('{"level": 3}', "level 3"),
-    ('{"source": "a/b"}', "`to` or `type`"), ("[" * 100, "nested")])
+    ('{"source": "a/b"}', "`to` or `type`"), pytest.param("[" * 100 + "]" * 100, "nested", id="deep")])
 def test_the_api_refuses_a_bad_body_with_its_cause(lab, body, cause):
     status, _, reply = lab.post(lab.url(lab.leader()) + "/v1/moves", body)
     assert status == 400 and cause in reply["error"]["message"]
