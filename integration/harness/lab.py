@@ -183,6 +183,10 @@ class Lab:
         finally:
             self.control("slow", "0")
 
+    def lose_journal(self) -> None:
+        for book in ("journal", "history", "retired", "keys"):
+            self.run("rados", "-p", "poolshift", "rm", f"poolshift.{book}")
+
     def set_level(self, level: int) -> None:
         """One up or one down."""
         if level > self.poolshift("fleet", "status")["level"]:

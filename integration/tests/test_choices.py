@@ -136,8 +136,7 @@ def test_after_a_restore_the_copy_that_the_backup_does_not_know_is_kept(lab, cep
         late.reached()
         with lab.killed(*COORDINATORS):
             late.release()
-            for book in ("journal", "history", "retired", "keys"):
-                lab.run("rados", "-p", "poolshift", "rm", f"poolshift.{book}")
+            lab.lose_journal()
             lab.poolshift("state", "restore", tmp_path / "backup")
     assert lab.wait(move)["error"]["code"] == "restored"
     keep(lab, ceph, move, "destination", {"source"})

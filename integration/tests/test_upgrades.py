@@ -213,8 +213,7 @@ def test_a_restore_never_undoes_a_move_that_finished_since_the_backup(lab, ceph,
     scene.finish()
     assert backup.stat().st_mode & 0o777 == 0o600
     with lab.killed(*COORDINATORS):
-        for book in ("journal", "history", "retired", "keys"):
-            lab.run("rados", "-p", "poolshift", "rm", f"poolshift.{book}")
+        lab.lose_journal()
         # By a later version than made it.
         lab.run(NEXT / "poolshift", "state", "restore", backup)
     job = lab.wait(scene.move)
