@@ -62,6 +62,13 @@ std::string describe(const std::vector<Refusals>& refusals) {
 
 }  // namespace
 
+void add_error(std::vector<Row>& rows, const std::optional<Problem>& error) {
+    if (!error) return;
+    rows.insert(
+        rows.end(),
+        {{"error", error->message}, {"remedy", error->remedy}, {"error code", error->code}});
+}
+
 std::string describe(const std::vector<Gap>& unchecked) {
     std::vector<Row> rows;
     for (const auto& gap : unchecked) rows.push_back({gap.name, gap.detail});
@@ -81,10 +88,7 @@ std::string describe(const Job& job) {
     if (!job.batch.empty()) rows.push_back({"batch", job.batch});
     if (job.bandwidth > 0) rows.push_back({"limit", format_size(job.bandwidth) + "/s"});
     if (job.waiting) rows.push_back({"waiting", job.waiting->message});
-    if (job.error)
-        rows.insert(rows.end(), {{"error", job.error->message},
-                                 {"remedy", job.error->remedy},
-                                 {"error code", job.error->code}});
+    add_error(rows, job.error);
     for (const auto& note : job.notes) rows.push_back({"note", note});
     std::vector<Row> checks;
     for (const auto& check : job.checks)

@@ -2,10 +2,12 @@
 
 // Jobs and plans, as tables.
 
+#include "coordinator/cli/table.hpp"
 #include "coordinator/records/batch.hpp"
 
 namespace poolshift::cli {
 
+void add_error(std::vector<Row>& rows, const std::optional<Problem>& error);
 std::string describe(const std::vector<Gap>& unchecked);
 std::string describe(const Job& job);
 std::string describe(const Batch& batch);

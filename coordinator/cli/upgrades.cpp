@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "coordinator/cli/commands.hpp"
+#include "coordinator/cli/describe.hpp"
 #include "coordinator/cli/table.hpp"
 #include "coordinator/fleet/fleet.hpp"
 #include "poolshift/support/text.hpp"
@@ -17,9 +18,7 @@ int print(const Session& session, const UpgradeStatus& status) {
                           {"step", status.step},
                           {"remaining", join(status.remaining)},
                           {"level", std::to_string(fleet_level().level)}};
-    if (status.error)
-        rows.insert(rows.end(),
-                    {{"error", status.error->message}, {"remedy", status.error->remedy}});
+    add_error(rows, status.error);
     std::erase_if(rows, [](const Row& row) { return row[1].empty(); });
     session.print(encode(status), table(rows));
     return done;

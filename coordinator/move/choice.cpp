@@ -46,9 +46,10 @@ void leave_only_the_kept(const Candidates& all, const Recovery& recovery) {
     repoint(all, recovery.hosts);
     for (const auto& other : all.others) reject(all, other, recovery.deferment);
     // A host that returns would follow it to the destination.
-    if (auto claim = StoredClaim::read(storage, all.move.route.source, all.move.id);
-        claim && all.choice != Kept::destination)
-        claim->erase(storage);
+    if (all.choice != Kept::destination) {
+        if (auto claim = StoredClaim::read(storage, all.move.route.source, all.move.id))
+            claim->erase(storage);
+    }
     // Last, so that the overlay cannot be merged again over what a guest has written since.
     storage.rename(kept.image, kept.aside, kept.spec.name);
     if (all.choice != Kept::destination) return_placeholder(storage, all.move);

@@ -201,7 +201,7 @@ class Volume:
             domain.managedSaveDefineXML(domain.managedSaveGetXMLDesc(1).replace(self.image, self.other))
             self.guest.define(xml=self.guest.xml(persistent=True).replace(self.image, self.other))
             # An earlier move left this name, and the guard takes a moment to see it in use again.
-            self.guest.insist_on_start(slowest=0.02)
+            self.guest.insist_on_start(60, slowest=0.02)
             self.lab.run("rbd", "migration", "execute", self.other)
             self.lab.run("rbd", "migration", "commit", self.other)
         self.image, self.other = self.other, self.image

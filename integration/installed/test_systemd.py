@@ -66,6 +66,22 @@ class Container:
         return self.run(f"systemctl show --value -p {field} poolshift-agent").strip()
 
 
+def build_packages(lab, system, folder, packages):
+    """The page's first step, on a system that has no compiler yet. It borrows only this machine's ccache."""
+    [step] = re.findall(r"```shell\n(.*?)```", (ROOT / "docs/install.md").read_text(), re.S)
+    lab.run("cp", "-a", system, folder)
+    (folder / "checkout").mkdir()
+    lab.run("env", "-C", ROOT, "sh", "-c", 'git ls-files -coz --exclude-standard | cpio -0pd "$0"', folder / "checkout")
+    cache = lab.run("ccache", "--get-config", "cache_dir").strip()
+    subprocess.run(["systemd-nspawn", "-q", "--register=no", "--keep-unit", "--console=pipe", "-D", folder,
+                    f"--bind={cache}:/root/.cache/ccache", "--chdir=/checkout", "-E", "DEBIAN_FRONTEND=noninteractive",
+                    "bash", "-ec", f"apt-get update\n{step}"],
+                   stdin=subprocess.DEVNULL, check=True)
+    packages.mkdir()
+    for package in (folder / "checkout/build").glob("*.deb"):
+        shutil.copy(package, packages)
+
+
 @pytest.fixture
 def install(lab, ceph, new_system, tmp_path):
     """Follows the install page of a source tree with its packages. Returns the two systems and the guest."""
@@ -84,7 +100,10 @@ def install(lab, ceph, new_system, tmp_path):
     guest = Guest(lab, "web", disk_xml(lab, SLOW)).define().start()
 
     def follow(source):
-        lab.make_packages(source, shared)
+        if source == ROOT:
+            build_packages(lab, new_system, tmp_path / "builder", shared)
+        else:
+            lab.make_packages(source, shared)
         for name in ("first", "second"):
             lab.run("cp", "-a", new_system, tmp_path / name)
             (tmp_path / name / "etc/ceph").mkdir()

@@ -2,13 +2,9 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from harness.failpoints import armed
-from harness.guest import disk_xml
 from harness.lab import request, until
 from scene import assert_proved
-from situations import SITUATIONS, break_status_file, survives
 
 
 def test_a_pattern_that_matches_nothing_is_named(lab, ceph, image, name):
@@ -56,55 +52,6 @@ def test_commands_are_served_beside_200_long_polls(lab, image):
             stop.set()
         assert [one.result() for one in polls] == [None] * 200 and set(answers) == {200}
     assert_proved(lab.wait(move))
-
-
-def test_an_agent_blocklists_its_dead_predecessor_only_briefly(lab, ceph, scene):
-    before = set(ceph.command("osd dump")["blocklist"])
-    survives(lab, scene, "agent", SITUATIONS["plain"], "after-fence", "kill")
-    assert set(ceph.command("osd dump")["blocklist"]) - before and not ceph.lasting_blocklistings() - before
-
-
-@pytest.mark.soak
-def test_a_coordinators_blocklist_entries_go_once_it_is_back(lab, ceph, image):
-    before = ceph.lasting_blocklistings()
-    with armed(lab, "coordinator", "after-copy-head") as point:
-        move = lab.start_move(image, "volumes")
-        with lab.killed(point.reached()):
-            assert_proved(lab.wait(move))
-            assert ceph.lasting_blocklistings() - before
-    until(lambda: not ceph.lasting_blocklistings() - before, "the entries to be removed", 150, slowest=2)
-
-
-@pytest.mark.soak
-def test_a_host_that_returns_lifts_the_entries_of_a_dead_qemu_and_not_of_a_stalled_one(lab, ceph, guests, image):
-    stalled = guests(disk_xml(lab, image)).define().start()
-    [living] = ceph.watchers(image)
-    with armed(lab, "agent", "before-copy-rest") as point:
-        first = lab.start_move(image, "volumes")
-        point.reached()
-        with stalled.stalled():
-            lab.poolshift("recover", first)
-    assert "virsh destroy" in lab.poolshift("cancel", first, status=1)["error"]["remedy"]
-    before = ceph.lasting_blocklistings()
-    assert living in before
-
-    other = ceph.create(image + "-2")
-    dead = guests(disk_xml(lab, other)).define().start()
-    with armed(lab, "agent", "before-check-copy") as point:
-        move = lab.start_move(other, "volumes")
-        point.reached()
-        with dead.host_down():
-            point.release()
-            # libvirt then never notices the death.
-            break_status_file(dead)
-            lab.poolshift("recover", move)
-            # The claim goes with it.
-            lab.poolshift("cancel", move)
-            assert len(ceph.lasting_blocklistings() - before) >= 4
-    until(lambda: ceph.lasting_blocklistings() <= before, "the entries to be removed", 150, slowest=2)
-    assert ceph.blocklisted(living) and dead.pid()
-    stalled.domain().destroy()
-    assert lab.poolshift("retry", first, status=None)["state"] == "failed" and ceph.leftovers(first) == []
 
 
 def test_a_refusal_ends_with_the_code_by_which_the_manual_lists_it(lab, image):

@@ -15,6 +15,7 @@ namespace {
 
 constexpr auto directory = "rbd_directory";
 constexpr auto claim_key = "poolshift.claim";
+constexpr auto note_prefix = "poolshift.note.";
 
 std::string name_object(const std::string& name) { return "rbd_id." + name; }
 
@@ -49,6 +50,16 @@ int write(const Pool& pool, const std::string& object, const Prepare& prepare) {
     prepare(operation.get());
     return rados_write_op_operate(operation.get(), pool.get(), object.c_str(), nullptr,
                                   despite_full);
+}
+
+/// An empty text removes the key.
+void set_key(rados_write_op_t operation, std::string_view name, std::string_view text) {
+    const char* key = name.data();
+    const char* value = text.data();
+    const std::size_t key_length = name.size();
+    const std::size_t value_length = text.size();
+    if (text.empty()) return rados_write_op_omap_rm_keys2(operation, &key, &key_length, 1);
+    rados_write_op_omap_set2(operation, &key, &value, &key_length, &value_length, 1);
 }
 
 int call(const Pool& pool, const std::string& object, const char* method,
@@ -204,7 +215,8 @@ std::optional<PlainImage> read_plain_image(const Pool& pool, const std::string& 
     PlainImage image{listed.values.begin()->second.to_str().substr(length_bytes), "",
                      header.read.value().version()};
     for (const auto& [key, value] : header.values) {
-        if (key != "access_timestamp" && key != "modify_timestamp" && key != claim_key)
+        if (key != "access_timestamp" && key != "modify_timestamp" && key != claim_key &&
+            !key.starts_with(note_prefix))
             image.header += encoded(key) + encoded(value.to_str());
     }
     return image;
@@ -226,14 +238,22 @@ bool swap_claim(const Pool& pool, const std::string& id, const std::string& expe
         rados_write_op_assert_exists(operation);
         rados_write_op_omap_cmp(operation, claim_key, LIBRADOS_CMPXATTR_OP_EQ, expected.data(),
                                 expected.size(), nullptr);
-        const char* key = claim_key;
-        const char* value = next.data();
-        const std::size_t key_length = std::string_view(key).size();
-        const std::size_t value_length = next.size();
-        if (next.empty()) return rados_write_op_omap_rm_keys2(operation, &key, &key_length, 1);
-        rados_write_op_omap_set2(operation, &key, &value, &key_length, &value_length, 1);
+        set_key(operation, claim_key, next);
     });
     return result != -ECANCELED && found(result, "write the cutover's claim");
+}
+
+std::string read_note(const Pool& pool, const std::string& id, const std::string& name) {
+    return pool.read_key(header_of(id), note_prefix + name).value_or("");
+}
+
+void write_note(const Pool& pool, const std::string& id, const std::string& name,
+                const std::string& text) {
+    const int result = write(pool, header_of(id), [&](rados_write_op_t operation) {
+        rados_write_op_assert_exists(operation);
+        set_key(operation, note_prefix + name, text);
+    });
+    found(result, "write a note on the cutover");
 }
 
 }  // namespace poolshift::ceph

@@ -1,12 +1,9 @@
 #include "poolshift/ceph/own_connections.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
-#include <tuple>
 
 #include "poolshift/model/storage/storage.hpp"
 #include "poolshift/support/files.hpp"
@@ -16,8 +13,9 @@
 namespace poolshift::ceph {
 namespace {
 
-/// For requests that were on their way when the connection closed.
-constexpr Millis grace = std::chrono::minutes(1);
+/// For requests that were on their way when the connection closed. Linux goes on sending a dead
+/// process's data for minutes.
+constexpr Millis grace = std::chrono::minutes(5);
 constexpr Millis shortest_interval = std::chrono::seconds(15);
 constexpr Millis longest_interval = std::chrono::hours(1);
 constexpr std::size_t most_noted = 10'000;
@@ -61,12 +59,12 @@ void OwnConnections::note(const CephClient& client, std::weak_ptr<void> in_use) 
     // A rescuer may have taken one of this daemon's own for QEMU's.
     if (std::ranges::count(noted_, client, &Noted::client) > 0) return;
     noted_.push_back({client, real_clock().now(), std::move(in_use)});
-    // If this line is lost, an entry only takes longer to expire.
-    const auto line = line_of(noted_.back());
-    const int file = open(file_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_DSYNC | O_CLOEXEC, 0644);
-    if (file < 0) return;
-    std::ignore = write(file, line.data(), line.size());
-    close(file);
+    try {
+        append_to_file(file_, line_of(noted_.back()));
+    } catch (const Error& error) {
+        // If this line is lost, an entry only takes longer to expire.
+        log::warning("blocklist", error.what());
+    }
 }
 
 bool OwnConnections::is_closed(const CephClient& client) {

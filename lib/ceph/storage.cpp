@@ -402,6 +402,15 @@ public:
         return ceph::swap_claim(pool(image.pool), image.id, expected, next);
     }
 
+    std::string read_note(const ImageRef& image, const std::string& name) override {
+        return ceph::read_note(pool(image.pool), image.id, name);
+    }
+
+    void write_note(const ImageRef& image, const std::string& name,
+                    const std::string& text) override {
+        ceph::write_note(pool(image.pool), image.id, name, text);
+    }
+
     OverlayState overlay_state(const ImageRef& overlay, const ImageRef& base) override {
         return ceph::overlay_state(Image::reading(pool(overlay.pool), overlay.id),
                                    Image::reading(pool(base.pool), base.id));

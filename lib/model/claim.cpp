@@ -6,6 +6,22 @@
 #include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift {
+namespace {
+
+std::string note_name(const CutoverRequest& request) {
+    return fmt::format("{}-{}", request.move, request.attempt);
+}
+
+}  // namespace
+
+QemuNote QemuNote::read(Claims& storage, const CutoverRequest& request) {
+    const auto text = storage.read_note(request.source, note_name(request));
+    return text.empty() ? QemuNote{} : decode<QemuNote>(text);
+}
+
+void QemuNote::write(Claims& storage, const CutoverRequest& request) const {
+    storage.write_note(request.source, note_name(request), clients.empty() ? "" : encode(*this));
+}
 
 StoredClaim::StoredClaim(std::string text) : text_(std::move(text)), claim_(decode<Claim>(text_)) {}
 

@@ -6,6 +6,7 @@
 
 #include "poolshift/model/claim.hpp"
 #include "poolshift/model/storage/storage.hpp"
+#include "poolshift/support/log.hpp"
 
 namespace poolshift {
 namespace {
@@ -44,9 +45,17 @@ private:
     bool is_own(const CephClient& client) const { return storage_.self(client.cluster) == client; }
     bool has_overlay() const { return !request_.overlay.id.empty(); }
 
+    /// A client that is not the agent's, and alone has the image open.
+    struct Alone {
+        ImageRef image;
+        CephClient client;
+        bool in_claim = false;
+    };
+
     /// QEMU may have opened an image without the agent living to note it. Once the destination may
     /// be the guest's disk, a new QEMU may have it open by right.
-    void add_watchers(Claim& claim) const {
+    std::vector<Alone> add_watchers(Claim& claim) const {
+        std::vector<Alone> alone;
         std::vector<ImageRef> images;
         if (has_overlay()) images.push_back(request_.overlay);
         if (claim.data != DataIn::switching && claim.data != DataIn::destination)
@@ -55,14 +64,25 @@ private:
             const auto watchers = storage_.watchers(image);
             for (const auto& address : watchers) {
                 const CephClient client{image.pool.cluster, address};
-                if (std::ranges::count(claim.qemu, client) > 0 ||
-                    std::ranges::count(claim.clients, client) > 0)
-                    continue;
-                claim.qemu.push_back(client);
-                if (watchers.size() == 1 && storage_.live_watchers(image).empty())
-                    claim.unnoted.push_back(client);
+                if (std::ranges::count(claim.clients, client) > 0) continue;
+                const bool in_claim = std::ranges::count(claim.qemu, client) > 0;
+                if (!in_claim) claim.qemu.push_back(client);
+                if (watchers.size() == 1) alone.push_back({image, client, in_claim});
             }
         }
+        return alone;
+    }
+
+    /// Only once the claim is taken: before that, a watcher may be the guest's next QEMU.
+    void leave_note(const std::vector<Alone>& alone) const try {
+        QemuNote note;
+        for (const auto& [image, client, in_claim] : alone) {
+            if (in_claim || storage_.live_watchers(image).empty()) note.clients.push_back(client);
+        }
+        if (!note.clients.empty()) note.write(storage_, request_);
+    } catch (const Error& error) {
+        // Their blocklist entries then only take longer to go.
+        log::warning(log::job(request_.move), error.what());
     }
 
     /// A silent image costs seconds, so only the first that QEMU watches is asked.
@@ -82,8 +102,9 @@ private:
     /// First of all, so that an agent which is only slow cannot pivot any more.
     void take() {
         auto found = *claim_;
+        std::vector<Alone> alone;
         if (!found.rescued) {
-            add_watchers(found);
+            alone = add_watchers(found);
             require_silent(found.qemu);
         }
         const std::array own{storage_.self(request_.source.pool.cluster),
@@ -92,12 +113,12 @@ private:
             claim.holder = Holder::rescuer;
             claim.rescued = true;
             claim.qemu = found.qemu;
-            claim.unnoted = found.unnoted;
             ++claim.beats;
             for (const auto& client : own) {
                 if (std::ranges::count(claim.clients, client) == 0) claim.clients.push_back(client);
             }
         });
+        leave_note(alone);
     }
 
     /// Each takes the monitors a moment, so each is noted: that shows that this rescuer lives, and

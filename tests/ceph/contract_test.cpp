@@ -76,8 +76,15 @@ TEST_P(Contract, AClaimChangesOnlyFromWhatWasRead) {
     EXPECT_FALSE(storage->swap_claim(image, "", "lost"));
     EXPECT_TRUE(storage->swap_claim(image, "one", "two"));
     EXPECT_EQ(connect()->read_claim(image), "two");
+    storage->write_note(image, "a", "note");
     EXPECT_TRUE(storage->swap_claim(image, "two", ""));
     EXPECT_EQ(storage->read_claim(image), "");
+    EXPECT_EQ(connect()->read_note(image, "a"), "note");
+    EXPECT_EQ(storage->read_note(image, "b"), "");
+    storage->write_note(image, "a", "");
+    EXPECT_EQ(storage->read_note(image, "a"), "");
+    storage->write_note({image.pool, "gone"}, "a", "note");
+    EXPECT_EQ(storage->read_note({image.pool, "gone"}, "a"), "");
 }
 
 INSTANTIATE_TEST_SUITE_P(, Contract, ::testing::Bool(),

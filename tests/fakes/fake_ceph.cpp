@@ -280,6 +280,18 @@ public:
         return true;
     }
 
+    std::string read_note(const ImageRef& ref, const std::string& name) override {
+        step("read note");
+        if (!ceph_.images.contains(ref.id) || !image(ref).notes.contains(name)) return "";
+        return image(ref).notes.at(name);
+    }
+
+    void write_note(const ImageRef& ref, const std::string& name,
+                    const std::string& text) override {
+        step("write note");
+        if (ceph_.images.contains(ref.id)) image(ref).notes[name] = text;
+    }
+
     OverlayState overlay_state(const ImageRef& overlay, const ImageRef& base) override {
         step("read overlay");
         auto state = OverlayState::unwritten;

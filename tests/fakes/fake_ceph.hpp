@@ -22,6 +22,7 @@ struct FakeImage {
     /// Each watcher, with the time at which its watch lapses.
     std::map<std::string, Time> watchers{};
     std::string claim{};
+    std::map<std::string, std::string> notes{};
     Time written{};
 
     const Blocks& at(SnapshotId id) const;

@@ -70,7 +70,7 @@ struct Samples {
             agent::level1::CutoverRecord, agent::SeenEpoch, agent::SeenLevel, BackupLine,
             BackupMark, BatchRecord, FleetRecord, MoveKey, MoveRecord, Notice, Retired, StoredAudit,
             StoredEntry, StoredLevel, trust::Authority, Claim, agent::CutoverRecord, HostRecord,
-            MissedMove>();
+            MissedMove, QemuNote>();
     }
 
     std::string lines;

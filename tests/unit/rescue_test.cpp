@@ -61,8 +61,15 @@ TEST_F(Rescuing, MergesIntoTheSourceAndStopsTheAgentAndQemu) {
 TEST_F(Rescuing, BlocklistsEveryWatcherAndTakesOnlyASilentOneForQemus) {
     ceph.images[request.overlay.id].watchers["qemu-too"] = world.now() + seconds(30);
     ceph.images[request.destination.id].watchers["stranger"] = Time::max();
-    EXPECT_EQ(rescue().unnoted, (std::vector<CephClient>{{"ceph", "qemu-too"}}));
+    rescue();
     EXPECT_TRUE(ceph.blocklist.contains("qemu-too") && ceph.blocklist.contains("stranger"));
+
+    const auto storage = ceph.connect();
+    StoredClaim::read(*storage, request).value().erase(*storage);
+    EXPECT_EQ(QemuNote::read(*storage, request).clients,
+              (std::vector<CephClient>{{"ceph", "qemu-too"}}));
+    ++request.attempt;
+    EXPECT_TRUE(QemuNote::read(*storage, request).clients.empty());
 }
 
 TEST_F(Rescuing, TouchesNothingWhileQemuAnswers) {

@@ -157,7 +157,8 @@ CutoverStatus Cutovers::submit(const CutoverRequest& request, Millis longest_wai
 }
 
 void Cutovers::prune(const std::vector<std::string>& unfinished) {
-    const std::scoped_lock lock(mutex_);
+    std::vector<QemuProcess> given_up;
+    std::unique_lock lock(mutex_);
     std::erase_if(cutovers_, [&](const Shared& cutover) {
         auto record = cutover->snapshot();
         if (host_.clock.now() - record.updated < list_age ||
@@ -169,11 +170,13 @@ void Cutovers::prune(const std::vector<std::string>& unfinished) {
             cutover->forget();
             return false;
         }
-        if (record.qemu && record.phase != Phase::ended) host_.unblocklist_if_ended(*record.qemu);
+        if (record.qemu && record.phase != Phase::ended) given_up.push_back(*record.qemu);
         host_.folder.remove(cutover->file());
         if (std::exchange(record.phase, Phase::ended) != Phase::ended) changed_(record);
         return true;
     });
+    lock.unlock();
+    for (const auto& qemu : given_up) host_.unblocklist_if_ended(qemu);
 }
 
 void Cutovers::stop(Millis longest_wait) {

@@ -54,9 +54,11 @@ OnProgress CutoverDisk::progress() {
 const Claim& CutoverDisk::claim() {
     if (!method.has_claim()) return local_;
     auto& storage = cutover.storage();
-    if (!stored_) stored_ = StoredClaim::read(storage, request);
+    if (!stored_) {
+        stored_ = StoredClaim::read(storage, request);
+        if (!stored_ || (*stored_)->rescued) take_note();
+    }
     if (!stored_) return local_ = {.request = request, .holder = Holder::nobody, .rescued = true};
-    for (const auto& client : (*stored_)->unnoted) remember_qemu(client);
     const auto& clients = cutover.record().clients;
     if ((*stored_)->holder == Holder::agent && (*stored_)->clients != clients)
         change_claim([&](Claim& claim) { claim.clients = clients; });
@@ -78,28 +80,39 @@ void CutoverDisk::change_claim(const std::function<void(Claim&)>& edit) {
 
 void CutoverDisk::note_qemu_on(const ImageRef& image) {
     const auto watchers = cutover.storage().watchers(image);
-    if (watchers.size() == 1) {
-        // QEMU has the image open, if it is still the same run.
-        cutover.guest().domain();
-        remember_qemu({image.pool.cluster, watchers.front()});
-        cutover.try_to_save();
-    }
+    // First, since a rescuer must blocklist them.
     change_claim([&](Claim& claim) {
         for (const auto& address : watchers) {
             const CephClient client{image.pool.cluster, address};
             if (std::ranges::count(claim.qemu, client) == 0) claim.qemu.push_back(client);
         }
     });
+    if (watchers.size() != 1) return;
+    // QEMU has the image open, if it is still the same run.
+    cutover.guest().domain();
+    if (remember_qemu({image.pool.cluster, watchers.front()})) cutover.try_to_save();
 }
 
-void CutoverDisk::remember_qemu(const CephClient& client) {
+bool CutoverDisk::remember_qemu(const CephClient& client) {
     const auto ip = [](const std::string& address) {
         return address.substr(0, address.rfind(':'));
     };
     auto& qemu = cutover.record().qemu;
-    if (qemu && ip(client.address) == ip(request.watcher) &&
-        std::ranges::count(qemu->clients, client) == 0)
-        qemu->clients.push_back(client);
+    if (!qemu || ip(client.address) != ip(request.watcher) ||
+        std::ranges::count(qemu->clients, client) > 0)
+        return false;
+    qemu->clients.push_back(client);
+    return true;
+}
+
+void CutoverDisk::take_note() try {
+    const auto clients = QemuNote::read(cutover.storage(), request).clients;
+    if (clients.empty()) return;
+    for (const auto& client : clients) remember_qemu(client);
+    cutover.try_to_save();
+    QemuNote{}.write(cutover.storage(), request);
+} catch (const Error& error) {
+    log::warning(log::job(request.move), error.what());
 }
 
 void CutoverDisk::close_claim() {

@@ -32,7 +32,8 @@ public:
     /// Adds the clients that have the image open to QEMU's.
     void note_qemu_on(const ImageRef& image);
     /// For `unblocklist_if_ended`, so it must be no one else's. One on another host is left out.
-    void remember_qemu(const CephClient& client);
+    /// True if the record has changed.
+    bool remember_qemu(const CephClient& client);
     void close_claim();
     void rescue();
     void reread_claim() { stored_.reset(); }
@@ -74,6 +75,8 @@ public:
     bool commit_checked = false;
 
 private:
+    void take_note();
+
     Effects& effects_;
     std::optional<StoredClaim> stored_;
     /// Stands in where there is no stored claim.

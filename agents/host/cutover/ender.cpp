@@ -343,7 +343,6 @@ private:
         const auto before = record_;
         std::vector<CutoverStatus> outcomes;
         for (auto& disk : cutover_.disks()) outcomes.push_back(outcome_of(disk));
-        if (record_.qemu) cutover_.host().unblocklist_if_ended(*record_.qemu);
         try {
             cutover_.effect(ends ? "finish" : "give-up", [&] {
                 for (auto& disk : cutover_.disks()) disk.record.status = outcomes[disk.index];
@@ -364,6 +363,8 @@ private:
                       fmt::format("cutover {}: {}{}", disk.request.attempt, name_of(status.outcome),
                                   status.problem ? ": " + status.problem->message : ""));
         }
+        // Last, since a look at a QEMU that hangs in the kernel can hang too.
+        if (record_.qemu) cutover_.host().unblocklist_if_ended(*record_.qemu);
         return true;
     }
 

@@ -37,9 +37,6 @@ struct Claim {
     std::vector<CephClient> clients{};
     /// QEMU's connections: it has one for each image.
     std::vector<CephClient> qemu{};
-    /// Those of them that the agent did not live to note. A rescuer found each alone on its image,
-    /// and silent.
-    std::vector<CephClient> unnoted{};
     /// When the block job's target was last known to be in sync, by `time_of_day` on the guest's
     /// host; zero if it has not been.
     std::uint64_t synced_at = 0;
@@ -54,8 +51,19 @@ struct Claim {
         return request.move == other.move && request.attempt == other.attempt;
     }
 };
-POOLSHIFT_FIELDS(Claim, request, data, holder, clients, qemu, unnoted, synced_at, digest, rescued,
-                 beats)
+POOLSHIFT_FIELDS(Claim, request, data, holder, clients, qemu, synced_at, digest, rescued, beats)
+
+/// QEMU's connections as a rescuer found them, since the agent may not have lived to record them.
+/// Only the agent can tell when their blocklist entries may go, and the claim may be gone before it
+/// is back. So they wait for it in a note of their own.
+struct QemuNote {
+    std::vector<CephClient> clients{};
+
+    static QemuNote read(Claims& storage, const CutoverRequest& request);
+    /// With no clients, removes the note.
+    void write(Claims& storage, const CutoverRequest& request) const;
+};
+POOLSHIFT_FIELDS(QemuNote, clients)
 
 /// A claim as it was read. Each change is a compare-and-swap.
 class StoredClaim {

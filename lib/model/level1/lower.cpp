@@ -78,7 +78,8 @@ void drop_extras(json::Value& value) {
 }
 
 bool lower(std::string_view kind, json::Value& document) {
-    if (kind == "claim" || kind == "guest-cutover" || kind == "host" || kind == "missed-move")
+    if (kind == "claim" || kind == "qemu-note" || kind == "guest-cutover" || kind == "host" ||
+        kind == "missed-move")
         return false;
     if (kind == "cutover-request") return !document.contains("terms");
     if (kind == "cutover") return !document["request"].contains("terms");
