@@ -43,8 +43,9 @@ def test_the_entries_of_a_dead_coordinator_and_a_dead_qemu_go_and_those_of_a_sta
             point.reached()
             with dead.host_down():
                 point.release()
-                # libvirt then never notices the death.
-                break_status_file(dead)
+                if moment == "before-check-copy":
+                    # libvirt then never notices the death.
+                    break_status_file(dead)
                 lab.poolshift("recover", move)
                 # The claim goes with it.
                 lab.poolshift("cancel", move)
