@@ -31,9 +31,10 @@ Candidate destination_of(const Candidates& all) {
 std::optional<Candidate> overlay_of(const Candidates& all) {
     auto spec = all.claim ? (*all.claim)->request.terms.value().overlay.image : ImageSpec{};
     if (spec.name.empty()) spec = all.move.overlay();
-    const auto image = all.storage.find(spec);
+    const auto present = present_name(all.storage, spec);
+    const auto image = all.storage.find(present);
     if (!image) return std::nullopt;
-    return Candidate{Kept::overlay, *image, spec, spec.name};
+    return Candidate{Kept::overlay, *image, spec, present.name};
 }
 
 bool may_be_whole(const Candidates& all) {

@@ -145,7 +145,7 @@ void Mover::remove_overlay() {
     // First, so that no agent can take it up. After a switch it stays, for a host that returns
     // late.
     if (claim && (*claim)->data == DataIn::source) claim->erase(storage());
-    storage().remove_overlay(overlay);
+    storage().remove_overlay(present_name(storage(), overlay));
     record_.cutovers.overlay_exists = false;
 }
 

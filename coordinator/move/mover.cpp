@@ -151,7 +151,7 @@ MoveView Mover::observe() {
                           !(record_.in_place() && holder == record_.route.source);
     }
     if (record_.cutovers.overlay_exists) {
-        const auto overlay = storage().find(record_.overlay());
+        const auto overlay = storage().find(present_name(storage(), record_.overlay()));
         view.overlay_watchers = overlay ? watchers(*overlay) : std::vector<std::string>();
     }
     view.clusters = storage().clusters();

@@ -25,8 +25,9 @@ std::optional<Claim> claim_of(Storage& storage, const MoveRecord& move) {
 /// rescue.
 void trash_overlay(Storage& storage, const Claim& claim, Millis deferment) {
     const auto& request = claim.request;
-    const auto& overlay = request.terms.value().overlay.image;
-    if (request.overlay.id.empty() || storage.find(overlay) != request.overlay) return;
+    if (request.overlay.id.empty()) return;
+    const auto overlay = present_name(storage, request.terms.value().overlay.image);
+    if (storage.find(overlay) != request.overlay) return;
     // A guest may have been started on it since the cutover ended.
     if (claim.closed() &&
         (!storage.watchers(request.overlay).empty() ||

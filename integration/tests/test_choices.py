@@ -83,7 +83,7 @@ def test_a_job_that_someone_pivots_by_hand_unseen_is_left_to_an_operator(lab, ce
         time.sleep(6)
         guest.alive().domain().destroy()
     assert lab.wait(scene.move)["error"]["code"] == "images-diverged"
-    keep(lab, ceph, scene.move, "destination", {"source", "overlay-1"})
+    keep(lab, ceph, scene.move, "destination", {"source", "overlay-1-spent"})
     scene.reusable = False
     guest.start_when_admitted().check_on(ceph, scene.destination)
 

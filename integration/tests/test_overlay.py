@@ -30,6 +30,12 @@ def test_a_hard_reboot_starts_on_every_write_however_stuck_the_cutover_is(lab, c
     assert not warns_of_stop(scene.finish()["notes"], scene.guest)
 
 
+def test_an_agent_that_was_held_up_puts_no_overlay_on_the_guests_next_qemu(lab, ceph, scene):
+    with held(lab, scene, "agent", "before-add-overlays"):
+        scene.guest.alive().reboot_hard()
+    assert scene.finish()["cutover_attempts"] == 2
+
+
 def test_a_hard_reboot_starts_between_the_guards_entry_and_the_claim(lab, ceph, scene):
     with held(lab, scene, "coordinator", "before-create-claim"):
         until(lambda: scene.move in (lab.dir / "agent-a/guard").read_text(), "the guard's entry")

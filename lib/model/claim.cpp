@@ -12,7 +12,23 @@ std::string note_name(const CutoverRequest& request) {
     return fmt::format("{}-{}", request.move, request.attempt);
 }
 
+/// Before the guest can start again. A definition may still name the overlay, and an agent that was
+/// held up may be about to put it on the guest's next QEMU.
+void spend_overlay(Storage& storage, Effects& effects, const CutoverRequest& request) {
+    if (request.overlay.id.empty()) return;
+    const auto& name = request.terms.value().overlay.image.name;
+    const auto spent = MoveNames::spent(name);
+    if (!is_published(naming_of(storage, request.overlay, name, spent))) return;
+    effects.run(request.move, "spend-overlay",
+                [&] { storage.rename(request.overlay, name, spent); });
+}
+
 }  // namespace
+
+ImageSpec present_name(Storage& storage, const ImageSpec& overlay) {
+    const ImageSpec spent{overlay.pool, MoveNames::spent(overlay.name)};
+    return storage.find(spent) ? spent : overlay;
+}
 
 QemuNote QemuNote::read(Claims& storage, const CutoverRequest& request) {
     const auto text = storage.read_note(request.source, note_name(request));
@@ -69,6 +85,7 @@ void StoredClaim::change(Claims& storage, const std::function<void(Claim&)>& edi
 void StoredClaim::close(Storage& storage, Effects& effects) {
     const auto request = claim_.request;
     if (claim_.data == DataIn::destination) {
+        spend_overlay(storage, effects, request);
         effects.run(request.move, "name-destination", [&] {
             fence(storage, request);
             publish(storage, request);
@@ -84,8 +101,10 @@ void StoredClaim::close(Storage& storage, Effects& effects) {
         };
         // Otherwise the source first, since the destination's pool may be down.
         if (request.relocation.in_place()) unname_destination();
-        if (is_fenced(naming_of(storage, request.source, from, names.fenced(from))))
+        if (is_fenced(naming_of(storage, request.source, from, names.fenced(from)))) {
+            spend_overlay(storage, effects, request);
             effects.run(request.move, "unfence", [&] { unfence(storage, request); });
+        }
         unname_destination();
     } else {
         throw std::logic_error("a claim is closed before its data is in one image");

@@ -124,6 +124,8 @@ std::string MoveNames::mirror_snapshot(int attempt) const {
 
 bool MoveNames::owns_snapshot(std::string_view name) const { return name.starts_with(prefix_); }
 
+std::string MoveNames::spent(std::string_view overlay) { return fmt::format("{}-spent", overlay); }
+
 bool MoveNames::is_overlay(std::string_view name) {
     const auto move = move_of(name);
     return move && name.starts_with(MoveNames(*move).prefix_ + "overlay-");
@@ -136,11 +138,14 @@ std::optional<std::string> MoveNames::move_of(std::string_view name) {
     const std::string move(rest.substr(0, rest.find_first_not_of("0123456789abcdef")));
     if (move.empty()) return std::nullopt;
     const MoveNames names(move);
-    const auto numbered = name.substr(0, name.find_last_not_of("0123456789") + 1);
-    const std::string first = std::string(numbered) + "1";
+    const auto digits = name.find_last_of("0123456789") + 1;
+    const auto stem = name.substr(0, name.substr(0, digits).find_last_not_of("0123456789") + 1);
+    // The same name with 1 for its last number.
+    const auto first = fmt::format("{}1{}", stem, name.substr(digits));
     const bool ours = name == names.staging() || name == names.placeholder() ||
                       name.ends_with(names.fenced("")) || first == names.overlay(1) ||
-                      first == names.work_snapshot(1) || first == names.mirror_snapshot(1);
+                      first == spent(names.overlay(1)) || first == names.work_snapshot(1) ||
+                      first == names.mirror_snapshot(1);
     return ours ? std::optional(move) : std::nullopt;
 }
 

@@ -46,11 +46,8 @@ std::string Promises::retire_older_copy(Journal& journal) {
 
 bool Promises::only_the_guard_prevents_a_start() const {
     const auto& claim = ceph.images.at(source_id).claim;
-    if (source != destination || host.alive() || claim.empty()) return false;
-    return !decode<Claim>(claim).closed() ||
-           std::ranges::any_of(host.describe().disks, [&](const Disk& one) {
-               return MoveNames::move_of(ImageSpec::parse(one.source.path).name) == move;
-           });
+    return source == destination && !host.alive() && !claim.empty() &&
+           !decode<Claim>(claim).closed();
 }
 
 void Promises::check_always() const {

@@ -234,8 +234,9 @@ private:
 
     /// Ceph, or the agent's disk, holds the caller for longer than any guest may be suspended.
     void stall() {
+        // An agent that is only starting knows of no suspension yet.
         const bool bounded =
-            in_agent_ && !starting_ && at_level_2() && host_.libvirtd_up() && !host_.lost;
+            in_agent_ && agent_ && !starting_ && at_level_2() && host_.libvirtd_up() && !host_.lost;
         const auto faults = std::exchange(faults_left_, 0);
         for (int count = 0; count < 10; ++count) world_.sleep(Millis(200));
         faults_left_ = faults;
@@ -264,6 +265,7 @@ private:
         auto* image = ceph_.named(disk.source);
         if (image == nullptr || ceph_.names.at(disk.source) != disk.source_id) return;
         auto& snapshots = image->info.snapshots;
+        snapshots_changed_ = true;
         if (snapshots.empty() || chance(2)) {
             ceph_.snapshot(disk.source_id, fmt::format("new {}", steps_));
         } else if (const auto victim = snapshots.begin() + std::ptrdiff_t(below(snapshots.size()));
@@ -427,6 +429,11 @@ private:
         if (cause.code == "images-diverged" && qemu_ended_ &&
             (resumed_by_operator_ || (record.attempt && record.attempt->claimed())))
             return false;
+        // A rescue completes the destination if the source's pool is full, without a new snapshot.
+        if (const auto& claim = ceph_.images.at(record.route.source.id).claim;
+            cause.code == "proof-failed" && snapshots_changed_ && !claim.empty() &&
+            decode<Claim>(claim).rescued)
+            return false;
         throw Violation{"the move needs attention without cause: " + cause.message};
     }
 
@@ -488,6 +495,7 @@ private:
     bool depose_ = false;
     bool restarts_ = false;
     bool qemu_ended_ = false;
+    bool snapshots_changed_ = false;
     bool resumed_by_operator_ = false;
 };
 

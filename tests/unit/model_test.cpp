@@ -27,8 +27,9 @@ TEST(ImageSpecs, RefuseWhatCouldMeanAnotherImage) {
 
 TEST(MoveNames, AreRecognisedAndNothingElseIs) {
     const MoveNames names("1a2b");
-    for (const auto& name : {names.staging(), names.fenced("poolshift-ff-x"), names.overlay(12),
-                             names.work_snapshot(3), names.mirror_snapshot(1)}) {
+    for (const auto& name :
+         {names.staging(), names.fenced("poolshift-ff-x"), names.overlay(12),
+          MoveNames::spent(names.overlay(12)), names.work_snapshot(3), names.mirror_snapshot(1)}) {
         EXPECT_EQ(MoveNames::move_of(name), "1a2b") << name;
     }
     for (const char* name : {"volume", "poolshift-", "poolshift-data", "poolshift-1a2b-backup",

@@ -39,13 +39,14 @@ struct Rescuing : ::testing::Test {
     Effects effects;
     FakeCeph ceph{world};
     std::unique_ptr<Storage> agent = ceph.connect();
-    CutoverRequest request{.move = "01",
-                           .relocation = {ImageSpec::parse("slow/x"), {ImageSpec::parse("fast/x")}},
-                           .source = ceph.add(ImageSpec::parse("slow/x")),
-                           .destination = ceph.add(ImageSpec::parse("fast/poolshift-01-staging")),
-                           .overlay = ceph.add(ImageSpec::parse("slow/poolshift-01-overlay-1")),
-                           .watcher = "qemu",
-                           .terms = CutoverTerms{}};
+    CutoverRequest request{
+        .move = "01",
+        .relocation = {ImageSpec::parse("slow/x"), {ImageSpec::parse("fast/x")}},
+        .source = ceph.add(ImageSpec::parse("slow/x")),
+        .destination = ceph.add(ImageSpec::parse("fast/poolshift-01-staging")),
+        .overlay = ceph.add(ImageSpec::parse("slow/poolshift-01-overlay-1")),
+        .watcher = "qemu",
+        .terms = CutoverTerms{.overlay = {ImageSpec::parse("slow/poolshift-01-overlay-1")}}};
     std::optional<StoredClaim> claim;
 };
 
@@ -70,6 +71,14 @@ TEST_F(Rescuing, BlocklistsEveryWatcherAndTakesOnlyASilentOneForQemus) {
               (std::vector<CephClient>{{"ceph", "qemu-too"}}));
     ++request.attempt;
     EXPECT_TRUE(QemuNote::read(*storage, request).clients.empty());
+}
+
+TEST_F(Rescuing, LeavesNoOverlayThatAGuestCouldBeGiven) {
+    const auto& overlay = request.terms.value().overlay.image;
+    rescue();
+    EXPECT_EQ(ceph.named(overlay), nullptr);
+    const auto storage = ceph.connect();
+    EXPECT_EQ(storage->find(present_name(*storage, overlay)), request.overlay);
 }
 
 TEST_F(Rescuing, TouchesNothingWhileQemuAnswers) {

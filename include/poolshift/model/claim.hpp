@@ -83,7 +83,7 @@ public:
 
     /// Throws `claim-lost` if someone else has changed it.
     void change(Claims& storage, const std::function<void(Claim&)>& edit);
-    /// Gives the image that has the data its name, takes the other's away, and ends the claim.
+    /// Gives the image that has the data its name, takes the others' away, and ends the claim.
     void close(Storage& storage, Effects& effects);
     void erase(Claims& storage);
 
@@ -99,6 +99,9 @@ void fence(Storage& storage, const CutoverRequest& request);
 void unfence(Storage& storage, const CutoverRequest& request);
 void publish(Storage& storage, const CutoverRequest& request);
 void unpublish(Storage& storage, const CutoverRequest& request);
+
+/// What the overlay is called now. It loses its name when its claim is closed.
+ImageSpec present_name(Storage& storage, const ImageSpec& overlay);
 
 /// As in image.hpp, but without the size of a qcow2 image, which QEMU grows as it writes.
 std::string fingerprint(ImageInfo image, const CutoverRequest& request);

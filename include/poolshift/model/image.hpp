@@ -135,6 +135,7 @@ public:
     std::string mirror_snapshot(int attempt) const;
     bool owns_snapshot(std::string_view name) const;
 
+    static std::string spent(std::string_view overlay);
     static bool is_overlay(std::string_view name);
     /// The move that made a name of one of the kinds above.
     static std::optional<std::string> move_of(std::string_view name);
