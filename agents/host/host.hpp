@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "agents/host/calls_under_way.hpp"
 #include "agents/host/state_folder.hpp"
 #include "poolshift/model/effects.hpp"
 #include "poolshift/model/hypervisor.hpp"
@@ -47,6 +48,7 @@ struct Host {
     FindLostGuest find_lost_guest;
     FindQemu find_qemu;
     UnblocklistIfEnded unblocklist_if_ended;
+    mutable CallsUnderWay calls{};
 };
 
 /// Which of a cutover's images a disk's XML names.

@@ -30,6 +30,9 @@ bool is_untouched(Storage& storage, const ImageSpec& source, const GuardEntry& e
 
 StartReply admit_start(const Host& host, const StartRequest& request, const ImageSpec& source,
                        std::optional<RepointRequest>& afterwards) {
+    // It cannot be waited for, since libvirt may be holding it until this start has ended.
+    if (host.calls.has(request.domain))
+        return {false, "A call to the guest's last QEMU is still under way. Start it again."};
     // As a writer's: another rescuer may blocklist it.
     const auto storage = host.open_storage([](const CephClient& /*client*/) {});
     const auto& wanted = request.entry.image;

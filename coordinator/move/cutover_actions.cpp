@@ -145,7 +145,9 @@ void Mover::remove_overlay() {
     // First, so that no agent can take it up. After a switch it stays, for a host that returns
     // late.
     if (claim && (*claim)->data == DataIn::source) claim->erase(storage());
-    storage().remove_overlay(present_name(storage(), overlay));
+    // By both names, since a removal that was interrupted has left it with neither.
+    storage().remove_overlay({overlay.pool, MoveNames::spent(overlay.name)});
+    storage().remove_overlay(overlay);
     record_.cutovers.overlay_exists = false;
 }
 

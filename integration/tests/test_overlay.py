@@ -26,14 +26,20 @@ def test_qemu_is_killed_and_the_agent_merges_the_overlay(lab, scene):
 @pytest.mark.parametrize("point", ["before-copy-rest", pytest.param("before-check-copy", marks=soak)])
 def test_a_hard_reboot_starts_on_every_write_however_stuck_the_cutover_is(lab, ceph, scene, point):
     with held(lab, scene, "agent", point):
-        scene.guest.alive().reboot_hard().check_on(ceph, scene.image)
+        [overlay] = {image for image in scene.guest.alive().images() if "-overlay-" in image}
+        scene.guest.reboot_hard().check_on(ceph, scene.image)
+        assert not ceph.exists(overlay) and ceph.exists(overlay + "-spent")
     assert not warns_of_stop(scene.finish()["notes"], scene.guest)
 
 
-def test_an_agent_that_was_held_up_puts_no_overlay_on_the_guests_next_qemu(lab, ceph, scene):
-    with held(lab, scene, "agent", "before-add-overlays"):
-        scene.guest.alive().reboot_hard()
-    assert scene.finish()["cutover_attempts"] == 2
+@pytest.mark.parametrize("point, in_place", [("before-add-overlays", False), ("before-start-copy", True)])
+def test_a_call_that_is_held_up_does_not_reach_the_guests_next_qemu(lab, scene, point, in_place):
+    """It would get an overlay that nobody merges, or in place have its disk copied onto itself."""
+    scene.in_place = in_place
+    with held(lab, scene, "agent", point), pytest.raises(libvirt.libvirtError, match="still under way"):
+        scene.guest.reboot_hard()
+    scene.guest.start_when_admitted()
+    scene.finish()
 
 
 def test_a_hard_reboot_starts_between_the_guards_entry_and_the_claim(lab, ceph, scene):

@@ -99,7 +99,8 @@ void StoredClaim::close(Storage& storage, Effects& effects) {
             if (is_published(naming_of(storage, request.destination, to, names.staging())))
                 effects.run(request.move, "unpublish", [&] { unpublish(storage, request); });
         };
-        // Otherwise the source first, since the destination's pool may be down.
+        // Otherwise the source first, since the destination's pool may be down. That holds it up
+        // only if the overlay is there.
         if (request.relocation.in_place()) unname_destination();
         if (is_fenced(naming_of(storage, request.source, from, names.fenced(from)))) {
             spend_overlay(storage, effects, request);

@@ -269,6 +269,8 @@ void FakeHost::start_copy(const DiskRef& disk, const OriginalDisk& /*original*/,
     auto& one = running(disk, "start copy");
     require(!one.qemu.mirror, "the disk has a job");
     const auto node = open(one, to.image.path());
+    if (node.id == one.qemu.chain.back().id)
+        throw Violation{"a write is lost: a disk is copied onto itself"};
     die_maybe();
     one.qemu.mirror = node;
     one.qemu.synchronous = depth != CopyDepth::top_only;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <random>
+#include <set>
 
 #include "agents/host/agent.hpp"
 #include "agents/host/starts.hpp"
@@ -265,7 +266,7 @@ private:
         auto* image = ceph_.named(disk.source);
         if (image == nullptr || ceph_.names.at(disk.source) != disk.source_id) return;
         auto& snapshots = image->info.snapshots;
-        snapshots_changed_ = true;
+        snapshots_changed_.insert(disk.move);
         if (snapshots.empty() || chance(2)) {
             ceph_.snapshot(disk.source_id, fmt::format("new {}", steps_));
         } else if (const auto victim = snapshots.begin() + std::ptrdiff_t(below(snapshots.size()));
@@ -412,6 +413,18 @@ private:
         return std::nullopt;
     }
 
+    /// A rescue completes the destination's data if the source's pool is full, but adds no
+    /// snapshot.
+    bool lacks_a_late_snapshot(const MoveRecord& record) const {
+        const auto& text = ceph_.images.at(record.route.source.id).claim;
+        if (text.empty() || !snapshots_changed_.contains(record.id)) return false;
+        const auto claim = decode<Claim>(text);
+        return claim.rescued && claim.data == DataIn::destination &&
+               record.error.value_or(Problem{}).message ==
+                   "the move is not proved: the source's size, snapshots or settings changed after "
+                   "the last copy";
+    }
+
     /// False if it takes an operator's judgement.
     bool mend(const MoveRecord& record) {
         const auto cause = record.error.value_or(Problem{});
@@ -429,11 +442,7 @@ private:
         if (cause.code == "images-diverged" && qemu_ended_ &&
             (resumed_by_operator_ || (record.attempt && record.attempt->claimed())))
             return false;
-        // A rescue completes the destination if the source's pool is full, without a new snapshot.
-        if (const auto& claim = ceph_.images.at(record.route.source.id).claim;
-            cause.code == "proof-failed" && snapshots_changed_ && !claim.empty() &&
-            decode<Claim>(claim).rescued)
-            return false;
+        if (lacks_a_late_snapshot(record)) return false;
         throw Violation{"the move needs attention without cause: " + cause.message};
     }
 
@@ -495,7 +504,7 @@ private:
     bool depose_ = false;
     bool restarts_ = false;
     bool qemu_ended_ = false;
-    bool snapshots_changed_ = false;
+    std::set<std::string> snapshots_changed_;
     bool resumed_by_operator_ = false;
 };
 

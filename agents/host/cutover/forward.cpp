@@ -128,18 +128,26 @@ private:
         if (!overlays.empty()) {
             record_.overlaid_at = clock_.now();
             cutover_.save();
-            auto& first = cutover_.disks().front();
-            try {
-                // It flushes the sources, which stand still from then on.
-                first.change_qemu("add-overlays", [&](BlockJobs& jobs) {
-                    jobs.add_overlays(record_.domain(), overlays);
-                });
-            } catch (const Error&) {
-                for (auto& disk : cutover_.disks()) disk.libvirt_in_doubt = true;
-                throw;
-            }
+            guest_.on_this_run([&](const Domain& domain) { put_on(domain, overlays); });
         }
         for_each_disk(&DiskMethod::after_overlay, Phase::copying);
+    }
+
+    void put_on(const Domain& domain, const std::vector<NewOverlay>& overlays) {
+        // libvirt goes by the target alone, which may have another volume by now.
+        for (const auto& disk : cutover_.disks()) {
+            if (std::ranges::count(overlays, disk.request.disk.target, &NewOverlay::target) > 0)
+                require(disk.side_of(disk.live_in(domain).source) == Side::source,
+                        "the disk was given another image");
+        }
+        try {
+            // It flushes the sources, which stand still from then on.
+            cutover_.disks().front().change_qemu(
+                "add-overlays", [&](BlockJobs& jobs) { jobs.add_overlays(domain.uuid, overlays); });
+        } catch (const Error&) {
+            for (auto& disk : cutover_.disks()) disk.libvirt_in_doubt = true;
+            throw;
+        }
     }
 
     /// Before the commit point it is all or none. After it, a disk that cannot go on backs out

@@ -31,6 +31,11 @@ Domain Guest::domain() {
     return domain;
 }
 
+void Guest::on_this_run(const std::function<void(const Domain&)>& call) {
+    const auto under_way = cutover_.host().calls.add(cutover_.record().domain());
+    call(domain());
+}
+
 bool Guest::change(State from, State to) { return state_.compare_exchange_strong(from, to); }
 
 Millis Guest::max_pause() const {
@@ -85,18 +90,19 @@ void Guest::suspended(const std::function<void()>& work) {
 }
 
 void Guest::while_suspended(const std::function<void(const Domain&)>& call) {
-    const auto domain = this->domain();
-    if (domain.state == DomainState::running || cutover_.host().clock.now() > last_call_ ||
-        !change(State::suspended, State::in_call)) {
-        if (relaxed_) ++relaxed_overruns_;
-        throw Error(
-            code::over_budget,
-            fmt::format("a step did not fit into a pause of {}", format_duration(max_pause())),
-            "Check `ceph status` and the host's load, or move with a larger --max-pause.");
-    }
-    const auto leave = [](Guest* guest) { guest->state_ = State::suspended; };
-    const std::unique_ptr<Guest, decltype(leave)> in_call(this);
-    call(domain);
+    on_this_run([&](const Domain& domain) {
+        if (domain.state == DomainState::running || cutover_.host().clock.now() > last_call_ ||
+            !change(State::suspended, State::in_call)) {
+            if (relaxed_) ++relaxed_overruns_;
+            throw Error(
+                code::over_budget,
+                fmt::format("a step did not fit into a pause of {}", format_duration(max_pause())),
+                "Check `ceph status` and the host's load, or move with a larger --max-pause.");
+        }
+        const auto leave = [](Guest* guest) { guest->state_ = State::suspended; };
+        const std::unique_ptr<Guest, decltype(leave)> in_call(this);
+        call(domain);
+    });
 }
 
 bool Guest::resume_by_watchdog() {
@@ -156,7 +162,9 @@ void Guest::save() {
     if (domain().state == DomainState::running)
         since_ = *(record.suspended_at = cutover_.host().clock.now());
     cutover_.enter(Phase::restarting);
-    cutover_.effect("save-guest", [&] { cutover_.host().hypervisor.save(record.domain()); });
+    cutover_.effect("save-guest", [&] {
+        on_this_run([&](const Domain& domain) { cutover_.host().hypervisor.save(domain.uuid); });
+    });
 }
 
 void Guest::restore() {

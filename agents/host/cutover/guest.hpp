@@ -19,6 +19,8 @@ public:
 
     /// Throws unless it is still the run that the cutover began on.
     Domain domain();
+    /// The same, for a call that must not reach a later run however long it is held up.
+    void on_this_run(const std::function<void(const Domain&)>& call);
 
     /// Runs `work` with the guest suspended and its disks flushed, until the time is up.
     void suspended(const std::function<void()>& work);
