@@ -62,8 +62,10 @@ void Agent::on_start(const StartRequest& request,
                      const std::function<void(const StartReply&)>& reply) {
     const auto source = guard_.source_of(request.entry.move);
     std::optional<RepointRequest> afterwards;
+    const bool ran_here =
+        std::ranges::count(cutovers_.holding(), request.domain, &CutoverRecord::domain) > 0;
     try {
-        reply(source ? admit_start(host_, request, *source, afterwards) : StartReply{});
+        reply(source ? admit_start(host_, request, *source, ran_here, afterwards) : StartReply{});
     } catch (const Error& error) {
         reply({false, fmt::format("The cutover cannot be ended: {}. {}", error.what(),
                                   error.problem().remedy)});

@@ -29,7 +29,7 @@ bool is_untouched(Storage& storage, const ImageSpec& source, const GuardEntry& e
 }  // namespace
 
 StartReply admit_start(const Host& host, const StartRequest& request, const ImageSpec& source,
-                       std::optional<RepointRequest>& afterwards) {
+                       bool ran_here, std::optional<RepointRequest>& afterwards) {
     // It cannot be waited for, since libvirt may be holding it until this start has ended.
     if (host.calls.has(request.domain))
         return {false, "A call to the guest's last QEMU is still under way. Start it again."};
@@ -49,7 +49,7 @@ StartReply admit_start(const Host& host, const StartRequest& request, const Imag
         claim->data != DataIn::destination)
         return {};
 
-    claim = Rescue{*storage, host.clock, host.effects}.run(cutover);
+    claim = Rescue{*storage, host.clock, host.effects, {}, !ran_here}.run(cutover);
     if (!claim) return without_claim();
     const auto& home = claim->data == DataIn::destination ? destination : source;
     if (wanted == home) return {true};

@@ -1,4 +1,5 @@
 """Moves that keep the image's pool and name, so that the source and the copy take turns with it."""
+import libvirt
 import pytest
 
 from harness.ceph import MIB
@@ -54,6 +55,20 @@ def test_a_guest_whose_host_dies_while_the_stale_copy_has_the_name_starts_on_who
         guest.host = other
         guest.start().check_on(ceph, scene.image)
         assert ceph.identity(scene.image) == source
+    scene.finish()
+
+
+def test_a_start_elsewhere_takes_an_operators_word_if_qemu_was_about_to_open_the_name(lab, ceph, scene):
+    guest, scene.reusable, scene.in_place = scene.guest, False, True
+    other = "b" if guest.host == "a" else "a"
+    guest.define(other, guest.xml(persistent=True))
+    with held(lab, scene, "agent", "before-start-copy") as reached, guest.host_down():
+        reached.release()
+        guest.host = other
+        with pytest.raises(libvirt.libvirtError, match=f"may only be cut off.*`poolshift recover {scene.move}`"):
+            guest.start()
+        lab.poolshift("recover", scene.move)
+        guest.start().check_on(ceph, scene.image)
     scene.finish()
 
 

@@ -99,11 +99,23 @@ private:
         }
     }
 
+    /// A QEMU that came back would open the source in the destination's place, and overwrite it.
+    void require_all_known() const {
+        if (!claim_->opening || !storage_.watchers(request_.destination).empty()) return;
+        throw Error(
+            code::guest_alive,
+            fmt::format("the guest's last QEMU was about to open {}, and may only be cut off",
+                        to_string(request_.relocation.from)),
+            fmt::format("Once that QEMU has ended or its host is off, run `poolshift recover {}`.",
+                        request_.move));
+    }
+
     /// First of all, so that an agent which is only slow cannot pivot any more.
     void take() {
         auto found = *claim_;
         std::vector<Alone> alone;
         if (!found.rescued) {
+            if (rescue_.from_afar) require_all_known();
             alone = add_watchers(found);
             require_silent(found.qemu);
         }

@@ -184,7 +184,8 @@ private:
         bool allowed = false;
         try {
             std::optional<RepointRequest> afterwards;
-            allowed = admit_start(agent_host_, {*entry, "uuid"}, disk->source, afterwards).allowed;
+            allowed =
+                admit_start(agent_host_, {*entry, "uuid"}, disk->source, true, afterwards).allowed;
         } catch (const Crash&) {
             note("! the agent that was asked about the start died");
         } catch (const Error& error) {

@@ -81,6 +81,17 @@ TEST_F(Rescuing, LeavesNoOverlayThatAGuestCouldBeGiven) {
     EXPECT_EQ(storage->find(present_name(*storage, overlay)), request.overlay);
 }
 
+TEST_F(Rescuing, FromAfarWaitsUntilTheConnectionThatQemuIsOpeningCanBeBlocklisted) {
+    claim.value().change(*agent, [](Claim& stored) { stored.opening = true; });
+    const auto from_afar = [&] { Rescue{*ceph.connect(), world, effects, {}, true}.run(request); };
+    EXPECT_EQ(problem_of(from_afar).code, code::guest_alive);
+    EXPECT_TRUE(ceph.blocklist.empty());
+
+    ceph.images[request.destination.id].watchers["qemu-too"] = world.now() + seconds(30);
+    from_afar();
+    EXPECT_TRUE(ceph.blocklist.contains("qemu-too"));
+}
+
 TEST_F(Rescuing, TouchesNothingWhileQemuAnswers) {
     ceph.images[request.source.id].watchers["qemu"] = Time::max();
     EXPECT_EQ(problem_of([&] { rescue(); }).code, code::guest_alive);

@@ -110,6 +110,8 @@ void start_copy(CutoverDisk& disk, CopyDepth depth) {
         depth == CopyDepth::whole ? disk.cutover.latest_request(disk.index).bandwidth : 0;
     // QEMU will connect afresh, and can do nothing else until the monitors and the pool answer.
     disk.cutover.host().open_storage({})->watchers(request.destination);
+    if (request.relocation.in_place())
+        disk.change_claim([](Claim& claim) { claim.opening = true; });
     guest.suspended([&] {
         guest.while_suspended([&](const Domain& /*domain*/) {
             disk.job_started = true;

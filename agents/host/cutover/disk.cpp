@@ -85,6 +85,7 @@ void CutoverDisk::note_qemu_on(const ImageRef& image) {
         for (const auto& address : watchers) {
             const CephClient client{image.pool.cluster, address};
             if (std::ranges::count(claim.qemu, client) == 0) claim.qemu.push_back(client);
+            claim.opening = false;
         }
     });
     if (watchers.size() != 1) return;

@@ -37,6 +37,9 @@ struct Claim {
     std::vector<CephClient> clients{};
     /// QEMU's connections: it has one for each image.
     std::vector<CephClient> qemu{};
+    /// In a move in place: QEMU may be about to open the volume's name as a block copy's target,
+    /// with a connection that nobody knows yet.
+    bool opening = false;
     /// When the block job's target was last known to be in sync, by `time_of_day` on the guest's
     /// host; zero if it has not been.
     std::uint64_t synced_at = 0;
@@ -51,7 +54,8 @@ struct Claim {
         return request.move == other.move && request.attempt == other.attempt;
     }
 };
-POOLSHIFT_FIELDS(Claim, request, data, holder, clients, qemu, synced_at, digest, rescued, beats)
+POOLSHIFT_FIELDS(Claim, request, data, holder, clients, qemu, opening, synced_at, digest, rescued,
+                 beats)
 
 /// QEMU's connections as a rescuer found them, since the agent may not have lived to record them.
 /// Only the agent can tell when their blocklist entries may go, and the claim may be gone before it
@@ -116,6 +120,8 @@ struct Rescue {
     Effects& effects;
     /// An operator's word on where the data is, in place of what the images show.
     std::optional<DataIn> verdict{};
+    /// Only a start on another host speaks for QEMU's end, so its own host may be just cut off.
+    bool from_afar = false;
 
     /// Ends a cutover whose QEMU is gone: blocklists its connections and the agent's, and leaves
     /// every acknowledged write in one image that has its name. Returns the closed claim, or
