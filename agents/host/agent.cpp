@@ -62,10 +62,12 @@ void Agent::on_start(const StartRequest& request,
                      const std::function<void(const StartReply&)>& reply) {
     const auto source = guard_.source_of(request.entry.move);
     std::optional<RepointRequest> afterwards;
-    const bool ran_here =
-        std::ranges::count(cutovers_.holding(), request.domain, &CutoverRecord::domain) > 0;
+    std::vector<CutoverRequest> own;
+    for (const auto& record : cutovers_.holding()) {
+        for (const auto& disk : record.disks) own.push_back(disk.request);
+    }
     try {
-        reply(source ? admit_start(host_, request, *source, ran_here, afterwards) : StartReply{});
+        reply(source ? admit_start(host_, request, *source, own, afterwards) : StartReply{});
     } catch (const Error& error) {
         reply({false, fmt::format("The cutover cannot be ended: {}. {}", error.what(),
                                   error.problem().remedy)});

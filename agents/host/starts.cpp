@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "poolshift/model/claim.hpp"
 #include "poolshift/model/storage/storage.hpp"
 
@@ -29,7 +31,8 @@ bool is_untouched(Storage& storage, const ImageSpec& source, const GuardEntry& e
 }  // namespace
 
 StartReply admit_start(const Host& host, const StartRequest& request, const ImageSpec& source,
-                       bool ran_here, std::optional<RepointRequest>& afterwards) {
+                       const std::vector<CutoverRequest>& own,
+                       std::optional<RepointRequest>& afterwards) {
     // It cannot be waited for, since libvirt may be holding it until this start has ended.
     if (host.calls.has(request.domain))
         return {false, "A call to the guest's last QEMU is still under way. Start it again."};
@@ -49,6 +52,8 @@ StartReply admit_start(const Host& host, const StartRequest& request, const Imag
         claim->data != DataIn::destination)
         return {};
 
+    const bool ran_here =
+        std::ranges::any_of(own, [&](const auto& one) { return claim->is_of(one); });
     claim = Rescue{*storage, host.clock, host.effects, {}, !ran_here}.run(cutover);
     if (!claim) return without_claim();
     const auto& home = claim->data == DataIn::destination ? destination : source;

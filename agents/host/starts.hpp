@@ -8,9 +8,9 @@ namespace poolshift::agent {
 
 /// Ends the cutover if its QEMU is gone, and says whether the image then has every write.
 /// libvirt is waiting for the answer, so this never calls it: what is left to do there is put into
-/// `afterwards`. `source` is that of the entry's move. `ran_here` if this host has the guest's
-/// cutover.
+/// `afterwards`. `source` is that of the entry's move. `own` are this host's unended cutovers.
 StartReply admit_start(const Host& host, const StartRequest& request, const ImageSpec& source,
-                       bool ran_here, std::optional<RepointRequest>& afterwards);
+                       const std::vector<CutoverRequest>& own,
+                       std::optional<RepointRequest>& afterwards);
 
 }  // namespace poolshift::agent

@@ -184,8 +184,12 @@ private:
         bool allowed = false;
         try {
             std::optional<RepointRequest> afterwards;
+            // There is one libvirt, so the guest starts where its cutover is.
+            std::vector<CutoverRequest> own;
+            if (const auto& claim = ceph_.images.at(disk->source_id).claim; !claim.empty())
+                own = {decode<Claim>(claim).request};
             allowed =
-                admit_start(agent_host_, {*entry, "uuid"}, disk->source, true, afterwards).allowed;
+                admit_start(agent_host_, {*entry, "uuid"}, disk->source, own, afterwards).allowed;
         } catch (const Crash&) {
             note("! the agent that was asked about the start died");
         } catch (const Error& error) {

@@ -113,7 +113,8 @@ void start_copy(CutoverDisk& disk, CopyDepth depth) {
     if (request.relocation.in_place())
         disk.change_claim([](Claim& claim) { claim.opening = true; });
     guest.suspended([&] {
-        guest.while_suspended([&](const Domain& /*domain*/) {
+        guest.while_suspended([&](const Domain& domain) {
+            disk.require_on(domain, request.overlay.id.empty() ? Side::source : Side::overlay);
             disk.job_started = true;
             disk.change_qemu("start-copy", [&](BlockJobs& jobs) {
                 jobs.start_copy(request.disk, disk.record.original, request.relocation.to, depth,

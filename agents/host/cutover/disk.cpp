@@ -43,6 +43,15 @@ const Disk& CutoverDisk::live_in(const Domain& domain) const {
     return *disk;
 }
 
+void CutoverDisk::require_on(const Domain& domain, Side side) const {
+    require(side_of(live_in(domain).source) == side, "the disk was given another image");
+}
+
+void CutoverDisk::require_ready(const Domain& domain, Side target) const {
+    const auto& job = live_in(domain).job;
+    require(job && job->ready && target_of(*job) == target, "the block copy failed or was aborted");
+}
+
 OnProgress CutoverDisk::progress() {
     return [this, before = record.status.bytes_written](const PassProgress& progress) {
         record.status.bytes_written = before + progress.bytes_written;

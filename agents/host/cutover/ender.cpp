@@ -165,9 +165,11 @@ private:
         disk.change_claim([](Claim& claim) {
             claim.data = DataIn::leaving;
             claim.synced_at = 0;
+            claim.opening = false;
         });
         guest_.suspended([&] {
-            guest_.while_suspended([&](const Domain& /*domain*/) {
+            guest_.while_suspended([&](const Domain& domain) {
+                disk.require_on(domain, Side::overlay);
                 disk.job_started = true;
                 disk.commit_checked = false;
                 ++disk.commits;
@@ -212,7 +214,8 @@ private:
                     claim.synced_at = now;
                 });
             });
-            guest_.while_suspended([&](const Domain& /*domain*/) {
+            guest_.while_suspended([&](const Domain& domain) {
+                disk.require_ready(domain, Side::source);
                 disk.change_qemu("leave-overlay",
                                  [&](BlockJobs& jobs) { jobs.pivot(disk.request.disk); });
                 disk.job_started = false;

@@ -134,11 +134,9 @@ private:
     }
 
     void put_on(const Domain& domain, const std::vector<NewOverlay>& overlays) {
-        // libvirt goes by the target alone, which may have another volume by now.
         for (const auto& disk : cutover_.disks()) {
             if (std::ranges::count(overlays, disk.request.disk.target, &NewOverlay::target) > 0)
-                require(disk.side_of(disk.live_in(domain).source) == Side::source,
-                        "the disk was given another image");
+                disk.require_on(domain, Side::source);
         }
         try {
             // It flushes the sources, which stand still from then on.
@@ -215,7 +213,7 @@ private:
         // A pivot onto a pool that is down hangs in libvirt, where the watchdog cannot end it.
         cutover_.storage().watchers(disk.request.destination);
         guest_.while_suspended([&](const Domain& domain) {
-            require(is_ready(disk.live_in(domain)), "the block copy failed");
+            disk.require_ready(domain, Side::destination);
             disk.change_qemu("pivot", [&](BlockJobs& jobs) { jobs.pivot(disk.request.disk); });
             disk.job_started = false;
         });

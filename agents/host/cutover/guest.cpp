@@ -32,8 +32,13 @@ Domain Guest::domain() {
 }
 
 void Guest::on_this_run(const std::function<void(const Domain&)>& call) {
-    const auto under_way = cutover_.host().calls.add(cutover_.record().domain());
-    call(domain());
+    const auto& record = cutover_.record();
+    const auto under_way = cutover_.host().calls.add(record.domain());
+    const auto present = domain();
+    // A libvirtd that has restarted may give a new run the same id.
+    const auto qemu = cutover_.host().find_qemu(present);
+    require(!qemu || !record.qemu || qemu->pid == record.qemu->pid, "the guest stopped");
+    call(present);
 }
 
 bool Guest::change(State from, State to) { return state_.compare_exchange_strong(from, to); }
