@@ -94,7 +94,7 @@ std::string dump_document(Value object, std::string_view kind) {
 
 }  // namespace json
 
-std::string relevel(std::string_view text) {
+std::string relevel(std::string_view text) try {
     auto document = json::parse_object(text, Reading::exact);
     const auto stated = document.find(json::kind_key);
     json::Place{Reading::exact, json::kind_key}.expect(
@@ -102,6 +102,9 @@ std::string relevel(std::string_view text) {
     const std::string kind = *stated;
     json::open_envelope(document, Reading::exact, kind);
     return json::dump_document(std::move(document), kind);
+} catch (const json::Value::exception& error) {
+    // No type has checked this document's fields before they are changed.
+    json::Place{Reading::exact, {}}.refuse(fmt::format("is damaged: {}", error.what()));
 }
 
 std::string with_warnings(std::string_view text, const std::vector<std::string>& warnings) {

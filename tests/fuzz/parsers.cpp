@@ -13,6 +13,7 @@
 #include "poolshift/config/config.hpp"
 #include "poolshift/http/http.hpp"
 #include "poolshift/hypervisor/disk_xml.hpp"
+#include "poolshift/model/claim.hpp"
 #include "poolshift/support/units.hpp"
 #include "poolshift/support/url.hpp"
 
@@ -48,7 +49,7 @@ void route(const std::string& text) {
     request.query("limit");
 }
 
-constexpr std::array<void (*)(const std::string&), 19> parsers{
+constexpr std::array<void (*)(const std::string&), 20> parsers{
     spec<ImageSpec>,
     spec<PoolSpec>,
     spec<Url>,
@@ -59,6 +60,7 @@ constexpr std::array<void (*)(const std::string&), 19> parsers{
     document<MoveRecord>,
     document<agent::CutoverRecord>,
     document<Heartbeat>,
+    document<Claim>,
     [](const std::string& text) { relevel(text); },
     [](const std::string& text) {
         find_in_guard_file(text, {"pool/space/image", {{"127.0.0.1"}}});

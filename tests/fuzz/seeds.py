@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-GOLDEN = Path(__file__).resolve().parents[1] / "golden/level-1"
+GOLDEN = Path(__file__).resolve().parents[1] / "golden"
 SEEDS = [
     "far::pool/space/image", "https://[::1]:7470", "/v1/moves/a%41/cancel?limit=5", "22:00-04:00", "1.5s", "100MiB/s",
     "2024-02-29T23:59:59.123Z", 'pool;"image"\r\np;"a""b"\r\n', '[{"image": "a"}, "b"]', "poolshift-token:e30=",
@@ -13,8 +13,9 @@ SEEDS = [
        <backingStore><source protocol='rbd' name='p/j'/></backingStore><target dev='vda'/>
        <mirror job='copy' ready='yes'><source protocol='rbd' name='p/k'/></mirror>
        <iotune><write_iops_sec>5</write_iops_sec></iotune></disk></devices></domain>""",
-    *(GOLDEN / "formats.jsonl").read_text().splitlines(), (GOLDEN / "backup.jsonl").read_text()]
+    *(line for file in sorted(GOLDEN.glob("*/formats.jsonl")) for line in file.read_text().splitlines()),
+    *(file.read_text() for file in sorted(GOLDEN.glob("*/backup.jsonl")))]
 
 for number, seed in enumerate(SEEDS):
-    for parser in range(32):
+    for parser in range(20):
         Path(sys.argv[1], f"seed-{number}-{parser}").write_bytes(bytes([parser]) + seed.encode())

@@ -151,6 +151,12 @@ TEST(ExtraFields, AreKeptAtLevel2AndThoseOfALaterReleaseArePassedOver) {
     write_at(2);
 }
 
+TEST(GoldenFiles, ADamagedRecordIsRefusedInADowngrade) {
+    write_at(1);
+    EXPECT_EQ(problem_of([] { relevel(R"({"kind":"move","level":2})"); }).code, code::bad_record);
+    write_at(2);
+}
+
 TEST(GoldenFiles, CoverEveryKindInTheSource) {
     std::size_t kinds = 0;
     for (const char* folder : {"/agents", "/coordinator", "/lib"}) {
