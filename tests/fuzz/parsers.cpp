@@ -24,8 +24,19 @@ void require(bool holds) {
     if (!holds) std::abort();
 }
 
+void write_at(int level) { adopt_level({level, level, level, fleet_level().generation + 1}); }
+
+void at_each_level(const std::string& text) {
+    for (int level = supported_levels().oldest; level <= supported_levels().newest; ++level) {
+        write_at(level);
+        relevel(text);
+    }
+}
+
 template <class Value, Reading reading = Reading::exact>
 void document(const std::string& text) {
+    // An older level leaves fields out.
+    write_at(supported_levels().newest);
     const auto value = decode<Value>(text, reading);
     require(decode<Value>(encode(value)) == value);
 }
@@ -61,7 +72,7 @@ constexpr std::array<void (*)(const std::string&), 20> parsers{
     document<agent::CutoverRecord>,
     document<Heartbeat>,
     document<Claim>,
-    [](const std::string& text) { relevel(text); },
+    at_each_level,
     [](const std::string& text) {
         find_in_guard_file(text, {"pool/space/image", {{"127.0.0.1"}}});
     },
