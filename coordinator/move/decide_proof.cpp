@@ -125,8 +125,10 @@ std::optional<Decision> require(Decider& decider, const std::vector<Check>& chec
     }
     if (failures.empty()) return std::nullopt;
     Problem problem{code::proof_failed, "the move is not proved: " + join(failures, "; "), remedy};
-    return grace > Millis(0) && !decider.waited(grace) ? decider.wait(std::move(problem))
-                                                       : decider.halt(std::move(problem));
+    // The time may have gone on waiting for something else.
+    const bool lasts = decider.waited(grace) && decider.record.waiting == problem;
+    return grace > Millis(0) && !lasts ? decider.wait(std::move(problem))
+                                       : decider.halt(std::move(problem));
 }
 
 }  // namespace

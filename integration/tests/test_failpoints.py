@@ -13,7 +13,8 @@ from situations import SITUATIONS, survives
 
 AGENT = {
     "plain": "save-phase fence add-overlays restore-definition copy-rest publish suspend start-copy resume unpublish "
-             "check-copy commit pivot note-switched spend-overlay name-destination close-claim write-definitions finish",
+             "check-copy commit pivot note-switched spend-overlay name-destination close-claim write-definitions "
+             "finish",
     "mirror": "start-copy unpublish drop-filler check-copy pivot",
     "backs_out": "abort-job start-commit note-leaving leave-overlay spend-overlay unfence",
     "job_aborted": "close-strays",

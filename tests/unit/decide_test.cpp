@@ -70,6 +70,17 @@ TEST_F(Proof, FailsWithoutTheGuestsWatchOnTheDestination) {
     expect_halt_on("destination-watchers");
 }
 
+TEST_F(Proof, LooksAgainAtAGuestThatStartsJustAsItsDeadWatchHasLapsed) {
+    view.source.watchers = {"dead"};
+    next();
+    view.source.watchers.clear();
+    view.destination.watchers.clear();
+    EXPECT_EQ(next(minutes(1)).action, Action::wait);
+    view.destination.watchers = {"qemu"};
+    next(minutes(1));
+    EXPECT_EQ(record.state, MoveState::retiring);
+}
+
 TEST_F(Proof, FailsIfTheDataWasNeverCompared) {
     record.copy.compared = false;
     expect_halt_on("data");
