@@ -113,6 +113,7 @@ add_executable(unit-tests
   unit/enrolment_test.cpp
   unit/findings_test.cpp
   unit/golden_test.cpp
+  unit/guard_keeper_test.cpp
   unit/http_test.cpp
   unit/journal_test.cpp
   unit/level1_ending_test.cpp

@@ -41,8 +41,9 @@ void GuardKeeper::follow(const CutoverRequest& request,
         if (own_.erase(request.move) == 0) return;
     } else {
         // Most saves change nothing here, and some come while the guest is suspended.
+        // After a failed write each tries again, since a saved guest may be waiting for the file.
         if (const auto known = own_.find(request.move);
-            known != own_.end() && known->second == *entries)
+            known != own_.end() && known->second == *entries && !written_.empty())
             return;
         own_[request.move] = std::move(*entries);
     }
