@@ -107,6 +107,7 @@ add_executable(unit-tests
   unit/absence_test.cpp
   unit/cinder_test.cpp
   unit/config_test.cpp
+  unit/cutover_test.cpp
   unit/decide_test.cpp
   unit/disk_xml_test.cpp
   unit/ending_test.cpp

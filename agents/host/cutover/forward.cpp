@@ -97,7 +97,14 @@ private:
             if (disk.method.has_claim())
                 disk.remember_qemu({disk.request.source.pool.cluster, disk.request.watcher});
         }
-        cutover_.enter(Phase::mirroring);
+        try {
+            cutover_.enter(Phase::mirroring);
+        } catch (const Error&) {
+            // A restarted agent would know of no run, and leave open a claim that this one had
+            // held.
+            record_.run.reset();
+            throw;
+        }
     }
 
     void hold_claims() {
