@@ -1,6 +1,7 @@
 """Processes die or stall, messages go astray, disks fill, and operators interfere."""
 import json
 import os
+import random
 import re
 import signal
 import time
@@ -127,21 +128,24 @@ def test_nobody_can_open_the_source_while_a_mirror_is_compared(lab, ceph, scene)
 
 
 def test_requests_and_replies_are_dropped_and_repeated(lab, scene):
-    seen = Counter()
+    seen, dice = Counter(), random.Random(1)
 
     def meddle(path, forward):
         seen[path] += 1
         if path != "/v1/cutovers" and not scene_has_started:
             return forward()
-        if seen[path] % 3 == 1:
+        # The other paths have several callers, and by turns one of them could get every loss.
+        fate = seen[path] % 3 if path == "/v1/cutovers" else dice.randrange(3)
+        if fate == 1:
             return None
         forward()
-        return forward() if seen[path] % 3 == 0 else None
+        return forward() if fate == 0 else None
 
     scene_has_started = False
     with agent_behind_proxy(lab, "agent-a", meddle):
-        scene.start()
-        scene_has_started = True
+        # A plan asks the agent several things in a row, and would seldom get all of its answers.
+        with held(lab, scene, "coordinator", "before-create-destination"):
+            scene_has_started = True
         assert scene.finish()["cutover_attempts"] == 1
     assert seen["/v1/cutovers"] >= 3
 
