@@ -1,6 +1,7 @@
 """Brings the faults of a schedule about, and ends them as an init system or a guest's manager would."""
 import contextlib
 import os
+import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,8 @@ class Striker:
 
     def __init__(self, lab: Lab, guest: Guest, faults: tuple[Fault, ...]) -> None:
         self.lab, self.guest, self.faults = lab, guest, faults
+        # The guest could start on the other host only after an operator's `poolshift recover`.
+        self.recovered = False
         self.names = {"agent": f"agent-{guest.host}", "libvirtd": f"libvirtd-{guest.host}", "osd": "osd", "mon": "mon"}
         if any(fault.kind.endswith("leader") for fault in faults):
             self.names["leader"] = until(lambda: str(lab.poolshift("fleet", "status", status=None).get("leader", "")),
@@ -98,6 +101,11 @@ class Striker:
 
     def fail_over(self) -> None:
         self.guest.host = "b" if self.guest.host == "a" else "a"
-        self.guest.insist_on_start(PATIENCE, 2)
+        self.guest.insist_on_start(PATIENCE, 2, self.vouch_for_death)
         self.revive("libvirtd")
         self.revive("agent")
+
+    def vouch_for_death(self, refusal: str) -> None:
+        if asked := re.search(r"may only be cut off.*`poolshift recover (\w+)`", refusal):
+            self.recovered = True
+            self.lab.poolshift("recover", asked[1], status=None)

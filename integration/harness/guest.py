@@ -7,7 +7,7 @@ import sys
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Iterator, Optional
+from typing import Any, Callable, Iterator, Optional
 from xml.etree import ElementTree
 
 import libvirt
@@ -79,13 +79,15 @@ class Guest:
         self.domain().create()
         return self.alive()
 
-    def insist_on_start(self, seconds: float = 30, slowest: float = 1) -> "Guest":
+    def insist_on_start(self, seconds: float = 30, slowest: float = 1,
+                        on_refusal: Callable[[str], None] = lambda _: None) -> "Guest":
         """The guard's list follows a move's end within seconds, and a definition may have to be changed first."""
         def started() -> bool:
             try:
                 return bool(self.domain().isActive() or self.domain().create() == 0)
             except libvirt.libvirtError as refusal:
                 print("   ", refusal, file=sys.stderr)
+                on_refusal(str(refusal))
                 return False
         until(started, f"{self.name} to be admitted", seconds, slowest)
         return self

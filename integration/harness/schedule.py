@@ -32,6 +32,8 @@ class Blow:
 @dataclass(frozen=True)
 class Move:
     method: str
+    # Only its data pool changes.
+    in_place: bool
     blows: tuple[Blow, ...]
 
 
@@ -46,11 +48,12 @@ class Schedule:
 
     def next_move(self) -> Move:
         method = "mirror" if self._random.random() < 0.15 else "precopy"
+        in_place = self._random.random() < 0.25
         # One in three has a single fault, so that the rate of those that need a person can be told.
         if self._random.random() < 1 / 3:
-            return Move(method, (self._blow(1),))
-        return Move(method, tuple(self._blow(2 if self._random.random() < 0.25 else 1)
-                                  for _ in range(self._random.randint(2, 6))))
+            return Move(method, in_place, (self._blow(1),))
+        return Move(method, in_place, tuple(self._blow(2 if self._random.random() < 0.25 else 1)
+                                            for _ in range(self._random.randint(2, 6))))
 
     def _blow(self, count: int) -> Blow:
         faults: list[Fault] = []

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "poolshift/model/claim.hpp"
 #include "poolshift/model/codec.hpp"
 
 namespace poolshift::testing {
@@ -44,10 +43,15 @@ std::string Promises::retire_older_copy(Journal& journal) {
     return retired.move;
 }
 
+std::optional<Claim> Promises::claim() const {
+    const auto& text = ceph.images.at(source_id).claim;
+    return text.empty() ? std::nullopt : std::optional(decode<Claim>(text));
+}
+
 bool Promises::only_the_guard_prevents_a_start() const {
-    const auto& claim = ceph.images.at(source_id).claim;
-    return source == destination && !host.alive() && !claim.empty() &&
-           !decode<Claim>(claim).closed();
+    if (source != destination || host.alive()) return false;
+    const auto present = claim();
+    return present && !present->closed();
 }
 
 void Promises::check_always() const {
@@ -117,6 +121,22 @@ void Promises::check_ended(const Journal& journal, bool should_be_paused) const 
             "the guest was not left running or paused as it was found");
     require(!host.guard_refuses(home.path()), "the guard refuses the volume");
     require(home == source || host.guard_refuses(source.path()), "the guard allows the old name");
+}
+
+void Promises::check_needs_judgement(const MoveRecord& record, Meddling meddled) const {
+    const auto cause = record.error.value_or(Problem{});
+    // Only a guest that ran at the moment of a pivot, and then ended, can leave this in doubt.
+    if (cause.code == "images-diverged" && meddled.qemu_ended &&
+        (meddled.resumed || (record.attempt && record.attempt->claimed())))
+        return;
+    // A rescue completes the destination's data if the source's pool is full, but adds no snapshot.
+    if (const auto left = claim();
+        snapshots_changed && left && left->rescued && left->data == DataIn::destination &&
+        cause.message ==
+            "the move is not proved: the source's size, snapshots or settings changed after the "
+            "last copy")
+        return;
+    throw Violation{"the move needs attention without cause: " + cause.message};
 }
 
 }  // namespace poolshift::testing

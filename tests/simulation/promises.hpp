@@ -1,9 +1,16 @@
 #pragma once
 
 #include "coordinator/journal/journal.hpp"
+#include "poolshift/model/claim.hpp"
 #include "tests/fakes/fake_host.hpp"
 
 namespace poolshift::testing {
+
+/// What others have done to the guest.
+struct Meddling {
+    bool qemu_ended = false;
+    bool resumed = false;
+};
 
 /// What the guest and its owner have been told about one disk, to judge the fakes' state by.
 struct Promises {
@@ -17,7 +24,9 @@ struct Promises {
     Blocks acknowledged{};
     /// Of the retired source, if the move is an undo.
     std::string reused_id{};
+    bool snapshots_changed = false;
 
+    std::optional<Claim> claim() const;
     /// Puts an older copy of the disk into the destination's trash, and returns the move's id.
     std::string retire_older_copy(Journal& journal);
     /// In a move in place, no missing name stops a guest whose definition is stale.
@@ -25,6 +34,8 @@ struct Promises {
     /// Must hold after every step.
     void check_always() const;
     void check_ended(const Journal& journal, bool should_be_paused) const;
+    /// For a move that needs attention: there must be a cause that only an operator can weigh.
+    void check_needs_judgement(const MoveRecord& record, Meddling meddled) const;
 };
 
 }  // namespace poolshift::testing

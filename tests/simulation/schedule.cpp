@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <random>
-#include <set>
 
 #include "agents/host/agent.hpp"
 #include "agents/host/starts.hpp"
@@ -122,6 +121,9 @@ private:
 
     bool at_level_2() const { return level_ == 2 && !changes_level_; }
     Promises& any_disk() { return disks_.at(below(disks_.size())); }
+    const Promises& disk_of(const std::string& move) const {
+        return *std::ranges::find(disks_, move, &Promises::move);
+    }
 
     void add_disk(const ImageSpec& source) {
         const auto move = fmt::format("5eed{}", disks_.size());
@@ -179,17 +181,16 @@ private:
     bool guard_refuses(const std::string& path) {
         const auto entry = find_in_guard_file(folder_.files["guard"], {path});
         if (!entry || entry->reason == GuardReason::moved) return entry.has_value();
-        const auto disk = std::ranges::find(disks_, entry->move, &Promises::move);
+        const auto& disk = disk_of(entry->move);
         const bool was_starting = std::exchange(starting_, true);
         bool allowed = false;
         try {
             std::optional<RepointRequest> afterwards;
             // There is one libvirt, so the guest starts where its cutover is.
             std::vector<CutoverRequest> own;
-            if (const auto& claim = ceph_.images.at(disk->source_id).claim; !claim.empty())
-                own = {decode<Claim>(claim).request};
+            if (const auto claim = disk.claim()) own = {claim->request};
             allowed =
-                admit_start(agent_host_, {*entry, "uuid"}, disk->source, own, afterwards).allowed;
+                admit_start(agent_host_, {*entry, "uuid"}, disk.source, own, afterwards).allowed;
         } catch (const Crash&) {
             note("! the agent that was asked about the start died");
         } catch (const Error& error) {
@@ -254,12 +255,12 @@ private:
         if (kind == 9 || kind == 10) {
             host_.kill_qemu(seconds(kind == 10 || chance(2) ? 30 : 0));
             restarts_ = kind == 10 || chance(2);
-            qemu_ended_ = true;
+            meddled_.qemu_ended = true;
         } else if (kind == 11) {
             host_.abort_any_job(any_disk().disk);
         } else if (host_.paused && !host_.lost) {
             host_.paused = should_be_paused_ = false;
-            resumed_by_operator_ = true;
+            meddled_.resumed = true;
         }
         // The whole host dies, and stays away for a while.
         if (kind != 10 || !in_agent_ || starting_) return;
@@ -267,11 +268,11 @@ private:
         throw Crash{};
     }
 
-    void change_snapshots(const Promises& disk) {
+    void change_snapshots(Promises& disk) {
         auto* image = ceph_.named(disk.source);
         if (image == nullptr || ceph_.names.at(disk.source) != disk.source_id) return;
         auto& snapshots = image->info.snapshots;
-        snapshots_changed_.insert(disk.move);
+        disk.snapshots_changed = true;
         if (snapshots.empty() || chance(2)) {
             ceph_.snapshot(disk.source_id, fmt::format("new {}", steps_));
         } else if (const auto victim = snapshots.begin() + std::ptrdiff_t(below(snapshots.size()));
@@ -397,7 +398,11 @@ private:
         for (const auto& record : records) {
             if (record.state != MoveState::needs_attention) continue;
             faults_left_ = 0;
-            if (!mend(record)) return record.state;
+            if (record.error.value_or(Problem{}).code != "guest-lost-by-libvirt") {
+                disk_of(record.id).check_needs_judgement(record, meddled_);
+                return record.state;
+            }
+            mend_lost_guest(record.id);
         }
         if (!std::ranges::all_of(records, has_ended, &MoveRecord::state)) return std::nullopt;
         faults_left_ = 0;
@@ -418,37 +423,14 @@ private:
         return std::nullopt;
     }
 
-    /// A rescue completes the destination's data if the source's pool is full, but adds no
-    /// snapshot.
-    bool lacks_a_late_snapshot(const MoveRecord& record) const {
-        const auto& text = ceph_.images.at(record.route.source.id).claim;
-        if (text.empty() || !snapshots_changed_.contains(record.id)) return false;
-        const auto claim = decode<Claim>(text);
-        return claim.rescued && claim.data == DataIn::destination &&
-               record.error.value_or(Problem{}).message ==
-                   "the move is not proved: the source's size, snapshots or settings changed after "
-                   "the last copy";
-    }
-
-    /// False if it takes an operator's judgement.
-    bool mend(const MoveRecord& record) {
-        const auto cause = record.error.value_or(Problem{});
-        if (cause.code == "guest-lost-by-libvirt") {
-            // The operator ends its QEMU, or restarts libvirtd.
-            if (host_.lost && chance(2)) host_.kill_qemu(seconds(30));
-            host_.lost = false;
-            qemu_ended_ = true;
-            leader_->journal.moves.modify(
-                record.id, [&](MoveRecord& stored) { request_retry(stored, world_.now()); });
-            leader_->movers.erase(record.id);
-            return true;
-        }
-        // Only a guest that ran at the moment of a pivot, and then ended, can leave this in doubt.
-        if (cause.code == "images-diverged" && qemu_ended_ &&
-            (resumed_by_operator_ || (record.attempt && record.attempt->claimed())))
-            return false;
-        if (lacks_a_late_snapshot(record)) return false;
-        throw Violation{"the move needs attention without cause: " + cause.message};
+    /// The operator ends its QEMU, or restarts libvirtd, and asks for a retry.
+    void mend_lost_guest(const std::string& move) {
+        if (host_.lost && chance(2)) host_.kill_qemu(seconds(30));
+        host_.lost = false;
+        meddled_.qemu_ended = true;
+        leader_->journal.moves.modify(
+            move, [&](MoveRecord& stored) { request_retry(stored, world_.now()); });
+        leader_->movers.erase(move);
     }
 
     std::vector<ImageSpec> choose_sources() {
@@ -508,9 +490,7 @@ private:
     bool cancel_ = false;
     bool depose_ = false;
     bool restarts_ = false;
-    bool qemu_ended_ = false;
-    std::set<std::string> snapshots_changed_;
-    bool resumed_by_operator_ = false;
+    Meddling meddled_;
 };
 
 }  // namespace

@@ -47,9 +47,12 @@ void CutoverDisk::require_on(const Domain& domain, Side side) const {
     require(side_of(live_in(domain).source) == side, "the disk was given another image");
 }
 
+bool CutoverDisk::has_ready_job(const Disk& live, Side target) const {
+    return live.job && live.job->ready && target_of(*live.job) == target;
+}
+
 void CutoverDisk::require_ready(const Domain& domain, Side target) const {
-    const auto& job = live_in(domain).job;
-    require(job && job->ready && target_of(*job) == target, "the block copy failed or was aborted");
+    require(has_ready_job(live_in(domain), target), "the block copy failed or was aborted");
 }
 
 OnProgress CutoverDisk::progress() {

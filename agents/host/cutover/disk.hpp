@@ -24,7 +24,8 @@ public:
     const Disk& live_in(const Domain& domain) const;
     /// libvirt goes by a disk's target alone, which may have another volume by now.
     void require_on(const Domain& domain, Side side) const;
-    /// Throws unless the disk has a block job that is ready, and writes to that side.
+    /// Whether its block job is ready, and writes to that side.
+    bool has_ready_job(const Disk& live, Side target) const;
     void require_ready(const Domain& domain, Side target) const;
     /// Passes a pass's progress on, and stops it when the cutover is to stop.
     OnProgress progress();

@@ -165,8 +165,7 @@ private:
             const auto* live = domain.disk(Definition::live, disk.request.disk.target);
             if (live != nullptr && disk.side_of(live->source) == Side::destination) {
                 if (disk.claim().data != DataIn::destination) note_switched(disk);
-            } else if (live != nullptr && live->job && live->job->ready &&
-                       disk.target_of(*live->job) == Side::destination &&
+            } else if (live != nullptr && disk.has_ready_job(*live, Side::destination) &&
                        disk.pivots < most_pivots) {
                 disks.push_back(&disk);
             } else {
