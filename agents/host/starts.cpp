@@ -28,14 +28,9 @@ bool is_untouched(Storage& storage, const ImageSpec& source, const GuardEntry& e
     return image && image->id == entry.claimed && !StoredClaim::read(storage, *image);
 }
 
-}  // namespace
-
-StartReply admit_start(const Host& host, const StartRequest& request, const ImageSpec& source,
-                       const std::vector<CutoverRequest>& own,
-                       std::optional<RepointRequest>& afterwards) {
-    // It cannot be waited for, since libvirt may be holding it until this start has ended.
-    if (host.calls.has(request.domain))
-        return {false, "A call to the guest's last QEMU is still under way. Start it again."};
+StartReply rescue_for_start(const Host& host, const StartRequest& request, const ImageSpec& source,
+                            const std::vector<CutoverRequest>& own,
+                            std::optional<RepointRequest>& afterwards) {
     // As a writer's: another rescuer may blocklist it.
     const auto storage = host.open_storage([](const CephClient& /*client*/) {});
     const auto& wanted = request.entry.image;
@@ -63,6 +58,20 @@ StartReply admit_start(const Host& host, const StartRequest& request, const Imag
             fmt::format("The guest's data is in {} now, and its definition is being changed. "
                         "Start it again.",
                         to_string(home))};
+}
+
+}  // namespace
+
+StartReply admit_start(const Host& host, const StartRequest& request, const ImageSpec& source,
+                       const std::vector<CutoverRequest>& own,
+                       std::optional<RepointRequest>& afterwards) {
+    // A call cannot be waited for, since libvirt may be holding it until this start has ended.
+    if (!host.calls.has(request.domain)) {
+        auto reply = rescue_for_start(host, request, source, own, afterwards);
+        // One may have begun before the rescue took the claim.
+        if (!reply.allowed || !host.calls.has(request.domain)) return reply;
+    }
+    return {false, "A call to the guest's last QEMU is still under way. Start it again."};
 }
 
 }  // namespace poolshift::agent

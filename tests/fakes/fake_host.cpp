@@ -227,6 +227,7 @@ void FakeHost::resume(const std::string& /*uuid*/) {
 
 void FakeHost::save(const std::string& /*uuid*/) {
     require_running("save");
+    require(!saves_fail, "no space left on device");
     for (const auto& one : drives_) require(!one.job, "the domain has a block job");
     for (auto& one : drives_) one.saved = one.live;
     kill_qemu({});

@@ -35,6 +35,8 @@ public:
     bool skips_persistent = false;
     /// Level 1 resumes a guest only on the image that its definitions name.
     bool checks_resumes = false;
+    /// There is no room for the guest's memory.
+    bool saves_fail = false;
     /// The step that the world is told of is one of libvirt's.
     bool in_call = false;
     Time down_until{};

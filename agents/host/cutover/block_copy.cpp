@@ -110,8 +110,13 @@ void start_copy(CutoverDisk& disk, CopyDepth depth) {
         depth == CopyDepth::whole ? disk.cutover.latest_request(disk.index).bandwidth : 0;
     // QEMU will connect afresh, and can do nothing else until the monitors and the pool answer.
     disk.cutover.host().open_storage({})->watchers(request.destination);
-    if (request.relocation.in_place())
+    std::shared_ptr<void> under_way;
+    if (request.relocation.in_place()) {
+        // The guest's next QEMU can look just like this one. Only the claim shows that there has
+        // been no start, so none may follow the look at the claim.
+        under_way = disk.cutover.host().calls.add(request.disk.domain);
         disk.change_claim([](Claim& claim) { claim.opening = true; });
+    }
     guest.suspended([&] {
         guest.while_suspended([&](const Domain& domain) {
             disk.require_on(domain, request.overlay.id.empty() ? Side::source : Side::overlay);

@@ -90,15 +90,22 @@ void CutoverDisk::change_claim(const std::function<void(Claim&)>& edit) {
     }
 }
 
+std::vector<std::string> CutoverDisk::watchers_with_qemu(const ImageRef& image) {
+    auto watchers = cutover.storage().watchers(image);
+    if (!watchers.empty()) return watchers;
+    throw Error(code::unreachable, "the guest's QEMU has let its watch on an image lapse",
+                "Check whether it is stalled, or cut off from Ceph.");
+}
+
 void CutoverDisk::note_qemu_on(const ImageRef& image) {
-    const auto watchers = cutover.storage().watchers(image);
+    const auto watchers = watchers_with_qemu(image);
     // First, since a rescuer must blocklist them.
     change_claim([&](Claim& claim) {
         for (const auto& address : watchers) {
             const CephClient client{image.pool.cluster, address};
             if (std::ranges::count(claim.qemu, client) == 0) claim.qemu.push_back(client);
-            claim.opening = false;
         }
+        claim.opening = false;
     });
     if (watchers.size() != 1) return;
     // QEMU has the image open, if it is still the same run.
@@ -152,11 +159,7 @@ void CutoverDisk::rescue() {
 
 void CutoverDisk::recheck_source() {
     auto& storage = cutover.storage();
-    const auto watchers = storage.watchers(request.source);
-    if (watchers.empty()) {
-        throw Error(code::unreachable, "the guest's QEMU has let its watch on the source lapse",
-                    "Check whether it is stalled, or cut off from Ceph.");
-    }
+    const auto watchers = watchers_with_qemu(request.source);
     require(!method.has_claim() || watchers == std::vector{request.watcher},
             "the source's watchers changed");
     const auto info = storage.inspect(request.source);

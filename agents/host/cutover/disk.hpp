@@ -81,6 +81,8 @@ public:
 
 private:
     void take_note();
+    /// Of an image that QEMU has open. Throws while there are none.
+    std::vector<std::string> watchers_with_qemu(const ImageRef& image);
 
     Effects& effects_;
     std::optional<StoredClaim> stored_;

@@ -89,7 +89,7 @@ private:
                       .strays_closed = disk.strays_closed,
                       .definitions_written = disk.definitions_written};
         hypervisor_.await_earlier_calls(disk.request.disk);
-        const auto domain = hypervisor_.domain(record_.domain()).value_or(Domain{});
+        const auto domain = present_domain();
         if (const auto* defined = domain.disk(Definition::persistent, disk.request.disk.target))
             view.defined = disk.side_of(defined->source);
         const auto* live = domain.disk(Definition::live, disk.request.disk.target);
@@ -336,12 +336,24 @@ private:
         return ended;
     }
 
+    Domain present_domain() const {
+        return hypervisor_.domain(record_.domain()).value_or(Domain{});
+    }
+
+    /// A later save is then its owner's, which a retry must not restore.
+    bool was_never_saved() const {
+        hypervisor_.await_earlier_calls(record_.disks.at(0).request.disk);
+        const auto domain = present_domain();
+        return domain.active() && domain.run == record_.run;
+    }
+
     bool conclude() {
         const bool ends = !needs_attention();
         if (ends && record_.phase == Phase::restarting) guest_.restore();
+        if (!ends && record_.phase == Phase::restarting && was_never_saved())
+            record_.phase = Phase::ending;
         // A guest that is still saved needs it.
-        if (record_.definition_lent &&
-            (ends || hypervisor_.domain(record_.domain()).value_or(Domain{}).active()))
+        if (record_.definition_lent && (ends || present_domain().active()))
             hypervisor_.set_persistent(record_.domain(), false);
         const auto before = record_;
         std::vector<CutoverStatus> outcomes;
