@@ -6,10 +6,11 @@
 
 namespace poolshift::testing {
 
-/// What others have done to the guest.
+/// What has been done to the guest and its host.
 struct Meddling {
     bool qemu_ended = false;
     bool resumed = false;
+    bool filled_agents_disk = false;
 };
 
 /// What the guest and its owner have been told about one disk, to judge the fakes' state by.

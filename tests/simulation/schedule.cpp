@@ -231,12 +231,18 @@ private:
         if (kind < 3) throw Crash{};
         if (kind == 3) throw Error(code::unreachable, "timed out", "", Outcome::unknown);
         if (kind == 4) host_.down_until = soon;
-        if (kind == 5) (in_agent_ && chance(2) ? folder_.full_until : ceph_.full_until) = soon;
-        if (kind == 5) ceph_.full_pool = {.name = chance(2) ? "slow" : "fast"};
+        if (kind == 5) fill_a_disk(soon);
         if (kind == 6) change_snapshots(any_disk());
         if (kind == 7) (chance(2) ? cancel_ : depose_) = true;
         if (kind == 8 && !in_libvirt) stall();
         if (kind > 8 && host_.alive()) meddle_with_guest(kind);
+    }
+
+    void fill_a_disk(Time until) {
+        const bool agents = in_agent_ && chance(2);
+        (agents ? folder_.full_until : ceph_.full_until) = until;
+        meddled_.filled_agents_disk |= agents;
+        ceph_.full_pool = {.name = chance(2) ? "slow" : "fast"};
     }
 
     /// Ceph, or the agent's disk, holds the caller for longer than any guest may be suspended.
