@@ -45,9 +45,10 @@ std::string restart(const std::vector<std::string>& command) {
 
 Problem lost(std::string_view why, std::string_view remedy) {
     return {code::guest_lost_by_libvirt,
-            fmt::format("libvirt says that the guest does not have the disk open, and Ceph says "
-                        "that something does; {}",
-                        why),
+            fmt::format(
+                "libvirt says that the guest does not have the disk open, and Ceph or the kernel "
+                "says that it does; {}",
+                why),
             std::string(remedy)};
 }
 

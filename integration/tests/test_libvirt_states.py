@@ -13,7 +13,7 @@ from harness.failpoints import armed
 from harness.guest import disk_xml
 from harness.lab import until
 from scene import assert_proved, fast, warns_of_stop
-from situations import held, lose_guest, pivot_behind_libvirt
+from situations import break_status_file, held, lose_guest, pivot_behind_libvirt
 
 
 def test_libvirtd_dies_before_the_pivot_and_the_job_is_still_there(lab, scene):
@@ -134,6 +134,21 @@ def test_a_guest_that_libvirt_has_lost_is_found_again_without_an_operator(lab, s
     lose_guest(lab, scene, point, "--method", method)
     scene.finish()
     assert scene.guest.pid() == qemu
+
+
+def test_a_lost_guest_that_answers_no_ping_is_not_taken_for_dead(lab, ceph, scene):
+    guest, qemu = scene.guest, scene.guest.pid()
+    [watcher] = ceph.watchers(scene.image)
+    mended = lab.log("agent-a").count("It is mended")
+    with held(lab, scene, "agent", "after-commit") as reached, guest.stalled():
+        with lab.killed("libvirtd-a"):
+            break_status_file(guest)
+        reached.release()
+        until(lambda: ceph.blocklisted(watcher) or lab.log("agent-a").count("It is mended") > mended,
+              "the agent's verdict")
+    assert not ceph.blocklisted(watcher)
+    scene.finish()
+    assert guest.pid() == qemu
 
 
 @pytest.mark.soak

@@ -66,6 +66,7 @@ public:
     }
 
     std::vector<std::string> live_watchers(const ImageRef& ref) override {
+        if (ceph_.loses_answers()) return {};
         auto all = ceph_.watchers(ref.id);
         std::erase_if(all,
                       [&](const auto& one) { return image(ref).watchers[one] != Time::max(); });

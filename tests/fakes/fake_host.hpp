@@ -23,6 +23,7 @@ public:
     /// What the guest reads, or would read after a start. Nothing if it could not start.
     std::optional<Blocks> content(std::size_t disk);
     bool alive() const { return alive_; }
+    int pid() const { return run_; }
     std::string address() const { return "qemu-" + std::to_string(run_); }
     bool libvirtd_up() const { return ceph_.world.now() >= down_until; }
     Domain describe() const;

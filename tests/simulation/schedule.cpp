@@ -165,6 +165,7 @@ private:
         }
 
         faults_left_ = below(7);
+        ceph_.loses_answers = [this] { return at_level_2() && !in_container_ && chance(3); };
         host_.dies = [this] { return fault(4); };
         host_.loses_domain = [this] { return chance(4); };
         world_.on_sleep = [this] { let_time_pass(); };
@@ -422,6 +423,11 @@ private:
         return records.front().state;
     }
 
+    std::optional<agent::QemuProcess> find_qemu() const {
+        if (in_container_ || !host_.alive()) return std::nullopt;
+        return agent::QemuProcess{"guest", "uuid", host_.pid()};
+    }
+
     /// Half of the hosts have no way to restart libvirtd.
     std::optional<Problem> find_lost_guest() {
         if (!host_.lost || chance(2)) return Problem{code::guest_lost_by_libvirt, "it stays lost"};
@@ -455,6 +461,8 @@ private:
     int level_ = chance(4) ? 1 : 2;
     /// The fleet is finalized and downgraded while the move runs.
     const bool changes_level_ = chance(8);
+    /// The agent cannot see the host's processes, so it has to believe a ping.
+    const bool in_container_ = chance(4);
     const std::vector<ImageSpec> sources_ = choose_sources();
     FakeHost host_{ceph_, sources_};
     std::vector<Promises> disks_;
@@ -470,7 +478,7 @@ private:
                                 return alarm;
                             },
                             [this](const std::string& /*uuid*/) { return find_lost_guest(); },
-                            [](const Domain& domain) { return agent::QemuProcess{domain.name}; },
+                            [this](const Domain& /*domain*/) { return find_qemu(); },
                             [](const agent::QemuProcess& /*qemu*/) {}};
     std::optional<agent::Agent> agent_;
     std::unique_ptr<Leadership> leader_;

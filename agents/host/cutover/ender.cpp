@@ -80,6 +80,13 @@ private:
         return false;
     }
 
+    bool qemu_is_there() const {
+        const auto& qemu = record_.qemu;
+        if (!qemu) return false;
+        const auto found = cutover_.host().find_qemu({qemu->uuid, qemu->domain});
+        return found && found->pid == qemu->pid;
+    }
+
     DiskView observe(CutoverDisk& disk) {
         const auto& claim = disk.claim();
         DiskView view{.data = claim.data,
@@ -93,6 +100,7 @@ private:
         if (const auto* defined = domain.disk(Definition::persistent, disk.request.disk.target))
             view.defined = disk.side_of(defined->source);
         const auto* live = domain.disk(Definition::live, disk.request.disk.target);
+        view.lost = !claim.rescued && !claim.closed() && !domain.active() && qemu_is_there();
         if (live == nullptr || domain.run != record_.run) return view;
         view.live = disk.side_of(live->source);
         if (!live->job) return view;
@@ -147,6 +155,7 @@ private:
             case Step::note_backed_out: note("note-backed-out", DataIn::source); break;
             case Step::close_claim: disk.close_claim(); break;
             case Step::rescue: return rescue(disk);
+            case Step::find_guest: find_guest(disk); return false;
             case Step::write_definitions: write_definitions(disk); break;
             case Step::cannot_tell:
                 give_up(disk, code::images_diverged,
@@ -235,8 +244,6 @@ private:
                 return false;
             }
             if (error.code() != code::guest_alive) throw;
-            if (!answering_since_) answering_since_ = clock_.now();
-            if (clock_.now() - *answering_since_ < closing_time) return false;
             find_guest(disk);
             return false;
         }
@@ -244,11 +251,13 @@ private:
     }
 
     void find_guest(const CutoverDisk& disk) {
+        if (!unlisted_since_) unlisted_since_ = clock_.now();
+        if (clock_.now() - *unlisted_since_ < closing_time) return;
         // The guest's other disks are lost with it, for the same reason.
         if (!lost_) lost_ = cutover_.host().find_lost_guest(record_.domain());
         attention_[disk.index] = lost_;
         if (lost_) return;
-        answering_since_.reset();
+        unlisted_since_.reset();
         for (auto& one : cutover_.disks()) one.libvirt_in_doubt = true;
     }
 
@@ -394,7 +403,7 @@ private:
     std::vector<std::string> failed_saves_;
     Millis rest_ = shortest_rest;
     std::optional<Time> committing_since_;
-    std::optional<Time> answering_since_;
+    std::optional<Time> unlisted_since_;
     std::optional<Problem> lost_;
 };
 

@@ -19,6 +19,8 @@ struct DiskView {
     Side live = Side::elsewhere;
     Side defined = Side::elsewhere;
     Job job = Job::none;
+    /// libvirt no longer lists the cutover's QEMU, and the kernel does.
+    bool lost = false;
     /// A libvirtd that dies in a call forgets what QEMU has done.
     bool libvirt_in_doubt = false;
     /// What QEMU itself says, once it has been asked.
@@ -38,6 +40,7 @@ enum class Step {
     note_backed_out,
     close_claim,
     rescue,
+    find_guest,
     write_definitions,
     /// A save and a restore is the one way to make libvirt and QEMU agree again.
     restart_guest,
