@@ -418,6 +418,8 @@ private:
         if (held_up_) deliver_held_up_request();
         ceph_.deliver_late_writes();
         world_.sleep(seconds(10));
+        // A deposed leader may have been the last to act.
+        acting_epoch_ = leader_->journal.epoch();
         wake();
         for (const auto& disk : disks_) disk.check_ended(leader_->journal, should_be_paused_);
         return records.front().state;
