@@ -196,6 +196,8 @@ private:
             note("! the agent that was asked about the start died");
         } catch (const Error& error) {
             note(error.what());
+            // The manager gives up. Its starts hold our agent still, which would never get a turn.
+            if (error.code() == code::images_diverged) restarts_ = false;
         }
         starting_ = was_starting;
         return !allowed;
