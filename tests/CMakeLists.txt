@@ -43,7 +43,7 @@ add_library(poolshift_fakes STATIC fakes/fake_ceph.cpp fakes/fake_host.cpp)
 target_link_libraries(poolshift_fakes PUBLIC poolshift_agent_core poolshift_coordinator_core)
 
 add_library(poolshift_simulation OBJECT
-  simulation/main.cpp simulation/promises.cpp simulation/schedule.cpp)
+  simulation/main.cpp simulation/promises.cpp simulation/scene.cpp simulation/schedule.cpp)
 target_link_libraries(poolshift_simulation PUBLIC poolshift_fakes)
 add_executable(simulation)
 target_link_libraries(simulation PRIVATE poolshift_simulation)

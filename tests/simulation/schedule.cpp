@@ -2,15 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <random>
-
 #include "agents/host/agent.hpp"
 #include "agents/host/starts.hpp"
 #include "coordinator/move/guard_list.hpp"
 #include "coordinator/move/mover.hpp"
 #include "coordinator/move/planner.hpp"
-#include "tests/fakes/fake_store.hpp"
-#include "tests/simulation/promises.hpp"
+#include "tests/simulation/scene.hpp"
 
 namespace poolshift::testing {
 namespace {
@@ -18,9 +15,6 @@ namespace {
 using std::chrono::seconds;
 
 constexpr int most_steps = 50'000;
-
-/// SIGKILL of whichever process is acting.
-struct Crash {};
 
 /// One coordinator process while it leads.
 struct Leadership {
@@ -39,9 +33,9 @@ struct Alarm {
 };
 
 /// It is also the network between the coordinator and the agent.
-class Schedule : public Hosts {
+class Schedule : public Hosts, Scene {
 public:
-    Schedule(std::uint64_t seed, bool trace) : random_(seed), trace_(trace) {}
+    Schedule(std::uint64_t seed, bool trace) : Scene(seed, trace) {}
 
     MoveState run() {
         set_up();
@@ -102,25 +96,6 @@ public:
     }
 
 private:
-    std::uint64_t below(std::uint64_t limit) { return random_() % limit; }
-    bool chance(std::uint64_t one_in) { return below(one_in) == 0; }
-
-    void note(std::string_view what) const {
-        if (trace_) fmt::print(stderr, "    {}: {}\n", in_agent_ ? "agent" : "coordinator", what);
-    }
-
-    /// Faults come in bursts: the worst cases need several close together.
-    bool fault(std::uint64_t one_in) {
-        if (faults_left_ == 0 ||
-            !chance(steps_ - last_fault_ < 30 ? std::min<std::uint64_t>(one_in, 8) : one_in))
-            return false;
-        --faults_left_;
-        last_fault_ = steps_;
-        return true;
-    }
-
-    bool at_level_2() const { return level_ == 2 && !changes_level_; }
-    Promises& any_disk() { return disks_.at(below(disks_.size())); }
     const Promises& disk_of(const std::string& move) const {
         return *std::ranges::find(disks_, move, &Promises::move);
     }
@@ -173,7 +148,7 @@ private:
             const bool in_libvirt = std::exchange(host_.in_call, false);
             note(what);
             let_time_pass();
-            if (fault(in_agent_ ? 60 : 120)) inject(in_libvirt);
+            if (fault(in_agent_ ? 60 : 120)) inject(in_libvirt, agent_.has_value());
         };
     }
 
@@ -225,70 +200,6 @@ private:
         }
         if (chance(60)) ceph_.deliver_late_writes();
         for (const auto& disk : disks_) disk.check_always();
-    }
-
-    void inject(bool in_libvirt) {
-        const auto kind = below(14);
-        note(fmt::format("! fault {}", kind));
-        const auto soon = world_.now() + Millis(below(5000));
-        if (kind < 3) throw Crash{};
-        if (kind == 3) throw Error(code::unreachable, "timed out", "", Outcome::unknown);
-        if (kind == 4) host_.down_until = soon;
-        if (kind == 5) fill_a_disk(soon);
-        if (kind == 6) change_snapshots(any_disk());
-        if (kind == 7) (chance(2) ? cancel_ : depose_) = true;
-        if (kind == 8 && !in_libvirt) stall();
-        if (kind > 8 && host_.alive()) meddle_with_guest(kind);
-    }
-
-    void fill_a_disk(Time until) {
-        const bool agents = in_agent_ && chance(2);
-        (agents ? folder_.full_until : ceph_.full_until) = until;
-        meddled_.filled_agents_disk |= agents;
-        ceph_.full_pool = {.name = chance(2) ? "slow" : "fast"};
-    }
-
-    /// Ceph, or the agent's disk, holds the caller for longer than any guest may be suspended.
-    void stall() {
-        // An agent that is only starting knows of no suspension yet.
-        const bool bounded =
-            in_agent_ && agent_ && !starting_ && at_level_2() && host_.libvirtd_up() && !host_.lost;
-        const auto faults = std::exchange(faults_left_, 0);
-        for (int count = 0; count < 10; ++count) world_.sleep(Millis(200));
-        faults_left_ = faults;
-        if (bounded && host_.alive() && host_.paused && !should_be_paused_)
-            throw Violation{"the guest stays suspended while Ceph stalls"};
-    }
-
-    void meddle_with_guest(std::uint64_t kind) {
-        if (kind == 9 || kind == 10) {
-            host_.kill_qemu(seconds(kind == 10 || chance(2) ? 30 : 0));
-            restarts_ = kind == 10 || chance(2);
-            meddled_.qemu_ended = true;
-        } else if (kind == 11) {
-            host_.abort_any_job(any_disk().disk);
-        } else if (host_.paused && !host_.lost) {
-            host_.paused = should_be_paused_ = false;
-            meddled_.resumed = true;
-        }
-        // The whole host dies, and stays away for a while.
-        if (kind != 10 || !in_agent_ || starting_) return;
-        host_away_ = true;
-        throw Crash{};
-    }
-
-    void change_snapshots(Promises& disk) {
-        auto* image = ceph_.named(disk.source);
-        if (image == nullptr || ceph_.names.at(disk.source) != disk.source_id) return;
-        auto& snapshots = image->info.snapshots;
-        disk.snapshots_changed = true;
-        if (snapshots.empty() || chance(2)) {
-            ceph_.snapshot(disk.source_id, fmt::format("new {}", steps_));
-        } else if (const auto victim = snapshots.begin() + std::ptrdiff_t(below(snapshots.size()));
-                   !MoveNames::move_of(victim->name)) {
-            image->snapshots.erase(victim->id);
-            snapshots.erase(victim);
-        }
     }
 
     template <class Work>
@@ -449,27 +360,6 @@ private:
         leader_->movers.erase(move);
     }
 
-    std::vector<ImageSpec> choose_sources() {
-        std::vector sources{ImageSpec::parse("slow/volume")};
-        if (at_level_2() && chance(3)) sources.push_back(ImageSpec::parse("slow/data"));
-        return sources;
-    }
-
-    std::mt19937_64 random_;
-    bool trace_;
-    World world_;
-    Effects effects_;
-    FakeCeph ceph_{world_};
-    FakeStore store_{world_};
-    FakeFolder folder_{world_};
-    int level_ = chance(4) ? 1 : 2;
-    /// The fleet is finalized and downgraded while the move runs.
-    const bool changes_level_ = chance(8);
-    /// The agent cannot see the host's processes, so it has to believe a ping.
-    const bool in_container_ = chance(4);
-    const std::vector<ImageSpec> sources_ = choose_sources();
-    FakeHost host_{ceph_, sources_};
-    std::vector<Promises> disks_;
     std::weak_ptr<Alarm> alarm_;
     agent::Host agent_host_{host_,
                             [this](const OnConnect& announce) { return ceph_.connect(announce); },
@@ -495,20 +385,8 @@ private:
 
     Time agent_returns_{};
     Epoch acting_epoch_ = 0;
-    std::uint64_t faults_left_ = 0;
-    int steps_ = 0;
-    int last_fault_ = -100;
     int last_value_ = 0;
-    bool in_agent_ = false;
     bool ringing_ = false;
-    bool starting_ = false;
-    bool host_away_ = false;
-    /// Whether the guest's owner left it paused.
-    bool should_be_paused_ = false;
-    bool cancel_ = false;
-    bool depose_ = false;
-    bool restarts_ = false;
-    Meddling meddled_;
 };
 
 }  // namespace

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <random>
+
+#include "tests/fakes/fake_store.hpp"
+#include "tests/simulation/promises.hpp"
+
+namespace poolshift::testing {
+
+/// SIGKILL of whichever process is acting.
+struct Crash {};
+
+/// The fakes of one schedule, and the faults that its seed brings upon them.
+struct Scene {
+    Scene(std::uint64_t seed, bool trace) : random_(seed), trace_(trace) {}
+
+    std::uint64_t below(std::uint64_t limit) { return random_() % limit; }
+    bool chance(std::uint64_t one_in) { return below(one_in) == 0; }
+    bool at_level_2() const { return level_ == 2 && !changes_level_; }
+    Promises& any_disk() { return disks_.at(below(disks_.size())); }
+    std::vector<ImageSpec> choose_sources();
+    void note(std::string_view what) const;
+
+    /// Faults come in bursts: the worst cases need several close together.
+    bool fault(std::uint64_t one_in);
+    void inject(bool in_libvirt, bool agent_has_started);
+    void fill_a_disk(Time until);
+    /// Ceph, or the agent's disk, holds the caller for longer than any guest may be suspended.
+    void stall(bool agent_has_started);
+    void meddle_with_guest(std::uint64_t kind);
+    void change_snapshots(Promises& disk);
+
+    std::mt19937_64 random_;
+    bool trace_;
+    World world_;
+    Effects effects_;
+    FakeCeph ceph_{world_};
+    FakeStore store_{world_};
+    FakeFolder folder_{world_};
+    int level_ = chance(4) ? 1 : 2;
+    /// The fleet is finalized and downgraded while the move runs.
+    const bool changes_level_ = chance(8);
+    /// The agent cannot see the host's processes, so it has to believe a ping.
+    const bool in_container_ = chance(4);
+    const std::vector<ImageSpec> sources_ = choose_sources();
+    FakeHost host_{ceph_, sources_};
+    std::vector<Promises> disks_;
+
+    std::uint64_t faults_left_ = 0;
+    int steps_ = 0;
+    int last_fault_ = -100;
+    bool in_agent_ = false;
+    bool starting_ = false;
+    bool host_away_ = false;
+    /// Whether the guest's owner left it paused.
+    bool should_be_paused_ = false;
+    bool cancel_ = false;
+    bool depose_ = false;
+    bool restarts_ = false;
+    Meddling meddled_;
+};
+
+}  // namespace poolshift::testing
