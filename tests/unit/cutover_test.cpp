@@ -55,7 +55,7 @@ struct CuttingOver : ::testing::Test {
                            .watcher = "qemu-1",
                            .terms = CutoverTerms{}};
     FakeHost libvirt{ceph, {name}};
-    const agent::Host host{
+    agent::Host host{
         .hypervisor = libvirt,
         .open_storage = [this](const OnConnect& announce) { return ceph.connect(announce); },
         .folder = folder,
@@ -64,7 +64,7 @@ struct CuttingOver : ::testing::Test {
         .set_alarm = [](Time, const std::function<bool()>&) { return nullptr; },
         .find_lost_guest = {},
         .find_qemu = [](const Domain&) { return std::nullopt; },
-        .unblocklist_if_ended = {}};
+        .unblocklist_if_ended = [](const agent::QemuProcess&) {}};
     std::deque<agent::Cutover> cutovers;
 };
 
@@ -87,8 +87,9 @@ TEST_F(CuttingOver, SwitchesOnlyOnceTheClaimHasQemusConnectionToTheDestination) 
     int looks = 0;
     world.on_step = [&, lapse = world.on_step](std::string_view what) {
         lapse(what);
-        if (what == "watchers" && libvirt.describe().disks.front().job && ++looks == 2)
-            watchers["qemu-too"] = Time::max();
+        if (what != "watchers" || !libvirt.describe().disks.front().job || ++looks != 3) return;
+        EXPECT_EQ(ceph.named(request.relocation.to.image), nullptr);
+        watchers["qemu-too"] = Time::max();
     };
     go_forward(cutover);
     const auto claim = *StoredClaim::read(*ceph.connect(), request).value();
@@ -116,6 +117,29 @@ TEST_F(CuttingOver, AdmitsNoStartIfACallBeganDuringTheRescue) {
     EXPECT_FALSE(ask_to_start().allowed);
     call.reset();
     EXPECT_TRUE(ask_to_start().allowed);
+}
+
+TEST_F(CuttingOver, DoesNotBringBackALostGuestThatAnotherHostHasRescued) {
+    host.find_qemu = [&](const Domain&) { return agent::QemuProcess{"guest", "uuid", 7}; };
+    int searches = 0;
+    host.find_lost_guest = [&](const std::string&) {
+        ++searches;
+        return Problem{code::guest_lost_by_libvirt, "it stays lost"};
+    };
+    auto& cutover = begin();
+    at("resumed", [&] { libvirt.lost = true; });
+    go_forward(cutover);
+    world.on_sleep = [&, done = false]() mutable {
+        if (std::exchange(done, true)) return;
+        const auto storage = ceph.connect();
+        StoredClaim::read(*storage, request).value().change(*storage, [](Claim& claim) {
+            claim.holder = Holder::nobody;
+            claim.rescued = true;
+        });
+    };
+    end(cutover);
+    EXPECT_EQ(searches, 0);
+    EXPECT_EQ(cutover.record().disks.at(0).status.outcome, CutoverOutcome::backed_out);
 }
 
 TEST_F(CuttingOver, ARetryLeavesAGuestSavedThatItsOwnerHasSaved) {

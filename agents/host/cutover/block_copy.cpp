@@ -170,8 +170,10 @@ void bring_in_sync(CutoverDisk& disk, CopyDepth depth, const std::function<void(
         start_copy(disk, depth);
     }
     disk.note_destination_node();
-    disk.note_qemu_on(disk.request.destination);
+    const bool noted = disk.try_to_note_qemu_on(disk.request.destination);
+    // The unfinished copy must not keep its name for as long as QEMU is stalled.
     disk.effect("unpublish", [&] { unpublish(cutover.storage(), disk.request); });
+    if (!noted) disk.note_qemu_on(disk.request.destination);
     if (on_started) on_started();
     await_ready(disk, depth);
     disk.change_claim([&](Claim& claim) { claim.synced_at = cutover.storage().time_of_day(); });

@@ -4,6 +4,14 @@
 #include "agents/host/cutover/method.hpp"
 
 namespace poolshift::agent {
+namespace {
+
+[[noreturn]] void throw_lapsed_watch() {
+    throw Error(code::unreachable, "the guest's QEMU has let its watch on an image lapse",
+                "Check whether it is stalled, or cut off from Ceph.");
+}
+
+}  // namespace
 
 CutoverDisk::CutoverDisk(Cutover& owner, DiskRecord& stored, std::size_t position)
     : cutover(owner),
@@ -90,15 +98,13 @@ void CutoverDisk::change_claim(const std::function<void(Claim&)>& edit) {
     }
 }
 
-std::vector<std::string> CutoverDisk::watchers_with_qemu(const ImageRef& image) {
-    auto watchers = cutover.storage().watchers(image);
-    if (!watchers.empty()) return watchers;
-    throw Error(code::unreachable, "the guest's QEMU has let its watch on an image lapse",
-                "Check whether it is stalled, or cut off from Ceph.");
+void CutoverDisk::note_qemu_on(const ImageRef& image) {
+    if (!try_to_note_qemu_on(image)) throw_lapsed_watch();
 }
 
-void CutoverDisk::note_qemu_on(const ImageRef& image) {
-    const auto watchers = watchers_with_qemu(image);
+bool CutoverDisk::try_to_note_qemu_on(const ImageRef& image) {
+    const auto watchers = cutover.storage().watchers(image);
+    if (watchers.empty()) return false;
     // First, since a rescuer must blocklist them.
     change_claim([&](Claim& claim) {
         for (const auto& address : watchers) {
@@ -107,10 +113,11 @@ void CutoverDisk::note_qemu_on(const ImageRef& image) {
         }
         claim.opening = false;
     });
-    if (watchers.size() != 1) return;
+    if (watchers.size() != 1) return true;
     // QEMU has the image open, if it is still the same run.
     cutover.guest().domain();
     if (remember_qemu({image.pool.cluster, watchers.front()})) cutover.try_to_save();
+    return true;
 }
 
 bool CutoverDisk::remember_qemu(const CephClient& client) {
@@ -159,7 +166,8 @@ void CutoverDisk::rescue() {
 
 void CutoverDisk::recheck_source() {
     auto& storage = cutover.storage();
-    const auto watchers = watchers_with_qemu(request.source);
+    const auto watchers = storage.watchers(request.source);
+    if (watchers.empty()) throw_lapsed_watch();
     require(!method.has_claim() || watchers == std::vector{request.watcher},
             "the source's watchers changed");
     const auto info = storage.inspect(request.source);

@@ -34,8 +34,10 @@ public:
     /// of another attempt is given as closed by a rescuer.
     const Claim& claim();
     void change_claim(const std::function<void(Claim&)>& edit);
-    /// Adds the clients that have the image open to QEMU's.
+    /// Adds the clients that have the image open to QEMU's. Throws while there are none.
     void note_qemu_on(const ImageRef& image);
+    /// The same, but false while there are none.
+    bool try_to_note_qemu_on(const ImageRef& image);
     /// For `unblocklist_if_ended`, so it must be no one else's. One on another host is left out.
     /// True if the record has changed.
     bool remember_qemu(const CephClient& client);
@@ -81,8 +83,6 @@ public:
 
 private:
     void take_note();
-    /// Of an image that QEMU has open. Throws while there are none.
-    std::vector<std::string> watchers_with_qemu(const ImageRef& image);
 
     Effects& effects_;
     std::optional<StoredClaim> stored_;

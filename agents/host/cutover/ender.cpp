@@ -96,7 +96,7 @@ private:
                       .strays_closed = disk.strays_closed,
                       .definitions_written = disk.definitions_written};
         hypervisor_.await_earlier_calls(disk.request.disk);
-        const auto domain = present_domain();
+        const auto domain = guest_.any_run();
         if (const auto* defined = domain.disk(Definition::persistent, disk.request.disk.target))
             view.defined = disk.side_of(defined->source);
         const auto* live = domain.disk(Definition::live, disk.request.disk.target);
@@ -155,7 +155,11 @@ private:
             case Step::note_backed_out: note("note-backed-out", DataIn::source); break;
             case Step::close_claim: disk.close_claim(); break;
             case Step::rescue: return rescue(disk);
-            case Step::find_guest: find_guest(disk); return false;
+            case Step::find_guest:
+                // If it has been rescued meanwhile, the guest may run on another host.
+                disk.reread_claim();
+                find_guest(disk);
+                return false;
             case Step::write_definitions: write_definitions(disk); break;
             case Step::cannot_tell:
                 give_up(disk, code::images_diverged,
@@ -345,14 +349,10 @@ private:
         return ended;
     }
 
-    Domain present_domain() const {
-        return hypervisor_.domain(record_.domain()).value_or(Domain{});
-    }
-
     /// A later save is then its owner's, which a retry must not restore.
     bool was_never_saved() const {
         hypervisor_.await_earlier_calls(record_.disks.at(0).request.disk);
-        const auto domain = present_domain();
+        const auto domain = guest_.any_run();
         return domain.active() && domain.run == record_.run;
     }
 
@@ -362,7 +362,7 @@ private:
         if (!ends && record_.phase == Phase::restarting && was_never_saved())
             record_.phase = Phase::ending;
         // A guest that is still saved needs it.
-        if (record_.definition_lent && (ends || present_domain().active()))
+        if (record_.definition_lent && (ends || guest_.any_run().active()))
             hypervisor_.set_persistent(record_.domain(), false);
         const auto before = record_;
         std::vector<CutoverStatus> outcomes;

@@ -24,9 +24,13 @@ bool is_saved(const Domain& domain) {
 Guest::Guest(Cutover& cutover)
     : cutover_(cutover), since_(cutover.record().suspended_at.value_or(Time())) {}
 
+Domain Guest::any_run() const {
+    return cutover_.host().hypervisor.domain(cutover_.record().domain()).value_or(Domain{});
+}
+
 Domain Guest::domain() {
     const auto& record = cutover_.record();
-    auto domain = cutover_.host().hypervisor.domain(record.domain()).value_or(Domain{});
+    auto domain = any_run();
     require(domain.active() && domain.run == record.run.value_or(domain.run), "the guest stopped");
     return domain;
 }
@@ -121,13 +125,11 @@ bool Guest::resume_by_watchdog() {
 }
 
 void Guest::resume() {
-    auto& hypervisor = cutover_.host().hypervisor;
-    const auto& uuid = cutover_.record().domain();
     try {
-        hypervisor.resume(uuid);
+        cutover_.host().hypervisor.resume(cutover_.record().domain());
     } catch (const Error&) {
         // Someone else may have been first.
-        if (hypervisor.domain(uuid).value_or(Domain{}).state != DomainState::running) throw;
+        if (any_run().state != DomainState::running) throw;
     }
     note_resumed();
 }
@@ -142,9 +144,8 @@ void Guest::resume_if_suspended() {
     auto& record = cutover_.record();
     if (!record.suspended_at) return;
     if (suspended_since()) {
-        auto& hypervisor = cutover_.host().hypervisor;
-        hypervisor.await_earlier_calls(record.disks.at(0).request.disk);
-        const auto domain = hypervisor.domain(record.domain()).value_or(Domain{});
+        cutover_.host().hypervisor.await_earlier_calls(record.disks.at(0).request.disk);
+        const auto domain = any_run();
         // One that someone saved while it was suspended is made to come back running.
         const bool saved_by_another =
             !domain.active() && is_saved(domain) && record.phase != Phase::restarting;
@@ -176,7 +177,7 @@ void Guest::restore() {
     const auto& record = cutover_.record();
     auto& hypervisor = cutover_.host().hypervisor;
     hypervisor.await_earlier_calls(record.disks.at(0).request.disk);
-    if (is_saved(hypervisor.domain(record.domain()).value_or(Domain{})))
+    if (is_saved(any_run()))
         cutover_.effect("restore-guest", [&] { hypervisor.restore(record.domain()); });
     resume_if_suspended();
 }

@@ -17,6 +17,8 @@ class Guest {
 public:
     explicit Guest(Cutover& cutover);
 
+    /// As libvirt has it now. An empty one if libvirt has none.
+    Domain any_run() const;
     /// Throws unless it is still the run that the cutover began on.
     Domain domain();
     /// The same, for a call that must not reach a later run however long it is held up.
