@@ -143,12 +143,14 @@ def test_the_last_releases_packages_are_upgraded_under_a_move(lab, ceph, install
         status = json.loads(coordinator.attempt("poolshift fleet status --format json").stdout)
         return {member["version"] for member in status.get("members", [])}
     assert versions() == {"0.1.0"}
-    move = coordinator.poolshift(f"move {FAST} --to volumes.hdd --max-pause 60s --bandwidth 1M --detach")["id"]
+    # At this rate the copy outlasts apt, however many packages it has to fetch.
+    move = coordinator.poolshift(f"move {FAST} --to volumes.hdd --max-pause 60s --bandwidth 64K --detach")["id"]
     until(lambda: ceph.exists(f"volumes.hdd/poolshift-{move}-staging"), "the copy to begin")
     for system, command in upgrades.items():
         system.run(command)
     until(lambda: versions() == {new}, "both daemons to run the new version")
     assert coordinator.poolshift(f"show {move}")["state"] == "copying"
+    coordinator.run(f"poolshift limit {move} --bandwidth 0")
     assert_proved(coordinator.poolshift(f"wait {move}"))
     guest.check_on(ceph, SLOW)
 
@@ -185,7 +187,7 @@ def test_the_install_page_and_the_agent_through_a_kill_a_stall_and_a_stop(lab, c
     coordinator, host, guest = install(ROOT)
     # With its unit's /proc and no capability, it must see a QEMU of another user.
     host.run(f"""setpriv --reuid nobody sleep 9 >/dev/null 2>&1 & sleep 1
-                nsenter -m -t {host.unit("MainPID")} setpriv --bounding-set -all grep -q sleep /proc/$!/cmdline""")
+                nsenter -m -r -t {host.unit("MainPID")} setpriv --bounding-set -all grep -q sleep /proc/$!/cmdline""")
 
     def move_back(image, pool, disturb):
         move = coordinator.poolshift(f"move {image} --to {pool} --max-pause 60s --detach")["id"]
