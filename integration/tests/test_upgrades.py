@@ -71,6 +71,9 @@ def versions(lab):
     if RELEASED:
         lab.set_level(LOW)
         for name in MEMBERS:
+            # This writes its settings again, without the keys that the release does not know.
+            made.link(name, OLD)
+            lab.control("start", name)
             lab.run(OLD / f"poolshift-{name.rpartition('-')[0]}", "--config", lab.dir / f"etc/{name}.toml", "--deploy")
         made.install(OLD, *MEMBERS)
     lab.env["PATH"] = f"{NEXT}:{path}"
