@@ -13,12 +13,6 @@ add_library(poolshift_agent_core STATIC
   host/cutover/precopy.cpp
   host/cutover/shared.cpp
   host/guard_keeper.cpp
-  host/level1/forward.cpp
-  host/level1/cutover.cpp
-  host/level1/cutovers.cpp
-  host/level1/ending.cpp
-  host/level1/ender.cpp
-  host/level1/throttles.cpp
   host/levelled_folder.cpp
   host/qemu_process.cpp
   host/records.cpp

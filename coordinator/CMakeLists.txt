@@ -28,6 +28,7 @@ add_library(poolshift_coordinator_core STATIC
   journal/history.cpp
   journal/hosts.cpp
   journal/journal.cpp
+  journal/migration.cpp
   journal/moves.cpp
   journal/notices.cpp
   journal/retired.cpp
@@ -48,9 +49,6 @@ add_library(poolshift_coordinator_core STATIC
   move/decide_restored.cpp
   move/decider.cpp
   move/guard_list.cpp
-  move/level1/actions.cpp
-  move/level1/methods.cpp
-  move/level1/pause.cpp
   move/methods/mirror.cpp
   move/methods/offline.cpp
   move/methods/precopy.cpp
@@ -129,7 +127,6 @@ add_library(poolshift_cli OBJECT
   cli/openstack/api.cpp
   cli/openstack/cloud.cpp
   cli/openstack/ephemeral.cpp
-  cli/openstack/level1/retypes.cpp
   cli/openstack/retype.cpp
   cli/progress.cpp
   cli/retiring.cpp

@@ -105,14 +105,6 @@ def scene(lab, ceph, scenes, request):
         current.guest.remove()
 
 
-@pytest.fixture(scope="module")
-def level_1(lab):
-    """Today's programs, in a fleet that has not been finalized."""
-    lab.set_level(1)
-    yield
-    lab.set_level(2)
-
-
 @pytest.fixture(scope="session")
 def packages(lab, tmp_path_factory):
     return lab.make_packages(ROOT, tmp_path_factory.mktemp("packages"))

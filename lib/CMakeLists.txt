@@ -20,10 +20,10 @@ add_library(poolshift_model STATIC
   model/guard.cpp
   model/image.cpp
   model/json.cpp
-  model/level1/lower.cpp
   model/levels.cpp
   model/managers.cpp
   model/messages.cpp
+  model/migration.cpp
   model/peer.cpp
   model/release.cpp
   model/rescue.cpp
@@ -44,7 +44,6 @@ add_library(poolshift_ceph STATIC
   ceph/ancestry.cpp
   ceph/census.cpp
   ceph/changes.cpp
-  ceph/copier.cpp
   ceph/data_objects.cpp
   ceph/differences.cpp
   ceph/head_copier.cpp

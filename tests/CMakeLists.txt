@@ -18,9 +18,9 @@ foreach(program poolshift poolshift-guard)
   file(CREATE_LINK ../bin/${program} ${PROJECT_BINARY_DIR}/failpoints/${program} SYMBOLIC)
 endforeach()
 
-# Two releases to come, whose levels really change records and messages: for the levels 2 and 3,
-# and for 3 and 4. Their file is linked in front of the library's own.
-foreach(release 3 4)
+# Two releases to come, whose levels really change records and messages: for the levels 3 and 4,
+# and for 4 and 5. Their file is linked in front of the library's own.
+foreach(release 4 5)
   set(folder ${PROJECT_BINARY_DIR}/level-${release})
   add_library(release-${release} OBJECT levels/release.cpp)
   target_compile_definitions(release-${release} PRIVATE POOLSHIFT_NEWEST_LEVEL=${release})
@@ -74,8 +74,6 @@ else()
     "if (data == DataIn::overlay) merge();" "if (data == DataIn::overlay) store(DataIn::source);")
   break_rule(trusting-a-stale-sync lib/model/rescue.cpp
     "&& top <= claim_->synced_at" "&& top + 1 > 0")
-  break_rule(level-1-trusting-libvirt agents/host/level1/ending.cpp
-    "*view_.qemu == Side::destination" "view_.live == Side::destination")
 
   # And the lab's chaos must catch one of them.
   add_executable(broken-agent)
@@ -117,9 +115,9 @@ add_executable(unit-tests
   unit/guard_keeper_test.cpp
   unit/http_test.cpp
   unit/journal_test.cpp
-  unit/level1_ending_test.cpp
   unit/levels_test.cpp
   unit/lists_test.cpp
+  unit/migration_test.cpp
   unit/model_test.cpp
   unit/processes_test.cpp
   unit/rescue_test.cpp
@@ -133,7 +131,7 @@ add_executable(unit-tests
 target_link_libraries(unit-tests PRIVATE poolshift_fakes poolshift_cli_core poolshift_http poolshift_xml
   poolshift_ceph OpenSSL::SSL GTest::gtest_main)
 # Only where it is needed, since ccache cannot share an object that holds the checkout's path.
-set_source_files_properties(unit/golden_test.cpp unit/levels_test.cpp PROPERTIES
+set_source_files_properties(unit/golden_test.cpp unit/levels_test.cpp unit/migration_test.cpp PROPERTIES
   COMPILE_DEFINITIONS POOLSHIFT_SOURCE="${PROJECT_SOURCE_DIR}")
 add_test(NAME unit-tests COMMAND unit-tests)
 

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "agents/host/level1/guard_entries.hpp"
-#include "agents/host/level1/inventory.hpp"
 #include "agents/host/starts.hpp"
 #include "poolshift/model/claim.hpp"
 #include "poolshift/model/codec.hpp"
@@ -21,41 +19,25 @@ constexpr auto epoch_file = "epoch";
 Agent::Agent(const Host& host, const Spawn& spawn)
     : host_(host),
       guard_(host.folder),
-      throttles_(host),
-      level_1_cutovers_(host, spawn,
-                        [this](const level1::CutoverRecord& record) {
-                            guard_.follow(record.request, level1::guard_entries(record));
-                        }),
       cutovers_(host, spawn, [this](const CutoverRecord& record) { follow_in_guard(record); }) {
     for (const auto& [name, content] : host.folder.read(epoch_file))
         seen_ = saved_ = decode<SeenEpoch>(content);
 }
 
-void Agent::recover() {
-    level_1_cutovers_.recover();
-    cutovers_.recover();
-}
+void Agent::recover() { cutovers_.recover(); }
 
 void Agent::follow_in_guard(const CutoverRecord& record) {
     for (const auto& disk : record.disks) {
         std::optional entries = guard_entries(disk.request);
         // The agent restores this guest itself, and a shared image has no claim to ask.
-        if (record.phase == Phase::restarting && disk.request.terms.value().shared)
-            entries->clear();
+        if (record.phase == Phase::restarting && disk.request.terms.shared) entries->clear();
         if (record.phase == Phase::ended) entries.reset();
         guard_.follow(disk.request, std::move(entries));
     }
 }
 
 CutoverStatus Agent::cut_over(const CutoverRequest& request, Millis longest_wait) {
-    // Each level's cutovers know of one another, but not of the other level's.
-    std::optional<Problem> obstacle;
-    for (const auto& held : held_disks()) {
-        if (held.domain == request.disk.domain && held.level_1 == request.terms.has_value())
-            obstacle = Problem{code::busy, "the guest is in the cutover of move " + held.move};
-    }
-    return request.terms ? cutovers_.submit(request, longest_wait, obstacle)
-                         : level_1_cutovers_.submit(request, longest_wait, obstacle);
+    return cutovers_.submit(request, longest_wait);
 }
 
 void Agent::on_start(const StartRequest& request,
@@ -77,12 +59,9 @@ void Agent::on_start(const StartRequest& request,
 
 std::vector<Agent::HeldDisk> Agent::held_disks() {
     std::vector<HeldDisk> held;
-    for (const auto& record : level_1_cutovers_.holding())
-        held.push_back(
-            {record.request.move, record.request.disk.domain, true, record.suspended_at});
     for (const auto& record : cutovers_.holding()) {
         for (const auto& disk : record.disks)
-            held.push_back({disk.request.move, record.domain(), false, record.suspended_at});
+            held.push_back({disk.request.move, record.domain(), record.suspended_at});
     }
     return held;
 }
@@ -112,8 +91,6 @@ void Agent::hear(const HeartbeatReply& reply) {
         seen_.revoked = reply.revoked;
     }
     obey(reply.epoch);
-    throttles_.renew(reply.throttles);
-    level_1_cutovers_.prune(reply.cutovers);
     cutovers_.prune(reply.cutovers);
     if (reply.guard) guard_.accept(*reply.guard, reply.guard_revision);
 }
@@ -123,21 +100,12 @@ std::vector<Revocation> Agent::revoked() const {
     return seen_.revoked;
 }
 
-void Agent::tidy() {
-    throttles_.lift_expired();
-    guard_.refresh();
-}
+void Agent::tidy() { guard_.refresh(); }
 
-void Agent::stop(Millis longest_wait) {
-    const auto deadline = host_.clock.now() + longest_wait;
-    level_1_cutovers_.stop(longest_wait);
-    cutovers_.stop(deadline - host_.clock.now());
-    throttles_.lift_all();
-}
+void Agent::stop(Millis longest_wait) { cutovers_.stop(longest_wait); }
 
 std::vector<Domain> Agent::inventory(const InventoryRequest& request) const {
     auto domains = host_.hypervisor.domains();
-    if (fleet_level().writing == 1) level1::report_indirect_as_backing(domains);
     keep_users_of(request.paths, domains);
     return domains;
 }

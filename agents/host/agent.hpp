@@ -5,8 +5,6 @@
 
 #include "agents/host/cutover/cutovers.hpp"
 #include "agents/host/guard_keeper.hpp"
-#include "agents/host/level1/cutovers.hpp"
-#include "agents/host/level1/throttles.hpp"
 #include "agents/host/seen.hpp"
 
 namespace poolshift::agent {
@@ -40,15 +38,11 @@ public:
     struct HeldDisk {
         std::string move{};
         std::string domain{};
-        bool level_1 = false;
         std::optional<Time> suspended_at{};
     };
     /// Those of the cutovers that have not let go of their guest.
     std::vector<HeldDisk> held_disks();
-    /// Whether level 1 could hold all of its records.
-    bool fits_level_1() { return cutovers_.empty(); }
 
-    level1::Throttles& throttles() { return throttles_; }
     const GuardKeeper& guard() const { return guard_; }
 
 private:
@@ -59,8 +53,6 @@ private:
     SeenEpoch seen_;
     SeenEpoch saved_;
     GuardKeeper guard_;
-    level1::Throttles throttles_;
-    level1::Cutovers level_1_cutovers_;
     Cutovers cutovers_;
 };
 

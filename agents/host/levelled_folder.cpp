@@ -7,6 +7,7 @@
 
 #include "agents/host/seen.hpp"
 #include "poolshift/model/codec.hpp"
+#include "poolshift/model/migration.hpp"
 
 namespace poolshift::agent {
 namespace {
@@ -16,9 +17,14 @@ constexpr auto level_file = "level";
 /// The guard's two files are copies, which the agent writes afresh and never needs to read.
 bool is_copy(const std::string& name) { return name == "guard" || name == "fleet-guard"; }
 
+/// Only level 1's engine wrote these.
+bool is_of_level_1(const std::string& name) {
+    return name.starts_with("cutover-") || name.starts_with("throttle-");
+}
+
 void require_known(const std::string& name) {
-    if (is_copy(name) || name == level_file || name == "epoch" || name.starts_with("cutover-") ||
-        name.starts_with("guest-") || name.starts_with("throttle-"))
+    if (is_copy(name) || name == level_file || name == "epoch" || name.starts_with("guest-") ||
+        is_of_level_1(name))
         return;
     throw Error(code::bad_record, fmt::format("the state file '{}' is of an unknown kind", name),
                 "Run the version that wrote it. If it is not poolshift's, move it away.");
@@ -40,7 +46,11 @@ std::string relevel_lines(const std::string& content) {
 LevelledFolder::LevelledFolder(std::unique_ptr<StateFolder> inner) : inner_(std::move(inner)) {
     for (const auto& [name, content] : inner_->read("")) {
         require_known(name);
-        if (name == level_file) adopt_level(decode<SeenLevel>(content).levels);
+        if (is_of_level_1(name)) require_no_level_1_cutover(content);
+        if (name != level_file) continue;
+        // Files of level 1 stay as they are, until a coordinator says that the fleet has left it.
+        if (const auto levels = decode<SeenLevel>(content).levels; levels.oldest > 1)
+            adopt_level(levels);
     }
 }
 
@@ -51,8 +61,7 @@ std::map<std::string, std::string> LevelledFolder::read(const std::string& prefi
 void LevelledFolder::write(const std::string& name, const std::string& content) {
     const std::shared_lock lock(mutex_);
     // It may have been encoded just before the level changed, and that change be acknowledged.
-    const bool may_differ = supported_levels().oldest != supported_levels().newest;
-    inner_->write(name, may_differ ? relevel_lines(content) : content);
+    inner_->write(name, relevel_lines(content));
 }
 
 void LevelledFolder::remove(const std::string& name) {
@@ -72,6 +81,10 @@ void LevelledFolder::follow_fleet() {
     inner_->write(level_file, encode(SeenLevel{levels}));
     for (const auto& [name, old] : files) {
         const std::scoped_lock lock(mutex_);
+        if (is_of_level_1(name)) {
+            inner_->remove(name);
+            continue;
+        }
         const auto content = inner_->read(name)[name];
         try {
             if (const auto next = relevel_lines(content); next != content)

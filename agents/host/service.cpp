@@ -137,10 +137,8 @@ private:
         leader_->use(daemon_.config()->coordinators);
         leader_->distrust(agent_.revoked());
         leader_->locate();
-        const bool rewritten = fleet_level().writing > 1 || agent_.fits_level_1();
-        const Heartbeat heartbeat{self(), agent_.guard().revision(),
-                                  rewritten ? folder_.rewritten_for() : 0, longest_suspension(),
-                                  digest_of(tls_->identity().authority)};
+        const Heartbeat heartbeat{self(), agent_.guard().revision(), folder_.rewritten_for(),
+                                  longest_suspension(), digest_of(tls_->identity().authority)};
         const auto reply = decode<HeartbeatReply>(leader_->call({.method = "POST",
                                                                  .target = "/v1/fleet/heartbeat",
                                                                  .body = encode(heartbeat),
@@ -209,10 +207,6 @@ private:
             agent_.check_access(decode<AccessRequest>(request.body));
         } else if (request.match("POST /v1/repoint")) {
             agent_.repoint(decode<RepointRequest>(request.body));
-        } else if (request.match("POST /v1/throttle")) {
-            agent_.throttles().apply(decode<Throttle>(request.body));
-        } else if (request.match("POST /v1/unthrottle")) {
-            agent_.throttles().lift(decode<Throttle>(request.body));
         } else {
             http::throw_no_route(request);
         }

@@ -99,7 +99,6 @@ template <bool act>
 http::Response downgrade(const Call& call) {
     return change_level(call, [&](const FleetLevel& levels, const std::vector<Member>& members) {
         const auto lowered = downgrading(levels, call.body<DowngradeRequest>().to, members);
-        if (lowered.writing == 1) require_fit_for_level_1(call.leader.journal);
         return act ? lowered : levels;
     });
 }

@@ -38,7 +38,6 @@ http::Response replace_authority(const Call& call) {
     call.body<Nothing>();
     auto& journal = call.leader.journal;
     journal.fleet.put_authority([&] {
-        require_level_2(journal.levels.get().writing, "replacing the authority");
         const auto present = authority_of(journal.fleet);
         return present.previous ? present : trust::successor_of(present, call.now);
     });

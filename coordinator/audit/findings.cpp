@@ -213,7 +213,7 @@ std::vector<Diagnosis> diagnose(const Facts& facts) {
     for (const auto& entry : catalog.entries()) {
         const bool audited = !catalog.in_move(entry.spec);
         if (audited) diagnose_writers(entry, found);
-        // A coordinator of level 1 opens its source for a moment, for each snapshot.
+        // A move opens its source for a moment, as it merges an overlay or trashes the source.
         if (audited && !sources.contains(entry.ref())) diagnose_clients(catalog, entry, found);
         diagnose_ancestry(entry, found);
         if (!entry.image->trashed) diagnose_leftovers(catalog, entry, found);

@@ -10,10 +10,8 @@
 namespace poolshift {
 namespace {
 
-/// It may have a source fenced or a guest slowed, or has only to clear up: nothing holds it.
-bool must_run(const MoveRecord& move) {
-    return !can_park(move) || move.asked.cancel_requested || move.level1.throttle;
-}
+/// It may have a source fenced, or has only to clear up: nothing holds it.
+bool must_run(const MoveRecord& move) { return !can_park(move) || move.asked.cancel_requested; }
 
 PoolSpec whole(const PoolSpec& pool) { return {pool.cluster, pool.name}; }
 
@@ -57,7 +55,7 @@ public:
             batches_[id] = {batch.paused, batch.too_many_failures(halted[id]),
                             !Window::is_open(batch.request.window, conditions_.now)};
         }
-        if (conditions_.level > 1) group_by_guest();
+        group_by_guest();
         std::vector<const MoveRecord*> begun;
         std::vector<const MoveRecord*> queued;
         for (const auto& [id, move] : jobs_.moves) {
@@ -183,7 +181,7 @@ private:
     /// After a restore or a cancel there can be thousands, and each worker has a connection.
     void start_urgent(const MoveRecord& move) {
         constexpr std::size_t most_clearing_up = 16;
-        const bool can_wait = move.state <= MoveState::catching_up && !move.level1.throttle;
+        const bool can_wait = move.state <= MoveState::catching_up;
         if (can_wait && in_fleet_ >= conditions_.limits.fleet + most_clearing_up) {
             result_.holds[move.id] = Hold::fleet_limit;
         } else {

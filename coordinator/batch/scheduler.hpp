@@ -35,8 +35,6 @@ struct Conditions {
     std::set<PoolSpec> full_pools{};
     /// The moves that have a worker.
     std::set<std::string> working{};
-    /// The one that the fleet writes.
-    int level = 1;
     /// By an image's path: the host that was last seen with it and cannot be asked, and the host in
     /// maintenance that has it open.
     std::map<std::string, Problem> absent{};

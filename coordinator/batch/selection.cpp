@@ -18,7 +18,6 @@ namespace {
 
 /// Those of every definition of the guest, on every host.
 std::vector<ImageSpec> disks_of(const GuestDisks& guest, const Planning& planning) {
-    require_level_2(planning.level, "moving a whole guest");
     if (guest.pool) require_pool(planning.storage, *guest.pool);
     const auto is_it = [&](const std::string& name, const std::string& uuid) {
         return name == guest.domain || uuid == lower_case(guest.domain);
@@ -178,13 +177,10 @@ void check_request(const BatchRequest& request, const Planning& planning) {
                     !entry.source.name.empty() && named.insert(entry.source).second,
                 "what is `left_out` is skipped or refused, and has a `source` of its own");
     }
-    if (request.move.asks_first()) require_level_2(planning.level, "a hand-over that asks first");
     require(!request.takes_dependents() || (request.drain && request.move.to),
             "`dependents` needs `drain`, and `to` in its move");
-    if (request.takes_dependents()) require_level_2(planning.level, "--dependents");
-    if (!Window::parse(request.window).is_plain())
-        require_level_2(planning.level, "a window with days or a time zone");
-    if (request.undo) return require_level_2(planning.level, "an undo");
+    Window::parse(request.window);
+    if (request.undo) return;
     auto trial = request.move;
     trial.source = {{}, "any"};
     const auto to = destination_of(trial, planning.config.types).pool;

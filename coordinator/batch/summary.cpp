@@ -26,7 +26,7 @@ std::vector<PoolNeed> space_for(const Moves& moves, const Planning& planning, st
         const auto& source = move->made.source;
         need_of(pool_with_data(plan.destination.pool, plan.data_pool)).copies += plan.space_needed;
         need_of(pool_with_data(plan.source.pool, source.data_pool)).retired += plan.bytes_to_copy;
-        if (plan.host.empty() || plan.method != Method::precopy || planning.level == 1) continue;
+        if (plan.host.empty() || plan.method != Method::precopy) continue;
         const auto& from = need_of(pool_with_data(plan.source.pool, {}));
         const auto& to = need_of(pool_with_data(plan.destination.pool, {}));
         overlays[overlay_goes_to_destination({from.free, to.free}, source.size) ? to.pool

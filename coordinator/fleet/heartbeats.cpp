@@ -15,7 +15,6 @@ void Heartbeats::gather(const ClusterMap& clusters) {
         for (const auto& [id, move] : jobs.moves) {
             if (move.attempt) cutting_over.push_back(move);
             if (move.attempt || move.restored) reply.cutovers.push_back(id);
-            if (move.level1.throttle && !is_at_rest(move.state)) reply.throttles.push_back(id);
         }
     });
     guard_ = guard_list(clusters, cutting_over, journal_.retired.index());

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "coordinator/journal/journal.hpp"
 #include "poolshift/support/text.hpp"
 
 namespace poolshift {
@@ -39,42 +38,15 @@ FleetLevel finalized(FleetLevel levels, const std::vector<Member>& members) {
 }
 
 FleetLevel downgrading(FleetLevel levels, int to, const std::vector<Member>& members) {
-    if (to < 1 || to != levels.level - 1) {
-        throw Error(
-            code::level_unsupported,
-            fmt::format("the fleet is at level {}, and cannot go to {}", levels.level, to),
-            levels.level == 1 ? "There is no earlier level." : "Go down one level at a time.");
+    if (to < 2 || to != levels.level - 1) {
+        throw Error(code::level_unsupported,
+                    fmt::format("the fleet is at level {}, and cannot go to {}", levels.level, to),
+                    levels.level == 2 ? "No version from 0.3.0 on runs at an earlier level."
+                                      : "Go down one level at a time.");
     }
     require_support(to, members, "Put them on a version that supports both levels first.");
     levels.oldest = levels.writing = to;
     return levels;
-}
-
-void require_fit_for_level_1(const Journal& journal) {
-    const auto refuse = [](const std::string& what, std::string remedy) {
-        throw Error(code::conflict, what + ", which level 1 does not know", std::move(remedy));
-    };
-    for (const auto& host : journal.fleet.in_maintenance())
-        refuse(host + " is in maintenance",
-               fmt::format("Run `poolshift fleet maintenance exit {}`.", host));
-    if (journal.fleet.authority().value_or(trust::Authority{}).previous)
-        refuse("the authority is being replaced", "Run `poolshift authority finish`.");
-    for (const auto& id : journal.moves.open_hand_overs()) {
-        if (journal.moves.get(id).request.asks_first())
-            refuse(fmt::format("move {} has an open hand-over that asks first", id),
-                   "Wait for the retype to end.");
-    }
-    for (const auto& move : journal.moves.unfinished([](const MoveRecord& one) {
-             return one.in_place() || one.request.undo || one.request.vacates() ||
-                    one.request.keep_parent;
-         })) {
-        refuse(
-            fmt::format(
-                "move {} is an undo, a move in place or one of --dependents, or has `keep_parent`",
-                move.id),
-            fmt::format("Wait for it, or run `poolshift cancel {}`.",
-                        move.batch.empty() ? move.id : move.batch));
-    }
 }
 
 FleetLevel downgrade_cancelled(FleetLevel levels) {

@@ -10,14 +10,10 @@
 
 namespace poolshift {
 
-class Journal;
-
 /// One step up, if every member supports that.
 FleetLevel finalized(FleetLevel levels, const std::vector<Member>& members);
 /// Writes the level below from now on. The level itself drops when it settles.
 FleetLevel downgrading(FleetLevel levels, int to, const std::vector<Member>& members);
-/// Throws if the fleet is in the middle of something that level 1 cannot carry on.
-void require_fit_for_level_1(const Journal& journal);
 FleetLevel downgrade_cancelled(FleetLevel levels);
 /// Once every record, the agents' too, is at the level being written.
 FleetLevel settled(FleetLevel levels);

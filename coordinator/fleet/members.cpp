@@ -109,7 +109,6 @@ void Members::set_maintenance(const std::string& host, bool wanted) {
     journal_.fleet.modify([&](FleetRecord& fleet) {
         if (member(host).role != Role::agent)
             throw Error(code::bad_request, host + " is a coordinator", "Name a host's agent.");
-        require_level_2(journal_.levels.get().writing, "maintenance");
         fleet.set_maintenance(host, wanted);
     });
 }
@@ -188,8 +187,8 @@ std::map<std::string, Millis> Members::suspensions() const {
     // An agent that died in a cutover has not said so.
     for (const auto& move : journal_.moves.unfinished(guards_source)) {
         if (move.state != MoveState::cutting_over || !move.attempt->sent) continue;
-        // At level 2 the guest runs for nearly all of it, and a living agent says when not.
-        if (move.attempt->request.terms && online(move.attempt->host)) continue;
+        // The guest runs for nearly all of it, and a living agent says when not.
+        if (online(move.attempt->host)) continue;
         auto& known = longest[move.attempt->host];
         known = std::max(known, clock_.now() - move.timeline.back().at);
     }
@@ -270,14 +269,12 @@ HostReport Members::ask(const Member& agent, const InventoryRequest& request) {
 std::vector<Member> Members::due_for_inventory(Presence presence) const {
     auto all = agents();
     const auto missed = journal_.hosts.count_missed();
-    const bool kept = journal_.levels.get().writing > 1;
     const auto usual = std::clamp(inventory_time_per_host * Millis::rep(all.size()),
                                   Millis(seconds(5)), Millis(seconds(120)));
     std::erase_if(all, [&](const Member& agent) {
         const bool behind = missed.contains(agent.name);
         const bool soon = behind || presence == Presence::absent;
-        return (!kept && !behind) ||
-               !sightings_.is_due(agent.name, presence, soon ? heartbeat_interval : usual);
+        return !sightings_.is_due(agent.name, presence, soon ? heartbeat_interval : usual);
     });
     return all;
 }
@@ -329,15 +326,6 @@ void Members::check_access(const std::string& host, const AccessRequest& request
 
 CutoverStatus Members::cutover(const std::string& host, const CutoverRequest& request) {
     return decode<CutoverStatus>(call(member(host), "/v1/cutovers", encode(request), seconds(10)));
-}
-
-void Members::throttle(const std::string& host, const Throttle& throttle) {
-    call(member(host), "/v1/throttle", encode(throttle), seconds(30));
-}
-
-void Members::unthrottle(const std::string& host, const Throttle& throttle) {
-    if (const auto agent = journal_.fleet.member(host))
-        call(*agent, "/v1/unthrottle", encode(throttle), seconds(30));
 }
 
 void Members::wake() {

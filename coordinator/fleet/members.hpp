@@ -58,8 +58,6 @@ public:
     void check_access(const std::string& host, const AccessRequest& request) override;
     std::optional<HostStack> stack(const std::string& host) override;
     CutoverStatus cutover(const std::string& host, const CutoverRequest& request) override;
-    void throttle(const std::string& host, const Throttle& throttle) override;
-    void unthrottle(const std::string& host, const Throttle& throttle) override;
     void wake() override;
     std::map<std::string, Problem> awaited_paths() override { return sightings_.awaited_paths(); }
 

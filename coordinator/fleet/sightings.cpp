@@ -75,7 +75,7 @@ bool Sightings::is_slow_to_fail(const std::string& host) const {
     const auto contact = contacts_.find(host);
     const bool slow = contact != contacts_.end() && contact->second.slow;
     lock.unlock();
-    // Without an inventory every move waits for it, and at level 1 nothing else would ask again.
+    // Without an inventory every move waits for it.
     return slow && journal_.get(host);
 }
 

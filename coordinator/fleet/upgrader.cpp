@@ -200,14 +200,6 @@ LevelStatus Upgrader::level_status() const {
     LevelStatus status{levels.writing, levels.downgrading(), levels.settled()};
     if (levels.settled()) return status;
     status.waiting_for = members_.not_rewritten_for(levels.generation);
-    for (const auto& move : journal_.moves.unfinished(&MoveRecord::has_attempt)) {
-        if (levels.writing == 1 && (move.attempt->request.terms || move.unasked))
-            status.waiting_for.push_back("the cutover of move " + move.id);
-    }
-    // After the moves, which leave these behind as they end.
-    for (const auto& [host, count] : journal_.hosts.count_missed()) {
-        if (levels.writing == 1) status.waiting_for.push_back("the moves that " + host + " missed");
-    }
     if (rewritten_for_ != levels.generation) status.waiting_for.emplace_back("the journal");
     return status;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "coordinator/records/batch_record.hpp"
+#include "poolshift/model/migration.hpp"
 #include "poolshift/support/encoding.hpp"
 #include "poolshift/support/log.hpp"
 #include "poolshift/support/text.hpp"
@@ -43,6 +44,7 @@ Contents parse(std::string_view backup, BackupMark& mark) {
     Contents contents;
     try {
         mark = decode<BackupMark>(lines.front());
+        mark.levels = migrated(mark.levels);
         require_level(mark.levels, supported_levels(), fmt::format("poolshift {}", version()));
         // An editor may have put a byte order mark before the first.
         if (lines.size() != mark.records + 2 || !lines.front().ends_with(lines.back()))
@@ -209,7 +211,7 @@ std::size_t restore_backup(Store& store, std::string_view backup, Time now) {
     BackupMark mark;
     auto restored = parse(backup, mark);
     // A restore is no way to change the level, which agents have on their disks too.
-    auto levels = readable_levels(store).value_or(mark.levels);
+    auto levels = migrated(readable_levels(store).value_or(mark.levels));
     if (mark.levels.level > levels.level) {
         throw Error(code::unsupported_level,
                     fmt::format("the backup is of level {}, and the fleet of {}", mark.levels.level,

@@ -153,19 +153,12 @@ void LevelJournal::rewrite_records() {
             seen = 0;
             const auto rewrite = [&](const std::string& name, const std::string& text) {
                 check_record(object, name, text);
-                if (state.live.levels.writing == 1 && name.starts_with(key::host)) {
-                    writes.erase.push_back(name);
-                } else if (auto next = relevel(text); next != text) {
-                    writes.set[name] = std::move(next);
-                }
+                if (auto next = relevel(text); next != text) writes.set[name] = std::move(next);
                 position = name;
                 return ++seen < page;
             };
             for_each_record(state.store, object, "", rewrite, position, page);
-            if (writes.set.empty() && writes.erase.empty()) continue;
-            state.writer.commit(object, writes);
-            const std::scoped_lock memory(state.memory);
-            if (!writes.erase.empty()) state.absences.hosts.clear();
+            if (!writes.set.empty()) state.writer.commit(object, writes);
         }
     }
 }

@@ -45,13 +45,13 @@ std::optional<HostRecord> HostJournal::get(const std::string& host) const {
     const auto& hosts = loaded(state).hosts;
     const std::scoped_lock lock(state.memory);
     const auto found = hosts.find(host);
-    if (found == hosts.end() || state.live.levels.writing == 1) return std::nullopt;
+    if (found == hosts.end()) return std::nullopt;
     return found->second;
 }
 
 void HostJournal::modify(const std::string& host, const std::function<void(HostRecord&)>& change) {
     const std::scoped_lock lock(state.mutex);
-    if (state.live.levels.writing == 1 || !state.live.members.contains(host)) return;
+    if (!state.live.members.contains(host)) return;
     const auto before = get(host);
     auto record = before.value_or(HostRecord{host});
     change(record);

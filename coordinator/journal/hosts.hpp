@@ -11,7 +11,7 @@ namespace poolshift {
 /// The hosts' last inventories, and the moves that they have missed. They are read when they are
 /// first needed, so that a takeover does not wait for them.
 struct HostJournal : JournalPart {
-    /// Nothing if it has never reported, and at level 1.
+    /// Nothing if it has never reported.
     std::optional<HostRecord> get(const std::string& host) const;
     /// The record of a host that has none has no time, and is not stored without one.
     void modify(const std::string& host, const std::function<void(HostRecord&)>& change);

@@ -15,9 +15,7 @@ constexpr std::size_t max_notices = 20'000;
 auto told_to_agents(const MoveRecord& move) {
     const bool guarded = move.attempt.has_value() || move.restored;
     return std::tuple(guarded ? std::optional(move.state) : std::nullopt, move.committed(),
-                      move.attempt && move.attempt->request.abandon,
-                      move.level1.throttle.has_value() && !is_at_rest(move.state),
-                      move.cleanup.source_retired);
+                      move.attempt && move.attempt->request.abandon, move.cleanup.source_retired);
 }
 
 std::string entry_key(const std::string& batch, const BatchEntry& entry) {

@@ -14,7 +14,6 @@
 namespace poolshift {
 namespace {
 
-/// At level 1, with its window of 16 MiB, a crash repeats at most 80 MiB of a snapshot.
 constexpr std::uint64_t checkpoint_bytes = 64 * mib;
 constexpr Millis checkpoint_interval{500};
 /// So that a new limit or a cancel is soon seen.
@@ -41,26 +40,15 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
             return storage().relabel_snapshot(record_.destination(), snapshot);
         case Action::remove_destination_snapshot:
             return storage().remove_snapshot(record_.destination(), snapshot.id, decision.lock);
-        case Action::take_work_snapshot:
-            storage().create_snapshot(source, snapshot.name, decision.lock);
-            return;
         case Action::remove_work_snapshot:
             return storage().remove_snapshot(source, snapshot.id, decision.lock);
-        case Action::copy: copy(snapshot); return note_copied(snapshot);
-        case Action::copy_diff: copy_diff(snapshot); return note_copied(snapshot);
+        case Action::copy: return copy(snapshot);
         case Action::copy_head: copy_head(); return;
         case Action::format_destination:
             storage().format_like(source, record_.destination());
             formatted_ = true;
             return;
         case Action::compare: return compare();
-        case Action::throttle: {
-            auto& held = record_.level1.throttle.value();
-            fleet_.hosts.throttle(held.host, held.throttle);
-            held.applied = true;
-            return;
-        }
-        case Action::unthrottle: return unthrottle(view.hosts.value());
         case Action::create_overlay: return create_overlay(view.source.info.value().size);
         case Action::create_claim: return create_claim();
         case Action::ask_agent: return ask_agent();
@@ -83,8 +71,8 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
 }
 
 void Mover::plan() {
-    auto planned = plan_move(record_.request, {fleet_.config, fleet_.journal.retired.index(),
-                                               storage(), fleet_.hosts, fleet_.permit().level});
+    auto planned = plan_move(
+        record_.request, {fleet_.config, fleet_.journal.retired.index(), storage(), fleet_.hosts});
     if (planned.route.source != record_.route.source ||
         planned.route.destination.image != record_.route.destination.image) {
         throw Error(
@@ -143,8 +131,8 @@ Millis Mover::delay_for(std::uint64_t bytes) {
                     fleet_.pacer.delay_for(bytes, fleet_.permit().fleet_bandwidth, now));
 }
 
-OnProgress Mover::checkpoints(bool resumable) {
-    return [this, resumable, before = record_.bytes_copied, saved = PassProgress(),
+OnProgress Mover::checkpoints() {
+    return [this, before = record_.bytes_copied, saved = PassProgress(),
             saved_at = fleet_.clock.now()](const PassProgress& progress) mutable {
         const auto fresh = before + progress.bytes_written - record_.bytes_copied;
         record_.bytes_copied += fresh;
@@ -155,9 +143,7 @@ OnProgress Mover::checkpoints(bool resumable) {
                 fleet_.effects.run(record_.id, "checkpoint", [&] {
                     // A pass that starts again from nothing, or fails at one place, must run out of
                     // patience.
-                    if (resumable
-                            ? std::exchange(record_.copy.offset, progress.offset) < progress.offset
-                            : wrote_much || progress.objects_gained > saved.objects_gained)
+                    if (wrote_much || progress.objects_gained > saved.objects_gained)
                         record_.waiting.reset();
                     save();
                 });
@@ -174,24 +160,16 @@ OnProgress Mover::checkpoints(bool resumable) {
 
 void Mover::copy(const Snapshot& snapshot) {
     storage().copy_head({record_.route.source, record_.destination(), bandwidth(), snapshot.id},
-                        versions_, checkpoints(false));
-}
-
-void Mover::note_copied(const Snapshot& snapshot) {
-    auto& state = record_.copy;
+                        versions_, checkpoints());
     passes_ = {};
     formatted_ = false;
-    state.base = std::exchange(state.target, no_snapshot);
-    state.offset = 0;
-    state.dirty = false;
-    if (snapshot.name != state.round) return;
-    state.round.clear();
-    state.seeded = true;
+    record_.copy.base = std::exchange(record_.copy.target, no_snapshot);
+    record_.copy.dirty = false;
 }
 
 std::string Mover::copy_head() {
     const auto start = fleet_.clock.now();
-    const auto checkpoint = checkpoints(false);
+    const auto checkpoint = checkpoints();
     std::uint64_t objects = 0;
     auto digest = storage().copy_head({record_.route.source, record_.destination(), bandwidth()},
                                       versions_, [&](const PassProgress& progress) {
@@ -205,7 +183,6 @@ std::string Mover::copy_head() {
 }
 
 void Mover::copy_final() {
-    if (!record_.attempt.value().request.terms) return copy_last_diff();
     auto digest = copy_head();
     record_.attempt.value().status.seal = std::move(digest);
     // Each object was compared as it landed.
@@ -214,8 +191,7 @@ void Mover::copy_final() {
 
 /// A copy that is not noted in the record is removed, and made again.
 void Mover::replay(const Snapshot& snapshot) {
-    const auto made =
-        storage().create_snapshot(record_.destination(), snapshot.name, StaleLock::take);
+    const auto made = storage().create_snapshot(record_.destination(), snapshot.name);
     compare_snapshot(snapshot, {record_.destination(), made});
     record_.copy.replayed.push_back({snapshot.id, made});
 }
@@ -228,19 +204,16 @@ void Mover::compare_snapshot(const Snapshot& snapshot, const Parent& copy) {
                        .destination = copy.image,
                        .destination_snapshot = copy.snapshot,
                        .exhaustive = true},
-                      "the snapshot " + snapshot.name, checkpoints(false));
+                      "the snapshot " + snapshot.name, checkpoints());
 }
 
 /// The read-back showed that the writes arrived. This shows that none was left out, and that
 /// nothing has touched the copy since.
 void Mover::compare() {
     const Comparison sides{.source = record_.route.source,
-                           .source_snapshot = record_.state == MoveState::cutting_over
-                                                  ? no_snapshot
-                                                  : record_.copy.base,
                            .destination = record_.destination(),
                            .exhaustive = record_.request.verify == Verification::full};
-    require_identical(storage(), sides, to_string(record_.request.source), checkpoints(false));
+    require_identical(storage(), sides, to_string(record_.request.source), checkpoints());
     record_.copy.compared = true;
 }
 
@@ -255,7 +228,7 @@ void Mover::repoint(const MoveView& view) {
 
 std::string Mover::source_versions() {
     const auto& attempt = record_.attempt.value();
-    return attempt.request.terms && method_of(attempt).source_stands_still()
+    return method_of(attempt).source_stands_still()
                ? attempt.status.seal
                : storage().version_digest(record_.route.source);
 }
@@ -289,7 +262,7 @@ void Mover::retire_source(const MoveView& view) {
                     .guarded = !record_.in_place(),
                     .at = fleet_.clock.now(),
                     .undid = record_.request.undo};
-    if (view.source.info && !record_.restored && fleet_.permit().level > 1)
+    if (view.source.info && !record_.restored)
         retired.seal = retired.seal_of(*view.source.info, source_versions());
     // After a restore, the journal may still have the fuller record of the real retirement.
     if (!record_.restored || !fleet_.journal.retired.index().find(record_.route.source))

@@ -29,7 +29,7 @@ Candidate destination_of(const Candidates& all) {
 }
 
 std::optional<Candidate> overlay_of(const Candidates& all) {
-    auto spec = all.claim ? (*all.claim)->request.terms.value().overlay.image : ImageSpec{};
+    auto spec = all.claim ? (*all.claim)->request.terms.overlay.image : ImageSpec{};
     if (spec.name.empty()) spec = all.move.overlay();
     const auto present = present_name(all.storage, spec);
     const auto image = all.storage.find(present);
@@ -115,11 +115,10 @@ void check_definitions(const Candidates& all) {
         for (const auto& user : all.users(other)) {
             const auto what = fmt::format("{} names the {}", to_string(user), name_of(other.role));
             if (user.live()) throw Error(code::guest_alive, what, "Stop that guest first.");
-            // Nothing has kept the source's monitors and secret. An agent of level 1 would take
-            // the kept image for a qcow2 file.
+            // Nothing has kept the source's monitors and secret.
             const bool crosses_back = all.choice != Kept::destination &&
                                       other.spec.pool.cluster != all.kept.spec.pool.cluster;
-            if (crosses_back || (other.role == Kept::overlay && fleet_level().level < 2)) {
+            if (crosses_back) {
                 throw Error(
                     code::conflict, what,
                     fmt::format("Make it name the raw image {} first.", to_string(all.kept.spec)));

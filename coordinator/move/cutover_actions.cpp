@@ -23,12 +23,10 @@ void require_going_on(const std::string& host, const CutoverStatus& status) {
 }  // namespace
 
 void Mover::create_overlay(std::uint64_t disk_size) {
-    const bool carries_versions = record_.attempt.value().request.terms.has_value();
     // After a change of leader. The agent would else compare all of it with the overlay on.
-    if (carries_versions && passes_.count == 0) copy_head();
+    if (passes_.count == 0) copy_head();
     storage().remove_overlay(record_.overlay());
-    const auto made = storage().create_overlay(record_.overlay(), disk_size,
-                                               carries_versions ? &versions_ : nullptr);
+    const auto made = storage().create_overlay(record_.overlay(), disk_size, versions_);
     record_.attempt.value().request.overlay = made;
 }
 
@@ -132,8 +130,7 @@ void Mover::remove_overlay() {
                     "the cutover has not ended, so its images may hold writes",
                     fmt::format("Stop the guest, and run `poolshift recover {}`.", record_.id));
     }
-    if (!claim && attempt && attempt->sent && !attempt->claimed() &&
-        !attempt->status.overlay_spent) {
+    if (!claim && attempt && attempt->sent && !attempt->status.overlay_spent) {
         const auto found = storage().find(overlay);
         if (found && storage().inspect(*found) &&
             storage().overlay_state(*found, record_.route.source) == OverlayState::ahead_of_base) {

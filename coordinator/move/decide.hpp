@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "coordinator/records/move_record.hpp"
-#include "poolshift/model/storage/snapshot_copies.hpp"
 #include "poolshift/model/storage/writer.hpp"
 
 namespace poolshift {
@@ -56,7 +55,6 @@ struct MoveView {
     /// These two are observed with `hosts`, and the owners only if one of those cannot be asked.
     std::vector<Revocation> removed_hosts{};
     std::vector<std::string> source_lock_owners{};
-    std::optional<Backlog> backlog{};
     /// As LiveCopies::change_ages.
     std::optional<std::vector<Millis>> change_ages{};
     std::optional<Room> room{};
@@ -66,13 +64,12 @@ struct MoveView {
 
 /// - `note`: Only the record changes.
 /// - `park`: The move gives up its worker, until the scheduler starts another.
-BOOST_DEFINE_ENUM_CLASS(Action, observe_hosts, observe_backlog, observe_changes, observe_room,
-                        observe_digest, note, wait, park, plan, create_destination, reclaim_source,
-                        return_source, resize_destination, configure_destination, replay_snapshot,
-                        relabel_snapshot, remove_destination_snapshot, take_work_snapshot,
-                        remove_work_snapshot, copy, copy_diff, copy_head, format_destination,
-                        compare, throttle, unthrottle, create_overlay, create_claim, ask_agent,
-                        ask_readers, fence_source, copy_final, publish_destination,
+BOOST_DEFINE_ENUM_CLASS(Action, observe_hosts, observe_changes, observe_room, observe_digest, note,
+                        wait, park, plan, create_destination, reclaim_source, return_source,
+                        resize_destination, configure_destination, replay_snapshot,
+                        relabel_snapshot, remove_destination_snapshot, remove_work_snapshot, copy,
+                        copy_head, format_destination, compare, create_overlay, create_claim,
+                        ask_agent, ask_readers, fence_source, copy_final, publish_destination,
                         unpublish_destination, repoint, remove_overlay, retire_source, trash_source,
                         unfence_source, remove_destination)
 
@@ -94,8 +91,6 @@ struct Permit {
     /// For all moves together, or zero; and how many they are.
     std::uint64_t fleet_bandwidth = 0;
     std::size_t sharers = 1;
-    /// The one that the fleet writes. It chooses the kind of the next cutover.
-    int level = 2;
     /// The moves of the guest's other disks, which are to be switched with this one.
     std::vector<std::string> together{};
     /// The scheduler holds the move until a host returns, so it need not keep its worker for that.

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "coordinator/move/level1/level1.hpp"
+#include "coordinator/move/methods/method.hpp"
 #include "coordinator/move/owners.hpp"
 #include "poolshift/model/claim.hpp"
 
@@ -52,7 +52,7 @@ std::optional<Problem> hindrance(const Decider& decider, const Placement& placem
     }
     const auto back_off =
         std::min(longest_back_off, Millis(250) * (1 << record.cutovers.failed_attempts));
-    if (decider.context.permit.level > 1 && record.cutovers.failed_attempts > 1 &&
+    if (record.cutovers.failed_attempts > 1 &&
         decider.context.now - record.timeline.back().at < back_off)
         return Problem{code::busy, fmt::format("{} cutovers have backed out, and the next is soon",
                                                record.cutovers.failed_attempts)};
@@ -75,7 +75,6 @@ Decision begin_attempt(Decider& decider, const Placement& placement, const MoveM
         .relocation = {record.request.source, record.route.destination, decider.view.clusters},
         .source = record.route.source,
         .destination = record.destination(),
-        .base = record.copy.base,
         .max_pause_ms = record.request.max_pause_ms,
         .bandwidth = record.asked.bandwidth,
         .exhaustive = record.request.verify == Verification::full};
@@ -84,10 +83,7 @@ Decision begin_attempt(Decider& decider, const Placement& placement, const MoveM
         request.disk = {placement.guest->domain->uuid, placement.guest->disk->target};
         request.watcher = decider.view.source.watchers.at(0);
     }
-    if (decider.context.permit.level > 1) {
-        request.terms.emplace();
-        record.copy.compared = false;
-    }
+    record.copy.compared = false;
     method.begin(decider, placement);
     request.source_fingerprint = fingerprint(decider.source(), request);
     request.destination_fingerprint = fingerprint(decider.destination(), request);
@@ -101,15 +97,13 @@ Problem host_held(const std::string& host) {
             "See `poolshift upgrade status` and `poolshift fleet status`."};
 }
 
-const MoveMethod& method_for(const Placement& placement, int level) {
-    if (level == 1) return level1::method(placement.guest.has_value(), placement.method);
+const MoveMethod& method_for(const Placement& placement) {
     if (!placement.guest) return offline_method();
     if (!placement.readers.empty()) return shared_method();
     return placement.method == Method::precopy ? precopy_method() : mirror_method();
 }
 
 const MoveMethod& method_of(const Attempt& attempt) {
-    if (!attempt.request.terms) return level1::method(attempt.live(), attempt.request.method);
     if (!attempt.live()) return offline_method();
     if (attempt.readers) return shared_method();
     return attempt.request.method == Method::precopy ? precopy_method() : mirror_method();
@@ -151,12 +145,11 @@ Decision decide_catch_up(Decider& decider) {
     if (!decider.view.hosts) return decider.act(Action::observe_hosts);
 
     const auto placement = decider.placement();
-    if (placement.refusal && (permit.level == 1 || !may_pass(*placement.refusal)))
+    if (placement.refusal && !may_pass(*placement.refusal))
         return decider.back_out(*placement.refusal);
     if (placement.refusal) return decider.wait(*placement.refusal);
     if (placement.delay)
         return permit.awaits_host ? decider.park() : decider.wait(*placement.delay);
-    if (auto step = level1::follow_throttle(decider, placement)) return *step;
     record.note_in_use(placement.guest.has_value());
     // The scheduler groups a guest's disks by these.
     auto& plan = record.route.plan;
@@ -164,7 +157,7 @@ Decision decide_catch_up(Decider& decider) {
     plan.domain = placement.guest ? placement.guest->domain->name : "";
     plan.host = placement.guest ? placement.guest->host->host : "";
 
-    const auto& method = method_for(placement, permit.level);
+    const auto& method = method_for(placement);
     if (!permit.cut_over) {
         if (auto step = record.cutovers.ready ? std::nullopt : method.copy_ahead(decider))
             return *step;
@@ -173,10 +166,7 @@ Decision decide_catch_up(Decider& decider) {
     }
     if (const auto why = unasked_server(record.request, placement.attachments, permit.parties))
         return decider.back_out(*why);
-    if (const auto why = hindrance(decider, placement)) {
-        if (auto step = decider.clear_throttle()) return *step;
-        return decider.wait(*why);
-    }
+    if (const auto why = hindrance(decider, placement)) return decider.wait(*why);
     if (auto step = method.prepare(decider, placement)) return *step;
     // Late, because image-meta can hold QoS limits that would slow the copy.
     if (decider.destination().settings != decider.source().settings)

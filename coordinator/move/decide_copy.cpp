@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "coordinator/move/level1/level1.hpp"
+#include "coordinator/move/decider.hpp"
 #include "coordinator/move/undo.hpp"
 #include "poolshift/support/text.hpp"
 
@@ -82,7 +82,6 @@ void forget_vanished_snapshots(Decider& decider) {
     if (gone(copy.target) || (gone(copy.base) && !copy.dirty)) {
         copy.dirty = true;
         copy.target = no_snapshot;
-        copy.offset = 0;
     }
 }
 
@@ -96,17 +95,9 @@ std::optional<Decision> copy_next_snapshot(Decider& decider) {
         return decider.act(Action::replay_snapshot, *base);
     }
     for (const auto& snapshot : decider.source().snapshots) {
-        if (snapshot.id <= copy.base || (!is_users(snapshot) && snapshot.name != copy.round))
-            continue;
-        if (copy.target != snapshot.id) {
-            copy.dirty = copy.dirty || copy.target != no_snapshot;
-            copy.target = snapshot.id;
-            copy.offset = 0;
-        }
-        if (decider.context.permit.level == 1) return decider.act(Action::copy_diff, snapshot);
-        // A pass by objects that is cut short leaves nothing that level 1 could go on from.
+        if (snapshot.id <= copy.base || !is_users(snapshot)) continue;
+        copy.target = snapshot.id;
         copy.dirty = true;
-        copy.offset = 0;
         return decider.act(Action::copy, snapshot);
     }
     return std::nullopt;
@@ -115,9 +106,6 @@ std::optional<Decision> copy_next_snapshot(Decider& decider) {
 }  // namespace
 
 Decision decide_copy(Decider& decider) {
-    // An agent of the first release hands its rename to the guest that has the image's lock. So the
-    // fence of an attempt that has backed out can still arrive, however well it is blocklisted.
-    if (auto step = decider.clear_fence()) return *step;
     if (const auto obstacle = source_obstacle(decider)) return decider.back_out(*obstacle);
     if (auto step = decider.clear_overlay()) return *step;
     decider.record.attempt.reset();
@@ -148,17 +136,10 @@ Decision decide_copy(Decider& decider) {
     }
     forget_vanished_snapshots(decider);
     if (auto step = align_snapshots(decider)) return *step;
-    const auto& copy = decider.record.copy;
-    const bool rounds = decider.context.permit.level == 1;
-    if (!rounds) level1::forget_rounds(decider.record.copy);
-    if (decider.record.state == MoveState::copying &&
-        (copy.seeded || decider.view.passes.count > 0))
+    if (decider.record.state == MoveState::copying && decider.view.passes.count > 0)
         return decider.go(MoveState::catching_up);
-    // Before anything is built on it: the first round's writes were not all read back.
-    if (copy.seeded && copy.base != no_snapshot && !copy.dirty && !copy.compared)
-        return decider.act(Action::compare);
     if (auto step = copy_next_snapshot(decider)) return *step;
-    if (auto step = decider.clear_work_snapshots(rounds ? copy.base : no_snapshot)) return *step;
+    if (auto step = decider.clear_work_snapshots()) return *step;
     return decide_catch_up(decider);
 }
 

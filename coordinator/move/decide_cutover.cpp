@@ -8,26 +8,13 @@
 namespace poolshift {
 namespace {
 
-/// In a row. At level 1 the move then fails, and later it needs attention and keeps its copy.
-constexpr int max_failed_attempts = 5;
-constexpr int max_failed_attempts_kept = 10;
-/// At level 1, with those that found the guest busy.
-constexpr int max_attempts = 50;
-
-/// The guest's QEMU has the source open and nothing else, so it has all its writes there.
-bool never_left_source(Decider& decider) {
-    const auto& view = decider.view;
-    return view.source.watchers == std::vector{decider.attempt().request.watcher} &&
-           view.destination.naming == Naming::temporary && view.destination.watchers.empty() &&
-           (!view.overlay_watchers || view.overlay_watchers->empty());
-}
+/// In a row. The move then needs attention, and keeps its copy.
+constexpr int max_failed_attempts = 10;
 
 /// An agent that has lost its state would say "backed out" of a cutover that it never saw end.
 Decision after_agent_backed_out(Decider& decider) {
     const auto& view = decider.view;
-    const bool half_way = is_fenced(view.source.naming) || is_published(view.destination.naming);
-    // Otherwise it is a fence that came late, which the next step undoes.
-    if (half_way && !never_left_source(decider)) {
+    if (is_fenced(view.source.naming) || is_published(view.destination.naming)) {
         return decider.halt(
             {code::agent_contradicted,
              decider.attempt().host +
@@ -42,10 +29,8 @@ Decision after_agent_backed_out(Decider& decider) {
 Decision try_again(Decider& decider, Problem why) {
     auto& record = decider.record;
     auto& copy = record.copy;
-    const bool keeps_copy = decider.attempt().request.terms.has_value();
     copy.dirty = copy.dirty || decider.attempt().status.destination_written;
-    copy.rounds = 0;
-    if (keeps_copy) copy.compared = false;
+    copy.compared = false;
     if (why.code == code::data_mismatch) record.set_check({"data", false, why.message});
     if (record.asked.cancel_requested || why.code == code::data_mismatch ||
         why.code == code::no_space || why.code == code::name_taken ||
@@ -55,20 +40,14 @@ Decision try_again(Decider& decider, Problem why) {
     record.cutovers.guest_busy = why.code == code::busy;
     if (!record.cutovers.guest_busy) ++record.cutovers.failed_attempts;
     auto decision = decider.go(MoveState::catching_up);
-    if (keeps_copy ? record.cutovers.failed_attempts < max_failed_attempts_kept
-                   : record.cutovers.failed_attempts < max_failed_attempts &&
-                         record.cutovers.attempts < max_attempts) {
+    if (record.cutovers.failed_attempts < max_failed_attempts) {
         if (record.cutovers.guest_busy) decision.action = Action::wait;
         return decision;
     }
     why.message = fmt::format("the cutover backed out {} times, last because {}",
                               record.cutovers.attempts, why.message);
-    if (keeps_copy) {
-        why.remedy = "The guest is on the source, and the copy is kept. " + why.remedy;
-        return decider.halt(std::move(why));
-    }
-    if (why.remedy.empty()) why.remedy = "The guest is on the source. Move again when it is quiet.";
-    return decider.back_out(std::move(why));
+    why.remedy = "The guest is on the source, and the copy is kept. " + why.remedy;
+    return decider.halt(std::move(why));
 }
 
 std::optional<Problem> surprise(Decider& decider, const Placement& placement) {
@@ -108,9 +87,8 @@ Decision with_agent(Decider& decider, bool overlay) {
     attempt.request.abandon = decider.record.asked.cancel_requested;
     // An upgrade of the host waits for this cutover, and the guest's other disks wait for that.
     const auto& permit = decider.context.permit;
-    if (auto& terms = attempt.request.terms)
-        terms->together =
-            permit.held_hosts.contains(attempt.host) ? std::vector<std::string>() : permit.together;
+    attempt.request.terms.together =
+        permit.held_hosts.contains(attempt.host) ? std::vector<std::string>() : permit.together;
     return decider.act(Action::ask_agent);
 }
 

@@ -66,8 +66,7 @@ Decision decide_retiring(Decider& decider) {
         }
     }
     if (!source.watchers.empty()) {
-        if (decider.can_repeat_proof() && !record.cleanup.source_retired)
-            return decider.go(MoveState::verifying);
+        if (!record.cleanup.source_retired) return decider.go(MoveState::verifying);
         return decider.wait(
             {code::source_in_use, "the source has been opened by " + join(source.watchers)});
     }
@@ -81,7 +80,6 @@ Decision decide_retiring(Decider& decider) {
 Decision decide_backing_out(Decider& decider) {
     auto& record = decider.record;
     if (auto step = decider.clear_fence()) return *step;
-    if (auto step = decider.clear_throttle()) return *step;
     if (auto step = decider.clear_overlay()) return *step;
     if (auto step = decider.clear_work_snapshots()) return *step;
     if (auto step = protect_destination(decider)) return *step;

@@ -135,7 +135,6 @@ std::optional<Decision> require(Decider& decider, const std::vector<Check>& chec
 
 Decision decide_verifying(Decider& decider) {
     if (!decider.view.hosts) return decider.act(Action::observe_hosts);
-    if (auto step = decider.clear_throttle()) return *step;
     if (const auto host = awaited_host(decider.hosts())) return decider.wait(*host);
     if (const auto unclear =
             unknown_cluster(decider.record.request.source, decider.hosts(), decider.view.clusters))

@@ -44,9 +44,8 @@ Decision decide_restored(Decider& decider) {
     if (is_fenced(source.naming) && source.info && record.committed() &&
         record.state != MoveState::cutting_over) {
         record.restored = false;
-        return decider.can_repeat_proof() && !record.cleanup.source_retired
-                   ? decider.go(MoveState::verifying)
-                   : decider.act(Action::note);
+        return !record.cleanup.source_retired ? decider.go(MoveState::verifying)
+                                              : decider.act(Action::note);
     }
     return decider.halt(
         {code::restored,

@@ -61,10 +61,7 @@ Decision Decider::back_out(Problem why) {
 }
 
 Decision Decider::park() {
-    if (auto step = clear_throttle()) return *step;
     record.waiting.reset();
-    // The rounds so far say nothing of how the source will change by then.
-    record.copy.rounds = std::min(record.copy.rounds, record.copy.round.empty() ? 0 : 1);
     return act(Action::park);
 }
 
@@ -74,16 +71,11 @@ const std::vector<HostReport>& Decider::hosts() const { return view.hosts.value(
 Attempt& Decider::attempt() { return record.attempt.value(); }
 
 Placement Decider::placement() const {
-    auto placed = place(record.request, record.route.destination.image, source(),
-                        view.source.watchers, hosts(), view.clusters, context.permit.level);
+    auto placed = place(record.request, record.route.destination.image, view.source.watchers,
+                        hosts(), view.clusters);
     if (!placed.delay && !placed.guest)
         placed.delay = silent_guest(record.request.source, view.source_lock_owners, hosts());
     return placed;
-}
-
-bool Decider::can_repeat_proof() const {
-    return (record.attempt && record.attempt->request.terms) || record.copy.base == no_snapshot ||
-           source().snapshot(record.copy.base) != nullptr;
 }
 
 StaleLock Decider::lock_for(const ImageSpec& image) const {
@@ -124,20 +116,15 @@ std::optional<Decision> Decider::clear_fence() {
     return act(Action::unfence_source);
 }
 
-std::optional<Decision> Decider::clear_work_snapshots(SnapshotId keep) const {
+std::optional<Decision> Decider::clear_work_snapshots() const {
     if (!view.source.info) return std::nullopt;
     for (const auto& snapshot : source().snapshots) {
-        if (snapshot.id == keep || !record.names().owns_snapshot(snapshot.name)) continue;
+        if (!record.names().owns_snapshot(snapshot.name)) continue;
         return view.hosts
                    ? act(Action::remove_work_snapshot, snapshot, lock_for(record.request.source))
                    : act(Action::observe_hosts);
     }
     return std::nullopt;
-}
-
-std::optional<Decision> Decider::clear_throttle() const {
-    if (!record.level1.throttle) return std::nullopt;
-    return act(view.hosts ? Action::unthrottle : Action::observe_hosts);
 }
 
 }  // namespace poolshift

@@ -21,7 +21,6 @@ struct Decider {
     Decision wait(Problem why);
     Decision halt(Problem why);
     Decision back_out(Problem why);
-    /// Lifts the throttle first.
     Decision park();
     bool waited(Millis duration) const;
 
@@ -32,17 +31,14 @@ struct Decider {
     Attempt& attempt();
 
     Placement placement() const;
-    /// That of level 1 needs the snapshot that its last diff starts from.
-    bool can_repeat_proof() const;
     /// An image's lock may be taken from a dead owner only if no guest can be that owner.
     StaleLock lock_for(const ImageSpec& image) const;
     /// A step toward removing the last attempt's overlay, if there is one.
     std::optional<Decision> clear_overlay();
     /// A step toward giving the source its name back, if it is fenced.
     std::optional<Decision> clear_fence();
-    /// A step toward removing the move's snapshots of the source, other than `keep`.
-    std::optional<Decision> clear_work_snapshots(SnapshotId keep = no_snapshot) const;
-    std::optional<Decision> clear_throttle() const;
+    /// A step toward removing the snapshots of the source that a move of level 1 has left.
+    std::optional<Decision> clear_work_snapshots() const;
 };
 
 /// A dead client's watch lapses after 30 s.

@@ -24,15 +24,9 @@ GuardList guard_list(ClusterMap clusters, const std::vector<MoveRecord>& unfinis
         learn(record.route.destination);
         if (record.stage() == MoveState::cutting_over || record.committed())
             arriving.insert(destination);
-        if (record.stage() == MoveState::cutting_over && record.attempt && record.attempt->live() &&
-            record.attempt->request.terms) {
+        if (record.stage() == MoveState::cutting_over && record.attempt && record.attempt->live()) {
             std::ranges::copy(guard_entries(record.attempt->request), std::back_inserter(entries));
             continue;
-        }
-        // For a moment, or until its agent is back, a mirror's half-made copy has its final name.
-        if (record.stage() == MoveState::cutting_over && record.attempt && !record.committed() &&
-            record.attempt->request.method == Method::mirror) {
-            entries.push_back({destination, GuardReason::cutting_over, destination, record.id});
         }
         if (guards_source(record))
             entries.push_back(

@@ -36,8 +36,6 @@ public:
 class Hosts : public Definitions, public Inspection {
 public:
     virtual CutoverStatus cutover(const std::string& host, const CutoverRequest& request) = 0;
-    virtual void throttle(const std::string& host, const Throttle& throttle) = 0;
-    virtual void unthrottle(const std::string& host, const Throttle& throttle) = 0;
     /// Has the agents fetch the epoch and the guard's list now. One that misses this gets them
     /// with its next heartbeat.
     virtual void wake() = 0;

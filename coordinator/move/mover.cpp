@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "coordinator/move/level1/level1.hpp"
-
 namespace poolshift {
 namespace {
 
@@ -168,15 +166,11 @@ bool Mover::observe(Action action, MoveView& view) {
         view.removed_hosts = fleet_.hosts.removed_hosts();
         if (view.source.info && unreachable_host(*view.hosts))
             view.source_lock_owners = storage().lock_owners(record_.route.source);
-    } else if (action == Action::observe_backlog) {
-        view.backlog = storage().backlog(record_.route.source, record_.copy.base);
     } else if (action == Action::observe_changes) {
         view.change_ages = storage().change_ages({record_.route.source, record_.destination()},
-                                                 versions_, checkpoints(false));
+                                                 versions_, checkpoints());
     } else if (action == Action::observe_digest) {
-        view.source_digest = record_.attempt.value().request.terms
-                                 ? storage().version_digest(record_.route.source)
-                                 : storage().digest(level1::final_pass(record_));
+        view.source_digest = storage().version_digest(record_.route.source);
     } else if (action == Action::observe_room) {
         view.room = {storage().space(record_.route.source.pool).free,
                      storage().space(record_.destination().pool).free};

@@ -56,13 +56,12 @@ private:
 
     // In actions.cpp.
     void perform(const Decision& decision, const MoveView& view);
-    OnProgress checkpoints(bool resumable);
+    OnProgress checkpoints();
     std::uint64_t bandwidth() const;
     Millis delay_for(std::uint64_t bytes);
     void plan();
     void create_destination(const ImageInfo& source);
     void copy(const Snapshot& snapshot);
-    void note_copied(const Snapshot& snapshot);
     std::string copy_head();
     void copy_final();
     void replay(const Snapshot& snapshot);
@@ -88,11 +87,6 @@ private:
     std::optional<StoredClaim> read_claim();
     std::optional<CutoverStatus> rescued_status();
     void remove_overlay();
-
-    // In level1/actions.cpp.
-    void unthrottle(const std::vector<HostReport>& hosts);
-    void copy_diff(const Snapshot& snapshot);
-    void copy_last_diff();
 
     const Fleet& fleet_;
     MoveRecord record_;

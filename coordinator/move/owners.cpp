@@ -26,13 +26,11 @@ bool keeps_its_address(const MoveRequest& request, const ImageSpec& destination)
     return destination == request.source && request.type.empty() && !request.credentials;
 }
 
-std::optional<Problem> manager_obstacle(const Attachment& attachment, const MoveRequest& request,
-                                        int level) {
+std::optional<Problem> manager_obstacle(const Attachment& attachment, const MoveRequest& request) {
     const auto& domain = *attachment.domain;
     const auto* manager = manager_of(domain);
     if (manager == nullptr || request.behind_any()) return std::nullopt;
-    // Level 1 stores the one override as the other.
-    if (request.behind_openstack && (manager->name == nova || level == 1)) return std::nullopt;
+    if (request.behind_openstack && manager->name == nova) return std::nullopt;
     if (manager->name != nova) {
         return Problem{
             code::managed_domain,

@@ -11,8 +11,7 @@ namespace poolshift {
 /// Whether whatever names the source now will reach the copy, so that no record becomes wrong.
 bool keeps_its_address(const MoveRequest& request, const ImageSpec& destination);
 /// Why the request may not move a disk of this domain, if it may not.
-std::optional<Problem> manager_obstacle(const Attachment& attachment, const MoveRequest& request,
-                                        int level);
+std::optional<Problem> manager_obstacle(const Attachment& attachment, const MoveRequest& request);
 /// Of a hand-over that asks first: a Nova server that names the image, and is no party.
 std::optional<Problem> unasked_server(const MoveRequest& request,
                                       const std::vector<Attachment>& attachments,

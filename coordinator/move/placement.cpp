@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "coordinator/move/level1/level1.hpp"
 #include "coordinator/move/owners.hpp"
 #include "coordinator/move/pool_settings.hpp"
 #include "poolshift/support/text.hpp"
@@ -14,16 +13,12 @@
 namespace poolshift {
 namespace {
 
-/// Somewhat slower than the lab (docs/measurements.md). A shorter --max-pause could leave the agent
-/// with no suspension long enough to take the guest off its overlay.
-constexpr Millis shortest_pause{200};
-
 std::optional<Problem> attachment_obstacle(const Attachment& attachment, const MoveRequest& request,
-                                           const ImageSpec& destination, const ClusterMap& clusters,
-                                           int level) {
+                                           const ImageSpec& destination,
+                                           const ClusterMap& clusters) {
     const auto& disk = *attachment.disk;
     const auto where = to_string(attachment);
-    if (auto obstacle = manager_obstacle(attachment, request, level);
+    if (auto obstacle = manager_obstacle(attachment, request);
         obstacle && !keeps_its_address(request, destination))
         return obstacle;
     if (disk.definition == Definition::snapshot) {
@@ -52,11 +47,10 @@ std::optional<Problem> attachment_obstacle(const Attachment& attachment, const M
                                    "11.6 passes none to QEMU",
                                    where)};
     }
-    if (!attachment.live() || (disk.snapshot.empty() && (disk.raw || (disk.qcow2 && level > 1))))
+    if (!attachment.live() || (disk.snapshot.empty() && (disk.raw || disk.qcow2)))
         return std::nullopt;
     std::string what =
         "a slice or a format other than raw and qcow2, which poolshift cannot compare";
-    if (level == 1) what = "a slice or a format other than raw; qcow2 needs the fleet at level 2";
     if (!disk.snapshot.empty()) what = "an RBD snapshot, which QEMU cannot copy onto";
     return Problem{code::unsupported_disk,
                    fmt::format("{} shows the running guest {}", where, what)};
@@ -67,14 +61,11 @@ bool can_share(const Attachment& attachment) {
     return attachment.disk->read_only && attachment.disk->raw && !attachment.disk->encrypted;
 }
 
-Problem several_guests(const Attachment& one, const Attachment& other, int level) {
-    const bool needs_level = level == 1 && can_share(one) && can_share(other);
+Problem several_guests(const Attachment& one, const Attachment& other) {
     return Problem{
         code::several_guests,
         fmt::format("the image is open in both {} and {}", to_string(one), to_string(other)),
-        needs_level ? "Moving a shared read-only image needs the fleet at level 2: run `poolshift "
-                      "upgrade finalize`."
-                    : "Detach it from all guests but one, or shut them off."};
+        "Detach it from all guests but one, or shut them off."};
 }
 
 /// The unfinished copy has the guest's own name for a moment, and then only the guard keeps a guest
@@ -89,38 +80,34 @@ std::optional<Problem> unguarded_host(const std::vector<HostReport>& hosts) {
                    "Run `poolshift-agent --deploy` there, and reload libvirtd or virtqemud."};
 }
 
-std::optional<std::string> mirror_reason(const ImageInfo& image, const Disk& disk, int level) {
+std::optional<std::string> mirror_reason(const Disk& disk) {
     if (disk.encrypted) return "the disk is encrypted, and an overlay would not be";
     if (disk.read_only) return "libvirt puts no overlay on a read-only disk";
     if (disk.shareable) return "libvirt puts no overlay on a shareable disk";
     if (disk.qcow2) return "an overlay could not be merged into a qcow2 image without QEMU";
     if (disk.unflushed) return "with cache='unsafe', QEMU would not flush the source";
-    if (level == 1 && !image.valid_fast_diff) return "the image has no valid fast-diff";
     return std::nullopt;
 }
 
-void choose_method(Placement& placement, const MoveRequest& request, const ImageInfo& image,
-                   int level) {
+void choose_method(Placement& placement, const MoveRequest& request) {
     if (!placement.guest) {
         placement.reason = "no guest has the image open, so none is paused";
         return;
     }
-    const auto needs_mirror = mirror_reason(image, *placement.guest->disk, level);
+    const auto needs_mirror = mirror_reason(*placement.guest->disk);
     placement.method = request.method.value_or(needs_mirror ? Method::mirror : Method::precopy);
     placement.reason = needs_mirror.value_or(
         request.method ? "it was asked for"
                        : "poolshift copies the disk, and QEMU only its last writes");
-    const auto pause = expected_pause(placement, image.size, level);
-    const bool bounded = level > 1 || placement.method == Method::precopy;
     if (needs_mirror && placement.method == Method::precopy) {
         placement.refusal = Problem{code::unfit_method, "precopy cannot serve: " + *needs_mirror};
-    } else if (bounded && pause > request.max_pause_ms &&
+    } else if (shortest_pause > request.max_pause_ms &&
                placement.guest->domain->state == DomainState::running) {
-        placement.refusal =
-            Problem{code::pause_too_short,
-                    fmt::format("the cutover needs a pause of about {}, and --max-pause is {}",
-                                format_duration(pause), format_duration(request.max_pause_ms)),
-                    fmt::format("Give --max-pause {}ms or more.", 2 * pause.count())};
+        placement.refusal = Problem{
+            code::pause_too_short,
+            fmt::format("the cutover needs a pause of about {}, and --max-pause is {}",
+                        format_duration(shortest_pause), format_duration(request.max_pause_ms)),
+            fmt::format("Give --max-pause {}ms or more.", 2 * shortest_pause.count())};
     }
 }
 
@@ -194,17 +181,16 @@ std::optional<Problem> unknown_cluster(const ImageSpec& source,
     return found;
 }
 
-Placement place(const MoveRequest& request, const ImageSpec& destination, const ImageInfo& source,
+Placement place(const MoveRequest& request, const ImageSpec& destination,
                 const std::vector<std::string>& watchers, const std::vector<HostReport>& hosts,
-                const ClusterMap& clusters, int level) {
+                const ClusterMap& clusters) {
     Placement placement{.refusal = unknown_cluster(request.source, hosts, clusters),
                         .delay = awaited_host(hosts),
                         .attachments = attachments_of(request.source, hosts, clusters)};
     std::vector<Attachment> open;
     for (const auto& attachment : placement.attachments) {
         if (!placement.refusal)
-            placement.refusal =
-                attachment_obstacle(attachment, request, destination, clusters, level);
+            placement.refusal = attachment_obstacle(attachment, request, destination, clusters);
         if (!attachment.live()) continue;
         const auto twin = std::ranges::find_if(open, [&](const Attachment& other) {
             return other.domain->uuid == attachment.domain->uuid;
@@ -214,16 +200,16 @@ Placement place(const MoveRequest& request, const ImageSpec& destination, const 
                 Problem{code::guest_migrating, attachment.domain->name + " is active on two hosts"};
             continue;
         }
-        if (!open.empty() && (level == 1 || twin != open.end() || !can_share(open.front()) ||
-                              !can_share(attachment)))
-            placement.refusal = several_guests(open.front(), attachment, level);
+        if (!open.empty() &&
+            (twin != open.end() || !can_share(open.front()) || !can_share(attachment)))
+            placement.refusal = several_guests(open.front(), attachment);
         open.push_back(attachment);
     }
     if (!open.empty()) placement.guest = open.front();
     if (open.size() > 1) placement.readers = open;
     const bool in_place = destination == request.source;
     // Their copies need the name for as long as they take.
-    if (open.size() > 1 && in_place) placement.refusal = several_guests(open[0], open[1], level);
+    if (open.size() > 1 && in_place) placement.refusal = several_guests(open[0], open[1]);
     if (!placement.refusal && placement.guest && in_place)
         placement.refusal = unguarded_host(hosts);
     if (const auto early = attachments_of(destination, hosts, clusters);
@@ -232,7 +218,7 @@ Placement place(const MoveRequest& request, const ImageSpec& destination, const 
             code::destination_named,
             fmt::format("{} names {} already", to_string(early.front()), to_string(destination))};
     }
-    if (!placement.refusal) choose_method(placement, request, source, level);
+    if (!placement.refusal) choose_method(placement, request);
     if (!placement.delay) placement.delay = watcher_mismatch(placement, watchers, hosts);
     return placement;
 }
@@ -242,10 +228,6 @@ bool may_pass(const Problem& refusal) {
         std::array{code::block_job,      code::backing_chain, code::domain_snapshot,
                    code::several_guests, code::indirect_disk, code::unhealthy};
     return std::ranges::count(passing, refusal.code, &Code::name) > 0;
-}
-
-Millis expected_pause(const Placement& placement, std::uint64_t image_size, int level) {
-    return level == 1 ? level1::expected_pause(placement.method, image_size) : shortest_pause;
 }
 
 }  // namespace poolshift

@@ -35,14 +35,15 @@ std::optional<Problem> unknown_cluster(const ImageSpec& source,
                                        const ClusterMap& clusters);
 Problem cluster_unclear(const Attachment& attachment, const std::string& path);
 
-Placement place(const MoveRequest& request, const ImageSpec& destination, const ImageInfo& source,
+Placement place(const MoveRequest& request, const ImageSpec& destination,
                 const std::vector<std::string>& watchers, const std::vector<HostReport>& hosts,
-                const ClusterMap& clusters, int level);
+                const ClusterMap& clusters);
 
 /// Whether a refusal that comes up during the copy is waited out, since someone may end its cause.
 bool may_pass(const Problem& refusal);
 
-/// The longest suspension that a cutover is expected to need.
-Millis expected_pause(const Placement& placement, std::uint64_t image_size, int level);
+/// The longest suspension that a cutover is expected to need, somewhat more than in the lab. A
+/// shorter --max-pause could leave no suspension long enough to take the guest off its overlay.
+inline constexpr Millis shortest_pause{200};
 
 }  // namespace poolshift

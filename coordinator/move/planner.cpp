@@ -44,7 +44,6 @@ public:
           parent_goes_(std::move(parent_goes)),
           storage_(planning.storage),
           hosts_(planning.hosts),
-          level_(planning.level),
           route_{
               .destination = {destination_of(request, planning.config.types), request.monitors}} {
         const auto type = type_of(request, planning.config.types);
@@ -57,10 +56,6 @@ public:
     }
 
     Planned run(const RetiredIndex& retired, const std::string& journal_pool) {
-        if (request_.undo) require_level_2(level_, "an undo");
-        if (request_.vacates()) require_level_2(level_, "--dependents");
-        if (request_.asks_first()) require_level_2(level_, "a hand-over that asks first");
-        if (request_.keep_parent) require_level_2(level_, "`keep_parent`");
         if (request_.undo) require_pool(storage_, plan().destination.pool);
         const auto undone =
             request_.undo ? std::optional(undone_by(request_, retired)) : std::nullopt;
@@ -72,9 +67,8 @@ public:
         if (in_place() && !undone) require_change();
         const auto reports =
             hosts_.inventory({{request_.source.path(), plan().destination.path()}});
-        const auto placement =
-            place(request_, plan().destination, image_, storage_.watchers(route_.source), reports,
-                  storage_.clusters(), level_);
+        const auto placement = place(request_, plan().destination, storage_.watchers(route_.source),
+                                     reports, storage_.clusters());
         if (placement.refusal) throw Error(*placement.refusal);
         // Whoever hands a move over is waiting for it.
         const bool awaited = request_.hand_over && !request_.asks_first();
@@ -127,13 +121,6 @@ private:
         route_.source = *source;
         image_ = *image;
         if (const auto obstacle = image_obstacle(request_.source, image_)) throw Error(*obstacle);
-        // At level 1, two work snapshots exist at a time.
-        if (level_ == 1 && image_.settings.snapshot_limit &&
-            image_.snapshots.size() + 2 > *image_.settings.snapshot_limit) {
-            throw Error(code::snapshot_limit,
-                        to_string(request_.source) +
-                            " has no room for two work snapshots under its snapshot limit");
-        }
     }
 
     void reuse(const Retired& undone) {
@@ -152,7 +139,6 @@ private:
         if (pool_with_data(pool, plan().data_pool) == pool_with_data(pool, image_.data_pool) &&
             !(request_.vacates() && leaves_parent))
             throw there_already(request_.source);
-        require_level_2(level_, "a move that keeps the image's pool and name");
         plan().notes.emplace_back("The copy takes the image's own name, with a new id.");
     }
 
@@ -252,8 +238,6 @@ private:
     }
 
     void check_releases(const Placement& placement) {
-        // Only this method has no block copy with synchronous writes.
-        if (level_ == 1 && placement.method == Method::precopy) return;
         for (const auto& attachment : placement.attachments) {
             const auto& host = attachment.host->host;
             const auto stack = attachment.live() ? hosts_.stack(host) : std::nullopt;
@@ -270,13 +254,12 @@ private:
         if (placement.guest) {
             plan().host = placement.guest->host->host;
             plan().domain = placement.guest->domain->name;
-            plan().shortest_pause_ms = expected_pause(placement, image_.size, level_);
+            plan().shortest_pause_ms = shortest_pause;
         }
         if (!image_.snapshots.empty() && !reused_)
             notes.emplace_back("The snapshots get new ids and timestamps.");
-        method_for(placement, level_)
-            .add_notes(notes,
-                       {request_.source, plan().destination, image_.size, placement, storage_});
+        method_for(placement).add_notes(
+            notes, {request_.source, plan().destination, image_.size, placement, storage_});
         if (!image_.data_pool.empty() && plan().data_pool.empty() && !in_place() && !reused_) {
             notes.push_back(fmt::format(
                 "The data pool {} does not carry over; --data-pool names one.", image_.data_pool));
@@ -341,10 +324,8 @@ private:
             head = image_.size;
             plan().notes.push_back(fmt::format(
                 "QEMU sees no holes without fast-diff or through encryption, so the mirror writes "
-                "all {}. {}",
-                format_size(head),
-                level_ > 1 ? "The holes are freed again before the switch."
-                           : "At level 1 the copy stays that large."));
+                "all {}. The holes are freed again before the switch.",
+                format_size(head)));
         }
         // The head is written whole, on top of the snapshots.
         if (mirrors) bytes = image_.snapshots.empty() ? head : bytes + head;
@@ -368,7 +349,6 @@ private:
     std::optional<ImageSpec> parent_goes_;
     ImageReader& storage_;
     Inspection& hosts_;
-    int level_;
     Route route_;
     ImageInfo image_;
     std::optional<ImageInfo> reused_;

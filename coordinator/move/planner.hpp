@@ -15,7 +15,6 @@ struct Planning {
     const RetiredIndex& retired;
     ImageReader& storage;
     Inspection& hosts;
-    int level = fleet_level().writing;
 };
 
 struct Planned {

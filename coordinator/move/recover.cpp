@@ -4,7 +4,6 @@
 
 #include <mutex>
 
-#include "coordinator/move/planner.hpp"
 #include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift {
@@ -26,7 +25,7 @@ std::optional<Claim> claim_of(Storage& storage, const MoveRecord& move) {
 void trash_overlay(Storage& storage, const Claim& claim, Millis deferment) {
     const auto& request = claim.request;
     if (request.overlay.id.empty()) return;
-    const auto overlay = present_name(storage, request.terms.value().overlay.image);
+    const auto overlay = present_name(storage, request.terms.overlay.image);
     if (storage.find(overlay) != request.overlay) return;
     // A guest may have been started on it since the cutover ended.
     if (claim.closed() &&
@@ -77,7 +76,6 @@ void recover_guest(const Recovery& recovery, const std::string& id, const Recove
     if (request.keep) return recover_by_choice(recovery, id, *request.keep);
     const auto asked = claim_of(storage, journal.get(id));
     if (!asked) {
-        require_level_2(fleet_level().level, "`recover` without --keep");
         throw Error(code::conflict, fmt::format("move {} has no cutover to recover from", id),
                     fmt::format("See `poolshift show {}`.", id));
     }

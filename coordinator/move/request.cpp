@@ -69,12 +69,6 @@ ImageSpec destination_of(const MoveRequest& request, const VolumeTypes& types) {
     return destination;
 }
 
-void require_level_2(int level, std::string_view what) {
-    if (level >= 2) return;
-    throw Error(code::needs_level_2,
-                fmt::format("{} needs the fleet at level 2, and it is at 1", what));
-}
-
 void check_bandwidth(std::uint64_t bandwidth) {
     if (bandwidth == 0 || (bandwidth >= least_bandwidth && bandwidth <= tib)) return;
     throw Error(code::bad_request, "the bandwidth must be from 64K to 1T a second, or 0");

@@ -13,8 +13,6 @@ VolumeType type_of(const MoveRequest& request, const VolumeTypes& types);
 ImageSpec destination_of(const MoveRequest& request, const VolumeTypes& types);
 Error there_already(const ImageSpec& image);
 
-/// Throws unless the fleet is at level 2. `what` needs it.
-void require_level_2(int level, std::string_view what);
 void check_bandwidth(std::uint64_t bandwidth);
 
 }  // namespace poolshift

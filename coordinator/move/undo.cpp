@@ -17,7 +17,7 @@ std::optional<std::string> touched(const Retired& undone, const ImageInfo& old,
     if (const auto watchers = storage.watchers(undone.image); !watchers.empty())
         return "its source is open in " + join(watchers);
     if (!undone.seal)
-        return "nothing shows that its source is untouched, as after a move at level 1";
+        return "nothing shows that its source is untouched, as after a move of version 0.1";
     if (undone.seal != undone.seal_of(old, storage.version_digest(undone.image)))
         return "its source has been changed since it was retired";
     return std::nullopt;

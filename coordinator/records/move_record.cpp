@@ -34,8 +34,8 @@ void MoveRecord::enter(MoveState next, Time now) {
 }
 
 ImageSpec MoveRecord::overlay() const {
-    if (attempt && attempt->request.terms && !attempt->request.terms->overlay.image.name.empty())
-        return attempt->request.terms->overlay.image;
+    if (attempt && !attempt->request.terms.overlay.image.name.empty())
+        return attempt->request.terms.overlay.image;
     return {route.source.pool, names().overlay(cutovers.attempts)};
 }
 
@@ -85,11 +85,7 @@ bool guards_source(const MoveRecord& record) {
     if (has_ended(record.state) || record.cleanup.source_retired || !record.attempt) return false;
     // The name is then the proved copy's.
     if (record.in_place() && record.stage() != MoveState::cutting_over) return false;
-    // A mirror of level 1 spends its whole copy in cutting-over, and its agent guards the end of
-    // it.
-    const auto& request = record.attempt->request;
-    return record.committed() || (record.stage() == MoveState::cutting_over &&
-                                  (request.terms || request.method == Method::precopy));
+    return record.committed() || record.stage() == MoveState::cutting_over;
 }
 
 void note_order(std::vector<Order>& orders, const Order& order) {

@@ -44,23 +44,12 @@ struct CopyState {
     SnapshotId base = no_snapshot;
     /// The destination's head may not equal the source at `base`.
     bool dirty = false;
-    /// The snapshot being copied, and the checkpoint in it.
+    /// The snapshot being copied.
     SnapshotId target = no_snapshot;
-    std::uint64_t offset = 0;
     std::vector<ReplayedSnapshot> replayed{};
-    // The next four are level 1's.
-    /// A work snapshot has been copied; these were the source's watchers before it was taken.
-    bool seeded = false;
-    std::vector<std::string> watchers{};
-    /// The work snapshot that is to be taken or copied next.
-    std::string round{};
-    /// Rounds since the last cutover attempt.
-    int rounds = 0;
-
     bool compared = false;
 };
-POOLSHIFT_FIELDS(CopyState, destination_id, layout, base, dirty, target, offset, replayed, seeded,
-                 watchers, round, rounds, compared)
+POOLSHIFT_FIELDS(CopyState, destination_id, layout, base, dirty, target, replayed, compared)
 
 /// One of the guests that have a shared image open.
 struct Reader {
@@ -86,16 +75,9 @@ struct Attempt {
 
     bool live() const { return !host.empty(); }
     /// Whether it has a claim in Ceph (claim.hpp).
-    bool claimed() const { return live() && request.terms && !readers; }
+    bool claimed() const { return live() && !readers; }
 };
 POOLSHIFT_FIELDS(Attempt, host, request, status, sent, repointed, readers)
-
-struct HostThrottle {
-    std::string host{};
-    Throttle throttle{};
-    bool applied = false;
-};
-POOLSHIFT_FIELDS(HostThrottle, host, throttle, applied)
 
 /// Over all attempts.
 struct CutoverTally {
@@ -113,17 +95,6 @@ struct CutoverTally {
 };
 POOLSHIFT_FIELDS(CutoverTally, ready, attempts, failed_attempts, guest_busy, overlay_exists,
                  pause_ms)
-
-/// How a move of level 1 catches up with its guest.
-struct Level1Rounds {
-    static constexpr bool is_group = true;
-
-    int work_snapshots = 0;
-    /// Each step halves the guest's write limit.
-    int throttle_step = 0;
-    std::optional<HostThrottle> throttle{};
-};
-POOLSHIFT_FIELDS(Level1Rounds, work_snapshots, throttle_step, throttle)
 
 struct Cleanup {
     static constexpr bool is_group = true;
@@ -168,7 +139,6 @@ struct MoveRecord {
     // What each phase has done, in their order.
     Route route{};
     CopyState copy{};
-    Level1Rounds level1{};
     std::optional<Attempt> attempt{};
     CutoverTally cutovers{};
     std::vector<Check> checks{};
@@ -209,9 +179,9 @@ struct MoveRecord {
     void note_in_use(bool in_use);
     void note_guests(std::vector<VolumeUser> guests);
 };
-POOLSHIFT_FIELDS(MoveRecord, id, state, halted_in, request, route, copy, level1, attempt, cutovers,
-                 checks, unasked, cleanup, clients, restored, key, batch, after, asked,
-                 bytes_copied, timeline, waiting, waiting_since, error, extra)
+POOLSHIFT_FIELDS(MoveRecord, id, state, halted_in, request, route, copy, attempt, cutovers, checks,
+                 unasked, cleanup, clients, restored, key, batch, after, asked, bytes_copied,
+                 timeline, waiting, waiting_since, error, extra)
 
 MoveRecord new_move(std::string id, const MoveRequest& request, Route route, const Order& order);
 /// An id tells when its job began. This sorts between those of before that time and the others.

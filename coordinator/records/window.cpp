@@ -85,7 +85,6 @@ Window Window::parse(std::string_view text) try {
     if (times.size() != 2) refuse("it needs a start and an end");
     if (!days.empty()) window.days_ = weekdays(days);
     if (!zone.empty()) window.zone_ = zone_named(zone);
-    window.plain_ = days.empty() && zone.empty();
     const auto from = time_of_day(trim(times[0]));
     const auto to = time_of_day(trim(times[1]));
     window.from_ = from % day;
@@ -105,7 +104,7 @@ bool Window::is_open(std::string_view text, Time time) try {
 }
 
 bool Window::holds(Time time) const {
-    const auto begun = time + (plain_ ? Millis(0) : offset_in(zone_, time)) - from_;
+    const auto begun = time + (zone_.empty() ? Millis(0) : offset_in(zone_, time)) - from_;
     const auto date = std::chrono::floor<std::chrono::days>(begun);
     return begun - date < length_ && days_.test(std::chrono::weekday(date).c_encoding());
 }

@@ -16,16 +16,14 @@ public:
     static bool is_open(std::string_view text, Time time);
 
     bool holds(Time time) const;
-    /// Level 1 knows only such windows: each day, in UTC.
-    bool is_plain() const { return plain_; }
 
 private:
     /// From Sunday.
     std::bitset<7> days_ = std::bitset<7>().set();
     std::chrono::minutes from_{};
     std::chrono::minutes length_ = std::chrono::days(1);
-    std::u16string zone_ = u"UTC";
-    bool plain_ = true;
+    /// Empty for UTC.
+    std::u16string zone_;
 };
 
 }  // namespace poolshift

@@ -31,7 +31,6 @@ std::vector<std::string> Dispatcher::due(const MoveLimits& limits,
         if (stopping_) return;
         conditions_.limits = limits;
         conditions_.now = clock_.now();
-        conditions_.level = journal_.levels.get().writing;
         conditions_.absent = std::move(absent);
         conditions_.in_maintenance = std::move(in_maintenance);
         auto made = schedule(jobs, conditions_);
@@ -65,8 +64,7 @@ void Dispatcher::finished(const std::string& id) {
 Permit Dispatcher::permit(const std::string& id) const {
     const auto& fleet = journal_.fleet;
     Permit permit{.held_hosts = fleet.sharing_a_host(fleet.rollout().value_or(Rollout{}).member),
-                  .fleet_bandwidth = fleet.bandwidth(),
-                  .level = journal_.levels.get().writing};
+                  .fleet_bandwidth = fleet.bandwidth()};
     permit.held_hosts.merge(fleet.in_maintenance());
     journal_.moves.with_unfinished([&](const Unfinished& jobs) {
         const std::scoped_lock lock(mutex_);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "coordinator/api/api.hpp"
+#include "coordinator/journal/migration.hpp"
 #include "coordinator/server/host_watch.hpp"
 #include "coordinator/server/metrics.hpp"
 #include "poolshift/ceph/ceph.hpp"
@@ -115,13 +116,26 @@ private:
     /// Throws if this program cannot be a member.
     void read_level() {
         if (!store_) store_ = ceph::open_store(daemon_.config()->clusters, own_.journal_pool);
-        const auto levels = stored_levels(*store_);
+        auto levels = stored_levels(*store_);
         if (!levels) {
             throw Error(code::bad_config,
                         fmt::format("the pool '{}' holds no journal", own_.journal_pool),
                         "Run `poolshift init`, or `poolshift state restore`.");
         }
+        if (levels->oldest == 1) levels = leave_level_1();
         adopt_level(*levels);
+    }
+
+    /// Returns the level afterwards. It stays at 1 if an older coordinator keeps leading.
+    FleetLevel leave_level_1() {
+        for (const auto end = real_clock().now() + 2 * lease;; real_clock().sleep(Millis(200))) {
+            const auto levels = stored_levels(*store_).value();
+            if (levels.oldest > 1 || real_clock().now() > end) return levels;
+            if (!store_->acquire_lease(lease)) continue;
+            migrate_journal(*store_, real_clock().now());
+            store_->release_lease();
+            log::info("election", "the journal has been migrated from level 1");
+        }
     }
 
     /// Before it listens or writes. A Ceph that is down for now is no reason not to start.

@@ -7,7 +7,6 @@ import re
 
 import pytest
 
-import test_level_1
 from harness.lab import ROOT
 from situations import SITUATIONS, survives
 
@@ -41,8 +40,8 @@ COORDINATOR = {
     "qcow2_beside": "format-destination",
     "shared_beside": "ask-readers unpublish-destination compare",
 }
-# test_libvirt_states.py and test_obstacles.py reach these.
-ELSEWHERE = {"give-up", "merge-forward"}
+# test_libvirt_states.py, test_obstacles.py, test_changes.py and test_upgrades.py reach these.
+ELSEWHERE = {"give-up", "merge-forward", "remove-destination-snapshot", "remove-work-snapshot"}
 IN_CI = {
     ("agent", "kill"): {"plain": AGENT["plain"], "mirror": "check-copy", "backs_out": "note-leaving leave-overlay",
                         "saved_on_overlay": "merge-overlay", "plain_in_place": "start-copy",
@@ -66,11 +65,10 @@ def test_the_lists_name_every_effect():
              for path in (ROOT / folder).rglob("*pp")]
     sources = "".join(path.read_text() for path in files)
     effects = set(re.findall(r'(?:effect\(|change_qemu\(|note\(|effects\.run\([\w.]+,)\s*"([a-z-]+)"', sources))
-    for enum in ("Step", "Action"):
-        names = re.search(rf"ENUM_CLASS\({enum},(.*?)\)", sources, re.S)[1]
-        effects |= set(re.findall(r"[a-z-]+", names.replace("_", "-")))
-    effects = {name for name in effects if not name.startswith("observe-")} - {"wait", "note", "park", "find-guest"}
-    lists = AGENT, COORDINATOR, test_level_1.AGENT, test_level_1.COORDINATOR
+    names = re.search(r"ENUM_CLASS\(Action,(.*?)\)", sources, re.S)[1]
+    effects |= set(re.findall(r"[a-z-]+", names.replace("_", "-")))
+    effects = {name for name in effects if not name.startswith("observe-")} - {"wait", "note", "park"}
+    lists = AGENT, COORDINATOR
     assert effects == ELSEWHERE | {name for listed in lists for names in listed.values() for name in names.split()}
 
 

@@ -68,16 +68,16 @@ def test_recovering(lab, ceph, web):
 def test_upgrading_and_downgrading(lab):
     """To the version that runs already. test_upgrades.py has real changes of version."""
     page = Page(lab, "docs/upgrading.md")
-    lab.set_level(1)
+    lab.set_level(2)
     with lab.reloaded('upgrade_command = ["true"]\n'):
         page.follow(0, 0)
         until(lambda: lab.poolshift("upgrade", "status")["state"] == "done", "the rollout")
     page.follow(0, 0)
-    lab.await_level(2)
+    lab.await_level(3)
     page.follow(0, 0)
-    lab.await_level(1)
+    lab.await_level(2)
     page.finish(0)
-    lab.set_level(2)
+    lab.set_level(3)
 
 
 def test_the_readmes_move(lab, web):

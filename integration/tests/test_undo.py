@@ -79,7 +79,6 @@ def test_a_cancelled_undo_puts_the_source_back_and_can_be_asked_for_again(lab, c
         undo = lab.poolshift("undo", move, "--detach")["id"]
         point.reached()
         assert undo in lab.poolshift("purge", move, "--now", "--yes", status=1)["sources"][0]["detail"]
-        assert undo in lab.poolshift("downgrade", "validate", "--to", "1", status=1)["error"]["message"]
         lab.poolshift("cancel", undo, "--detach")
     assert lab.wait(undo)["state"] == "cancelled" and ceph.trash("volumes.hdd", f"poolshift-{undo}-staging")
     assert lab.poolshift("purge", move, "--now", "--dry-run")["sources"][0]["removed"]

@@ -17,7 +17,7 @@ from scene import assert_proved, fast
 
 TODAY = ROOT / "build/failpoints"
 RELEASED = os.environ.get("LAB_OLD_PROGRAMS")
-OLD, NEXT, LOW = (Path(RELEASED), TODAY, 1) if RELEASED else (TODAY, ROOT / "build/level-3", 2)
+OLD, NEXT, LOW = (Path(RELEASED), TODAY, 2) if RELEASED else (TODAY, ROOT / "build/level-4", 3)
 AFTER_NEXT = ROOT / f"build/level-{LOW + 2}"
 MEMBERS = [*COORDINATORS, *AGENTS]
 
@@ -87,7 +87,7 @@ def versions(lab):
         lab.run(f"poolshift-{name.rpartition('-')[0]}", "--config", lab.dir / f"etc/{name}.toml", "--deploy")
     lab.await_fleet()
     if RELEASED:
-        lab.set_level(2)
+        lab.set_level(3)
 
 
 def exits_78_unchanged(lab, folder, member, remedy):

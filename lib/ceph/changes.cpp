@@ -11,48 +11,8 @@
 namespace poolshift::ceph {
 namespace {
 
-/// The most that one exact diff covers, which bounds its list of extents.
-constexpr std::uint64_t diff_span = 256 * mib;
 constexpr std::uint64_t compare_span = 4 * mib;
 constexpr std::size_t checksums_in_flight = 8;
-
-/// Periods to copy whole, and periods of which to copy what the OSDs say has changed.
-struct Candidates {
-    IndexSet whole{};
-    IndexSet partial{};
-    std::string from{};
-};
-
-Candidates candidates(const Image& source, const Pass& pass) {
-    const Geometry geometry(source);
-    const auto present = existing_objects(source);
-    if (pass.from == no_snapshot) {
-        auto whole = geometry.periods_of(present);
-        if (pass.flatten) whole |= inherited_periods(source);
-        return {whole};
-    }
-    const auto earlier = source.reopened(pass.from);
-    // An object that came or went is taken whole: in a clone, an empty one hides the parent.
-    auto came_or_went = existing_objects(earlier);
-    came_or_went ^= present;
-    const auto marked = pass.scan == Scan::quick ? marked_objects(source, pass.from) : std::nullopt;
-    Candidates result{geometry.periods_of(came_or_went),
-                      geometry.periods_of(marked.value_or(present))};
-
-    // Shrinking a clone cuts it off from the rest of its parent for good, and no object shows it.
-    if (const auto overlap = source.parent_overlap(); overlap < earlier.parent_overlap()) {
-        const auto lost = inherited_periods(earlier);
-        for (auto period = lost.next(overlap / geometry.period_bytes());
-             period < geometry.periods(); period = lost.next(period + 1)) {
-            result.whole.set(period);
-        }
-    }
-    const auto snapshots = source.snapshots();
-    const auto from = std::ranges::find(snapshots, pass.from, &Snapshot::id);
-    if (from == snapshots.end()) fail(-ENOENT, "find the snapshot that the copy has reached");
-    result.from = from->name;
-    return result;
-}
 
 /// One side of a comparison.
 struct Side {
@@ -82,7 +42,7 @@ struct Side {
 class ChecksumProof {
 public:
     ChecksumProof(const Side& left, const Side& right, const Geometry& geometry,
-                  std::uint64_t period, bool same_parent, bool exhaustive, const SourceSums& known)
+                  std::uint64_t period, bool same_parent, bool exhaustive)
         : period_(period), possible_(!exhaustive) {
         const auto first = period * geometry.objects_per_period();
         for (auto object = first; possible_ && object < first + geometry.objects_per_period();
@@ -90,10 +50,7 @@ public:
             const bool present = left.objects.test(object);
             possible_ = present == right.objects.test(object) && (present || same_parent);
             if (!possible_ || !present) continue;
-            const auto sum =
-                std::ranges::lower_bound(known.sums, std::pair(object, std::uint64_t{0}));
-            if (sum != known.sums.end() && sum->first == object) expected_ = sum->second;
-            if (!expected_) left.ask_checksum(object, requests_);
+            left.ask_checksum(object, requests_);
             right.ask_checksum(object, requests_);
         }
     }
@@ -102,7 +59,6 @@ public:
 
     /// False proves nothing: objects of different lengths can hold equal data.
     bool holds() {
-        if (expected_) return requests_.front().answer() == expected_;
         for (std::size_t index = 0; possible_ && index < requests_.size(); index += 2) {
             const auto checksum = requests_[index].answer();
             possible_ = checksum && checksum == requests_[index + 1].answer();
@@ -113,8 +69,6 @@ public:
 private:
     std::uint64_t period_;
     bool possible_;
-    /// Only ever of a period that is one object.
-    std::optional<std::uint64_t> expected_;
     std::deque<ObjectRequest> requests_;
 };
 
@@ -144,37 +98,9 @@ bool report_differences(const Side& left, const Side& right, const Geometry& geo
 
 }  // namespace
 
-void for_each_change(const Image& source, const Pass& pass, const OnExtent& report) {
-    const Geometry geometry(source);
-    const auto found = candidates(source, pass);
-    auto all = found.whole;
-    all |= found.partial;
-    const auto longest_run = std::max<std::uint64_t>(1, diff_span / geometry.period_bytes());
-    for (auto period = all.next(pass.offset / geometry.period_bytes());
-         period < geometry.periods();) {
-        const bool whole = found.whole.test(period);
-        std::uint64_t count = 1;
-        while (count < longest_run && all.test(period + count) &&
-               found.whole.test(period + count) == whole) {
-            ++count;
-        }
-        auto range = geometry.extent(period, count);
-        if (const auto start = std::min(pass.offset, range.end()); start > range.offset)
-            range = {start, range.end() - start};
-        if (range.length > 0) {
-            for (const auto& extent :
-                 whole ? std::vector{range} : source.changes(found.from, range)) {
-                if (!report(extent)) return;
-            }
-        }
-        period = all.next(period + count);
-    }
-}
-
 void for_each_difference(const Image& left, const Image& right, std::uint64_t offset,
                          bool exhaustive, const OnExtent& report,
-                         const std::function<void(std::uint64_t)>& reached,
-                         const SourceSums& left_sums) {
+                         const std::function<void(std::uint64_t)>& reached) {
     const Geometry geometry(left);
     const Side ours(left, exhaustive);
     const Side theirs(right, exhaustive);
@@ -192,7 +118,7 @@ void for_each_difference(const Image& left, const Image& right, std::uint64_t of
     while (next < geometry.periods() || !proofs.empty()) {
         for (; next < geometry.periods() && proofs.size() < checksums_in_flight;
              next = periods.next(next + 1)) {
-            proofs.emplace_back(ours, theirs, geometry, next, same_parent, exhaustive, left_sums);
+            proofs.emplace_back(ours, theirs, geometry, next, same_parent, exhaustive);
         }
         const auto period = proofs.front().period();
         if (!proofs.front().holds() && !report_differences(ours, theirs, geometry, period, report))

@@ -2,13 +2,25 @@
 
 #include <fmt/core.h>
 
-#include "copier.hpp"
 #include "object_copier.hpp"
 #include "poolshift/support/parallel.hpp"
 #include "window.hpp"
 
 namespace poolshift::ceph {
 namespace {
+
+bool sizes_match(const Image& source, const Image& destination) {
+    return destination.parent_overlap() <= source.parent_overlap() &&
+           destination.size() == source.size();
+}
+
+/// Gives the destination the source's size and, for a clone, its reach into the parent, which
+/// only shrinking can shorten.
+void match_size(const Image& source, const Image& destination) {
+    if (destination.parent_overlap() > source.parent_overlap())
+        destination.resize(source.parent_overlap());
+    destination.resize(source.size());
+}
 
 class HeadCopier {
 public:

@@ -275,27 +275,6 @@ void Image::remove_snapshot(const Snapshot& snapshot) const {
     found(rbd_snap_remove(get(), snapshot.name.c_str()), "remove the snapshot " + snapshot.name);
 }
 
-std::vector<Extent> Image::changes(const std::string& from, Extent range) const {
-    std::vector<Extent> listed;
-    const auto collect = [](std::uint64_t offset, std::size_t length, int /*exists*/, void* list) {
-        static_cast<std::vector<Extent>*>(list)->push_back({offset, length});
-        return 0;
-    };
-    check(
-        rbd_diff_iterate2(get(), from.c_str(), range.offset, range.length, 0, 0, collect, &listed),
-        "list an image's changes");
-    std::ranges::sort(listed, {}, &Extent::offset);
-    std::vector<Extent> merged;
-    for (const auto& extent : listed) {
-        const auto start = std::max(extent.offset, range.offset);
-        const auto end = std::min(extent.end(), range.end());
-        if (start >= end) continue;
-        if (merged.empty() || merged.back().end() < start) merged.push_back({start, 0});
-        merged.back().length = std::max(merged.back().end(), end) - merged.back().offset;
-    }
-    return merged;
-}
-
 bool in_trash(const Pool& pool, const std::string& id) {
     rbd_trash_image_info_t entry{};
     const int result = rbd_trash_get(pool.get(), id.c_str(), &entry);

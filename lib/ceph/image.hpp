@@ -54,9 +54,6 @@ public:
     void set_protection(const Snapshot& snapshot, bool wanted) const;
     void remove_snapshot(const Snapshot& snapshot) const;
 
-    /// The parts of `range` that changed since `from`, sorted and merged.
-    std::vector<Extent> changes(const std::string& from, Extent range) const;
-
 private:
     Image(const Pool& pool, std::string id, rbd_image_t handle);
     std::uint64_t features() const;

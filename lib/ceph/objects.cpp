@@ -123,23 +123,6 @@ IndexSet probe_objects(const Image& image) {
     return bits;
 }
 
-std::optional<IndexSet> marked_objects(const Image& head, SnapshotId from) {
-    if (!head.valid_fast_diff()) return std::nullopt;
-    // Each snapshot takes the marks with it. Removing one hands them to the next map, so reading
-    // the oldest first misses none.
-    IndexSet all;
-    for (const auto& snapshot : head.snapshots_of_every_kind()) {
-        if (snapshot.id <= from) continue;
-        if (!head.reopened(snapshot.id).valid_fast_diff()) return std::nullopt;
-        const auto bits = load_map(head, snapshot.id, 0, marked);
-        if (!bits) return std::nullopt;
-        all |= *bits;
-    }
-    auto bits = load_map(head, no_snapshot, mapped_objects(Geometry(head)), marked);
-    if (bits) *bits |= all;
-    return bits;
-}
-
 IndexSet rewritten_objects(const Image& image) {
     if (!image.valid_fast_diff()) return {};
     return load_map(image, image.at(), 0, marked).value_or(IndexSet());

@@ -38,8 +38,6 @@ private:
 IndexSet existing_objects(const Image& image);
 /// From the OSDs: one request for each object that the image could have.
 IndexSet probe_objects(const Image& image);
-/// The objects that fast-diff marks as written after `from`, or nothing if it cannot be trusted.
-std::optional<IndexSet> marked_objects(const Image& head, SnapshotId from);
 /// The objects that fast-diff marks as written since the snapshot before. Only for estimates.
 IndexSet rewritten_objects(const Image& image);
 /// The periods in which an ancestor of a clone has data.

@@ -55,8 +55,8 @@ void for_each_part(const Qcow2& disk,
 }  // namespace
 
 std::string create_overlay(const Pool& pool, const ImageSpec& spec, std::uint64_t disk_size,
-                           const Versions* versions) {
-    const auto carried = versions == nullptr ? Bytes() : stored(*versions);
+                           const Versions& versions) {
+    const auto carried = stored(versions);
     auto bytes = empty_qcow2(disk_size, carried.size());
     bytes.insert(bytes.end(), carried.begin(), carried.end());
     const auto used =
@@ -68,7 +68,7 @@ std::string create_overlay(const Pool& pool, const ImageSpec& spec, std::uint64_
     const auto image = Image::writing(pool, id);
     image.write(0, bytes);
     check(rbd_flush(image.get()), "flush the overlay");
-    if (versions != nullptr) image.resize(used + most_qcow2_growth(disk_size));
+    image.resize(used + most_qcow2_growth(disk_size));
     return id;
 }
 

@@ -12,7 +12,7 @@ namespace poolshift::ceph {
 
 /// Returns the new image's id.
 std::string create_overlay(const Pool& pool, const ImageSpec& spec, std::uint64_t disk_size,
-                           const Versions* versions);
+                           const Versions& versions);
 Versions versions_in(const Image& overlay);
 OverlayState overlay_state(const Image& overlay, const Image& base);
 bool holds_writes(const Image& overlay);

@@ -6,7 +6,6 @@
 #include "allocation.hpp"
 #include "census.hpp"
 #include "changes.hpp"
-#include "copier.hpp"
 #include "differences.hpp"
 #include "head_copier.hpp"
 #include "lock_owner.hpp"
@@ -24,9 +23,6 @@
 
 namespace poolshift::ceph {
 namespace {
-
-constexpr std::uint64_t hopeless_extents = 200'000;
-constexpr std::uint64_t hopeless_bytes = 16 * gib;
 
 std::vector<std::string> addresses_of(const std::vector<Watcher>& watchers) {
     std::vector<std::string> addresses;
@@ -211,10 +207,9 @@ public:
         purge_image(pool(image.pool), image.id, deferment);
     }
 
-    SnapshotId create_snapshot(const ImageRef& image, const std::string& name,
-                               StaleLock lock) override {
+    SnapshotId create_snapshot(const ImageRef& image, const std::string& name) override {
         SnapshotId id = no_snapshot;
-        through_lock_owner(pool(image.pool), image.id, lock, [&](const Image& opened) {
+        through_lock_owner(pool(image.pool), image.id, StaleLock::take, [&](const Image& opened) {
             // Quiescing would run the hooks of other clients, which is not ours to ask.
             check(rbd_snap_create2(opened.get(), name.c_str(), RBD_SNAP_CREATE_SKIP_QUIESCE,
                                    ignore_progress, nullptr),
@@ -245,35 +240,6 @@ public:
         }
     }
 
-    std::string copy(const Pass& pass, const OnProgress& progress) override {
-        const auto from = pool(pass.source.pool);
-        const auto to = pool(pass.destination.pool);
-        const auto destination = Image::writing(to, pass.destination.id);
-        SourceSums sums{pass.source, pass.to};
-        auto digest =
-            run_pass(Image::reading(from, pass.source.id, pass.to), &destination, pass, progress,
-                     pass.compared_next && pass.to != no_snapshot ? &sums : nullptr);
-        check(rbd_flush(destination.get()), "flush the destination");
-        // A snapshot that is removed under a reader gives wrong diffs and data, not errors.
-        if (pass.to != no_snapshot) {
-            Image::reading(from, pass.source.id, pass.to);
-            if (pass.scan != Scan::reconcile) Image::reading(from, pass.source.id, pass.from);
-        }
-        // The pool can turn on a cache that would have answered the read-back.
-        if (pass.to != no_snapshot && pool_overrides(to).contains("rbd_cache"))
-            require_identical(*this, {pass.source, pass.to, pass.destination}, "a snapshot",
-                              [](const auto&) {});
-        std::ranges::sort(sums.sums);
-        const std::scoped_lock lock(mutex_);
-        last_pass_ = std::move(sums);
-        return digest;
-    }
-
-    std::string digest(const Pass& pass) override {
-        return run_pass(Image::reading(pool(pass.source.pool), pass.source.id, pass.to), nullptr,
-                        pass, [](const PassProgress& /*progress*/) {});
-    }
-
     std::optional<std::uint64_t> compare(const Comparison& sides,
                                          const OnProgress& progress) override {
         const auto from = pool(sides.source.pool);
@@ -286,29 +252,11 @@ public:
             first = extent.offset;
             return false;
         };
-        std::unique_lock lock(mutex_);
-        auto known = std::exchange(last_pass_, {});
-        lock.unlock();
-        if (known.image != sides.source || known.snapshot != sides.source_snapshot) known = {};
-        for_each_difference(
-            left, right, 0, sides.exhaustive, note,
-            [&](std::uint64_t offset) { progress({offset, 0}); }, known);
-        // As in `copy`: a snapshot that has gone meanwhile is an error, not a difference.
+        for_each_difference(left, right, 0, sides.exhaustive, note,
+                            [&](std::uint64_t offset) { progress({offset, 0}); });
+        // A snapshot that has gone meanwhile is an error, not a difference.
         left.reopened(sides.source_snapshot);
         return first;
-    }
-
-    Backlog backlog(const ImageRef& image, SnapshotId from) override {
-        const Time start = real_clock().now();
-        Backlog backlog;
-        for_each_change(Image::reading(pool(image.pool), image.id),
-                        {.from = from, .scan = Scan::quick}, [&](Extent extent) {
-                            backlog.bytes += extent.length;
-                            return ++backlog.extents < hopeless_extents &&
-                                   backlog.bytes < hopeless_bytes;
-                        });
-        backlog.scan_time = real_clock().now() - start;
-        return backlog;
     }
 
     std::string copy_head(const HeadPass& pass, Versions& versions,
@@ -320,7 +268,7 @@ public:
                                    progress);
         auto digest = ceph::copy_head({*head, head->reopened(pass.at), *destination},
                                       pass.bandwidth, versions, progress);
-        // As in `copy`.
+        // A snapshot that is removed under a reader gives wrong data, and no error.
         if (!has_snapshot(head->pool(), pass.source.id, pass.at)) fail(-ENOENT, "open a snapshot");
         return digest;
     }
@@ -350,7 +298,7 @@ public:
     }
 
     ImageRef create_overlay(const ImageSpec& overlay, std::uint64_t disk_size,
-                            const Versions* versions) override {
+                            const Versions& versions) override {
         return {overlay.pool,
                 ceph::create_overlay(pool(overlay.pool), overlay, disk_size, versions)};
     }
@@ -473,7 +421,6 @@ private:
     std::map<std::string, Cluster> connected_;
     ClusterMap from_conf_;
     ClusterMap from_monitors_;
-    SourceSums last_pass_;
     /// After the connections, so that it is closed before them.
     OpenImages open_images_;
 };

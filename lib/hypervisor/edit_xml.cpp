@@ -113,17 +113,6 @@ std::optional<std::string> without_ended_mirrors(std::string_view status, const 
     return changed ? std::optional(to_text(document)) : std::nullopt;
 }
 
-std::string with_limits(std::string_view domain, const std::string& target,
-                        const IoLimits& limits) {
-    const auto document = parse(domain);
-    const auto tune = child_or_new(find_disk(document.child("domain"), target), "iotune");
-    for (const auto& [name, limit] : named_limits(limits)) {
-        remove_all(tune, name);
-        if (limit > 0) child_or_new(tune, name).text().set(std::to_string(limit).c_str());
-    }
-    return to_text(document);
-}
-
 std::string overlay_snapshot(std::string_view domain, const std::vector<NewOverlay>& overlays) {
     const auto document = parse(domain);
     pugi::xml_document snapshot;

@@ -143,19 +143,6 @@ public:
         }
     }
 
-    void set_limits(const DiskRef& disk, const IoLimits& limits) override {
-        const auto domain = connection_.require(disk.domain);
-        const auto limited = [&](const std::string& saved) {
-            return xml::with_limits(saved, disk.target, limits);
-        };
-        if (edit_saved(disk.domain, domain, limited)) return;
-        Parameters parameters;
-        for (const auto& [name, limit] : xml::named_limits(limits)) parameters.add(name, limit);
-        check(virDomainSetBlockIoTune(domain.get(), disk.target.c_str(), parameters.list(),
-                                      parameters.count(), VIR_DOMAIN_AFFECT_LIVE),
-              "set the disk's I/O limits");
-    }
-
     void add_overlays(const std::string& uuid, const std::vector<NewOverlay>& overlays) override {
         const auto domain = connection_.require(uuid);
         const auto request = xml::overlay_snapshot(virt::live_xml(domain), overlays);
@@ -178,7 +165,7 @@ public:
         }
         unsigned flags = VIR_DOMAIN_BLOCK_COPY_REUSE_EXT | VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB;
         if (depth != CopyDepth::whole) flags |= VIR_DOMAIN_BLOCK_COPY_SHALLOW;
-        if (depth != CopyDepth::top_only) flags |= VIR_DOMAIN_BLOCK_COPY_SYNCHRONOUS_WRITES;
+        flags |= VIR_DOMAIN_BLOCK_COPY_SYNCHRONOUS_WRITES;
         check(virDomainBlockCopy(connection_.require(disk.domain).get(), disk.target.c_str(),
                                  xml::copy_destination(original.live, to).c_str(),
                                  parameters.list(), parameters.count(), flags),

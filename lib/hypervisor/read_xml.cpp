@@ -36,20 +36,14 @@ void read_chain(pugi::xml_node element, const StoragePools& pools, Disk& disk) {
 Disk read_disk(pugi::xml_node element, Definition definition, const StoragePools& pools) {
     const auto source = element.child("source");
     const auto format = value(element.child("driver"), "type");
-    const auto limit = [&](const char* name) {
-        return element.child("iotune").child(name).text().as_ullong();
-    };
-    Disk disk{
-        .definition = definition,
-        .target = std::string(value(element.child("target"), "dev")),
-        .snapshot = std::string(value(source.child("snapshot"), "name")),
-        .credentials = read_credentials(beside_or_inside(element, "auth")),
-        .raw = (format.empty() || format == "raw") && source.child("slices").empty(),
-        .read_only = !element.child("readonly").empty(),
-        .shareable = !element.child("shareable").empty(),
-        .encrypted = !beside_or_inside(element, "encryption").empty(),
-        .limits = {limit("write_iops_sec"), limit("write_bytes_sec"), limit("total_iops_sec"),
-                   limit("total_bytes_sec"), limit("read_iops_sec"), limit("read_bytes_sec")}};
+    Disk disk{.definition = definition,
+              .target = std::string(value(element.child("target"), "dev")),
+              .snapshot = std::string(value(source.child("snapshot"), "name")),
+              .credentials = read_credentials(beside_or_inside(element, "auth")),
+              .raw = (format.empty() || format == "raw") && source.child("slices").empty(),
+              .read_only = !element.child("readonly").empty(),
+              .shareable = !element.child("shareable").empty(),
+              .encrypted = !beside_or_inside(element, "encryption").empty()};
     if (format == "qcow2" && source.child("slices").empty()) disk.qcow2 = true;
     if (value(element.child("driver"), "cache") == "unsafe") disk.unflushed = true;
     read_chain(element, pools, disk);

@@ -16,7 +16,7 @@ std::string note_name(const CutoverRequest& request) {
 /// held up may be about to put it on the guest's next QEMU.
 void spend_overlay(Storage& storage, Effects& effects, const CutoverRequest& request) {
     if (request.overlay.id.empty()) return;
-    const auto& name = request.terms.value().overlay.image.name;
+    const auto& name = request.terms.overlay.image.name;
     const auto spent = MoveNames::spent(name);
     if (!is_published(naming_of(storage, request.overlay, name, spent))) return;
     effects.run(request.move, "spend-overlay",
@@ -140,28 +140,26 @@ void unpublish(Storage& storage, const CutoverRequest& request) {
 }
 
 std::string fingerprint(ImageInfo image, const CutoverRequest& request) {
-    if (request.terms && request.terms->format == DiskFormat::qcow2) image.size = 0;
+    if (request.terms.format == DiskFormat::qcow2) image.size = 0;
     return fingerprint(image, MoveNames(request.move));
 }
 
 std::vector<GuardEntry> guard_entries(const CutoverRequest& request) {
     const auto& destination = request.relocation.to.image;
     std::vector<GuardEntry> entries;
-    for (const auto& image :
-         {request.relocation.from, destination, request.terms.value().overlay.image}) {
+    for (const auto& image : {request.relocation.from, destination, request.terms.overlay.image}) {
         // A shared image is never stale, so a cutover that is called off holds nobody from it.
-        const bool released = request.terms->shared && request.abandon && image != destination;
+        const bool released = request.terms.shared && request.abandon && image != destination;
         if (image.name.empty() || released) continue;
         entries.push_back({image, GuardReason::cutting_over, destination, request.move});
-        if (!request.terms->shared) entries.back().claimed = request.source.id;
+        if (!request.terms.shared) entries.back().claimed = request.source.id;
     }
     return entries;
 }
 
 JobSides copy_sides(const CutoverRequest& request) {
     if (request.overlay.id.empty())
-        return {request.source, request.terms.value().format, request.destination,
-                request.exhaustive};
+        return {request.source, request.terms.format, request.destination, request.exhaustive};
     return {request.overlay, DiskFormat::overlay, request.destination};
 }
 

@@ -38,6 +38,11 @@ Value parse_object(std::string_view text, Reading reading) {
     return document;
 }
 
+/// No type has checked a document's fields before its level is changed.
+[[noreturn]] void refuse_damaged(const Value::exception& error) {
+    Place{Reading::exact, {}}.refuse(fmt::format("is damaged: {}", error.what()));
+}
+
 void open_envelope(Value& document, Reading reading, std::string_view kind) {
     const Place place{reading, level_key};
     int level = supported_levels().oldest;
@@ -47,8 +52,8 @@ void open_envelope(Value& document, Reading reading, std::string_view kind) {
     } else if (reading == Reading::exact) {
         place.refuse("is missing");
     }
-    // The API only grows, so a request of any earlier level is good.
-    const LevelRange range{kind.empty() ? 1 : supported_levels().oldest, supported_levels().newest};
+    // The API only grows, and what any earlier release stored is migrated.
+    const LevelRange range{1, supported_levels().newest};
     if (reading != Reading::reply)
         require_level({level, level, level}, range, fmt::format("poolshift {}", version()));
     if (kind.empty()) return;
@@ -78,10 +83,12 @@ void refuse_unknown_keys(const Value& object, const std::vector<std::string>& kn
     }
 }
 
-Value parse_document(std::string_view text, Reading reading, std::string_view kind) {
+Value parse_document(std::string_view text, Reading reading, std::string_view kind) try {
     auto document = parse_object(text, reading);
     open_envelope(document, reading, kind);
     return document;
+} catch (const Value::exception& error) {
+    refuse_damaged(error);
 }
 
 std::string dump_document(Value object, std::string_view kind) {
@@ -103,8 +110,7 @@ std::string relevel(std::string_view text) try {
     json::open_envelope(document, Reading::exact, kind);
     return json::dump_document(std::move(document), kind);
 } catch (const json::Value::exception& error) {
-    // No type has checked this document's fields before they are changed.
-    json::Place{Reading::exact, {}}.refuse(fmt::format("is damaged: {}", error.what()));
+    json::refuse_damaged(error);
 }
 
 std::string with_warnings(std::string_view text, const std::vector<std::string>& warnings) {

@@ -28,7 +28,6 @@ POOLSHIFT_FORMAT(HostReport, "host-report");
 POOLSHIFT_FORMAT(InventoryRequest, "inventory-request");
 POOLSHIFT_FORMAT(Member, "member");
 POOLSHIFT_FORMAT(RepointRequest, "repoint-request");
-POOLSHIFT_FORMAT(Throttle, "throttle");
 
 POOLSHIFT_CODEC(Certificate);
 POOLSHIFT_CODEC(CertificateRequest);

@@ -1,19 +1,97 @@
 // What sets one release apart. A new level raises the range here, and gives the two conversions
 // its changes; tests/levels/release.cpp shows how. docs/upgrading.md has the rules.
+//
+// Level 2 only added optional fields to level 1, so both are read in the same way.
 
 #include "poolshift/model/json.hpp"
+#include "poolshift/model/messages.hpp"
 
 namespace poolshift {
+namespace {
+
+using json::Value;
+
+/// One of the objects in a document that differ between the levels.
+enum class Part { request, move, copy, disk, heartbeat_reply };
+
+template <class Visit>
+void for_each_part(std::string_view kind, Value& document, const Visit& visit) {
+    if (kind == "cutover-request") visit(Part::request, document);
+    if (kind == "claim") visit(Part::request, document.at("request"));
+    if (kind == "heartbeat-reply") visit(Part::heartbeat_reply, document);
+    if (kind == "guest-cutover") {
+        for (auto& disk : document.at("disks")) visit(Part::request, disk.at("request"));
+    }
+    if (kind == "host-report") {
+        for (auto& domain : document.at("domains")) {
+            for (auto& disk : domain.at("disks")) visit(Part::disk, disk);
+        }
+    }
+    if (kind != "move") return;
+    visit(Part::move, document);
+    visit(Part::copy, document.at("copy"));
+    if (document.contains("attempt")) visit(Part::request, document["attempt"].at("request"));
+}
+
+/// The fields of level 1's engine. Level 2 demands them, and is given them at rest.
+Value dropped_from(Part part) {
+    switch (part) {
+        case Part::request: return {{"base", 0}};
+        case Part::move: return {{"work_snapshots", 0}, {"throttle_step", 0}};
+        case Part::copy:
+            return {{"offset", 0},
+                    {"seeded", false},
+                    {"watchers", Value::array()},
+                    {"round", ""},
+                    {"rounds", 0}};
+        case Part::disk:
+            return {{"limits",
+                     {{"write_iops", 0},
+                      {"write_bytes", 0},
+                      {"total_iops", 0},
+                      {"total_bytes", 0},
+                      {"read_iops", 0},
+                      {"read_bytes", 0}}}};
+        case Part::heartbeat_reply: return {{"throttles", Value::array()}};
+    }
+    return Value::object();
+}
+
+/// Of a move on which level 1's engine has worked.
+void leave_level_1(Value& move) {
+    move.erase("throttle");
+    // Its copy was made from work snapshots, and is compared again.
+    if (auto& copy = move.at("copy");
+        copy.value("seeded", false) || !copy.value("round", "").empty()) {
+        copy["dirty"] = true;
+        copy["target"] = no_snapshot;
+    }
+    if (!move.contains("attempt") || move["attempt"].at("request").contains("terms")) return;
+    move["attempt"]["request"]["terms"] = json::write(CutoverTerms{});
+    // Nothing is done on the word of a cutover that this engine did not lead.
+    if (!json::has_ended(move)) move["restored"] = true;
+}
+
+}  // namespace
 
 std::string_view version() { return POOLSHIFT_VERSION; }
 
-LevelRange supported_levels() { return {1, 2}; }
+LevelRange supported_levels() { return {2, 3}; }
 
-// Level 2 only adds optional fields and new kinds.
-void json::from_level(int /*level*/, std::string_view /*kind*/, Value& /*document*/) {}
+void json::from_level(int level, std::string_view kind, Value& document) {
+    if (level == 3) return;
+    if (kind == "move") leave_level_1(document);
+    for_each_part(kind, document, [](Part part, Value& object) {
+        const auto dropped = dropped_from(part);
+        for (const auto& field : dropped.items()) object.erase(field.key());
+    });
+}
 
 int json::to_level(int level, std::string_view kind, Value& document) {
-    return level == 1 && lower_to_level_1(kind, document) ? 1 : 2;
+    if (level == 3) return 3;
+    for_each_part(kind, document,
+                  [](Part part, Value& object) { object.update(dropped_from(part)); });
+    return 2;
 }
 
 }  // namespace poolshift

@@ -1,8 +1,8 @@
 
 #include <fmt/core.h>
 
+#include "poolshift/model/storage/comparisons.hpp"
 #include "poolshift/model/storage/readers.hpp"
-#include "poolshift/model/storage/snapshot_copies.hpp"
 
 namespace poolshift {
 
@@ -18,8 +18,8 @@ Naming naming_of(ImageReader& storage, const ImageRef& image, const std::string&
     return listed ? Naming::torn : Naming::neither;
 }
 
-void require_identical(SnapshotCopies& storage, const Comparison& comparison,
-                       const std::string& what, const OnProgress& progress) {
+void require_identical(Comparisons& storage, const Comparison& comparison, const std::string& what,
+                       const OnProgress& progress) {
     if (const auto offset = storage.compare(comparison, progress)) {
         throw Error(code::data_mismatch,
                     fmt::format("the copy of {} differs from the source at byte {}", what, *offset),

@@ -69,35 +69,30 @@ public:
             run(parent, 6);
             // Ceph clones no snapshot of size 0.
             if (storage_.inspect(parent).value().size == 0) storage_.resize(parent, largest);
-            parent_ = {parent, storage_.create_snapshot(parent, "base", StaleLock::take)};
+            parent_ = {parent, storage_.create_snapshot(parent, "base")};
         }
-        pass_ = {.source = storage_.create(
-                     {{lab.slow.spec(), unique_name()}, largest, layout_, "", parent_}),
-                 .flatten = random_() % 3 == 0};
-        pass_.destination = storage_.create({{lab.fast.spec(), unique_name()},
-                                             0,
-                                             layout_,
-                                             "",
-                                             pass_.flatten ? std::nullopt : parent_});
+        pass_.source =
+            storage_.create({{lab.slow.spec(), unique_name()}, largest, layout_, "", parent_});
+        const bool flatten = random_() % 3 == 0;
+        pass_.destination = storage_.create(
+            {{lab.fast.spec(), unique_name()}, 0, layout_, "", flatten ? std::nullopt : parent_});
     }
 
     void copy_and_check() {
         std::vector<SnapshotId> originals;
         for (auto count = random_() % 4; count > 0; --count) {
             run(pass_.source, random_() % 7);
-            originals.push_back(
-                storage_.create_snapshot(pass_.source, unique_name(), StaleLock::take));
+            originals.push_back(storage_.create_snapshot(pass_.source, unique_name()));
         }
         run(pass_.source, random_() % 7);
         originals.push_back(no_snapshot);
 
         std::vector<SnapshotId> copies;
         for (const auto original : originals) {
-            copy_up_to(original);
-            copies.push_back(
-                original == no_snapshot
-                    ? no_snapshot
-                    : storage_.create_snapshot(pass_.destination, unique_name(), StaleLock::take));
+            copy_by_objects(original);
+            copies.push_back(original == no_snapshot
+                                 ? no_snapshot
+                                 : storage_.create_snapshot(pass_.destination, unique_name()));
         }
         for (std::size_t index = 0; index < originals.size(); ++index) {
             const bool same =
@@ -116,27 +111,6 @@ private:
     void run(const ImageRef& ref, std::uint64_t changes) {
         const auto image = Image::writing(lab_.slow, ref.id);
         for (; changes > 0; --changes) change(image, random_);
-    }
-
-    void copy_up_to(SnapshotId snapshot) {
-        pass_.from = std::exchange(pass_.to, snapshot);
-        if (random_() % 3 != 0) return copy_by_objects(snapshot);
-        pass_.offset = 0;
-        pass_.scan = snapshot == no_snapshot && random_() % 2 == 0 ? Scan::quick : Scan::thorough;
-        if (const auto destination = Image::writing(lab_.fast, pass_.destination.id);
-            random_() % 4 == 0 && destination.size() > 0) {
-            destination.write(random_() % destination.size(), std::string_view("x"));
-            pass_.scan = Scan::reconcile;
-        }
-        try {
-            storage_.copy(pass_, [&](const PassProgress& progress) {
-                pass_.offset = progress.offset;
-                if (random_() % 16 == 0) throw Error(code::interrupted, "as by a crash");
-            });
-        } catch (const Error& error) {
-            if (error.code() != code::interrupted) throw;
-            storage_.copy(Pass(pass_), quietly);
-        }
     }
 
     /// The source changes under some passes and between them, and so does the destination.
@@ -212,7 +186,7 @@ private:
     Random random_;
     Layout layout_;
     std::optional<Parent> parent_;
-    Pass pass_;
+    HeadPass pass_;
     Versions versions_;
 };
 
@@ -261,7 +235,7 @@ TEST(Overlay, CarriesTheVersionsAndIsRemovedQuicklyHoweverLargeItsDisk) {
     const ImageSpec name{lab.fast.spec(), unique_name()};
     Versions versions;
     for (const std::uint64_t object : {0U, 511U, 4'000'000U}) versions.set(object, object + 1);
-    const auto overlay = lab.storage->create_overlay(name, 16 * tib, &versions);
+    const auto overlay = lab.storage->create_overlay(name, 16 * tib, versions);
     EXPECT_GT(lab.storage->inspect(overlay).value().size, 16 * tib);
     EXPECT_EQ(lab.storage->versions_in(overlay).pages, versions.pages);
     ceph::cut_off_unused(lab.fast, name.name);
@@ -281,7 +255,7 @@ TEST(Inspect, SeesEachChangeOfAnImageThatItHasSeenBefore) {
     Snapshot snapshot{.name = "renamed", .is_protected = true};
     const std::vector<std::function<void()>> changes{
         [&] { other->resize(image, 2 * mib); },
-        [&] { snapshot.id = other->create_snapshot(image, "one", StaleLock::take); },
+        [&] { snapshot.id = other->create_snapshot(image, "one"); },
         [&] { other->relabel_snapshot(image, snapshot); },
         [&] { other->configure(image, {{{"key", "value"}}}); },
         [&] { other->configure(image, {{{"key", "value"}}, 5}); },
@@ -318,7 +292,7 @@ TEST(Purge, LeavesTheSnapshotsOfAnImageThatTheTrashStillDefers) {
     const auto name = unique_name();
     const auto image =
         lab.storage->create({{lab.fast.spec(), name}, mib, {RBD_FEATURES_DEFAULT, mib, mib, 1}});
-    lab.storage->create_snapshot(image, "kept", StaleLock::take);
+    lab.storage->create_snapshot(image, "kept");
     lab.storage->trash(image, name, std::chrono::hours(1));
     EXPECT_EQ(problem_of([&] { lab.storage->purge(image, Deferment::keep); }).code, code::conflict);
     EXPECT_EQ(Image::reading(lab.fast, image.id).snapshots().size(), 1U);

@@ -145,8 +145,7 @@ public:
         ceph_.images.erase(ref.id);
     }
 
-    SnapshotId create_snapshot(const ImageRef& ref, const std::string& name,
-                               StaleLock /*lock*/) override {
+    SnapshotId create_snapshot(const ImageRef& ref, const std::string& name) override {
         step("snapshot");
         if (image(ref).info.snapshot_named(name) != nullptr)
             throw Error(code::name_taken, "exists");
@@ -170,26 +169,6 @@ public:
         }
     }
 
-    std::string copy(const Pass& pass, const OnProgress& progress) override {
-        step("copy");
-        const Blocks data = image(pass.source).at(pass.to);
-        const Blocks before =
-            pass.scan == Scan::reconcile ? image(pass.destination).head : earlier(pass);
-        image(pass.destination).info.size = image(pass.source).info.size;
-        for (auto block = pass.offset; block < data.size(); ++block) {
-            if (data.at(block) == before.at(block)) continue;
-            write(pass.destination, block, data.at(block));
-            progress({block + 1, (block + 1 - pass.offset) * 32 * mib});
-        }
-        image(pass.source).at(pass.to);
-        return text_of(data);
-    }
-
-    std::string digest(const Pass& pass) override {
-        step("digest");
-        return text_of(image(pass.source).at(pass.to));
-    }
-
     std::optional<std::uint64_t> compare(const Comparison& sides,
                                          const OnProgress& /*progress*/) override {
         step("compare");
@@ -197,11 +176,6 @@ public:
             image(sides.destination).at(sides.destination_snapshot))
             return std::nullopt;
         return 0;
-    }
-
-    Backlog backlog(const ImageRef& /*image*/, SnapshotId /*from*/) override {
-        step("backlog");
-        return ceph_.backlog();
     }
 
     std::string copy_head(const HeadPass& pass, Versions& /*versions*/,
@@ -228,7 +202,10 @@ public:
                                    ceph_.world.now() - source.written);
     }
 
-    std::string version_digest(const ImageRef& ref) override { return digest({ref}); }
+    std::string version_digest(const ImageRef& ref) override {
+        step("digest");
+        return text_of(image(ref).head);
+    }
 
     std::vector<Difference> differences(const JobSides& sides,
                                         const std::optional<std::vector<Difference>>& /*earlier*/,
@@ -241,7 +218,7 @@ public:
     }
 
     ImageRef create_overlay(const ImageSpec& overlay, std::uint64_t /*disk_size*/,
-                            const Versions* /*versions*/) override {
+                            const Versions& /*versions*/) override {
         return create({overlay});
     }
 
@@ -351,10 +328,6 @@ private:
     FakeImage& image(const ImageRef& ref) {
         if (!ceph_.images.contains(ref.id)) missing();
         return ceph_.images.at(ref.id);
-    }
-
-    Blocks earlier(const Pass& pass) {
-        return pass.from == no_snapshot ? Blocks{} : image(pass.source).at(pass.from);
     }
 
     static std::string text_of(const Blocks& blocks) {

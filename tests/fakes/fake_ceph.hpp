@@ -59,7 +59,6 @@ public:
     PoolSpec full_pool;
     Time full_until{};
     Survey survey;
-    std::function<Backlog()> backlog = [] { return Backlog{}; };
     /// Asked at each ping of an image's watchers: does a stalled OSD lose their answers?
     std::function<bool()> loses_answers = [] { return false; };
     std::uint64_t counter = 0;

@@ -55,7 +55,6 @@ bool FakeHost::start(bool start_paused) {
     for (std::size_t index = 0; index < drives_.size(); ++index) {
         auto& one = drives_[index];
         for (const auto& path : chains[index]) one.qemu.chain.push_back(open(one, path));
-        if (one.saved.empty()) one.limits = {};
         one.live = chains[index];
         one.live_node = one.qemu.chain.front().number;
         one.saved.clear();
@@ -137,7 +136,6 @@ Domain FakeHost::describe() const {
             if (chain.size() > 1) disk.backing = {{chain.back()}};
             if (definition == Definition::live) disk.job = one.job;
             if (definition == Definition::live) disk.source.node = one.live_node;
-            if (definition != Definition::persistent) disk.limits = one.limits;
             domain.disks.push_back(disk);
         };
         add(Definition::live, active ? one.live : Chain());
@@ -145,10 +143,6 @@ Domain FakeHost::describe() const {
         add(Definition::saved, one.saved);
     }
     return domain;
-}
-
-bool FakeHost::throttled() const {
-    return std::ranges::any_of(drives_, [](const Drive& one) { return one.limits != IoLimits{}; });
 }
 
 void FakeHost::call(std::string_view what) {
@@ -216,11 +210,6 @@ void FakeHost::suspend(const std::string& /*uuid*/) {
 void FakeHost::resume(const std::string& /*uuid*/) {
     call("resume");
     require((alive() && !lost) || saved(), "the domain is not running");
-    for (const auto& one : drives_) {
-        if (checks_resumes && alive() &&
-            (one.qemu.chain.front().path != one.live.front() || one.persistent != one.live))
-            throw Violation{"the guest was resumed on an image that its definitions do not name"};
-    }
     paused = false;
     call("resumed");
 }
@@ -238,13 +227,6 @@ void FakeHost::restore(const std::string& /*uuid*/) {
     call("restore");
     require(start(paused), "the domain cannot start");
     call("restored");
-}
-
-void FakeHost::set_limits(const DiskRef& disk, const IoLimits& wanted) {
-    call("set limits");
-    require(alive() || saved(), "the domain is not running");
-    drive(disk.target).limits = wanted;
-    call("limits set");
 }
 
 void FakeHost::add_overlays(const std::string& /*uuid*/, const std::vector<NewOverlay>& overlays) {
@@ -266,7 +248,7 @@ void FakeHost::add_overlays(const std::string& /*uuid*/, const std::vector<NewOv
 }
 
 void FakeHost::start_copy(const DiskRef& disk, const OriginalDisk& /*original*/, const Location& to,
-                          CopyDepth depth, std::uint64_t /*bandwidth*/) {
+                          CopyDepth /*depth*/, std::uint64_t /*bandwidth*/) {
     auto& one = running(disk, "start copy");
     require(!one.qemu.mirror, "the disk has a job");
     const auto node = open(one, to.image.path());
@@ -274,8 +256,8 @@ void FakeHost::start_copy(const DiskRef& disk, const OriginalDisk& /*original*/,
         throw Violation{"a write is lost: a disk is copied onto itself"};
     die_maybe();
     one.qemu.mirror = node;
-    one.qemu.synchronous = depth != CopyDepth::top_only;
-    if (one.qemu.synchronous) catch_up(one);
+    one.qemu.synchronous = true;
+    catch_up(one);
     flush(one);
     die_maybe();
     one.job = BlockJob{"copy", true, {.path = node.path, .node = node.number}};
@@ -297,8 +279,6 @@ std::optional<JobProgress> FakeHost::job_progress(const DiskRef& disk) {
     auto& one = running(disk, "read job");
     if (!one.job || !one.qemu.mirror) return std::nullopt;
     catch_up(one);
-    // Level 1 starts its shallow copy under the suspension, so all of it is flushed with "ready".
-    if (!one.qemu.synchronous && one.job->kind == "copy") flush(one);
     return JobProgress{1, 1};
 }
 

@@ -27,15 +27,12 @@ public:
     std::string address() const { return "qemu-" + std::to_string(run_); }
     bool libvirtd_up() const { return ceph_.world.now() >= down_until; }
     Domain describe() const;
-    bool throttled() const;
 
     bool paused = false;
     /// libvirtd cannot load the domain's status, and reports it as shut off.
     bool lost = false;
     /// A pivot silently leaves the persistent XML as it is.
     bool skips_persistent = false;
-    /// Level 1 resumes a guest only on the image that its definitions name.
-    bool checks_resumes = false;
     /// There is no room for the guest's memory.
     bool saves_fail = false;
     /// The step that the world is told of is one of libvirt's.
@@ -58,7 +55,6 @@ public:
     void resume(const std::string& uuid) override;
     void save(const std::string& uuid) override;
     void restore(const std::string& uuid) override;
-    void set_limits(const DiskRef& disk, const IoLimits& wanted) override;
     void add_overlays(const std::string& uuid, const std::vector<NewOverlay>& overlays) override;
     void start_copy(const DiskRef& disk, const OriginalDisk& original, const Location& to,
                     CopyDepth depth, std::uint64_t bandwidth) override;
@@ -103,7 +99,6 @@ private:
         Chain live{};
         Chain saved{};
         std::optional<BlockJob> job{};
-        IoLimits limits{};
         Opened qemu{};
         /// That of the top of `live`.
         unsigned live_node = 0;

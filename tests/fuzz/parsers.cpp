@@ -49,7 +49,6 @@ void spec(const std::string& text) {
 
 void domain(const std::string& text) {
     for (const auto& disk : xml::read_domain(text, Definition::live).disks) {
-        xml::with_limits(text, disk.target, {1, 2});
         xml::copy_destination(xml::disk_element(text, disk.target), {ImageSpec::parse("a/b")});
     }
 }

@@ -1,8 +1,8 @@
 // A release to come, for the tests of upgrades. Its types are today's, so its conversions lead
 // from them to the later levels; a real one's would lead from its own types to the level before.
 //
-// Level 3 renames a field of the move record, and one of the cutover request: a message, which
-// the move record, the agent's record and the claim hold too. Level 4 changes nothing more.
+// Level 4 renames a field of the move record, and one of the cutover request: a message, which
+// the move record, the agent's record and the claim hold too. Level 5 changes nothing more.
 
 #include "poolshift/model/json.hpp"
 
@@ -25,7 +25,7 @@ void convert(std::string_view kind, json::Value& document, bool up) {
         change(request, "max_pause_ms", "pause_budget_ms");
     };
     if (kind == "cutover-request") change_request(document);
-    if (kind == "cutover" || kind == "claim") change_request(document["request"]);
+    if (kind == "claim") change_request(document["request"]);
     if (kind == "move" && document.contains("attempt"))
         change_request(document["attempt"]["request"]);
     if (kind != "guest-cutover") return;
@@ -34,16 +34,16 @@ void convert(std::string_view kind, json::Value& document, bool up) {
 
 }  // namespace
 
-std::string_view version() { return POOLSHIFT_NEWEST_LEVEL == 3 ? "93.0.0" : "94.0.0"; }
+std::string_view version() { return POOLSHIFT_NEWEST_LEVEL == 4 ? "94.0.0" : "95.0.0"; }
 
 LevelRange supported_levels() { return {POOLSHIFT_NEWEST_LEVEL - 1, POOLSHIFT_NEWEST_LEVEL}; }
 
 void json::from_level(int level, std::string_view kind, Value& document) {
-    if (level >= 3) convert(kind, document, false);
+    if (level >= 4) convert(kind, document, false);
 }
 
 int json::to_level(int level, std::string_view kind, Value& document) {
-    if (level >= 3) convert(kind, document, true);
+    if (level >= 4) convert(kind, document, true);
     return level;
 }
 

@@ -114,7 +114,6 @@ void Promises::check_ended(const Journal& journal, bool should_be_paused) const 
         if (std::size_t(one.target.back() - 'a') != disk) continue;
         require(one.source.path == home.path() && one.backing.empty() && !one.job,
                 "an XML does not name the volume alone");
-        require(one.limits == IoLimits{}, "a throttle was left behind");
     }
     require(host.describe().disk(Definition::saved, "vda") == nullptr, "the guest was left saved");
     require(!host.alive() || host.paused == should_be_paused,
@@ -126,10 +125,8 @@ void Promises::check_ended(const Journal& journal, bool should_be_paused) const 
 void Promises::check_needs_judgement(const MoveRecord& record, Meddling meddled) const {
     const auto cause = record.error.value_or(Problem{});
     // Only a guest that ran at the moment of a pivot, and then ended, can leave this in doubt.
-    // At level 1 the agent lets it run only after the pivot, and notes that on its own disk alone.
     if (cause.code == "images-diverged" && meddled.qemu_ended &&
-        (meddled.resumed || meddled.filled_agents_disk ||
-         (record.attempt && record.attempt->claimed())))
+        (meddled.resumed || (record.attempt && record.attempt->claimed())))
         return;
     // A rescue completes the destination's data if the source's pool is full, but adds no snapshot.
     if (const auto left = claim();

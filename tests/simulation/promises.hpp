@@ -10,7 +10,6 @@ namespace poolshift::testing {
 struct Meddling {
     bool qemu_ended = false;
     bool resumed = false;
-    bool filled_agents_disk = false;
 };
 
 /// What the guest and its owner have been told about one disk, to judge the fakes' state by.

@@ -36,14 +36,13 @@ void Scene::inject(bool in_libvirt, bool agent_has_started) {
 void Scene::fill_a_disk(Time until) {
     const bool agents = in_agent_ && chance(2);
     (agents ? folder_.full_until : ceph_.full_until) = until;
-    meddled_.filled_agents_disk |= agents;
     ceph_.full_pool = {.name = chance(2) ? "slow" : "fast"};
 }
 
 void Scene::stall(bool agent_has_started) {
     // An agent that is only starting knows of no suspension yet.
-    const bool bounded = in_agent_ && agent_has_started && !starting_ && at_level_2() &&
-                         host_.libvirtd_up() && !host_.lost;
+    const bool bounded =
+        in_agent_ && agent_has_started && !starting_ && host_.libvirtd_up() && !host_.lost;
     const auto faults = std::exchange(faults_left_, 0);
     for (int count = 0; count < 10; ++count) world_.sleep(Millis(200));
     faults_left_ = faults;
@@ -84,7 +83,7 @@ void Scene::change_snapshots(Promises& disk) {
 
 std::vector<ImageSpec> Scene::choose_sources() {
     std::vector sources{ImageSpec::parse("slow/volume")};
-    if (at_level_2() && chance(3)) sources.push_back(ImageSpec::parse("slow/data"));
+    if (chance(3)) sources.push_back(ImageSpec::parse("slow/data"));
     return sources;
 }
 

@@ -16,7 +16,6 @@ struct Scene {
 
     std::uint64_t below(std::uint64_t limit) { return random_() % limit; }
     bool chance(std::uint64_t one_in) { return below(one_in) == 0; }
-    bool at_level_2() const { return level_ == 2 && !changes_level_; }
     Promises& any_disk() { return disks_.at(below(disks_.size())); }
     std::vector<ImageSpec> choose_sources();
     void note(std::string_view what) const;
@@ -37,9 +36,6 @@ struct Scene {
     FakeCeph ceph_{world_};
     FakeStore store_{world_};
     FakeFolder folder_{world_};
-    int level_ = chance(4) ? 1 : 2;
-    /// The fleet is finalized and downgraded while the move runs.
-    const bool changes_level_ = chance(8);
     /// The agent cannot see the host's processes, so it has to believe a ping.
     const bool in_container_ = chance(4);
     const std::vector<ImageSpec> sources_ = choose_sources();

@@ -72,22 +72,16 @@ public:
     void repoint(const std::string& /*host*/, const RepointRequest& request) override {
         call([&](agent::Agent& agent) { agent.repoint(request); });
     }
-    void throttle(const std::string& /*host*/, const Throttle& throttle) override {
-        call([&](agent::Agent& agent) { agent.throttles().apply(throttle); });
-    }
-    void unthrottle(const std::string& /*host*/, const Throttle& throttle) override {
-        call([&](agent::Agent& agent) { agent.throttles().lift(throttle); });
-    }
 
     void wake() override {
         const auto& journal = leader_->journal;
         std::vector<std::string> moves;
         for (const auto& move : journal.moves.unfinished()) {
-            if (move.attempt || move.level1.throttle) moves.push_back(move.id);
+            if (move.attempt) moves.push_back(move.id);
         }
         const HeartbeatReply reply{
             journal.epoch(), "",
-            guard_list({}, journal.moves.unfinished(), journal.retired.index()), moves, moves};
+            guard_list({}, journal.moves.unfinished(), journal.retired.index()), moves};
         try {
             call([&](agent::Agent& agent) { agent.hear(reply); });
         } catch (const Error& error) {
@@ -102,7 +96,7 @@ private:
 
     void add_disk(const ImageSpec& source) {
         const auto move = fmt::format("5eed{}", disks_.size());
-        const auto to = at_level_2() && chance(4) ? source.pool : PoolSpec{.name = "fast"};
+        const auto to = chance(4) ? source.pool : PoolSpec{.name = "fast"};
         auto& disk = disks_.emplace_back(
             Promises{ceph_, host_, disks_.size(), move, source, {to, source.name}});
         disk.source_id = ceph_.add(source).id;
@@ -119,12 +113,7 @@ private:
         for (const auto& source : sources_) add_disk(source);
         if (!chance(5)) host_.start(should_be_paused_ = chance(6));
         host_.skips_persistent = chance(4);
-        host_.checks_resumes = level_ == 1 && !changes_level_;
         host_.guard_refuses = [this](const std::string& path) { return guard_refuses(path); };
-        if (chance(4))
-            ceph_.backlog = [this] {
-                return Backlog{!host_.throttled() && host_.alive() ? 100'000U : 0U};
-            };
 
         start_agent();
         leader_ = std::make_unique<Leadership>(store_);
@@ -132,15 +121,15 @@ private:
         for (auto& disk : disks_) {
             MoveRequest request{.source = disk.source, .to = disk.destination.pool};
             if (chance(4)) request.method = Method::mirror;
-            if (at_level_2() && chance(4)) request.undo = disk.retire_older_copy(journal);
+            if (chance(4)) request.undo = disk.retire_older_copy(journal);
             if (disk.source == disk.destination && !request.undo) request.data_pool = "coded";
             const auto planned =
-                plan_move(request, {{}, journal.retired.index(), *ceph_.connect(), *this, level_});
+                plan_move(request, {{}, journal.retired.index(), *ceph_.connect(), *this});
             journal.moves.add({.id = disk.move, .request = request, .route = planned.route});
         }
 
         faults_left_ = below(7);
-        ceph_.loses_answers = [this] { return at_level_2() && !in_container_ && chance(3); };
+        ceph_.loses_answers = [this] { return !in_container_ && chance(3); };
         host_.dies = [this] { return fault(4); };
         host_.loses_domain = [this] { return chance(4); };
         world_.on_sleep = [this] { let_time_pass(); };
@@ -245,7 +234,6 @@ private:
 
     Permit permit(const Journal& journal, const std::string& move) {
         auto permit = world_.now() < held_until_ ? hold_ : Permit{};
-        permit.level = level_;
         for (const auto& other : journal.moves.unfinished()) {
             if (other.id != move && other.state <= MoveState::cutting_over &&
                 !other.asked.cancel_requested && !other.route.plan.host.empty())
@@ -298,7 +286,6 @@ private:
             hold_ = {chance(2), chance(2), {chance(2) ? "host" : ""}};
             held_until_ = world_.now() + Millis(below(3000));
         }
-        if (changes_level_ && chance(15)) level_ = 3 - level_;
         step(leader_);
         if (deposed_ && leader_ && chance(3)) step(deposed_);
         if (held_up_ && chance(8)) deliver_held_up_request();

@@ -114,20 +114,12 @@ TEST_F(Absence, ItsDisksTakeNoWorker) {
     EXPECT_EQ(schedule(jobs, conditions).start, Paths{"y"});
 }
 
-TEST_F(Absence, NeitherLevel1NorARestoredJournalHasAnInventory) {
+TEST_F(Absence, ARestoredJournalHasNoInventory) {
     answers({});
     const auto backup = make_backup(store, world.now());
     FakeStore empty(world);
     restore_backup(empty, backup, world.now());
     EXPECT_FALSE(Journal(empty, {"next"}).hosts.get("b"));
-
-    journal.levels.change([](const FleetLevel& /*levels*/) { return FleetLevel{}; },
-                          Time(Millis(fleet_level().generation + 1)));
-    journal.levels.rewrite_records();
-    answers({});
-    EXPECT_FALSE(store.objects["poolshift.history"].contains("host/b"));
-    EXPECT_TRUE(awaited_host({fails({"a/y"})}));
-    write_at(2);
 }
 
 TEST_F(Absence, AReturningHostLearnsOfMoreMovesThanTheGuardLists) {

@@ -16,8 +16,8 @@ struct CindersRecords : ::testing::Test {
         return found;
     }
 
-    cli::openstack::Volume volume{"1",    "2",    "in-use", "success",
-                                  "type", "here", false,    {{"server", "fast/volume-2"}}};
+    cli::openstack::Volume volume{
+        "1", "2", "in-use", "success", "type", "here", {{"server", "fast/volume-2"}}};
     Observations seen{
         {PoolSpec::parse("fast")}, true, {{ImageSpec::parse("fast/volume-2"), true, {"server"}}}};
 };

@@ -49,11 +49,8 @@ struct CuttingOver : ::testing::Test {
     FakeCeph ceph{world};
     FakeFolder folder{world};
     const ImageSpec name = ImageSpec::parse("slow/x");
-    CutoverRequest request{.move = "01",
-                           .disk = {"uuid", "vda"},
-                           .source = ceph.add(name),
-                           .watcher = "qemu-1",
-                           .terms = CutoverTerms{}};
+    CutoverRequest request{
+        .move = "01", .disk = {"uuid", "vda"}, .source = ceph.add(name), .watcher = "qemu-1"};
     FakeHost libvirt{ceph, {name}};
     agent::Host host{
         .hypervisor = libvirt,

@@ -1,13 +1,11 @@
 #include "coordinator/move/decide.hpp"
 
-#include "coordinator/move/level1/level1.hpp"
 #include "poolshift/support/units.hpp"
 #include "tests/unit/expect.hpp"
 
 namespace poolshift::testing {
 namespace {
 
-using level1::throttled_limits;
 using std::chrono::minutes;
 
 /// A move whose agent has reported the switch, in a world where all is well.
@@ -37,8 +35,7 @@ struct Proof : ::testing::Test {
     MoveRecord record{.id = "01",
                       .state = MoveState::verifying,
                       .request = {ImageSpec::parse("slow/x")},
-                      .route = {.destination = {ImageSpec::parse("fast/x")}},
-                      .copy = {.compared = true}};
+                      .route = {.destination = {ImageSpec::parse("fast/x")}}};
     MoveView view{.source = {ImageInfo(), Naming::temporary},
                   .destination = {ImageInfo(), Naming::permanent, {"qemu"}},
                   .source_digest = "seal"};
@@ -52,17 +49,11 @@ TEST_F(Proof, ThatHoldsLeadsToRetiring) {
     EXPECT_EQ(record.state, MoveState::retiring);
 }
 
-TEST(Copying, UndoesAFenceThatArrivesAfterItsAttemptHasBackedOut) {
-    const MoveRecord record{.id = "01", .state = MoveState::catching_up};
-    EXPECT_EQ(decide(record, {.source = {ImageInfo(), Naming::temporary}}, {}).action,
-              Action::unfence_source);
-}
-
 TEST(Unfencing, WaitsUntilTheOverlayIsKnownToHoldNothing) {
     MoveView view{.source = {ImageInfo(), Naming::temporary}};
     view.overlay_watchers.emplace();
-    for (const auto state : {MoveState::catching_up, MoveState::backing_out})
-        EXPECT_EQ(decide({.id = "01", .state = state}, view, {}).action, Action::remove_overlay);
+    EXPECT_EQ(decide({.id = "01", .state = MoveState::backing_out}, view, {}).action,
+              Action::remove_overlay);
 }
 
 TEST_F(Proof, FailsWithoutTheGuestsWatchOnTheDestination) {
@@ -81,12 +72,12 @@ TEST_F(Proof, LooksAgainAtAGuestThatStartsJustAsItsDeadWatchHasLapsed) {
     EXPECT_EQ(record.state, MoveState::retiring);
 }
 
-TEST_F(Proof, FailsIfTheDataWasNeverCompared) {
-    record.copy.compared = false;
+TEST_F(Proof, FailsIfTheCoordinatorNeverMadeItsPartOfTheComparison) {
+    record.attempt.value().host.clear();
     expect_halt_on("data");
 }
 
-TEST_F(Proof, FailsIfTheLastDiffReadsDifferentlyNow) {
+TEST_F(Proof, FailsIfTheSourcesObjectsHaveOtherVersionsNow) {
     view.source_digest = "other";
     expect_halt_on("source-unchanged");
 }
@@ -144,50 +135,6 @@ TEST_F(Proof, AnAgentThatSaysItBackedOutIsNotBelievedAgainstTheNames) {
     record.asked.cancel_requested = true;
     next();
     EXPECT_EQ(record.error.value_or(Problem{}).code, "agent-contradicted");
-}
-
-TEST_F(Proof, AFenceThatCameLateIsUndoneOnlyIfTheSameQemuHasNothingButTheSourceOpen) {
-    record.state = MoveState::cutting_over;
-    record.attempt =
-        Attempt{"host", {.watcher = "qemu"}, {.outcome = CutoverOutcome::backed_out}, true};
-    view.source.watchers = {"qemu"};
-    view.destination = {ImageInfo(), Naming::temporary};
-    const auto halts = [&](const auto& change) {
-        auto changed = view;
-        change(changed);
-        return decide(record, changed, {}).record.state == MoveState::needs_attention;
-    };
-    EXPECT_TRUE(halts([](MoveView& seen) { seen.overlay_watchers = {{"qemu"}}; }));
-    EXPECT_TRUE(halts([](MoveView& seen) { seen.destination.watchers = {"qemu"}; }));
-    EXPECT_TRUE(halts([](MoveView& seen) { seen.destination.naming = Naming::permanent; }));
-    EXPECT_TRUE(halts([](MoveView& seen) { seen.source.watchers = {"another"}; }));
-    next();
-    EXPECT_EQ(next().action, Action::unfence_source);
-}
-
-TEST(CatchingUp, AtLevel1AfterTheGuestRestartedNeverSkipsARoundWhoseSnapshotFailed) {
-    MoveRecord record{.id = "01",
-                      .state = MoveState::catching_up,
-                      .request = {ImageSpec::parse("slow/x")},
-                      .copy = {.destination_id = "id",
-                               .base = 1,
-                               .seeded = true,
-                               .watchers = {"first qemu"},
-                               .compared = true}};
-    const ImageInfo source{
-        .snapshots = {{1, record.names().work_snapshot(++record.level1.work_snapshots)}},
-        .valid_fast_diff = true};
-    const Domain guest{.state = DomainState::running,
-                       .disks = {{Definition::live, "vda", {"slow/x"}}}};
-    const MoveView view{.source = {source, Naming::permanent, {"second qemu"}},
-                        .destination = {ImageInfo(), Naming::temporary},
-                        .hosts = {{{.host = "host", .domains = {guest}}}},
-                        .backlog = Backlog{}};
-    for (int turn = 0; turn < 2; ++turn) {
-        const auto decision = decide(record, view, {.permit = {.level = 1}});
-        EXPECT_EQ(decision.action, Action::take_work_snapshot);
-        record = decision.record;
-    }
 }
 
 /// A move under a running guest, with its snapshots copied and a short pass over its head made.
@@ -254,7 +201,7 @@ TEST_F(BeforeTheCutover, ADiskThatIsNeverFlushedGoesByMirror) {
 TEST_F(BeforeTheCutover, AttemptsThatKeepBackingOutLeaveTheCopyAndALongerLimit) {
     record.cutovers.failed_attempts = 9;
     record = next().record;
-    EXPECT_GT(record.attempt.value().request.terms.value().overlay_limit_ms, minutes(10));
+    EXPECT_GT(record.attempt.value().request.terms.overlay_limit_ms, minutes(10));
     record.attempt.value().status = {.outcome = CutoverOutcome::backed_out, .problem = Problem{}};
     record = next().record;
     EXPECT_EQ(record.state, MoveState::needs_attention);
@@ -266,14 +213,6 @@ TEST(BackingOut, KeepsAnUnfinishedCopyThatIsTheLastOne) {
     const MoveRecord record{.id = "01", .state = MoveState::backing_out};
     const auto decision = decide(record, {.destination = {ImageInfo(), Naming::temporary}}, {});
     EXPECT_EQ(decision.record.state, MoveState::needs_attention);
-}
-
-TEST(Throttles, HalveWithEachStepAndNeverLoosenOrMixWithATotalLimit) {
-    const auto first = throttled_limits({}, Millis(600), 1);
-    EXPECT_EQ(throttled_limits({}, Millis(600), 2).write_iops, first.write_iops / 2);
-    EXPECT_EQ(throttled_limits({.write_iops = 5}, Millis(600), 1).write_iops, 5U);
-    EXPECT_EQ(throttled_limits({.total_iops = 9000}, Millis(600), 1),
-              (IoLimits{0, first.write_bytes, first.write_iops}));
 }
 
 }  // namespace

@@ -61,7 +61,6 @@ TEST(DiskXml, ShowsEveryDiskThatHasRbdAnywhereInItsChain) {
     EXPECT_EQ(disk.credentials, (Credentials{"cinder", "1111"}));
     EXPECT_EQ(disk.job, (BlockJob{"copy", true, {.path = "fast/volume", .node = 2}}));
     EXPECT_TRUE(disk.encrypted);
-    EXPECT_EQ(disk.limits.write_iops, 100U);
     EXPECT_EQ(read.disks[1].all_sources(), std::vector<DiskSource>{{"slow/base"}});
 }
 

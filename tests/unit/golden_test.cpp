@@ -6,11 +6,11 @@
 #include <set>
 
 #include "agents/host/cutover/record.hpp"
-#include "agents/host/level1/cutover_record.hpp"
 #include "agents/host/seen.hpp"
 #include "coordinator/journal/backup.hpp"
 #include "coordinator/journal/journal.hpp"
 #include "poolshift/model/claim.hpp"
+#include "poolshift/model/json.hpp"
 #include "poolshift/support/files.hpp"
 #include "poolshift/support/text.hpp"
 #include "poolshift/support/units.hpp"
@@ -23,6 +23,27 @@ namespace {
 std::string golden(int level, const char* name) {
     return read_file(fmt::format(POOLSHIFT_SOURCE "/tests/golden/level-{}/{}", level, name), mib)
         .value_or("");
+}
+
+std::string kind_in(std::string_view line) { return json::Value::parse(line).at("kind"); }
+
+/// A program of that level refuses a document that lacks one of its fields, or has another.
+std::set<std::string> fields_in(std::string_view line) {
+    std::set<std::string> fields;
+    const auto flat = json::Value::parse(line).flatten();
+    for (const auto& field : flat.items()) {
+        // Level 1's throttle is optional, and its lists are empty now.
+        if (mentions(field.key(), "/throttle/") || mentions(field.key(), "/extra/")) continue;
+        fields.insert(field.key().substr(0, field.key().find_last_not_of("/0") + 1));
+    }
+    return fields;
+}
+
+/// The messages and the agent's records of level 1's engine: see migration_test.cpp.
+bool is_of_level_1s_engine(std::string_view line) {
+    const auto kind = kind_in(line);
+    return kind == "throttle" || kind == "cutover" ||
+           (kind == "cutover-request" && !mentions(std::string(line), "terms"));
 }
 
 struct Samples {
@@ -59,23 +80,24 @@ struct Samples {
             const auto text = encode(value);
             EXPECT_TRUE(decode<T>(text) == value) << text;
             lines += text + "\n";
-            rewriters.push_back([](std::string_view line) { return encode(decode<T>(line)); });
+            rewriters[kind_in(text)] = [](std::string_view line) {
+                return encode(decode<T>(line));
+            };
         };
         (one(Types{}), ...);
     }
 
     Samples() {
         add<AccessRequest, CutoverRequest, CutoverStatus, Heartbeat, HeartbeatReply, HostHealth,
-            HostReport, InventoryRequest, Member, RepointRequest, Throttle, GuardEntry, GuardList,
-            agent::level1::CutoverRecord, agent::SeenEpoch, agent::SeenLevel, BackupLine,
-            BackupMark, BatchRecord, FleetRecord, MoveKey, MoveRecord, Notice, Retired, StoredAudit,
-            StoredEntry, StoredLevel, trust::Authority, Claim, agent::CutoverRecord, HostRecord,
-            MissedMove, QemuNote>();
+            HostReport, InventoryRequest, Member, RepointRequest, GuardEntry, GuardList,
+            agent::SeenEpoch, agent::SeenLevel, BackupLine, BackupMark, BatchRecord, FleetRecord,
+            MoveKey, MoveRecord, Notice, Retired, StoredAudit, StoredEntry, StoredLevel,
+            trust::Authority, Claim, agent::CutoverRecord, HostRecord, MissedMove, QemuNote>();
     }
 
     std::string lines;
     std::set<std::string> enums;
-    std::vector<std::string (*)(std::string_view)> rewriters;
+    std::map<std::string, std::string (*)(std::string_view)> rewriters;
 };
 
 std::string sample_backup() {
@@ -107,33 +129,34 @@ TEST(GoldenFiles, AreWhatThisProgramWritesSoAChangeOfFormatNeedsANewLevel) {
     EXPECT_EQ(enums, golden(level, "enums.txt"));
 }
 
-TEST(GoldenFiles, OfLevel1AreWhatThisProgramWritesUntilTheFleetIsFinalized) {
-    const auto released = golden(1, "formats.jsonl");
-    const auto lines = lines_of(released);
-    write_at(2);
+TEST(GoldenFiles, OfLevel2HaveTheFieldsThatThisProgramWritesUntilTheFleetIsFinalized) {
+    write_at(3);
     const Samples samples;
-    const auto newest = lines_of(samples.lines);
-    write_at(1);
-    for (std::size_t index = 0; index < lines.size(); ++index) {
-        EXPECT_EQ(samples.rewriters.at(index)(lines[index]), lines[index]);
-        // A downgrade waits out the records about a cutover of level 2.
-        const bool stays = mentions(std::string(newest.at(index)), "overlay_ms") ||
-                           mentions(std::string(newest[index]), "terms");
-        EXPECT_EQ(relevel(newest[index]), stays ? newest[index] : lines[index]);
+    const auto released = golden(2, "formats.jsonl");
+    for (const auto line : lines_of(released)) {
+        if (is_of_level_1s_engine(line)) continue;
+        const auto rewrite = samples.rewriters.at(kind_in(line));
+        write_at(3);
+        const auto raised = rewrite(line);
+        EXPECT_EQ(relevel(line), raised);
+        write_at(2);
+        const auto lowered = rewrite(raised);
+        EXPECT_EQ(relevel(raised), lowered);
+        EXPECT_EQ(json::Value::parse(lowered).at("level"), 2);
+        EXPECT_EQ(fields_in(lowered), fields_in(line));
+        write_at(3);
+        EXPECT_EQ(rewrite(lowered), raised);
     }
-    auto move = decode<MoveRecord>(newest.at(21));
-    move.state = MoveState::complete;
-    auto expected = decode<MoveRecord>(lines.at(21));
-    expected.state = MoveState::complete;
-    EXPECT_EQ(encode(move), encode(expected));
-    write_at(2);
 }
 
-TEST(ExtraFields, AreKeptAtLevel2AndThoseOfALaterReleaseArePassedOver) {
+TEST(ExtraFields, AreKeptAndThoseOfALaterReleaseArePassedOver) {
     write_at(2);
     const auto text = golden(2, "extra.jsonl");
     const auto lines = lines_of(text);
-    EXPECT_EQ(encode(decode<MoveRecord>(lines.at(0))), lines[0]);
+    const auto extra_in = [](std::string_view line) {
+        return json::Value::parse(line).at("extra");
+    };
+    EXPECT_EQ(extra_in(encode(decode<MoveRecord>(lines.at(0)))), extra_in(lines[0]));
     EXPECT_EQ(encode(decode<BatchRecord>(lines.at(1))), lines[1]);
     const auto with = [](std::string_view line, const std::string& after, const char* more) {
         return std::string(line).insert(line.find(after) + after.size(), more);
@@ -145,16 +168,15 @@ TEST(ExtraFields, AreKeptAtLevel2AndThoseOfALaterReleaseArePassedOver) {
     EXPECT_EQ(decode<Member>(with(encode(member), "{", R"("extra":{"later":1},)")), member);
     EXPECT_EQ(problem_of([&] { decode<MoveRecord>(with(lines[0], "{", R"("later":1,)")); }).code,
               code::bad_record);
-    write_at(1);
-    EXPECT_FALSE(mentions(encode(move), "extra"));
-    EXPECT_FALSE(mentions(relevel(lines[1]), "extra"));
-    write_at(2);
+    write_at(3);
 }
 
-TEST(GoldenFiles, ADamagedRecordIsRefusedInADowngrade) {
-    write_at(1);
-    EXPECT_EQ(problem_of([] { relevel(R"({"kind":"move","level":2})"); }).code, code::bad_record);
+TEST(GoldenFiles, ADamagedRecordIsRefusedInAChangeOfLevel) {
     write_at(2);
+    EXPECT_EQ(problem_of([] { relevel(R"({"kind":"move","level":3})"); }).code, code::bad_record);
+    write_at(3);
+    EXPECT_EQ(problem_of([] { decode<MoveRecord>(R"({"kind":"move","level":2})"); }).code,
+              code::bad_record);
 }
 
 TEST(GoldenFiles, CoverEveryKindInTheSource) {
@@ -172,15 +194,16 @@ TEST(GoldenFiles, CoverEveryKindInTheSource) {
     EXPECT_EQ(Samples().rewriters.size(), kinds);
 }
 
-TEST(GoldenFiles, OfEachSupportedLevelOpenWhole) {
-    for (int level = supported_levels().oldest; level <= supported_levels().newest; ++level) {
+TEST(GoldenFiles, OfEveryLevelOpenWhole) {
+    for (int level = 1; level <= supported_levels().newest; ++level) {
         write_at(supported_levels().newest);
         const auto text = golden(level, "formats.jsonl");
         const auto lines = lines_of(text);
         ASSERT_FALSE(lines.empty());
         const Samples samples;
-        for (std::size_t index = 0; index < lines.size(); ++index)
-            samples.rewriters.at(index)(lines[index]);
+        for (const auto line : lines) {
+            if (!is_of_level_1s_engine(line)) samples.rewriters.at(kind_in(line))(line);
+        }
         World world;
         FakeStore store(world);
         EXPECT_GT(restore_backup(store, golden(level, "backup.jsonl"), world.now()), 0U);

@@ -19,14 +19,16 @@ Member supporting(const char* name, int oldest, int newest) {
     return {name, Role::agent, "", "v", "v", oldest, newest};
 }
 
-/// A fleet at level 1.
+constexpr FleetLevel second{2, 2, 2};
+
+/// A fleet at level 2.
 struct Levels : ::testing::Test {
     Levels() {
-        journal.levels.change([](const FleetLevel& /*levels*/) { return FleetLevel{}; },
+        journal.levels.change([](const FleetLevel& /*levels*/) { return second; },
                               Time(Millis(fleet_level().generation + 1)));
         journal.levels.rewrite_records();
     }
-    ~Levels() override { write_at(2); }
+    ~Levels() override { write_at(3); }
 
     FleetLevel stored() { return stored_levels(store).value(); }
 
@@ -39,26 +41,26 @@ TEST(ANewFleet, StartsAtTheNewestLevel) {
     World world;
     FakeStore store(world);
     const Journal journal(store, {"first"});
-    EXPECT_EQ(stored_levels(store).value().writing, 2);
+    EXPECT_EQ(stored_levels(store).value().writing, 3);
 }
 
 TEST_F(Levels, Cinder_AnOldMemberCanRestartAfterEveryOtherIsUpgradedAndTheOldEntriesAreRemoved) {
-    journal.fleet.put_member(supporting("old", 1, 1));
-    journal.fleet.put_member(supporting("new", 1, 2));
+    journal.fleet.put_member(supporting("old", 2, 2));
+    journal.fleet.put_member(supporting("new", 2, 3));
     journal.fleet.erase_member("old", [](FleetRecord& /*fleet*/) {});
     Journal successor(store, {"second"});
-    EXPECT_EQ(stored().level, 1) << "the oldest member left supports 2";
-    successor.fleet.put_member(supporting("old", 1, 1));
+    EXPECT_EQ(stored().level, 2) << "the oldest member left supports 3";
+    successor.fleet.put_member(supporting("old", 2, 2));
     EXPECT_TRUE(successor.fleet.member("old"));
 }
 
 TEST_F(Levels, FinalizeNamesEachMemberThatLacksTheLevel) {
-    const auto message =
-        problem_of([] {
-            finalized({}, {supporting("a", 1, 1), supporting("b", 1, 2), supporting("c", 1, 1)});
-        }).message;
+    const auto message = problem_of([] {
+                             finalized(second, {supporting("a", 2, 2), supporting("b", 2, 3),
+                                                supporting("c", 2, 2)});
+                         }).message;
     EXPECT_TRUE(mentions(message, "a (v), c (v)"));
-    EXPECT_EQ(finalized({}, {supporting("a", 1, 1)}), FleetLevel{});
+    EXPECT_EQ(finalized(second, {supporting("a", 2, 2)}), second);
 }
 
 TEST_F(Levels, AJoinWaitsForAFinalizeThatHasLookedAtTheMembers) {
@@ -66,7 +68,7 @@ TEST_F(Levels, AJoinWaitsForAFinalizeThatHasLookedAtTheMembers) {
     journal.levels.change(
         [&](const FleetLevel& levels) {
             join = std::async(std::launch::async,
-                              [&] { journal.fleet.put_member(supporting("old", 1, 1)); });
+                              [&] { journal.fleet.put_member(supporting("old", 2, 2)); });
             EXPECT_EQ(join.wait_for(Millis(50)), std::future_status::timeout);
             EXPECT_TRUE(journal.fleet.members().empty());
             return levels;
@@ -75,28 +77,30 @@ TEST_F(Levels, AJoinWaitsForAFinalizeThatHasLookedAtTheMembers) {
     join.get();
     EXPECT_TRUE(mentions(problem_of([&] {
                              finalized(stored(),
-                                       {supporting("new", 1, 2), journal.fleet.members().at(0)});
+                                       {supporting("new", 2, 3), journal.fleet.members().at(0)});
                          }).message,
                          "old (v)"));
 }
 
 TEST_F(Levels, TheLevelRisesAtOnceAndDropsOnlyWhenItHasSettled) {
-    const std::vector members{supporting("a", 1, 2)};
-    const auto raised = finalized({}, members);
-    EXPECT_EQ(raised, (FleetLevel{2, 1, 2}));
+    const std::vector members{supporting("a", 2, 3)};
+    const auto raised = finalized(second, members);
+    EXPECT_EQ(raised, (FleetLevel{3, 2, 3}));
     EXPECT_EQ(problem_of([&] { finalized(raised, members); }).code, code::conflict);
-    const auto lowering = downgrading(settled(raised), 1, members);
-    EXPECT_EQ(lowering, (FleetLevel{2, 1, 1}));
-    EXPECT_EQ(settled(lowering), FleetLevel{});
-    EXPECT_EQ(settled(downgrade_cancelled(lowering)), (FleetLevel{2, 2, 2}));
+    const auto lowering = downgrading(settled(raised), 2, members);
+    EXPECT_EQ(lowering, (FleetLevel{3, 2, 2}));
+    EXPECT_EQ(settled(lowering), second);
+    EXPECT_EQ(settled(downgrade_cancelled(lowering)), (FleetLevel{3, 3, 3}));
     EXPECT_TRUE(mentions(
-        problem_of([&] { downgrading({2, 2, 2}, 1, {supporting("z", 2, 3)}); }).message, "z (v)"));
-    EXPECT_EQ(problem_of([&] { downgrading({3, 3, 3}, 1, members); }).code, "level-unsupported");
+        problem_of([&] { downgrading({3, 3, 3}, 2, {supporting("z", 3, 4)}); }).message, "z (v)"));
+    EXPECT_EQ(problem_of([&] { downgrading({4, 4, 4}, 2, members); }).code, "level-unsupported");
+    EXPECT_EQ(problem_of([&] { downgrading(second, 1, {supporting("a", 1, 2)}); }).code,
+              "level-unsupported");
 }
 
 TEST_F(Levels, Etcd_AMemberThatSkipsALevelIsRefusedAndChangesNothing) {
     const auto before = store.objects;
-    const auto problem = problem_of([&] { journal.fleet.put_member(supporting("far", 2, 3)); });
+    const auto problem = problem_of([&] { journal.fleet.put_member(supporting("far", 3, 4)); });
     EXPECT_EQ(problem.code, code::unsupported_level);
     EXPECT_TRUE(mentions(problem.remedy, "upgrade finalize"));
     EXPECT_EQ(store.objects, before);
@@ -104,8 +108,8 @@ TEST_F(Levels, Etcd_AMemberThatSkipsALevelIsRefusedAndChangesNothing) {
 
 TEST_F(Levels, Etcd_ARecordOfUnknownLevelKindOrKeyStopsItsReaderAndIsNotRewritten) {
     const std::vector<std::pair<std::string, std::string>> strangers{
-        {"move/01", R"({"kind":"move","level":3})"},
-        {"move/01", R"({"kind":"hologram","level":1})"},
+        {"move/01", R"({"kind":"move","level":4})"},
+        {"move/01", R"({"kind":"hologram","level":2})"},
         {"hologram/01", encode(MoveKey{})}};
     for (const auto& stranger : strangers) {
         store.objects["poolshift.journal"][stranger.first] = stranger.second;
@@ -143,7 +147,7 @@ TEST_F(Levels, Etcd_TheCompatibilityTableIsTheCodes) {
 
 struct Backups : Levels {
     Backups() {
-        journal.fleet.put_member(supporting("host", 1, 1));
+        journal.fleet.put_member(supporting("host", 2, 2));
         journal.moves.add({.id = "01",
                            .request = {ImageSpec::parse("a/x")},
                            .route = {.destination = {ImageSpec::parse("b/x")}},
@@ -168,7 +172,7 @@ TEST_F(Backups, BringBackEveryRecordAndMarkUnfinishedMoves) {
 TEST_F(Backups, DoNotBringBackARemovedMemberOrDropANewOne) {
     journal.fleet.erase_member(
         "host", [&](FleetRecord& fleet) { fleet.revoked.push_back({"host", world.now()}); });
-    journal.fleet.put_member(supporting("later", 1, 1));
+    journal.fleet.put_member(supporting("later", 2, 2));
     restore_backup(store, backup, world.now());
     const Journal restored(store, {"second"});
     EXPECT_FALSE(restored.fleet.member("host"));
@@ -198,7 +202,7 @@ TEST_F(Backups, ThatAreCutShortDamagedOrNewerAreRefusedWithNothingChanged) {
                             std::string("text")})
         EXPECT_EQ(problem_of([&] { restore_backup(store, bad, world.now()); }).code, "bad-backup");
     EXPECT_EQ(problem_of([&] {
-                  restore_backup(store, with(R"("level":1)", R"("level":3)"), world.now());
+                  restore_backup(store, with(R"("level":2)", R"("level":4)"), world.now());
               }).code,
               code::unsupported_level);
     EXPECT_EQ(store.objects, before);

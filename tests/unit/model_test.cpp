@@ -108,7 +108,7 @@ TEST(Times, AreWrittenInUtcAndReadBack) {
 }
 
 TEST(Records, CarryTheirLevelAndAreReadExactly) {
-    write_at(2);
+    write_at(3);
     const auto member = Member::self({"name", Role::agent}, "url", "");
     const auto text = encode(member);
     EXPECT_EQ(decode<Member>(text), member);
@@ -116,11 +116,11 @@ TEST(Records, CarryTheirLevelAndAreReadExactly) {
         return problem_of(
             [&] { decode<Member>(std::string(text).replace(text.find(from), from.size(), to)); });
     };
-    EXPECT_EQ(problem_with(R"("level":2)", R"("level":3)").code, code::unsupported_level);
-    EXPECT_TRUE(mentions(problem_with(R"("level":2,)", "").message, "'level' is missing"));
+    EXPECT_EQ(problem_with(R"("level":3)", R"("level":4)").code, code::unsupported_level);
+    EXPECT_TRUE(mentions(problem_with(R"("level":3,)", "").message, "'level' is missing"));
     EXPECT_TRUE(mentions(problem_with(R"("url":"url",)", "").message, "'url' is missing"));
     EXPECT_TRUE(mentions(problem_with("agent", "spy").message, "unknown value 'spy'"));
-    EXPECT_TRUE(mentions(problem_with(R"("max_level":2)", R"("max_level":4294967297)").message,
+    EXPECT_TRUE(mentions(problem_with(R"("max_level":3)", R"("max_level":4294967297)").message,
                          "in range"));
 }
 

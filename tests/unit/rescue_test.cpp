@@ -74,7 +74,7 @@ TEST_F(Rescuing, BlocklistsEveryWatcherAndTakesOnlyASilentOneForQemus) {
 }
 
 TEST_F(Rescuing, LeavesNoOverlayThatAGuestCouldBeGiven) {
-    const auto& overlay = request.terms.value().overlay.image;
+    const auto& overlay = request.terms.overlay.image;
     rescue();
     EXPECT_EQ(ceph.named(overlay), nullptr);
     const auto storage = ceph.connect();

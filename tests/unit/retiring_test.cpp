@@ -31,18 +31,6 @@ TEST(Windows, BelongToTheDayOnWhichTheyBeginByTheZonesClocks) {
         EXPECT_EQ(problem_of([&] { Window::parse(text); }).code, code::bad_request) << text;
 }
 
-TEST(Windows, ThatLevel1CannotReadLeaveTheirBatchPaused) {
-    const auto lowered = [](const char* window) {
-        write_at(1);
-        const auto text = encode(BatchRecord{.request = {.window = window}});
-        write_at(2);
-        const auto batch = decode<BatchRecord>(text);
-        return std::pair(batch.request.window, batch.paused);
-    };
-    EXPECT_EQ(lowered("22:00 - 4:00"), std::pair(std::string("22:00 - 4:00"), false));
-    EXPECT_EQ(lowered("Sat 22:00-04:00"), std::pair(std::string(), true));
-}
-
 MoveRecord copied(const char* from, std::uint64_t bytes, Time start, Millis copying) {
     return {.state = MoveState::complete,
             .route = {{.source = ImageSpec::parse(from), .bytes_to_copy = bytes}},

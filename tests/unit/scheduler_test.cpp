@@ -46,7 +46,6 @@ TEST_F(Scheduling, KeepsTheLimitsOfFleetPoolAndHostAndPassesOverWhatIsHeld) {
 }
 
 TEST_F(Scheduling, AGuestsDisksAreCopiedWithinTheLimitsAndThenGoOnTogether) {
-    conditions.level = 2;
     for (const char* id : {"1", "2", "3"}) add(id, "a", "host").route.plan.domain = "guest";
     EXPECT_EQ(started(), Ids{"1"});
     jobs.moves["1"].cutovers.ready = jobs.moves["2"].cutovers.ready = true;
@@ -55,12 +54,9 @@ TEST_F(Scheduling, AGuestsDisksAreCopiedWithinTheLimitsAndThenGoOnTogether) {
     jobs.moves["3"].cutovers.ready = true;
     EXPECT_EQ(started(), (Ids{"1", "2", "3"}));
     EXPECT_EQ(schedule(jobs, conditions).together.at("2"), (Ids{"1", "3"}));
-    conditions.level = 1;
-    EXPECT_EQ(started(), Ids{"1"});
 }
 
 TEST_F(Scheduling, ADiskThatIsPausedOrNeedsAttentionHoldsUpNoOtherOfItsGuest) {
-    conditions.level = 2;
     for (const char* id : {"1", "2", "3"}) add(id, "a", "host").route.plan.domain = "guest";
     jobs.moves["1"].asked.paused = jobs.moves["3"].cutovers.ready = true;
     jobs.moves["2"].state = MoveState::needs_attention;

@@ -20,13 +20,13 @@ struct OneHost : Inspection {
 };
 
 /// The code of the refusal, or nothing.
-std::string refusal(OneHost& host, Method method, int level) try {
+std::string refusal(OneHost& host, Method method) try {
     World world;
     FakeCeph ceph(world);
     ceph.add(source);
     if (host.definition == Definition::live) ceph.named(source)->watchers["qemu"] = Time::max();
     plan_move({.source = source, .to = PoolSpec{.name = "fast"}, .method = method},
-              {{}, {}, *ceph.connect(), host, level});
+              {{}, {}, *ceph.connect(), host});
     return {};
 } catch (const Error& error) {
     return error.code();
@@ -48,22 +48,20 @@ TEST(Releases, AreTestedByTheirFirstTwoNumbers) {
     EXPECT_EQ(release_text(release(9, 10, 1)), "9.10.1");
 }
 
-TEST(Planning, RefusesAnUnsafeReleaseForTheMethodsThatItEndangers) {
+TEST(Planning, RefusesAnUnsafeReleaseUnderARunningGuest) {
     OneHost host;
-    EXPECT_EQ(refusal(host, Method::precopy, 2), code::unsafe_release);
-    EXPECT_EQ(refusal(host, Method::mirror, 2), code::unsafe_release);
-    EXPECT_EQ(refusal(host, Method::mirror, 1), code::unsafe_release);
-    EXPECT_EQ(refusal(host, Method::precopy, 1), "");
+    EXPECT_EQ(refusal(host, Method::precopy), code::unsafe_release);
+    EXPECT_EQ(refusal(host, Method::mirror), code::unsafe_release);
     host.definition = Definition::persistent;
-    EXPECT_EQ(refusal(host, Method::precopy, 2), "");
+    EXPECT_EQ(refusal(host, Method::precopy), "");
 }
 
 TEST(Planning, AcceptsAPatchedQemuAndAnAgentThatCannotSay) {
     OneHost host;
     host.installed->patched_qemu = true;
-    EXPECT_EQ(refusal(host, Method::precopy, 2), "");
+    EXPECT_EQ(refusal(host, Method::precopy), "");
     host.installed.reset();
-    EXPECT_EQ(refusal(host, Method::mirror, 1), "");
+    EXPECT_EQ(refusal(host, Method::mirror), "");
 }
 
 }  // namespace

@@ -61,7 +61,7 @@ void Cutover::hear(std::size_t disk, const CutoverRequest& request) {
     const std::scoped_lock lock(mutex_);
     auto& latest = latest_.at(disk);
     latest.bandwidth = request.bandwidth;
-    latest.terms.value().proceed |= request.terms.value().proceed;
+    latest.terms.proceed |= request.terms.proceed;
     if (request.abandon) abandoned_ = true;
 }
 
@@ -125,7 +125,7 @@ void Cutover::check_going_on() {
     const auto now = host_.clock.now();
     if (record_.overlaid_at) {
         auto limit = Millis::zero();
-        for (const auto& disk : record_.disks) limit += disk.request.terms.value().overlay_limit_ms;
+        for (const auto& disk : record_.disks) limit += disk.request.terms.overlay_limit_ms;
         // Once the copy is proved, going forward is the shorter way off the overlays.
         if (record_.phase > Phase::copying) limit *= 2;
         if (now - *record_.overlaid_at > limit) {

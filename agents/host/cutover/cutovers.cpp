@@ -85,7 +85,8 @@ void Cutovers::replace(Shared& cutover, CutoverRecord record, bool recovered) {
     cutover = next;
 }
 
-Cutovers::Place Cutovers::admit(const CutoverRequest& request, std::optional<Problem> obstacle) {
+Cutovers::Place Cutovers::admit(const CutoverRequest& request) {
+    std::optional<Problem> obstacle;
     if (stopping_) obstacle = Problem{code::busy, "the agent is stopping"};
     if (request.abandon) obstacle = Problem{code::interrupted, "the cutover was called off"};
     for (auto cutover = cutovers_.begin(); !obstacle && cutover != cutovers_.end(); ++cutover) {
@@ -96,7 +97,7 @@ Cutovers::Place Cutovers::admit(const CutoverRequest& request, std::optional<Pro
             replace(*cutover, refused(record, {code::busy, "the cutover was called off"}), false);
             continue;
         }
-        if (record.phase == Phase::joining && !request.terms.value().shared &&
+        if (record.phase == Phase::joining && !request.terms.shared &&
             record.disks.size() < most_disks) {
             const auto index = record.disks.size();
             record.disks.push_back({request});
@@ -120,7 +121,7 @@ bool Cutovers::follow(const Place& place, const CutoverRequest& request) {
         const auto has_joined = [&](const auto& move) { return has_move(record, move); };
         if (request.abandon || stopping_) {
             replace(cutover, refused(record, {code::busy, "the cutover was called off"}), false);
-        } else if (std::ranges::all_of(request.terms.value().together, has_joined)) {
+        } else if (std::ranges::all_of(request.terms.together, has_joined)) {
             record.phase = Phase::starting;
             replace(cutover, std::move(record), false);
             return true;
@@ -143,12 +144,11 @@ bool Cutovers::follow(const Place& place, const CutoverRequest& request) {
     return true;
 }
 
-CutoverStatus Cutovers::submit(const CutoverRequest& request, Millis longest_wait,
-                               const std::optional<Problem>& obstacle) {
+CutoverStatus Cutovers::submit(const CutoverRequest& request, Millis longest_wait) {
     check_move_id(request.move);
     std::unique_lock lock(mutex_);
     const auto known = find(request);
-    const auto place = known ? *known : admit(request, obstacle);
+    const auto place = known ? *known : admit(request);
     const bool starts = follow(place, request);
     const auto cutover = *place.cutover;
     lock.unlock();
@@ -209,11 +209,6 @@ std::vector<CutoverRecord> Cutovers::holding() {
             records.push_back(std::move(record));
     }
     return records;
-}
-
-bool Cutovers::empty() {
-    const std::scoped_lock lock(mutex_);
-    return cutovers_.empty();
 }
 
 }  // namespace poolshift::agent

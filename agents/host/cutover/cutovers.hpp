@@ -15,17 +15,14 @@ public:
 
     /// Carries on with what was under way when the agent last stopped.
     void recover();
-    /// Takes the disk in if it is new, and reports on it. Can be repeated at any time. With
-    /// `obstacle`, a new one is refused.
-    CutoverStatus submit(const CutoverRequest& request, Millis longest_wait,
-                         const std::optional<Problem>& obstacle = {});
+    /// Takes the disk in if it is new, and reports on it. Can be repeated at any time.
+    CutoverStatus submit(const CutoverRequest& request, Millis longest_wait);
     /// Drops the records that nobody will ask about, given the moves that have not ended.
     void prune(const std::vector<std::string>& unfinished);
     /// Refuses new cutovers, and waits for all to end. One that is slow is called off.
     void stop(Millis longest_wait);
     /// The records that have not let go of their guest.
     std::vector<CutoverRecord> holding();
-    bool empty();
 
 private:
     using Shared = std::shared_ptr<Cutover>;
@@ -36,7 +33,7 @@ private:
     };
 
     std::optional<Place> find(const CutoverRequest& request);
-    Place admit(const CutoverRequest& request, std::optional<Problem> obstacle);
+    Place admit(const CutoverRequest& request);
     /// Puts a changed record in the place of a cutover that has no thread.
     void replace(Shared& cutover, CutoverRecord record, bool recovered);
     /// True if the cutover now needs a thread.

@@ -23,7 +23,7 @@ CutoverDisk::CutoverDisk(Cutover& owner, DiskRecord& stored, std::size_t positio
       local_{.request = stored.request} {}
 
 Side CutoverDisk::side_of(const DiskSource& source) const {
-    const auto named = agent::side_of(source, request, request.terms.value().overlay.image);
+    const auto named = agent::side_of(source, request, request.terms.overlay.image);
     if (named != Side::source || !request.relocation.in_place()) return named;
     if (source.node && source.node == record.source_node) return Side::source;
     return source.node && source.node == record.destination_node ? Side::destination
@@ -31,7 +31,7 @@ Side CutoverDisk::side_of(const DiskSource& source) const {
 }
 
 Side CutoverDisk::target_of(const BlockJob& job) const {
-    const auto named = agent::side_of(job.target, request, request.terms.value().overlay.image);
+    const auto named = agent::side_of(job.target, request, request.terms.overlay.image);
     return named == Side::source && request.relocation.in_place() && job.kind == "copy"
                ? Side::destination
                : named;
@@ -154,7 +154,7 @@ void CutoverDisk::close_claim() {
 void CutoverDisk::rescue() {
     if (!method.has_claim()) {
         // Nothing was written, so either image would do.
-        local_.data = request.terms.value().proceed ? DataIn::destination : DataIn::source;
+        local_.data = request.terms.proceed ? DataIn::destination : DataIn::source;
         return close_claim();
     }
     cutover.reach_destinations();

@@ -141,10 +141,9 @@ private:
         switch (step) {
             case Step::close_strays:
                 disk.effect("close-strays", [&] {
-                    hypervisor_.close_strays(
-                        request.disk,
-                        {request.relocation.from.path(), request.relocation.to.image.path(),
-                         request.terms.value().overlay.image.path()});
+                    hypervisor_.close_strays(request.disk, {request.relocation.from.path(),
+                                                            request.relocation.to.image.path(),
+                                                            request.terms.overlay.image.path()});
                 });
                 disk.strays_closed = true;
                 break;

@@ -29,7 +29,7 @@ const DiskMethod& mirror_method();
 const DiskMethod& shared_method();
 
 inline const DiskMethod& method_of(const CutoverRequest& request) {
-    if (request.terms.value().shared) return shared_method();
+    if (request.terms.shared) return shared_method();
     return request.method == Method::precopy ? precopy_method() : mirror_method();
 }
 

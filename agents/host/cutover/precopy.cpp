@@ -14,7 +14,6 @@ public:
         const auto& request = disk.request;
         const auto live = disk.live_in(disk.cutover.guest().domain());
         if (disk.side_of(live.source) == Side::overlay) return std::nullopt;
-        // The coordinator may have had this host's report from before the fleet was finalized.
         require(live.raw && !live.encrypted && !live.unflushed,
                 "the disk became unfit for an overlay");
         disk.require_room();
@@ -27,7 +26,7 @@ public:
         // QEMU will connect afresh, and can do nothing else until the monitors and the pool answer.
         require(disk.cutover.host().open_storage({})->watchers(request.overlay).empty(),
                 "the overlay was opened");
-        return NewOverlay{request.disk.target, request.terms.value().overlay};
+        return NewOverlay{request.disk.target, request.terms.overlay};
     }
 
     /// libvirt has put the overlay into the persistent XML too. With the source there instead, a

@@ -32,13 +32,13 @@ public:
         await_ready(disk, CopyDepth::whole);
 
         disk.record.status.awaiting = true;
-        for (; !cutover.latest_request(disk.index).terms.value().proceed;
+        for (; !cutover.latest_request(disk.index).terms.proceed;
              cutover.host().clock.sleep(poll)) {
             cutover.report();
             cutover.check_going_on();
             is_ready(disk.live_in(cutover.guest().domain()));
         }
-        disk.record.request.terms.value().proceed = disk.record.status.committed = true;
+        disk.record.request.terms.proceed = disk.record.status.committed = true;
         disk.record.status.seal = "compared by the coordinator";
     }
 

@@ -45,7 +45,7 @@ const MoveMethod& precopy_method();
 const MoveMethod& mirror_method();
 const MoveMethod& shared_method();
 
-const MoveMethod& method_for(const Placement& placement, int level);
+const MoveMethod& method_for(const Placement& placement);
 const MoveMethod& method_of(const Attempt& attempt);
 
 // What the methods share.

@@ -33,7 +33,7 @@ public:
 
     void begin(Decider& decider, const Placement& placement) const override {
         if (placement.guest.value().disk->qcow2)
-            decider.attempt().request.terms.value().format = DiskFormat::qcow2;
+            decider.attempt().request.terms.format = DiskFormat::qcow2;
     }
 
     Decision cut_over(Decider& decider) const override { return with_agent(decider, false); }

@@ -41,7 +41,7 @@ public:
     void begin(Decider& decider, const Placement& /*placement*/) const override {
         const auto& record = decider.record;
         auto& request = decider.attempt().request;
-        auto& terms = request.terms.value();
+        auto& terms = request.terms;
         terms.overlay =
             overlay_goes_to_destination(decider.view.room.value(), decider.source().size)
                 ? record.route.destination

@@ -27,7 +27,7 @@ public:
 
     void begin(Decider& decider, const Placement& placement) const override {
         auto& attempt = decider.attempt();
-        attempt.request.terms.value().shared = true;
+        attempt.request.terms.shared = true;
         // From here on a cancel has names to put back.
         attempt.sent = attempt.status.destination_written = true;
         auto& readers = attempt.readers.emplace();
@@ -104,7 +104,7 @@ private:
         if (attempt.status.problem) return decider.act(Action::note);
         if (!decider.record.copy.compared) return decider.act(Action::compare);
         attempt.status.seal = "compared";
-        attempt.status.committed = attempt.request.terms.value().proceed = true;
+        attempt.status.committed = attempt.request.terms.proceed = true;
         return decider.act(Action::ask_readers);
     }
 

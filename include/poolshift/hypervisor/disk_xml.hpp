@@ -2,12 +2,10 @@
 
 // Reading and changing the disks in libvirt's XML. No function here calls libvirt.
 
-#include <array>
 #include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "poolshift/model/hypervisor.hpp"
@@ -35,18 +33,7 @@ std::optional<std::string> restore_source(std::string_view domain, std::string_v
 /// Takes from libvirt's status file of that domain each <mirror> of a job that has ended, which
 /// libvirt writes and cannot read. Nothing if there is none.
 std::optional<std::string> without_ended_mirrors(std::string_view status, const std::string& uuid);
-std::string with_limits(std::string_view domain, const std::string& target, const IoLimits& limits);
 std::string source_path(std::string_view disk);
-
-/// Each limit with its name in <iotune>, which is also its name in libvirt's API.
-inline auto named_limits(const IoLimits& limits) {
-    return std::array{std::pair{"write_iops_sec", limits.write_iops},
-                      std::pair{"write_bytes_sec", limits.write_bytes},
-                      std::pair{"total_iops_sec", limits.total_iops},
-                      std::pair{"total_bytes_sec", limits.total_bytes},
-                      std::pair{"read_iops_sec", limits.read_iops},
-                      std::pair{"read_bytes_sec", limits.read_bytes}};
-}
 
 /// The <domainsnapshot> that puts existing qcow2 images on these disks and leaves the others.
 std::string overlay_snapshot(std::string_view domain, const std::vector<NewOverlay>& overlays);

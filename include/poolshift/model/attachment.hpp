@@ -65,18 +65,6 @@ struct BlockJob {
 };
 POOLSHIFT_FIELDS(BlockJob, kind, ready, target)
 
-/// The <iotune> values that a throttle changes. Zero is no limit.
-struct IoLimits {
-    std::uint64_t write_iops = 0;
-    std::uint64_t write_bytes = 0;
-    std::uint64_t total_iops = 0;
-    std::uint64_t total_bytes = 0;
-    /// Never changed, but libvirt clears them unless they are given again with the others.
-    std::uint64_t read_iops = 0;
-    std::uint64_t read_bytes = 0;
-};
-POOLSHIFT_FIELDS(IoLimits, write_iops, write_bytes, total_iops, total_bytes, read_iops, read_bytes)
-
 /// Which of a domain's documents a disk stands in.
 BOOST_DEFINE_ENUM_CLASS(Definition, live, persistent, saved, snapshot)
 
@@ -95,8 +83,6 @@ struct Disk {
     bool shareable = false;
     bool encrypted = false;
     std::optional<BlockJob> job{};
-    IoLimits limits{};
-    // Level 1 has neither of these.
     /// The whole image is a qcow2 file.
     std::optional<bool> qcow2{};
     /// With `cache='unsafe'`, QEMU passes no flush on to librbd.
@@ -106,7 +92,7 @@ struct Disk {
     std::vector<DiskSource> all_sources() const;
 };
 POOLSHIFT_FIELDS(Disk, definition, target, source, backing, snapshot, credentials, raw, read_only,
-                 shareable, encrypted, job, limits, qcow2, unflushed)
+                 shareable, encrypted, job, qcow2, unflushed)
 
 BOOST_DEFINE_ENUM_CLASS(DomainState, stopped, paused, running)
 
@@ -158,7 +144,7 @@ struct HostReport {
     /// The moves whose cutovers hold one of its guests.
     std::vector<std::string> cutovers{};
     /// With a failure, the coordinator adds this, for the images that it asked about. There is none
-    /// at level 1, or of a host that has never reported.
+    /// of a host that has never reported.
     std::optional<Sighting> last_seen{};
 };
 POOLSHIFT_FIELDS(HostReport, host, failure, guarded, domains, cutovers, last_seen)

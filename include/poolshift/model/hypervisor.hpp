@@ -17,9 +17,8 @@ struct OriginalDisk {
 };
 POOLSHIFT_FIELDS(OriginalDisk, live, persistent)
 
-/// With synchronous writes, a block copy catches up with any writer. Level 1 has none on an
-/// overlay.
-enum class CopyDepth { top_only, top_synchronously, whole };
+/// Either has synchronous writes, with which a block copy catches up with any writer.
+enum class CopyDepth { top_synchronously, whole };
 
 struct NewOverlay {
     std::string target{};
@@ -52,8 +51,6 @@ public:
     virtual void save(const std::string& uuid) = 0;
     /// Starts a saved guest, running or paused as it was saved. If it runs, removes its image.
     virtual void restore(const std::string& uuid) = 0;
-    /// Changes the running domain or its saved image, and never the persistent XML.
-    virtual void set_limits(const DiskRef& disk, const IoLimits& limits) = 0;
 };
 
 /// What QEMU has open for a disk.

@@ -39,8 +39,8 @@ constexpr std::string_view kind_of{};
 void from_level(int level, std::string_view kind, Value& document);
 /// Returns the level that it has then, which is higher if `level` cannot say what it says.
 int to_level(int level, std::string_view kind, Value& document);
-/// False, with the document unchanged, if it is about a cutover that level 1 does not know.
-bool lower_to_level_1(std::string_view kind, Value& document);
+/// Whether a move's record is of a move that has ended.
+bool has_ended(const Value& move);
 
 template <class T>
 concept Spec = std::same_as<T, PoolSpec> || std::same_as<T, ImageSpec>;

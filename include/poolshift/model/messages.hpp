@@ -24,7 +24,7 @@ inline constexpr Millis heartbeat_interval = std::chrono::seconds(1);
 
 BOOST_DEFINE_ENUM_CLASS(Method, precopy, mirror)
 
-/// What a cutover of level 2 needs to know beyond one of level 1.
+/// What only some methods need to know of a cutover.
 struct CutoverTerms {
     /// It has no image unless the method is precopy.
     Location overlay{};
@@ -56,18 +56,15 @@ struct CutoverRequest {
     ImageRef overlay{};
     std::string source_fingerprint{};
     std::string destination_fingerprint{};
-    /// At level 1, the destination equals the source at this snapshot.
-    SnapshotId base = no_snapshot;
     /// The guest's watch on the source.
     std::string watcher{};
     Millis max_pause_ms{};
     std::uint64_t bandwidth = 0;
     bool exhaustive = false;
-    /// Without them, it is a cutover of level 1.
-    std::optional<CutoverTerms> terms{};
+    CutoverTerms terms{};
 };
 POOLSHIFT_FIELDS(CutoverRequest, move, attempt, look, abandon, method, disk, relocation, source,
-                 destination, overlay, source_fingerprint, destination_fingerprint, base, watcher,
+                 destination, overlay, source_fingerprint, destination_fingerprint, watcher,
                  max_pause_ms, bandwidth, exhaustive, terms)
 
 BOOST_DEFINE_ENUM_CLASS(CutoverOutcome, running, switched, backed_out, needs_attention)
@@ -75,7 +72,7 @@ BOOST_DEFINE_ENUM_CLASS(CutoverOutcome, running, switched, backed_out, needs_att
 struct CutoverStatus {
     CutoverOutcome outcome = CutoverOutcome::running;
     bool committed = false;
-    /// The destination may no longer equal the source at the base snapshot.
+    /// The destination may no longer equal the source at the last snapshot that was copied.
     bool destination_written = false;
     /// The agent saw to it that the overlay holds nothing that the guest's image lacks.
     bool overlay_spent = false;
@@ -86,7 +83,6 @@ struct CutoverStatus {
     Millis pause_ms{};
     /// Why it backed out, needs attention, or is stuck for now.
     std::optional<Problem> problem{};
-    // Level 1 has neither of these.
     /// For how long an overlay has held the guest's writes.
     std::optional<Millis> overlay_ms{};
     /// A shared image's copy is ready, and the agent waits to be told to proceed.
@@ -94,14 +90,6 @@ struct CutoverStatus {
 };
 POOLSHIFT_FIELDS(CutoverStatus, outcome, committed, destination_written, overlay_spent, seal,
                  bytes_written, pause_ms, problem, overlay_ms, awaiting)
-
-struct Throttle {
-    std::string move{};
-    DiskRef disk{};
-    IoLimits original{};
-    IoLimits limited{};
-};
-POOLSHIFT_FIELDS(Throttle, move, disk, original, limited)
 
 struct InventoryRequest {
     /// Only the domains that name one of these paths; all if it is empty.
@@ -119,7 +107,7 @@ POOLSHIFT_FIELDS(RepointRequest, domain, relocation)
 struct AccessRequest {
     Credentials credentials{};
     std::vector<PoolSpec> pools{};
-    /// And read this one, which has a clone's parent? Level 1 does not ask.
+    /// And read this one, which has a clone's parent?
     std::optional<PoolSpec> parent{};
 };
 POOLSHIFT_FIELDS(AccessRequest, credentials, pools, parent)
@@ -168,8 +156,6 @@ struct HeartbeatReply {
     std::optional<GuardList> guard{};
     /// The unfinished moves that have reached this member with a cutover.
     std::vector<std::string> cutovers{};
-    /// The moves whose throttles are still wanted.
-    std::vector<std::string> throttles{};
     FleetLevel levels{};
     std::vector<Revocation> revoked{};
     /// The member is to write its generated files again.
@@ -179,8 +165,8 @@ struct HeartbeatReply {
     /// The member is to renew its certificate, since the authority has been replaced.
     std::optional<bool> renew{};
 };
-POOLSHIFT_FIELDS(HeartbeatReply, epoch, guard_revision, guard, cutovers, throttles, levels, revoked,
-                 deploy, interval_ms, renew)
+POOLSHIFT_FIELDS(HeartbeatReply, epoch, guard_revision, guard, cutovers, levels, revoked, deploy,
+                 interval_ms, renew)
 
 struct Leadership {
     /// Whether the coordinator that answers is the leader.

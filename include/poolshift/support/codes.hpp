@@ -53,8 +53,6 @@ constexpr Code unhealthy{"unhealthy"};
 // Levels and upgrades.
 constexpr Code unsupported_level{"unsupported-level"};
 constexpr Code level_unsupported{"level-unsupported"};
-constexpr Code needs_level_2{"needs-level-2",
-                             "Upgrade every member, and run `poolshift upgrade finalize`."};
 constexpr Code no_upgrade_command{
     "no-upgrade-command", "Add it under [coordinator] on every coordinator, and reload them."};
 constexpr Code upgrade_failed{"upgrade-failed"};
@@ -84,7 +82,6 @@ constexpr Code unreadable_image{"unreadable-image",
 constexpr Code parent_unavailable{"parent-unavailable", "Give --flatten."};
 constexpr Code missing_parent{"missing-parent"};
 constexpr Code missing_data_pool{"missing-data-pool", "Run `poolshift verify`."};
-constexpr Code snapshot_limit{"snapshot-limit", "Raise it with `rbd snap limit set`."};
 constexpr Code image_migrating{"image-migrating",
                                "Finish it with `rbd migration execute` and `commit`, or abort it."};
 constexpr Code image_in_group{"image-in-group", "Take it out with `rbd group image remove`."};
@@ -149,8 +146,6 @@ constexpr Code source_full{"source-full",
 constexpr Code destination_gone{"destination-gone"};
 constexpr Code destination_in_use{"destination-in-use", "Close it there."};
 constexpr Code destination_renamed{"destination-renamed"};
-constexpr Code not_converging{"not-converging",
-                              "Move again with a larger --max-pause, or with --method mirror."};
 constexpr Code proof_failed{"proof-failed"};
 constexpr Code restored{"restored"};
 constexpr Code forgotten{"forgotten"};

@@ -11,10 +11,10 @@ class Overlays {
 public:
     virtual ~Overlays() = default;
 
-    /// Creates an image that holds an empty qcow2 disk of that size. With `versions` it carries
-    /// them to the agent, and is large enough never to be grown, which would block the guest.
+    /// Creates an image that holds an empty qcow2 disk of that size. It carries `versions`
+    /// to the agent, and is large enough never to be grown, which would block the guest.
     virtual ImageRef create_overlay(const ImageSpec& overlay, std::uint64_t disk_size,
-                                    const Versions* versions) = 0;
+                                    const Versions& versions) = 0;
     virtual Versions versions_in(const ImageRef& overlay) = 0;
     /// Writes the overlay's data into `base`. Nothing may have either open.
     virtual void merge_overlay(const ImageRef& overlay, const ImageRef& base,

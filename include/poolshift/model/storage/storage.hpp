@@ -1,16 +1,16 @@
 #pragma once
 
 #include "poolshift/model/storage/claims.hpp"
+#include "poolshift/model/storage/comparisons.hpp"
 #include "poolshift/model/storage/live_copies.hpp"
 #include "poolshift/model/storage/overlays.hpp"
-#include "poolshift/model/storage/snapshot_copies.hpp"
 #include "poolshift/model/storage/writer.hpp"
 
 namespace poolshift {
 
 /// The RBD images of the configured clusters. Whoever needs only a part of it is given that part.
 class Storage : public ImageWriter,
-                public SnapshotCopies,
+                public Comparisons,
                 public LiveCopies,
                 public Overlays,
                 public Claims {};

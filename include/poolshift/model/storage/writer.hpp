@@ -35,8 +35,8 @@ public:
     /// Removes a trashed image with its snapshots.
     virtual void purge(const ImageRef& image, Deferment deferment) = 0;
 
-    virtual SnapshotId create_snapshot(const ImageRef& image, const std::string& name,
-                                       StaleLock lock) = 0;
+    /// Of an image that no guest has open.
+    virtual SnapshotId create_snapshot(const ImageRef& image, const std::string& name) = 0;
     virtual void remove_snapshot(const ImageRef& image, SnapshotId id, StaleLock lock) = 0;
     /// Gives the snapshot of that id this name and protection.
     virtual void relabel_snapshot(const ImageRef& image, const Snapshot& wanted) = 0;

@@ -1,0 +1,18 @@
+#pragma once
+
+// What release 0.1 stored, at level 1. No fleet runs at that level, and its records still open.
+
+#include <string_view>
+
+#include "poolshift/model/levels.hpp"
+
+namespace poolshift {
+
+/// The levels that a fleet has once it has left level 1.
+FleetLevel migrated(FleetLevel levels);
+
+/// Throws `unsupported-level` if this record of a coordinator or an agent is about a cutover of
+/// level 1 that has not ended. Only a version that has that level's engine can end it.
+void require_no_level_1_cutover(std::string_view record);
+
+}  // namespace poolshift
