@@ -16,11 +16,9 @@ STEPS = {
     "cinder-volume": [
         "poolshift_openstack.cinder_requests:Request.start", "poolshift_openstack.hand_over:HandOvers.answer",
         "cinder.volume.api:API.retype", "cinder.objects.volume:Volume.save",
-        "cinder.objects.volume:Volume.finish_volume_migration", "poolshift_openstack.cinder_records:settle_quota",
-        "cinder.objects.volume_attachment:VolumeAttachment.save"],
+        "poolshift_openstack.cinder_records:settle_quota", "cinder.objects.volume_attachment:VolumeAttachment.save"],
     "nova-compute": [
-        "poolshift_openstack.hand_over:HandOvers.answer", "poolshift_openstack.nova_turns:follow_cinder",
-        "poolshift_openstack.level1.nova_swaps:Swaps.swap"],
+        "poolshift_openstack.hand_over:HandOvers.answer", "poolshift_openstack.nova_turns:follow_cinder"],
 }
 
 

@@ -1,10 +1,12 @@
 """An ordinary `cinder retype`, for each kind of volume that needs no other service."""
+import json
 import time
 
 import pytest
 
 from harness.failpoints import armed
-from harness.lab import ROOT, until
+from harness.lab import ROOT, request, until
+from harness.openstack import POOLS
 from harness.server import Server
 from retypes import ends_as, filled, is_refused, last_move, task
 from scene import assert_proved
@@ -96,14 +98,93 @@ def test_a_type_with_limits_is_moved_by_poolshift_and_has_them_applied(lab, ceph
             assert dict(image.metadata_list()) == meta
 
 
-@soak
-def test_a_migration_keeps_the_type(lab, cloud):
+def migrate(cloud, volume, forced):
+    """To the other back end, which it returns, with a type that fits both."""
     anywhere = cloud.call("volumev3", "/types", {"volume_type": {"name": f"any-{time.time_ns()}"}})["volume_type"]
-    volume = filled(cloud)
+    other, old = cloud.other_type(volume), cloud.image(volume)
     ends_as(cloud, volume, cloud.retype(volume, anywhere["name"]))
-    cloud.call("volumev3", f"/volumes/{volume}/action", {"os-migrate_volume": {"host": "control@fast#fast"}})
+    cloud.call("volumev3", f"/volumes/{volume}/action",
+               {"os-migrate_volume": {"host": f"control@{other}#{other}", "force_host_copy": forced}})
     ends_as(cloud, volume, anywhere["name"])
-    assert last_move(lab)["destination"] == cloud.image(volume) == f"volumes/volume-{volume}"
+    job = last_move(cloud.lab)
+    assert_proved(job)
+    assert job["hand_over"]["asks_first"] and job["source"] == old and not cloud.ceph.exists(old)
+    assert job["destination"] == cloud.image(volume) == f"{POOLS[other]}/volume-{volume}"
+    return other
+
+
+@soak
+@pytest.mark.parametrize("forced", [False, True])
+def test_a_migration_keeps_the_type(cloud, forced):
+    migrate(cloud, filled(cloud), forced)
+
+
+@soak
+def test_a_forced_host_copy_under_a_running_server_is_an_ordinary_move(cloud, server):
+    volume, pid, volumes = server.volumes[1], server.pid(), len(cloud.volumes())
+    backend = migrate(cloud, volume, forced=True)
+    server.check()
+    assert cloud.volume(volume)["status"] == "in-use" and server.pid() == pid and len(cloud.volumes()) == volumes
+    server.reboot_hard().check()
+    ends_as(cloud, volume, cloud.retype(volume, backend), server)
+
+
+@soak
+def test_an_attached_volume_that_cannot_be_retyped_in_place_is_not_left_to_novas_copy(cloud, server):
+    volume = server.volumes[1]
+    kind = cloud.make_type(cloud.volume(volume)["volume_type"])
+    limits = cloud.call("volumev3", "/qos-specs", {"qos_specs": {
+        "name": kind["name"], "consumer": "back-end", "read_iops_sec": "many"}})["qos_specs"]
+    cloud.call("volumev3", f"/qos-specs/{limits['id']}/associate?vol_type_id={kind['id']}")
+    is_refused(cloud, volume, kind["name"], "POOLSHIFT_OPENSTACK")
+    server.check()
+
+
+@soak
+def test_a_swap_of_one_volume_for_another_is_left_to_nova(lab, cloud):
+    server, before = Server(cloud).alive(), lab.poolshift("list")
+    old, new = server.volumes[1], cloud.create(size=1, volume_type="fast")
+    try:
+        cloud.call("compute", f"/servers/{server.id}/os-volume_attachments/{old}",
+                   {"volumeAttachment": {"volumeId": new}}, "PUT")
+    except AssertionError as error:
+        # Later releases of Nova take no such swap.
+        assert "is not migrating" in str(error)
+    else:
+        cloud.await_state("volumev3", "volume", new, "in-use")
+        server.volumes[1] = new
+    server.check()
+    assert lab.poolshift("list") == before
+    server.remove()
+
+
+@soak
+def test_an_unfinished_swap_of_an_earlier_release_is_named_and_nothing_of_it_is_touched(lab, ceph, cloud, image):
+    def call(method, route, body=""):
+        status, _, reply = request(lab.identity(), method, lab.url(lab.leader()) + route, body)
+        assert status < 300, reply
+        return reply
+    volume, temporary = filled(cloud), filled(cloud, "fast")
+    kept = cloud.image(temporary)
+    move = call("POST", "/v1/moves", json.dumps({"source": image, "to": "volumes", "hand_over": {
+        "owner": "nova:host-a", "details": {"volume": volume, "temporary": temporary, "server": ""}}}))["id"]
+    assert_proved(lab.wait(move))
+    for service in ("cinder-volume", "nova-compute-a"):
+        until(lambda: f"has not finished poolshift move {move}" in lab.log(service), "the swap to be named")
+    is_refused(cloud, volume, "fast", "POOLSHIFT_VOLUME_BUSY")
+    lab.run("mariadb", "--no-defaults", "-S", lab.dir / "openstack/mariadb.sock", "cinder", "-e",
+            f"update volumes set migration_status = 'target:{volume}' where id = '{temporary}'; "
+            f"update volumes set migration_status = 'migrating', previous_status = status where id = '{volume}'")
+    cloud.restart("cinder-volume")
+    until(lambda: f"Volume {volume} is in a migration of Cinder's own" in lab.log("cinder-volume"), "the warning")
+    cloud.call("volumev3", f"/volumes/{volume}/action",
+               {"os-migrate_volume_completion": {"new_volume": temporary, "error": True}})
+    until(lambda: temporary not in str(cloud.volumes()), "Cinder to drop the temporary volume's record", slowest=1)
+    assert ceph.exists(kept) and f"Keeping the image of the temporary volume {temporary}" in lab.log("cinder-volume")
+    assert [one["id"] for one in cloud.hand_overs()] == [move]
+    call("DELETE", f"/v1/hand-overs/{move}")
+    lab.run("rbd", "rm", kept)
+    ends_as(cloud, volume, cloud.retype(volume))
 
 
 @soak

@@ -12,8 +12,8 @@ from oslo_utils import importutils
 
 from . import cinder_records as records
 from .client import Json, Refused, Unavailable
-from .hand_over import FENCED, GLANCE_SNAPSHOT, HandOvers, monitors_of, parties_of
-from .level1 import cinder_swaps
+from .hand_over import (FENCED, GLANCE_SNAPSHOT, WAY_OUT, HandOvers, details_of, is_left_over, is_on_source,
+                        monitors_of, parties_of)
 from .options import BACKEND_OPTIONS, settings
 from .releases import require_fit
 
@@ -94,19 +94,11 @@ class PoolshiftDriver(rbd.RBDDriver):
         with rbd.RBDVolumeProxy(self, volume.name, read_only=True) as image:
             return bool(image.features() & self.MULTIATTACH_EXCLUSIONS)
 
-    def create_volume(self, volume: Any) -> Json:
-        return {} if cinder_swaps.needs_no_image(volume) else dict(super().create_volume(volume))
-
-    def update_migrated_volume(self, ctxt: Any, volume: Any, new_volume: Any, original_volume_status: str) -> Any:
-        if original_volume_status == "in-use":
-            cinder_swaps.renew_limits(self, new_volume)
-        return super().update_migrated_volume(ctxt, volume, new_volume, original_volume_status)
-
     def delete_volume(self, volume: Any) -> None:
-        if cinder_swaps.may_be_live_destination(self.hand_overs, volume):
-            LOG.error("Keeping the image of volume %s: a guest may have been switched to it", volume.id)
+        if self._may_be_in_a_swap(volume):
+            LOG.error("Keeping the image of the temporary volume %s, which may be part of an unfinished swap. %s",
+                      volume.id, WAY_OUT)
             raise exception.VolumeIsBusy(volume_name=volume.name)
-        cinder_swaps.await_attachments_move(volume)
         self._cancel_copy(volume)
         if self.has_image(volume):
             self.drop_unused_clone_snapshots(volume)
@@ -118,6 +110,18 @@ class PoolshiftDriver(rbd.RBDDriver):
             if volume.migration_status == "migrating" or not records.serves(self, records.backend(volume)):
                 raise exception.SnapshotIsBusy(snapshot_name=snapshot.name)
         super().delete_snapshot(snapshot)
+
+    def _may_be_in_a_swap(self, volume: Any) -> bool:
+        """Cinder deletes a migration's temporary volume, which may have the guest's image, or its attachment."""
+        if volume.use_quota and not volume.is_migration_target():
+            return False
+        try:
+            return any(is_left_over(job) and details_of(job).get("temporary") == volume.id and not is_on_source(job)
+                       for job in self.hand_overs.due())
+        except Unavailable as error:
+            LOG.warning("Cannot ask poolshift about the temporary volume %s: %s", volume.id, error)
+            # Once Cinder has exchanged the two records, it has the old image.
+            return bool(volume.name_id == volume.id)
 
     def _cancel_copy(self, volume: Any) -> None:
         """A batch copies a volume before Cinder knows. If its source just went, the move would wait for an operator."""

@@ -10,10 +10,10 @@ from cinder.volume import manager, volume_types
 
 from . import cinder_records as records
 from .cinder_driver import PoolshiftDriver
-from .cinder_requests import Request, batch_move_of, is_ceph, require_driver
+from .cinder_requests import Request, batch_move_of, is_ceph
 from .cinder_turns import Turns
 from .client import Json, Refused, Unavailable
-from .level1 import cinder_swaps
+from .hand_over import refusal
 from .options import settings
 
 
@@ -52,26 +52,23 @@ class PoolshiftManager(manager.VolumeManager):
 
     def migrate_volume(self, ctxt: Any, volume: Any, host: Json, force_host_copy: bool = False,
                        new_type_id: Optional[str] = None, **options: Any) -> None:
-        if isinstance(self.driver, PoolshiftDriver) and is_ceph(host) and not new_type_id:
-            volume.refresh()
-            if volume.migration_status != "starting":
+        if isinstance(self.driver, PoolshiftDriver) and is_ceph(host):
+            if not new_type_id:
+                # With force_host_copy too: it asks to do without the back end's own copy, and a move does.
+                volume.refresh()
+                if volume.migration_status == "starting":
+                    self._start(Request(self.driver, ctxt, volume, host, None, []))
                 return
-            if not force_host_copy:
-                self._start(Request(self.driver, ctxt, volume, host, None, []))
-                return
+            # Cinder's own retype falls back on this where the driver fails to give the volume the type in place.
             if volume.volume_attachment:
                 with records.refusing(ctxt, volume, {}):
-                    require_driver(host, "poolshift_cluster")
+                    raise refusal("openstack", "Cinder could not retype it in place, and would have Nova copy it",
+                                  "See the driver's error above.")
         super().migrate_volume(ctxt, volume, host, force_host_copy, new_type_id, **options)
 
     def _start(self, request: Request) -> None:
         try:
             with records.lock(request.volume.id), records.refusing(request.context, request.volume, request.details):
-                started = request.start()
-            if not started:
-                cinder_swaps.migrate(super().migrate_volume, request)
+                request.start()
         except (Refused, Unavailable):
             pass
-
-    def migrate_volume_completion(self, ctxt: Any, volume: Any, new_volume: Any, error: bool = False) -> Any:
-        return cinder_swaps.complete_once(super().migrate_volume_completion, ctxt, volume, new_volume, error)

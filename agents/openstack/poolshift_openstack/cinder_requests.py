@@ -9,7 +9,7 @@ from cinder.volume import volume_types, volume_utils
 
 from . import cinder_records as records
 from .client import Json, Refused
-from .hand_over import CINDER, UNSETTLED, details_of, has_ended, parties_of, refusal
+from .hand_over import CINDER, UNSETTLED, WAY_OUT, details_of, has_ended, is_left_over, parties_of, refusal
 
 # With a move's id, the id of the request by which a batch's retype begins. Cinder hands it on from call to call.
 BATCH_REQUEST = "req-poolshift-"
@@ -23,12 +23,6 @@ def is_ceph(host: Json) -> bool:
     return str((host.get("capabilities") or {}).get("storage_protocol")).lower() == "ceph"
 
 
-def require_driver(host: Json, capability: str) -> None:
-    if capability not in host["capabilities"]:
-        raise refusal("stock-driver", f"{records.backend(host)} does not run this release of poolshift's driver",
-                      "Install it on every RBD back end.")
-
-
 class Request:
     def __init__(self, driver: Any, context: Any, volume: Any, host: Json, kind: Optional[str],
                  reservations: list[str]) -> None:
@@ -38,18 +32,18 @@ class Request:
         self.details = {"volume": volume.id, "from": records.backend(volume), "to": records.backend(host),
                         "old_type": volume.volume_type_id, "type": kind or "", "reservations": ",".join(reservations)}
 
-    def start(self) -> bool:
-        """False if it is left to Nova's swap."""
+    def start(self) -> None:
         job = self._hand_overs.moving(self._source)
         if batch_move_of(self.context) not in ("", (job or {}).get("id")):
             raise refusal("cancelled", "its batch no longer moves it")
         if job is None:
-            return self._start_move()
+            self._start_move()
+            return
         if "agreement" in job and "from" in details_of(job) and self.volume.migration_status == "migrating":
             # A request that was thought lost has arrived after all, beside the one that took its place.
             quota.QUOTAS.rollback(self._admin, self.details["reservations"].split(","),
                                   project_id=self.volume.project_id)
-            return True
+            return
         if "agreement" not in job or "from" in details_of(job) or details_of(job).get("type") != self.details["type"]:
             raise refusal("volume-busy", f"it is in poolshift's move {job['id']}", "Wait for that, or cancel it.")
         try:
@@ -57,7 +51,6 @@ class Request:
         except Refused as why:
             self._hand_overs.refuse(job, why)
             raise
-        return True
 
     def _take_over(self, job: Json) -> None:
         """The copy has been begun for this type, so it decides the back end."""
@@ -80,30 +73,18 @@ class Request:
         [pool] = scheduler.get_pools(self._admin, {"name": backend})
         return {"host": backend, "capabilities": pool["capabilities"]}
 
-    def _start_move(self) -> bool:
+    def _start_move(self) -> None:
         self._check_volume()
         move = self._destination()
         if move["to"] == self._driver.pool:
             records.moved(self._driver, self.volume, self.details)
-            return True
-        hand_over: Json = {"owner": CINDER, "details": self.details}
-        asks_first = self._hand_overs.level() > 1
-        if asks_first:
-            hand_over["asks_first"] = True
-            move.update(self._ask_servers())
-        elif self.volume.volume_attachment:
-            if self.volume.encryption_key_id or len(self.volume.volume_attachment) > 1:
-                raise refusal("needs-level-2", "it is encrypted or multi-attached, and the fleet is at level 1")
-            return False
-        else:
-            del move["keep_parent"]
-            move["flatten"] = True
+            return
+        move.update(self._ask_servers())
         self._mark()
-        # A move that asks first does no harm if it has begun after all. Any other must be heard of.
-        patience = {} if asks_first else {"seconds": None}
+        # If no answer comes and the move has begun after all, it does no harm, since it asks first.
+        hand_over = {"owner": CINDER, "details": self.details, "asks_first": True}
         self._hand_overs.persist("POST", "/v1/moves", {**move, "source": self._source, "hand_over": hand_over},
-                                 f"cinder-{uuid.uuid4()}", **patience)
-        return True
+                                 f"cinder-{uuid.uuid4()}")
 
     def _mark(self) -> None:
         self.volume.migration_status = "migrating"
@@ -122,12 +103,19 @@ class Request:
             if snapshot.status not in ("available", "error"):
                 raise refusal("volume-busy", f"its snapshot {snapshot.id} is {snapshot.status}")
         for job in self._hand_overs.due():
-            if details_of(job).get("volume") == volume.id and has_ended(job) and parties_of(job).get(CINDER) != "done":
+            if details_of(job).get("volume") != volume.id:
+                continue
+            if is_left_over(job):
+                raise refusal("volume-busy", f"an earlier release's driver has not finished its move {job['id']}",
+                              WAY_OUT)
+            if has_ended(job) and parties_of(job).get(CINDER) != "done":
                 raise refusal("volume-busy", f"poolshift's move {job['id']} of it has not been recorded yet")
 
     def _destination(self) -> Json:
         """The fields of a move to it."""
-        require_driver(self.host, "poolshift_move")
+        if "poolshift_move" not in self.host["capabilities"]:
+            raise refusal("stock-driver", f"{records.backend(self.host)} does not run poolshift's driver",
+                          "Install it on every RBD back end.")
         own, other = self._driver.get_volume_stats(), self.host["capabilities"]
         # CLUSTER:CONF:FSID:USER:POOL
         same_cluster = own["location_info"].split(":")[2] == other["location_info"].split(":")[2]

@@ -14,8 +14,8 @@ from oslo_log import log
 from . import cinder_records as records
 from .cinder_requests import BATCH_REQUEST
 from .client import Json, Refused
-from .hand_over import CINDER, SERVER, details_of, has_ended, is_on_source, logged, parties_of, refusal, split
-from .level1.cinder_swaps import Leftovers
+from .hand_over import (CINDER, SERVER, WAY_OUT, details_of, has_ended, is_left_over, is_on_source, logged, parties_of,
+                        refusal, split)
 from .options import settings
 
 LOG = log.getLogger(__name__)
@@ -24,10 +24,15 @@ AT_REST = ("available", "in-use")
 MOST_ASKS = 2
 
 
+def is_in_cinders_migration(volume: Any) -> bool:
+    """That has a temporary volume."""
+    return bool(volume.migration_status == "completing" or records.volumes(migration_status=f"target:{volume.id}"))
+
+
 class Turns:
     def __init__(self, driver: Any) -> None:
         self._driver, self._hand_overs = driver, driver.hand_overs
-        self._leftovers = Leftovers(driver)
+        self._has_looked = False
         # Since when each volume has seemed lost, and each move has waited for its volume.
         self._lost: dict[str, float] = {}
         self._waiting: dict[str, float] = {}
@@ -38,9 +43,8 @@ class Turns:
         busy = False
         for job in jobs:
             with logged(job):
-                if job["hand_over"]["owner"] != CINDER:
-                    self._leftovers.tend(job)
-                elif split(job["destination" if job["state"] == "complete" else "source"])[0] == self._driver.pool:
+                pool = split(job["destination" if job["state"] == "complete" else "source"])[0]
+                if job["hand_over"]["owner"] == CINDER and pool == self._driver.pool:
                     busy = self._tend(job) or busy
         self._waiting = {job["id"]: self._waiting[job["id"]] for job in jobs if job["id"] in self._waiting}
         self._free_lost()
@@ -54,13 +58,13 @@ class Turns:
         with records.lock_if_free(volume.id if volume else seen["id"]) as free:
             # Another member of an active/active cluster may have been at it.
             job = self._hand_overs.call("GET", f"/v1/moves/{seen['id']}")
-            if not free or job["state"] != seen["state"] or ("agreement" in seen) != ("agreement" in job):
+            if not free or job["state"] != seen["state"] or "agreement" not in job:
                 return True
             if volume:
                 volume.refresh()
             if has_ended(job):
                 return self._finish(job, volume)
-            if "agreement" in job and job["state"] != "needs-attention":
+            if job["state"] != "needs-attention":
                 try:
                     self._advance(job, volume)
                 except Refused as why:
@@ -125,10 +129,7 @@ class Turns:
                 raise exception.VolumeBackendAPIException(data=f"{job['destination']} is gone")
         elif volume and "from" in details:
             records.stayed(contexts.get_admin_context(), volume, details, job.get("error", {}).get("code", "cancelled"))
-        if "agreement" in job:
-            self._update_parties(job, volume, "done")
-        else:
-            self._hand_overs.close(job)
+        self._update_parties(job, volume, "done")
         return True
 
     def _free_lost(self) -> None:
@@ -137,6 +138,12 @@ class Turns:
         own = {"cluster_name": driver.cluster_name} if driver.cluster_name else {"host": driver.host}
         found = records.volumes(status="retyping", **own)
         found += records.volumes(migration_status=["starting", "migrating"], **own)
+        if not self._has_looked:
+            for name in {one.id for one in found + records.volumes(migration_status="completing", **own)
+                         if is_in_cinders_migration(one)}:
+                LOG.warning("Volume %s is in a migration of Cinder's own, which poolshift neither finishes nor calls "
+                            "off. If it is between two Ceph pools, it may be an unfinished swap. %s", name, WAY_OUT)
+            self._has_looked = True
         lost = {one.id: one for one in found if self._is_lost(one)}
         self._lost = {name: self._lost.get(name, time.monotonic()) for name in lost}
         for name, volume in lost.items():
@@ -149,12 +156,11 @@ class Turns:
                     records.stayed(contexts.get_admin_context(), volume, {}, "lost")
 
     def _is_lost(self, volume: Any) -> bool:
-        # Cinder's own migration has a temporary volume.
-        if volume.migration_status == "completing" or records.volumes(migration_status=f"target:{volume.id}"):
+        if is_in_cinders_migration(volume):
             return False
         # In this order, so that a move which ends meanwhile is seen.
         job = self._hand_overs.moving(f"{self._driver.pool}/{volume.name}")
         if job and ("agreement" not in job or "from" in details_of(job)):
             return False
-        return not any(details_of(one).get("volume") == volume.id and (has_ended(one) or "agreement" not in one)
+        return not any(details_of(one).get("volume") == volume.id and (has_ended(one) or is_left_over(one))
                        and parties_of(one).get(CINDER) != "done" for one in self._hand_overs.due())

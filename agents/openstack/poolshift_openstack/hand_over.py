@@ -24,6 +24,7 @@ CINDER, SERVER = "cinder", "server:"
 GLANCE_SNAPSHOT = "snap"
 # In these, Nova keeps a second definition of the server, which a move would not reach.
 UNSETTLED = {"RESCUE": "rescued", "VERIFY_RESIZE": "resized"}
+WAY_OUT = "End it with the drivers of poolshift 0.2.0: see \"An unfinished swap\" in docs/openstack-recovery.md."
 
 
 def refusal(code: str, message: str, remedy: str = "") -> Refused:
@@ -37,6 +38,12 @@ def is_on_source(job: Json) -> bool:
 
 def has_ended(job: Json) -> bool:
     return job["state"] in ("complete", "failed", "cancelled")
+
+
+def is_left_over(job: Json) -> bool:
+    """Drivers up to 0.2.0 made hand-overs that do not ask first, mostly for Nova's swap. Only they can finish one."""
+    owner = job["hand_over"]["owner"]
+    return not job["hand_over"].get("asks_first") and (owner == CINDER or owner.startswith(("cinder:", "nova:")))
 
 
 def details_of(job: Json) -> dict[str, str]:
@@ -72,8 +79,7 @@ class HandOvers:
         self._client = Client(settings().coordinators, settings().identity)
         self.call = self._client.call
 
-    def persist(self, method: str, route: str, body: Optional[Json] = None, key: str = "",
-                seconds: Optional[float] = PATIENCE_SECONDS) -> Json:
+    def persist(self, method: str, route: str, body: Optional[Json] = None, key: str = "") -> Json:
         """Outlasts a change of leader."""
         start = time.monotonic()
         while True:
@@ -81,13 +87,10 @@ class HandOvers:
                 return self.call(method, route, body, key)
             except Unavailable as error:
                 waited = time.monotonic() - start
-                if seconds is not None and waited > seconds:
+                if waited > PATIENCE_SECONDS:
                     raise
                 LOG.warning("Waiting for poolshift: %s", error)
-                time.sleep(min(1 + waited / 10, 30))
-
-    def level(self) -> int:
-        return int(self.persist("GET", "/v1/downgrade")["writing"])
+                time.sleep(1 + waited / 10)
 
     def due(self) -> list[Json]:
         return list(self.persist("GET", "/v1/hand-overs?due=true")["moves"])
@@ -95,8 +98,7 @@ class HandOvers:
     def moving(self, image: str) -> Optional[Json]:
         """The hand-over of this image's unfinished move."""
         jobs = self.persist("GET", "/v1/hand-overs?image=" + urllib.parse.quote(image, safe=""))["moves"]
-        # The first release's coordinators list them all.
-        return next((job for job in jobs if split(job["source"]) == split(image) and not has_ended(job)), None)
+        return next(iter(jobs), None)
 
     def answer(self, job: Json, **answer: Json) -> None:
         self.persist("POST", f"/v1/hand-overs/{job['id']}", answer)
@@ -104,9 +106,6 @@ class HandOvers:
     def refuse(self, job: Json, why: Refused) -> None:
         LOG.warning("Refusing poolshift move %s: %s", job["id"], why)
         self.answer(job, refusal=why.problem)
-
-    def close(self, job: Json) -> None:
-        self.call("DELETE", f"/v1/hand-overs/{job['id']}")
 
     def await_workflow(self, name: str) -> Optional[Json]:
         """Its details, if it runs."""
@@ -119,12 +118,20 @@ class HandOvers:
 
     def watch(self, look: Callable[[list[Json]], bool], workflow: Optional[Json] = None) -> None:
         """Shows `look` the hand-overs that are due, now and from now on. It returns whether to look again soon."""
+        named: set[str] = set()
+
         def once() -> bool:
             try:
-                due = self.call("GET", "/v1/hand-overs?due=true")
-                if workflow and due["level"] > 1:
+                due = self.call("GET", "/v1/hand-overs?due=true")["moves"]
+                if workflow:
                     self.call("POST", "/v1/workflows", {**workflow, "lasts_ms": self._longest_silence_ms()})
-                soon = look(due["moves"])
+                for job in due:
+                    if is_left_over(job) and job["id"] not in named:
+                        named.add(job["id"])
+                        LOG.error("An earlier release's driver has not finished poolshift move %s, of %s to %s, so "
+                                  "OpenStack's records of it may be wrong. %s", job["id"], job["source"],
+                                  job["destination"], WAY_OUT)
+                soon = look([job for job in due if not is_left_over(job)])
                 self._client.renew_if_due()
                 return soon
             except Exception as error:

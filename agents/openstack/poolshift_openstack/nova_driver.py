@@ -8,8 +8,7 @@ from nova.virt.libvirt import driver
 
 from . import nova_disks
 from .client import Json
-from .hand_over import HandOvers, logged
-from .level1.nova_swaps import Swaps
+from .hand_over import HandOvers
 from .nova_turns import Turns
 from .options import settings
 from .releases import require_fit
@@ -29,24 +28,9 @@ class PoolshiftDriver(driver.LibvirtDriver):
 
     def init_host(self, host: str) -> None:
         super().init_host(host)
-        self._swaps = Swaps(self._hand_overs, host)
         details = {"pools": ",".join(nova_disks.pools()), "max_pause_ms": str(settings().max_pause_ms),
                    "bandwidth": str(settings().bandwidth)}
-        self._hand_overs.watch(self._look, {"name": f"nova:{host}", "details": details})
-
-    def _look(self, jobs: list[Json]) -> bool:
-        soon = self._turns.look(jobs)
-        for job in jobs:
-            with logged(job):
-                self._swaps.tend(job)
-        return soon
-
-    def swap_volume(self, context: Any, old_connection_info: Json, new_connection_info: Json, instance: Any,
-                    mountpoint: str, resize_to: int) -> None:
-        if not resize_to and self._swaps.is_migration(context, old_connection_info, new_connection_info):
-            self._swaps.swap(context, old_connection_info, new_connection_info, instance.uuid)
-        else:
-            super().swap_volume(context, old_connection_info, new_connection_info, instance, mountpoint, resize_to)
+        self._hand_overs.watch(self._turns.look, {"name": f"nova:{host}", "details": details})
 
     # Nova starts a guest in these three without the server's lock.
     def power_on(self, *arguments: Any, **options: Any) -> Any:

@@ -12,13 +12,11 @@ NEEDS = {
         "cinder.volume.manager:VolumeManager.retype":
             "context volume new_type_id host migration_policy reservations old_reservations",
         "cinder.volume.manager:VolumeManager.migrate_volume": "ctxt volume host force_host_copy new_type_id",
-        "cinder.volume.manager:VolumeManager.migrate_volume_completion": "ctxt volume new_volume error",
         "cinder.volume.manager:VolumeManager.init_host_with_rpc": "",
         "cinder.volume.api:API.retype": "context volume new_type migration_policy",
         "cinder.volume.drivers.rbd:RBDDriver.retype": "context volume new_type diff host",
         "cinder.volume.drivers.rbd:RBDDriver.migrate_volume": "context volume host",
         "cinder.volume.drivers.rbd:RBDDriver.initialize_connection": "volume connector",
-        "cinder.volume.drivers.rbd:RBDDriver.update_migrated_volume": "ctxt volume new_volume original_volume_status",
         "cinder.volume.drivers.rbd:RBDDriver.delete_rbd_image_qos_keys": "volume qos_keys",
         "cinder.volume.drivers.rbd:RBDDriver._get_clone_info": "volume volume_name snap",
         "cinder.volume.drivers.rbd:RBDDriver._trash_purge": "",
@@ -31,8 +29,6 @@ NEEDS = {
         "cinder.db.api:message_create": "context values",
     },
     "nova": {
-        "nova.virt.libvirt.driver:LibvirtDriver.swap_volume":
-            "context old_connection_info new_connection_info instance mountpoint resize_to",
         "nova.virt.libvirt.driver:LibvirtDriver.power_on": "context instance network_info block_device_info",
         "nova.virt.libvirt.driver:LibvirtDriver.resume": "context instance network_info block_device_info",
         "nova.virt.libvirt.driver:LibvirtDriver.resume_state_on_host_boot": "context instance network_info",

@@ -58,7 +58,6 @@ Volume volume_in(const json& one) {
                   .migration_status = text(one, "migration_status"),
                   .type = text(one, "volume_type"),
                   .host = cluster.empty() ? text(one, "os-vol-host-attr:host") : cluster,
-                  .encrypted = one.value("encrypted", false),
                   .name = text(one, "name"),
                   .zone = text(one, "availability_zone"),
                   .temporary = one.value("consumes_quota", json()) == false,
@@ -142,7 +141,6 @@ std::map<std::string, Backend> Cloud::backends() {
         const auto traits = one.value("capabilities", json::object());
         const auto cluster = text(traits, "poolshift_cluster");
         auto& backend = all[text(one, "name")];
-        backend.has_poolshift = !cluster.empty();
         backend.capabilities = as_texts(traits);
         if (const auto move = text(traits, "poolshift_move"); !move.empty())
             backend.move = decode<MoveRequest>(move, Reading::reply);

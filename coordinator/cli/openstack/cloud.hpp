@@ -26,7 +26,6 @@ struct Volume {
     std::string type{};
     /// HOST@BACKEND#POOL, or the same with the cluster of an active/active back end.
     std::string host{};
-    bool encrypted = false;
     std::vector<VolumeAttachment> attachments{};
     std::string name{};
     std::string zone{};
@@ -45,8 +44,7 @@ struct Volume {
 struct Backend {
     /// Nothing unless it is RBD.
     std::optional<PoolSpec> pool{};
-    bool has_poolshift = false;
-    /// The fields of a move to it, unless its driver is of the first release.
+    /// The fields of a move to it, if it runs poolshift's driver.
     std::optional<MoveRequest> move{};
     Details capabilities{};
 };

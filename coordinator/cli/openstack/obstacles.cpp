@@ -60,7 +60,7 @@ std::optional<Problem> obstacle(const Volume& volume,
                        "Cinder takes no retype then. Unshelve the server, or detach the volume."};
     }
     if (const auto backend = backends.find(volume.host);
-        backend == backends.end() || !backend->second.has_poolshift) {
+        backend == backends.end() || !backend->second.move) {
         return Problem{code::stock_driver,
                        "its back end does not run poolshift's driver, and Cinder's own may leave a "
                        "guest on the old image"};

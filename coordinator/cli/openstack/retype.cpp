@@ -6,9 +6,7 @@
 #include <set>
 
 #include "coordinator/cli/describe.hpp"
-#include "coordinator/cli/openstack/level1/retypes.hpp"
 #include "coordinator/cli/openstack/obstacles.hpp"
-#include "coordinator/fleet/fleet.hpp"
 #include "poolshift/support/text.hpp"
 
 namespace poolshift::cli::openstack {
@@ -183,8 +181,6 @@ int retype(Session& session, const RetypeRequest& request) {
                         "Do not mix images with Cinder's volumes.");
     }
     Cloud::require_login();
-    if (session.get<LevelStatus>("/v1/downgrade").writing == 1)
-        return level1::retype(session, request);
     const auto& move = request.batch.move;
     if (!move.name.empty() || !move.data_pool.empty())
         throw Error(code::bad_request, "Cinder's volumes take neither --name nor --data-pool",
