@@ -25,7 +25,8 @@ add_library(poolshift_guard_socket STATIC host/guard_socket.cpp)
 target_include_directories(poolshift_guard_socket PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(poolshift_guard_socket PUBLIC poolshift_model)
 
-add_library(poolshift_agent_service STATIC host/hook.cpp host/lost_guests.cpp host/service.cpp)
+add_library(poolshift_agent_service STATIC host/hook.cpp host/lost_guests.cpp host/resumer.cpp
+  host/service.cpp)
 target_link_libraries(poolshift_agent_service
   PUBLIC poolshift_agent_core
   PRIVATE poolshift_ceph poolshift_program poolshift_guard_socket poolshift_libvirt)

@@ -39,6 +39,7 @@ add_library(poolshift_coordinator_core STATIC
   move/actions.cpp
   move/candidates.cpp
   move/choice.cpp
+  move/claims.cpp
   move/cutover_actions.cpp
   move/decide.cpp
   move/decide_catch_up.cpp

@@ -24,11 +24,13 @@ add_library(poolshift_model STATIC
   model/managers.cpp
   model/messages.cpp
   model/migration.cpp
+  model/names.cpp
   model/peer.cpp
   model/release.cpp
   model/rescue.cpp
   model/stack.cpp
-  model/storage.cpp)
+  model/storage.cpp
+  model/verdict.cpp)
 target_link_libraries(poolshift_model PUBLIC poolshift_support nlohmann_json::nlohmann_json)
 set_source_files_properties(model/release.cpp PROPERTIES
   COMPILE_DEFINITIONS POOLSHIFT_VERSION="${PROJECT_VERSION}")

@@ -72,8 +72,8 @@ else()
     "if (!view.libvirt_in_doubt) return" "if (view.strays_closed || !view.qemu) return")
   break_rule(dropping-the-overlay lib/model/rescue.cpp
     "if (data == DataIn::overlay) merge();" "if (data == DataIn::overlay) store(DataIn::source);")
-  break_rule(trusting-a-stale-sync lib/model/rescue.cpp
-    "&& top <= claim_->synced_at" "&& top + 1 > 0")
+  break_rule(trusting-a-stale-sync lib/model/verdict.cpp
+    "ask(Question::overlay_changed, by_content, DataIn::destination)" "Verdict(DataIn::destination)")
 
   # And the lab's chaos must catch one of them.
   add_executable(broken-agent)

@@ -28,6 +28,15 @@ moved or is switching. poolshift-agent writes the script in /etc/libvirt/hooks/q
 It reads FILE, or else the one that POOLSHIFT_GUARD_FILE names, or else {}.
 )";
 
+/// At a host's boot, libvirt starts its guests while the agent is still coming up.
+constexpr Millis agent_start_time = std::chrono::seconds(15);
+
+/// A source has its own name only while it is whole. In a move in place the copy has it too.
+bool opens_only_whole_data(const GuardEntry& entry) {
+    return entry.claimed && entry.image != entry.destination &&
+           !MoveNames::move_of(entry.image.name);
+}
+
 std::string refusal(const Disk& disk, const GuardEntry& entry, const std::string& reason) {
     const auto destination = to_string(entry.destination);
     if (entry.reason == GuardReason::moved) {
@@ -60,14 +69,16 @@ bool allows(const std::string& xml, const std::filesystem::path& path, bool migr
         return false;
     }
     bool allowed = true;
+    const auto deadline = real_clock().now() + agent_start_time;
     for (const auto& disk : domain.disks) {
         for (const auto& source : disk.all_sources()) {
             const auto entry = find_in_guard_file(file, source);
             if (!entry) continue;
             StartReply reply;
             if (entry->reason == GuardReason::cutting_over && !migrating)
-                reply = agent::ask_agent(agent::socket_beside(path), {*entry, domain.uuid})
-                            .value_or(reply);
+                reply =
+                    agent::ask_agent(agent::socket_beside(path), {*entry, domain.uuid}, deadline)
+                        .value_or(StartReply{opens_only_whole_data(*entry)});
             if (reply.allowed) continue;
             fmt::print(stderr, "poolshift-guard: {}\n",
                        printable(refusal(disk, *entry, reply.reason)));

@@ -46,6 +46,9 @@ void Agent::on_start(const StartRequest& request,
     std::optional<RepointRequest> afterwards;
     std::vector<CutoverRequest> own;
     for (const auto& record : cutovers_.holding()) {
+        // libvirt can lose a guest that runs, and then lets it be started a second time.
+        if (record.domain() == request.domain && record.qemu && host_.still_runs(*record.qemu))
+            return reply({false, "The guest's last QEMU is still there."});
         for (const auto& disk : record.disks) own.push_back(disk.request);
     }
     try {
@@ -64,6 +67,13 @@ std::vector<Agent::HeldDisk> Agent::held_disks() {
             held.push_back({disk.request.move, record.domain(), record.suspended_at});
     }
     return held;
+}
+
+bool Agent::needs_level_3() {
+    return std::ranges::any_of(cutovers_.holding(), [](const CutoverRecord& record) {
+        return std::ranges::any_of(
+            record.disks, [](const DiskRecord& disk) { return disk.request.terms.tombstone; });
+    });
 }
 
 void Agent::obey(Epoch epoch) {

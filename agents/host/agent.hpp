@@ -42,6 +42,8 @@ public:
     };
     /// Those of the cutovers that have not let go of their guest.
     std::vector<HeldDisk> held_disks();
+    /// Whether one of those is of a kind that level 2 cannot hold.
+    bool needs_level_3();
 
     const GuardKeeper& guard() const { return guard_; }
 

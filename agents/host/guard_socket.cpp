@@ -73,9 +73,11 @@ std::filesystem::path socket_beside(const std::filesystem::path& guard_file) {
 }
 
 std::optional<StartReply> ask_agent(const std::filesystem::path& socket,
-                                    const StartRequest& request) {
+                                    const StartRequest& request, Time deadline) {
     const Socket agent;
-    if (!agent.reach(socket, connect)) return std::nullopt;
+    for (; !agent.reach(socket, connect); real_clock().sleep(Millis(100))) {
+        if (real_clock().now() >= deadline) return std::nullopt;
+    }
     agent.send(encode(request));
     try {
         return decode<StartReply>(agent.receive());

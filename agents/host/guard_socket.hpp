@@ -20,9 +20,9 @@ inline std::string probe_refusal(const std::filesystem::path& guard_file) {
     return "the probe is refused, with " + guard_file.string() + " read";
 }
 
-/// Nothing if no agent answers.
+/// Nothing if no agent answers. One that is not there is waited for until `deadline`.
 std::optional<StartReply> ask_agent(const std::filesystem::path& socket,
-                                    const StartRequest& request);
+                                    const StartRequest& request, Time deadline);
 
 /// Gets the request, and a function with which to reply.
 using OnStart =

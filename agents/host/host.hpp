@@ -37,6 +37,18 @@ using FindQemu = std::function<std::optional<QemuProcess>(const Domain&)>;
 /// host can tell a dead QEMU from one that is stalled or cut off.
 using UnblocklistIfEnded = std::function<void(const QemuProcess&)>;
 
+/// Ends a suspension that the agent cannot end, because it is dead or stopped.
+class Resumer {
+public:
+    virtual ~Resumer() = default;
+
+    /// That run of the guest is resumed at the deadline, or when the agent dies, if it is paused.
+    virtual void arm(const DiskRef& disk, int run, Time deadline) = 0;
+    virtual void disarm(const std::string& uuid) = 0;
+    /// Since it was last armed. A pause after that is someone else's.
+    virtual bool has_resumed(const std::string& uuid) = 0;
+};
+
 /// All that the agent acts on.
 struct Host {
     Hypervisor& hypervisor;
@@ -45,10 +57,16 @@ struct Host {
     Clock& clock;
     Effects& effects;
     SetAlarm set_alarm;
+    Resumer& resumer;
     FindLostGuest find_lost_guest;
     FindQemu find_qemu;
     UnblocklistIfEnded unblocklist_if_ended;
     mutable CallsUnderWay calls{};
+
+    bool still_runs(const QemuProcess& qemu) const {
+        const auto found = find_qemu({qemu.uuid, qemu.domain});
+        return found && found->pid == qemu.pid;
+    }
 };
 
 /// Which of a cutover's images a disk's XML names.

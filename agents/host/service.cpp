@@ -9,6 +9,7 @@
 #include "agents/host/levelled_folder.hpp"
 #include "agents/host/lost_guests.hpp"
 #include "agents/host/qemu_process.hpp"
+#include "agents/host/resumer.hpp"
 #include "poolshift/ceph/own_connections.hpp"
 #include "poolshift/http/leader_client.hpp"
 #include "poolshift/hypervisor/libvirt.hpp"
@@ -49,6 +50,7 @@ public:
                 real_clock(),
                 effects,
                 set_alarm,
+                resumer_,
                 std::bind_front(find_lost_guest, config_),
                 std::bind_front(find_qemu, config_.libvirt_status_dir),
                 [this](const QemuProcess& qemu) {
@@ -74,7 +76,7 @@ public:
                 [this](const auto& request) { return http::Response{200, handle(request)}; },
                 Daemon::pulse);
             const Periodic heartbeats("heartbeat", heartbeat_interval, [this] { keep_in_touch(); });
-            const Periodic tidying("agent", seconds(2), [this] { agent_.tidy(); });
+            const Periodic tidying("agent", seconds(2), [this] { tidy(); });
             const Periodic lifting("blocklist", seconds(2), [this] {
                 connections_.lift_blocklistings(daemon_.config()->clusters);
             });
@@ -96,6 +98,17 @@ private:
         } catch (const Error& error) {
             log::warning("agent", error.what());
         }
+    }
+
+    void tidy() {
+        try {
+            resumer_.require_alive();
+        } catch (const Error& error) {
+            // Only a process without threads can fork another.
+            stop();
+            Daemon::fail(error);
+        }
+        agent_.tidy();
     }
 
     /// A new agent has no level on its disk, and must not change its host if it cannot stay.
@@ -137,8 +150,10 @@ private:
         leader_->use(daemon_.config()->coordinators);
         leader_->distrust(agent_.revoked());
         leader_->locate();
-        const Heartbeat heartbeat{self(), agent_.guard().revision(), folder_.rewritten_for(),
-                                  longest_suspension(), digest_of(tls_->identity().authority)};
+        const bool rewritten = fleet_level().writing > 2 || !agent_.needs_level_3();
+        const Heartbeat heartbeat{self(), agent_.guard().revision(),
+                                  rewritten ? folder_.rewritten_for() : 0, longest_suspension(),
+                                  digest_of(tls_->identity().authority)};
         const auto reply = decode<HeartbeatReply>(leader_->call({.method = "POST",
                                                                  .target = "/v1/fleet/heartbeat",
                                                                  .body = encode(heartbeat),
@@ -217,6 +232,7 @@ private:
 
     Daemon& daemon_;
     const AgentConfig config_;
+    ResumerProcess resumer_{config_};
     std::string name_;
     std::optional<http::Tls> tls_;
     std::timed_mutex beat_mutex_;

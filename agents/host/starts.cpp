@@ -10,15 +10,10 @@
 namespace poolshift::agent {
 namespace {
 
-std::optional<Claim> claim_of(Storage& storage, const std::string& move, const ImageSpec& source) {
-    // In this order, and the first again, since it may be renamed either way meanwhile.
-    const auto fenced = MoveNames(move).fenced(source.name);
-    for (const auto& name : {fenced, source.name, fenced}) {
-        const auto image = storage.find({source.pool, name});
-        const auto claim = image ? StoredClaim::read(storage, *image, move) : std::nullopt;
-        if (claim) return **claim;
-    }
-    return std::nullopt;
+std::optional<Claim> claim_of(Storage& storage, const GuardEntry& entry, const ImageSpec& source) {
+    if (!entry.claimed) return std::nullopt;
+    const auto claim = StoredClaim::read(storage, {source.pool, *entry.claimed}, entry.move);
+    return claim ? std::optional(**claim) : std::nullopt;
 }
 
 /// A cutover makes its claim before it touches the source, and erases it after backing out. The
@@ -37,7 +32,7 @@ StartReply rescue_for_start(const Host& host, const StartRequest& request, const
     const auto without_claim = [&] {
         return StartReply{wanted == source && is_untouched(*storage, source, request.entry)};
     };
-    auto claim = claim_of(*storage, request.entry.move, source);
+    auto claim = claim_of(*storage, request.entry, source);
     if (!claim) return without_claim();
     if (claim->request.disk.domain != request.domain) return {};
     const auto cutover = claim->request;
@@ -54,6 +49,8 @@ StartReply rescue_for_start(const Host& host, const StartRequest& request, const
     const auto& home = claim->data == DataIn::destination ? destination : source;
     if (wanted == home) return {true};
     if (wanted == source) afterwards = {request.domain, cutover.relocation};
+    if (wanted == cutover.terms.overlay.image)
+        afterwards = {request.domain, off_overlay(cutover, claim->data)};
     return {false,
             fmt::format("The guest's data is in {} now, and its definition is being changed. "
                         "Start it again.",

@@ -138,9 +138,9 @@ void diagnose_ancestry(const Entry& entry, Found& found) {
 }
 
 bool has_fenced_source(const Catalog& catalog, const std::string& move) {
-    const auto suffix = MoveNames(move).fenced("");
     return std::ranges::any_of(catalog.entries(), [&](const Entry& entry) {
-        return !entry.image->trashed && entry.spec.name.ends_with(suffix);
+        return !entry.image->trashed && MoveNames::is_source(entry.spec.name) &&
+               MoveNames::move_of(entry.spec.name) == move;
     });
 }
 
@@ -174,8 +174,7 @@ void diagnose_leftovers(const Catalog& catalog, const Entry& entry, Found& found
     auto& diagnosis =
         add(found, entry, "leftover", Severity::warning,
             fmt::format("{} was left by move {}, which has ended", name, *move), remedy);
-    if (!entry.spec.name.starts_with(own_prefix) ||
-        entry.spec.name.ends_with(MoveNames(*move).fenced(""))) {
+    if (MoveNames::is_source(entry.spec.name)) {
         diagnosis.note =
             "It is that move's source, and may be the good copy. See \"Images that diverged\" in "
             "docs/recovery.md.";

@@ -172,7 +172,8 @@ std::vector<PlannedEntry> parents_first(std::vector<PlannedEntry> all) {
 std::vector<PlannedEntry> plan_batch(const std::vector<ImageSpec>& sources,
                                      const RequestOf& request_of, const Planning& planning) {
     OneLook hosts(planning.hosts);
-    const Planning shared{planning.config, planning.retired, planning.storage, hosts};
+    const Planning shared{planning.config, planning.retired, planning.storage, hosts,
+                          planning.level};
     std::vector<Lineage> lineages(sources.size());
     for_each_index(sources.size(), planning_threads, [&](std::size_t index) {
         lineages[index] = lineage_of(sources[index], planning);

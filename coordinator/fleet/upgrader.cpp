@@ -200,6 +200,10 @@ LevelStatus Upgrader::level_status() const {
     LevelStatus status{levels.writing, levels.downgrading(), levels.settled()};
     if (levels.settled()) return status;
     status.waiting_for = members_.not_rewritten_for(levels.generation);
+    for (const auto& move : journal_.moves.unfinished(&MoveRecord::has_attempt)) {
+        if (levels.writing == 2 && move.attempt->request.terms.tombstone)
+            status.waiting_for.push_back("the cutover of move " + move.id);
+    }
     if (rewritten_for_ != levels.generation) status.waiting_for.emplace_back("the journal");
     return status;
 }

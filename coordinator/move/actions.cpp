@@ -23,8 +23,6 @@ constexpr Millis longest_nap{100};
 
 void Mover::perform(const Decision& decision, const MoveView& view) {
     const auto& source = record_.route.source;
-    const auto& name = record_.request.source.name;
-    const auto fenced = record_.names().fenced(name);
     const auto& snapshot = decision.snapshot;
     switch (decision.action) {
         case Action::plan: return plan();
@@ -53,17 +51,20 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
         case Action::create_claim: return create_claim();
         case Action::ask_agent: return ask_agent();
         case Action::ask_readers: return ask_readers();
-        case Action::fence_source: return storage().rename(source, name, fenced);
-        case Action::unfence_source: return storage().rename(source, fenced, name);
+        case Action::fence_source: return fence(storage(), record_.attempt.value().request);
+        case Action::unfence_source: return record_.source().unfence(storage());
         case Action::copy_final: return copy_final();
         case Action::publish_destination:
             return publish(storage(), record_.attempt.value().request);
         case Action::unpublish_destination:
             return unpublish(storage(), record_.attempt.value().request);
         case Action::repoint: return repoint(view);
-        case Action::remove_overlay: return remove_overlay();
+        case Action::remove_overlay: return remove_overlay(view);
         case Action::retire_source: return retire_source(view);
-        case Action::trash_source: return storage().trash(source, fenced, own().deferment);
+        case Action::trash_source:
+            return storage().trash(source, record_.source().name_for_trash(storage()),
+                                   own().deferment);
+        case Action::trash_remains: return trash_remains();
         case Action::remove_destination: return remove_destination();
         default:
             throw std::logic_error(fmt::format("{} is not an action", name_of(decision.action)));
@@ -71,8 +72,8 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
 }
 
 void Mover::plan() {
-    auto planned = plan_move(
-        record_.request, {fleet_.config, fleet_.journal.retired.index(), storage(), fleet_.hosts});
+    auto planned = plan_move(record_.request, {fleet_.config, fleet_.journal.retired.index(),
+                                               storage(), fleet_.hosts, fleet_.permit().level});
     if (planned.route.source != record_.route.source ||
         planned.route.destination.image != record_.route.destination.image) {
         throw Error(
@@ -218,6 +219,7 @@ void Mover::compare() {
 }
 
 void Mover::repoint(const MoveView& view) {
+    repoint_overlay(view);
     const Relocation relocation{record_.request.source, record_.route.destination, view.clusters};
     for (const auto& attachment :
          attachments_of(relocation.from, view.hosts.value(), view.clusters)) {
@@ -271,14 +273,34 @@ void Mover::retire_source(const MoveView& view) {
         fleet_.journal.hosts.put_missed({retired.move, retired.name, retired.image,
                                          retired.location, retired.successor, *record_.unasked});
     }
+    storage().remove_tombstone(record_.request.source);
     record_.cleanup.source_retired = true;
     save();
     fleet_.hosts.wake();
 }
 
+/// Of a source that someone has removed. Any other has its name back.
+void Mover::lift_tombstone() {
+    if (storage().exists(record_.request.source.pool) && !storage().inspect(record_.route.source))
+        storage().remove_tombstone(record_.request.source);
+}
+
+void Mover::trash_remains() {
+    const auto overlay = present_name(storage(), record_.overlay());
+    if (const auto image = storage().find(overlay))
+        storage().trash(*image, overlay.name, own().deferment);
+    record_.cutovers.overlay_exists = false;
+    if (record_.route.reused) return return_source();
+    const auto name = storage().inspect(record_.destination()).value().name;
+    storage().trash(record_.destination(), name, own().deferment);
+}
+
 void Mover::remove_destination() {
+    lift_tombstone();
     if (storage().exists(record_.route.destination.image.pool)) {
-        storage().remove(record_.staging());
+        // Without a source, a copy is in the trash by now.
+        if (record_.copy.destination_id.empty() || storage().inspect(record_.route.source))
+            storage().remove(record_.staging());
         return_placeholder(storage(), record_);
     }
     record_.cleanup.destination_removed = true;

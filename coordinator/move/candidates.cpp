@@ -5,14 +5,16 @@
 #include <algorithm>
 
 #include "coordinator/move/absence.hpp"
+#include "coordinator/move/claims.hpp"
 #include "poolshift/support/text.hpp"
 
 namespace poolshift {
 namespace {
 
-Candidate source_of(const MoveRecord& move) {
-    const auto& spec = move.request.source;
-    return {Kept::source, move.route.source, spec, move.names().fenced(spec.name)};
+Candidate source_of(const Candidates& all) {
+    const auto& move = all.move;
+    return {Kept::source, move.route.source, move.request.source,
+            move.source().fenced_name(all.storage)};
 }
 
 /// A record from a backup may be from before the copy was made.
@@ -22,7 +24,7 @@ Candidate destination_of(const Candidates& all) {
                    move.names().staging()};
     if (!copy.image.id.empty()) return copy;
     auto found = all.storage.find(move.staging());
-    if (!found && move.restored && all.naming(source_of(move)) == Naming::temporary)
+    if (!found && move.restored && all.naming(source_of(all)) == Naming::temporary)
         found = all.storage.find(copy.spec);
     copy.image = found.value_or(copy.image);
     return copy;
@@ -134,8 +136,8 @@ Candidates::Candidates(const Recovery& recovery, const MoveRecord& of, Kept chos
       move(of),
       choice(chosen),
       clusters(storage.clusters()),
-      claim(StoredClaim::read(storage, of.route.source, of.id)),
-      kept(source_of(of)),
+      claim(claim_of(storage, of)),
+      kept(source_of(*this)),
       overlay(overlay_of(*this)) {
     if (overlay) others.push_back(*overlay);
     others.push_back(destination_of(*this));

@@ -12,7 +12,9 @@ namespace {
 
 /// Under a name of its own: after a restore, a fenced source in the trash counts as proved.
 void reject(const Candidates& all, const Candidate& other, Millis deferment) {
-    const auto name = other.aside + "-rejected";
+    const auto name =
+        (other.role == Kept::source ? all.move.names().retired(other.spec.name) : other.aside) +
+        "-rejected";
     if (other.image.id.empty() ||
         (!all.is_there(other) && all.storage.find({other.spec.pool, name}) != other.image))
         return;
@@ -52,6 +54,7 @@ void leave_only_the_kept(const Candidates& all, const Recovery& recovery) {
     }
     // Last, so that the overlay cannot be merged again over what a guest has written since.
     storage.rename(kept.image, kept.aside, kept.spec.name);
+    storage.remove_tombstone(all.move.request.source);
     if (all.choice != Kept::destination) return_placeholder(storage, all.move);
 }
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "coordinator/move/claims.hpp"
 #include "coordinator/move/mover.hpp"
-#include "poolshift/model/claim.hpp"
 
 namespace poolshift {
 namespace {
@@ -52,13 +52,12 @@ CutoverStatus Mover::ask(const std::string& host, const CutoverStatus& before) {
     return status;
 }
 
-/// Of whichever attempt: a record from a backup may not know the last. A rescue that someone began,
-/// and did not live to end, is ended first.
+/// A rescue that someone began, and did not live to end, is ended first.
 std::optional<StoredClaim> Mover::read_claim() {
-    auto claim = StoredClaim::read(storage(), record_.route.source, record_.id);
+    auto claim = claim_of(storage(), record_);
     if (!claim || (*claim)->holder != Holder::rescuer) return claim;
     Rescue{storage(), fleet_.clock, fleet_.effects}.run((*claim)->request);
-    return StoredClaim::read(storage(), (*claim)->request);
+    return claim_of(storage(), record_);
 }
 
 /// The guest's host may never return.
@@ -121,7 +120,18 @@ void Mover::ask_readers() {
     if (failure) std::rethrow_exception(failure);
 }
 
-void Mover::remove_overlay() {
+void Mover::repoint_overlay(const MoveView& view) {
+    if (!view.hosts) return;
+    const bool switched =
+        record_.state == MoveState::verifying || record_.state == MoveState::retiring;
+    const Relocation relocation{
+        record_.overlay(), switched ? record_.route.destination : Location{record_.request.source},
+        view.clusters};
+    for (const auto& user : attachments_of(relocation.from, *view.hosts, view.clusters))
+        fleet_.hosts.repoint(user.host->host, {user.domain->uuid, relocation});
+}
+
+void Mover::remove_overlay(const MoveView& view) {
     const auto& attempt = record_.attempt;
     const auto overlay = record_.overlay();
     auto claim = read_claim();
@@ -139,6 +149,7 @@ void Mover::remove_overlay() {
                         remedy_by_choice(record_.id));
         }
     }
+    repoint_overlay(view);
     // First, so that no agent can take it up. After a switch it stays, for a host that returns
     // late.
     if (claim && (*claim)->data == DataIn::source) claim->erase(storage());

@@ -27,7 +27,7 @@ bool may_pass_in_planning(const Error& error, const MoveRecord& record) {
     // A stalled QEMU lets its watch lapse.
     return error.outcome() == Outcome::unknown || cause == code::unreachable ||
            cause == code::host_unreachable || cause == code::busy || cause == code::no_watcher ||
-           cause == code::libvirt_error;
+           cause == code::libvirt_error || may_pass(error.problem());
 }
 
 }  // namespace

@@ -71,7 +71,7 @@ BOOST_DEFINE_ENUM_CLASS(Action, observe_hosts, observe_changes, observe_room, ob
                         copy_head, format_destination, compare, create_overlay, create_claim,
                         ask_agent, ask_readers, fence_source, copy_final, publish_destination,
                         unpublish_destination, repoint, remove_overlay, retire_source, trash_source,
-                        unfence_source, remove_destination)
+                        unfence_source, trash_remains, remove_destination)
 
 struct Decision {
     /// The intent: it is journalled before the action.
@@ -91,6 +91,8 @@ struct Permit {
     /// For all moves together, or zero; and how many they are.
     std::uint64_t fleet_bandwidth = 0;
     std::size_t sharers = 1;
+    /// The one that the fleet writes.
+    int level = 3;
     /// The moves of the guest's other disks, which are to be switched with this one.
     std::vector<std::string> together{};
     /// The scheduler holds the move until a host returns, so it need not keep its worker for that.

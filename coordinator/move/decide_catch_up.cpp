@@ -83,6 +83,7 @@ Decision begin_attempt(Decider& decider, const Placement& placement, const MoveM
         request.disk = {placement.guest->domain->uuid, placement.guest->disk->target};
         request.watcher = decider.view.source.watchers.at(0);
     }
+    request.terms.tombstone = decider.context.permit.level > 2;
     record.copy.compared = false;
     method.begin(decider, placement);
     request.source_fingerprint = fingerprint(decider.source(), request);

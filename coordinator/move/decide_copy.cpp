@@ -51,15 +51,28 @@ bool beyond_repair(const Decider& decider) {
 /// Follows the source in removing, renaming and protecting snapshots.
 std::optional<Decision> align_snapshots(Decider& decider) {
     const auto& replayed = decider.record.copy.replayed;
+    const auto names = decider.record.names();
+    const auto* fallback = decider.record.route.reused
+                               ? decider.destination().snapshot_named(names.fallback_snapshot())
+                               : nullptr;
+    const auto is_kept = [&](const Snapshot& copy) {
+        return fallback != nullptr && names.owns_snapshot(copy.name);
+    };
     const auto original_of = [&](const Snapshot& copy) -> const Snapshot* {
         const auto replay = std::ranges::find(replayed, copy.id, &ReplayedSnapshot::destination);
         return replay == replayed.end() ? nullptr : decider.source().snapshot(replay->source);
     };
     for (const auto& copy : decider.destination().snapshots) {
-        if (original_of(copy) == nullptr)
+        if (original_of(copy) != nullptr || is_kept(copy)) continue;
+        if (fallback == nullptr || copy.id > fallback->id)
             return decider.act(Action::remove_destination_snapshot, copy, StaleLock::take);
+        // It is the retired source's own, which an undo that backs out gives back.
+        auto aside = copy;
+        aside.name = names.set_aside(copy.name);
+        return decider.act(Action::relabel_snapshot, aside);
     }
     for (const auto& copy : decider.destination().snapshots) {
+        if (original_of(copy) == nullptr) continue;
         Snapshot wanted = *original_of(copy);
         wanted.id = copy.id;
         if (wanted.name == copy.name && wanted.is_protected == copy.is_protected) continue;

@@ -11,7 +11,8 @@ namespace {
 /// Why the destination cannot be shown to be worthless, if it cannot.
 std::optional<Decision> protect_destination(Decider& decider) {
     const auto& destination = decider.view.destination;
-    if (!destination.info) return std::nullopt;
+    if (!destination.info || (destination.info->trashed && !decider.view.source.info))
+        return std::nullopt;
     const auto name = to_string(ImageSpec{decider.record.staging().pool, destination.info->name});
     // A removal that was cut short leaves an image with no name.
     if (destination.naming != Naming::temporary &&
@@ -23,17 +24,22 @@ std::optional<Decision> protect_destination(Decider& decider) {
                          "forget {}`.",
                          decider.record.id)});
     }
-    if (!decider.view.source.info && !decider.record.asked.discard_last_copy) {
-        return decider.halt(
-            {code::source_gone,
-             fmt::format("the source was removed, so the unfinished {} is the last copy", name),
-             fmt::format(
-                 "Run `poolshift cancel {0}` to remove it, or `poolshift forget {0}` to keep it.",
-                 decider.record.id)});
-    }
     if (destination.watchers.empty()) return std::nullopt;
     return decider.wait({code::destination_in_use,
                          fmt::format("{} is open in {}", name, join(destination.watchers))});
+}
+
+/// With the source gone, the copy and the overlay are all that is left of the volume.
+Decision protect_remains(Decider& decider) {
+    const auto& record = decider.record;
+    if (record.asked.discard_last_copy) return decider.act(Action::trash_remains);
+    return decider.halt(
+        {code::source_gone,
+         fmt::format("the source was removed, so the unfinished {} is the last copy",
+                     to_string(record.staging())),
+         fmt::format("Run `poolshift cancel {0}` to put it into the trash, or `poolshift forget "
+                     "{0}` to keep it.",
+                     record.id)});
 }
 
 }  // namespace
@@ -53,8 +59,10 @@ Decision decide_retiring(Decider& decider) {
                  "The source is kept as {0}, without the later writes. Restore the destination and "
                  "run `poolshift retry {1}`, or go back to the source with `poolshift recover {1} "
                  "--keep {2}`.",
-                 record.names().fenced(record.request.source.name), record.id,
-                 has_overlay ? "overlay" : "source")});
+                 record.attempt && record.attempt->request.terms.tombstone
+                     ? record.names().fenced()
+                     : record.names().retired(record.request.source.name),
+                 record.id, has_overlay ? "overlay" : "source")});
     }
     if (auto step = decider.clear_overlay()) return *step;
     if (decider.view.destination.info) {
@@ -79,6 +87,9 @@ Decision decide_retiring(Decider& decider) {
 
 Decision decide_backing_out(Decider& decider) {
     auto& record = decider.record;
+    if (!decider.view.source.info && decider.view.destination.info &&
+        !decider.destination().trashed)
+        return protect_remains(decider);
     if (auto step = decider.clear_fence()) return *step;
     if (auto step = decider.clear_overlay()) return *step;
     if (auto step = decider.clear_work_snapshots()) return *step;

@@ -140,6 +140,11 @@ Decision decide_verifying(Decider& decider) {
             unknown_cluster(decider.record.request.source, decider.hosts(), decider.view.clusters))
         return decider.wait(*unclear);
 
+    // Someone has renamed the source behind its tombstone.
+    if (decider.view.source.naming == Naming::torn && !decider.source().trashed &&
+        decider.attempt().request.terms.tombstone)
+        return decider.act(Action::fence_source);
+
     const auto diverged = remedy_by_choice(decider.record.id);
     const auto retry =
         fmt::format(" Then run `poolshift retry {}`. Both images are kept.", decider.record.id);

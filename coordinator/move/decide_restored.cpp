@@ -18,9 +18,9 @@ Decision decide_restored(Decider& decider) {
                              "See that agent's log."});
     }
 
-    // A source is trashed under its fenced name only once its move is proved.
-    const auto fenced = record.names().fenced(record.request.source.name);
-    if (source.info && source.info->trashed && source.info->name == fenced) {
+    // A source is trashed under that name only once its move is proved.
+    const auto retired = record.names().retired(record.request.source.name);
+    if (source.info && source.info->trashed && source.info->name == retired) {
         if (!record.cleanup.source_retired) return decider.act(Action::retire_source);
         record.restored = false;
         record.error.reset();

@@ -96,14 +96,12 @@ std::optional<Decision> Decider::clear_overlay() {
     }
     if (record.attempt && record.attempt->sent) {
         if (!view.hosts) return act(Action::observe_hosts);
-        if (const auto users = attachments_of(record.overlay(), hosts(), view.clusters);
-            !users.empty()) {
-            return halt(
-                {code::overlay_in_use,
-                 fmt::format("{} still names the overlay {}", to_string(users.front()), name),
-                 users.front().live() ? "That QEMU has lost it, and after a rescue can no longer "
-                                        "write. End it with `virsh destroy`."
-                                      : "Correct that XML."});
+        for (const auto& user : attachments_of(record.overlay(), hosts(), view.clusters)) {
+            if (!user.live()) continue;
+            return halt({code::overlay_in_use,
+                         fmt::format("{} still names the overlay {}", to_string(user), name),
+                         "That QEMU has lost it, and after a rescue can no longer write. End it "
+                         "with `virsh destroy`."});
         }
     }
     return act(Action::remove_overlay);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "coordinator/move/absence.hpp"
+
 namespace poolshift {
 namespace {
 
@@ -127,21 +129,22 @@ MoveView Mover::observe() {
             storage().live_watchers(image);
         return listed;
     };
-    const auto view_of = [&](const ImageRef& image, const std::string& permanent,
-                             const std::string& temporary) {
+    const auto view_of = [&](const ImageRef& image, const std::function<Naming()>& naming) {
         ImageView seen{storage().inspect(image)};
         if (!seen.info) return seen;
-        seen.naming = naming_of(storage(), image, permanent, temporary);
+        seen.naming = naming();
         seen.watchers = watchers(image);
         return seen;
     };
-    const auto& source = record_.request.source;
     const auto& destination = record_.route.destination.image;
-    MoveView view{
-        .source = view_of(record_.route.source, source.name, record_.names().fenced(source.name))};
-    if (!record_.copy.destination_id.empty())
-        view.destination =
-            view_of(record_.destination(), destination.name, record_.names().staging());
+    MoveView view{.source = view_of(record_.route.source,
+                                    [&] { return record_.source().naming(storage()); })};
+    if (!record_.copy.destination_id.empty()) {
+        view.destination = view_of(record_.destination(), [&] {
+            return naming_of(storage(), record_.destination(), destination.name,
+                             record_.names().staging());
+        });
+    }
     if (record_.state != MoveState::backing_out) {
         const auto holder = storage().find(destination);
         view.name_taken = holder && *holder != record_.destination() &&

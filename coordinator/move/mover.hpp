@@ -71,11 +71,14 @@ private:
     void compare_snapshot(const Snapshot& snapshot, const Parent& copy);
     void retire_source(const MoveView& view);
     std::string source_versions();
+    void lift_tombstone();
+    void trash_remains();
     void remove_destination();
 
     // In undo_actions.cpp.
     bool has_reclaimed(const ImageInfo& reused);
     void reclaim_source(const ImageInfo& source);
+    void roll_back(const ImageInfo& reused);
     void return_source();
 
     // In cutover_actions.cpp.
@@ -86,7 +89,9 @@ private:
     CutoverStatus ask(const std::string& host, const CutoverStatus& before);
     std::optional<StoredClaim> read_claim();
     std::optional<CutoverStatus> rescued_status();
-    void remove_overlay();
+    void remove_overlay(const MoveView& view);
+    /// Takes the overlay out of the definitions that name it.
+    void repoint_overlay(const MoveView& view);
 
     const Fleet& fleet_;
     MoveRecord record_;

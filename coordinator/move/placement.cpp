@@ -219,6 +219,13 @@ Placement place(const MoveRequest& request, const ImageSpec& destination,
             fmt::format("{} names {} already", to_string(early.front()), to_string(destination))};
     }
     if (!placement.refusal) choose_method(placement, request);
+    // QEMU would have to open the empty copy by the volume's name, as any other client then could.
+    if (!placement.refusal && in_place && placement.guest && placement.method == Method::mirror) {
+        placement.refusal =
+            Problem{code::unfit_method,
+                    "a mirror cannot move a running guest's disk in place: " + placement.reason,
+                    "Move it without --method, or to another --name, or with the guest stopped."};
+    }
     if (!placement.delay) placement.delay = watcher_mismatch(placement, watchers, hosts);
     return placement;
 }

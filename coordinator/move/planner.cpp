@@ -44,6 +44,7 @@ public:
           parent_goes_(std::move(parent_goes)),
           storage_(planning.storage),
           hosts_(planning.hosts),
+          level_(planning.level),
           route_{
               .destination = {destination_of(request, planning.config.types), request.monitors}} {
         const auto type = type_of(request, planning.config.types);
@@ -65,6 +66,9 @@ public:
         check_destination();
         if (!undone) choose_parent(route_, request_, image_, {storage_, retired, parent_goes_});
         if (in_place() && !undone) require_change();
+        // Nova would make a blank disk in place of a fenced one, and then delete the source.
+        if (in_place() && level_ < 3)
+            throw Error(code::needs_level_3, "a move in place needs the fleet at level 3");
         const auto reports =
             hosts_.inventory({{request_.source.path(), plan().destination.path()}});
         const auto placement = place(request_, plan().destination, storage_.watchers(route_.source),
@@ -126,6 +130,7 @@ private:
     void reuse(const Retired& undone) {
         reused_ = reusable(undone, request_, route_.source, image_, storage_);
         route_.reused = undone.image;
+        route_.reused_settings = reused_->settings;
         plan().data_pool = pool_with_data(undone.image.pool, reused_->data_pool).name;
         plan().notes.push_back(fmt::format(
             "It goes back onto the source that move {} retired. Only what differs is written.",
@@ -349,6 +354,7 @@ private:
     std::optional<ImageSpec> parent_goes_;
     ImageReader& storage_;
     Inspection& hosts_;
+    int level_;
     Route route_;
     ImageInfo image_;
     std::optional<ImageInfo> reused_;

@@ -15,6 +15,7 @@ struct Planning {
     const RetiredIndex& retired;
     ImageReader& storage;
     Inspection& hosts;
+    int level = fleet_level().writing;
 };
 
 struct Planned {

@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "coordinator/move/claims.hpp"
 #include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift {
@@ -14,9 +15,8 @@ DataIn verdict_for(Kept kept) {
     return kept == Kept::source ? DataIn::source : DataIn::overlay;
 }
 
-/// From Ceph, since a record from a backup may not know of the attempt.
-std::optional<Claim> claim_of(Storage& storage, const MoveRecord& move) {
-    const auto claim = StoredClaim::read(storage, move.route.source, move.id);
+std::optional<Claim> present_claim(Storage& storage, const MoveRecord& move) {
+    const auto claim = claim_of(storage, move);
     return claim ? std::optional(**claim) : std::nullopt;
 }
 
@@ -55,7 +55,7 @@ void recover_by_choice(const Recovery& recovery, const std::string& id, Kept kep
     if (!lock) throw Error(code::busy, "another `recover --keep` is at work", "Ask again later.");
     const auto move = recovery.journal.get(id);
     auto rescue = recovery.rescue;
-    const auto open = claim_of(rescue.storage, move);
+    const auto open = present_claim(rescue.storage, move);
     if (!open || open->closed()) return keep_only(recovery, move, kept);
     check_choice(recovery, move, kept);
     rescue.verdict = verdict_for(kept);
@@ -74,7 +74,7 @@ void recover_guest(const Recovery& recovery, const std::string& id, const Recove
     auto& journal = recovery.journal;
     auto& storage = recovery.rescue.storage;
     if (request.keep) return recover_by_choice(recovery, id, *request.keep);
-    const auto asked = claim_of(storage, journal.get(id));
+    const auto asked = present_claim(storage, journal.get(id));
     if (!asked) {
         throw Error(code::conflict, fmt::format("move {} has no cutover to recover from", id),
                     fmt::format("See `poolshift show {}`.", id));
@@ -84,7 +84,7 @@ void recover_guest(const Recovery& recovery, const std::string& id, const Recove
         if (move.id == id || !move.attempt ||
             move.attempt->request.disk.domain != asked->request.disk.domain)
             continue;
-        if (const auto claim = claim_of(storage, move)) claims.push_back(*claim);
+        if (const auto claim = present_claim(storage, move)) claims.push_back(*claim);
     }
     for (const auto& claim : claims) {
         log::info(log::job(claim.request.move), recovery.order.by + " asks: recover");

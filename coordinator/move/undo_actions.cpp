@@ -25,6 +25,8 @@ void Mover::reclaim_source(const ImageInfo& source) {
     if (auto claim = StoredClaim::read(storage(), image)) claim->erase(storage());
     // Its limits could slow the copy, or leave no room for a snapshot. It gets the source's later.
     storage().configure(image, {});
+    const auto fallback = record_.names().fallback_snapshot();
+    if (old->snapshot_named(fallback) == nullptr) storage().create_snapshot(image, fallback);
 
     CopyState copy{.destination_id = image.id,
                    .layout = old->layout,
@@ -39,17 +41,49 @@ void Mover::reclaim_source(const ImageInfo& source) {
     record_.copy = std::move(copy);
 }
 
+/// Each step can be repeated, since the snapshot goes last.
+void Mover::roll_back(const ImageInfo& reused) {
+    const auto& image = record_.route.reused.value();
+    const auto names = record_.names();
+    const auto* fallback = reused.snapshot_named(names.fallback_snapshot());
+    if (fallback != nullptr) {
+        for (const auto& snapshot : reused.snapshots) {
+            if (snapshot.id > fallback->id)
+                storage().remove_snapshot(image, snapshot.id, StaleLock::take);
+        }
+        const auto aside = names.set_aside("");
+        for (auto snapshot : reused.snapshots) {
+            if (!snapshot.name.starts_with(aside)) continue;
+            snapshot.name.erase(0, aside.size());
+            // Another of its own may have been given that name, as its copy was.
+            const auto* holder = reused.snapshot_named(snapshot.name);
+            if (holder == nullptr || holder->id > fallback->id)
+                storage().relabel_snapshot(image, snapshot);
+        }
+        storage().roll_back(image, fallback->name);
+    }
+    if (const auto& settings = record_.route.reused_settings) storage().configure(image, *settings);
+    if (fallback != nullptr) storage().remove_snapshot(image, fallback->id, StaleLock::take);
+}
+
 void Mover::return_source() {
+    lift_tombstone();
     const auto& image = record_.route.reused.value();
     const auto name = record_.staging().name;
-    if (const auto old = storage().inspect(image); old && has_reclaimed(*old)) {
+    if (auto old = storage().inspect(image); old && has_reclaimed(*old)) {
         if (old->name != name) storage().restore(image, name);
+        // With the volume gone, what the undo has copied of it may be all that is left.
+        if (!old->trashed && storage().inspect(record_.route.source)) roll_back(*old);
+        old = storage().inspect(image).value();
         auto expires = fleet_.clock.now() + own().deferment;
         if (auto undone = fleet_.journal.retired.index().find(image)) {
             undone->overwritten_by = record_.id;
             undone->seal = undone->seal_of(*old, storage().version_digest(image));
             if (!record_.copy.destination_id.empty())
                 undone->snapshots = reversed(record_.copy.replayed);
+            std::erase_if(undone->snapshots, [&](const ReplayedSnapshot& one) {
+                return old->snapshot(one.source) == nullptr;
+            });
             fleet_.journal.retired.put(*undone);
             expires = undone->expires;
         }

@@ -142,10 +142,12 @@ void request_cancel(MoveRecord& record, Time now) {
     }
     if (has_ended(record.state))
         throw Error(code::conflict, fmt::format("move {} has failed already", record.id));
-    record.asked.cancel_requested = true;
-    record.asked.discard_last_copy = record.state == MoveState::needs_attention && record.error &&
-                                     record.error->code == code::source_gone;
-    if (record.state == MoveState::needs_attention) request_retry(record, now);
+    const bool halted = record.state == MoveState::needs_attention;
+    const auto cause = halted ? record.error.value_or(Problem{}).code : "";
+    // The agent would take a second one for a retry, and save the guest.
+    if (std::exchange(record.asked.cancel_requested, true) && cause == code::libvirt_wrong) return;
+    record.asked.discard_last_copy = cause == code::source_gone;
+    if (halted) request_retry(record, now);
 }
 
 void request_retry(MoveRecord& record, Time now) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "coordinator/records/job.hpp"
+#include "poolshift/model/names.hpp"
 #include "poolshift/model/storage/client.hpp"
 
 namespace poolshift {
@@ -26,9 +27,11 @@ struct Route {
     /// In an undo, the retired source that becomes the copy. It is never removed, but goes back
     /// into the trash if the move backs out.
     std::optional<ImageRef> reused{};
+    /// As they were before the undo.
+    std::optional<ImageSettings> reused_settings{};
 };
 POOLSHIFT_FIELDS(Route, plan, source, destination, source_parent, destination_parent, placeholder,
-                 reused)
+                 reused, reused_settings)
 
 struct ReplayedSnapshot {
     SnapshotId source = no_snapshot;
@@ -163,6 +166,7 @@ struct MoveRecord {
     MoveExtra extra{};
 
     MoveNames names() const { return MoveNames(id); }
+    Source source() const { return {route.source, request.source.name, names()}; }
     ImageRef destination() const { return {route.destination.image.pool, copy.destination_id}; }
     ImageSpec staging() const { return {route.destination.image.pool, names().staging()}; }
     ImageSpec overlay() const;

@@ -18,7 +18,7 @@ std::vector<Retired> all_at(const std::multimap<Key, const Retired*>& index, con
 
 std::string Retired::name_in_trash() const {
     return overwritten_by ? MoveNames(*overwritten_by).staging()
-                          : MoveNames(move).fenced(name.name);
+                          : MoveNames(move).retired(name.name);
 }
 
 std::string Retired::seal_of(ImageInfo info, const std::string& versions) const {

@@ -25,7 +25,7 @@ struct Retired {
     std::optional<Time> at{};
     /// Its `seal_of` as poolshift left it. Level 1 keeps none.
     std::optional<std::string> seal{};
-    /// An undo that has backed out. The image's head is then a mixture of old and new.
+    /// An undo that has backed out, and has trashed the image under its own staging name.
     std::optional<std::string> overwritten_by{};
     /// The move that this one undid.
     std::optional<std::string> undid{};

@@ -64,7 +64,8 @@ void Dispatcher::finished(const std::string& id) {
 Permit Dispatcher::permit(const std::string& id) const {
     const auto& fleet = journal_.fleet;
     Permit permit{.held_hosts = fleet.sharing_a_host(fleet.rollout().value_or(Rollout{}).member),
-                  .fleet_bandwidth = fleet.bandwidth()};
+                  .fleet_bandwidth = fleet.bandwidth(),
+                  .level = journal_.levels.get().writing};
     permit.held_hosts.merge(fleet.in_maintenance());
     journal_.moves.with_unfinished([&](const Unfinished& jobs) {
         const std::scoped_lock lock(mutex_);

@@ -2,7 +2,7 @@
 import hashlib
 import json
 import random
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta, timezone
 from typing import Any, Iterator, Optional
 
@@ -158,6 +158,13 @@ class Ceph:
     def exists(self, spec: str) -> bool:
         pool, _, name = spec.rpartition("/")
         return name in self.names(pool)
+
+    def has_tombstone(self, spec: str) -> bool:
+        """A name that is not listed, and cannot be created either."""
+        pool_spec, _, name = spec.rpartition("/")
+        with self.pool(pool_spec) as pool, suppress(rados.ObjectNotFound):
+            return bool(pool.read("rbd_id." + name) == b"\xff" * 4)
+        return False
 
     def trash(self, pool_spec: str, prefix: str = "") -> list[Any]:
         with self.pool(pool_spec) as pool:

@@ -10,6 +10,7 @@ from typing import Callable, Optional
 
 import libvirt
 
+from .backups import begin_backup, take_snapshot
 from .guest import Guest
 from .lab import ROOT, Lab, until
 from .schedule import LONGEST_SECONDS, Fault
@@ -63,16 +64,31 @@ class Striker:
             cut = contextlib.ExitStack()
             cut.enter_context(self.lab.cut_off(self.names["agent"]))
             return lambda: self.after(fault, cut.close)
+        if verb == "neighbour":
+            return self.be_a_neighbour(fault, target)
         if verb == "stall":
             pid = self.signal(target, signal.SIGSTOP)
             return (lambda: self.after(fault, lambda: self.wake(target, pid or 0))) if pid else None
         if verb == "host":
-            for part in ("agent", "libvirtd", "qemu"):
+            for part in ("libvirtd", "agent", "qemu"):
                 self.signal(part, signal.SIGKILL)
             return self.fail_over
         if not self.signal(target, signal.SIGKILL):
             return None
         return self.restart_guest if target == "qemu" else lambda: self.revive(target)
+
+    def be_a_neighbour(self, fault: Fault, deed: str) -> Optional[Callable[[], None]]:
+        """It has not hit if libvirt refuses it."""
+        with contextlib.suppress(libvirt.libvirtError):
+            if deed == "resumes":
+                self.guest.domain().resume()
+            elif deed == "aborts":
+                self.guest.domain().blockJobAbort("vda")
+            else:
+                end = take_snapshot(self.guest, PATIENCE) if deed == "snapshots" else begin_backup(self.guest)
+                return lambda: self.after(fault, end)
+            return lambda: None
+        return None
 
     @staticmethod
     def after(fault: Fault, end: Callable[[], None]) -> None:

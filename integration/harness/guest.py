@@ -144,6 +144,8 @@ class Guest:
     def host_down(self) -> Iterator[None]:
         """Kills its agent, libvirtd and QEMU, and brings the first two back afterwards."""
         pid = self.pid()
+        # Or the guest would be resumed in the moment between the agent's death and its own.
+        os.kill(pid, signal.SIGSTOP)
         with self.lab.killed(f"agent-{self.host}", f"libvirtd-{self.host}"):
             os.kill(pid, signal.SIGKILL)
             yield
@@ -195,10 +197,13 @@ class Guest:
 
     def lost_writes(self, ceph: Ceph, image: str) -> int:
         """Acknowledged writes that the image lacks, and the guest's own complaints."""
-        lost = self.complaints()
-        latest = {number * STRIDE % BLOCKS: number for kind, number, _ in self.reports() if kind == "ACK"}
+        reports = self.reports()
+        return self.complaints() + self.missing_in(ceph.read(image, self.skipped, WRITTEN), reports)
+
+    def missing_in(self, data: bytes, reports: list[tuple[str, int, str]]) -> int:
+        latest = {number * STRIDE % BLOCKS: number for kind, number, _ in reports if kind == "ACK"}
         assert latest, f"{self.name} has acknowledged nothing"
-        data = ceph.read(image, self.skipped, WRITTEN)
+        lost = 0
         for block, number in latest.items():
             content = data[block * BLOCK:(block + 1) * BLOCK]
             found = struct.unpack_from("<Q", content)[0]
@@ -210,6 +215,5 @@ class Guest:
         """It runs on this image alone, would restart on it, and has lost nothing."""
         assert self.state() == "running"
         assert self.images() == self.images(persistent=True) == [image]
-        assert "<iotune>" not in self.xml()
         assert self.alive().lost_writes(ceph, image) == 0
         assert not [one for one in ceph.snapshots(image) if one[0].startswith("poolshift-")]

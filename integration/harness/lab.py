@@ -67,6 +67,9 @@ class Lab:
         return subprocess.run([str(word) for word in command], env=self.env, input=stdin,
                               capture_output=True, text=True, timeout=600)
 
+    def begin(self, *command: str) -> "subprocess.Popen[bytes]":
+        return subprocess.Popen(command, env=self.env)
+
     def run(self, *command: Any, stdin: Optional[str] = None) -> str:
         result = self.attempt(*command, stdin=stdin)
         assert result.returncode == 0, f"{command}: {result.stderr}"

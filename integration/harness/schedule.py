@@ -7,14 +7,15 @@ KINDS = {
     "kill-agent": (20, {"agent"}), "kill-libvirtd": (12, {"libvirtd"}), "kill-leader": (8, {"leader"}),
     "kill-osd": (3, {"osd"}), "kill-qemu": (8, {"qemu"}), "host-death": (8, {"agent", "libvirtd", "qemu", "network"}),
     "stall-leader": (6, {"leader"}), "stall-agent": (8, {"agent"}), "stall-libvirtd": (6, {"libvirtd"}),
-    "stall-qemu": (6, {"qemu"}), "stall-osd": (4, {"osd"}), "stall-mon": (4, {"mon"}), "cut": (7, {"network"})}
+    "stall-qemu": (6, {"qemu"}), "stall-osd": (4, {"osd"}), "stall-mon": (4, {"mon"}), "cut": (7, {"network"}),
+    **{f"neighbour-{deed}": (5, {"libvirtd", "qemu"}) for deed in ("resumes", "aborts", "snapshots", "backs-up")}}
 LONGEST_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class Fault:
     kind: str
-    # Of a stall or a cut.
+    # Of a stall, a cut, or a neighbour's backup or snapshot.
     seconds: float
 
     def __str__(self) -> str:
@@ -48,7 +49,7 @@ class Schedule:
 
     def next_move(self) -> Move:
         method = "mirror" if self._random.random() < 0.15 else "precopy"
-        in_place = self._random.random() < 0.25
+        in_place = self._random.random() < 0.25 and method == "precopy"
         # One in three has a single fault, so that the rate of those that need a person can be told.
         if self._random.random() < 1 / 3:
             return Move(method, in_place, (self._blow(1),))
@@ -62,6 +63,6 @@ class Schedule:
             kind = self._random.choices(kinds, [KINDS[one][0] for one in kinds])[0]
             # Most are short, and one in eleven outlasts the 30 s of Ceph's watches.
             seconds = LONGEST_SECONDS ** (self._random.random() ** 2)
-            faults.append(Fault(kind, seconds if kind.startswith(("stall", "cut")) else 0))
+            faults.append(Fault(kind, seconds if kind.startswith(("stall", "cut", "neighbour")) else 0))
             kinds = [one for one in kinds if not KINDS[one][1] & KINDS[kind][1]]
         return Blow(tuple(faults), self._random.random() < 0.8, self._random.uniform(0, 0.4 * self.disks))

@@ -142,7 +142,7 @@ def test_the_last_releases_packages_are_upgraded_under_a_move(lab, ceph, install
     def versions():
         status = json.loads(coordinator.attempt("poolshift fleet status --format json").stdout)
         return {member["version"] for member in status.get("members", [])}
-    assert versions() == {"0.1.0"}
+    assert versions() == {"0.2.0"}
     # At this rate the copy outlasts apt, however many packages it has to fetch.
     move = coordinator.poolshift(f"move {FAST} --to volumes.hdd --max-pause 60s --bandwidth 64K --detach")["id"]
     until(lambda: ceph.exists(f"volumes.hdd/poolshift-{move}-staging"), "the copy to begin")
@@ -212,7 +212,7 @@ def test_the_install_page_and_the_agent_through_a_kill_a_stall_and_a_stop(lab, c
     until(lambda: coordinator.attempt("poolshift doctor").returncode == 0, "the agent's return")
     assert "reloaded the configuration" in host.run("journalctl -u poolshift-agent")
 
-    host.run("""systemctl stop poolshift-agent; sed -i 's/"level":2/"level":3/g' /var/lib/poolshift/level
+    host.run("""systemctl stop poolshift-agent; sed -i 's/"level":[23]/"level":4/g' /var/lib/poolshift/level
                 ! systemctl start poolshift-agent; sleep 3""")
     assert (host.unit("ExecMainStatus"), host.unit("ActiveState"), host.unit("NRestarts")) == ("78", "failed", "0")
     host.run("rm /etc/poolshift/poolshift.toml; systemctl start poolshift-agent")

@@ -28,6 +28,10 @@ def fast(image):
     return image.replace("volumes.hdd/", "volumes/")
 
 
+def fenced(image, move):
+    return f"{image.rpartition('/')[0]}/poolshift-{move}-source"
+
+
 class Scene:
     """A writing guest whose one volume goes back and forth between the two pools."""
     in_place = False  # for the next move, which then changes only the data pool
@@ -73,7 +77,13 @@ class Scene:
         return f"{self.other}/poolshift-{self.move}-staging"
 
     def fenced(self):
-        return f"{self.image}.poolshift-{self.move}-source"
+        return fenced(self.image, self.move)
+
+    def allow_save(self):
+        """For a move whose guest libvirt is wrong about."""
+        job = self.lab.wait(self.move)
+        assert (job["state"], job["error"]["code"]) == ("needs-attention", "libvirt-wrong"), job
+        self.lab.poolshift("retry", self.move, "--detach")
 
     def finish(self, state="complete", running=True):
         """Waits for the move, and checks that nothing was lost or left behind."""
@@ -81,13 +91,13 @@ class Scene:
         assert job["state"] in state.split(), job
         if job["state"] == "complete":
             assert_proved(job)
-            assert self.ceph.trash(self.pool, self.fenced().split("/")[1])
+            assert self.ceph.trash(self.pool, f"{self.name}.poolshift-{self.move}-source")
             if not self.in_place:
                 self.pool, self.other = self.other, self.pool
         if self.in_place:
             assert (self.ceph.data_pool(self.image) != self.data_pool) == (job["state"] == "complete")
             self.in_place = False
-        assert not self.ceph.exists(self.destination)
+        assert not self.ceph.exists(self.destination) and not self.ceph.has_tombstone(self.destination)
         assert self.ceph.leftovers(self.move) == []
         if not running:
             assert self.guest.state() == "stopped"

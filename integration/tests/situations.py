@@ -13,7 +13,7 @@ from harness.ceph import MIB
 from harness.failpoints import armed
 from harness.guest import WRITTEN, Guest, disk_xml
 from harness.lab import until
-from scene import assert_proved, failed_checks
+from scene import assert_proved, failed_checks, fenced
 
 
 def qmp(guest, command, **arguments):
@@ -52,10 +52,10 @@ def write_behind_the_fence(lab, ceph, image, *options):
     with armed(lab, "coordinator", "after-publish-destination") as point:
         move = lab.start_move(image, *options)
         point.reached()
-        ceph.fill(f"{image}.poolshift-{move}-source", WRITTEN, 4096)
+        ceph.fill(fenced(image, move), WRITTEN, 4096)
     job = lab.wait(move)
     assert (job["state"], failed_checks(job)) == ("needs-attention", {"source-unchanged"})
-    return move, ceph.digest(f"{image}.poolshift-{move}-source")
+    return move, ceph.digest(fenced(image, move))
 
 
 def survives(lab, scene, role, situation, name, action):
@@ -110,6 +110,7 @@ def job_aborted(lab, scene):
 def libvirt_wrong(lab, scene):
     with held(lab, scene, "agent", "after-commit"):
         pivot_behind_libvirt(scene.guest)
+    scene.allow_save()
     yield {}
 
 

@@ -18,7 +18,7 @@ def test_a_seed_always_gives_the_same_schedule_and_twelve_cover_every_scene_and_
     schedules = [Schedule(seed, list(KINDS)) for seed in range(1, 13)]
     assert len({(one.workload, one.disks > 1, one.slow_ms) for one in schedules}) == 10
     assert {(move.method, move.in_place) for seed in range(1, 13) for move in moves(seed)} == {
-        (method, in_place) for method in ("precopy", "mirror") for in_place in (False, True)}
+        ("precopy", False), ("precopy", True), ("mirror", False)}
     blows = [blow for seed in range(1, 13) for move in moves(seed) for blow in move.blows]
     assert {fault.kind for blow in blows for fault in blow.faults} == KINDS.keys()
     assert {len(blow.faults) for blow in blows} == {1, 2}

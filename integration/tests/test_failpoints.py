@@ -11,7 +11,7 @@ from harness.lab import ROOT
 from situations import SITUATIONS, survives
 
 AGENT = {
-    "plain": "save-phase fence add-overlays restore-definition copy-rest publish suspend start-copy resume unpublish "
+    "plain": "save-phase fence add-overlays copy-rest publish suspend start-copy resume unpublish "
              "check-copy commit pivot note-switched spend-overlay name-destination close-claim write-definitions "
              "finish",
     "mirror": "start-copy unpublish drop-filler check-copy pivot",
@@ -20,8 +20,7 @@ AGENT = {
     "libvirt_wrong": "save-guest restore-guest",
     "stray_node": "note-backed-out",
     "saved_on_overlay": "take-claim blocklist merge-overlay",
-    "plain_in_place": "start-copy pivot",
-    "mirror_in_place": "publish pivot",
+    "plain_in_place": "start-copy abort-job publish start-copy-by-name pivot",
     "backs_out_in_place": "leave-overlay",
     "libvirt_wrong_in_place": "save-guest",
     "saved_on_overlay_in_place": "merge-overlay",
@@ -40,12 +39,14 @@ COORDINATOR = {
     "qcow2_beside": "format-destination",
     "shared_beside": "ask-readers unpublish-destination compare",
 }
-# test_libvirt_states.py, test_obstacles.py, test_changes.py and test_upgrades.py reach these.
-ELSEWHERE = {"give-up", "merge-forward", "remove-destination-snapshot", "remove-work-snapshot"}
+# These are reached by test_libvirt_states.py, test_obstacles.py, test_changes.py,
+# test_neighbours.py and test_upgrades.py.
+ELSEWHERE = {"give-up", "merge-forward", "remove-destination-snapshot", "remove-work-snapshot", "commit-layer",
+             "trash-remains"}
 IN_CI = {
     ("agent", "kill"): {"plain": AGENT["plain"], "mirror": "check-copy", "backs_out": "note-leaving leave-overlay",
-                        "saved_on_overlay": "merge-overlay", "plain_in_place": "start-copy",
-                        "mirror_in_place": "pivot", "backs_out_in_place": "leave-overlay"},
+                        "saved_on_overlay": "merge-overlay", "plain_in_place": "publish start-copy-by-name",
+                        "backs_out_in_place": "leave-overlay"},
     ("coordinator", "error"): {"plain": "create-destination copy-head create-claim trash-source",
                                "saved": "fence-source publish-destination", "undone": "reclaim-source",
                                "undo_cancelled": "return-source"},
@@ -64,7 +65,7 @@ def test_the_lists_name_every_effect():
     files = [path for folder in ("agents/host", "coordinator/move", "lib/model")
              for path in (ROOT / folder).rglob("*pp")]
     sources = "".join(path.read_text() for path in files)
-    effects = set(re.findall(r'(?:effect\(|change_qemu\(|note\(|effects\.run\([\w.]+,)\s*"([a-z-]+)"', sources))
+    effects = set(re.findall(r'(?:effect\(|change_qemu\(|note\(|start_job\(disk, |effects\.run\([\w.]+,)\s*"([a-z-]+)"', sources))
     names = re.search(r"ENUM_CLASS\(Action,(.*?)\)", sources, re.S)[1]
     effects |= set(re.findall(r"[a-z-]+", names.replace("_", "-")))
     effects = {name for name in effects if not name.startswith("observe-")} - {"wait", "note", "park"}

@@ -35,6 +35,12 @@ def test_an_image_that_several_guests_read_is_refused(lab, image):
         assert change_data_pool(lab, image, "volumes", status=1)["error"]["code"] == "several-guests"
 
 
+def test_a_mirror_is_refused_since_its_empty_copy_would_have_the_volumes_name(lab, image):
+    with paused_guests(lab, 1, disk_xml(lab, image, driver="cache='unsafe'")):
+        assert change_data_pool(lab, image, "volumes", status=1)["error"]["code"] == "unfit-method"
+    assert_proved(change_data_pool(lab, image, "volumes"))
+
+
 def test_under_a_guest_it_needs_the_guard_on_every_host(lab, image, defined):
     defined.start_paused()
     (lab.dir / "host-b/etc/hooks/qemu.d/poolshift-guard").unlink()
@@ -44,12 +50,12 @@ def test_under_a_guest_it_needs_the_guard_on_every_host(lab, image, defined):
         lab.run("poolshift-agent", "--config", lab.dir / "etc/agent-b.toml", "--deploy")
 
 
-def test_a_guest_whose_host_dies_while_the_stale_copy_has_the_name_starts_on_whole_data(lab, ceph, scene):
+def test_a_guest_whose_host_dies_while_the_copy_has_the_name_starts_on_whole_data(lab, ceph, scene):
     guest, scene.reusable, scene.in_place = scene.guest, False, True
     other = "b" if guest.host == "a" else "a"
     guest.define(other, guest.xml(persistent=True))
     source = ceph.identity(scene.image)
-    with held(lab, scene, "agent", "after-publish") as reached, guest.alive().host_down():
+    with held(lab, scene, "agent", "after-start-copy-by-name") as reached, guest.host_down():
         reached.release()
         assert ceph.identity(scene.image) != source
         guest.host = other
@@ -62,7 +68,7 @@ def test_a_start_elsewhere_takes_an_operators_word_if_qemu_was_about_to_open_the
     guest, scene.reusable, scene.in_place = scene.guest, False, True
     other = "b" if guest.host == "a" else "a"
     guest.define(other, guest.xml(persistent=True))
-    with held(lab, scene, "agent", "before-start-copy") as reached, guest.host_down():
+    with held(lab, scene, "agent", "before-start-copy-by-name") as reached, guest.host_down():
         reached.release()
         guest.host = other
         with pytest.raises(libvirt.libvirtError, match=f"may only be cut off.*`poolshift recover {scene.move}`"):
@@ -72,16 +78,16 @@ def test_a_start_elsewhere_takes_an_operators_word_if_qemu_was_about_to_open_the
     scene.finish()
 
 
-@pytest.mark.parametrize("driver", ["cache='none' copy_on_read='on'", pytest.param("", marks=pytest.mark.soak)])
+@pytest.mark.parametrize("driver", ["cache='none'", pytest.param("cache='writeback'", marks=pytest.mark.soak)])
 def test_qemu_tells_which_of_the_two_it_has_when_libvirt_is_wrong(lab, ceph, guests, name, driver):
     image = ceph.create(f"volumes.hdd/{name}", WRITTEN + 8 * MIB)
     guest = guests(disk_xml(lab, image, driver=driver)).define().start()
     with armed(lab, "agent", "after-commit") as point:
-        move = lab.start_move(image, "volumes.hdd", "--data-pool", "volumes", "--method", "mirror",
-                              "--max-pause", "10m")
+        move = lab.start_move(image, "volumes.hdd", "--data-pool", "volumes", "--max-pause", "10m")
         point.reached()
         pivot_behind_libvirt(guest)
-    job = lab.wait(move)
+    assert lab.wait(move)["error"]["code"] == "libvirt-wrong"
+    job = lab.poolshift("retry", move)
     assert_proved(job)
     assert job["cutover_attempts"] == 1 and ceph.data_pool(image) == "volumes"
     guest.check_on(ceph, image)

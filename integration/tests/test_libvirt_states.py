@@ -60,6 +60,9 @@ def test_qemu_has_switched_and_libvirt_names_the_old_image(lab, ceph, scene, met
         # The worst case: writes that only the destination has.
         scene.guest.domain().resume()
         boots = [report for report in scene.guest.alive().reports() if report[0] == "BOOT"]
+    lab.wait(scene.move)
+    assert scene.guest.alive().images(persistent=True) == [scene.destination]
+    scene.allow_save()
     scene.finish()
     assert [report for report in scene.guest.reports() if report[0] == "BOOT"] == boots
 
@@ -73,6 +76,7 @@ def test_libvirtd_dies_at_the_end_of_the_restore_and_leaves_the_guest_paused_bes
     with armed(lab, "agent", "before-restore-guest") as restoring:
         with held(lab, scene, "agent", "after-commit"):
             pivot_behind_libvirt(guest)
+        scene.allow_save()
         restoring.reached()
         spent = save_image(lab, guest).read_bytes()
         guest.start_paused()
@@ -99,6 +103,7 @@ def test_a_guest_that_cannot_be_saved_runs_on_and_its_move_needs_attention(lab, 
     try:
         with held(lab, scene, "agent", "after-commit"):
             pivot_behind_libvirt(scene.guest)
+        scene.allow_save()
         error = lab.wait(scene.move)["error"]
     finally:
         lab.run(*on_host, "umount", "/var/lib/libvirt/qemu/save")

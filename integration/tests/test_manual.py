@@ -9,6 +9,7 @@ from harness.failpoints import armed
 from harness.guest import WRITTEN, Guest, disk_xml
 from harness.lab import ROOT, until
 from harness.manual import Page
+from scene import fenced
 
 FIRST, SECOND = "volumes.hdd/volume-81cf", "volumes.hdd/volume-90d2"
 
@@ -59,7 +60,7 @@ def test_recovering(lab, ceph, web):
     with armed(lab, "coordinator", "after-publish-destination") as point:
         page.ids["1a2b1f75def002"] = move = lab.start_move(SECOND, "volumes")
         point.reached()
-        ceph.fill(f"{SECOND}.poolshift-{move}-source", WRITTEN, 4096)
+        ceph.fill(fenced(SECOND, move), WRITTEN, 4096)
     lab.wait(move)
     page.finish(0)
     assert web.start_when_admitted().images() == [FIRST, SECOND]

@@ -47,7 +47,7 @@ def test_a_writing_guest_moves_with_its_snapshots_and_survives_a_hard_reboot(lab
 def test_list_show_and_wait_report_the_same_job(lab, image):
     job = lab.poolshift("move", image, "--to", "volumes")
     assert lab.poolshift("show", job["id"]) == lab.poolshift("wait", job["id"]) == job
-    assert [{**listed, "level": 2} for listed in lab.poolshift("list", "--limit", "1")["moves"]] == [job]
+    assert [{**listed, "level": 3} for listed in lab.poolshift("list", "--limit", "1")["moves"]] == [job]
     assert [change["state"] for change in job["timeline"]] == [
         "queued", "planning", "copying", "catching-up", "cutting-over", "verifying", "retiring",
         "complete"]
@@ -145,7 +145,7 @@ def test_the_api_accepts_a_move_once_for_each_idempotency_key(lab, image, name):
     url = lab.url(leader) + "/v1/moves"
     body = json.dumps({"source": image, "to": "volumes"})
     status, headers, job = lab.post(url, body, Idempotency_Key=name)
-    assert (status, headers["Location"], job["level"]) == (202, f"/v1/moves/{job['id']}", 2)
+    assert (status, headers["Location"], job["level"]) == (202, f"/v1/moves/{job['id']}", 3)
     assert lab.post(url, body, Idempotency_Key=name)[2]["id"] == job["id"]
     assert_proved(lab.wait(job["id"]))
     assert lab.post(url, body, Idempotency_Key=name)[2]["id"] == job["id"]
@@ -157,7 +157,7 @@ def test_the_api_accepts_a_move_once_for_each_idempotency_key(lab, image, name):
 
 @pytest.mark.parametrize("body, cause", [
     ("{", "cannot be read"), ("[]", "object"), ('{"source": 5}', "'source' must be a string"),
-    ('{"sorce": "a/b"}', "'sorce' is unknown"), ('{"level": 3}', "level 3"),
+    ('{"sorce": "a/b"}', "'sorce' is unknown"), ('{"level": 4}', "level 4"),
     ('{"source": "a/b"}', "`to` or `type`"), pytest.param("[" * 100 + "]" * 100, "nested", id="deep")])
 def test_the_api_refuses_a_bad_body_with_its_cause(lab, body, cause):
     status, _, reply = lab.post(lab.url(lab.leader()) + "/v1/moves", body)

@@ -11,7 +11,7 @@ from harness.ceph import MIB
 from harness.failpoints import armed
 from harness.guest import WRITTEN, disk_xml
 from harness.lab import COORDINATORS, until
-from scene import assert_proved, fast
+from scene import assert_proved, fast, fenced
 from situations import held
 
 soak = pytest.mark.soak
@@ -170,7 +170,7 @@ def test_flat_out_writers_are_neither_slowed_nor_able_to_hold_a_move_up(lab, cep
     with armed(lab, "agent", "before-copy-rest") as point:
         move = lab.start_move(image, "volumes")
         point.reached()
-        assert "<iotune>" not in guest.xml() and ceph.snapshots(f"{image}.poolshift-{move}-source") == []
+        assert "<iotune>" not in guest.xml() and ceph.snapshots(fenced(image, move)) == []
         if ending == "cancelled":
             lab.poolshift("cancel", move, "--detach")
             time.sleep(5)

@@ -27,12 +27,15 @@ def test_qemu_is_killed_and_the_agent_merges_the_overlay(lab, scene):
 def test_a_hard_reboot_starts_on_every_write_however_stuck_the_cutover_is(lab, ceph, scene, point):
     with held(lab, scene, "agent", point):
         [overlay] = {image for image in scene.guest.alive().images() if "-overlay-" in image}
-        scene.guest.reboot_hard().check_on(ceph, scene.image)
+        # Its definition names the overlay.
+        with pytest.raises(libvirt.libvirtError, match="Start it again"):
+            scene.guest.reboot_hard()
+        scene.guest.start_when_admitted().check_on(ceph, scene.image)
         assert not ceph.exists(overlay) and ceph.exists(overlay + "-spent")
     assert not warns_of_stop(scene.finish()["notes"], scene.guest)
 
 
-@pytest.mark.parametrize("point, in_place", [("before-add-overlays", False), ("before-start-copy", True)])
+@pytest.mark.parametrize("point, in_place", [("before-add-overlays", False), ("before-start-copy-by-name", True)])
 def test_a_call_that_is_held_up_does_not_reach_the_guests_next_qemu(lab, scene, point, in_place):
     """It would get an overlay that nobody merges, or in place have its disk copied onto itself."""
     scene.in_place = in_place
@@ -66,7 +69,7 @@ def start_on_b(scene):
     pytest.param("before-copy-rest", "precopy", False, marks=soak),
     pytest.param("before-name-destination", "precopy", True, marks=soak),
     pytest.param("before-check-copy", "mirror", False, marks=soak),
-    pytest.param("before-note-switched", "mirror", True, marks=soak)])
+    pytest.param("before-name-destination", "mirror", True, marks=soak)])
 def test_the_host_dies_and_the_guest_starts_on_the_other_with_no_coordinator(lab, ceph, scene, point, method, switched):
     guest, scene.reusable = scene.guest, False
     guest.define("b", guest.xml(persistent=True))
@@ -83,9 +86,31 @@ def test_the_host_dies_and_the_guest_starts_on_the_other_with_no_coordinator(lab
 def test_the_host_dies_after_the_watchdog_has_resumed_the_guest_at_the_commit_point(lab, ceph, scene):
     guest, scene.reusable = scene.guest, False
     guest.define("b", guest.xml(persistent=True))
-    with held(lab, scene, "agent", "after-commit", "--max-pause", "1s") as reached, guest.alive(20).host_down():
-        reached.release()
-        start_on_b(scene).check_on(ceph, scene.image)
+    with held(lab, scene, "agent", "after-commit", "--max-pause", "1s") as reached:
+        # With a write on its way to only one of the two sides, an operator would have to choose.
+        guest.alive(20).domain().suspend()
+        with guest.host_down():
+            reached.release()
+            start_on_b(scene).check_on(ceph, scene.destination)
+    scene.finish()
+
+
+@pytest.mark.parametrize("method", ["precopy", pytest.param("mirror", marks=soak)])
+def test_a_guest_that_was_resumed_before_its_pivot_and_then_dies_is_left_to_an_operator(lab, ceph, scene, method):
+    guest, scene.reusable = scene.guest, False
+    guest.define("b", guest.xml(persistent=True))
+    with armed(lab, "agent", "before-note-switched") as switched:
+        with held(lab, scene, "agent", "before-pivot", "--method", method):
+            guest.domain().resume()
+            guest.alive()
+        switched.reached()
+        with guest.alive(10).host_down():
+            switched.release()
+            guest.host = "b"
+            with pytest.raises(libvirt.libvirtError, match="ran at the moment of its switch.*the destination at 20"):
+                guest.start()
+            lab.poolshift("recover", scene.move, "--keep", "destination")
+            start_on_b(scene).check_on(ceph, scene.destination)
     scene.finish()
 
 

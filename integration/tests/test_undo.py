@@ -8,7 +8,7 @@ from harness.ceph import MIB
 from harness.failpoints import armed
 from harness.guest import disk_xml
 from harness.lab import until
-from scene import assert_proved, fast
+from scene import assert_proved, fast, fenced
 
 
 def write_times(ceph, pool, image_id):
@@ -71,7 +71,11 @@ def test_a_source_that_was_purged_or_touched_leads_to_an_ordinary_move(lab, ceph
 
 
 def test_a_cancelled_undo_puts_the_source_back_and_can_be_asked_for_again(lab, ceph, image):
+    ceph.snapshot(image, "dropped")
+    lab.run("rbd", "image-meta", "set", image, "owner", "me")
+    original, before = ceph.identity(image), ceph.describe(image)
     move = lab.poolshift("move", image, "--to", "volumes")["id"]
+    lab.run("rbd", "snap", "rm", fast(image) + "@dropped")
     ceph.fill(fast(image), 0, MIB)
     ceph.snapshot(fast(image), "since")
     expected = ceph.describe(fast(image))
@@ -81,6 +85,9 @@ def test_a_cancelled_undo_puts_the_source_back_and_can_be_asked_for_again(lab, c
         assert undo in lab.poolshift("purge", move, "--now", "--yes", status=1)["sources"][0]["detail"]
         lab.poolshift("cancel", undo, "--detach")
     assert lab.wait(undo)["state"] == "cancelled" and ceph.trash("volumes.hdd", f"poolshift-{undo}-staging")
+    with ceph.pool("volumes.hdd") as pool, rbd.Image(pool, image_id=original, read_only=True) as old:
+        assert [one["name"] for one in old.list_snaps()] == ["dropped"] and old.metadata_get("owner") == "me"
+        assert old.read(0, MIB) == bytes(MIB) and old.size() == before["size"]
     assert lab.poolshift("purge", move, "--now", "--dry-run")["sources"][0]["removed"]
     assert lab.poolshift("undo", undo, status=1)["error"]["code"] == "cannot-undo"
     assert_proved(lab.poolshift("undo", move))
@@ -109,7 +116,7 @@ def test_an_undo_that_is_forgotten_after_its_commit_point_lets_the_guest_start(l
     with armed(lab, "coordinator", "after-publish-destination") as point:
         undo = lab.poolshift("undo", move, "--detach")["id"]
         point.reached()
-        ceph.fill(f"{fast(image)}.poolshift-{undo}-source", 0, 4096)
+        ceph.fill(fenced(fast(image), undo), 0, 4096)
     assert lab.wait(undo)["state"] == "needs-attention"
     lab.poolshift("forget", undo)
     defined.define()

@@ -177,17 +177,42 @@ def test_an_upgrade_and_a_downgrade_of_all_five_under_a_writing_guest_and_a_runn
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("role, point", [("coordinator", "after-create-overlay"), ("agent", "after-start-copy"),
-                                         ("agent", "after-commit")])
-def test_the_next_version_finishes_a_move_in_which_the_old_one_died(lab, versions, scene, role, point):
+@pytest.mark.parametrize("before, after", [(OLD, NEXT), (NEXT, OLD)], ids=["upgrade", "rollback"])
+@pytest.mark.parametrize("role, point", [
+    *[("coordinator", f"after-{effect}") for effect in ("copy-head", "create-claim", "retire-source")],
+    *[("agent", f"after-{effect}") for effect in ("fence", "copy-rest", "start-copy", "commit", "pivot")]])
+def test_one_version_finishes_a_move_in_which_the_other_died(lab, versions, scene, role, point, before, after):
+    names = [name for name in MEMBERS if name.startswith(role)]
+    if before != OLD:
+        versions.install(before, *names)
     with armed(lab, role, point, "kill") as killed:
         scene.start()
         killed.reached()
-    names = [name for name in MEMBERS if name.startswith(role)]
     with lab.killed(*names):
         for name in names:
-            versions.link(name, NEXT)
+            versions.link(name, after)
     scene.finish()
+
+
+def test_level_2_has_no_tombstone_so_a_move_in_place_needs_level_3_and_a_downgrade_waits(lab, ceph, scene, image):
+    with armed(lab, "agent", "before-copy-rest") as point:
+        scene.start()
+        point.reached()
+        lab.poolshift("downgrade", "enable", "--to", 2)
+        assert f"the cutover of move {scene.move}" in lab.poolshift("downgrade", "status")["waiting_for"]
+    try:
+        scene.finish()
+        lab.await_level(2)
+        refusal = lab.poolshift("move", image, "--to", "volumes.hdd", "--data-pool", "volumes", status=1)
+        assert refusal["error"]["code"] == "needs-level-3"
+        with armed(lab, "agent", "before-copy-rest") as point:
+            scene.start()
+            point.reached()
+            assert ceph.exists(f"{scene.image}.poolshift-{scene.move}-source") and not ceph.has_tombstone(scene.image)
+            lab.set_level(3)
+        scene.finish()
+    finally:
+        lab.poolshift("upgrade", "finalize", status=None)
 
 
 def test_a_rollout_stops_at_the_first_member_that_does_not_come_back(lab):

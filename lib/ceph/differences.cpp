@@ -4,6 +4,7 @@
 
 #include "blocks.hpp"
 #include "changes.hpp"
+#include "object_pairs.hpp"
 #include "poolshift/support/parallel.hpp"
 #include "qcow2.hpp"
 
@@ -117,7 +118,59 @@ private:
     std::vector<Difference> found_;
 };
 
+/// A part of `base`, with whatever the overlay holds of it.
+Bytes read_through(const std::optional<Qcow2>& overlay, const Image& base, Extent extent) {
+    Bytes bytes(extent.length);
+    base.read(extent.offset, bytes);
+    if (!overlay) return bytes;
+    const auto span = overlay->table_span();
+    for (auto table = extent.offset / span * span; table < extent.end(); table += span) {
+        for (const auto& part : overlay->allocated(table)) {
+            const auto start = std::max(part.offset, extent.offset);
+            const auto end = std::min(part.end(), extent.end());
+            if (start < end)
+                std::ranges::copy(overlay->read({start, end - start}),
+                                  &bytes[start - extent.offset]);
+        }
+    }
+    return bytes;
+}
+
 }  // namespace
+
+bool disks_differ(const JobSides& sides, const Image& top, const Image& base, const Image& target,
+                  std::uint64_t stamp, const OnProgress& progress) {
+    const bool qcow2 = sides.format == DiskFormat::qcow2;
+    if (DiskReader(top, sides.format != DiskFormat::raw).size() != DiskReader(target, qcow2).size())
+        return true;
+    const auto later = stamp == 0 ? IndexSet() : written_after(target, stamp);
+    if (stamp != 0 && later.count() == 0) return false;
+    // A qcow2 image's objects do not tell which parts of its disk they hold.
+    if (qcow2) return !find_differences(sides, top, target, std::nullopt, progress).empty();
+    if (base.size() != target.size()) return true;
+
+    std::optional<Qcow2> overlay;
+    if (sides.format == DiskFormat::overlay) overlay.emplace(top);
+    bool differ = false;
+    const auto is_equal = [&](Extent extent) {
+        progress({extent.offset, 0});
+        differ = read_through(overlay, base, extent) != read_through({}, target, extent);
+        return !differ;
+    };
+    if (stamp == 0) {
+        if (overlay && !find_differences(sides, top, target, std::nullopt, progress).empty())
+            return true;
+        for_each_difference(base, target, 0, false, is_equal,
+                            [&](std::uint64_t offset) { progress({offset, 0}); });
+        return differ;
+    }
+    const Geometry geometry(target);
+    const auto periods = geometry.periods_of(later);
+    for (auto period = periods.next(0); period < geometry.periods() && !differ;
+         period = periods.next(period + 1))
+        is_equal(geometry.extent(period));
+    return differ;
+}
 
 std::vector<Difference> find_differences(const JobSides& sides, const Image& top,
                                          const Image& target,

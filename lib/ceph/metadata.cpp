@@ -16,6 +16,8 @@ namespace {
 constexpr auto directory = "rbd_directory";
 constexpr auto claim_key = "poolshift.claim";
 constexpr auto note_prefix = "poolshift.note.";
+/// As the length of an id, it is longer than the object.
+constexpr std::string_view tombstone = "\xff\xff\xff\xff";
 
 std::string name_object(const std::string& name) { return "rbd_id." + name; }
 
@@ -67,6 +69,22 @@ int call(const Pool& pool, const std::string& object, const char* method,
     return write(pool, object, [&](rados_write_op_t operation) {
         rados_write_op_exec(operation, "rbd", method, arguments.data(), arguments.size(), nullptr);
     });
+}
+
+/// False, with nothing changed, unless the name's object begins with `expected`. An empty `next`
+/// removes it.
+bool swap_name(const Pool& pool, const std::string& name, std::string_view expected,
+               std::string_view next) {
+    const int result = write(pool, name_object(name), [&](rados_write_op_t operation) {
+        rados_write_op_assert_exists(operation);
+        rados_write_op_cmpext(operation, expected.data(), expected.size(), 0, nullptr);
+        next.empty() ? rados_write_op_remove(operation)
+                     : rados_write_op_write_full(operation, next.data(), next.size());
+    });
+    // A mismatch is told by its offset, counted down from here.
+    constexpr int first_mismatch = -4095;
+    return result > first_mismatch &&
+           found(result, "change the name " + to_string(ImageSpec{pool.spec(), name}));
 }
 
 /// These keys of an object, or as many as the OSD gives.
@@ -124,12 +142,23 @@ std::optional<std::string> Pool::image_id(const std::string& name) const {
 
 void add_name(const Pool& pool, const std::string& name, const std::string& id) {
     const auto content = encoded(id);
-    check(write(pool, name_object(name),
-                [&](rados_write_op_t operation) {
-                    rados_write_op_create(operation, LIBRADOS_CREATE_EXCLUSIVE, nullptr);
-                    rados_write_op_write_full(operation, content.data(), content.size());
-                }),
-          "give an image the name " + to_string(ImageSpec{pool.spec(), name}));
+    const int result = write(pool, name_object(name), [&](rados_write_op_t operation) {
+        rados_write_op_create(operation, LIBRADOS_CREATE_EXCLUSIVE, nullptr);
+        rados_write_op_write_full(operation, content.data(), content.size());
+    });
+    if (result == -EEXIST && swap_name(pool, name, tombstone, content)) return;
+    check(result, "give an image the name " + to_string(ImageSpec{pool.spec(), name}));
+}
+
+bool has_tombstone(const Pool& pool, const std::string& name) {
+    std::array<char, tombstone.size()> start{};
+    return found(rados_read(pool.get(), name_object(name).c_str(), start.data(), start.size(), 0),
+                 "look up " + to_string(ImageSpec{pool.spec(), name})) &&
+           std::ranges::equal(start, tombstone);
+}
+
+void remove_tombstone(const Pool& pool, const std::string& name) {
+    swap_name(pool, name, tombstone, {});
 }
 
 void remove_name(const Pool& pool, const std::string& name) {
@@ -138,7 +167,7 @@ void remove_name(const Pool& pool, const std::string& name) {
 }
 
 void rename_image(const Pool& pool, const std::string& id, const std::string& from,
-                  const std::string& to) {
+                  const std::string& to, Leave leave) {
     const auto action = fmt::format("rename {} to {}", to_string(ImageSpec{pool.spec(), from}), to);
     const auto listed = pool.read_key(directory, "id_" + id);
     if (listed != encoded(from) && listed != encoded(to)) fail(-ENOENT, action);
@@ -149,7 +178,7 @@ void rename_image(const Pool& pool, const std::string& id, const std::string& fr
         check(call(pool, directory, "dir_rename_image", encoded(from) + encoded(to) + encoded(id)),
               action);
     }
-    if (pool.image_id(from) == id) remove_name(pool, from);
+    swap_name(pool, from, encoded(id), leave == Leave::tombstone ? tombstone : "");
 }
 
 void create_trash(const Pool& pool) {

@@ -6,6 +6,7 @@
 
 #include <string>
 
+#include "poolshift/model/storage/writer.hpp"
 #include "rados.hpp"
 
 namespace poolshift::ceph {
@@ -25,10 +26,14 @@ bool is_bookkeeping(const std::string& object);
 /// librbd itself hands a rename to the owner of the image's lock, and breaks that lock if the owner
 /// is silent for 30 s. An open image is known by its id, so its users need not hear of a rename.
 void rename_image(const Pool& pool, const std::string& id, const std::string& from,
-                  const std::string& to);
+                  const std::string& to, Leave leave);
 /// These change only what a name opens, and not the pool's directory.
 void add_name(const Pool& pool, const std::string& name, const std::string& id);
 void remove_name(const Pool& pool, const std::string& name);
+/// A tombstone is a name's object that librbd cannot decode. Opening the name then fails with EIO,
+/// and creating it with EEXIST.
+bool has_tombstone(const Pool& pool, const std::string& name);
+void remove_tombstone(const Pool& pool, const std::string& name);
 
 /// librbd creates a pool's trash when it is first used, which it cannot do in a full pool.
 void create_trash(const Pool& pool);

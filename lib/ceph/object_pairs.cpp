@@ -109,11 +109,11 @@ std::vector<Millis> change_ages(const Image& source, const Image& destination,
     return ages;
 }
 
-std::string version_digest(const Image& image) {
+std::string version_digest(const Image& image, const IndexSet& objects) {
     std::uint64_t sum = 0;
-    for_each_version(
-        image, existing_objects(image),
-        [&](std::uint64_t object, const ObjectVersion& seen) { sum += digest_part(object, seen); });
+    for_each_version(image, objects, [&](std::uint64_t object, const ObjectVersion& seen) {
+        sum += digest_part(object, seen);
+    });
     return digest_text(sum);
 }
 
@@ -123,6 +123,15 @@ std::uint64_t last_write(const Image& image, const IndexSet& objects) {
         newest = std::max(newest, seen.written_ns);
     });
     return newest;
+}
+
+IndexSet written_after(const Image& image, std::uint64_t stamp) {
+    IndexSet later;
+    for_each_version(image, existing_objects(image),
+                     [&](std::uint64_t object, const ObjectVersion& seen) {
+                         if (seen.written_ns > stamp) later.set(object);
+                     });
+    return later;
 }
 
 }  // namespace poolshift::ceph

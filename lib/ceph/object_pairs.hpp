@@ -46,8 +46,10 @@ private:
 /// As in LiveCopies.
 std::vector<Millis> change_ages(const Image& source, const Image& destination,
                                 const Versions& known, const OnProgress& progress);
-std::string version_digest(const Image& image);
+std::string version_digest(const Image& image, const IndexSet& objects);
 /// When the last of these objects was written.
 std::uint64_t last_write(const Image& image, const IndexSet& objects);
+/// The objects whose last write has a later stamp.
+IndexSet written_after(const Image& image, std::uint64_t stamp);
 
 }  // namespace poolshift::ceph

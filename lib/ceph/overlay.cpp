@@ -6,6 +6,7 @@
 #include <boost/endian/arithmetic.hpp>
 
 #include "blocks.hpp"
+#include "data_objects.hpp"
 #include "metadata.hpp"
 #include "poolshift/support/parallel.hpp"
 #include "poolshift/support/units.hpp"
@@ -50,6 +51,12 @@ void for_each_part(const Qcow2& disk,
             visit(parts[index].offset, disk.read(parts[index]));
         });
     }
+}
+
+IndexSet objects_up_to(std::uint64_t end) {
+    IndexSet objects;
+    for (std::uint64_t object = 0; object * object_bytes < end; ++object) objects.set(object);
+    return objects;
 }
 
 }  // namespace
@@ -129,10 +136,19 @@ void merge_overlay(const Image& overlay, const Image& base, const OnProgress& pr
 }
 
 IndexSet overlay_objects(const Image& overlay) {
-    IndexSet objects;
-    const auto used = Qcow2(overlay).used_bytes();
-    for (std::uint64_t object = 0; object * object_bytes < used; ++object) objects.set(object);
-    return objects;
+    return objects_up_to(Qcow2(overlay).used_bytes());
+}
+
+IndexSet flushed_objects(const Image& overlay) {
+    // Past librbd, which may have an earlier table in its cache.
+    const DataObjects objects(overlay);
+    const auto cluster_at = [&](std::uint64_t offset) {
+        std::array<librados::bufferlist, 1> data;
+        objects.read(offset / object_bytes,
+                     std::array{Extent{offset % object_bytes, own_cluster_bytes}}, data);
+        return data[0].to_str();
+    };
+    return objects_up_to(flushed_bytes(cluster_at));
 }
 
 IndexSet objects_below(const Image& overlay, const Image& base) {

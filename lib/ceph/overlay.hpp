@@ -20,6 +20,9 @@ void merge_overlay(const Image& overlay, const Image& base, const OnProgress& pr
 
 /// The objects that QEMU may have written. An overlay has no object map to tell.
 IndexSet overlay_objects(const Image& overlay);
+/// The objects that were in use at QEMU's last flush. Each later flush of a write changes one of
+/// them, or adds to them.
+IndexSet flushed_objects(const Image& overlay);
 /// The objects of the base on which the overlay holds anything.
 IndexSet objects_below(const Image& overlay, const Image& base);
 /// Shortens it to what QEMU may have written, so that removing it does not take a request for every

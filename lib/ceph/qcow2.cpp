@@ -121,6 +121,19 @@ Bytes empty_qcow2(std::uint64_t disk_size, std::uint64_t reserved) {
     return bytes;
 }
 
+std::uint64_t flushed_bytes(const std::function<std::string(std::uint64_t offset)>& cluster_at) {
+    constexpr std::uint64_t refcount_bytes = 2;
+    const auto table = cluster_at(own_cluster_bytes);
+    const auto last_byte = table.find_last_not_of('\0');
+    refuse_if(last_byte == std::string::npos, "has no refcounts");
+    const auto last_block = last_byte / entry_bytes;
+    const auto block =
+        cluster_at(get(Bytes(table.begin(), table.end()), {last_block * entry_bytes, entry_bytes}));
+    // For a block that counts nothing yet, this wraps to zero.
+    const auto counted = units(block.find_last_not_of('\0') + 1, refcount_bytes);
+    return (last_block * (own_cluster_bytes / refcount_bytes) + counted) * own_cluster_bytes;
+}
+
 Qcow2::Qcow2(const Image& image) : image_(image) {
     const auto header = read_bytes(image, 0, header_bytes);
     const auto version = get(header, version_field);

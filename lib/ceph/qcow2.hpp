@@ -2,6 +2,7 @@
 
 // The qcow2 format, as QEMU's docs/interop/qcow2.txt describes it.
 
+#include <functional>
 #include <mutex>
 
 #include "image.hpp"
@@ -18,6 +19,8 @@ Bytes empty_qcow2(std::uint64_t disk_size, std::uint64_t reserved = 0);
 std::uint64_t empty_qcow2_bytes(std::uint64_t disk_size);
 /// The most that QEMU can add to such a file.
 std::uint64_t most_qcow2_growth(std::uint64_t disk_size);
+/// The end of the last cluster that the stored refcounts of such a file count as used.
+std::uint64_t flushed_bytes(const std::function<std::string(std::uint64_t offset)>& cluster_at);
 
 /// Reads a qcow2 image. QEMU keeps its tables in memory until a flush, so what a running guest has
 /// written since the last one may not show. For any number of threads.

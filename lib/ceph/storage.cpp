@@ -182,8 +182,17 @@ public:
 
     void remove(const ImageSpec& image) override { remove_image(pool(image.pool), image.name); }
 
-    void rename(const ImageRef& image, const std::string& from, const std::string& to) override {
-        rename_image(pool(image.pool), image.id, from, to);
+    void rename(const ImageRef& image, const std::string& from, const std::string& to,
+                Leave leave) override {
+        rename_image(pool(image.pool), image.id, from, to, leave);
+    }
+
+    bool has_tombstone(const ImageSpec& name) override {
+        return ceph::has_tombstone(pool(name.pool), name.name);
+    }
+
+    void remove_tombstone(const ImageSpec& name) override {
+        ceph::remove_tombstone(pool(name.pool), name.name);
     }
 
     void resize(const ImageRef& image, std::uint64_t size) override {
@@ -226,6 +235,11 @@ public:
                 if (snapshot.id == id) opened.remove_snapshot(snapshot);
             }
         });
+    }
+
+    void roll_back(const ImageRef& image, const std::string& snapshot) override {
+        check(rbd_snap_rollback(Image::writing(pool(image.pool), image.id).get(), snapshot.c_str()),
+              "roll back to the snapshot " + snapshot);
     }
 
     void relabel_snapshot(const ImageRef& image, const Snapshot& wanted) override {
@@ -280,7 +294,21 @@ public:
     }
 
     std::string version_digest(const ImageRef& image) override {
-        return ceph::version_digest(*describing(image));
+        const auto opened = describing(image);
+        return ceph::version_digest(*opened, existing_objects(*opened));
+    }
+
+    std::string overlay_digest(const ImageRef& overlay) override {
+        const auto opened = describing(overlay);
+        return ceph::version_digest(*opened, flushed_objects(*opened));
+    }
+
+    bool disks_differ(const JobSides& sides, const ImageRef& base, std::uint64_t written_after,
+                      const OnProgress& progress) override {
+        return ceph::disks_differ(sides, Image::reading(pool(sides.top.pool), sides.top.id),
+                                  Image::reading(pool(base.pool), base.id),
+                                  Image::reading(pool(sides.target.pool), sides.target.id),
+                                  written_after, progress);
     }
 
     std::vector<Difference> differences(const JobSides& sides,

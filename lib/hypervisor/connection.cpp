@@ -60,20 +60,6 @@ void add(Domain& domain, const std::vector<Disk>& disks) {
     domain.disks.insert(domain.disks.end(), disks.begin(), disks.end());
 }
 
-void add_snapshots(Domain& domain, const DomainHandle& handle, const xml::StoragePools& pools) {
-    virDomainSnapshotPtr* listed = nullptr;
-    const int count =
-        check(virDomainListAllSnapshots(handle.get(), &listed, 0), "list a domain's snapshots");
-    const Handle<virDomainSnapshotPtr*, free> array(listed);
-    const std::vector<Handle<virDomainSnapshotPtr, virDomainSnapshotFree>> snapshots(
-        listed, listed + count);
-    for (const auto& snapshot : snapshots) {
-        add(domain, xml::read_snapshot(take(virDomainSnapshotGetXMLDesc(snapshot.get(), 0),
-                                            "read a domain's snapshot"),
-                                       pools));
-    }
-}
-
 std::optional<Domain> describe_domain(const DomainHandle& handle, Traits traits,
                                       const xml::StoragePools& pools) try {
     // One document says both whether the domain runs and what it then has, so the two agree.
@@ -92,7 +78,9 @@ std::optional<Domain> describe_domain(const DomainHandle& handle, Traits traits,
     }
     if (const auto saved = traits.saved ? saved_xml(handle) : std::nullopt)
         add(domain, xml::read_domain(*saved, Definition::saved, pools).disks);
-    if (traits.snapshots) add_snapshots(domain, handle, pools);
+    if (!traits.snapshots) return domain;
+    for (const auto& snapshot : snapshots_of(handle))
+        add(domain, xml::read_snapshot(snapshot_xml(snapshot), pools));
     return domain;
 } catch (const Error& error) {
     if (error.code() != code::not_found) throw;
@@ -122,6 +110,19 @@ int check(int result, std::string_view action) {
 std::string take(char* text, std::string_view action) {
     if (text == nullptr) fail(action);
     return Handle<char*, free>(text).get();
+}
+
+std::vector<SnapshotHandle> snapshots_of(const DomainHandle& domain) {
+    virDomainSnapshotPtr* listed = nullptr;
+    const int count =
+        check(virDomainListAllSnapshots(domain.get(), &listed, 0), "list a domain's snapshots");
+    const Handle<virDomainSnapshotPtr*, free> array(listed);
+    return std::vector<SnapshotHandle>(listed, listed + count);
+}
+
+std::string snapshot_xml(const SnapshotHandle& snapshot) {
+    return take(virDomainSnapshotGetXMLDesc(snapshot.get(), VIR_DOMAIN_SNAPSHOT_XML_SECURE),
+                "read a domain's snapshot");
 }
 
 std::string live_xml(const DomainHandle& domain) { return xml_of(domain, 0); }

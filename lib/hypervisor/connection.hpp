@@ -23,6 +23,10 @@ int check(int result, std::string_view action);
 /// Takes over a string that libvirt allocated, or throws if there is none.
 std::string take(char* text, std::string_view action);
 
+using SnapshotHandle = Handle<virDomainSnapshotPtr, virDomainSnapshotFree>;
+std::vector<SnapshotHandle> snapshots_of(const DomainHandle& domain);
+std::string snapshot_xml(const SnapshotHandle& snapshot);
+
 std::string live_xml(const DomainHandle& domain);
 /// Nothing for a transient domain.
 std::optional<std::string> persistent_xml(const DomainHandle& domain);

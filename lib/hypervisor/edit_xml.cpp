@@ -59,21 +59,35 @@ void add_source_like(pugi::xml_node to, pugi::xml_node disk, const char* format)
     }
 }
 
+/// `layer` is a <disk> or a <backingStore>. Only a raw disk is given an overlay.
+void take_out_overlay(pugi::xml_node layer) {
+    const bool top = std::string_view(layer.name()) == "disk";
+    set(child_or_new(layer, top ? "driver" : "format"), "type", "raw");
+    if (const auto below = layer.child("backingStore").child("source")) {
+        // The overlay may lie in another cluster.
+        remove_all(layer, "auth");
+        remove_all(layer, "source");
+        layer.append_copy(below);
+    }
+    remove_all(layer, "backingStore");
+    // Says that the chain ends here.
+    if (!top) layer.append_child("backingStore");
+}
+
 }  // namespace
 
 std::optional<std::string> relocate(std::string_view domain, const Relocation& relocation) {
     const auto document = parse(domain);
     bool changed = false;
-    for (const auto disk : document.child("domain").child("devices").children("disk")) {
-        if (!names_image(read_source(disk.child("source")), relocation.from, relocation.clusters))
-            continue;
-        point_at(disk, relocation.to);
-        // Only a raw disk is given an overlay.
-        if (MoveNames::is_overlay(relocation.from.name)) {
-            set(child_or_new(disk, "driver"), "type", "raw");
-            remove_all(disk, "backingStore");
+    for (const auto& disk : document.select_nodes("//devices/disk")) {
+        for (auto layer = disk.node(); !layer.empty(); layer = layer.child("backingStore")) {
+            if (!names_image(read_source(layer.child("source")), relocation.from,
+                             relocation.clusters))
+                continue;
+            if (MoveNames::is_overlay(relocation.from.name)) take_out_overlay(layer);
+            point_at(layer, relocation.to);
+            changed = true;
         }
-        changed = true;
     }
     return changed ? std::optional(to_text(document)) : std::nullopt;
 }

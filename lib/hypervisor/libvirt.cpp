@@ -149,7 +149,7 @@ public:
         constexpr unsigned flags =
             VIR_DOMAIN_SNAPSHOT_CREATE_DISK_ONLY | VIR_DOMAIN_SNAPSHOT_CREATE_NO_METADATA |
             VIR_DOMAIN_SNAPSHOT_CREATE_REUSE_EXT | VIR_DOMAIN_SNAPSHOT_CREATE_ATOMIC;
-        const Handle<virDomainSnapshotPtr, virDomainSnapshotFree> made(
+        const virt::SnapshotHandle made(
             virDomainSnapshotCreateXML(domain.get(), request.c_str(), flags));
         if (!made) virt::fail("put the overlay on the disk");
     }
@@ -184,6 +184,19 @@ public:
                   connection_.require(disk.domain).get(), disk.target.c_str(), nullptr, nullptr, 0,
                   VIR_DOMAIN_BLOCK_COMMIT_ACTIVE | VIR_DOMAIN_BLOCK_COMMIT_SHALLOW),
               "start committing the overlay");
+    }
+
+    void commit_layer(const DiskRef& disk, unsigned node) override {
+        check(virDomainBlockCommit(connection_.require(disk.domain).get(), disk.target.c_str(),
+                                   nullptr, fmt::format("{}[{}]", disk.target, node).c_str(), 0,
+                                   VIR_DOMAIN_BLOCK_COMMIT_SHALLOW),
+              "start committing the overlay");
+    }
+
+    bool has_domain_job(const std::string& uuid) override {
+        virDomainJobInfo info{};
+        check(virDomainGetJobInfo(connection_.require(uuid).get(), &info), "read the domain's job");
+        return info.type != VIR_DOMAIN_JOB_NONE;
     }
 
     std::optional<JobProgress> job_progress(const DiskRef& disk) override {
@@ -248,6 +261,7 @@ public:
         };
         edit_persistent(uuid, domain, relocated);
         edit_saved(uuid, domain, relocated);
+        if (MoveNames::is_overlay(relocation.from.name)) edit_snapshots(domain, relocated);
     }
 
 private:
@@ -279,6 +293,20 @@ private:
                   "change the managed save image");
         }
         return present.has_value();
+    }
+
+    static void edit_snapshots(const DomainHandle& domain, const Edit& edit) {
+        for (const auto& snapshot : virt::snapshots_of(domain)) {
+            const auto xml = edit(virt::snapshot_xml(snapshot));
+            if (!xml) continue;
+            unsigned flags = VIR_DOMAIN_SNAPSHOT_CREATE_REDEFINE;
+            if (check(virDomainSnapshotIsCurrent(snapshot.get(), 0), "read a domain's snapshot") >
+                0)
+                flags |= VIR_DOMAIN_SNAPSHOT_CREATE_CURRENT;
+            if (!virt::SnapshotHandle(
+                    virDomainSnapshotCreateXML(domain.get(), xml->c_str(), flags)))
+                virt::fail("change a domain's snapshot");
+        }
     }
 
     void end_job(const DiskRef& disk, unsigned flags, std::string_view action) {

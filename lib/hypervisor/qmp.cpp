@@ -40,13 +40,16 @@ DiskSource source_of(const std::string& file) {
 }
 
 /// libvirt calls a job KIND-TARGET-NODE. The caller has seen that it lists none for this disk.
+/// Only a kind that poolshift starts can be poolshift's.
 void end_forgotten_jobs(const Send& send, const std::string& target) {
     constexpr int tries = 100;
     for (int tried = 0; tried < tries; ++tried) {
         bool any = false;
         for (const auto& job : execute(send, "query-jobs")) {
             const std::string id = job.at("id");
-            if (id.find("-" + target + "-") == std::string::npos) continue;
+            if (!id.starts_with("copy-" + target + "-") &&
+                !id.starts_with("commit-" + target + "-"))
+                continue;
             execute(send, job.at("status") == "concluded" ? "job-dismiss" : "job-cancel",
                     {{"id", id}});
             any = true;

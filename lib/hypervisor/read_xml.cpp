@@ -26,6 +26,7 @@ void read_chain(pugi::xml_node element, const StoragePools& pools, Disk& disk) {
         const auto source = layer.child("source");
         for (const auto part : {source, source.child("dataStore").child("source")}) {
             for (auto& image : sources_in(part, pools)) {
+                if (const auto index = layer.attribute("index")) image.node = index.as_uint();
                 const bool top = part == element.child("source") && disk.source.path.empty();
                 (top ? disk.source : disk.backing.emplace_back()) = std::move(image);
             }

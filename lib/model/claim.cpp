@@ -25,11 +25,6 @@ void spend_overlay(Storage& storage, Effects& effects, const CutoverRequest& req
 
 }  // namespace
 
-ImageSpec present_name(Storage& storage, const ImageSpec& overlay) {
-    const ImageSpec spent{overlay.pool, MoveNames::spent(overlay.name)};
-    return storage.find(spent) ? spent : overlay;
-}
-
 QemuNote QemuNote::read(Claims& storage, const CutoverRequest& request) {
     const auto text = storage.read_note(request.source, note_name(request));
     return text.empty() ? QemuNote{} : decode<QemuNote>(text);
@@ -91,20 +86,18 @@ void StoredClaim::close(Storage& storage, Effects& effects) {
             publish(storage, request);
         });
     } else if (claim_.data == DataIn::source) {
-        // An image that someone has renamed or removed is left alone.
-        const MoveNames names(request.move);
-        const auto& from = request.relocation.from.name;
-        const auto& to = request.relocation.to.image.name;
         const auto unname_destination = [&] {
-            if (is_published(naming_of(storage, request.destination, to, names.staging())))
+            if (naming_of(storage, request.destination, request.relocation.to.image.name,
+                          MoveNames(request.move).staging()) != Naming::temporary)
                 effects.run(request.move, "unpublish", [&] { unpublish(storage, request); });
         };
         // Otherwise the source first, since the destination's pool may be down. That holds it up
         // only if the overlay is there.
         if (request.relocation.in_place()) unname_destination();
-        if (is_fenced(naming_of(storage, request.source, from, names.fenced(from)))) {
+        // A source that its owner renamed before the fence is left alone.
+        if (const auto source = Source::of(request); is_fenced(source.naming(storage))) {
             spend_overlay(storage, effects, request);
-            effects.run(request.move, "unfence", [&] { unfence(storage, request); });
+            effects.run(request.move, "unfence", [&] { source.unfence(storage); });
         }
         unname_destination();
     } else {
@@ -117,26 +110,6 @@ void StoredClaim::close(Storage& storage, Effects& effects) {
 void StoredClaim::erase(Claims& storage) {
     if (!storage.swap_claim(claim_.request.source, text_, ""))
         throw Error(code::claim_lost, "someone else has taken the cutover over");
-}
-
-void fence(Storage& storage, const CutoverRequest& request) {
-    const auto& name = request.relocation.from.name;
-    storage.rename(request.source, name, MoveNames(request.move).fenced(name));
-}
-
-void unfence(Storage& storage, const CutoverRequest& request) {
-    const auto& name = request.relocation.from.name;
-    storage.rename(request.source, MoveNames(request.move).fenced(name), name);
-}
-
-void publish(Storage& storage, const CutoverRequest& request) {
-    storage.rename(request.destination, MoveNames(request.move).staging(),
-                   request.relocation.to.image.name);
-}
-
-void unpublish(Storage& storage, const CutoverRequest& request) {
-    storage.rename(request.destination, request.relocation.to.image.name,
-                   MoveNames(request.move).staging());
 }
 
 std::string fingerprint(ImageInfo image, const CutoverRequest& request) {
@@ -155,6 +128,12 @@ std::vector<GuardEntry> guard_entries(const CutoverRequest& request) {
         if (!request.terms.shared) entries.back().claimed = request.source.id;
     }
     return entries;
+}
+
+Relocation off_overlay(const CutoverRequest& request, DataIn data) {
+    const auto& moved = request.relocation;
+    return {request.terms.overlay.image,
+            data == DataIn::destination ? moved.to : Location{moved.from}, moved.clusters};
 }
 
 JobSides copy_sides(const CutoverRequest& request) {

@@ -106,7 +106,9 @@ std::string MoveNames::staging() const { return prefix_ + "staging"; }
 
 std::string MoveNames::placeholder() const { return prefix_ + "placeholder"; }
 
-std::string MoveNames::fenced(std::string_view source) const {
+std::string MoveNames::fenced() const { return prefix_ + "source"; }
+
+std::string MoveNames::retired(std::string_view source) const {
     return fmt::format("{}.{}source", source, prefix_);
 }
 
@@ -114,12 +116,10 @@ std::string MoveNames::overlay(int attempt) const {
     return fmt::format("{}overlay-{}", prefix_, attempt);
 }
 
-std::string MoveNames::work_snapshot(int round) const {
-    return fmt::format("{}work-{}", prefix_, round);
-}
+std::string MoveNames::fallback_snapshot() const { return prefix_ + "work-1"; }
 
-std::string MoveNames::mirror_snapshot(int attempt) const {
-    return fmt::format("{}mirror-{}", prefix_, attempt);
+std::string MoveNames::set_aside(std::string_view snapshot) const {
+    return fmt::format("{}aside-{}", prefix_, snapshot);
 }
 
 bool MoveNames::owns_snapshot(std::string_view name) const { return name.starts_with(prefix_); }
@@ -129,6 +129,10 @@ std::string MoveNames::spent(std::string_view overlay) { return fmt::format("{}-
 bool MoveNames::is_overlay(std::string_view name) {
     const auto move = move_of(name);
     return move && name.starts_with(MoveNames(*move).prefix_ + "overlay-");
+}
+
+bool MoveNames::is_source(std::string_view name) {
+    return move_of(name) && name.ends_with("-source");
 }
 
 std::optional<std::string> MoveNames::move_of(std::string_view name) {
@@ -142,10 +146,11 @@ std::optional<std::string> MoveNames::move_of(std::string_view name) {
     const auto stem = name.substr(0, name.substr(0, digits).find_last_not_of("0123456789") + 1);
     // The same name with 1 for its last number.
     const auto first = fmt::format("{}1{}", stem, name.substr(digits));
+    // A move of level 1 numbered its work snapshots, and those of a mirror.
     const bool ours = name == names.staging() || name == names.placeholder() ||
-                      name.ends_with(names.fenced("")) || first == names.overlay(1) ||
-                      first == spent(names.overlay(1)) || first == names.work_snapshot(1) ||
-                      first == names.mirror_snapshot(1);
+                      name == names.fenced() || name.ends_with(names.retired("")) ||
+                      first == names.overlay(1) || first == spent(names.overlay(1)) ||
+                      first == names.fallback_snapshot() || first == names.prefix_ + "mirror-1";
     return ours ? std::optional(move) : std::nullopt;
 }
 

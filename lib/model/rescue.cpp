@@ -6,6 +6,7 @@
 
 #include "poolshift/model/claim.hpp"
 #include "poolshift/model/storage/storage.hpp"
+#include "poolshift/model/verdict.hpp"
 #include "poolshift/support/log.hpp"
 
 namespace poolshift {
@@ -14,8 +15,8 @@ namespace {
 constexpr Millis beat_interval = std::chrono::seconds(2);
 /// A rescuer whose claim has not changed for this long is taken for dead.
 constexpr Millis rescuer_patience = std::chrono::seconds(20);
-/// A block job writes to its target within this time of the guest's write.
-constexpr std::uint64_t mirror_lag_ns = 5'000'000'000;
+/// From afar. A living QEMU can miss one, as when an OSD stalls.
+constexpr int pings = 3;
 
 class Rescuer {
 public:
@@ -93,7 +94,10 @@ private:
             };
             if (image.id.empty() || std::ranges::none_of(storage_.watchers(image), is_qemu))
                 continue;
-            if (std::ranges::none_of(storage_.live_watchers(image), is_qemu)) return;
+            bool answers = false;
+            for (int ping = 0; !answers && ping < (rescue_.from_afar ? pings : 1); ++ping)
+                answers = std::ranges::any_of(storage_.live_watchers(image), is_qemu);
+            if (!answers) return;
             throw Error(code::guest_alive, fmt::format("a running QEMU has {} open",
                                                        to_string(request_.relocation.from)));
         }
@@ -152,63 +156,72 @@ private:
         claim_.change(storage_, [&](Claim& claim) {
             claim.data = data;
             claim.synced_at = 0;
+            claim.overlay_versions.reset();
         });
     }
 
-    [[noreturn]] void cannot_tell(std::string_view why) const {
-        throw Error(code::images_diverged, fmt::format("{}, and then QEMU ended", why),
-                    remedy_by_choice(request_.move));
-    }
-
-    /// The agent pivots only in the suspension in which it has set `synced_at`. So a write to the
-    /// old top after that shows that the guest was resumed there.
-    DataIn judge() {
-        const auto data = claim_->data;
-        if (data == DataIn::leaving) return judge_leaving();
-        // The guest may have written to the source since it left its overlay.
-        if (data == DataIn::destination || (data == DataIn::source && has_overlay())) return data;
-        if (data == DataIn::source && claim_->synced_at == 0) return data;
-
-        const auto sides = copy_sides(request_);
-        const auto top = storage_.last_write(sides.top, sides.format);
-        if (data == DataIn::switching && top <= claim_->synced_at) return DataIn::destination;
-        // The pivot itself may write to a qcow2 image, as it closes it.
-        const auto lag =
-            data == DataIn::switching && sides.format == DiskFormat::qcow2 ? 0 : mirror_lag_ns;
-        if (claim_->synced_at != 0 && storage_.last_write(sides.target, DiskFormat::raw) >
-                                          std::max(top, claim_->synced_at) + lag)
-            cannot_tell("the destination was written to after the guest's own disk");
-        if (!has_overlay()) return DataIn::source;
-        // Someone may have committed the overlay by hand. Until the overlay was on, the guest wrote
-        // to the source by right, but then the overlay is empty or has later writes.
-        return storage_.last_write_below(request_.overlay, request_.source) > top
-                   ? source_if_level("the source was written to after its overlay")
-                   : DataIn::overlay;
-    }
-
-    DataIn judge_leaving() {
-        const auto synced_at = claim_->synced_at;
-        if (synced_at == 0 ||
-            storage_.last_write(request_.overlay, DiskFormat::overlay) > synced_at ||
-            storage_.last_write_below(request_.overlay, request_.source) <= synced_at)
-            return DataIn::overlay;
-        return source_if_level("the guest was leaving the overlay, which differs from the source");
-    }
-
-    DataIn source_if_level(std::string_view otherwise) const {
-        if (storage_.overlay_state(request_.overlay, request_.source) ==
-            OverlayState::ahead_of_base)
-            cannot_tell(otherwise);
-        return DataIn::source;
-    }
-
-    /// Into the source, which every definition on every host still names.
-    void merge() {
-        const OnProgress beat = [&, last = rescue_.clock.now()](const PassProgress&) mutable {
+    /// Shows that this rescuer lives.
+    OnProgress beats() {
+        return [this, last = rescue_.clock.now()](const PassProgress& /*progress*/) mutable {
             if (rescue_.clock.now() - last < beat_interval) return;
             claim_.change(storage_, [](Claim& claim) { ++claim.beats; });
             last = rescue_.clock.now();
         };
+    }
+
+    bool answer(Question question) {
+        const auto sides = copy_sides(request_);
+        const auto last_write = [&] { return storage_.last_write(sides.top, sides.format); };
+        switch (question) {
+            case Question::overlay_changed:
+                return storage_.overlay_digest(request_.overlay) != claim_->overlay_versions;
+            case Question::disks_differ:
+                return storage_.disks_differ(sides, request_.source, 0, beats());
+            case Question::later_writes_differ:
+                return storage_.disks_differ(sides, request_.source, last_write(), beats());
+            case Question::source_still_locked:
+                return std::ranges::count(storage_.lock_owners(request_.source), request_.watcher) >
+                       0;
+            case Question::source_is_later:
+                return storage_.last_write_below(request_.overlay, request_.source) > last_write();
+            case Question::overlay_is_ahead: break;
+        }
+        return storage_.overlay_state(request_.overlay, request_.source) ==
+               OverlayState::ahead_of_base;
+    }
+
+    /// For the operator, who knows whether the host's clock can be trusted.
+    std::string evidence() const {
+        const auto written = [&](const ImageRef& image, DiskFormat format) {
+            const std::chrono::nanoseconds stamp(storage_.last_write(image, format));
+            return to_string(Time(std::chrono::floor<Millis>(stamp)));
+        };
+        return fmt::format(
+            "by its writers' clocks, the source was last written to at {}{}, and the destination "
+            "at {}",
+            written(request_.source, DiskFormat::raw),
+            has_overlay() ? ", the overlay at " + written(request_.overlay, DiskFormat::overlay)
+                          : "",
+            written(request_.destination, DiskFormat::raw));
+    }
+
+    DataIn judge() {
+        for (Answers answers;;) {
+            const auto verdict = verdict_on(*claim_, answers);
+            if (const auto* data = std::get_if<DataIn>(&verdict)) return *data;
+            if (const auto* doubt = std::get_if<Doubt>(&verdict)) {
+                throw Error(code::images_diverged,
+                            fmt::format("{}, and then QEMU ended; {}", doubt->why, evidence()),
+                            remedy_by_choice(request_.move));
+            }
+            const auto question = std::get<Question>(verdict);
+            answers[question] = answer(question);
+        }
+    }
+
+    /// Into the source, which the definitions on all other hosts still name.
+    void merge() {
+        const auto beat = beats();
         try {
             effect("merge-overlay",
                    [&] { storage_.merge_overlay(request_.overlay, request_.source, beat); });

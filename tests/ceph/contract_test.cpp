@@ -47,6 +47,21 @@ TEST_P(Contract, ARenameCanBeRepeatedAndTakesNoOtherImagesName) {
               code::name_taken);
 }
 
+TEST_P(Contract, ATombstoneCanBeNeitherFoundNorCreatedAndGivesWayToARename) {
+    const auto image = create(name);
+    storage->remove_tombstone({pool, name});
+    for (int times = 0; times < 2; ++times)
+        storage->rename(image, name, name + "-new", Leave::tombstone);
+    EXPECT_TRUE(storage->has_tombstone({pool, name}));
+    EXPECT_FALSE(storage->find({pool, name}));
+    EXPECT_EQ(problem_of([&] { create(name); }).code, code::name_taken);
+    storage->rename(image, name + "-new", name, Leave::tombstone);
+    EXPECT_EQ(storage->find({pool, name}), image);
+    EXPECT_FALSE(storage->has_tombstone({pool, name}));
+    storage->remove_tombstone({pool, name + "-new"});
+    create(name + "-new");
+}
+
 TEST_P(Contract, ATrashedImageHasAnIdAndNoName) {
     const auto image = create(name);
     storage->trash(image, name, {});

@@ -45,7 +45,10 @@ public:
     bool may_read(const PoolSpec& pool, const std::optional<CephKey>& key) override {
         return may_write(pool, key);
     }
-    std::vector<std::string> lock_owners(const ImageRef& /*image*/) override { return {}; }
+    std::vector<std::string> lock_owners(const ImageRef& ref) override {
+        const auto& owner = image(ref).lock_owner;
+        return owner.empty() ? std::vector<std::string>() : std::vector{owner};
+    }
     void create_namespace(const PoolSpec& /*pool*/) override {}
 
     std::optional<ImageRef> find(const ImageSpec& spec) override {
@@ -53,6 +56,12 @@ public:
         const auto found = ceph_.names.find(spec);
         if (found == ceph_.names.end()) return std::nullopt;
         return ImageRef{spec.pool, found->second};
+    }
+
+    bool has_tombstone(const ImageSpec& name) override { return ceph_.tombstones.contains(name); }
+    void remove_tombstone(const ImageSpec& name) override {
+        step("remove tombstone");
+        ceph_.tombstones.erase(name);
     }
 
     std::optional<ImageInfo> inspect(const ImageRef& ref) override {
@@ -88,7 +97,8 @@ public:
 
     ImageRef create(const NewImage& wanted) override {
         step("create");
-        if (ceph_.names.contains(wanted.spec)) throw Error(code::name_taken, "exists");
+        if (ceph_.names.contains(wanted.spec) || has_tombstone(wanted.spec))
+            throw Error(code::name_taken, "exists");
         auto made = ceph_.add(wanted.spec);
         image(made).info.data_pool = wanted.data_pool;
         step("created");
@@ -106,14 +116,19 @@ public:
         step("removed");
     }
 
-    void rename(const ImageRef& ref, const std::string& from, const std::string& to) override {
+    void rename(const ImageRef& ref, const std::string& from, const std::string& to,
+                Leave leave) override {
         step("rename");
         if (find({ref.pool, to}).value_or(ref) != ref) throw Error(code::name_taken, "exists");
         if (naming_of(*this, ref, from, to) == Naming::neither) missing();
         ceph_.names[{ref.pool, to}] = ref.id;
+        ceph_.tombstones.erase({ref.pool, to});
         step("rename's first write");
         image(ref).info.name = to;
-        ceph_.names.erase({ref.pool, from});
+        if (find({ref.pool, from}) == ref) {
+            ceph_.names.erase({ref.pool, from});
+            if (leave == Leave::tombstone) ceph_.tombstones.insert({ref.pool, from});
+        }
         step("renamed");
     }
 
@@ -162,6 +177,14 @@ public:
         step("snapshot removed");
     }
 
+    void roll_back(const ImageRef& ref, const std::string& snapshot) override {
+        step("roll back");
+        const auto* wanted = image(ref).info.snapshot_named(snapshot);
+        if (wanted == nullptr) missing();
+        image(ref).head = image(ref).at(wanted->id);
+        step("rolled back");
+    }
+
     void relabel_snapshot(const ImageRef& ref, const Snapshot& wanted) override {
         step("relabel");
         for (auto& snapshot : image(ref).info.snapshots) {
@@ -207,6 +230,21 @@ public:
         return text_of(image(ref).head);
     }
 
+    std::string overlay_digest(const ImageRef& overlay) override {
+        step("overlay's digest");
+        return std::to_string(image(overlay).version);
+    }
+
+    bool disks_differ(const JobSides& sides, const ImageRef& base, std::uint64_t written_after,
+                      const OnProgress& /*progress*/) override {
+        step("compare disks");
+        auto disk = image(base).head;
+        for (const auto& [block, value] : image(sides.top).clusters) disk.at(block) = value;
+        const auto& target = image(sides.target);
+        return (written_after == 0 || nanoseconds(target.written) > written_after) &&
+               disk != target.head;
+    }
+
     std::vector<Difference> differences(const JobSides& sides,
                                         const std::optional<std::vector<Difference>>& /*earlier*/,
                                         const OnProgress& /*progress*/) override {
@@ -234,7 +272,7 @@ public:
         image(destination).head = {};
     }
 
-    std::uint64_t time_of_day() override { return nanoseconds(ceph_.world.now()); }
+    std::uint64_t time_of_day() override { return nanoseconds(ceph_.stamp()); }
     std::uint64_t last_write(const ImageRef& ref, DiskFormat /*format*/) override {
         step("last write");
         return nanoseconds(image(ref).written);
@@ -381,7 +419,7 @@ std::vector<std::string> FakeCeph::watchers(const std::string& id) {
 
 void FakeCeph::put(const std::string& id, std::size_t block, int value) {
     auto& image = images.at(id);
-    if (std::exchange(image.head.at(block), value) != value) image.written = world.now();
+    if (std::exchange(image.head.at(block), value) != value) image.written = stamp();
 }
 
 void FakeCeph::deliver_late_writes() {

@@ -24,6 +24,11 @@ struct FakeImage {
     std::string claim{};
     std::map<std::string, std::string> notes{};
     Time written{};
+    /// Grows with each write of QEMU's.
+    int version = 0;
+    /// It outlasts an owner that dies.
+    std::string lock_owner{};
+    bool has_lock = true;
 
     const Blocks& at(SnapshotId id) const;
 };
@@ -41,6 +46,7 @@ public:
     FakeImage* named(const ImageSpec& spec);
     std::vector<std::string> watchers(const std::string& id);
     void deliver_late_writes();
+    Time stamp() const { return world.now() + clock_error; }
     /// Changes the head, and notes the time if that changes anything.
     void put(const std::string& id, std::size_t block, int value);
 
@@ -54,6 +60,9 @@ public:
     World& world;
     std::map<std::string, FakeImage> images;
     std::map<ImageSpec, std::string> names;
+    std::set<ImageSpec> tombstones;
+    /// How wrong the clock is with which writes are stamped.
+    Millis clock_error{};
     std::set<std::string> blocklist;
     std::vector<LateWrite> late_writes;
     PoolSpec full_pool;

@@ -35,6 +35,7 @@ void FakeHost::close_unused(Drive& drive) {
             (qemu.mirror && qemu.mirror->id == id))
             return false;
         ceph_.images.at(id).watchers.erase(address());
+        ceph_.images.at(id).lock_owner.clear();
         return true;
     });
 }
@@ -56,7 +57,7 @@ bool FakeHost::start(bool start_paused) {
         auto& one = drives_[index];
         for (const auto& path : chains[index]) one.qemu.chain.push_back(open(one, path));
         one.live = chains[index];
-        one.live_node = one.qemu.chain.front().number;
+        for (const auto& node : one.qemu.chain) one.nodes[node.path] = node.number;
         one.saved.clear();
     }
     alive_ = true;
@@ -66,21 +67,26 @@ bool FakeHost::start(bool start_paused) {
 
 void FakeHost::kill_qemu(Millis watch_lingers) {
     for (auto& one : drives_) {
-        for (const auto& id : one.qemu.images)
+        const bool clean = watch_lingers == Millis(0);
+        for (const auto& id : one.qemu.images) {
             ceph_.images.at(id).watchers[address()] = ceph_.world.now() + watch_lingers;
+            if (clean) ceph_.images.at(id).lock_owner.clear();
+        }
         // The guest's flushes do not reach a job's target.
-        if (one.qemu.mirror) ceph_.images.at(one.qemu.mirror->id).head = one.qemu.flushed;
+        if (one.qemu.mirror && !clean) ceph_.images.at(one.qemu.mirror->id).head = one.qemu.flushed;
         one.qemu = {};
         one.job.reset();
     }
-    alive_ = lost = false;
+    alive_ = lost = backing_up = false;
 }
 
 void FakeHost::write(std::size_t disk, std::size_t block, int value) {
     const auto& qemu = drives_.at(disk).qemu;
     auto& top = ceph_.images.at(qemu.chain.front().id);
     (qemu.chain.size() > 1 ? top.clusters[block] : top.head.at(block)) = value;
-    top.written = ceph_.world.now();
+    top.written = ceph_.stamp();
+    ++top.version;
+    if (top.has_lock && qemu.chain.size() == 1) top.lock_owner = address();
     if (qemu.mirror && qemu.synchronous) ceph_.put(qemu.mirror->id, block, value);
 }
 
@@ -106,10 +112,66 @@ void FakeHost::abort_any_job(std::size_t disk) {
     close_unused(one);
 }
 
+ImageSpec FakeHost::cover_of(std::size_t disk) {
+    return {{.name = "backups"}, "snapshot-" + std::to_string(disk)};
+}
+
+/// A neighbour's call works only while libvirt is right about the disk, and it has no job.
+bool FakeHost::is_known(const Drive& drive) const {
+    return alive() && !lost && libvirtd_up() && !backing_up && !drive.job && !drive.qemu.mirror &&
+           std::ranges::equal(drive.qemu.chain, drive.live, {}, &Node::path) &&
+           drive.qemu.chain.front().number == drive.nodes.at(drive.live.front());
+}
+
+bool FakeHost::cover(std::size_t disk) {
+    auto& one = drives_.at(disk);
+    if (!is_known(one) || ceph_.named(cover_of(disk)) != nullptr) return false;
+    ceph_.add(cover_of(disk));
+    const auto node = open(one, cover_of(disk).path());
+    one.qemu.chain.insert(one.qemu.chain.begin(), node);
+    one.nodes[node.path] = node.number;
+    // libvirt changes the persistent XML only if that names the same image.
+    if (one.persistent.front() == one.live.front())
+        one.persistent.insert(one.persistent.begin(), node.path);
+    one.live.insert(one.live.begin(), node.path);
+    return true;
+}
+
+void FakeHost::take_out(Drive& drive, std::size_t layer) {
+    auto& chain = drive.qemu.chain;
+    const auto node = chain.at(layer);
+    auto& below = ceph_.images.at(chain.at(layer + 1).id);
+    for (const auto& [block, value] : ceph_.images.at(node.id).clusters) {
+        (layer + 2 < chain.size() ? below.clusters[block] : below.head.at(block)) = value;
+        below.written = ceph_.stamp();
+        ++below.version;
+    }
+    chain.erase(chain.begin() + std::ptrdiff_t(layer));
+    std::erase(drive.live, node.path);
+    std::erase(drive.persistent, node.path);
+    close_unused(drive);
+}
+
+bool FakeHost::uncover(std::size_t disk) {
+    auto& one = drives_.at(disk);
+    if (!is_known(one) || one.live.front() != cover_of(disk).path()) return false;
+    take_out(one, 0);
+    ceph_.images.erase(ceph_.names.extract(cover_of(disk)).mapped());
+    return true;
+}
+
+bool FakeHost::begin_backup() {
+    if (!std::ranges::all_of(drives_, [&](const Drive& one) { return is_known(one); }))
+        return false;
+    return backing_up = true;
+}
+
 Blocks FakeHost::read(const std::vector<Node>& chain) {
     Blocks blocks = ceph_.images.at(chain.back().id).head;
-    for (const auto& [block, value] : ceph_.images.at(chain.front().id).clusters)
-        blocks.at(block) = value;
+    for (auto layer = chain.rbegin(); layer != chain.rend(); ++layer) {
+        for (const auto& [block, value] : ceph_.images.at(layer->id).clusters)
+            blocks.at(block) = value;
+    }
     return blocks;
 }
 
@@ -132,10 +194,14 @@ Domain FakeHost::describe() const {
     for (const auto& one : drives_) {
         const auto add = [&](Definition definition, const Chain& chain) {
             if (chain.empty()) return;
-            Disk disk{.definition = definition, .target = one.target, .source = {chain.front()}};
-            if (chain.size() > 1) disk.backing = {{chain.back()}};
-            if (definition == Definition::live) disk.job = one.job;
-            if (definition == Definition::live) disk.source.node = one.live_node;
+            const bool live = definition == Definition::live;
+            Disk disk{.definition = definition, .target = one.target};
+            for (const auto& path : chain) {
+                auto& layer = disk.source.path.empty() ? disk.source : disk.backing.emplace_back();
+                layer.path = path;
+                if (live) layer.node = one.nodes.at(path);
+            }
+            if (live) disk.job = one.job;
             domain.disks.push_back(disk);
         };
         add(Definition::live, active ? one.live : Chain());
@@ -192,6 +258,7 @@ DiskSource FakeHost::ask_qemu(const DiskRef& disk) {
 
 void FakeHost::close_strays(const DiskRef& disk, const std::vector<std::string>& /*paths*/) {
     auto& one = running(disk, "close strays");
+    if (one.job) return;
     one.qemu.mirror.reset();
     close_unused(one);
 }
@@ -216,6 +283,7 @@ void FakeHost::resume(const std::string& /*uuid*/) {
 
 void FakeHost::save(const std::string& /*uuid*/) {
     require_running("save");
+    require(!backing_up, "the domain has a job");
     require(!saves_fail, "no space left on device");
     for (const auto& one : drives_) require(!one.job, "the domain has a block job");
     for (auto& one : drives_) one.saved = one.live;
@@ -231,6 +299,7 @@ void FakeHost::restore(const std::string& /*uuid*/) {
 
 void FakeHost::add_overlays(const std::string& /*uuid*/, const std::vector<NewOverlay>& overlays) {
     require_running("add overlays");
+    require(!backing_up, "the domain has a job");
     std::vector<std::pair<Drive*, Node>> nodes;
     for (const auto& overlay : overlays) {
         auto& one = drive(overlay.target);
@@ -240,9 +309,10 @@ void FakeHost::add_overlays(const std::string& /*uuid*/, const std::vector<NewOv
     for (auto& [one, node] : nodes) one->qemu.chain.insert(one->qemu.chain.begin(), node);
     die_maybe();
     for (auto& [one, node] : nodes) {
+        if (one->persistent.front() == one->live.front())
+            one->persistent.insert(one->persistent.begin(), node.path);
         one->live.insert(one->live.begin(), node.path);
-        one->live_node = node.number;
-        one->persistent.insert(one->persistent.begin(), node.path);
+        one->nodes[node.path] = node.number;
     }
     call("overlays added");
 }
@@ -250,7 +320,7 @@ void FakeHost::add_overlays(const std::string& /*uuid*/, const std::vector<NewOv
 void FakeHost::start_copy(const DiskRef& disk, const OriginalDisk& /*original*/, const Location& to,
                           CopyDepth /*depth*/, std::uint64_t /*bandwidth*/) {
     auto& one = running(disk, "start copy");
-    require(!one.qemu.mirror, "the disk has a job");
+    require(!one.qemu.mirror && !backing_up, "the disk has a job");
     const auto node = open(one, to.image.path());
     if (node.id == one.qemu.chain.back().id)
         throw Violation{"a write is lost: a disk is copied onto itself"};
@@ -266,17 +336,34 @@ void FakeHost::start_copy(const DiskRef& disk, const OriginalDisk& /*original*/,
 
 void FakeHost::start_commit(const DiskRef& disk) {
     auto& one = running(disk, "start commit");
-    require(!one.qemu.mirror && one.qemu.chain.size() == 2, "there is nothing to commit");
-    one.qemu.mirror = one.qemu.chain.back();
+    require(!one.qemu.mirror && !backing_up && one.qemu.chain.size() > 1,
+            "there is nothing to commit");
+    one.qemu.mirror = one.qemu.chain.at(1);
+    require(one.qemu.chain.size() == 2, "this fake commits only an overlay");
     one.qemu.synchronous = false;
     flush(one);
     one.job = BlockJob{"active-commit", true, {one.qemu.mirror->path}};
     call("commit started");
 }
 
+void FakeHost::commit_layer(const DiskRef& disk, unsigned node) {
+    auto& one = running(disk, "commit layer");
+    const auto& chain = one.qemu.chain;
+    require(!one.qemu.mirror && !backing_up && chain.size() == 3 && chain[1].number == node,
+            "there is no such layer");
+    take_out(one, 1);
+    call("layer committed");
+}
+
+bool FakeHost::has_domain_job(const std::string& /*uuid*/) {
+    require_running("read domain's job");
+    return backing_up;
+}
+
 /// A job that is not synchronous lags behind until it is looked at.
 std::optional<JobProgress> FakeHost::job_progress(const DiskRef& disk) {
     auto& one = running(disk, "read job");
+    if (backing_up) return JobProgress{0, 1};
     if (!one.job || !one.qemu.mirror) return std::nullopt;
     catch_up(one);
     return JobProgress{1, 1};
@@ -291,13 +378,14 @@ void FakeHost::pivot(const DiskRef& disk) {
     die_as_job_ends();
     if (one.persistent == one.live && !skips_persistent) one.persistent = {one.qemu.chain[0].path};
     one.live = {one.qemu.chain.front().path};
-    one.live_node = one.qemu.chain.front().number;
+    one.nodes[one.live.front()] = one.qemu.chain.front().number;
     close_unused(one);
     call("pivoted");
 }
 
 void FakeHost::abort_job(const DiskRef& disk) {
     const auto& one = running(disk, "abort job");
+    if (backing_up) throw Violation{"someone else's backup was aborted"};
     require(one.job.has_value(), "there is no job");
     abort_any_job(std::size_t(&one - drives_.data()));
     die_as_job_ends();
@@ -315,7 +403,8 @@ void FakeHost::restore_disk(const DiskRef& disk, const OriginalDisk& original,
     auto& one = drive(disk.target);
     // As in the real XML, an image that is none of the cutover's is left.
     const auto restore = [&](Chain& chain, const std::string& path) {
-        if (!path.empty() && !chain.empty() && (chain.size() > 1 || relocation)) chain = {path};
+        if (path.empty() || chain.empty() || chain.front().starts_with("backups/")) return;
+        if (chain.size() > 1 || relocation) chain = {path};
     };
     restore(one.persistent, original.persistent);
     restore(one.saved, original.live);
@@ -326,7 +415,10 @@ void FakeHost::restore_disk(const DiskRef& disk, const OriginalDisk& original,
 void FakeHost::repoint_drives(const Relocation& relocation) {
     for (auto& one : drives_) {
         for (auto* chain : {&one.persistent, &one.saved}) {
-            if (*chain == Chain{relocation.from.path()}) *chain = {relocation.to.image.path()};
+            const auto layer = std::ranges::find(*chain, relocation.from.path());
+            if (layer == chain->end()) continue;
+            chain->erase(layer, chain->end());
+            chain->push_back(relocation.to.image.path());
         }
     }
 }

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "poolshift/model/hypervisor.hpp"
+#include "agents/host/host.hpp"
 #include "tests/fakes/fake_ceph.hpp"
 
 namespace poolshift::testing {
@@ -17,9 +17,17 @@ public:
 
     /// False if the XML's images cannot be opened.
     bool start(bool paused);
+    /// With no lingering watch it is a clean exit, which flushes and unlocks.
     void kill_qemu(Millis watch_lingers);
     void write(std::size_t disk, std::size_t block, int value);
     void abort_any_job(std::size_t disk);
+    /// A backup's external snapshot, and its commit. Each is false if libvirt refuses it.
+    bool cover(std::size_t disk);
+    bool uncover(std::size_t disk);
+    /// The snapshot's image, if the disk has one.
+    static ImageSpec cover_of(std::size_t disk);
+    /// A backup in pull mode: a job on the domain, and one on each disk that no XML shows.
+    bool begin_backup();
     /// What the guest reads, or would read after a start. Nothing if it could not start.
     std::optional<Blocks> content(std::size_t disk);
     bool alive() const { return alive_; }
@@ -29,6 +37,7 @@ public:
     Domain describe() const;
 
     bool paused = false;
+    bool backing_up = false;
     /// libvirtd cannot load the domain's status, and reports it as shut off.
     bool lost = false;
     /// A pivot silently leaves the persistent XML as it is.
@@ -61,6 +70,8 @@ public:
     void set_bandwidth(const DiskRef& /*disk*/, std::uint64_t /*bandwidth*/) override {}
     std::uint64_t libvirt_version() override { return 0; }
     void start_commit(const DiskRef& disk) override;
+    void commit_layer(const DiskRef& disk, unsigned node) override;
+    bool has_domain_job(const std::string& uuid) override;
     std::optional<JobProgress> job_progress(const DiskRef& disk) override;
     void pivot(const DiskRef& disk) override;
     void abort_job(const DiskRef& disk) override;
@@ -100,8 +111,8 @@ private:
         Chain saved{};
         std::optional<BlockJob> job{};
         Opened qemu{};
-        /// That of the top of `live`.
-        unsigned live_node = 0;
+        /// By path, as libvirt has numbered the layers of `live`.
+        std::map<std::string, unsigned> nodes{};
     };
 
     void call(std::string_view what);
@@ -114,6 +125,8 @@ private:
     void close_unused(Drive& drive);
     void catch_up(Drive& drive);
     void flush(Drive& drive);
+    void take_out(Drive& drive, std::size_t layer);
+    bool is_known(const Drive& drive) const;
     void repoint_drives(const Relocation& relocation);
     Blocks read(const std::vector<Node>& chain);
     bool saved() const { return !drives_.front().saved.empty(); }
@@ -123,6 +136,36 @@ private:
     bool alive_ = false;
     int run_ = 0;
     unsigned nodes_ = 0;
+};
+
+/// It acts only when it is given a turn.
+class FakeResumer : public agent::Resumer {
+public:
+    explicit FakeResumer(FakeHost& host) : host_(host) {}
+
+    void arm(const DiskRef& /*disk*/, int run, Time deadline) override {
+        run_ = run;
+        deadline_ = deadline;
+        resumed_ = false;
+    }
+    void disarm(const std::string& /*uuid*/) override { arm({}, 0, Time::max()); }
+    bool has_resumed(const std::string& /*uuid*/) override { return resumed_; }
+
+    void note_agents_death() {
+        if (deadline_ != Time::max()) deadline_ = {};
+    }
+    void take_turn(Time now) {
+        if (now < deadline_ || !host_.libvirtd_up()) return;
+        deadline_ = Time::max();
+        resumed_ = host_.alive() && !host_.lost && host_.pid() == run_;
+        if (resumed_) host_.paused = false;
+    }
+
+private:
+    FakeHost& host_;
+    int run_ = 0;
+    Time deadline_ = Time::max();
+    bool resumed_ = false;
 };
 
 }  // namespace poolshift::testing

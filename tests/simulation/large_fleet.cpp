@@ -36,7 +36,7 @@ public:
         journal_.emplace(store_, Member{"leader"});
         for (std::size_t host = 0; host < hosts; ++host)
             journal_->fleet.put_member(
-                {fmt::format("host-{}", host), Role::agent, "", "", "", 1, 2});
+                {fmt::format("host-{}", host), Role::agent, "", "", "", 2, 3});
     }
 
     void submit(std::size_t count) {

@@ -36,10 +36,14 @@ std::string Promises::retire_older_copy(Journal& journal) {
         old.head = present.at(snapshots[0].id);
         retired.snapshots = {{ceph.snapshot(reused_id, snapshots[0].name), snapshots[0].id}};
     }
+    // The volume has dropped this one since.
+    ceph.snapshot(reused_id, "dropped");
+    old.info.settings.meta["key"] = "older";
     old.head.front() = -1;
     old.info.trashed = true;
     retired.seal = retired.seal_of(old.info, ceph.connect()->version_digest(retired.image));
     journal.retired.put(retired);
+    reused = old;
     return retired.move;
 }
 
@@ -54,27 +58,54 @@ bool Promises::only_the_guard_prevents_a_start() const {
     return present && !present->closed();
 }
 
+void Promises::note_write() {
+    in_doubt |= ceph.images.at(source_id).claim.find(R"("data":"switching")") != std::string::npos;
+}
+
+void Promises::note_qemus_end(bool clean) {
+    const auto present = claim();
+    if (!present || present->closed() || present->synced_at == 0) return;
+    const bool locked = ceph.images.at(source_id).lock_owner == host.address();
+    in_doubt |= present->data == DataIn::leaving ||
+                (present->data != DataIn::switching && !clean && !locked);
+}
+
 void Promises::check_always() const {
     require(reused_id.empty() || ceph.images.contains(reused_id), "a retired source was deleted");
     require(ceph.images.contains(source_id), "the source was deleted");
     require(!host.alive() || !ceph.blocklist.contains(host.address()),
             "a living guest was blocklisted");
+    if (ceph.images.at(source_id).info.name == MoveNames(move).fenced() &&
+        !ceph.tombstones.contains(source) && ceph.named(source) == nullptr)
+        require(claim().value_or(Claim{}).data != DataIn::overlay,
+                "the volume's name is free while its data is in an overlay");
     if (const auto seen = only_the_guard_prevents_a_start() ? std::nullopt : host.content(disk)) {
         require(*seen == acknowledged,
                 "a write is lost: the guest has, or would start on, stale data");
         return;
     }
     const bool kept = std::ranges::any_of(ceph.images, [&](const auto& entry) {
-        Blocks overlaid = ceph.images.at(source_id).head;
-        for (const auto& [block, value] : entry.second.clusters) overlaid.at(block) = value;
-        return entry.second.head == acknowledged || overlaid == acknowledged;
+        const auto under = [](Blocks blocks, const FakeImage* top) {
+            for (const auto& [block, value] : top == nullptr ? FakeImage().clusters : top->clusters)
+                blocks.at(block) = value;
+            return blocks;
+        };
+        const auto* cover = ceph.named(FakeHost::cover_of(disk));
+        return under(entry.second.head, cover) == acknowledged ||
+               under(under(ceph.images.at(source_id).head, &entry.second), cover) == acknowledged;
     });
     require(kept, "a write is lost: no image has it");
 }
 
-void Promises::check_ended(const Journal& journal, bool should_be_paused) const {
+void Promises::check_ended(const Journal& journal, bool should_be_paused, Meddling meddled) const {
     const auto record = journal.moves.get(move);
     const bool moved = record.state == MoveState::complete;
+    if (record.state == MoveState::failed) {
+        const auto cause = record.error.value();
+        if (cause.code != code::no_space || !meddled.filled_pool)
+            throw Violation{"the move failed without cause: " + cause.message};
+    }
+    require(!ceph.tombstones.contains(source), "a tombstone was left behind");
     const auto& home = moved ? destination : source;
     const auto& old = ceph.images.at(source_id);
     const auto is_ours = [&](const std::string& name) {
@@ -90,11 +121,14 @@ void Promises::check_ended(const Journal& journal, bool should_be_paused) const 
     require(std::ranges::count_if(ceph.images, is_left) == (moved ? 2 : 1),
             "an image was left behind");
     if (!reused_id.empty()) {
-        const auto& reused = ceph.images.at(reused_id).info;
+        const auto& now = ceph.images.at(reused_id);
         const auto retired = journal.retired.index().find(ImageRef{destination.pool, reused_id});
         require(moved ? !retired && ceph.names.at(home) == reused_id
-                      : retired && reused.trashed && reused.name == retired->name_in_trash(),
+                      : retired && now.info.trashed && now.info.name == retired->name_in_trash(),
                 "the retired source is neither the volume nor back in the trash");
+        require(moved || (now.head == reused.head && history(now) == history(reused) &&
+                          now.info.settings == reused.info.settings),
+                "an undo that backed out has changed the retired source");
     }
     require(moved || old.claim.empty(), "a claim was left behind");
     require(old.info.trashed == moved,
@@ -124,9 +158,8 @@ void Promises::check_ended(const Journal& journal, bool should_be_paused) const 
 
 void Promises::check_needs_judgement(const MoveRecord& record, Meddling meddled) const {
     const auto cause = record.error.value_or(Problem{});
-    // Only a guest that ran at the moment of a pivot, and then ended, can leave this in doubt.
-    if (cause.code == "images-diverged" && meddled.qemu_ended &&
-        (meddled.resumed || (record.attempt && record.attempt->claimed())))
+    if (cause.code == code::images_diverged && meddled.qemu_ended &&
+        (in_doubt || meddled.set_clock_back))
         return;
     // A rescue completes the destination's data if the source's pool is full, but adds no snapshot.
     if (const auto left = claim();

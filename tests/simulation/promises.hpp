@@ -9,7 +9,8 @@ namespace poolshift::testing {
 /// What has been done to the guest and its host.
 struct Meddling {
     bool qemu_ended = false;
-    bool resumed = false;
+    bool filled_pool = false;
+    bool set_clock_back = false;
 };
 
 /// What the guest and its owner have been told about one disk, to judge the fakes' state by.
@@ -25,15 +26,22 @@ struct Promises {
     /// Of the retired source, if the move is an undo.
     std::string reused_id{};
     bool snapshots_changed = false;
+    /// What that source was before the undo.
+    FakeImage reused{};
+    /// Something has happened that can leave Ceph with no sign of where the guest wrote last.
+    bool in_doubt = false;
 
     std::optional<Claim> claim() const;
     /// Puts an older copy of the disk into the destination's trash, and returns the move's id.
     std::string retire_older_copy(Journal& journal);
     /// In a move in place, no missing name stops a guest whose definition is stale.
     bool only_the_guard_prevents_a_start() const;
+    void note_write();
+    /// Just before it ends.
+    void note_qemus_end(bool clean);
     /// Must hold after every step.
     void check_always() const;
-    void check_ended(const Journal& journal, bool should_be_paused) const;
+    void check_ended(const Journal& journal, bool should_be_paused, Meddling meddled) const;
     /// For a move that needs attention: there must be a cause that only an operator can weigh.
     void check_needs_judgement(const MoveRecord& record, Meddling meddled) const;
 };

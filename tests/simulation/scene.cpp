@@ -20,7 +20,7 @@ bool Scene::fault(std::uint64_t one_in) {
 }
 
 void Scene::inject(bool in_libvirt, bool agent_has_started) {
-    const auto kind = below(14);
+    const auto kind = below(18);
     note(fmt::format("! fault {}", kind));
     const auto soon = world_.now() + Millis(below(5000));
     if (kind < 3) throw Crash{};
@@ -30,12 +30,14 @@ void Scene::inject(bool in_libvirt, bool agent_has_started) {
     if (kind == 6) change_snapshots(any_disk());
     if (kind == 7) (chance(2) ? cancel_ : depose_) = true;
     if (kind == 8 && !in_libvirt) stall(agent_has_started);
+    if (kind > 13) return be_a_neighbour();
     if (kind > 8 && host_.alive()) meddle_with_guest(kind);
 }
 
 void Scene::fill_a_disk(Time until) {
     const bool agents = in_agent_ && chance(2);
     (agents ? folder_.full_until : ceph_.full_until) = until;
+    meddled_.filled_pool |= !agents;
     ceph_.full_pool = {.name = chance(2) ? "slow" : "fast"};
 }
 
@@ -52,19 +54,60 @@ void Scene::stall(bool agent_has_started) {
 
 void Scene::meddle_with_guest(std::uint64_t kind) {
     if (kind == 9 || kind == 10) {
-        host_.kill_qemu(seconds(kind == 10 || chance(2) ? 30 : 0));
+        const bool clean = kind == 9 && chance(2);
+        for (auto& disk : disks_) disk.note_qemus_end(clean);
+        host_.kill_qemu(seconds(clean ? 0 : 30));
         restarts_ = kind == 10 || chance(2);
         meddled_.qemu_ended = true;
     } else if (kind == 11) {
         host_.abort_any_job(any_disk().disk);
     } else if (host_.paused && !host_.lost) {
         host_.paused = should_be_paused_ = false;
-        meddled_.resumed = true;
     }
     // The whole host dies, and stays away for a while.
     if (kind != 10 || !in_agent_ || starting_) return;
     host_away_ = true;
     throw Crash{};
+}
+
+void Scene::be_a_neighbour() {
+    const auto kind = below(5);
+    note(fmt::format("! neighbour {}", kind));
+    if (kind == 0 && host_.cover(any_disk().disk))
+        neighbours_finish_ = world_.now() + Millis(below(5000));
+    if (kind == 1 && host_.begin_backup()) neighbours_finish_ = world_.now() + Millis(below(5000));
+    if (kind == 2) rename_own_image(any_disk());
+    // libvirt cannot tell an agent that is about to suspend the guest of another's pause.
+    if (kind == 3 && !in_agent_ && host_.alive() && !host_.lost && host_.libvirtd_up() &&
+        !host_.paused)
+        host_.paused = should_be_paused_ = true;
+    if (kind != 4) return;
+    const auto step = Millis(below(120'000)) - seconds(60);
+    ceph_.clock_error += step;
+    meddled_.set_clock_back |= step < Millis(0);
+}
+
+void Scene::let_neighbours_finish() {
+    if (world_.now() < neighbours_finish_) return;
+    host_.backing_up = false;
+    for (const auto& disk : disks_) {
+        if (ceph_.named(FakeHost::cover_of(disk.disk)) == nullptr) continue;
+        host_.uncover(disk.disk);
+        // A backup cannot commit its snapshot while the guest is off.
+        restarts_ |= !host_.alive();
+    }
+}
+
+void Scene::rename_own_image(const Promises& disk) {
+    auto& image = ceph_.images.at(disk.source_id);
+    const ImageSpec fenced{image.pool, MoveNames(disk.move).fenced()};
+    if (!ceph_.tombstones.contains(disk.source) || image.info.name != fenced.name ||
+        std::ranges::count_if(ceph_.names,
+                              [&](const auto& one) { return one.second == disk.source_id; }) != 1)
+        return;
+    ceph_.names.erase(fenced);
+    image.info.name = "renamed-" + disk.move;
+    ceph_.names[{image.pool, image.info.name}] = disk.source_id;
 }
 
 void Scene::change_snapshots(Promises& disk) {

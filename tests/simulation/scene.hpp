@@ -27,6 +27,11 @@ struct Scene {
     /// Ceph, or the agent's disk, holds the caller for longer than any guest may be suspended.
     void stall(bool agent_has_started);
     void meddle_with_guest(std::uint64_t kind);
+    /// What a backup, the guest's owner, an operator or a time service does.
+    void be_a_neighbour();
+    /// Ends what a neighbour has begun, if libvirt lets it.
+    void let_neighbours_finish();
+    void rename_own_image(const Promises& disk);
     void change_snapshots(Promises& disk);
 
     std::mt19937_64 random_;
@@ -36,15 +41,18 @@ struct Scene {
     FakeCeph ceph_{world_};
     FakeStore store_{world_};
     FakeFolder folder_{world_};
+    const int level_ = chance(4) ? 2 : 3;
     /// The agent cannot see the host's processes, so it has to believe a ping.
     const bool in_container_ = chance(4);
     const std::vector<ImageSpec> sources_ = choose_sources();
     FakeHost host_{ceph_, sources_};
+    FakeResumer resumer_{host_};
     std::vector<Promises> disks_;
 
     std::uint64_t faults_left_ = 0;
     int steps_ = 0;
     int last_fault_ = -100;
+    Time neighbours_finish_{};
     bool in_agent_ = false;
     bool starting_ = false;
     bool host_away_ = false;

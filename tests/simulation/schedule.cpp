@@ -96,11 +96,12 @@ private:
 
     void add_disk(const ImageSpec& source) {
         const auto move = fmt::format("5eed{}", disks_.size());
-        const auto to = chance(4) ? source.pool : PoolSpec{.name = "fast"};
+        const auto to = level_ > 2 && chance(4) ? source.pool : PoolSpec{.name = "fast"};
         auto& disk = disks_.emplace_back(
             Promises{ceph_, host_, disks_.size(), move, source, {to, source.name}});
         disk.source_id = ceph_.add(source).id;
         auto& image = *ceph_.named(source);
+        image.has_lock = !chance(8);
         image.info.settings.meta["key"] = "value";
         for (auto count = below(3); count > 0; --count) {
             image.head.at(below(image.head.size())) = ++last_value_;
@@ -120,11 +121,11 @@ private:
         auto& journal = leader_->journal;
         for (auto& disk : disks_) {
             MoveRequest request{.source = disk.source, .to = disk.destination.pool};
-            if (chance(4)) request.method = Method::mirror;
+            if (disk.source != disk.destination && chance(4)) request.method = Method::mirror;
             if (chance(4)) request.undo = disk.retire_older_copy(journal);
             if (disk.source == disk.destination && !request.undo) request.data_pool = "coded";
             const auto planned =
-                plan_move(request, {{}, journal.retired.index(), *ceph_.connect(), *this});
+                plan_move(request, {{}, journal.retired.index(), *ceph_.connect(), *this, level_});
             journal.moves.add({.id = disk.move, .request = request, .route = planned.route});
         }
 
@@ -176,10 +177,13 @@ private:
             ringing_ = false;
             faults_left_ = faults;
         }
+        resumer_.take_turn(world_.now());
+        let_neighbours_finish();
         if (host_.alive() && !host_.paused && chance(3)) {
             // A zero is a discard, which can make a changed block look unchanged again.
             auto& disk = any_disk();
             const auto block = below(disk.acknowledged.size());
+            disk.note_write();
             host_.write(disk.disk, block,
                         disk.acknowledged.at(block) = chance(3) ? 0 : ++last_value_);
         }
@@ -200,6 +204,8 @@ private:
         } catch (const Crash&) {
             in_agent_ = false;
             agent_.reset();
+            resumer_.note_agents_death();
+            resumer_.take_turn(world_.now());
             agent_returns_ =
                 world_.now() + Millis(below(std::exchange(host_away_, false) ? 60000 : 3000));
             throw Error(code::unreachable, "the agent died");
@@ -234,6 +240,7 @@ private:
 
     Permit permit(const Journal& journal, const std::string& move) {
         auto permit = world_.now() < held_until_ ? hold_ : Permit{};
+        permit.level = level_;
         for (const auto& other : journal.moves.unfinished()) {
             if (other.id != move && other.state <= MoveState::cutting_over &&
                 !other.asked.cancel_requested && !other.route.plan.host.empty())
@@ -305,11 +312,12 @@ private:
         for (const auto& record : records) {
             if (record.state != MoveState::needs_attention) continue;
             faults_left_ = 0;
-            if (record.error.value_or(Problem{}).code != "guest-lost-by-libvirt") {
+            const auto cause = record.error.value_or(Problem{}).code;
+            if (cause != code::guest_lost_by_libvirt && cause != code::libvirt_wrong) {
                 disk_of(record.id).check_needs_judgement(record, meddled_);
                 return record.state;
             }
-            mend_lost_guest(record.id);
+            follow_remedy(record.id);
         }
         if (!std::ranges::all_of(records, has_ended, &MoveRecord::state)) return std::nullopt;
         faults_left_ = 0;
@@ -318,10 +326,15 @@ private:
         if (held_up_) deliver_held_up_request();
         ceph_.deliver_late_writes();
         world_.sleep(seconds(10));
+        while (std::ranges::any_of(disks_, [&](const Promises& disk) {
+            return ceph_.named(FakeHost::cover_of(disk.disk)) != nullptr;
+        }))
+            world_.sleep(seconds(1));
         // A deposed leader may have been the last to act.
         acting_epoch_ = leader_->journal.epoch();
         wake();
-        for (const auto& disk : disks_) disk.check_ended(leader_->journal, should_be_paused_);
+        for (const auto& disk : disks_)
+            disk.check_ended(leader_->journal, should_be_paused_, meddled_);
         return records.front().state;
     }
 
@@ -337,9 +350,13 @@ private:
         return std::nullopt;
     }
 
-    /// The operator ends its QEMU, or restarts libvirtd, and asks for a retry.
-    void mend_lost_guest(const std::string& move) {
-        if (host_.lost && chance(2)) host_.kill_qemu(seconds(30));
+    /// The operator asks for a retry. For a lost guest, they first end its QEMU or restart
+    /// libvirtd.
+    void follow_remedy(const std::string& move) {
+        if (host_.lost && chance(2)) {
+            for (auto& disk : disks_) disk.note_qemus_end(false);
+            host_.kill_qemu(seconds(30));
+        }
         host_.lost = false;
         meddled_.qemu_ended = true;
         leader_->journal.moves.modify(
@@ -358,6 +375,7 @@ private:
                                 alarm_ = alarm;
                                 return alarm;
                             },
+                            resumer_,
                             [this](const std::string& /*uuid*/) { return find_lost_guest(); },
                             [this](const Domain& /*domain*/) { return find_qemu(); },
                             [](const agent::QemuProcess& /*qemu*/) {}};

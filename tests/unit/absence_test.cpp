@@ -25,7 +25,7 @@ HostReport naming(const Paths& paths, Definition definition = Definition::persis
 }
 
 struct Absence : ::testing::Test, Definitions {
-    Absence() { journal.fleet.put_member({"b", Role::agent, "", "v", "v", 1, 2}); }
+    Absence() { journal.fleet.put_member({"b", Role::agent, "", "v", "v", 2, 3}); }
 
     std::vector<HostReport> inventory(const InventoryRequest& /*request*/) override { return {}; }
     void repoint(const std::string& /*host*/, const RepointRequest& request) override {

@@ -10,13 +10,20 @@
 namespace poolshift::testing {
 namespace {
 
-/// A running guest whose one disk is to be mirrored, on a host whose processes cannot be seen.
+/// A running guest whose one disk is to be mirrored or moved in place, on a host whose processes
+/// cannot be seen.
 struct CuttingOver : ::testing::Test {
     agent::Cutover& begin(const char* to = "fast/x") {
         const auto destination = ImageSpec::parse(to);
         request.relocation = {name, {destination}};
         request.destination = ceph.add({destination.pool, "poolshift-01-staging"});
-        request.method = Method::mirror;
+        request.method = destination == name ? Method::precopy : Method::mirror;
+        if (request.method == Method::precopy) {
+            request.terms = {.overlay = {{name.pool, "poolshift-01-overlay-1"}},
+                             .overlay_limit_ms = std::chrono::minutes(1),
+                             .tombstone = true};
+            request.overlay = ceph.add(request.terms.overlay.image);
+        }
         request.max_pause_ms = std::chrono::seconds(1);
         request.source_fingerprint = fingerprint(ceph.named(name)->info, request);
         request.destination_fingerprint =
@@ -52,6 +59,7 @@ struct CuttingOver : ::testing::Test {
     CutoverRequest request{
         .move = "01", .disk = {"uuid", "vda"}, .source = ceph.add(name), .watcher = "qemu-1"};
     FakeHost libvirt{ceph, {name}};
+    FakeResumer resumer{libvirt};
     agent::Host host{
         .hypervisor = libvirt,
         .open_storage = [this](const OnConnect& announce) { return ceph.connect(announce); },
@@ -59,6 +67,7 @@ struct CuttingOver : ::testing::Test {
         .clock = world,
         .effects = effects,
         .set_alarm = [](Time, const std::function<bool()>&) { return nullptr; },
+        .resumer = resumer,
         .find_lost_guest = {},
         .find_qemu = [](const Domain&) { return std::nullopt; },
         .unblocklist_if_ended = [](const agent::QemuProcess&) {}};
@@ -97,13 +106,29 @@ TEST_F(CuttingOver, SwitchesOnlyOnceTheClaimHasQemusConnectionToTheDestination) 
 TEST_F(CuttingOver, InPlaceAdmitsNoStartBetweenItsLookAtTheClaimAndTheCopy) {
     auto& cutover = begin("slow/x");
     StartReply reply{true};
-    at("suspend", [&] {
+    at("job aborted", [&] {
         libvirt.kill_qemu({});
         reply = ask_to_start();
     });
     go_forward(cutover);
     EXPECT_FALSE(reply.allowed);
     EXPECT_TRUE(ask_to_start().allowed);
+}
+
+TEST_F(CuttingOver, InPlaceTheVolumesNameOpensWholeDataOrIsATombstone) {
+    auto& cutover = begin("slow/x");
+    int value = 0;
+    int copy_had_it = 0;
+    world.on_step = [&](std::string_view /*what*/) {
+        if (!libvirt.paused) libvirt.write(0, 0, ++value);
+        const auto* image = ceph.named(name);
+        EXPECT_TRUE(image == nullptr ? ceph.tombstones.contains(name) : image->head[0] == value);
+        copy_had_it += image == &ceph.images.at(request.destination.id) ? 1 : 0;
+    };
+    go_forward(cutover);
+    end(cutover);
+    EXPECT_EQ(cutover.record().disks.at(0).status.outcome, CutoverOutcome::switched);
+    EXPECT_GT(copy_had_it, 0);
 }
 
 TEST_F(CuttingOver, AdmitsNoStartIfACallBeganDuringTheRescue) {
@@ -139,6 +164,46 @@ TEST_F(CuttingOver, DoesNotBringBackALostGuestThatAnotherHostHasRescued) {
     EXPECT_EQ(cutover.record().disks.at(0).status.outcome, CutoverOutcome::backed_out);
 }
 
+TEST_F(CuttingOver, SavesNoGuestUnaskedAndCorrectsItsDefinitionMeanwhile) {
+    auto& cutover = begin();
+    // libvirtd dies when QEMU has pivoted.
+    libvirt.dies = [&, calls = 0]() mutable {
+        return cutover.record().phase == agent::Phase::switching && ++calls == 2;
+    };
+    go_forward(cutover);
+    end(cutover);
+    EXPECT_EQ(cutover.record().disks.at(0).status.problem.value_or(Problem{}).code,
+              code::libvirt_wrong);
+    EXPECT_TRUE(libvirt.alive() && !libvirt.paused && libvirt.pid() == 1);
+    EXPECT_EQ(libvirt.describe().disk(Definition::persistent, "vda")->source.path, "fast/x");
+}
+
+TEST_F(CuttingOver, DoesNotResumeTheGuestsNextRun) {
+    auto& cutover = begin();
+    at("suspended", [&] {
+        libvirt.kill_qemu({});
+        libvirt.start(true);
+    });
+    go_forward(cutover);
+    end(cutover);
+    EXPECT_TRUE(libvirt.paused);
+}
+
+TEST_F(CuttingOver, WaitsForABackupWithNothingChanged) {
+    auto& cutover = begin();
+    ASSERT_TRUE(libvirt.begin_backup());
+    int rests = 0;
+    world.on_sleep = [&] {
+        if (!libvirt.backing_up) return;
+        EXPECT_EQ(cutover.record().phase, agent::Phase::starting);
+        libvirt.backing_up = ++rests < 10;
+    };
+    go_forward(cutover);
+    end(cutover);
+    EXPECT_EQ(rests, 10);
+    EXPECT_EQ(cutover.record().disks.at(0).status.outcome, CutoverOutcome::switched);
+}
+
 TEST_F(CuttingOver, ARetryLeavesAGuestSavedThatItsOwnerHasSaved) {
     auto& cutover = begin();
     // libvirtd dies when QEMU has pivoted.
@@ -146,6 +211,7 @@ TEST_F(CuttingOver, ARetryLeavesAGuestSavedThatItsOwnerHasSaved) {
         return cutover.record().phase == agent::Phase::switching && ++calls == 2;
     };
     libvirt.saves_fail = true;
+    cutover.record().may_save = true;
     go_forward(cutover);
     end(cutover);
     auto record = cutover.record();

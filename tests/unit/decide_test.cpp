@@ -209,6 +209,13 @@ TEST_F(BeforeTheCutover, AttemptsThatKeepBackingOutLeaveTheCopyAndALongerLimit) 
     EXPECT_EQ(next().record.state, MoveState::cutting_over);
 }
 
+TEST(BackingOut, KeepsTheOverlayOfASourceThatIsGone) {
+    MoveView view{.destination = {ImageInfo(), Naming::temporary}};
+    view.overlay_watchers.emplace();
+    const auto decision = decide({.id = "01", .state = MoveState::backing_out}, view, {});
+    EXPECT_EQ(decision.record.error.value_or(Problem{}).code, code::source_gone);
+}
+
 TEST(BackingOut, KeepsAnUnfinishedCopyThatIsTheLastOne) {
     const MoveRecord record{.id = "01", .state = MoveState::backing_out};
     const auto decision = decide(record, {.destination = {ImageInfo(), Naming::temporary}}, {});

@@ -130,5 +130,25 @@ TEST(DiskXml, ThatIsCutShortIsAnErrorAndNotADomainWithoutDisks) {
               "bad-xml");
 }
 
+TEST(Relocate, TakesAnOverlayOutFromUnderSomeonesSnapshotAndOutOfItsRecord) {
+    const auto layers = [](const std::string& root) {
+        return "<" + root + R"(><devices><disk type='file'><source file='/top'/><target dev='vda'/>
+            <backingStore type='network'><format type='qcow2'/>
+              <source protocol='rbd' name='fast/poolshift-01-overlay-1'/>
+              <backingStore type='network'><format type='raw'/>
+                <source protocol='rbd' name='slow/x'><host name='near'/></source>
+              </backingStore></backingStore></disk></devices></)" +
+               root + ">";
+    };
+    const Relocation off{ImageSpec::parse("fast/poolshift-01-overlay-1"),
+                         {ImageSpec::parse("slow/x")}};
+    const auto text = xml::relocate(layers("domain"), off).value();
+    EXPECT_EQ(xml::read_domain(text, Definition::persistent).disks.at(0).backing,
+              (std::vector<DiskSource>{{"slow/x", {{"near"}}}}));
+    EXPECT_FALSE(mentions(text, "qcow2"));
+    const auto snapshot = "<domainsnapshot>" + layers("inactiveDomain") + "</domainsnapshot>";
+    EXPECT_FALSE(mentions(xml::relocate(snapshot, off).value(), "overlay"));
+}
+
 }  // namespace
 }  // namespace poolshift::testing

@@ -15,9 +15,11 @@ TEST(Ending, AnXmlThatNamesAnUnprovedDestinationIsNotOverruled) {
 
 TEST(Ending, AQemuThatARescuerHasBlocklistedIsNotSavedAndRestored) {
     DiskView view{.holder = Holder::nobody, .live = Side::overlay};
+    EXPECT_EQ(next_step(view), Step::write_definitions);
+    view.definitions_written = true;
     EXPECT_EQ(next_step(view), Step::restart_guest);
     view.rescued = true;
-    EXPECT_EQ(next_step(view), Step::write_definitions);
+    EXPECT_EQ(next_step(view), Step::done);
 }
 
 TEST(Ending, SomeoneElsesBlockJobIsNeitherAbortedNorTakenForAStray) {
@@ -28,6 +30,15 @@ TEST(Ending, SomeoneElsesBlockJobIsNeitherAbortedNorTakenForAStray) {
     EXPECT_EQ(next_step(view), Step::ask_qemu);
     view.qemu = Side::overlay;
     EXPECT_EQ(next_step(view), Step::wait);
+}
+
+TEST(Ending, AnOverlayUnderSomeonesSnapshotIsCommittedOutOfTheChain) {
+    DiskView view{.data = DataIn::overlay, .live = Side::overlay, .covered = true};
+    EXPECT_EQ(next_step(view), Step::commit_layer);
+    view.job = Job::someone_elses;
+    EXPECT_EQ(next_step(view), Step::wait);
+    view.live = Side::source;
+    EXPECT_EQ(next_step(view), Step::note_backed_out);
 }
 
 }  // namespace

@@ -107,7 +107,7 @@ TEST_F(Findings, AGuestIsNotPointedAtAnEarlierVolumeOfTheSameName) {
 }
 
 TEST_F(Findings, AFencedSourceIsNeverCleanedUp) {
-    images.push_back({"id", MoveNames("1a").fenced("poolshift-volume")});
+    images.push_back({"id", MoveNames("1a").retired("poolshift-volume")});
     EXPECT_EQ(codes(), Codes{"leftover"});
     EXPECT_TRUE(diagnose(facts).at(0).mends.empty());
 }

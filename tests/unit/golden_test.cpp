@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "agents/host/cutover/record.hpp"
@@ -10,7 +11,6 @@
 #include "coordinator/journal/backup.hpp"
 #include "coordinator/journal/journal.hpp"
 #include "poolshift/model/claim.hpp"
-#include "poolshift/model/json.hpp"
 #include "poolshift/support/files.hpp"
 #include "poolshift/support/text.hpp"
 #include "poolshift/support/units.hpp"
@@ -25,12 +25,12 @@ std::string golden(int level, const char* name) {
         .value_or("");
 }
 
-std::string kind_in(std::string_view line) { return json::Value::parse(line).at("kind"); }
+std::string kind_in(std::string_view line) { return nlohmann::json::parse(line).at("kind"); }
 
 /// A program of that level refuses a document that lacks one of its fields, or has another.
 std::set<std::string> fields_in(std::string_view line) {
     std::set<std::string> fields;
-    const auto flat = json::Value::parse(line).flatten();
+    const auto flat = nlohmann::json::parse(line).flatten();
     for (const auto& field : flat.items()) {
         // Level 1's throttle is optional, and its lists are empty now.
         if (mentions(field.key(), "/throttle/") || mentions(field.key(), "/extra/")) continue;
@@ -142,11 +142,27 @@ TEST(GoldenFiles, OfLevel2HaveTheFieldsThatThisProgramWritesUntilTheFleetIsFinal
         write_at(2);
         const auto lowered = rewrite(raised);
         EXPECT_EQ(relevel(raised), lowered);
-        EXPECT_EQ(json::Value::parse(lowered).at("level"), 2);
+        EXPECT_EQ(nlohmann::json::parse(lowered).at("level"), 2);
         EXPECT_EQ(fields_in(lowered), fields_in(line));
         write_at(3);
         EXPECT_EQ(rewrite(lowered), raised);
     }
+}
+
+TEST(Level2, HoldsNoCutoverWithATombstoneAndEveryClaimThatIsClosed) {
+    const auto level_of = [](const auto& value) {
+        return nlohmann::json::parse(encode(value))["level"];
+    };
+    Claim claim{.request = {.terms = {.tombstone = true}}, .overlay_versions = "digest"};
+    write_at(2);
+    EXPECT_EQ(level_of(claim), 3);
+    claim.request.terms.tombstone = false;
+    EXPECT_EQ(level_of(claim), 2);
+    EXPECT_EQ(decode<Claim>(encode(claim)), claim);
+    write_at(3);
+    claim.request.terms.tombstone = true;
+    claim.holder = Holder::nobody;
+    EXPECT_EQ(level_of(claim), 2);
 }
 
 TEST(ExtraFields, AreKeptAndThoseOfALaterReleaseArePassedOver) {
@@ -154,7 +170,7 @@ TEST(ExtraFields, AreKeptAndThoseOfALaterReleaseArePassedOver) {
     const auto text = golden(2, "extra.jsonl");
     const auto lines = lines_of(text);
     const auto extra_in = [](std::string_view line) {
-        return json::Value::parse(line).at("extra");
+        return nlohmann::json::parse(line).at("extra");
     };
     EXPECT_EQ(extra_in(encode(decode<MoveRecord>(lines.at(0)))), extra_in(lines[0]));
     EXPECT_EQ(encode(decode<BatchRecord>(lines.at(1))), lines[1]);

@@ -2,10 +2,11 @@
 
 #include "coordinator/journal/migration.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include "agents/host/levelled_folder.hpp"
 #include "coordinator/journal/journal.hpp"
 #include "poolshift/model/guard.hpp"
-#include "poolshift/model/json.hpp"
 #include "poolshift/support/files.hpp"
 #include "poolshift/support/text.hpp"
 #include "poolshift/support/units.hpp"
@@ -15,11 +16,12 @@
 namespace poolshift::testing {
 namespace {
 
-json::Value released(std::string_view kind) {
+nlohmann::json released(std::string_view kind) {
     const auto text =
         read_file(POOLSHIFT_SOURCE "/tests/golden/level-1/formats.jsonl", mib).value();
     for (const auto line : lines_of(text)) {
-        if (auto document = json::Value::parse(line); document.at("kind") == kind) return document;
+        if (auto document = nlohmann::json::parse(line); document.at("kind") == kind)
+            return document;
     }
     throw std::logic_error("level 1 has no such kind");
 }
@@ -38,7 +40,7 @@ struct Level1 : ::testing::Test {
 
     World world;
     FakeStore store{world};
-    json::Value move = released("move");
+    nlohmann::json move = released("move");
 };
 
 TEST_F(Level1, ACopyThatWasMadeFromWorkSnapshotsIsComparedAgainAtLevel2) {
@@ -47,7 +49,7 @@ TEST_F(Level1, ACopyThatWasMadeFromWorkSnapshotsIsComparedAgainAtLevel2) {
     put_move();
     migrate();
     EXPECT_EQ(stored_levels(store).value().oldest, 2);
-    EXPECT_EQ(json::Value::parse(store.objects["poolshift.journal"]["move/01"]).at("level"), 2);
+    EXPECT_EQ(nlohmann::json::parse(store.objects["poolshift.journal"]["move/01"]).at("level"), 2);
     const auto record = Journal(store, {"leader"}).moves.get("01");
     EXPECT_TRUE(record.copy.dirty && !record.restored);
     EXPECT_EQ(record.copy.destination_id, "text");
@@ -86,7 +88,7 @@ TEST_F(Level1, AnAgentKeepsItsFilesUntilTheFleetHasLeftIt) {
     write_at(2);
     folder.follow_fleet();
     EXPECT_FALSE(files.contains("cutover-01"));
-    EXPECT_EQ(json::Value::parse(files.at("epoch")).at("level"), 2);
+    EXPECT_EQ(nlohmann::json::parse(files.at("epoch")).at("level"), 2);
 }
 
 TEST_F(Level1, AnAgentRefusesAGuestThatIsInACutoverOrThrottledForOne) {

@@ -27,9 +27,9 @@ TEST(ImageSpecs, RefuseWhatCouldMeanAnotherImage) {
 
 TEST(MoveNames, AreRecognisedAndNothingElseIs) {
     const MoveNames names("1a2b");
-    for (const auto& name :
-         {names.staging(), names.fenced("poolshift-ff-x"), names.overlay(12),
-          MoveNames::spent(names.overlay(12)), names.work_snapshot(3), names.mirror_snapshot(1)}) {
+    for (const auto& name : {names.staging(), names.retired("poolshift-ff-x"), names.overlay(12),
+                             MoveNames::spent(names.overlay(12)), names.fallback_snapshot(),
+                             names.fenced(), std::string("poolshift-1a2b-mirror-2")}) {
         EXPECT_EQ(MoveNames::move_of(name), "1a2b") << name;
     }
     for (const char* name : {"volume", "poolshift-", "poolshift-data", "poolshift-1a2b-backup",
@@ -46,8 +46,8 @@ TEST(Fingerprints, SeeEverySettingButNotTheMovesOwnSnapshots) {
         change(changed);
         return fingerprint(changed, names) == fingerprint(image, names);
     };
-    EXPECT_TRUE(
-        same_after([&](ImageInfo& one) { one.snapshots.push_back({2, names.work_snapshot(1)}); }));
+    EXPECT_TRUE(same_after(
+        [&](ImageInfo& one) { one.snapshots.push_back({2, names.fallback_snapshot()}); }));
     EXPECT_FALSE(same_after([](ImageInfo& one) { ++one.size; }));
     EXPECT_FALSE(same_after([](ImageInfo& one) { one.snapshots[0].is_protected = true; }));
     EXPECT_FALSE(same_after([](ImageInfo& one) { one.settings.meta["key"] = ""; }));

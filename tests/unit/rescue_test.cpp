@@ -1,4 +1,4 @@
-#include "poolshift/model/claim.hpp"
+#include "coordinator/move/claims.hpp"
 #include "tests/fakes/fake_ceph.hpp"
 #include "tests/unit/expect.hpp"
 
@@ -29,6 +29,21 @@ struct Rescuing : ::testing::Test {
         });
     }
 
+    void commit() {
+        ceph.images[request.destination.id].head[0] = 2;
+        note(DataIn::switching, agent->time_of_day());
+        claim.value().change(*agent, [&](Claim& stored) {
+            stored.overlay_versions = agent->overlay_digest(request.overlay);
+        });
+    }
+
+    /// As the guest, through a block copy that is still there.
+    void write_to_both(int value) {
+        auto& overlay = ceph.images[request.overlay.id];
+        overlay.clusters[0] = ceph.images[request.destination.id].head[0] = value;
+        ++overlay.version;
+    }
+
     Claim rescue(std::optional<DataIn> verdict = {}) {
         return Rescue{*ceph.connect(), world, effects, verdict}.run(request).value();
     }
@@ -46,7 +61,8 @@ struct Rescuing : ::testing::Test {
         .destination = ceph.add(ImageSpec::parse("fast/poolshift-01-staging")),
         .overlay = ceph.add(ImageSpec::parse("slow/poolshift-01-overlay-1")),
         .watcher = "qemu",
-        .terms = CutoverTerms{.overlay = {ImageSpec::parse("slow/poolshift-01-overlay-1")}}};
+        .terms = CutoverTerms{.overlay = {ImageSpec::parse("slow/poolshift-01-overlay-1")},
+                              .tombstone = true}};
     std::optional<StoredClaim> claim;
 };
 
@@ -108,24 +124,64 @@ TEST_F(Rescuing, GoesForwardIfTheSourcesPoolIsFull) {
     EXPECT_EQ(ceph.named(ImageSpec::parse("slow/x")), nullptr);
 }
 
-TEST_F(Rescuing, KeepsTheDestinationIfNothingWasWrittenAfterTheSync) {
-    note(DataIn::switching, agent->time_of_day());
-    world.sleep(seconds(60));
+TEST_F(Rescuing, KeepsTheDestinationIfTheOverlayHasTheVersionsOfTheCommitPoint) {
+    commit();
     ceph.put(request.destination.id, 0, 3);
     EXPECT_EQ(rescue().data, DataIn::destination);
     EXPECT_EQ(first_block_of("fast/x"), 3);
 }
 
-TEST_F(Rescuing, KeepsTheOverlayIfTheGuestWroteToItAfterTheSync) {
-    note(DataIn::switching, agent->time_of_day());
-    ceph.images[request.overlay.id].written = world.now();
+TEST_F(Rescuing, AsksAnOperatorIfTheGuestRanThroughItsSwitchWhateverTheClockSays) {
+    commit();
+    write_to_both(3);
+    ceph.clock_error = -seconds(60);
+    ceph.put(request.destination.id, 1, 4);
+    const auto problem = problem_of([&] { rescue(); });
+    EXPECT_EQ(problem.code, code::images_diverged);
+    EXPECT_TRUE(mentions(problem.message, "the overlay at 20"));
+    EXPECT_EQ(ceph.images[request.source.id].head[0], 1);
+}
+
+TEST_F(Rescuing, NeedsNoOperatorIfBothSidesHaveWhatTheGuestWroteAfterTheCommitPoint) {
+    commit();
+    write_to_both(3);
+    EXPECT_EQ(rescue().data, DataIn::destination);
+    EXPECT_EQ(first_block_of("fast/x"), 3);
+}
+
+TEST_F(Rescuing, KnowsByQemusLockThatNobodyHasPivoted) {
+    note(DataIn::overlay, agent->time_of_day());
+    ceph.images[request.source.id].lock_owner = "qemu";
+    ceph.put(request.destination.id, 0, 3);
     EXPECT_EQ(rescue().data, DataIn::source);
     EXPECT_EQ(first_block_of("slow/x"), 2);
 }
 
+TEST_F(Rescuing, GivesTheVolumeItsNameWhateverItsImageIsCalled) {
+    agent->rename(request.source, MoveNames("01").fenced(), "mine");
+    rescue();
+    EXPECT_EQ(first_block_of("slow/x"), 2);
+    EXPECT_TRUE(ceph.tombstones.empty());
+}
+
+TEST_F(Rescuing, ACoordinatorRefusesAClaimThatNamesOtherImagesThanItsJournal) {
+    MoveRecord move{.id = "01",
+                    .request = {request.relocation.from},
+                    .route = {.source = request.source, .destination = request.relocation.to},
+                    .copy = {.destination_id = request.destination.id}};
+    claim.value().change(*agent, [](Claim& stored) { stored.request.attempt = 1; });
+    EXPECT_TRUE(claim_of(*agent, move));
+    const auto other = ceph.add(ImageSpec::parse("slow/other"));
+    for (const auto image : {&CutoverRequest::destination, &CutoverRequest::overlay}) {
+        const auto right = request.*image;
+        claim.value().change(*agent, [&](Claim& stored) { stored.request.*image = other; });
+        EXPECT_EQ(problem_of([&] { claim_of(*agent, move); }).code, code::bad_record);
+        claim.value().change(*agent, [&](Claim& stored) { stored.request.*image = right; });
+    }
+}
+
 TEST_F(Rescuing, AsksAnOperatorIfSomeoneMayHavePivotedByHand) {
     note(DataIn::overlay, agent->time_of_day());
-    world.sleep(seconds(60));
     ceph.put(request.destination.id, 0, 3);
     EXPECT_EQ(problem_of([&] { rescue(); }).code, code::images_diverged);
     EXPECT_EQ(ceph.images[request.source.id].head[0], 1);

@@ -35,18 +35,19 @@ TEST_F(AfterARestore, AMoveThatNeverSwitchedBacksOut) {
     EXPECT_TRUE(attempt.sent && !attempt.status.overlay_spent) << "its overlay must be looked into";
 }
 
-TEST_F(AfterARestore, ACancelDoesNotRemoveACopyWhoseSourceIsGoneUntilTheOperatorHasBeenTold) {
+TEST_F(AfterARestore, ACancelTrashesACopyWhoseSourceIsGoneOnlyOnceTheOperatorHasBeenTold) {
     record.restored = false;
     record.state = MoveState::backing_out;
     view.source = {};
     record = next().record;
     EXPECT_EQ(record.state, MoveState::needs_attention);
     request_cancel(record, Time());
-    EXPECT_EQ(next().action, Action::remove_destination);
+    EXPECT_EQ(next().action, Action::trash_remains);
 }
 
 TEST_F(AfterARestore, AMoveThatFinishedSinceIsComplete) {
-    view.source = {ImageInfo{.name = record.names().fenced("x"), .trashed = true}, Naming::neither};
+    view.source = {ImageInfo{.name = record.names().retired("x"), .trashed = true},
+                   Naming::neither};
     EXPECT_EQ(next().action, Action::retire_source);
     record.cleanup.source_retired = true;
     EXPECT_EQ(next().record.state, MoveState::complete);

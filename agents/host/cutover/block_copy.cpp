@@ -70,6 +70,68 @@ Differences after_ageing(CutoverDisk& disk, const JobSides& sides, Differences l
     return left;
 }
 
+/// QEMU will connect afresh, and can do nothing else until the monitors and the pool answer.
+void require_reachable(CutoverDisk& disk) {
+    disk.cutover.host().open_storage({})->watchers(disk.request.destination);
+}
+
+/// Within a suspension.
+void start_job(CutoverDisk& disk, std::string_view effect, const Location& to, CopyDepth depth) {
+    const auto& request = disk.request;
+    const auto bandwidth =
+        depth == CopyDepth::whole ? disk.cutover.latest_request(disk.index).bandwidth : 0;
+    disk.cutover.guest().while_suspended([&](const Domain& domain) {
+        disk.require_on(domain, request.overlay.id.empty() ? Side::source : Side::overlay);
+        disk.job_started = true;
+        disk.change_qemu(effect, [&](BlockJobs& jobs) {
+            jobs.start_copy(request.disk, disk.record.original, to, depth, bandwidth);
+        });
+    });
+}
+
+void take_name_away(CutoverDisk& disk) {
+    disk.effect("unpublish", [&] { unpublish(disk.cutover.storage(), disk.request); });
+}
+
+/// In place, the guest must end on a job that was started by the volume's name, and anyone may open
+/// that name meanwhile. So one suspension ends the job that has made the copy whole, gives the copy
+/// the name, and starts the next.
+void start_again_by_name(CutoverDisk& disk, CopyDepth depth) {
+    auto& cutover = disk.cutover;
+    require_reachable(disk);
+    // The guest's next QEMU can look just like this one. Only the claim shows that there has been
+    // no start, so none may follow the look at the claim.
+    const auto under_way = cutover.host().calls.add(disk.request.disk.domain);
+    disk.change_claim([](Claim& claim) { claim.opening = true; });
+    try {
+        cutover.guest().suspended([&] {
+            await_drained(disk);
+            disk.abort_job();
+            cutover.guest().while_suspended([](const Domain& /*domain*/) {});
+            disk.effect("publish", [&] { publish(cutover.storage(), disk.request); });
+            start_job(disk, "start-copy-by-name", disk.request.relocation.to, depth);
+        });
+    } catch (const Error& error) {
+        // The guest runs again, and the copy falls behind.
+        if (error.outcome() == Outcome::known &&
+            cutover.storage().find(disk.request.relocation.from) == disk.request.destination &&
+            disk.claim().holder == Holder::agent)
+            take_name_away(disk);
+        throw;
+    }
+}
+
+void follow_job(CutoverDisk& disk, CopyDepth depth) {
+    disk.note_destination_node();
+    const bool noted = disk.try_to_note_qemu_on(disk.request.destination);
+    // The unfinished copy must not keep its name for as long as QEMU is stalled.
+    take_name_away(disk);
+    if (!noted) disk.note_qemu_on(disk.request.destination);
+    await_ready(disk, depth);
+    disk.change_claim(
+        [&](Claim& claim) { claim.synced_at = disk.cutover.storage().time_of_day(); });
+}
+
 }  // namespace
 
 /// A part that was once seen equal stays so, since QEMU writes to both sides. One that differs
@@ -104,28 +166,11 @@ bool is_ready(const Disk& live) {
 }
 
 void start_copy(CutoverDisk& disk, CopyDepth depth) {
-    auto& guest = disk.cutover.guest();
-    const auto& request = disk.request;
-    const auto bandwidth =
-        depth == CopyDepth::whole ? disk.cutover.latest_request(disk.index).bandwidth : 0;
-    // QEMU will connect afresh, and can do nothing else until the monitors and the pool answer.
-    disk.cutover.host().open_storage({})->watchers(request.destination);
-    std::shared_ptr<void> under_way;
-    if (request.relocation.in_place()) {
-        // The guest's next QEMU can look just like this one. Only the claim shows that there has
-        // been no start, so none may follow the look at the claim.
-        under_way = disk.cutover.host().calls.add(request.disk.domain);
-        disk.change_claim([](Claim& claim) { claim.opening = true; });
-    }
-    guest.suspended([&] {
-        guest.while_suspended([&](const Domain& domain) {
-            disk.require_on(domain, request.overlay.id.empty() ? Side::source : Side::overlay);
-            disk.job_started = true;
-            disk.change_qemu("start-copy", [&](BlockJobs& jobs) {
-                jobs.start_copy(request.disk, disk.record.original, request.relocation.to, depth,
-                                bandwidth);
-            });
-        });
+    const auto& relocation = disk.request.relocation;
+    require_reachable(disk);
+    disk.cutover.guest().suspended([&] {
+        start_job(disk, "start-copy", relocation.in_place() ? disk.staging() : relocation.to,
+                  depth);
     });
 }
 
@@ -153,30 +198,33 @@ void await_ready(CutoverDisk& disk, CopyDepth depth) {
     }
 }
 
-void bring_in_sync(CutoverDisk& disk, CopyDepth depth, const std::function<void()>& on_started) {
+void bring_in_sync(CutoverDisk& disk, CopyDepth depth) {
     auto& cutover = disk.cutover;
     if (const auto job = disk.live_in(cutover.guest().domain()).job) {
         require(disk.target_of(*job) == Side::destination, "a block job was started");
     } else {
         require(!disk.job_started, "the block copy failed or was aborted");
+        disk.require_on(cutover.guest().domain(),
+                        disk.request.overlay.id.empty() ? Side::source : Side::overlay);
+        disk.require_no_job();
         disk.recheck_destination(0);
         disk.record.status.seal.clear();
         cutover.save();
         if (disk.claim().synced_at != 0)
             disk.change_claim([](Claim& claim) { claim.synced_at = 0; });
-        if (disk.request.relocation.in_place())
-            disk.effect("fence", [&] { fence(cutover.storage(), disk.request); });
-        disk.effect("publish", [&] { publish(cutover.storage(), disk.request); });
+        if (disk.request.relocation.in_place()) {
+            require(depth != CopyDepth::whole, "the disk became unfit for an overlay");
+            take_name_away(disk);
+        } else {
+            disk.effect("publish", [&] { publish(cutover.storage(), disk.request); });
+        }
         start_copy(disk, depth);
     }
-    disk.note_destination_node();
-    const bool noted = disk.try_to_note_qemu_on(disk.request.destination);
-    // The unfinished copy must not keep its name for as long as QEMU is stalled.
-    disk.effect("unpublish", [&] { unpublish(cutover.storage(), disk.request); });
-    if (!noted) disk.note_qemu_on(disk.request.destination);
-    if (on_started) on_started();
-    await_ready(disk, depth);
-    disk.change_claim([&](Claim& claim) { claim.synced_at = cutover.storage().time_of_day(); });
+    follow_job(disk, depth);
+    const auto job = disk.live_in(cutover.guest().domain()).job;
+    if (!job || !disk.is_staging(job->target)) return;
+    start_again_by_name(disk, depth);
+    follow_job(disk, depth);
 }
 
 void check_copy(CutoverDisk& disk, CopyDepth depth, const std::string& digest) {
@@ -207,15 +255,12 @@ void check_copy(CutoverDisk& disk, CopyDepth depth, const std::string& digest) {
         }
         require(restarts < most_restarts, "the copy kept differing where one side has zeros");
         // librbd may skip or trim a discard. A new job writes what the guest reads now.
-        disk.change_qemu("abort-job", [&](BlockJobs& jobs) { jobs.abort_job(disk.request.disk); });
-        disk.job_started = false;
+        disk.abort_job();
         bring_in_sync(disk, depth);
     }
 }
 
 void publish_checked(CutoverDisk& disk) {
-    const auto sides = copy_sides(disk.request);
-    disk.require_past_writes(sides.top, sides.format);
     disk.note_persistent_xml();
     disk.require_room();
     // Last, so that both pools are known to answer: a suspension waits for the guest's writes.

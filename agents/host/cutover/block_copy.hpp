@@ -12,9 +12,8 @@ void await_ready(CutoverDisk& disk, CopyDepth depth);
 
 /// Starts it unless it runs, and returns once it is ready. The destination has its final name only
 /// for the moment in which the job starts, because libvirt keeps that name.
-/// `on_started` is called once the destination has given its name up again.
-void bring_in_sync(CutoverDisk& disk, CopyDepth depth,
-                   const std::function<void()>& on_started = {});
+/// In a move in place that is the volume's own name, so an earlier job first makes the copy whole.
+void bring_in_sync(CutoverDisk& disk, CopyDepth depth);
 /// Compares what the job has copied, and gives the disk's status that digest. Throws
 /// `data-mismatch`.
 void check_copy(CutoverDisk& disk, CopyDepth depth, const std::string& digest);

@@ -62,6 +62,7 @@ void Cutover::hear(std::size_t disk, const CutoverRequest& request) {
     auto& latest = latest_.at(disk);
     latest.bandwidth = request.bandwidth;
     latest.terms.proceed |= request.terms.proceed;
+    latest.abandon |= request.abandon;
     if (request.abandon) abandoned_ = true;
 }
 

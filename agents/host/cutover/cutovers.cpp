@@ -128,14 +128,17 @@ bool Cutovers::follow(const Place& place, const CutoverRequest& request) {
         }
         return false;
     }
+    // A cancel asks for another look too, but is no operator's word for a save.
+    const bool cancels = request.abandon && !cutover->latest_request(place.disk).abandon;
     cutover->hear(place.disk, request);
     auto& asked = record.disks.at(place.disk);
     if (!record.at_rest() || record.phase == Phase::ended || request.look <= asked.request.look)
         return false;
     asked.request.look = request.look;
+    asked.request.abandon = request.abandon;
     for (auto& disk : record.disks) {
         if (disk.status.outcome != CutoverOutcome::needs_attention) continue;
-        if (disk.status.problem.value_or(Problem{}).code == code::libvirt_wrong && !request.abandon)
+        if (disk.status.problem.value_or(Problem{}).code == code::libvirt_wrong && !cancels)
             record.may_save = true;
         disk.status.outcome = CutoverOutcome::running;
         disk.status.problem.reset();

@@ -22,7 +22,18 @@ CutoverDisk::CutoverDisk(Cutover& owner, DiskRecord& stored, std::size_t positio
       effects_(owner.host().effects),
       local_{.request = stored.request} {}
 
+Location CutoverDisk::staging() const {
+    auto location = request.relocation.to;
+    location.image.name = MoveNames(request.move).staging();
+    return location;
+}
+
+bool CutoverDisk::is_staging(const DiskSource& source) const {
+    return source.path == staging().image.path();
+}
+
 Side CutoverDisk::side_of(const DiskSource& source) const {
+    if (is_staging(source)) return Side::destination;
     const auto named = agent::side_of(source, request, request.terms.overlay.image);
     if (named != Side::source || !request.relocation.in_place()) return named;
     if (source.node && source.node == record.source_node) return Side::source;
@@ -30,7 +41,20 @@ Side CutoverDisk::side_of(const DiskSource& source) const {
                                                                  : Side::elsewhere;
 }
 
+std::optional<DiskSource> CutoverDisk::own_layer(const Disk& disk) const {
+    if (side_of(disk.source) != Side::elsewhere) return disk.source;
+    const auto found = std::ranges::find_if(
+        disk.backing, [&](const DiskSource& layer) { return side_of(layer) != Side::elsewhere; });
+    return found == disk.backing.end() ? std::nullopt : std::optional(*found);
+}
+
+Side CutoverDisk::side_of(const Disk& disk) const {
+    const auto layer = own_layer(disk);
+    return layer ? side_of(*layer) : Side::elsewhere;
+}
+
 Side CutoverDisk::target_of(const BlockJob& job) const {
+    if (is_staging(job.target)) return Side::destination;
     const auto named = agent::side_of(job.target, request, request.terms.overlay.image);
     return named == Side::source && request.relocation.in_place() && job.kind == "copy"
                ? Side::destination
@@ -190,19 +214,30 @@ void CutoverDisk::recheck_destination(std::size_t watchers) {
             "the destination changed");
 }
 
-void CutoverDisk::require_past_writes(const ImageRef& image, DiskFormat format) {
-    const auto written = cutover.storage().last_write(image, format);
-    if (written <= cutover.storage().time_of_day()) return;
-    throw Error(code::busy, "this host's clock is behind that of a host which wrote to the disk",
-                "Synchronise the hosts' clocks.");
+void CutoverDisk::require_no_job() const {
+    auto& hypervisor = cutover.host().hypervisor;
+    if (!hypervisor.has_domain_job(request.disk.domain) && !hypervisor.job_progress(request.disk))
+        return;
+    throw Error(code::busy, "libvirt has someone else's job on the guest, such as a backup",
+                "The move goes on when that has ended. `virsh domjobinfo` and `virsh blockjob` "
+                "show it.");
 }
 
 void CutoverDisk::note_persistent_xml() {
     const auto domain = cutover.guest().domain();
     const auto* defined = domain.disk(Definition::persistent, request.disk.target);
-    if (defined != nullptr && side_of(defined->source) == Side::overlay) return;
+    if (defined != nullptr && side_of(*defined) == Side::overlay) return;
     auto present = cutover.host().hypervisor.original_disk(request.disk).persistent;
     if (std::exchange(record.original.persistent, present) != present) cutover.save();
+}
+
+void CutoverDisk::abort_job() {
+    cutover.guest().on_this_run([&](const Domain& domain) {
+        const auto& job = live_in(domain).job;
+        require(job && target_of(*job) != Side::elsewhere, "the block copy failed or was aborted");
+        change_qemu("abort-job", [&](BlockJobs& jobs) { jobs.abort_job(request.disk); });
+    });
+    job_started = false;
 }
 
 void CutoverDisk::change_qemu(std::string_view name, const std::function<void(BlockJobs&)>& call) {

@@ -17,6 +17,13 @@ public:
 
     /// In a move in place, a name without one of the two nodes is elsewhere.
     Side side_of(const DiskSource& source) const;
+    /// The uppermost layer that is one of the cutover's images, if there is one. Someone's external
+    /// snapshot puts another on top of it.
+    std::optional<DiskSource> own_layer(const Disk& disk) const;
+    Side side_of(const Disk& disk) const;
+    /// In a move in place, the name by which QEMU first opens the copy.
+    Location staging() const;
+    bool is_staging(const DiskSource& source) const;
     Side target_of(const BlockJob& job) const;
     /// In a move in place, saves the node of the block copy's target, before anything can pivot.
     void note_destination_node();
@@ -51,9 +58,8 @@ public:
     /// Throws if the source's pool is full: QEMU would hang as it flushed or closed the source.
     void require_room();
     void recheck_destination(std::size_t watchers);
-    /// A rescuer compares the claim's `synced_at` with the times of the writes to this image.
-    /// Throws if one of those, made on another host, lies in this host's future.
-    void require_past_writes(const ImageRef& image, DiskFormat format);
+    /// Throws `busy` while someone else has a job on the domain or on this disk.
+    void require_no_job() const;
     /// Reads the persistent XML again, since someone may have edited it during a long copy.
     void note_persistent_xml();
 
@@ -61,6 +67,8 @@ public:
     void effect(std::string_view name, Function&& function) {
         effects_.run(request.move, name, std::forward<Function>(function));
     }
+    /// Throws unless the job is still that of this run, and writes to one of the cutover's images.
+    void abort_job();
     /// A call that changes what QEMU has open. If it fails, libvirt may be wrong from then on.
     void change_qemu(std::string_view name, const std::function<void(BlockJobs&)>& call);
 

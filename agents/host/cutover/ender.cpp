@@ -80,13 +80,6 @@ private:
         return false;
     }
 
-    bool qemu_is_there() const {
-        const auto& qemu = record_.qemu;
-        if (!qemu) return false;
-        const auto found = cutover_.host().find_qemu({qemu->uuid, qemu->domain});
-        return found && found->pid == qemu->pid;
-    }
-
     DiskView observe(CutoverDisk& disk) {
         const auto& claim = disk.claim();
         DiskView view{.data = claim.data,
@@ -98,16 +91,22 @@ private:
         hypervisor_.await_earlier_calls(disk.request.disk);
         const auto domain = guest_.any_run();
         if (const auto* defined = domain.disk(Definition::persistent, disk.request.disk.target))
-            view.defined = disk.side_of(defined->source);
+            view.defined = disk.side_of(*defined);
         const auto* live = domain.disk(Definition::live, disk.request.disk.target);
-        view.lost = !claim.rescued && !claim.closed() && !domain.active() && qemu_is_there();
+        view.lost = !claim.rescued && !claim.closed() && !domain.active() && record_.qemu &&
+                    cutover_.host().still_runs(*record_.qemu);
         if (live == nullptr || domain.run != record_.run) return view;
-        view.live = disk.side_of(live->source);
-        if (!live->job) return view;
-        const auto target = disk.target_of(*live->job);
-        view.job = target == Side::destination                            ? Job::copy
-                   : target == Side::source && view.live == Side::overlay ? Job::commit
-                                                                          : Job::someone_elses;
+        view.live = disk.side_of(*live);
+        view.covered = view.live != disk.side_of(live->source);
+        view.misnamed = disk.is_staging(live->source);
+        const auto target = live->job ? disk.target_of(*live->job) : Side::elsewhere;
+        if (!view.covered && target == Side::destination && view.live != target) {
+            view.job = Job::copy;
+        } else if (!view.covered && target == Side::source && view.live == Side::overlay) {
+            view.job = Job::commit;
+        } else if (live->job || (!claim.closed() && hypervisor_.job_progress(disk.request.disk))) {
+            view.job = Job::someone_elses;
+        }
         return view;
     }
 
@@ -147,9 +146,10 @@ private:
                 });
                 disk.strays_closed = true;
                 break;
-            case Step::abort_job: abort_job(disk); break;
+            case Step::abort_job: disk.abort_job(); break;
             case Step::start_commit: start_commit(disk); break;
             case Step::leave_overlay: return leave_overlay(disk);
+            case Step::commit_layer: commit_layer(disk); return false;
             case Step::note_switched: note("note-switched", DataIn::destination); break;
             case Step::note_backed_out: note("note-backed-out", DataIn::source); break;
             case Step::close_claim: disk.close_claim(); break;
@@ -170,15 +170,32 @@ private:
         return true;
     }
 
-    /// With the guest suspended, as for any other job.
-    void start_commit(CutoverDisk& disk) {
+    /// From here on the destination falls behind, whenever it was last in sync.
+    static void note_leaving(CutoverDisk& disk) {
         disk.require_room();
-        // From here on the destination falls behind, whenever it was last in sync.
         disk.change_claim([](Claim& claim) {
             claim.data = DataIn::leaving;
             claim.synced_at = 0;
+            claim.overlay_versions.reset();
             claim.opening = false;
         });
+    }
+
+    /// The overlay stands still under the snapshot, so the guest need not be suspended.
+    void commit_layer(CutoverDisk& disk) {
+        note_leaving(disk);
+        guest_.on_this_run([&](const Domain& domain) {
+            const auto layer = disk.own_layer(disk.live_in(domain)).value_or(DiskSource{});
+            require(disk.side_of(layer) == Side::overlay, "the disk was given another image");
+            disk.change_qemu("commit-layer", [&](BlockJobs& jobs) {
+                jobs.commit_layer(disk.request.disk, layer.node.value());
+            });
+        });
+    }
+
+    /// With the guest suspended, as for any other job.
+    void start_commit(CutoverDisk& disk) {
+        note_leaving(disk);
         guest_.suspended([&] {
             guest_.while_suspended([&](const Domain& domain) {
                 disk.require_on(domain, Side::overlay);
@@ -200,23 +217,19 @@ private:
         // A discard that librbd trims every time is no reason to stay on the overlay.
         disk.commit_checked = found.empty() || (disk.commits > 2 &&
                                                 std::ranges::all_of(found, &Difference::in_zeros));
-        if (!disk.commit_checked) abort_job(disk);
+        if (!disk.commit_checked) disk.abort_job();
         return disk.commit_checked;
     }
 
-    static void abort_job(CutoverDisk& disk) {
-        disk.change_qemu("abort-job", [&](BlockJobs& jobs) { jobs.abort_job(disk.request.disk); });
-        disk.job_started = false;
-    }
-
     bool leave_overlay(CutoverDisk& disk) {
+        // An earlier suspension ended before its pivot: see `withdraw` in forward.cpp.
+        if (disk.claim().synced_at != 0 && !disk.libvirt_in_doubt) note_leaving(disk);
         if (!committing_since_) committing_since_ = clock_.now();
         const bool ready = is_ready(disk.live_in(guest_.domain()));
         if (!ready && clock_.now() - *committing_since_ < unhelped_commit) return false;
         disk.require_room();
         if (!ready) guest_.suspended([&] { await_drained(disk); });
         if (!check_commit(disk)) return false;
-        disk.require_past_writes(disk.request.overlay, DiskFormat::overlay);
         guest_.suspended([&] {
             await_drained(disk);
             const auto now = cutover_.storage().time_of_day();
@@ -267,6 +280,8 @@ private:
     void write_definitions(CutoverDisk& disk) {
         const bool switched = disk.claim().data == DataIn::destination;
         disk.effect("write-definitions", [&] {
+            if (!disk.request.overlay.id.empty())
+                hypervisor_.repoint(record_.domain(), off_overlay(disk.request, disk.claim().data));
             hypervisor_.restore_disk(
                 disk.request.disk, disk.record.original,
                 switched ? std::optional(disk.request.relocation) : std::nullopt);
@@ -286,11 +301,13 @@ private:
 
     /// A message and its remedy, unless the guest can be saved and then restored.
     std::optional<std::pair<std::string, std::string_view>> reason_not_to_save() {
-        // Its manager may take the save for its end, so an operator has to ask for that.
-        if (!guest_.domain().persistent && !record_.may_save) {
-            return {{"libvirt is wrong about the disk of a transient guest",
-                     "Run `poolshift retry {move}`, which saves and restores the guest. Its "
-                     "manager must not start it elsewhere meanwhile."}};
+        // A save stops the guest for long, some guests cannot be restored, and a transient guest's
+        // manager may take it for the end. So an operator has to ask for it.
+        if (!record_.may_save) {
+            return {
+                {"libvirt is wrong about the disk, on which the guest runs unharmed",
+                 "Run `poolshift retry {move}`, which saves and restores the guest. Its manager "
+                 "must not start it elsewhere meanwhile. Or shut the guest off first."}};
         }
         if (needs_attention()) {
             return {

@@ -5,10 +5,11 @@ namespace {
 
 Step after_claim_closed(const DiskView& view) {
     const auto home = view.data == DataIn::destination ? Side::destination : Side::source;
+    if (!view.definitions_written) return Step::write_definitions;
     // A QEMU that a rescuer has blocklisted is left as it is: its guest may run on another host.
-    if (view.live != Side::elsewhere && view.live != home && !view.rescued)
+    if (view.live != Side::elsewhere && (view.live != home || view.misnamed) && !view.rescued)
         return Step::restart_guest;
-    return view.definitions_written ? Step::done : Step::write_definitions;
+    return Step::done;
 }
 
 Step after_qemu_left(const DiskView& view) {
@@ -25,6 +26,7 @@ Step with_qemu_on(Side side, const DiskView& view) {
             return view.data == DataIn::source ? Step::close_claim : Step::note_backed_out;
         case Side::overlay:
             if (view.job == Job::someone_elses) return Step::wait;
+            if (view.covered) return Step::commit_layer;
             return view.live == Side::overlay ? Step::start_commit : Step::restart_guest;
         case Side::elsewhere: break;
     }
@@ -44,6 +46,8 @@ Step next_step(const DiskView& view) {
     if (!view.libvirt_in_doubt) return with_qemu_on(view.live, view);
     // A job that libvirt has forgotten could still switch the disk after QEMU has answered.
     if (!view.strays_closed && view.job == Job::none) return Step::close_strays;
+    // QEMU would name only the snapshot on top, which libvirt has put there itself.
+    if (view.covered) return with_qemu_on(view.live, view);
     return view.qemu ? with_qemu_on(*view.qemu, view) : Step::ask_qemu;
 }
 

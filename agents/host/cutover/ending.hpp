@@ -18,6 +18,10 @@ struct DiskView {
     /// What libvirt says. Elsewhere also if the QEMU that the cutover began on is gone.
     Side live = Side::elsewhere;
     Side defined = Side::elsewhere;
+    /// Someone's external snapshot lies on top of the `live` image.
+    bool covered = false;
+    /// Someone has pivoted the guest to the copy by its staging name.
+    bool misnamed = false;
     Job job = Job::none;
     /// libvirt no longer lists the cutover's QEMU, and the kernel does.
     bool lost = false;
@@ -31,20 +35,31 @@ struct DiskView {
 };
 
 enum class Step {
+    /// libvirt may be wrong about the image that QEMU has open.
     ask_qemu,
+    /// Ends the jobs and closes the images that libvirt has forgotten.
     close_strays,
     abort_job,
+    /// Has QEMU write the overlay's data into the source.
     start_commit,
+    /// Compares the two once that commit is ready, and pivots to the source.
     leave_overlay,
+    /// Has QEMU commit the overlay, and take it out from under someone's snapshot.
+    commit_layer,
+    /// These two tell the claim which image the guest is on.
     note_switched,
     note_backed_out,
+    /// Gives that image its name.
     close_claim,
+    /// QEMU is gone, so the images themselves must tell where the data is.
     rescue,
+    /// Has libvirt load a guest that it has lost.
     find_guest,
     write_definitions,
     /// A save and a restore is the one way to make libvirt and QEMU agree again.
     restart_guest,
     wait,
+    /// Asks an operator to choose an image.
     cannot_tell,
     done,
 };

@@ -87,6 +87,7 @@ private:
             require(disk.side_of(live.source) == Side::source && live.backing.empty(),
                     "the disk was given another image");
             require(!live.job, "a block job was started");
+            disk.require_no_job();
             disk.recheck_source();
             disk.record.original = hypervisor_.original_disk(disk.request.disk);
             disk.record.status.destination_written = true;
@@ -163,16 +164,27 @@ private:
         for (auto& disk : cutover_.disks()) {
             current_ = &disk;
             const auto* live = domain.disk(Definition::live, disk.request.disk.target);
-            if (live != nullptr && disk.side_of(live->source) == Side::destination) {
+            if (live != nullptr && disk.side_of(*live) == Side::destination) {
                 if (disk.claim().data != DataIn::destination) note_switched(disk);
             } else if (live != nullptr && disk.has_ready_job(*live, Side::destination) &&
                        disk.pivots < most_pivots) {
+                if (disk.claim().data == DataIn::switching && !disk.libvirt_in_doubt)
+                    withdraw(disk);
                 disks.push_back(&disk);
             } else {
                 require(cutover_.committed(), "the block copy failed or was aborted");
             }
         }
         return disks;
+    }
+
+    /// The suspension ended before the pivot. While the claim allows one, a rescuer cannot tell on
+    /// which side the guest has gone on.
+    static void withdraw(CutoverDisk& disk) {
+        disk.change_claim([&](Claim& claim) {
+            claim.data = disk.request.overlay.id.empty() ? DataIn::source : DataIn::overlay;
+            claim.overlay_versions.reset();
+        });
     }
 
     static void note_switched(CutoverDisk& disk) {
@@ -203,14 +215,21 @@ private:
     }
 
     /// The commit point. The guest is suspended and flushed, and the job is in sync, so the
-    /// destination has every write. A rescuer relies on the pivot being in this same suspension.
+    /// destination has every write. It keeps them all for as long as the overlay keeps its
+    /// versions.
     void pivot(CutoverDisk& disk) {
         await_drained(disk);
         disk.effect("commit", [&] {
+            const auto& overlay = disk.request.overlay;
+            std::optional<std::string> versions;
+            if (!overlay.id.empty()) versions = cutover_.storage().overlay_digest(overlay);
+            // Those must be the versions that the overlay had when the destination was flushed.
+            guest_.while_suspended([](const Domain& /*domain*/) {});
             const auto now = cutover_.storage().time_of_day();
             disk.change_claim([&](Claim& claim) {
                 claim.data = DataIn::switching;
                 claim.synced_at = now;
+                claim.overlay_versions = versions;
                 claim.digest = disk.record.status.seal;
             });
             disk.record.status.committed = true;

@@ -39,10 +39,15 @@ void Guest::on_this_run(const std::function<void(const Domain&)>& call) {
     const auto& record = cutover_.record();
     const auto under_way = cutover_.host().calls.add(record.domain());
     const auto present = domain();
-    // A libvirtd that has restarted may give a new run the same id.
-    const auto qemu = cutover_.host().find_qemu(present);
-    require(!qemu || !record.qemu || qemu->pid == record.qemu->pid, "the guest stopped");
+    require(is_this_run(present), "the guest stopped");
     call(present);
+}
+
+bool Guest::is_this_run(const Domain& domain) const {
+    const auto& record = cutover_.record();
+    // A libvirtd that has restarted may give a new run the same id.
+    const auto qemu = cutover_.host().find_qemu(domain);
+    return domain.run == record.run && (!qemu || !record.qemu || qemu->pid == record.qemu->pid);
 }
 
 bool Guest::change(State from, State to) { return state_.compare_exchange_strong(from, to); }
@@ -59,33 +64,51 @@ std::optional<Time> Guest::suspended_since() const {
     return since == Time() ? std::nullopt : std::optional(since);
 }
 
-void Guest::suspended(const std::function<void()>& work) {
+void Guest::suspend(const Domain& domain, Millis budget, std::shared_ptr<void>& watchdog) {
     const auto& host = cutover_.host();
+    const auto& disk = cutover_.record().disks.at(0).request.disk;
+    auto start = host.clock.now();
+    host.resumer.arm(disk, domain.run, start + max_pause());
+    no_start_ = host.calls.add(domain.uuid);
+    since_ = start;
+    state_ = State::free;
+    host.hypervisor.suspend(domain.uuid);
+    // It returns once the guest's own writes have drained. On a cluster where that alone takes the
+    // whole time, suspending again would only repeat the pause.
+    if (host.clock.now() - start > budget / 2 && ++slow_flushes_ >= most_slow_flushes) {
+        start = host.clock.now();
+        host.resumer.arm(disk, domain.run, start + max_pause());
+    }
+    state_ = State::suspended;
+    last_call_ = start + budget;
+    watchdog = host.set_alarm(start + max_pause() - std::min(resume_time, max_pause() / 4),
+                              [this] { return resume_by_watchdog(); });
+}
+
+void Guest::suspended(const std::function<void()>& work) {
     resume_if_suspended();
-    if (domain().state != DomainState::running) {
+    const auto found = domain();
+    if (found.state != DomainState::running) {
         state_ = State::suspended;
         last_call_ = Time::max();
         return work();
     }
-    cutover_.record().suspended_at = host.clock.now();
+    const auto now = cutover_.host().clock.now();
+    cutover_.record().suspended_at = now;
+    // First, so that an agent which dies now leaves word that the guest runs.
+    cutover_.host().resumer.arm(cutover_.record().disks.at(0).request.disk, found.run,
+                                now + max_pause());
     cutover_.save();
 
     const auto budget = max_pause() - std::min(call_time, max_pause() / 2);
     std::shared_ptr<void> watchdog;
     try {
         cutover_.effect("suspend", [&] {
-            auto start = host.clock.now();
-            since_ = start;
-            state_ = State::free;
-            host.hypervisor.suspend(cutover_.record().domain());
-            // It returns once the guest's own writes have drained. On a cluster where that alone
-            // takes the whole time, suspending again would only repeat the pause.
-            if (host.clock.now() - start > budget / 2 && ++slow_flushes_ >= most_slow_flushes)
-                start = host.clock.now();
-            state_ = State::suspended;
-            last_call_ = start + budget;
-            watchdog = host.set_alarm(start + max_pause() - std::min(resume_time, max_pause() / 4),
-                                      [this] { return resume_by_watchdog(); });
+            on_this_run([&](const Domain& domain) {
+                // Its owner may have paused it since the look above.
+                if (domain.state == DomainState::running) return suspend(domain, budget, watchdog);
+                throw Error(code::busy, "someone else has just paused the guest");
+            });
         });
         work();
     } catch (const std::exception&) {
@@ -119,9 +142,17 @@ bool Guest::resume_by_watchdog() {
     try {
         resume();
         return true;
+    } catch (const Error& error) {
+        if (error.code() == code::unreachable) return false;
+    }
+    try {
+        if (any_run().active()) return false;
     } catch (const Error&) {
         return false;
     }
+    // There is nothing to resume, and the guest may start again however stuck its cutover is.
+    no_start_.reset();
+    return true;
 }
 
 void Guest::resume() {
@@ -138,18 +169,31 @@ void Guest::note_resumed() {
     if (const auto since = suspended_since())
         longest_ = std::max<Millis>(longest_, cutover_.host().clock.now() - *since);
     since_ = Time();
+    no_start_.reset();
+    cutover_.host().resumer.disarm(cutover_.record().domain());
 }
 
 void Guest::resume_if_suspended() {
     auto& record = cutover_.record();
     if (!record.suspended_at) return;
     if (suspended_since()) {
-        cutover_.host().hypervisor.await_earlier_calls(record.disks.at(0).request.disk);
-        const auto domain = any_run();
+        const auto& host = cutover_.host();
+        no_start_.reset();
+        host.hypervisor.await_earlier_calls(record.disks.at(0).request.disk);
+        auto domain = any_run();
+        // Only a paused guest's start is held up, since a stopped one must be able to start.
+        std::shared_ptr<void> under_way;
+        if (domain.state == DomainState::paused) {
+            under_way = host.calls.add(record.domain());
+            domain = any_run();
+        }
+        const bool restarting = record.phase == Phase::restarting;
+        const bool ours =
+            restarting || (is_this_run(domain) && !host.resumer.has_resumed(domain.uuid));
         // One that someone saved while it was suspended is made to come back running.
-        const bool saved_by_another =
-            !domain.active() && is_saved(domain) && record.phase != Phase::restarting;
-        if (domain.state == DomainState::paused || saved_by_another) {
+        const bool saved_by_another = !domain.active() && is_saved(domain) && !restarting &&
+                                      !host.resumer.has_resumed(domain.uuid);
+        if ((domain.state == DomainState::paused && ours) || saved_by_another) {
             cutover_.effect("resume", [&] { resume(); });
         } else if (!domain.active()) {
             // It is yet to be restored, or libvirt may only have lost it, and find it again.
@@ -157,6 +201,7 @@ void Guest::resume_if_suspended() {
         }
         note_resumed();
     }
+    cutover_.host().resumer.disarm(record.domain());
     record.suspended_at.reset();
     for (auto& disk : record.disks)
         disk.status.pause_ms = std::max<Millis>(disk.status.pause_ms, longest_);

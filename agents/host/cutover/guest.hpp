@@ -12,7 +12,8 @@ class Cutover;
 /// The domain of a cutover, and its suspensions.
 ///
 /// The guest may run in every phase, so a suspension can be ended at any moment. A watchdog does
-/// that before `--max-pause` has passed, and needs only libvirt.
+/// that before `--max-pause` has passed, and needs only libvirt. The host's `Resumer` does it if
+/// this process cannot.
 class Guest {
 public:
     explicit Guest(Cutover& cutover);
@@ -45,6 +46,8 @@ private:
 
     bool change(State from, State to);
     Millis max_pause() const;
+    bool is_this_run(const Domain& domain) const;
+    void suspend(const Domain& domain, Millis budget, std::shared_ptr<void>& watchdog);
     bool resume_by_watchdog();
     void resume();
     void note_resumed();
@@ -54,6 +57,8 @@ private:
     /// The epoch while it is not suspended.
     std::atomic<Time> since_;
     std::atomic<Millis> longest_{};
+    /// Held during a suspension, so that its resume cannot reach a later run.
+    std::shared_ptr<void> no_start_;
     Time last_call_{};
     int slow_flushes_ = 0;
     bool relaxed_ = false;

@@ -10,11 +10,7 @@ namespace {
 class Mirror : public DiskMethod {
 public:
     void mirror(CutoverDisk& disk) const override {
-        bring_in_sync(disk, CopyDepth::whole, [&] {
-            // The copy may take hours, and has needed the source's name only to start.
-            if (disk.request.relocation.in_place() && disk.record.status.seal.empty())
-                disk.effect("unfence", [&] { unfence(disk.cutover.storage(), disk.request); });
-        });
+        bring_in_sync(disk, CopyDepth::whole);
         // Before the comparison: QEMU would not mirror what another client wrote after it.
         disk.effect("fence", [&] { fence(disk.cutover.storage(), disk.request); });
         disk.recheck_source();

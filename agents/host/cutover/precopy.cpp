@@ -13,9 +13,10 @@ public:
     std::optional<NewOverlay> prepare_overlay(CutoverDisk& disk) const override {
         const auto& request = disk.request;
         const auto live = disk.live_in(disk.cutover.guest().domain());
-        if (disk.side_of(live.source) == Side::overlay) return std::nullopt;
+        if (disk.side_of(live) == Side::overlay) return std::nullopt;
         require(live.raw && !live.encrypted && !live.unflushed,
                 "the disk became unfit for an overlay");
+        disk.require_no_job();
         disk.require_room();
         disk.recheck_source();
         disk.recheck_destination(0);
@@ -29,13 +30,9 @@ public:
         return NewOverlay{request.disk.target, request.terms.overlay};
     }
 
-    /// libvirt has put the overlay into the persistent XML too. With the source there instead, a
-    /// guest that stops can be started as soon as the overlay is merged.
+    /// libvirt has put the overlay into the persistent XML too, and it stays there. Only then does
+    /// libvirt store an external snapshot that someone takes on top of it.
     void after_overlay(CutoverDisk& disk) const override {
-        disk.effect("restore-definition", [&] {
-            disk.cutover.host().hypervisor.restore_disk(disk.request.disk, disk.record.original,
-                                                        {});
-        });
         disk.note_qemu_on(disk.request.overlay);
     }
 

@@ -12,8 +12,8 @@ from oslo_utils import importutils
 
 from . import cinder_records as records
 from .client import Json, Refused, Unavailable
-from .hand_over import (FENCED, GLANCE_SNAPSHOT, WAY_OUT, HandOvers, details_of, is_left_over, is_on_source,
-                        monitors_of, parties_of)
+from .hand_over import (FENCED, GLANCE_SNAPSHOT, WAY_OUT, HandOvers, details_of, is_left_over, is_moved_source,
+                        is_on_source, monitors_of, parties_of)
 from .options import BACKEND_OPTIONS, settings
 from .releases import require_fit
 
@@ -139,7 +139,7 @@ class PoolshiftDriver(rbd.RBDDriver):
     def _get_clone_info(self, volume: Any, volume_name: str, snap: Optional[str] = None) -> Any:
         """A retired parent has no name to be opened by, and is poolshift's to purge."""
         found = super()._get_clone_info(volume, volume_name, snap)
-        return (None, None, None) if FENCED in (found[1] or "") else found
+        return (None, None, None) if is_moved_source(found[1] or "") else found
 
     def _trash_purge(self) -> None:
         """Leaves retired sources to `poolshift purge`, which first looks whether one is the last copy."""

@@ -40,6 +40,11 @@ def has_ended(job: Json) -> bool:
     return job["state"] in ("complete", "failed", "cancelled")
 
 
+def is_moved_source(name: str) -> bool:
+    """By its name in the trash, or by the one that it has before."""
+    return FENCED in name or (name.startswith("poolshift-") and name.endswith("-source"))
+
+
 def is_left_over(job: Json) -> bool:
     """Drivers up to 0.2.0 made hand-overs that do not ask first, mostly for Nova's swap. Only they can finish one."""
     owner = job["hand_over"]["owner"]

@@ -1,7 +1,8 @@
 """Ephemeral disks that may be in any of several pools. Nova keeps no record of a disk's pool, so Ceph is asked."""
-from typing import Any
+from typing import Any, Optional
 
 import nova.conf
+import rbd
 from nova import exception
 from nova.compute import task_states
 from nova.storage import rbd_utils
@@ -18,11 +19,22 @@ def pools() -> list[str]:
     return list(dict.fromkeys([CONF.libvirt.images_rbd_pool, *settings().ephemeral_pools]))
 
 
+def has(pool: str, name: str) -> Optional[bool]:
+    """None for a tombstone, which a cutover leaves in place of its source's name."""
+    try:
+        return bool(rbd_utils.RBDDriver(pool).exists(name))
+    except rbd.IOError:
+        return None
+
+
 def holders(name: str) -> list[str]:
-    return [pool for pool in pools() if rbd_utils.RBDDriver(pool).exists(name)]
+    return [pool for pool in pools() if has(pool, name)]
 
 
 def is_fenced(name: str) -> bool:
+    if any(has(pool, name) is None for pool in pools()):
+        return True
+    # At level 2 a fence leaves no tombstone.
     for pool in pools():
         with rbd_utils.RADOSClient(rbd_utils.RBDDriver(pool)) as client:
             if any(one.startswith(name + FENCED) for one in rbd_utils.RbdProxy().list(client.ioctx)):

@@ -24,7 +24,8 @@ std::vector<Disk> read_snapshot(std::string_view snapshot, const StoragePools& p
 std::string disk_element(std::string_view domain, const std::string& target);
 std::string disk_alias(std::string_view domain, const std::string& target);
 
-/// Changes every disk that names the old image, and nothing else. Nothing if none does.
+/// Changes every layer of a disk that names the old image, and nothing else. Nothing if none does.
+/// An overlay gives its place to the image below it. It takes a <domain> or a <domainsnapshot>.
 std::optional<std::string> relocate(std::string_view domain, const Relocation& relocation);
 /// Gives a disk the source that it has in `original`, a <disk> element. Nothing if it has that
 /// already, is gone, or has been given an image other than `paths` or an overlay of ours.

@@ -9,6 +9,7 @@
 
 #include "poolshift/model/effects.hpp"
 #include "poolshift/model/messages.hpp"
+#include "poolshift/model/names.hpp"
 #include "poolshift/model/storage/claims.hpp"
 #include "poolshift/model/storage/live_copies.hpp"
 
@@ -41,8 +42,10 @@ struct Claim {
     /// with a connection that nobody knows yet.
     bool opening = false;
     /// When the block job's target was last known to be in sync, by `time_of_day` on the guest's
-    /// host; zero if it has not been.
+    /// host; zero if it has not been. Only a rescuer of version 0.2 judges by the time itself.
     std::uint64_t synced_at = 0;
+    /// The overlay's `overlay_digest` at the commit point.
+    std::optional<std::string> overlay_versions{};
     /// Set once the destination is proved. It becomes the status's `seal`.
     std::string digest{};
     bool rescued = false;
@@ -54,8 +57,8 @@ struct Claim {
         return request.move == other.move && request.attempt == other.attempt;
     }
 };
-POOLSHIFT_FIELDS(Claim, request, data, holder, clients, qemu, opening, synced_at, digest, rescued,
-                 beats)
+POOLSHIFT_FIELDS(Claim, request, data, holder, clients, qemu, opening, synced_at, overlay_versions,
+                 digest, rescued, beats)
 
 /// QEMU's connections as a rescuer found them, since the agent may not have lived to record them.
 /// Only the agent can tell when their blocklist entries may go, and the claim may be gone before it
@@ -98,19 +101,12 @@ private:
     Claim claim_;
 };
 
-// The source's name is taken away while its data may be stale, and the destination's likewise.
-void fence(Storage& storage, const CutoverRequest& request);
-void unfence(Storage& storage, const CutoverRequest& request);
-void publish(Storage& storage, const CutoverRequest& request);
-void unpublish(Storage& storage, const CutoverRequest& request);
-
-/// What the overlay is called now. It loses its name when its claim is closed.
-ImageSpec present_name(Storage& storage, const ImageSpec& overlay);
-
 /// As in image.hpp, but without the size of a qcow2 image, which QEMU grows as it writes.
 std::string fingerprint(ImageInfo image, const CutoverRequest& request);
 /// The names on which no guest may start without a word from its agent.
 std::vector<GuardEntry> guard_entries(const CutoverRequest& request);
+/// For a definition that names the overlay, once the data is in the source or the destination.
+Relocation off_overlay(const CutoverRequest& request, DataIn data);
 /// The image that takes the guest's writes until the pivot, and the destination.
 JobSides copy_sides(const CutoverRequest& request);
 

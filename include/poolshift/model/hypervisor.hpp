@@ -64,6 +64,12 @@ public:
                             CopyDepth depth, std::uint64_t bandwidth) = 0;
     virtual void set_bandwidth(const DiskRef& disk, std::uint64_t bandwidth) = 0;
     virtual void start_commit(const DiskRef& disk) = 0;
+    /// Of the layer with that node, which has another on top, into the one below. It needs no
+    /// pivot.
+    virtual void commit_layer(const DiskRef& disk, unsigned node) = 0;
+    /// Whether libvirt has a job on the whole domain, such as a backup, a migration or a dump.
+    virtual bool has_domain_job(const std::string& uuid) = 0;
+    /// Of any block job, also of one that the XML does not show, such as a backup's.
     virtual std::optional<JobProgress> job_progress(const DiskRef& disk) = 0;
     virtual void pivot(const DiskRef& disk) = 0;
     virtual void abort_job(const DiskRef& disk) = 0;
@@ -83,7 +89,8 @@ public:
     /// Puts the disk back into the persistent XML and any saved image, and relocates it if asked.
     virtual void restore_disk(const DiskRef& disk, const OriginalDisk& original,
                               const std::optional<Relocation>& relocation) = 0;
-    /// Changes each disk of the persistent XML and any saved image that names the old image.
+    /// Changes each disk of the persistent XML and any saved image that names the old image. An
+    /// overlay is taken out of its chain, and out of the domain's snapshots.
     virtual void repoint(const std::string& uuid, const Relocation& relocation) = 0;
 };
 

@@ -57,7 +57,7 @@ struct ImageRef {
 };
 POOLSHIFT_FIELDS(ImageRef, pool, id)
 
-/// Ids grow with time. Zero is no snapshot: the empty start of a diff, or the head at its end.
+/// Ids grow with time. Zero is no snapshot, which stands for the head.
 using SnapshotId = std::uint64_t;
 inline constexpr SnapshotId no_snapshot = 0;
 
@@ -88,9 +88,8 @@ POOLSHIFT_FIELDS(Layout, features, object_size, stripe_unit, stripe_count)
 struct ImageSettings {
     std::map<std::string, std::string> meta{};
     std::optional<std::uint64_t> snapshot_limit{};
-
-    bool operator==(const ImageSettings&) const = default;
 };
+POOLSHIFT_FIELDS(ImageSettings, meta, snapshot_limit)
 
 struct ImageInfo {
     std::string name{};
@@ -129,14 +128,19 @@ public:
 
     std::string staging() const;
     std::string placeholder() const;
-    std::string fenced(std::string_view source) const;
+    /// It begins with our mark, so that no clean-up of a server's images by prefix takes it.
+    std::string fenced() const;
+    /// The source's name in the trash. At level 2 it has this name from its fence on.
+    std::string retired(std::string_view source) const;
     std::string overlay(int attempt) const;
-    std::string work_snapshot(int round) const;
-    std::string mirror_snapshot(int attempt) const;
+    /// An undo's snapshot of the retired source as it was, and its name for one that it may drop.
+    std::string fallback_snapshot() const;
+    std::string set_aside(std::string_view snapshot) const;
     bool owns_snapshot(std::string_view name) const;
 
     static std::string spent(std::string_view overlay);
     static bool is_overlay(std::string_view name);
+    static bool is_source(std::string_view name);
     /// The move that made a name of one of the kinds above.
     static std::optional<std::string> move_of(std::string_view name);
 

@@ -37,8 +37,11 @@ struct CutoverTerms {
     /// the agent pivots only once it is told to `proceed`.
     bool shared = false;
     bool proceed = false;
+    /// From level 3 on: the fence leaves a tombstone (names.hpp), and a name with our mark.
+    bool tombstone = false;
 };
-POOLSHIFT_FIELDS(CutoverTerms, overlay, format, together, overlay_limit_ms, shared, proceed)
+POOLSHIFT_FIELDS(CutoverTerms, overlay, format, together, overlay_limit_ms, shared, proceed,
+                 tombstone)
 
 /// One attempt to switch one disk.
 struct CutoverRequest {

@@ -53,6 +53,8 @@ constexpr Code unhealthy{"unhealthy"};
 // Levels and upgrades.
 constexpr Code unsupported_level{"unsupported-level"};
 constexpr Code level_unsupported{"level-unsupported"};
+constexpr Code needs_level_3{"needs-level-3",
+                             "Upgrade every member, and run `poolshift upgrade finalize`."};
 constexpr Code no_upgrade_command{
     "no-upgrade-command", "Add it under [coordinator] on every coordinator, and reload them."};
 constexpr Code upgrade_failed{"upgrade-failed"};
@@ -171,7 +173,6 @@ constexpr Code images_diverged{"images-diverged"};
 constexpr Code openstack{"openstack"};
 constexpr Code volume_busy{"volume-busy", "Ask again when it is available or in use."};
 constexpr Code server_busy{"server-busy", "Ask again when that has ended."};
-constexpr Code server_stopped{"server-stopped", "Run `poolshift upgrade finalize`."};
 constexpr Code awaits_records{"awaits-records",
                               "If it stays so, see the logs of cinder-volume and nova-compute."};
 constexpr Code not_a_users{"not-a-users-volume"};
@@ -181,7 +182,6 @@ constexpr Code unlisted_pool{
     "unlisted-pool",
     "Add it to [poolshift] ephemeral_pools on every host, and restart nova-compute."};
 constexpr Code stock_driver{"stock-driver", "Install it as docs/openstack.md says."};
-constexpr Code encrypted{"encrypted", "Run `poolshift upgrade finalize`."};
 
 }  // namespace code
 }  // namespace poolshift

@@ -77,6 +77,11 @@ public:
         const JobSides& sides, const std::optional<std::vector<Difference>>& earlier,
         const OnProgress& progress) = 0;
 
+    /// Whether the target differs from the disk, which is `top` laid over `base` if it is an
+    /// overlay. With `written_after`, only the target's objects with a later stamp are looked at.
+    virtual bool disks_differ(const JobSides& sides, const ImageRef& base,
+                              std::uint64_t written_after, const OnProgress& progress) = 0;
+
     /// Frees the objects of the target that hold only zeros and that `top` lacks. It changes
     /// nothing that anyone reads, nor any object's time, so QEMU may have both images open.
     virtual void drop_filler(const JobSides& sides, const OnProgress& progress) = 0;

@@ -53,6 +53,8 @@ public:
 class ImageReader : public PoolReader {
 public:
     virtual std::optional<ImageRef> find(const ImageSpec& image) = 0;
+    /// Whether the name can be neither opened nor created. `find` finds nothing there.
+    virtual bool has_tombstone(const ImageSpec& name) = 0;
     virtual std::optional<ImageInfo> inspect(const ImageRef& image) = 0;
     virtual std::vector<std::string> watchers(const ImageRef& image) = 0;
     /// The watchers that answer: a dead client's watch lingers for 30 s.
@@ -60,6 +62,9 @@ public:
     virtual std::vector<std::string> lock_owners(const ImageRef& image) = 0;
     /// A digest of the versions of the head's objects. Any write changes it.
     virtual std::string version_digest(const ImageRef& image) = 0;
+    /// The same for an overlay, which has no object map. It takes a few requests, whatever its
+    /// size.
+    virtual std::string overlay_digest(const ImageRef& overlay) = 0;
     /// None also if there is no such image.
     virtual std::vector<std::string> children(const ImageRef& image) = 0;
     /// Bytes in allocated objects, over all snapshots. An upper bound.

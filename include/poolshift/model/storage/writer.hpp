@@ -16,6 +16,8 @@ struct NewImage {
 /// librbd takes over an exclusive lock whose owner has no watch.
 enum class StaleLock { leave, take };
 enum class Deferment { keep, end };
+/// What a rename leaves of the old name.
+enum class Leave { nothing, tombstone };
 
 /// Changes images and their snapshots, but not their data.
 class ImageWriter : public ImageReader {
@@ -26,8 +28,14 @@ public:
     /// Removes the image with its snapshots, or what an interrupted creation left of it.
     virtual void remove(const ImageSpec& image) = 0;
     /// Can be repeated, and finishes or undoes a rename that was interrupted. It needs nothing of
-    /// whoever has the image open, and works in a full pool.
-    virtual void rename(const ImageRef& image, const std::string& from, const std::string& to) = 0;
+    /// whoever has the image open, and works in a full pool. The new name may be a tombstone.
+    virtual void rename(const ImageRef& image, const std::string& from, const std::string& to,
+                        Leave leave) = 0;
+    void rename(const ImageRef& image, const std::string& from, const std::string& to) {
+        rename(image, from, to, Leave::nothing);
+    }
+    /// Does nothing to a name that is no tombstone.
+    virtual void remove_tombstone(const ImageSpec& name) = 0;
     virtual void resize(const ImageRef& image, std::uint64_t size) = 0;
     virtual void configure(const ImageRef& image, const ImageSettings& settings) = 0;
     virtual void trash(const ImageRef& image, const std::string& name, Millis deferment) = 0;
@@ -38,6 +46,8 @@ public:
     /// Of an image that no guest has open.
     virtual SnapshotId create_snapshot(const ImageRef& image, const std::string& name) = 0;
     virtual void remove_snapshot(const ImageRef& image, SnapshotId id, StaleLock lock) = 0;
+    /// Makes the head what it was at that snapshot. Nothing may have the image open.
+    virtual void roll_back(const ImageRef& image, const std::string& snapshot) = 0;
     /// Gives the snapshot of that id this name and protection.
     virtual void relabel_snapshot(const ImageRef& image, const Snapshot& wanted) = 0;
 };

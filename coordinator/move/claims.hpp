@@ -1,0 +1,14 @@
+#pragma once
+
+#include "coordinator/records/move_record.hpp"
+#include "poolshift/model/claim.hpp"
+
+namespace poolshift {
+
+/// The move's claim, of whichever attempt: a record from a backup may not know the last.
+///
+/// Anyone who may write to the source's pool can write a claim. So this throws `bad-record` for one
+/// that names other images than the journal does.
+std::optional<StoredClaim> claim_of(Storage& storage, const MoveRecord& move);
+
+}  // namespace poolshift

@@ -1,0 +1,110 @@
+"""Others act on the guest or its volume during a move. CI runs a sample of the cases, and the soak runs all."""
+import os
+import signal
+import time
+
+import libvirt
+import pytest
+import rbd
+
+from harness.backups import begin_backup, snapshot_file, take_snapshot
+from harness.failpoints import armed
+from harness.lab import until
+from neighbours import NEIGHBOURS
+from scene import fast
+from situations import held
+
+MOMENTS = {
+    "precopy": "before-fence before-add-overlays before-copy-rest after-publish before-check-copy before-commit "
+               "before-note-switched",
+    "mirror": "before-drop-filler before-check-copy before-note-switched",
+    "in-place": "before-copy-rest after-publish before-check-copy before-note-switched",
+}
+IN_CI = {("precopy", "before-copy-rest"): "snapshots_the_domain backs_up pauses renames_the_source",
+         ("precopy", "before-commit"): "resumes", ("precopy", "before-note-switched"): "renames_the_source",
+         ("precopy", "before-check-copy"): "renames_the_copy", ("mirror", "before-check-copy"): "aborts_the_job",
+         ("in-place", "before-copy-rest"): "creates_the_volume", ("in-place", "after-publish"): "reads_the_volume"}
+
+
+@pytest.mark.parametrize("method, moment, neighbour", [
+    pytest.param(method, moment, neighbour,
+                 marks=() if neighbour in IN_CI.get((method, moment), "").split() else pytest.mark.soak)
+    for method, moments in MOMENTS.items() for moment in moments.split() for neighbour in NEIGHBOURS])
+def test_neighbour(lab, scene, method, moment, neighbour):
+    scene.in_place, afterwards = method == "in-place", None
+    with held(lab, scene, "agent", moment, *(["--method", "mirror"] if method == "mirror" else [])):
+        try:
+            afterwards = NEIGHBOURS[neighbour](scene)
+        except (libvirt.libvirtError, rbd.Error) as refusal:
+            assert not isinstance(refusal, rbd.ImageNotFound), "the volume looks deleted"
+            print("refused:", refusal)
+    if afterwards:
+        afterwards()
+    scene.finish()
+
+
+def test_a_backup_that_runs_already_is_waited_for(lab, scene):
+    end_it = begin_backup(scene.guest)
+    scene.start()
+    waiting = until(lambda: lab.poolshift("show", scene.move).get("waiting"), "the move to wait")
+    assert "such as a backup" in waiting["message"] and scene.ceph.exists(scene.image)
+    end_it()
+    assert scene.finish()["cutover_attempts"] == 1
+
+
+def test_a_guest_that_dies_under_a_snapshot_of_its_overlay_starts_on_every_write(lab, scene):
+    with held(lab, scene, "agent", "before-copy-rest"):
+        scene.guest.alive()
+        commit = take_snapshot(scene.guest)
+        os.kill(scene.guest.alive(20).pid(), signal.SIGKILL)
+        until(lambda: scene.guest.state() == "stopped", "libvirt to notice")
+        assert str(snapshot_file(scene.guest)) in scene.guest.start_when_admitted().xml()
+    assert "-overlay-" not in scene.guest.domain().snapshotCurrent().getXMLDesc()
+    commit()
+    scene.finish()
+
+
+@pytest.mark.parametrize("fate", ["killed", "stopped"])
+def test_a_suspension_ends_though_the_agent_cannot_end_it(lab, scene, fate):
+    with held(lab, scene, "agent", "before-commit", "--max-pause", "10m" if fate == "killed" else "3s") as point, \
+            lab.killed("agent-a") if fate == "killed" else lab.stalled("agent-a"):
+        point.release()
+        until(lambda: scene.guest.state() == "running", "the guest to be resumed", 20)
+        # The agent must not take this pause for its own.
+        scene.guest.alive().domain().suspend()
+    if fate == "killed":
+        lab.wait(scene.move)
+        assert scene.guest.state() == "paused"
+        scene.guest.domain().resume()
+    scene.finish()
+
+
+def test_a_guest_starts_with_no_agent_while_its_mirror_has_not_fenced_the_source(lab, ceph, scene):
+    guest = scene.guest
+    with held(lab, scene, "agent", "before-drop-filler", "--method", "mirror") as point, lab.killed("agent-a"):
+        point.release()
+        guest.reboot_hard().check_on(ceph, scene.image)
+    scene.finish()
+
+
+@pytest.mark.soak
+def test_a_start_waits_for_an_agent_that_is_coming_up(lab, ceph, scene):
+    guest = scene.guest
+    with held(lab, scene, "agent", "before-check-copy", "--method", "mirror") as point, lab.killed("agent-a"):
+        point.release()
+        guest.domain().destroy()
+        start = lab.begin("virsh", "-c", lab.env["LAB_HOST_A"], "start", guest.name)
+        time.sleep(1)
+    assert start.wait() == 0
+    scene.finish()
+
+
+def test_a_cancel_trashes_the_last_copy_of_a_source_that_was_removed(lab, ceph, image):
+    with armed(lab, "coordinator", "after-copy-head") as point:
+        move = lab.start_move(image, "volumes")
+        point.reached()
+        lab.run("rbd", "rm", image)
+    assert lab.wait(move)["error"]["code"] == "source-gone"
+    lab.poolshift("cancel", move, status=None)
+    assert lab.wait(move)["state"] == "failed" and ceph.leftovers(move) == [] and not ceph.exists(fast(image))
+    assert ceph.trash("volumes", f"poolshift-{move}-staging")
