@@ -92,7 +92,8 @@ endif()
 
 # Compiled in every build, so that it cannot rot, and linked in that of `tests/run fuzz`.
 add_library(fuzz-target OBJECT fuzz/parsers.cpp)
-target_link_libraries(fuzz-target PUBLIC poolshift_agent_core poolshift_cli_core poolshift_http poolshift_xml)
+target_link_libraries(fuzz-target PUBLIC poolshift_agent_core poolshift_ceph poolshift_cli_core poolshift_http
+  poolshift_xml)
 if(POOLSHIFT_SANITIZE MATCHES fuzzer)
   add_executable(fuzz)
   target_link_libraries(fuzz PRIVATE fuzz-target -fsanitize=fuzzer)

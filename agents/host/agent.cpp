@@ -57,7 +57,10 @@ void Agent::on_start(const StartRequest& request,
         reply({false, fmt::format("The cutover cannot be ended: {}. {}", error.what(),
                                   error.problem().remedy)});
     }
-    if (afterwards) repoint(*afterwards);
+    if (!afterwards) return;
+    repoint(*afterwards);
+    // libvirt tries that only once, and this refusal may have been that time.
+    host_.hypervisor.autostart(request.domain);
 }
 
 std::vector<Agent::HeldDisk> Agent::held_disks() {

@@ -1,6 +1,8 @@
 #include "agents/host/qemu_process.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <charconv>
 
@@ -27,6 +29,16 @@ bool runs(const QemuProcess& qemu) {
     return has_words(qemu.pid, fmt::format("-uuid{}{}", '\0', qemu.uuid));
 }
 
+/// libvirt leaves QEMU a lock on its pid file, which the kernel shows to every namespace.
+bool is_locked(const std::filesystem::path& file) {
+    const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
+    struct flock lock{};
+    lock.l_type = F_WRLCK;
+    const bool locked = fcntl(descriptor, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    close(descriptor);
+    return locked;
+}
+
 bool sees_libvirts_processes(const std::filesystem::path& folder) {
     const auto daemon = listed_pid(folder, "driver");
     return has_words(daemon, "libvirtd") || has_words(daemon, "virtqemud");
@@ -37,7 +49,8 @@ bool sees_libvirts_processes(const std::filesystem::path& folder) {
 std::optional<QemuProcess> find_qemu(const std::filesystem::path& folder,
                                      const Domain& domain) try {
     const QemuProcess qemu{domain.name, domain.uuid, listed_pid(folder, domain.name)};
-    return runs(qemu) ? std::optional(qemu) : std::nullopt;
+    return is_locked(folder / (domain.name + ".pid")) || runs(qemu) ? std::optional(qemu)
+                                                                    : std::nullopt;
 } catch (const Error&) {
     return std::nullopt;
 }

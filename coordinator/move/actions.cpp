@@ -291,8 +291,7 @@ void Mover::trash_remains() {
         storage().trash(*image, overlay.name, own().deferment);
     record_.cutovers.overlay_exists = false;
     if (record_.route.reused) return return_source();
-    const auto name = storage().inspect(record_.destination()).value().name;
-    storage().trash(record_.destination(), name, own().deferment);
+    storage().trash(record_.destination(), record_.staging().name, own().deferment);
 }
 
 void Mover::remove_destination() {

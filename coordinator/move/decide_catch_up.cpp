@@ -42,6 +42,7 @@ bool would_gain(const Passes& passes, const std::vector<Millis>& ages) {
 /// Why a cutover must not begin just now, though the scheduler would allow it.
 std::optional<Problem> hindrance(const Decider& decider, const Placement& placement) {
     const auto& record = decider.record;
+    if (auto low = level_obstacle(record.in_place(), decider.context.permit.level)) return low;
     for (const auto& user : placement.attachments) {
         if (!user.live()) continue;
         if (record.cutovers.guest_busy && std::ranges::any_of(user.domain->disks, in_cutover))

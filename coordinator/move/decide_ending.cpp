@@ -32,6 +32,10 @@ std::optional<Decision> protect_destination(Decider& decider) {
 /// With the source gone, the copy and the overlay are all that is left of the volume.
 Decision protect_remains(Decider& decider) {
     const auto& record = decider.record;
+    if (auto step = protect_destination(decider)) return *step;
+    if (const auto watchers = decider.view.overlay_watchers.value_or(std::vector<std::string>());
+        !watchers.empty())
+        return decider.wait({code::overlay_in_use, "the overlay is open in " + join(watchers)});
     if (record.asked.discard_last_copy) return decider.act(Action::trash_remains);
     return decider.halt(
         {code::source_gone,

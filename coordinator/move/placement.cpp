@@ -230,6 +230,11 @@ Placement place(const MoveRequest& request, const ImageSpec& destination,
     return placement;
 }
 
+std::optional<Problem> level_obstacle(bool in_place, int level) {
+    if (!in_place || level >= 3) return std::nullopt;
+    return Problem{code::needs_level_3, "a move in place needs the fleet at level 3"};
+}
+
 bool may_pass(const Problem& refusal) {
     constexpr auto passing =
         std::array{code::block_job,      code::backing_chain, code::domain_snapshot,

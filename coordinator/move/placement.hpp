@@ -39,6 +39,9 @@ Placement place(const MoveRequest& request, const ImageSpec& destination,
                 const std::vector<std::string>& watchers, const std::vector<HostReport>& hosts,
                 const ClusterMap& clusters);
 
+/// With no tombstone, Nova would make a blank disk in place of a fenced one, and delete the source.
+std::optional<Problem> level_obstacle(bool in_place, int level);
+
 /// Whether a refusal that comes up during the copy is waited out, since someone may end its cause.
 bool may_pass(const Problem& refusal);
 

@@ -66,9 +66,7 @@ public:
         check_destination();
         if (!undone) choose_parent(route_, request_, image_, {storage_, retired, parent_goes_});
         if (in_place() && !undone) require_change();
-        // Nova would make a blank disk in place of a fenced one, and then delete the source.
-        if (in_place() && level_ < 3)
-            throw Error(code::needs_level_3, "a move in place needs the fleet at level 3");
+        if (const auto low = level_obstacle(in_place(), level_)) throw Error(*low);
         const auto reports =
             hosts_.inventory({{request_.source.path(), plan().destination.path()}});
         const auto placement = place(request_, plan().destination, storage_.watchers(route_.source),

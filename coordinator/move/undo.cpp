@@ -26,15 +26,20 @@ std::optional<std::string> touched(const Retired& undone, const ImageInfo& old,
 std::optional<std::string> unfit(const Retired& undone, const ImageInfo& old,
                                  const ImageInfo& present, ImageReader& storage) {
     if (old.layout != present.layout) return "the volume's features have changed since";
+    // Until the undo ends, the image also has its fallback snapshot, and those that it will drop.
+    auto most_snapshots = present.snapshots.size() + 1 + old.snapshots.size();
     for (const auto& [kept, copy] : undone.snapshots) {
         const auto* snapshot = old.snapshot(kept);
         const auto* now = present.snapshot(copy);
+        if (snapshot != nullptr && now != nullptr) --most_snapshots;
         const bool loses_protection =
             snapshot != nullptr && snapshot->is_protected && (now == nullptr || !now->is_protected);
         if (loses_protection && !storage.children(undone.image).empty())
             return fmt::format("its source has clones, and the snapshot {} has been unprotected",
                                snapshot->name);
     }
+    if (most_snapshots > present.settings.snapshot_limit.value_or(UINT64_MAX))
+        return "the volume's snapshot limit leaves no room for the undo's own snapshot";
     return std::nullopt;
 }
 

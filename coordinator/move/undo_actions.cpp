@@ -41,7 +41,7 @@ void Mover::reclaim_source(const ImageInfo& source) {
     record_.copy = std::move(copy);
 }
 
-/// Each step can be repeated, since the snapshot goes last.
+/// Each step can be repeated, for as long as the snapshot is there.
 void Mover::roll_back(const ImageInfo& reused) {
     const auto& image = record_.route.reused.value();
     const auto names = record_.names();
@@ -61,9 +61,10 @@ void Mover::roll_back(const ImageInfo& reused) {
                 storage().relabel_snapshot(image, snapshot);
         }
         storage().roll_back(image, fallback->name);
+        storage().remove_snapshot(image, fallback->id, StaleLock::take);
     }
+    // Last, since Ceph refuses a snapshot limit below their number.
     if (const auto& settings = record_.route.reused_settings) storage().configure(image, *settings);
-    if (fallback != nullptr) storage().remove_snapshot(image, fallback->id, StaleLock::take);
 }
 
 void Mover::return_source() {

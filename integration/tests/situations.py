@@ -128,6 +128,17 @@ def stray_node(lab, scene):
 
 
 @contextmanager
+def stray_copy(lab, scene):
+    """Likewise with the copy, which a move in place opens by its staging name."""
+    with held(lab, scene, "agent", "before-start-copy") as point, lab.killed("agent-a"):
+        point.release()
+        qmp(scene.guest, "blockdev-add", **{
+            "driver": "rbd", "node-name": "stray", "conf": lab.env["CEPH_CONF"], "pool": scene.pool,
+            "image": f"poolshift-{scene.move}-staging"})
+    yield {}
+
+
+@contextmanager
 def saved_on_overlay(lab, scene):
     """The guest writes to the overlay, and then its QEMU ends."""
     with held(lab, scene, "agent", "after-add-overlays"):
@@ -225,6 +236,6 @@ SITUATIONS = {
     "plain": started_with(), "mirror": started_with("--method", "mirror"),
     "slow": started_with("--bandwidth", "8M"),
     **{situation.__name__: situation for situation in (
-        labelled, backs_out, job_aborted, libvirt_wrong, stray_node, saved_on_overlay, saved,
+        labelled, backs_out, job_aborted, libvirt_wrong, stray_node, stray_copy, saved_on_overlay, saved,
         cancelled_when_fenced, undone, undo_cancelled, qcow2_beside, shared_beside)}}
 SITUATIONS.update({f"{name}_in_place": in_place(situation) for name, situation in SITUATIONS.items()})

@@ -22,6 +22,7 @@ AGENT = {
     "saved_on_overlay": "take-claim blocklist merge-overlay",
     "plain_in_place": "start-copy abort-job publish start-copy-by-name pivot",
     "backs_out_in_place": "leave-overlay",
+    "stray_copy_in_place": "close-strays",
     "libvirt_wrong_in_place": "save-guest",
     "saved_on_overlay_in_place": "merge-overlay",
 }

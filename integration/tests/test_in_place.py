@@ -37,7 +37,7 @@ def test_an_image_that_several_guests_read_is_refused(lab, image):
 
 def test_a_mirror_is_refused_since_its_empty_copy_would_have_the_volumes_name(lab, image):
     with paused_guests(lab, 1, disk_xml(lab, image, driver="cache='unsafe'")):
-        assert change_data_pool(lab, image, "volumes", status=1)["error"]["code"] == "unfit-method"
+        assert change_data_pool(lab, image, "volumes", status=1)["error"]["code"] == "method"
     assert_proved(change_data_pool(lab, image, "volumes"))
 
 
@@ -61,6 +61,16 @@ def test_a_guest_whose_host_dies_while_the_copy_has_the_name_starts_on_whole_dat
         guest.host = other
         guest.start().check_on(ceph, scene.image)
         assert ceph.identity(scene.image) == source
+    scene.finish()
+
+
+def test_the_copy_loses_the_name_before_a_cutover_backs_out(lab, ceph, scene):
+    scene.in_place = True
+    with armed(lab, "agent", "before-start-commit") as backing_out:
+        with held(lab, scene, "agent", "before-commit"):
+            scene.guest.domain().blockJobAbort("vda")
+        backing_out.reached()
+        assert ceph.has_tombstone(scene.image)
     scene.finish()
 
 

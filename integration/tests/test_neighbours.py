@@ -8,11 +8,13 @@ import pytest
 import rbd
 
 from harness.backups import begin_backup, snapshot_file, take_snapshot
+from harness.ceph import MIB
 from harness.failpoints import armed
+from harness.guest import WRITTEN
 from harness.lab import until
 from neighbours import NEIGHBOURS
-from scene import fast
-from situations import held
+from scene import assert_proved, fast, fenced
+from situations import held, qemu_io
 
 MOMENTS = {
     "precopy": "before-fence before-add-overlays before-copy-rest after-publish before-check-copy before-commit "
@@ -64,6 +66,36 @@ def test_a_guest_that_dies_under_a_snapshot_of_its_overlay_starts_on_every_write
     scene.finish()
 
 
+@pytest.mark.soak
+def test_an_overlay_that_was_committed_from_under_a_snapshot_is_not_merged_again(lab, ceph, scene):
+    guest, scene.reusable = scene.guest, False
+    with armed(lab, "agent", "after-commit-layer") as committing:
+        with held(lab, scene, "agent", "before-copy-rest"):
+            qemu_io(guest, f"write -P 1 {WRITTEN} 4096")
+            commit = take_snapshot(guest)
+        committing.reached()
+        with lab.killed("agent-a"):
+            committing.release()
+            commit()
+            qemu_io(guest, f"write -P 2 {WRITTEN} 4096")
+            guest.domain().destroy()
+    assert lab.wait(scene.move)["error"]["code"] == "images-diverged"
+    lab.poolshift("recover", scene.move, "--keep", "source")
+    assert ceph.read(scene.image, WRITTEN, 4096) == b"\2" * 4096 and guest.lost_writes(ceph, scene.image) == 0
+
+
+@pytest.mark.soak
+def test_a_guest_that_starts_with_its_host_does_so_after_a_crash_on_the_overlay(lab, scene):
+    guest, scene.reusable = scene.guest, False
+    guest.domain().setAutostart(1)
+    with held(lab, scene, "agent", "before-copy-rest") as point, guest.alive().host_down():
+        point.release()
+        # A boot empties /run.
+        (lab.dir / "host-a/run/qemu/autostarted").unlink()
+    until(lambda: guest.state() == "running", "the guest to be started")
+    scene.finish()
+
+
 @pytest.mark.parametrize("fate", ["killed", "stopped"])
 def test_a_suspension_ends_though_the_agent_cannot_end_it(lab, scene, fate):
     with held(lab, scene, "agent", "before-commit", "--max-pause", "10m" if fate == "killed" else "3s") as point, \
@@ -72,10 +104,9 @@ def test_a_suspension_ends_though_the_agent_cannot_end_it(lab, scene, fate):
         until(lambda: scene.guest.state() == "running", "the guest to be resumed", 20)
         # The agent must not take this pause for its own.
         scene.guest.alive().domain().suspend()
-    if fate == "killed":
-        lab.wait(scene.move)
-        assert scene.guest.state() == "paused"
-        scene.guest.domain().resume()
+    lab.wait(scene.move)
+    assert scene.guest.state() == "paused"
+    scene.guest.domain().resume()
     scene.finish()
 
 
@@ -99,12 +130,45 @@ def test_a_start_waits_for_an_agent_that_is_coming_up(lab, ceph, scene):
     scene.finish()
 
 
+@pytest.mark.soak
+def test_a_mirror_backs_out_before_its_destination_is_full(lab, ceph, scene):
+    def stored():
+        return next(one["stats"]["stored"] for one in ceph.command("df")["pools"] if one["name"] == scene.other)
+    filler, empty = ceph.create(f"{scene.other}/{scene.name}-filler", 512 * MIB), stored()
+    ceph.fill(filler, 0, 512 * MIB)
+    scene.start("--method", "mirror", "--bandwidth", "64K")
+    until(lambda: "<mirror" in scene.guest.xml() and scene.guest.state() == "running", "the mirror")
+    scene.guest.domain().suspend()
+    until(lambda: stored() >= empty + 512 * MIB, "Ceph's statistics")
+    with ceph.quota(scene.other, stored() * 1018 // 1000):
+        assert lab.wait(scene.move)["error"]["code"] == "no-space"
+        scene.guest.domain().resume()
+        scene.finish("failed")
+    ceph.erase(scene.name + "-filler")
+
+
+def test_a_fenced_source_that_someone_trashes_comes_back(lab, ceph, image):
+    digest = ceph.digest(image)
+    with armed(lab, "coordinator", "after-fence-source") as point:
+        move = lab.start_move(image, "volumes")
+        point.reached()
+        lab.run("rbd", "trash", "mv", fenced(image, move))
+    assert_proved(lab.wait(move))
+    assert ceph.digest(fast(image)) == digest
+
+
 def test_a_cancel_trashes_the_last_copy_of_a_source_that_was_removed(lab, ceph, image):
     with armed(lab, "coordinator", "after-copy-head") as point:
         move = lab.start_move(image, "volumes")
         point.reached()
         lab.run("rbd", "rm", image)
     assert lab.wait(move)["error"]["code"] == "source-gone"
+    staging = f"volumes/poolshift-{move}-staging"
+    lab.run("rbd", "rename", staging, fast(image))
+    lab.poolshift("cancel", move, status=None)
+    assert lab.wait(move)["error"]["code"] == "destination-renamed"
+    lab.run("rbd", "rename", fast(image), staging)
+    lab.poolshift("retry", move, status=None)
     lab.poolshift("cancel", move, status=None)
     assert lab.wait(move)["state"] == "failed" and ceph.leftovers(move) == [] and not ceph.exists(fast(image))
     assert ceph.trash("volumes", f"poolshift-{move}-staging")

@@ -94,6 +94,20 @@ def test_a_cancelled_undo_puts_the_source_back_and_can_be_asked_for_again(lab, c
     assert ceph.describe(image) == expected
 
 
+def test_a_snapshot_limit_must_leave_room_for_the_undos_own(lab, ceph, image):
+    ceph.snapshot(image, "one")
+    lab.run("rbd", "snap", "limit", "set", image, "--limit", "1")
+    move = lab.poolshift("move", image, "--to", "volumes")["id"]
+    assert "snapshot limit" in lab.poolshift("undo", move, status=1)["error"]["message"]
+    lab.run("rbd", "snap", "limit", "set", fast(image), "--limit", "2")
+    with armed(lab, "coordinator", "after-copy-head") as point:
+        undo = lab.poolshift("undo", move, "--detach")["id"]
+        point.reached()
+        lab.poolshift("cancel", undo, "--detach")
+    assert lab.wait(undo)["state"] == "cancelled"
+    assert_proved(lab.poolshift("undo", move))
+
+
 def test_a_batch_goes_back_with_its_clones_and_without_what_was_purged(lab, ceph, image, name):
     ceph.snapshot(image, "base", protect=True)
     clone, lone = f"{image}-clone", ceph.create(f"{image}-lone")

@@ -72,14 +72,14 @@ std::uint64_t own_tables(std::uint64_t disk_size) {
     return std::max<std::uint64_t>(1, units(disk_size, own_table_span));
 }
 
-void read_into(const Image& image, std::uint64_t offset, std::span<char> into) {
+void read_into(const Qcow2::File& file, std::uint64_t offset, std::span<char> into) {
     // QEMU grows the image only as far as it has written; the rest of a cluster is zeros.
-    if (offset < image.size() && !into.empty()) image.read(offset, into);
+    if (offset < file.size && !into.empty()) file.read(offset, into);
 }
 
-Bytes read_bytes(const Image& image, std::uint64_t offset, std::uint64_t length) {
+Bytes read_bytes(const Qcow2::File& file, std::uint64_t offset, std::uint64_t length) {
     Bytes bytes(length);
-    read_into(image, offset, bytes);
+    read_into(file, offset, bytes);
     return bytes;
 }
 
@@ -134,8 +134,8 @@ std::uint64_t flushed_bytes(const std::function<std::string(std::uint64_t offset
     return (last_block * (own_cluster_bytes / refcount_bytes) + counted) * own_cluster_bytes;
 }
 
-Qcow2::Qcow2(const Image& image) : image_(image) {
-    const auto header = read_bytes(image, 0, header_bytes);
+Qcow2::Qcow2(File file) : file_(std::move(file)) {
+    const auto header = read_bytes(file_, 0, header_bytes);
     const auto version = get(header, version_field);
     cluster_bits_ = get(header, cluster_bits_field);
     refuse_if(get(header, magic_field) != magic || version < 2 || version > 3 ||
@@ -165,7 +165,7 @@ Qcow2::Qcow2(const Image& image) : image_(image) {
 }
 
 Qcow2::Table Qcow2::read_table(std::uint64_t offset, std::uint64_t entries) const {
-    const auto bytes = read_bytes(image_, offset, entries * entry_bytes);
+    const auto bytes = read_bytes(file_, offset, entries * entry_bytes);
     Table table(entries);
     for (std::uint64_t index = 0; index < entries; ++index)
         table[index] = get(bytes, {index * entry_bytes, entry_bytes});
@@ -177,7 +177,7 @@ std::uint64_t Qcow2::used_bytes() const {
     auto blocks = read_table(refcount_table_.offset, refcount_table_.length / entry_bytes);
     while (!blocks.empty() && blocks.back() == 0) blocks.pop_back();
     const auto covered = cluster_bytes_ * 8 / refcount_bits_ * cluster_bytes_;
-    return std::min(image_.size(), blocks.size() * covered + cluster_bytes_);
+    return std::min(file_.size, blocks.size() * covered + cluster_bytes_);
 }
 
 std::uint64_t Qcow2::table_span() const { return cluster_bytes_ / entry_bytes * cluster_bytes_; }
@@ -211,7 +211,7 @@ Bytes Qcow2::inflate_cluster(std::uint64_t entry) const {
     const auto offset_bits = compressed_bit - (cluster_bits_ - 8);
     const auto offset = entry & ((1ULL << offset_bits) - 1);
     const auto sectors = ((entry & (compressed - 1)) >> offset_bits) + 1;
-    auto packed = read_bytes(image_, offset, sectors * sector_bytes - offset % sector_bytes);
+    auto packed = read_bytes(file_, offset, sectors * sector_bytes - offset % sector_bytes);
     Bytes cluster(cluster_bytes_);
     z_stream stream{};
     stream.next_in = reinterpret_cast<Bytef*>(packed.data());
@@ -232,7 +232,7 @@ Bytes Qcow2::read(Extent extent) const {
     Extent run;
     std::uint64_t run_start = 0;
     const auto read_run = [&] {
-        read_into(image_, run.offset, std::span(bytes).subspan(run_start, run.length));
+        read_into(file_, run.offset, std::span(bytes).subspan(run_start, run.length));
     };
     for (auto at = extent.offset; at < extent.end(); at += cluster_bytes_ - at % cluster_bytes_) {
         const auto table = table_at(at);

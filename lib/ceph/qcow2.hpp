@@ -26,8 +26,16 @@ std::uint64_t flushed_bytes(const std::function<std::string(std::uint64_t offset
 /// written since the last one may not show. For any number of threads.
 class Qcow2 {
 public:
+    struct File {
+        std::uint64_t size = 0;
+        /// From an offset within the file. What lies beyond its end is left as zeros.
+        std::function<void(std::uint64_t, std::span<char>)> read;
+    };
+
     /// Throws `unsupported-disk` for any feature that it cannot read.
-    explicit Qcow2(const Image& image);
+    explicit Qcow2(File file);
+    explicit Qcow2(const Image& image)
+        : Qcow2(File{image.size(), std::bind_front(&Image::read, &image)}) {}
 
     std::uint64_t size() const { return size_; }
     /// QEMU has written nothing beyond this offset of the image, flushed or not.
@@ -47,7 +55,7 @@ private:
     std::shared_ptr<const Table> table_at(std::uint64_t offset) const;
     Bytes inflate_cluster(std::uint64_t entry) const;
 
-    const Image& image_;
+    File file_;
     std::uint64_t size_ = 0;
     std::uint64_t cluster_bits_ = 0;
     std::uint64_t cluster_bytes_ = 0;

@@ -143,6 +143,13 @@ public:
         }
     }
 
+    void autostart(const std::string& uuid) override {
+        const auto domain = connection_.find(uuid);
+        int wanted = 0;
+        if (domain) check(virDomainGetAutostart(domain.get(), &wanted), "read a domain's state");
+        if (wanted != 0) check(virDomainCreate(domain.get()), "start the guest");
+    }
+
     void add_overlays(const std::string& uuid, const std::vector<NewOverlay>& overlays) override {
         const auto domain = connection_.require(uuid);
         const auto request = xml::overlay_snapshot(virt::live_xml(domain), overlays);
@@ -207,7 +214,9 @@ public:
                   "read the block job") == 0) {
             return std::nullopt;
         }
-        return JobProgress{info.cur, info.end};
+        return JobProgress{info.cur, info.end,
+                           info.type == VIR_DOMAIN_BLOCK_JOB_TYPE_COPY ||
+                               info.type == VIR_DOMAIN_BLOCK_JOB_TYPE_ACTIVE_COMMIT};
     }
 
     void pivot(const DiskRef& disk) override {

@@ -363,7 +363,7 @@ bool FakeHost::has_domain_job(const std::string& /*uuid*/) {
 /// A job that is not synchronous lags behind until it is looked at.
 std::optional<JobProgress> FakeHost::job_progress(const DiskRef& disk) {
     auto& one = running(disk, "read job");
-    if (backing_up) return JobProgress{0, 1};
+    if (backing_up) return JobProgress{0, 1, false};
     if (!one.job || !one.qemu.mirror) return std::nullopt;
     catch_up(one);
     return JobProgress{1, 1};

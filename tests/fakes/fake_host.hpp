@@ -64,6 +64,7 @@ public:
     void resume(const std::string& uuid) override;
     void save(const std::string& uuid) override;
     void restore(const std::string& uuid) override;
+    void autostart(const std::string& /*uuid*/) override {}
     void add_overlays(const std::string& uuid, const std::vector<NewOverlay>& overlays) override;
     void start_copy(const DiskRef& disk, const OriginalDisk& original, const Location& to,
                     CopyDepth depth, std::uint64_t bandwidth) override;

@@ -10,6 +10,7 @@
 #include "coordinator/journal/backup.hpp"
 #include "coordinator/records/batch_record.hpp"
 #include "coordinator/records/window.hpp"
+#include "lib/ceph/qcow2.hpp"
 #include "poolshift/config/config.hpp"
 #include "poolshift/http/http.hpp"
 #include "poolshift/hypervisor/disk_xml.hpp"
@@ -53,13 +54,27 @@ void domain(const std::string& text) {
     }
 }
 
+/// A guest can write anything into a disk that is a qcow2 file.
+void qcow2(const std::string& text) {
+    const ceph::Qcow2 disk({text.size(), [&](std::uint64_t offset, std::span<char> into) {
+                                text.copy(into.data(), into.size(), offset);
+                            }});
+    require(disk.used_bytes() <= text.size());
+    const auto end = std::min(disk.size(), 4 * disk.table_span());
+    for (std::uint64_t offset = 0; offset < end; offset += disk.table_span()) {
+        const auto parts = disk.allocated(offset);
+        for (const auto& part : std::span(parts).first(std::min<std::size_t>(parts.size(), 4)))
+            require(part.end() <= disk.size() && disk.read(part).size() == part.length);
+    }
+}
+
 void route(const std::string& text) {
     const http::Request request{"POST", text};
     request.match("POST /v1/moves/*/cancel");
     request.query("limit");
 }
 
-constexpr std::array<void (*)(const std::string&), 20> parsers{
+constexpr std::array<void (*)(const std::string&), 21> parsers{
     spec<ImageSpec>,
     spec<PoolSpec>,
     spec<Url>,
@@ -72,6 +87,7 @@ constexpr std::array<void (*)(const std::string&), 20> parsers{
     document<Heartbeat>,
     document<Claim>,
     at_each_level,
+    qcow2,
     [](const std::string& text) {
         find_in_guard_file(text, {"pool/space/image", {{"127.0.0.1"}}});
     },

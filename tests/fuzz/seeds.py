@@ -1,5 +1,6 @@
 #!/usr/bin/python3
 """Fills a folder with a few good inputs, once for each parser that parsers.cpp can choose."""
+import struct
 import sys
 from pathlib import Path
 
@@ -15,7 +16,11 @@ SEEDS = [
        <iotune><write_iops_sec>5</write_iops_sec></iotune></disk></devices></domain>""",
     *(line for file in sorted(GOLDEN.glob("*/formats.jsonl")) for line in file.read_text().splitlines()),
     *(file.read_text() for file in sorted(GOLDEN.glob("*/backup.jsonl")))]
+# A header, an L1 table, an L2 table with a plain and a compressed cluster, and data: 512 bytes each.
+QCOW2 = b"".join(cluster.ljust(512, b"\0") for cluster in (
+    struct.pack(">4sIQIIQIIQQIIQQQQII", b"QFI\xfb", 3, 0, 0, 9, 4096, 0, 1, 512, 1536, 1, 0, 0, 0, 0, 0, 4, 104),
+    struct.pack(">Q", 1024), struct.pack(">QQ", 1536, 1 << 62 | 1536), b"data"))
 
-for number, seed in enumerate(SEEDS):
-    for parser in range(20):
-        Path(sys.argv[1], f"seed-{number}-{parser}").write_bytes(bytes([parser]) + seed.encode())
+for number, seed in enumerate([*map(str.encode, SEEDS), QCOW2]):
+    for parser in range(21):
+        Path(sys.argv[1], f"seed-{number}-{parser}").write_bytes(bytes([parser]) + seed)

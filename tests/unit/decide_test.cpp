@@ -193,6 +193,13 @@ TEST_F(BeforeTheCutover, AnotherBlockJobIsWaitedOut) {
     EXPECT_EQ(next().record.state, MoveState::catching_up);
 }
 
+TEST_F(BeforeTheCutover, AMoveInPlaceWaitsWhileTheFleetIsAtLevel2) {
+    record.route.destination.image = record.request.source;
+    EXPECT_EQ(next().record.state, MoveState::cutting_over);
+    const auto decision = decide(record, view, {Time(), minutes(10), {.level = 2}});
+    EXPECT_EQ(decision.record.waiting.value_or(Problem{}).code, code::needs_level_3);
+}
+
 TEST_F(BeforeTheCutover, ADiskThatIsNeverFlushedGoesByMirror) {
     guest.disks[0].unflushed = true;
     EXPECT_EQ(next().record.attempt.value().request.method, Method::mirror);

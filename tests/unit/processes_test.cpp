@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -63,6 +64,15 @@ TEST_F(GuestProcess, IsNotKnownToHaveEndedWhereLibvirtCannotBeSeenEither) {
 TEST_F(GuestProcess, IsNotAnotherProcessWithItsNumber) {
     EXPECT_FALSE(agent::find_qemu(folder, {"another", "web"}));
     write_file(pid_file, std::to_string(getpid()));
+    EXPECT_FALSE(agent::find_qemu(folder, domain));
+}
+
+TEST_F(GuestProcess, IsFoundByTheLockOnItsPidFileWhereItsProcessCannotBeSeen) {
+    end(pid);
+    const int held = open(pid_file.c_str(), O_WRONLY | O_CLOEXEC);
+    ASSERT_EQ(lockf(held, F_LOCK, 1), 0);
+    EXPECT_TRUE(agent::find_qemu(folder, domain));
+    close(held);
     EXPECT_FALSE(agent::find_qemu(folder, domain));
 }
 

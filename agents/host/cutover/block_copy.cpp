@@ -261,6 +261,8 @@ void check_copy(CutoverDisk& disk, CopyDepth depth, const std::string& digest) {
 }
 
 void publish_checked(CutoverDisk& disk) {
+    const auto sides = copy_sides(disk.request);
+    disk.require_past_writes(sides.top, sides.format);
     disk.note_persistent_xml();
     disk.require_room();
     // Last, so that both pools are known to answer: a suspension waits for the guest's writes.

@@ -1,10 +1,18 @@
 #include "agents/host/cutover/disk.hpp"
 
+#include <fmt/core.h>
+
 #include "agents/host/cutover/cutover.hpp"
 #include "agents/host/cutover/method.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::agent {
 namespace {
+
+constexpr Millis room_poll = std::chrono::seconds(1);
+/// What a mirror leaves free, since Ceph's statistics lag by seconds.
+constexpr std::uint64_t spare_share = 50;
+constexpr std::uint64_t most_spare_bytes = 10 * gib;
 
 [[noreturn]] void throw_lapsed_watch() {
     throw Error(code::unreachable, "the guest's QEMU has let its watch on an image lapse",
@@ -92,7 +100,27 @@ OnProgress CutoverDisk::progress() {
         record.status.bytes_written = before + progress.bytes_written;
         cutover.report();
         cutover.check_going_on();
+        if (request.method == Method::mirror && !request.terms.shared) watch_room();
     };
+}
+
+/// Ceph holds the writes to a full pool, and with them the guest's. The job cannot be aborted then.
+void CutoverDisk::watch_room() {
+    const auto now = cutover.host().clock.now();
+    if (now - room_seen_ < room_poll) return;
+    room_seen_ = now;
+    auto& storage = cutover.storage();
+    if (!data_pool_) {
+        const auto copy = storage.inspect(request.destination).value_or(ImageInfo{});
+        data_pool_ = pool_with_data(request.destination.pool, copy.data_pool);
+    }
+    const auto [used, free] = storage.space(*data_pool_);
+    if (free > std::min((used + free) / spare_share, most_spare_bytes)) return;
+    throw Error(
+        code::no_space,
+        fmt::format("{} has only {} free, and the guest would freeze if its mirror filled that",
+                    data_pool_->name, format_size(free)),
+        "Free space in that pool, or raise its quota. Then move again.");
 }
 
 const Claim& CutoverDisk::claim() {
@@ -221,6 +249,14 @@ void CutoverDisk::require_no_job() const {
     throw Error(code::busy, "libvirt has someone else's job on the guest, such as a backup",
                 "The move goes on when that has ended. `virsh domjobinfo` and `virsh blockjob` "
                 "show it.");
+}
+
+void CutoverDisk::require_past_writes(const ImageRef& image, DiskFormat format) {
+    if (request.terms.tombstone ||
+        cutover.storage().last_write(image, format) <= cutover.storage().time_of_day())
+        return;
+    throw Error(code::busy, "this host's clock is behind that of a host which wrote to the disk",
+                "Synchronise the hosts' clocks.");
 }
 
 void CutoverDisk::note_persistent_xml() {

@@ -60,6 +60,9 @@ public:
     void recheck_destination(std::size_t watchers);
     /// Throws `busy` while someone else has a job on the domain or on this disk.
     void require_no_job() const;
+    /// At level 2 the rescuer may be of version 0.2, which judges by the times of the writes to
+    /// this image. Throws if one of those, made on another host, lies in this host's future.
+    void require_past_writes(const ImageRef& image, DiskFormat format);
     /// Reads the persistent XML again, since someone may have edited it during a long copy.
     void note_persistent_xml();
 
@@ -83,6 +86,7 @@ public:
     /// A block job was started, and not seen to end by a call of ours.
     bool job_started = false;
     bool strays_closed = false;
+    bool unpublished = false;
     bool definitions_written = false;
     int pivots = 0;
     /// Of the overlay into the source, and whether the present one has been compared.
@@ -91,11 +95,14 @@ public:
 
 private:
     void take_note();
+    void watch_room();
 
     Effects& effects_;
     std::optional<StoredClaim> stored_;
     /// Stands in where there is no stored claim.
     Claim local_;
+    std::optional<PoolSpec> data_pool_;
+    Time room_seen_{};
 };
 
 }  // namespace poolshift::agent

@@ -85,6 +85,7 @@ private:
         DiskView view{.data = claim.data,
                       .holder = claim.holder,
                       .rescued = claim.rescued,
+                      .copy_may_have_name = disk.request.relocation.in_place() && !disk.unpublished,
                       .libvirt_in_doubt = disk.libvirt_in_doubt || disk.job_started,
                       .strays_closed = disk.strays_closed,
                       .definitions_written = disk.definitions_written};
@@ -104,7 +105,9 @@ private:
             view.job = Job::copy;
         } else if (!view.covered && target == Side::source && view.live == Side::overlay) {
             view.job = Job::commit;
-        } else if (live->job || (!claim.closed() && hypervisor_.job_progress(disk.request.disk))) {
+        } else if (live->job ||
+                   (!claim.closed() &&
+                    !hypervisor_.job_progress(disk.request.disk).value_or(JobProgress{}).pivots)) {
             view.job = Job::someone_elses;
         }
         return view;
@@ -140,11 +143,16 @@ private:
         switch (step) {
             case Step::close_strays:
                 disk.effect("close-strays", [&] {
-                    hypervisor_.close_strays(request.disk, {request.relocation.from.path(),
-                                                            request.relocation.to.image.path(),
-                                                            request.terms.overlay.image.path()});
+                    hypervisor_.close_strays(
+                        request.disk,
+                        {request.relocation.from.path(), request.relocation.to.image.path(),
+                         disk.staging().image.path(), request.terms.overlay.image.path()});
                 });
                 disk.strays_closed = true;
+                break;
+            case Step::unpublish:
+                disk.effect("unpublish", [&] { unpublish(cutover_.storage(), request); });
+                disk.unpublished = true;
                 break;
             case Step::abort_job: disk.abort_job(); break;
             case Step::start_commit: start_commit(disk); break;
@@ -171,11 +179,11 @@ private:
     }
 
     /// From here on the destination falls behind, whenever it was last in sync.
-    static void note_leaving(CutoverDisk& disk) {
+    static void note_leaving(CutoverDisk& disk, std::uint64_t synced_at = 0) {
         disk.require_room();
-        disk.change_claim([](Claim& claim) {
+        disk.change_claim([&](Claim& claim) {
             claim.data = DataIn::leaving;
-            claim.synced_at = 0;
+            claim.synced_at = synced_at;
             claim.overlay_versions.reset();
             claim.opening = false;
         });
@@ -183,7 +191,8 @@ private:
 
     /// The overlay stands still under the snapshot, so the guest need not be suspended.
     void commit_layer(CutoverDisk& disk) {
-        note_leaving(disk);
+        // QEMU ends this job by itself, so from its start on the source may be the newer.
+        note_leaving(disk, cutover_.storage().time_of_day());
         guest_.on_this_run([&](const Domain& domain) {
             const auto layer = disk.own_layer(disk.live_in(domain)).value_or(DiskSource{});
             require(disk.side_of(layer) == Side::overlay, "the disk was given another image");
@@ -230,6 +239,7 @@ private:
         disk.require_room();
         if (!ready) guest_.suspended([&] { await_drained(disk); });
         if (!check_commit(disk)) return false;
+        disk.require_past_writes(disk.request.overlay, DiskFormat::overlay);
         guest_.suspended([&] {
             await_drained(disk);
             const auto now = cutover_.storage().time_of_day();

@@ -41,6 +41,7 @@ Step next_step(const DiskView& view) {
     // A rescue would blocklist it if it missed one ping, as it does when an OSD stalls.
     if (view.lost) return Step::find_guest;
     if (view.live == Side::elsewhere) return after_qemu_left(view);
+    if (view.live == Side::overlay && view.copy_may_have_name) return Step::unpublish;
     if (view.job == Job::copy) return Step::abort_job;
     if (view.job == Job::commit) return Step::leave_overlay;
     if (!view.libvirt_in_doubt) return with_qemu_on(view.live, view);

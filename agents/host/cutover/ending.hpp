@@ -14,6 +14,8 @@ struct DiskView {
     DataIn data = DataIn::source;
     Holder holder = Holder::agent;
     bool rescued = false;
+    /// In a move in place, the volume's own.
+    bool copy_may_have_name = false;
 
     /// What libvirt says. Elsewhere also if the QEMU that the cutover began on is gone.
     Side live = Side::elsewhere;
@@ -39,6 +41,8 @@ enum class Step {
     ask_qemu,
     /// Ends the jobs and closes the images that libvirt has forgotten.
     close_strays,
+    /// Takes the volume's name from a copy that is about to fall behind.
+    unpublish,
     abort_job,
     /// Has QEMU write the overlay's data into the source.
     start_commit,

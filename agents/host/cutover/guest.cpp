@@ -156,8 +156,9 @@ bool Guest::resume_by_watchdog() {
 }
 
 void Guest::resume() {
+    const auto& uuid = cutover_.record().domain();
     try {
-        cutover_.host().hypervisor.resume(cutover_.record().domain());
+        if (!cutover_.host().resumer.has_resumed(uuid)) cutover_.host().hypervisor.resume(uuid);
     } catch (const Error&) {
         // Someone else may have been first.
         if (any_run().state != DomainState::running) throw;
@@ -188,11 +189,9 @@ void Guest::resume_if_suspended() {
             domain = any_run();
         }
         const bool restarting = record.phase == Phase::restarting;
-        const bool ours =
-            restarting || (is_this_run(domain) && !host.resumer.has_resumed(domain.uuid));
+        const bool ours = restarting || is_this_run(domain);
         // One that someone saved while it was suspended is made to come back running.
-        const bool saved_by_another = !domain.active() && is_saved(domain) && !restarting &&
-                                      !host.resumer.has_resumed(domain.uuid);
+        const bool saved_by_another = !domain.active() && is_saved(domain) && !restarting;
         if ((domain.state == DomainState::paused && ours) || saved_by_another) {
             cutover_.effect("resume", [&] { resume(); });
         } else if (!domain.active()) {

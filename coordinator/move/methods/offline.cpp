@@ -29,6 +29,8 @@ public:
         }
         if (naming == Naming::neither || !decider.view.source.info)
             return try_again(decider, {code::changed, "the source was renamed or removed"});
+        if (decider.source().trashed)
+            status.problem = Problem{code::changed, "the source was trashed"};
         if (status.problem)
             return naming == Naming::permanent ? try_again(decider, *status.problem)
                                                : decider.act(Action::unfence_source);

@@ -63,8 +63,9 @@ private:
     static std::optional<Problem> obstacle(Decider& decider) {
         if (decider.record.asked.cancel_requested)
             return Problem{code::interrupted, "it was cancelled"};
-        if (!decider.view.source.info || decider.view.source.naming == Naming::neither)
-            return Problem{code::changed, "the source was renamed or removed"};
+        if (!decider.view.source.info || decider.view.source.naming == Naming::neither ||
+            decider.source().trashed)
+            return Problem{code::changed, "the source was renamed, trashed or removed"};
         for (const auto& reader : decider.attempt().readers.value()) {
             if (reader.sent && !reader.running())
                 return reader.status.problem.value_or(

@@ -28,6 +28,8 @@ struct NewOverlay {
 struct JobProgress {
     std::uint64_t done = 0;
     std::uint64_t total = 0;
+    /// A copy or an active commit. If the XML does not show it, libvirt has half forgotten it.
+    bool pivots = true;
 };
 
 class DomainReader {
@@ -51,6 +53,8 @@ public:
     virtual void save(const std::string& uuid) = 0;
     /// Starts a saved guest, running or paused as it was saved. If it runs, removes its image.
     virtual void restore(const std::string& uuid) = 0;
+    /// Starts a stopped guest if libvirt is set to start it with the host.
+    virtual void autostart(const std::string& uuid) = 0;
 };
 
 /// What QEMU has open for a disk.
