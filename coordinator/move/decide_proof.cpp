@@ -140,9 +140,11 @@ Decision decide_verifying(Decider& decider) {
             unknown_cluster(decider.record.request.source, decider.hosts(), decider.view.clusters))
         return decider.wait(*unclear);
 
-    // Someone has renamed the source behind its tombstone.
-    if (decider.view.source.naming == Naming::torn && !decider.source().trashed &&
-        decider.attempt().request.terms.tombstone)
+    const auto& source = decider.view.source;
+    const bool renamed_by_another =
+        source.naming == Naming::neither ||
+        (source.naming == Naming::torn && decider.attempt().request.terms.tombstone);
+    if (renamed_by_another && source.info && !source.info->trashed)
         return decider.act(Action::fence_source);
 
     const auto diverged = remedy_by_choice(decider.record.id);

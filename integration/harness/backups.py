@@ -34,7 +34,8 @@ def take_snapshot(guest: Guest, seconds: float = 60) -> Callable[[], None]:
     def commit() -> None:
         until(lambda: "-overlay-" not in guest.xml() + guest.xml(persistent=True), "the overlay to go", seconds)
         domain = guest.domain()
-        until(lambda: succeeds(lambda: domain.blockCommit("vda", None, None, 0, libvirt.VIR_DOMAIN_BLOCK_COMMIT_ACTIVE)),
+        active = libvirt.VIR_DOMAIN_BLOCK_COMMIT_ACTIVE
+        until(lambda: succeeds(lambda: domain.blockCommit("vda", None, None, 0, active)),
               "the snapshot's commit", seconds)
         until(lambda: succeeds(lambda: domain.blockJobAbort("vda", libvirt.VIR_DOMAIN_BLOCK_JOB_ABORT_PIVOT)),
               "its pivot", seconds)

@@ -25,7 +25,8 @@ def test_a_fleet_of_level_1_is_migrated_unless_it_is_in_a_cutover(
     use(OLD)
     lab.set_level(1)
     exchange(FIRST)
-    exits_78_unchanged(lab, TODAY, next(name for name in COORDINATORS if name != lab.leader()), "Stop every coordinator")
+    standby = next(name for name in COORDINATORS if name != lab.leader())
+    exits_78_unchanged(lab, TODAY, standby, "Stop every coordinator")
 
     with armed(lab, "agent", "after-add-overlay") as point:
         scene.start()

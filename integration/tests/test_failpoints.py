@@ -66,7 +66,8 @@ def test_the_lists_name_every_effect():
     files = [path for folder in ("agents/host", "coordinator/move", "lib/model")
              for path in (ROOT / folder).rglob("*pp")]
     sources = "".join(path.read_text() for path in files)
-    effects = set(re.findall(r'(?:effect\(|change_qemu\(|note\(|start_job\(disk, |effects\.run\([\w.]+,)\s*"([a-z-]+)"', sources))
+    calls = r"effect\(|change_qemu\(|note\(|start_job\(disk, |effects\.run\([\w.]+,"
+    effects = set(re.findall(rf'(?:{calls})\s*"([a-z-]+)"', sources))
     names = re.search(r"ENUM_CLASS\(Action,(.*?)\)", sources, re.S)[1]
     effects |= set(re.findall(r"[a-z-]+", names.replace("_", "-")))
     effects = {name for name in effects if not name.startswith("observe-")} - {"wait", "note", "park"}

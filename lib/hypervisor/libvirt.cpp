@@ -107,9 +107,14 @@ public:
                               xml::disk_alias(virt::live_xml(domain), disk.target));
     }
 
+    void end_forgotten_jobs(const DiskRef& disk) override {
+        const auto domain = connection_.require(disk.domain);
+        qmp::end_forgotten_jobs(monitor_of(domain), disk.target);
+    }
+
     void close_strays(const DiskRef& disk, const std::vector<std::string>& paths) override {
         const auto domain = connection_.require(disk.domain);
-        qmp::close_strays(monitor_of(domain), disk.target, paths);
+        qmp::close_strays(monitor_of(domain), paths);
     }
 
     std::optional<std::string> secret(const Credentials& credentials) override {

@@ -39,26 +39,6 @@ DiskSource source_of(const std::string& file) {
     return source;
 }
 
-/// libvirt calls a job KIND-TARGET-NODE. The caller has seen that it lists none for this disk.
-/// Only a kind that poolshift starts can be poolshift's.
-void end_forgotten_jobs(const Send& send, const std::string& target) {
-    constexpr int tries = 100;
-    for (int tried = 0; tried < tries; ++tried) {
-        bool any = false;
-        for (const auto& job : execute(send, "query-jobs")) {
-            const std::string id = job.at("id");
-            if (!id.starts_with("copy-" + target + "-") &&
-                !id.starts_with("commit-" + target + "-"))
-                continue;
-            execute(send, job.at("status") == "concluded" ? "job-dismiss" : "job-cancel",
-                    {{"id", id}});
-            any = true;
-        }
-        if (!any) return;
-        real_clock().sleep(Millis(10));
-    }
-}
-
 Json device_in(const Json& devices, const std::string& alias) {
     for (const auto& device : devices) {
         const auto path = device.value("qdev", "");
@@ -84,9 +64,26 @@ DiskSource top_image(const Send& send, const std::string& alias) {
     return top;
 }
 
-void close_strays(const Send& send, const std::string& target,
-                  const std::vector<std::string>& paths) {
-    end_forgotten_jobs(send, target);
+/// libvirt calls a job KIND-TARGET-NODE. Only a kind that poolshift starts can be poolshift's.
+void end_forgotten_jobs(const Send& send, const std::string& target) {
+    constexpr int tries = 100;
+    for (int tried = 0; tried < tries; ++tried) {
+        bool any = false;
+        for (const auto& job : execute(send, "query-jobs")) {
+            const std::string id = job.at("id");
+            if (!id.starts_with("copy-" + target + "-") &&
+                !id.starts_with("commit-" + target + "-"))
+                continue;
+            execute(send, job.at("status") == "concluded" ? "job-dismiss" : "job-cancel",
+                    {{"id", id}});
+            any = true;
+        }
+        if (!any) return;
+        real_clock().sleep(Millis(10));
+    }
+}
+
+void close_strays(const Send& send, const std::vector<std::string>& paths) {
     std::vector<std::string> nodes;
     for (const auto& node : execute(send, "query-named-block-nodes", {{"flat", true}})) {
         if (std::ranges::count(paths, source_of(node.at("file")).path) > 0)

@@ -15,7 +15,7 @@ using Send = std::function<std::string(const std::string&)>;
 
 /// The image at the top of the chain of the device with this libvirt alias.
 DiskSource top_image(const Send& send, const std::string& alias);
-void close_strays(const Send& send, const std::string& target,
-                  const std::vector<std::string>& paths);
+void end_forgotten_jobs(const Send& send, const std::string& target);
+void close_strays(const Send& send, const std::vector<std::string>& paths);
 
 }  // namespace poolshift::qmp

@@ -256,11 +256,13 @@ DiskSource FakeHost::ask_qemu(const DiskRef& disk) {
     return {.path = top.path, .node = top.number};
 }
 
+void FakeHost::end_forgotten_jobs(const DiskRef& disk) {
+    auto& one = running(disk, "end forgotten jobs");
+    if (!one.job) one.qemu.mirror.reset();
+}
+
 void FakeHost::close_strays(const DiskRef& disk, const std::vector<std::string>& /*paths*/) {
-    auto& one = running(disk, "close strays");
-    if (one.job) return;
-    one.qemu.mirror.reset();
-    close_unused(one);
+    close_unused(running(disk, "close strays"));
 }
 
 std::optional<std::string> FakeHost::secret(const Credentials& /*credentials*/) {

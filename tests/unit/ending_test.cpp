@@ -22,11 +22,13 @@ TEST(Ending, AQemuThatARescuerHasBlocklistedIsNotSavedAndRestored) {
     EXPECT_EQ(next_step(view), Step::done);
 }
 
-TEST(Ending, SomeoneElsesBlockJobIsNeitherAbortedNorTakenForAStray) {
+TEST(Ending, SomeoneElsesBlockJobIsAwaitedAndKeepsNoStrayOpen) {
     DiskView view{.data = DataIn::overlay,
                   .live = Side::overlay,
                   .job = Job::someone_elses,
                   .libvirt_in_doubt = true};
+    EXPECT_EQ(next_step(view), Step::close_strays);
+    view.strays_closed = true;
     EXPECT_EQ(next_step(view), Step::ask_qemu);
     view.qemu = Side::overlay;
     EXPECT_EQ(next_step(view), Step::wait);

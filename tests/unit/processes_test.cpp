@@ -70,7 +70,10 @@ TEST_F(GuestProcess, IsNotAnotherProcessWithItsNumber) {
 TEST_F(GuestProcess, IsFoundByTheLockOnItsPidFileWhereItsProcessCannotBeSeen) {
     end(pid);
     const int held = open(pid_file.c_str(), O_WRONLY | O_CLOEXEC);
-    ASSERT_EQ(lockf(held, F_LOCK, 1), 0);
+    // A lock of the process would go as soon as this same process had read the file.
+    struct flock lock{};
+    lock.l_type = F_WRLCK;
+    ASSERT_EQ(fcntl(held, F_OFD_SETLK, &lock), 0);
     EXPECT_TRUE(agent::find_qemu(folder, domain));
     close(held);
     EXPECT_FALSE(agent::find_qemu(folder, domain));

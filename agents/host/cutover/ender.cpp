@@ -119,12 +119,14 @@ private:
             view.qemu = disk.side_of(hypervisor_.ask_qemu(disk.request.disk));
             // The answer may be that of a QEMU which has been started since.
             guest_.domain();
+            // Or it names a snapshot that someone has just taken.
+            if (view.qemu == Side::elsewhere && observe(disk).covered) return Step::wait;
         }
         if (view.live == Side::overlay && record_.overlaid_at)
             disk.record.status.overlay_ms = clock_.now() - *record_.overlaid_at;
         const auto step = next_step(view);
         if (cutover_.forgotten() && step == Step::rescue) return hand_off(disk);
-        return perform(step, disk) ? step : Step::wait;
+        return perform(step, disk, view) ? step : Step::wait;
     }
 
     /// An operator has taken the images over. A guest that still runs on them is backed out as
@@ -135,7 +137,7 @@ private:
     }
 
     /// False if it has to be tried again later.
-    bool perform(Step step, CutoverDisk& disk) {
+    bool perform(Step step, CutoverDisk& disk, const DiskView& view) {
         const auto& request = disk.request;
         const auto note = [&](std::string_view name, DataIn data) {
             disk.effect(name, [&] { disk.change_claim([&](Claim& claim) { claim.data = data; }); });
@@ -143,6 +145,7 @@ private:
         switch (step) {
             case Step::close_strays:
                 disk.effect("close-strays", [&] {
+                    if (view.job == Job::none) hypervisor_.end_forgotten_jobs(request.disk);
                     hypervisor_.close_strays(
                         request.disk,
                         {request.relocation.from.path(), request.relocation.to.image.path(),

@@ -46,7 +46,7 @@ Step next_step(const DiskView& view) {
     if (view.job == Job::commit) return Step::leave_overlay;
     if (!view.libvirt_in_doubt) return with_qemu_on(view.live, view);
     // A job that libvirt has forgotten could still switch the disk after QEMU has answered.
-    if (!view.strays_closed && view.job == Job::none) return Step::close_strays;
+    if (!view.strays_closed) return Step::close_strays;
     // QEMU would name only the snapshot on top, which libvirt has put there itself.
     if (view.covered) return with_qemu_on(view.live, view);
     return view.qemu ? with_qemu_on(*view.qemu, view) : Step::ask_qemu;

@@ -80,6 +80,8 @@ public:
 
     /// What QEMU itself says it has open. This marks the domain as tainted.
     virtual DiskSource ask_qemu(const DiskRef& disk) = 0;
+    /// Only for a disk on which libvirt lists no job.
+    virtual void end_forgotten_jobs(const DiskRef& disk) = 0;
     /// Closes what QEMU has open of these paths and does not use: a libvirtd that dies in the
     /// middle of a call forgets it. QEMU refuses to close anything that the guest's disk needs.
     virtual void close_strays(const DiskRef& disk, const std::vector<std::string>& paths) = 0;
