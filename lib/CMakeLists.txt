@@ -20,6 +20,7 @@ add_library(poolshift_model STATIC
   model/guard.cpp
   model/image.cpp
   model/json.cpp
+  model/level_2.cpp
   model/levels.cpp
   model/managers.cpp
   model/messages.cpp

@@ -21,12 +21,12 @@ from situations import held
 soak = pytest.mark.soak
 
 
-def test_a_restarted_agent_resumes_its_guest_and_goes_on_without_any_coordinator(lab, scene):
+def test_a_dead_agents_guest_is_resumed_and_the_next_agent_goes_on_without_any_coordinator(lab, scene):
     with armed(lab, "agent", "after-suspend", "kill") as point:
         scene.start()
         point.reached()
     with lab.killed(*COORDINATORS):
-        assert scene.guest.state() == "paused"
+        until(lambda: scene.guest.state() == "running", "the end of the suspension")
         lab.control("start", "agent-a")
         until(lambda: scene.guest.images() == [scene.destination], "the switch")
         scene.guest.alive()

@@ -1,132 +1,20 @@
 // What sets one release apart. A new level raises the range here, and gives the two conversions
 // its changes; tests/levels/release.cpp shows how. docs/upgrading.md has the rules.
-//
-// Level 2 only added optional fields to level 1, so both are read in the same way.
 
-#include "poolshift/model/json.hpp"
-#include "poolshift/model/messages.hpp"
+#include "poolshift/model/level_2.hpp"
 
 namespace poolshift {
-namespace {
-
-using json::Value;
-
-/// One of the objects in a document that differ between the levels.
-enum class Part { request, claim, move, route, copy, disk, heartbeat_reply };
-
-template <class Visit>
-void for_each_part(std::string_view kind, Value& document, const Visit& visit) {
-    if (kind == "cutover-request") visit(Part::request, document);
-    if (kind == "claim") {
-        visit(Part::claim, document);
-        visit(Part::request, document.at("request"));
-    }
-    if (kind == "heartbeat-reply") visit(Part::heartbeat_reply, document);
-    if (kind == "guest-cutover") {
-        for (auto& disk : document.at("disks")) visit(Part::request, disk.at("request"));
-    }
-    if (kind == "host-report") {
-        for (auto& domain : document.at("domains")) {
-            for (auto& disk : domain.at("disks")) visit(Part::disk, disk);
-        }
-    }
-    if (kind != "move") return;
-    visit(Part::move, document);
-    visit(Part::route, document.at("route"));
-    visit(Part::copy, document.at("copy"));
-    if (document.contains("attempt")) visit(Part::request, document["attempt"].at("request"));
-}
-
-/// The fields of level 1's engine. Level 2 demands them, and is given them at rest.
-Value dropped_from(Part part) {
-    switch (part) {
-        case Part::request: return {{"base", 0}};
-        case Part::move: return {{"work_snapshots", 0}, {"throttle_step", 0}};
-        case Part::copy:
-            return {{"offset", 0},
-                    {"seeded", false},
-                    {"watchers", Value::array()},
-                    {"round", ""},
-                    {"rounds", 0}};
-        case Part::disk:
-            return {{"limits",
-                     {{"write_iops", 0},
-                      {"write_bytes", 0},
-                      {"total_iops", 0},
-                      {"total_bytes", 0},
-                      {"read_iops", 0},
-                      {"read_bytes", 0}}}};
-        case Part::heartbeat_reply: return {{"throttles", Value::array()}};
-        default: return Value::object();
-    }
-}
-
-/// An optional field of level 3 that one can do without. Level 2 has it among the extra ones, which
-/// version 0.2 passes over.
-const char* added_to(Part part) {
-    if (part == Part::claim) return "overlay_versions";
-    return part == Part::route ? "reused_settings" : nullptr;
-}
-
-/// Version 0.2 could not give a source its name back from behind a tombstone.
-bool needs_level_3(std::string_view kind, Value& document) {
-    if (kind == "move" && json::has_ended(document)) return false;
-    if (kind == "guest-cutover" && document.at("phase") == "ended") return false;
-    bool needs = false;
-    for_each_part(kind, document, [&](Part part, const Value& object) {
-        needs = needs || (part == Part::request && object.at("terms").at("tombstone") == true);
-    });
-    return needs;
-}
-
-/// Of a move on which level 1's engine has worked.
-void leave_level_1(Value& move) {
-    move.erase("throttle");
-    // Its copy was made from work snapshots, and is compared again.
-    if (auto& copy = move.at("copy");
-        copy.value("seeded", false) || !copy.value("round", "").empty()) {
-        copy["dirty"] = true;
-        copy["target"] = no_snapshot;
-    }
-    if (!move.contains("attempt") || move["attempt"].at("request").contains("terms")) return;
-    move["attempt"]["request"]["terms"] = json::write(CutoverTerms{});
-    // Nothing is done on the word of a cutover that this engine did not lead.
-    if (!json::has_ended(move)) move["restored"] = true;
-}
-
-}  // namespace
 
 std::string_view version() { return POOLSHIFT_VERSION; }
 
 LevelRange supported_levels() { return {2, 3}; }
 
 void json::from_level(int level, std::string_view kind, Value& document) {
-    if (level == 3) return;
-    if (kind == "move") leave_level_1(document);
-    for_each_part(kind, document, [](Part part, Value& object) {
-        const auto dropped = dropped_from(part);
-        for (const auto& field : dropped.items()) object.erase(field.key());
-        if (part == Part::request) object.at("terms")["tombstone"] = false;
-        if (const char* key = added_to(part); key != nullptr && object.contains(extra_key)) {
-            if (object[extra_key].contains(key)) object[key] = object[extra_key][key];
-            object.erase(extra_key);
-        }
-    });
+    if (level <= 2) from_level_2(kind, document);
 }
 
 int json::to_level(int level, std::string_view kind, Value& document) {
-    // No downgrade rewrites the claim that a retired source keeps.
-    const bool lasts = kind == "claim" && document.at("holder") == "nobody";
-    if (!lasts && (level == 3 || needs_level_3(kind, document))) return 3;
-    for_each_part(kind, document, [](Part part, Value& object) {
-        object.update(dropped_from(part));
-        if (part == Part::request) object.at("terms").erase("tombstone");
-        if (const char* key = added_to(part); key != nullptr && object.contains(key)) {
-            object[extra_key][key] = object[key];
-            object.erase(key);
-        }
-    });
-    return 2;
+    return to_level_2_or_3(level, kind, document);
 }
 
 }  // namespace poolshift

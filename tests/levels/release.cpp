@@ -4,7 +4,7 @@
 // Level 4 renames a field of the move record, and one of the cutover request: a message, which
 // the move record, the agent's record and the claim hold too. Level 5 changes nothing more.
 
-#include "poolshift/model/json.hpp"
+#include "poolshift/model/level_2.hpp"
 
 namespace poolshift {
 namespace {
@@ -39,6 +39,7 @@ std::string_view version() { return POOLSHIFT_NEWEST_LEVEL == 4 ? "94.0.0" : "95
 LevelRange supported_levels() { return {POOLSHIFT_NEWEST_LEVEL - 1, POOLSHIFT_NEWEST_LEVEL}; }
 
 void json::from_level(int level, std::string_view kind, Value& document) {
+    if (level <= 2) from_level_2(kind, document);
     if (level >= 4) convert(kind, document, false);
 }
 
