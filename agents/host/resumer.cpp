@@ -25,7 +25,7 @@ std::filesystem::path stamp_of(const std::filesystem::path& folder, const std::s
     return folder / (uuid + ".resumed");
 }
 
-/// Each message is "UUID TARGET RUN MILLISECONDS" to arm it, or the UUID alone.
+/// Each message is "UUID TARGET RUN MILLISECONDS SERIAL" to arm it, or the UUID alone.
 class Child {
 public:
     Child(const AgentConfig& config, int socket)
@@ -48,6 +48,7 @@ private:
         std::string target{};
         int run = 0;
         SteadyClock::time_point deadline{};
+        std::string serial{};
     };
 
     /// Takes all the messages that there are, after waiting that long for the first.
@@ -61,7 +62,7 @@ private:
             std::string uuid;
             Suspension next;
             Millis::rep left = 0;
-            if (words >> uuid >> next.target >> next.run >> left) {
+            if (words >> uuid >> next.target >> next.run >> left >> next.serial) {
                 next.deadline = SteadyClock::now() + Millis(left);
                 suspensions_[uuid] = next;
             } else {
@@ -84,13 +85,17 @@ private:
         const auto domain = hypervisor_->domain(uuid).value_or(Domain{});
         listen(int(poll_interval.count()));
         if (!is_due(uuid)) return;
-        const bool same_run = domain.active() && domain.run == suspensions_.at(uuid).run;
+        const auto suspension = suspensions_.at(uuid);
+        const bool same_run = domain.active() && domain.run == suspension.run;
         if (same_run && domain.state == DomainState::paused) {
             hypervisor_->resume(uuid);
             log::warning("resumer", domain.name + " is resumed, since the agent has not done that");
+        } else if (same_run && agent_lives_) {
+            // It may yet suspend the guest.
+            return;
         }
         suspensions_.erase(uuid);
-        if (same_run) write_file(stamp_of(folder_, uuid), "");
+        if (same_run) write_file(stamp_of(folder_, uuid), suspension.serial);
     } catch (const Error& error) {
         log::debug("resumer", error.what());
     }
@@ -127,19 +132,26 @@ ResumerProcess::ResumerProcess(const AgentConfig& config) : folder_(config.state
 }
 
 void ResumerProcess::arm(const DiskRef& disk, int run, Time deadline) {
+    const std::lock_guard lock(mutex_);
     std::filesystem::remove(stamp_of(folder_, disk.domain));
-    const auto left = deadline - real_clock().now();
-    if (!tell(socket_, fmt::format("{} {} {} {}", disk.domain, disk.target, run, left.count())))
+    const auto& serial = serials_[disk.domain] = std::to_string(++count_);
+    const auto left = (deadline - real_clock().now()).count();
+    if (!tell(socket_, fmt::format("{} {} {} {} {}", disk.domain, disk.target, run, left, serial)))
         throw_gone();
 }
 
 void ResumerProcess::disarm(const std::string& uuid) {
+    const std::lock_guard lock(mutex_);
+    serials_.erase(uuid);
     tell(socket_, uuid);
     std::filesystem::remove(stamp_of(folder_, uuid));
 }
 
 bool ResumerProcess::has_resumed(const std::string& uuid) {
-    return std::filesystem::exists(stamp_of(folder_, uuid));
+    const std::lock_guard lock(mutex_);
+    const auto stamp = read_file(stamp_of(folder_, uuid), 64);
+    // Without a serial, it was the last agent that armed it.
+    return stamp && (!serials_.contains(uuid) || stamp == serials_.at(uuid));
 }
 
 void ResumerProcess::require_alive() const {

@@ -2,6 +2,9 @@
 
 #include <sys/types.h>
 
+#include <map>
+#include <mutex>
+
 #include "agents/host/host.hpp"
 #include "poolshift/config/config.hpp"
 
@@ -24,6 +27,10 @@ private:
     std::filesystem::path folder_;
     int socket_ = -1;
     pid_t pid_ = 0;
+    std::mutex mutex_;
+    std::uint64_t count_ = 0;
+    /// By guest. A stamp that is late to be written has an earlier one.
+    std::map<std::string, std::string> serials_;
 };
 
 }  // namespace poolshift::agent

@@ -23,6 +23,13 @@ bool is_untouched(Storage& storage, const ImageSpec& source, const GuardEntry& e
     return image && image->id == entry.claimed && !StoredClaim::read(storage, *image);
 }
 
+StartReply start_again(const ImageSpec& home) {
+    return {false,
+            fmt::format("The guest's data is in {} now, and its definition is being changed. "
+                        "Start it again.",
+                        to_string(home))};
+}
+
 StartReply rescue_for_start(const Host& host, const StartRequest& request, const ImageSpec& source,
                             const std::vector<CutoverRequest>& own,
                             std::optional<RepointRequest>& afterwards) {
@@ -30,7 +37,13 @@ StartReply rescue_for_start(const Host& host, const StartRequest& request, const
     const auto storage = host.open_storage([](const CephClient& /*client*/) {});
     const auto& wanted = request.entry.image;
     const auto without_claim = [&] {
-        return StartReply{wanted == source && is_untouched(*storage, source, request.entry)};
+        if (!is_untouched(*storage, source, request.entry)) return StartReply{};
+        for (const auto& one : own) {
+            if (wanted != one.terms.overlay.image) continue;
+            afterwards = {request.domain, off_overlay(one, DataIn::source)};
+            return start_again(source);
+        }
+        return StartReply{wanted == source};
     };
     auto claim = claim_of(*storage, request.entry, source);
     if (!claim) return without_claim();
@@ -51,10 +64,7 @@ StartReply rescue_for_start(const Host& host, const StartRequest& request, const
     if (wanted == source) afterwards = {request.domain, cutover.relocation};
     if (wanted == cutover.terms.overlay.image)
         afterwards = {request.domain, off_overlay(cutover, claim->data)};
-    return {false,
-            fmt::format("The guest's data is in {} now, and its definition is being changed. "
-                        "Start it again.",
-                        to_string(home))};
+    return start_again(home);
 }
 
 }  // namespace

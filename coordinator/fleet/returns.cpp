@@ -47,6 +47,8 @@ public:
                 why = "its retired source is open or was written to, and may have the newest data";
         }
         if (!name) return std::nullopt;
+        if (!attachment.host->cutovers.empty() && has_overlay(*attachment.disk))
+            throw Error(code::conflict, to_string(attachment) + " is still in a cutover");
         const auto& now = volumes.front();
         if (!why && now.location.image == *name && now.location.is_only_a_name())
             return std::nullopt;
@@ -67,6 +69,13 @@ public:
     }
 
 private:
+    /// The host's agent takes it out, and leaves the source's name.
+    static bool has_overlay(const Disk& disk) {
+        return std::ranges::any_of(disk.all_sources(), [](const DiskSource& layer) {
+            return MoveNames::is_overlay(layer.path.substr(layer.path.rfind('/') + 1));
+        });
+    }
+
     bool was_used(const MissedMove& move) const {
         const auto retired = with_.journal.retired.index().of_move(move.move);
         return retired && with_.storage.inspect(retired->image) &&

@@ -110,6 +110,13 @@ def test_a_suspension_ends_though_the_agent_cannot_end_it(lab, scene, fate):
     scene.finish()
 
 
+def test_a_suspension_that_is_late_to_begin_is_not_noted_as_ended(lab, scene):
+    with held(lab, scene, "agent", "before-suspend"):
+        time.sleep(2)
+        assert not list(lab.dir.glob("agent-a/*.resumed"))
+    scene.finish()
+
+
 def test_a_guest_starts_with_no_agent_while_its_mirror_has_not_fenced_the_source(lab, ceph, scene):
     guest = scene.guest
     with held(lab, scene, "agent", "before-drop-filler", "--method", "mirror") as point, lab.killed("agent-a"):

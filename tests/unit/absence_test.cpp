@@ -146,6 +146,17 @@ TEST_F(Absence, ASourceThatWasWrittenToMeanwhileMayBeTheGoodCopy) {
     EXPECT_TRUE(mentions(journal.hosts.get("b").value().notes.at(0), "newest data"));
 }
 
+TEST_F(Absence, ADefinitionIsMendedOnceItsAgentHasTakenTheOverlayOutOfIt) {
+    answers({});
+    miss("a/x", "b/x");
+    auto report = naming({"a/poolshift-01-overlay-1"});
+    report.domains.at(0).disks.at(0).backing = {{"a/x"}};
+    report.cutovers = {"01"};
+    EXPECT_THROW(returns(report), Error);
+    returns(naming({"a/x"}));
+    EXPECT_EQ(repointed, (decltype(repointed){{"a/x", "b/x"}}));
+}
+
 TEST_F(Absence, WhatIsInDoubtIsReportedAndLeft) {
     answers({});
     miss("a/twice", "b/first");

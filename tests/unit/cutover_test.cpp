@@ -103,6 +103,25 @@ TEST_F(CuttingOver, SwitchesOnlyOnceTheClaimHasQemusConnectionToTheDestination) 
     EXPECT_EQ(claim.qemu.back().address, "qemu-too");
 }
 
+TEST_F(CuttingOver, LeavesASourceAloneThatItsOwnerRenamedBeforeTheFence) {
+    auto& cutover = begin();
+    at("copy started", [&] { ceph.connect()->rename(request.source, "x", "y", Leave::nothing); });
+    go_forward(cutover);
+    end(cutover);
+    EXPECT_EQ(cutover.record().disks.at(0).status.outcome, CutoverOutcome::backed_out);
+    EXPECT_EQ(ceph.images.at(request.source.id).info.name, "y");
+}
+
+TEST_F(CuttingOver, AStartTakesAnOverlayWhoseClaimIsGoneOutOfTheDefinition) {
+    begin("slow/x");
+    libvirt.kill_qemu({});
+    StoredClaim::read(*ceph.connect(), request).value().erase(*ceph.connect());
+    std::optional<RepointRequest> afterwards;
+    const StartRequest start{guard_entries(request).back(), "uuid"};
+    EXPECT_FALSE(admit_start(host, start, name, {request}, afterwards).allowed);
+    EXPECT_EQ(afterwards.value_or(RepointRequest{}).relocation.to.image, name);
+}
+
 TEST_F(CuttingOver, InPlaceAdmitsNoStartBetweenItsLookAtTheClaimAndTheCopy) {
     auto& cutover = begin("slow/x");
     StartReply reply{true};

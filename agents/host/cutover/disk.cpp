@@ -227,6 +227,14 @@ void CutoverDisk::recheck_source() {
             "the source's size, snapshots or settings changed");
 }
 
+void CutoverDisk::fence_source() {
+    effect("fence", [&] {
+        require(Source::of(request).naming(cutover.storage()) != Naming::neither,
+                "the source was renamed or removed");
+        fence(cutover.storage(), request);
+    });
+}
+
 void CutoverDisk::require_room() {
     if (cutover.storage().space(request.source.pool).free > 0) return;
     throw Error(code::busy, request.source.pool.name + " is full",

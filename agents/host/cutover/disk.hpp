@@ -55,6 +55,8 @@ public:
     /// Throws unless the images are as the coordinator saw them, and the guest alone has the source
     /// open.
     void recheck_source();
+    /// Throws if its owner has renamed it: the name that the move follows may be another's by now.
+    void fence_source();
     /// Throws if the source's pool is full: QEMU would hang as it flushed or closed the source.
     void require_room();
     void recheck_destination(std::size_t watchers);

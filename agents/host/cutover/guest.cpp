@@ -75,10 +75,10 @@ void Guest::suspend(const Domain& domain, Millis budget, std::shared_ptr<void>& 
     host.hypervisor.suspend(domain.uuid);
     // It returns once the guest's own writes have drained. On a cluster where that alone takes the
     // whole time, suspending again would only repeat the pause.
-    if (host.clock.now() - start > budget / 2 && ++slow_flushes_ >= most_slow_flushes) {
+    if (host.clock.now() - start > budget / 2 && ++slow_flushes_ >= most_slow_flushes)
         start = host.clock.now();
-        host.resumer.arm(disk, domain.run, start + max_pause());
-    }
+    // Again in any case: what the resumer did before the guest was suspended does not count.
+    host.resumer.arm(disk, domain.run, start + max_pause());
     state_ = State::suspended;
     last_call_ = start + budget;
     watchdog = host.set_alarm(start + max_pause() - std::min(resume_time, max_pause() / 4),

@@ -12,7 +12,7 @@ public:
     void mirror(CutoverDisk& disk) const override {
         bring_in_sync(disk, CopyDepth::whole);
         // Before the comparison: QEMU would not mirror what another client wrote after it.
-        disk.effect("fence", [&] { fence(disk.cutover.storage(), disk.request); });
+        disk.fence_source();
         disk.recheck_source();
         check_copy(disk, CopyDepth::whole, "mirrored");
     }

@@ -22,7 +22,7 @@ public:
         disk.recheck_destination(0);
         disk.note_persistent_xml();
         // Before the overlay: while one can hold writes, nobody can open the source by name.
-        disk.effect("fence", [&] { fence(disk.cutover.storage(), request); });
+        disk.fence_source();
         disk.change_claim([](Claim& claim) { claim.data = DataIn::overlay; });
         // QEMU will connect afresh, and can do nothing else until the monitors and the pool answer.
         require(disk.cutover.host().open_storage({})->watchers(request.overlay).empty(),
