@@ -3,6 +3,7 @@ import os
 import random
 import signal
 
+import libvirt
 import pytest
 
 from harness.ceph import MIB
@@ -83,6 +84,9 @@ def test_a_guest_with_a_mirrored_disk_among_the_others_is_killed_on_its_overlays
         point.reached()
         os.kill(guest.alive().pid(), signal.SIGKILL)
         until(lambda: guest.state() == "stopped", "libvirt to notice")
+        with pytest.raises(libvirt.libvirtError, match="(?s)vda.*Start it again.*vdb.*Start it again"):
+            guest.start()
+        until(lambda: "-overlay-" not in guest.xml(persistent=True), "the definition to be changed")
         guest.start()
         check_on(ceph, guest, images)
     assert [job["method"] for job in jobs_of(lab, lab.poolshift("wait", batch))] == ["precopy", "precopy", "mirror"]
