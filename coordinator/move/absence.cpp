@@ -1,6 +1,7 @@
 #include "coordinator/move/absence.hpp"
 
 #include <fmt/core.h>
+#include <rbd/features.h>
 
 #include "poolshift/support/text.hpp"
 
@@ -58,10 +59,17 @@ std::vector<std::string> unasked_hosts(const std::vector<HostReport>& hosts) {
     return names;
 }
 
-std::optional<Problem> silent_guest(const ImageSpec& image, const std::vector<std::string>& owners,
+std::optional<Problem> silent_guest(const ImageSpec& image, const Layout& layout,
+                                    const std::vector<std::string>& owners,
                                     const std::vector<HostReport>& hosts) {
     const auto absent = unasked_hosts(hosts);
-    if (owners.empty() || absent.empty()) return std::nullopt;
+    if (absent.empty()) return std::nullopt;
+    if ((layout.features & RBD_FEATURE_EXCLUSIVE_LOCK) == 0) {
+        return about(absent.front(), fmt::format("{} cannot be asked, and {} has no exclusive lock "
+                                                 "to show a guest there that is cut off from Ceph",
+                                                 absent.front(), to_string(image)));
+    }
+    if (owners.empty()) return std::nullopt;
     return Problem{
         code::silent_lock_owner,
         fmt::format("{} is locked by {}, which may be a guest of {:.300}, cut off from Ceph",

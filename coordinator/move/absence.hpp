@@ -16,8 +16,9 @@ Problem awaiting(const std::string& host, const SeenDisk& disk, Time seen);
 std::vector<std::string> unasked_hosts(const std::vector<HostReport>& hosts);
 
 /// A guest may have started on a host just before that was cut off from everything. Its watch has
-/// then lapsed, and only its lock shows it.
-std::optional<Problem> silent_guest(const ImageSpec& image, const std::vector<std::string>& owners,
+/// then lapsed, and only its lock shows it. So an image that takes no lock needs every host.
+std::optional<Problem> silent_guest(const ImageSpec& image, const Layout& layout,
+                                    const std::vector<std::string>& owners,
                                     const std::vector<HostReport>& hosts);
 
 }  // namespace poolshift

@@ -73,8 +73,10 @@ Attempt& Decider::attempt() { return record.attempt.value(); }
 Placement Decider::placement() const {
     auto placed = place(record.request, record.route.destination.image, view.source.watchers,
                         hosts(), view.clusters);
-    if (!placed.delay && !placed.guest)
-        placed.delay = silent_guest(record.request.source, view.source_lock_owners, hosts());
+    if (!placed.delay && !placed.guest && view.source.info) {
+        placed.delay =
+            silent_guest(record.request.source, source().layout, view.source_lock_owners, hosts());
+    }
     return placed;
 }
 

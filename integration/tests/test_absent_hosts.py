@@ -64,6 +64,15 @@ def test_a_lock_without_a_watch_may_be_a_guest_of_the_absent_host(lab, image):
         assert_proved(lab.wait(move))
 
 
+def test_an_image_that_takes_no_lock_waits_for_every_host(lab, image):
+    lab.run("rbd", "feature", "disable", image, "fast-diff", "object-map", "exclusive-lock")
+    lab.poolshift("verify", image)
+    with lab.killed("libvirtd-b"):
+        move = lab.start_move(image, "volumes")
+        assert "no exclusive lock" in waiting(lab, move, "host-unreachable")["message"]
+    assert_proved(lab.wait(move))
+
+
 @pytest.mark.soak
 def test_a_host_that_never_answers_holds_up_no_other_disk(lab, scene):
     lab.poolshift("verify", scene.image)
