@@ -92,6 +92,7 @@ def test_a_guest_that_starts_with_its_host_does_so_after_a_crash_on_the_overlay(
         point.release()
         # A boot empties /run.
         (lab.dir / "host-a/run/qemu/autostarted").unlink()
+        guest.status_file().unlink()
     until(lambda: guest.state() == "running", "the guest to be started")
     scene.finish()
 
