@@ -45,8 +45,8 @@ public:
     /// That run of the guest is resumed at the deadline, or when the agent dies, if it is paused.
     virtual void arm(const DiskRef& disk, int run, Time deadline) = 0;
     virtual void disarm(const std::string& uuid) = 0;
-    /// Since it was last armed. A pause after that is someone else's.
-    virtual bool has_resumed(const std::string& uuid) = 0;
+    /// Since it was last armed for the suspension that began then. A later pause is someone else's.
+    virtual bool has_resumed(const std::string& uuid, Time since) = 0;
 };
 
 /// All that the agent acts on.

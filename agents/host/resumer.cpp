@@ -25,7 +25,7 @@ std::filesystem::path stamp_of(const std::filesystem::path& folder, const std::s
     return folder / (uuid + ".resumed");
 }
 
-/// Each message is "UUID TARGET RUN MILLISECONDS SERIAL" to arm it, or the UUID alone.
+/// Each message is "UUID TARGET RUN MILLISECONDS ARMED-AT" to arm it, or the UUID alone.
 class Child {
 public:
     Child(const AgentConfig& config, int socket)
@@ -48,7 +48,7 @@ private:
         std::string target{};
         int run = 0;
         SteadyClock::time_point deadline{};
-        std::string serial{};
+        std::string armed_at{};
     };
 
     /// Takes all the messages that there are, after waiting that long for the first.
@@ -62,7 +62,7 @@ private:
             std::string uuid;
             Suspension next;
             Millis::rep left = 0;
-            if (words >> uuid >> next.target >> next.run >> left >> next.serial) {
+            if (words >> uuid >> next.target >> next.run >> left >> next.armed_at) {
                 next.deadline = SteadyClock::now() + Millis(left);
                 suspensions_[uuid] = next;
             } else {
@@ -95,7 +95,7 @@ private:
             return;
         }
         suspensions_.erase(uuid);
-        if (same_run) write_file(stamp_of(folder_, uuid), suspension.serial);
+        if (same_run) write_file(stamp_of(folder_, uuid), suspension.armed_at);
     } catch (const Error& error) {
         log::debug("resumer", error.what());
     }
@@ -134,24 +134,25 @@ ResumerProcess::ResumerProcess(const AgentConfig& config) : folder_(config.state
 void ResumerProcess::arm(const DiskRef& disk, int run, Time deadline) {
     const std::lock_guard lock(mutex_);
     std::filesystem::remove(stamp_of(folder_, disk.domain));
-    const auto& serial = serials_[disk.domain] = std::to_string(++count_);
-    const auto left = (deadline - real_clock().now()).count();
-    if (!tell(socket_, fmt::format("{} {} {} {} {}", disk.domain, disk.target, run, left, serial)))
+    const auto now = real_clock().now();
+    armed_at_[disk.domain] = last_armed_at_ = std::max(now, last_armed_at_ + Millis(1));
+    if (!tell(socket_, fmt::format("{} {} {} {} {}", disk.domain, disk.target, run,
+                                   (deadline - now).count(), to_string(last_armed_at_))))
         throw_gone();
 }
 
 void ResumerProcess::disarm(const std::string& uuid) {
     const std::lock_guard lock(mutex_);
-    serials_.erase(uuid);
+    armed_at_.erase(uuid);
     tell(socket_, uuid);
     std::filesystem::remove(stamp_of(folder_, uuid));
 }
 
-bool ResumerProcess::has_resumed(const std::string& uuid) {
+bool ResumerProcess::has_resumed(const std::string& uuid, Time since) {
     const std::lock_guard lock(mutex_);
     const auto stamp = read_file(stamp_of(folder_, uuid), 64);
-    // Without a serial, it was the last agent that armed it.
-    return stamp && (!serials_.contains(uuid) || stamp == serials_.at(uuid));
+    // Otherwise it was an earlier agent that armed it. Such times sort as text.
+    return stamp >= to_string(armed_at_.contains(uuid) ? armed_at_.at(uuid) : since);
 }
 
 void ResumerProcess::require_alive() const {

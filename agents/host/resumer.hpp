@@ -18,7 +18,7 @@ public:
 
     void arm(const DiskRef& disk, int run, Time deadline) override;
     void disarm(const std::string& uuid) override;
-    bool has_resumed(const std::string& uuid) override;
+    bool has_resumed(const std::string& uuid, Time since) override;
 
     /// Throws if the process has ended.
     void require_alive() const;
@@ -28,9 +28,10 @@ private:
     int socket_ = -1;
     pid_t pid_ = 0;
     std::mutex mutex_;
-    std::uint64_t count_ = 0;
-    /// By guest. A stamp that is late to be written has an earlier one.
-    std::map<std::string, std::string> serials_;
+    /// When each guest's suspension was last armed; no two are the same. The resumer's stamp
+    /// repeats that time, so a stamp that comes late or was left behind does not count.
+    std::map<std::string, Time> armed_at_;
+    Time last_armed_at_{};
 };
 
 }  // namespace poolshift::agent

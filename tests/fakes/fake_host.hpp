@@ -151,7 +151,7 @@ public:
         resumed_ = false;
     }
     void disarm(const std::string& /*uuid*/) override { arm({}, 0, Time::max()); }
-    bool has_resumed(const std::string& /*uuid*/) override { return resumed_; }
+    bool has_resumed(const std::string& /*uuid*/, Time /*since*/) override { return resumed_; }
 
     void note_agents_death() {
         if (deadline_ != Time::max()) deadline_ = {};

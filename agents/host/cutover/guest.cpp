@@ -158,7 +158,8 @@ bool Guest::resume_by_watchdog() {
 void Guest::resume() {
     const auto& uuid = cutover_.record().domain();
     try {
-        if (!cutover_.host().resumer.has_resumed(uuid)) cutover_.host().hypervisor.resume(uuid);
+        if (!cutover_.host().resumer.has_resumed(uuid, since_))
+            cutover_.host().hypervisor.resume(uuid);
     } catch (const Error&) {
         // Someone else may have been first.
         if (any_run().state != DomainState::running) throw;
