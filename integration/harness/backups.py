@@ -22,14 +22,20 @@ def snapshot_file(guest: Guest) -> Path:
     return guest.log.with_suffix(".qcow2")
 
 
-def take_snapshot(guest: Guest, seconds: float = 60) -> Callable[[], None]:
-    """An external one. It is committed again once the overlay below it has gone."""
+def take_snapshot(guest: Guest, seconds: float = 60, image: str = "") -> Callable[[], None]:
+    """An external one, in a file or in that qcow2 image. It is committed again once the overlay has gone."""
     name = secrets.token_hex(3)
     others = "".join(f"<disk name='{target}' snapshot='no'/>" for target in re.findall("dev='(vd[b-z])'", guest.xml()))
     snapshot_file(guest).unlink(missing_ok=True)
+    kind, source, flags = "file", f"<source file='{snapshot_file(guest)}'/>", 0
+    if image:
+        disk = re.findall("(?s)<source protocol.*?</source>", guest.xml(persistent=True))[0]
+        auth = "" if "<auth" in disk else re.findall("(?s)<auth.*?</auth>", guest.xml())[0]
+        source = re.sub("name='[^']*'", f"name='{image}'", disk, count=1).replace("</source>", auth + "</source>")
+        kind, flags = "network", libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_REUSE_EXT
     guest.domain().snapshotCreateXML(f"""<domainsnapshot><name>{name}</name><disks>{others}
-        <disk name='vda' snapshot='external' type='file'><source file='{snapshot_file(guest)}'/></disk>
-        </disks></domainsnapshot>""", libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_DISK_ONLY)
+        <disk name='vda' snapshot='external' type='{kind}'>{source}</disk>
+        </disks></domainsnapshot>""", libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_DISK_ONLY | flags)
 
     def commit() -> None:
         until(lambda: "-overlay-" not in guest.xml() + guest.xml(persistent=True), "the overlay to go", seconds)

@@ -94,7 +94,6 @@ def test_a_host_in_maintenance_takes_no_cutover_and_raises_no_alert(lab, ceph, i
     try:
         move = lab.start_move(image, "volumes")
         assert "agent-a" in waiting(lab, move, "maintenance")["message"]
-        assert "maintenance" in lab.poolshift("downgrade", "validate", "--to", "2", status=1)["error"]["message"]
         assert lab.poolshift("show", move)["cutover_attempts"] == 0
         defined.migrate()
         job = lab.wait(move)

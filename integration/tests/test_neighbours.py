@@ -1,4 +1,5 @@
 """Others act on the guest or its volume during a move. CI runs a sample of the cases, and the soak runs all."""
+import json
 import os
 import signal
 import time
@@ -52,6 +53,25 @@ def test_a_backup_that_runs_already_is_waited_for(lab, scene):
     assert "such as a backup" in waiting["message"] and scene.ceph.exists(scene.image)
     end_it()
     assert scene.finish()["cutover_attempts"] == 1
+
+
+def test_an_overlay_that_lands_on_someones_snapshot_goes_back_into_it(lab, ceph, scene):
+    layer = f"volumes/{scene.name}-layer"
+    lab.run("qemu-img", "create", "-f", "qcow2", f"rbd:{layer}:conf={lab.env['CEPH_CONF']}",
+            str(json.loads(lab.run("rbd", "info", scene.image, "--format", "json"))["size"]))
+    with held(lab, scene, "agent", "before-add-overlays"):
+        commit = take_snapshot(scene.guest, image=layer)
+        scene.guest.alive(20)
+
+    def cutover_is_over():
+        job = lab.poolshift("show", scene.move)
+        return job["state"] != "cutting-over" and job
+    assert until(cutover_is_over, "the cutover to end")["state"] == "catching-up"
+    for xml in (scene.guest.xml(), scene.guest.xml(persistent=True)):
+        assert layer in xml and "-overlay-" not in xml
+    commit()
+    scene.finish()
+    ceph.erase(scene.name + "-layer")
 
 
 def test_a_guest_that_dies_under_a_snapshot_of_its_overlay_starts_on_every_write(lab, scene):

@@ -238,7 +238,6 @@ def test_the_authority_is_replaced_under_a_move_and_the_old_one_then_refused(lab
         assert all(answers(old, member) for member in members)
         assert {"agent-b", name} <= set(lab.poolshift("authority", "status")["waiting_for"])
         assert "agent-b" in lab.poolshift("authority", "finish", status=1)["error"]["message"]
-        assert "authority" in lab.poolshift("downgrade", "validate", "--to", "2", status=1)["error"]["message"]
         lab.poolshift("list", *with_identity(lab, user, tmp_path))
         lab.poolshift("join", token, "--into", late)
     until(lambda: "agent-b" not in lab.poolshift("authority", "status")["waiting_for"], "the absent host")

@@ -95,6 +95,11 @@ void FakeHost::catch_up(Drive& drive) {
     const auto& qemu = drive.qemu;
     const auto& top = ceph_.images.at(qemu.chain.front().id);
     const auto& target = qemu.mirror.value().id;
+    if (qemu.chain.size() > 2 && target == qemu.chain[1].id) {
+        for (const auto& [block, value] : top.clusters)
+            ceph_.images.at(target).clusters[block] = value;
+        return;
+    }
     for (std::size_t block = 0; qemu.chain.size() == 1 && block < top.head.size(); ++block)
         ceph_.put(target, block, top.head.at(block));
     for (const auto& [block, value] : top.clusters) ceph_.put(target, block, value);
@@ -341,7 +346,6 @@ void FakeHost::start_commit(const DiskRef& disk) {
     require(!one.qemu.mirror && !backing_up && one.qemu.chain.size() > 1,
             "there is nothing to commit");
     one.qemu.mirror = one.qemu.chain.at(1);
-    require(one.qemu.chain.size() == 2, "this fake commits only an overlay");
     one.qemu.synchronous = false;
     flush(one);
     one.job = BlockJob{"active-commit", true, {one.qemu.mirror->path}};
@@ -375,11 +379,16 @@ void FakeHost::pivot(const DiskRef& disk) {
     require(job_progress(disk).has_value(), "there is no job");
     die_maybe();
     auto& one = drive(disk.target);
-    one.qemu.chain = {std::exchange(one.qemu.mirror, {}).value()};
+    auto& chain = one.qemu.chain;
+    const auto target = std::exchange(one.qemu.mirror, {}).value();
+    chain.erase(chain.begin(), std::ranges::find(chain, target.id, &Node::id));
+    if (chain.empty()) chain = {target};
     one.job.reset();
     die_as_job_ends();
-    if (one.persistent == one.live && !skips_persistent) one.persistent = {one.qemu.chain[0].path};
-    one.live = {one.qemu.chain.front().path};
+    Chain paths;
+    for (const auto& node : chain) paths.push_back(node.path);
+    if (one.persistent == one.live && !skips_persistent) one.persistent = paths;
+    one.live = paths;
     one.nodes[one.live.front()] = one.qemu.chain.front().number;
     close_unused(one);
     call("pivoted");

@@ -64,6 +64,8 @@ Side CutoverDisk::side_of(const Disk& disk) const {
 Side CutoverDisk::target_of(const BlockJob& job) const {
     if (is_staging(job.target)) return Side::destination;
     const auto named = agent::side_of(job.target, request, request.terms.overlay.image);
+    // An overlay that came to lie on someone's snapshot of the source goes back into that.
+    if (named == Side::elsewhere && job.kind == "active-commit") return Side::source;
     return named == Side::source && request.relocation.in_place() && job.kind == "copy"
                ? Side::destination
                : named;

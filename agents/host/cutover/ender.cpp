@@ -223,6 +223,9 @@ private:
     /// The overlay is removed afterwards, so a commit that has left something out is made again.
     bool check_commit(CutoverDisk& disk) {
         if (disk.commit_checked) return true;
+        // It goes into someone's snapshot, which cannot be read from here.
+        const auto job = disk.live_in(guest_.domain()).job;
+        if (job && job->target.path != disk.request.relocation.from.path()) return true;
         const auto found =
             real_differences(disk, {disk.request.overlay, DiskFormat::overlay, disk.request.source},
                              [&](const PassProgress& /*progress*/) { cutover_.report(); });

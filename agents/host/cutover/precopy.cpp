@@ -33,7 +33,14 @@ public:
     /// libvirt has put the overlay into the persistent XML too, and it stays there. Only then does
     /// libvirt store an external snapshot that someone takes on top of it.
     void after_overlay(CutoverDisk& disk) const override {
-        disk.note_qemu_on(disk.request.overlay);
+        const auto& request = disk.request;
+        disk.note_qemu_on(request.overlay);
+        // libvirt puts it on whatever is on top by then. The copy would lack a layer in between.
+        const auto live = disk.live_in(disk.cutover.guest().domain());
+        require(disk.side_of(live.source) == Side::overlay &&
+                    (live.backing.empty() ||
+                     live.backing.front().path == request.relocation.from.path()),
+                "the disk was given another image");
     }
 
     void copy_rest(CutoverDisk& disk) const override {
