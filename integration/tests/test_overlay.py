@@ -138,6 +138,7 @@ def test_one_command_merges_for_an_operator_and_the_move_ends_without_that_host(
             assert scene.guest.lost_writes(ceph, scene.image) == 0
             assert lab.poolshift("cancel", scene.move)["state"] == "cancelled"
             no_coordinator.enter_context(lab.killed(*COORDINATORS))
+        until(lambda: "-overlay-" not in scene.guest.xml(persistent=True), "the agent to change the definition")
         # The host's guard still lists the cutover, and nobody can tell it better.
         scene.guest.start()
     scene.finish("cancelled")
