@@ -14,6 +14,8 @@ public:
         const auto& request = disk.request;
         const auto live = disk.live_in(disk.cutover.guest().domain());
         if (disk.side_of(live) == Side::overlay) return std::nullopt;
+        // Or someone's snapshot would be noted as the disk to put back, and may be gone by then.
+        require(disk.side_of(live.source) == Side::source, "the disk was given another image");
         require(live.raw && !live.encrypted && !live.unflushed,
                 "the disk became unfit for an overlay");
         disk.require_no_job();
