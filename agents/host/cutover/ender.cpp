@@ -120,7 +120,8 @@ private:
             // The answer may be that of a QEMU which has been started since.
             guest_.domain();
             // Or it names a snapshot that someone has just taken.
-            if (view.qemu == Side::elsewhere && observe(disk).covered) return Step::wait;
+            if (view.qemu == Side::elsewhere && !view.covered && observe(disk).covered)
+                return Step::wait;
         }
         if (view.live == Side::overlay && record_.overlaid_at)
             disk.record.status.overlay_ms = clock_.now() - *record_.overlaid_at;

@@ -26,7 +26,7 @@ Step with_qemu_on(Side side, const DiskView& view) {
             return view.data == DataIn::source ? Step::close_claim : Step::note_backed_out;
         case Side::overlay:
             if (view.job == Job::someone_elses) return Step::wait;
-            if (view.covered) return Step::commit_layer;
+            if (view.covered && view.live == Side::overlay) return Step::commit_layer;
             return view.live == Side::overlay ? Step::start_commit : Step::restart_guest;
         case Side::elsewhere: break;
     }
@@ -47,9 +47,10 @@ Step next_step(const DiskView& view) {
     if (!view.libvirt_in_doubt) return with_qemu_on(view.live, view);
     // A job that libvirt has forgotten could still switch the disk after QEMU has answered.
     if (!view.strays_closed) return Step::close_strays;
-    // QEMU would name only the snapshot on top, which libvirt has put there itself.
-    if (view.covered) return with_qemu_on(view.live, view);
-    return view.qemu ? with_qemu_on(*view.qemu, view) : Step::ask_qemu;
+    if (!view.qemu) return Step::ask_qemu;
+    // QEMU names only the snapshot on top, which libvirt has put there itself.
+    const bool names_snapshot = view.covered && view.qemu == Side::elsewhere;
+    return with_qemu_on(names_snapshot ? view.live : *view.qemu, view);
 }
 
 }  // namespace poolshift::agent
