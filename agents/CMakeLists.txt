@@ -1,6 +1,7 @@
 # The agent's logic, which the simulation runs too.
 add_library(poolshift_agent_core STATIC
   host/agent.cpp
+  host/cutover/advance.cpp
   host/cutover/block_copy.cpp
   host/cutover/cutover.cpp
   host/cutover/cutovers.cpp
@@ -9,9 +10,7 @@ add_library(poolshift_agent_core STATIC
   host/cutover/ending.cpp
   host/cutover/forward.cpp
   host/cutover/guest.cpp
-  host/cutover/mirror.cpp
-  host/cutover/precopy.cpp
-  host/cutover/shared.cpp
+  host/cutover/overlay.cpp
   host/guard_keeper.cpp
   host/levelled_folder.cpp
   host/qemu_process.cpp

@@ -43,7 +43,8 @@ add_library(poolshift_fakes STATIC fakes/fake_ceph.cpp fakes/fake_host.cpp)
 target_link_libraries(poolshift_fakes PUBLIC poolshift_agent_core poolshift_coordinator_core)
 
 add_library(poolshift_simulation OBJECT
-  simulation/main.cpp simulation/promises.cpp simulation/scene.cpp simulation/schedule.cpp)
+  simulation/agent_process.cpp simulation/main.cpp simulation/promises.cpp simulation/scene.cpp
+  simulation/schedule.cpp)
 target_link_libraries(poolshift_simulation PUBLIC poolshift_fakes)
 add_executable(simulation)
 target_link_libraries(simulation PRIVATE poolshift_simulation)
@@ -54,7 +55,7 @@ else()
 
   # The simulation must catch a rule that is broken on purpose. The changed file is linked in
   # front of the library's own.
-  function(break_rule name first_seed file right wrong)
+  function(break_rule name file right wrong)
     set(original ${PROJECT_SOURCE_DIR}/${file})
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${original})
     file(READ ${original} text)
@@ -64,17 +65,17 @@ else()
     target_link_libraries(rule-${name} PRIVATE poolshift_agent_core)
     add_executable(${name})
     target_link_libraries(${name} PRIVATE rule-${name} poolshift_simulation)
-    add_test(NAME simulation-catches-${name} COMMAND ${name} 10000 ${first_seed} 1)
+    add_test(NAME simulation-catches-${name} COMMAND ${name} 10000 1 1)
     set_tests_properties(simulation-catches-${name} PROPERTIES
-      PASS_REGULAR_EXPRESSION "a write is lost|definitions do not name|is open in qemu")
+      PASS_REGULAR_EXPRESSION "a write is lost|definitions do not name|is open in qemu|opens stale data")
   endfunction()
-  break_rule(trusting-libvirt 1 agents/host/cutover/ending.cpp
+  break_rule(trusting-libvirt agents/host/cutover/ending.cpp
     "if (!view.libvirt_in_doubt) return" "if (view.strays_closed || !view.qemu) return")
-  break_rule(dropping-the-overlay 1 lib/model/rescue.cpp
+  break_rule(dropping-the-overlay lib/model/rescue.cpp
     "if (data == DataIn::overlay) merge();" "if (data == DataIn::overlay) store(DataIn::source);")
-  # Only about one schedule in 10,000 resumes the guest at its commit point and then ends QEMU.
-  break_rule(trusting-a-stale-sync 14000 lib/model/verdict.cpp
+  break_rule(trusting-a-stale-sync lib/model/verdict.cpp
     "ask(Question::overlay_changed, by_content, DataIn::destination)" "Verdict(DataIn::destination)")
+  break_rule(resuming-beside-a-stale-name lib/model/claim.cpp "unpublish(storage, (*claim)->request);" "")
 
   # And the lab's chaos must catch one of them.
   add_executable(broken-agent)
@@ -105,6 +106,7 @@ find_package(rapidcheck CONFIG REQUIRED)
 
 add_executable(unit-tests
   unit/absence_test.cpp
+  unit/advance_test.cpp
   unit/cinder_test.cpp
   unit/config_test.cpp
   unit/cutover_test.cpp
@@ -117,6 +119,7 @@ add_executable(unit-tests
   unit/guard_keeper_test.cpp
   unit/http_test.cpp
   unit/journal_test.cpp
+  unit/led_cutover_test.cpp
   unit/levels_test.cpp
   unit/lists_test.cpp
   unit/migration_test.cpp

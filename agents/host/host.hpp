@@ -47,6 +47,11 @@ public:
     virtual void disarm(const std::string& uuid) = 0;
     /// Since it was last armed for the suspension that began then. A later pause is someone else's.
     virtual bool has_resumed(const std::string& uuid, Time since) = 0;
+
+    /// Calls `withdraw_name` (claim.hpp) for this source of a move in place: when the agent dies,
+    /// before it resumes the guest, or when it finds the guest running after the deadline.
+    virtual void watch_name(const std::string& uuid, const ImageRef& source, Time deadline) = 0;
+    virtual void leave_name(const std::string& uuid) = 0;
 };
 
 /// All that the agent acts on.

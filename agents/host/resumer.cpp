@@ -7,9 +7,14 @@
 #include <unistd.h>
 
 #include <array>
+#include <future>
+#include <iomanip>
 #include <sstream>
 
+#include "poolshift/ceph/ceph.hpp"
 #include "poolshift/hypervisor/libvirt.hpp"
+#include "poolshift/model/claim.hpp"
+#include "poolshift/model/storage/storage.hpp"
 #include "poolshift/support/files.hpp"
 
 namespace poolshift::agent {
@@ -20,62 +25,112 @@ using SteadyClock = std::chrono::steady_clock;
 constexpr Millis poll_interval{20};
 /// systemd starts the next agent only once this process has gone.
 constexpr unsigned seconds_after_agent = 10;
+/// The guest is resumed also while Ceph is out of reach.
+constexpr Millis longest_withdrawal = std::chrono::seconds(1);
+constexpr std::size_t longest_message = 4096;
 
 std::filesystem::path stamp_of(const std::filesystem::path& folder, const std::string& uuid) {
     return folder / (uuid + ".resumed");
 }
 
-/// Each message is "UUID TARGET RUN MILLISECONDS ARMED-AT" to arm it, or the UUID alone.
+/// It obeys these messages:
+/// - "arm UUID MILLISECONDS TARGET RUN ARMED-AT", and "disarm UUID"
+/// - "watch UUID MILLISECONDS POOL ID", and "leave UUID"
 class Child {
 public:
-    Child(const AgentConfig& config, int socket)
-        : folder_(config.state_dir),
-          hypervisor_(open_libvirt(config.libvirt_uri)),
+    Child(const Config& config, int socket)
+        : folder_(config.agent.value().state_dir),
+          clusters_(config.clusters),
+          hypervisor_(open_libvirt(config.agent.value().libvirt_uri)),
           socket_(socket) {}
 
     [[noreturn]] void run() {
-        while (agent_lives_ || !suspensions_.empty()) {
-            listen(suspensions_.empty() ? -1 : int(poll_interval.count()));
+        while (agent_lives_ || !is_idle()) {
+            listen(is_idle() ? -1 : int(poll_interval.count()));
+            for (const auto& [uuid, name] : std::map(names_)) {
+                if (!agent_lives_ || (SteadyClock::now() >= name.deadline && runs(uuid)))
+                    withdraw(uuid);
+            }
             for (const auto& [uuid, suspension] : std::map(suspensions_)) {
                 if (is_due(uuid)) resume({uuid, suspension.target});
             }
         }
+        for (const auto& done : withdrawals_) done.wait();
         std::_Exit(EXIT_SUCCESS);
     }
 
 private:
     struct Suspension {
+        SteadyClock::time_point deadline{};
         std::string target{};
         int run = 0;
-        SteadyClock::time_point deadline{};
         std::string armed_at{};
     };
+
+    struct Name {
+        SteadyClock::time_point deadline{};
+        ImageRef source{};
+    };
+
+    bool is_idle() const { return suspensions_.empty() && names_.empty(); }
 
     /// Takes all the messages that there are, after waiting that long for the first.
     void listen(int milliseconds) {
         if (!agent_lives_) return real_clock().sleep(poll_interval);
         for (pollfd ready{socket_, POLLIN, 0}; agent_lives_ && poll(&ready, 1, milliseconds) > 0;
              milliseconds = 0) {
-            std::array<char, 256> message{};
+            std::array<char, longest_message> message{};
             agent_lives_ = recv(socket_, message.data(), message.size() - 1, 0) > 0;
-            std::istringstream words(message.data());
-            std::string uuid;
-            Suspension next;
-            Millis::rep left = 0;
-            if (words >> uuid >> next.target >> next.run >> left >> next.armed_at) {
-                next.deadline = SteadyClock::now() + Millis(left);
-                suspensions_[uuid] = next;
-            } else {
-                suspensions_.erase(uuid);
-            }
+            obey(std::istringstream(message.data()));
         }
         if (!agent_lives_) alarm(seconds_after_agent);
+    }
+
+    void obey(std::istringstream words) {
+        std::string verb;
+        std::string uuid;
+        Millis::rep left = 0;
+        words >> verb >> uuid >> left;
+        const auto deadline = SteadyClock::now() + Millis(left);
+        if (verb == "arm") {
+            auto& next = suspensions_[uuid] = {deadline};
+            words >> next.target >> next.run >> next.armed_at;
+        } else if (verb == "watch") {
+            std::string pool;
+            std::string id;
+            words >> std::quoted(pool) >> id;
+            names_[uuid] = {deadline, {PoolSpec::parse(pool), id}};
+        } else if (verb == "disarm") {
+            suspensions_.erase(uuid);
+        } else {
+            names_.erase(uuid);
+        }
+    }
+
+    bool runs(const std::string& uuid) const try {
+        return hypervisor_->domain(uuid).value_or(Domain{}).state == DomainState::running;
+    } catch (const Error&) {
+        return false;
     }
 
     bool is_due(const std::string& uuid) const {
         const auto found = suspensions_.find(uuid);
         return found != suspensions_.end() &&
                (!agent_lives_ || SteadyClock::now() >= found->second.deadline);
+    }
+
+    void withdraw(const std::string& uuid) {
+        const auto name = names_.extract(uuid);
+        if (name.empty()) return;
+        std::erase_if(withdrawals_, [](const auto& done) {
+            return done.wait_for(Millis(0)) == std::future_status::ready;
+        });
+        withdrawals_
+            .emplace_back(std::async(std::launch::async,
+                                     [this, source = name.mapped().source] {
+                                         withdraw_name(*ceph::open_storage(clusters_), source);
+                                     }))
+            .wait_for(longest_withdrawal);
     }
 
     void resume(const DiskRef& disk) try {
@@ -88,6 +143,9 @@ private:
         const auto suspension = suspensions_.at(uuid);
         const bool same_run = domain.active() && domain.run == suspension.run;
         if (same_run && domain.state == DomainState::paused) {
+            // An agent that is only slow may go on to another suspension meanwhile, so this one is
+            // looked at anew.
+            if (names_.contains(uuid)) return withdraw(uuid);
             hypervisor_->resume(uuid);
             log::warning("resumer", domain.name + " is resumed, since the agent has not done that");
         } else if (same_run && agent_lives_) {
@@ -101,10 +159,13 @@ private:
     }
 
     std::filesystem::path folder_;
+    Clusters clusters_;
     std::unique_ptr<Hypervisor> hypervisor_;
     int socket_;
     bool agent_lives_ = true;
     std::map<std::string, Suspension> suspensions_;
+    std::map<std::string, Name> names_;
+    std::vector<std::future<void>> withdrawals_;
 };
 
 bool tell(int socket, const std::string& message) {
@@ -118,7 +179,7 @@ bool tell(int socket, const std::string& message) {
 
 }  // namespace
 
-ResumerProcess::ResumerProcess(const AgentConfig& config) : folder_(config.state_dir) {
+ResumerProcess::ResumerProcess(const Config& config) : folder_(config.agent.value().state_dir) {
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) throw_gone();
     pid_ = fork();
@@ -136,15 +197,15 @@ void ResumerProcess::arm(const DiskRef& disk, int run, Time deadline) {
     std::filesystem::remove(stamp_of(folder_, disk.domain));
     const auto now = real_clock().now();
     armed_at_[disk.domain] = last_armed_at_ = std::max(now, last_armed_at_ + Millis(1));
-    if (!tell(socket_, fmt::format("{} {} {} {} {}", disk.domain, disk.target, run,
-                                   (deadline - now).count(), to_string(last_armed_at_))))
+    if (!tell(socket_, fmt::format("arm {} {} {} {} {}", disk.domain, (deadline - now).count(),
+                                   disk.target, run, to_string(last_armed_at_))))
         throw_gone();
 }
 
 void ResumerProcess::disarm(const std::string& uuid) {
     const std::lock_guard lock(mutex_);
     armed_at_.erase(uuid);
-    tell(socket_, uuid);
+    tell(socket_, "disarm " + uuid);
     std::filesystem::remove(stamp_of(folder_, uuid));
 }
 
@@ -154,6 +215,15 @@ bool ResumerProcess::has_resumed(const std::string& uuid, Time since) {
     // Otherwise it was an earlier agent that armed it. Such times sort as text.
     return stamp >= to_string(armed_at_.contains(uuid) ? armed_at_.at(uuid) : since);
 }
+
+void ResumerProcess::watch_name(const std::string& uuid, const ImageRef& source, Time deadline) {
+    std::ostringstream message;
+    message << "watch " << uuid << ' ' << (deadline - real_clock().now()).count() << ' '
+            << std::quoted(to_string(source.pool)) << ' ' << source.id;
+    if (!tell(socket_, message.str())) throw_gone();
+}
+
+void ResumerProcess::leave_name(const std::string& uuid) { tell(socket_, "leave " + uuid); }
 
 void ResumerProcess::require_alive() const {
     if (waitpid(pid_, nullptr, WNOHANG) != 0) throw_gone();

@@ -14,11 +14,13 @@ namespace poolshift::agent {
 class ResumerProcess : public Resumer {
 public:
     /// Forks, so it must come before any thread, and before the state folder is locked.
-    explicit ResumerProcess(const AgentConfig& config);
+    explicit ResumerProcess(const Config& config);
 
     void arm(const DiskRef& disk, int run, Time deadline) override;
     void disarm(const std::string& uuid) override;
     bool has_resumed(const std::string& uuid, Time since) override;
+    void watch_name(const std::string& uuid, const ImageRef& source, Time deadline) override;
+    void leave_name(const std::string& uuid) override;
 
     /// Throws if the process has ended.
     void require_alive() const;

@@ -232,7 +232,7 @@ private:
 
     Daemon& daemon_;
     const AgentConfig config_;
-    ResumerProcess resumer_{config_};
+    ResumerProcess resumer_{*daemon_.config()};
     std::string name_;
     std::optional<http::Tls> tls_;
     std::timed_mutex beat_mutex_;

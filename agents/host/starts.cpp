@@ -47,7 +47,7 @@ StartReply rescue_for_start(const Host& host, const StartRequest& request, const
     };
     auto claim = claim_of(*storage, request.entry, source);
     if (!claim) return without_claim();
-    if (claim->request.disk.domain != request.domain) return {};
+    if (claim->request.has_writer() && claim->request.disk.domain != request.domain) return {};
     const auto cutover = claim->request;
     const auto& destination = cutover.relocation.to.image;
     // Someone has pivoted the job by hand, or edited the XML.
@@ -55,10 +55,26 @@ StartReply rescue_for_start(const Host& host, const StartRequest& request, const
         claim->data != DataIn::destination)
         return {};
 
+    // The destination's pool may be down, and keep the claim from being closed.
+    const auto has_source_back = [&] {
+        const auto now = claim_of(*storage, request.entry, source);
+        return now && !cutover.has_writer() && now->rescued && now->data == DataIn::source &&
+               wanted == source && storage->find(source) == cutover.source;
+    };
+    if (has_source_back()) return {true};
     const bool ran_here =
         std::ranges::any_of(own, [&](const auto& one) { return claim->is_of(one); });
-    claim = Rescue{*storage, host.clock, host.effects, {}, !ran_here}.run(cutover);
+    try {
+        claim = Rescue{*storage, host.clock, host.effects, {}, !ran_here}.run(cutover);
+    } catch (const Error&) {
+        if (has_source_back()) return {true};
+        throw;
+    }
     if (!claim) return without_claim();
+    // The coordinator's proof is yet to come, and a client may have kept the fenced source open.
+    if (claim->data == DataIn::destination && cutover.disk.domain.empty() &&
+        storage->version_digest(cutover.source) != claim->digest)
+        return {false, "Its old image has been written to since it was copied."};
     const auto& home = claim->data == DataIn::destination ? destination : source;
     if (wanted == home) return {true};
     if (wanted == source) afterwards = {request.domain, cutover.relocation};

@@ -122,7 +122,6 @@ http::Response recover_move(const Call& call) {
     recover_guest({leader.journal.moves,
                    leader.members,
                    {*leader.ceph.connect_as_rescuer(), real_clock(), leader.effects},
-                   leader.config()->coordinator.value().deferment,
                    order_in(call)},
                   call.id, request);
     leader.schedule();

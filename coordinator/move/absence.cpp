@@ -21,6 +21,15 @@ Problem may_hold(const HostReport& host) {
                                         host.failure.value().message));
 }
 
+std::optional<std::string_view> why_no_bar(const Unattached& seen) {
+    if ((seen.layout.features & RBD_FEATURE_EXCLUSIVE_LOCK) == 0) return "it has no exclusive lock";
+    // The removal of a clone can need its parent's lock, and would wait for ever.
+    if (seen.has_children) return "its clones need its lock";
+    // Version 0.2 could neither purge it nor go back to it.
+    if (seen.level < 3) return "the fleet is not at level 3";
+    return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Problem> unreachable_host(const std::vector<HostReport>& hosts) {
@@ -59,16 +68,17 @@ std::vector<std::string> unasked_hosts(const std::vector<HostReport>& hosts) {
     return names;
 }
 
-std::optional<Problem> silent_guest(const ImageSpec& image, const Layout& layout,
-                                    const std::vector<std::string>& owners,
+std::optional<Problem> silent_guest(const ImageSpec& image, const Unattached& seen,
                                     const std::vector<HostReport>& hosts) {
     const auto absent = unasked_hosts(hosts);
     if (absent.empty()) return std::nullopt;
-    if ((layout.features & RBD_FEATURE_EXCLUSIVE_LOCK) == 0) {
-        return about(absent.front(), fmt::format("{} cannot be asked, and {} has no exclusive lock "
-                                                 "to show a guest there that is cut off from Ceph",
-                                                 absent.front(), to_string(image)));
+    if (const auto why = why_no_bar(seen)) {
+        return about(absent.front(),
+                     fmt::format("{} cannot be asked, and a guest there that is cut off from Ceph "
+                                 "could later write to {}, since {}",
+                                 absent.front(), to_string(image), *why));
     }
+    const auto& owners = seen.lock_owners;
     if (owners.empty()) return std::nullopt;
     return Problem{
         code::silent_lock_owner,

@@ -15,10 +15,17 @@ std::optional<Problem> awaited_host(const std::vector<HostReport>& hosts);
 Problem awaiting(const std::string& host, const SeenDisk& disk, Time seen);
 std::vector<std::string> unasked_hosts(const std::vector<HostReport>& hosts);
 
-/// A guest may have started on a host just before that was cut off from everything. Its watch has
-/// then lapsed, and only its lock shows it. So an image that takes no lock needs every host.
-std::optional<Problem> silent_guest(const ImageSpec& image, const Layout& layout,
-                                    const std::vector<std::string>& owners,
+/// What is known of an image that no guest is seen to have open.
+struct Unattached {
+    Layout layout{};
+    std::vector<std::string> lock_owners{};
+    bool has_children = false;
+    int level = 0;
+};
+
+/// A guest that is cut off from Ceph has no watch. Its lock shows it once it has written. Before
+/// that nothing does, so the image moves only if its retired source can be barred to that guest.
+std::optional<Problem> silent_guest(const ImageSpec& image, const Unattached& seen,
                                     const std::vector<HostReport>& hosts);
 
 }  // namespace poolshift

@@ -49,21 +49,21 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
         case Action::compare: return compare();
         case Action::create_overlay: return create_overlay(view.source.info.value().size);
         case Action::create_claim: return create_claim();
+        case Action::hold_claim: return hold_claim();
         case Action::ask_agent: return ask_agent();
         case Action::ask_readers: return ask_readers();
         case Action::fence_source: return fence(storage(), record_.attempt.value().request);
-        case Action::unfence_source: return record_.source().unfence(storage());
         case Action::copy_final: return copy_final();
         case Action::publish_destination:
             return publish(storage(), record_.attempt.value().request);
-        case Action::unpublish_destination:
-            return unpublish(storage(), record_.attempt.value().request);
+        case Action::end_cutover: return end_cutover();
         case Action::repoint: return repoint(view);
         case Action::remove_overlay: return remove_overlay(view);
         case Action::retire_source: return retire_source(view);
         case Action::trash_source:
             return storage().trash(source, record_.source().name_for_trash(storage()),
-                                   own().deferment);
+                                   trash_deferment(own().deferment));
+        case Action::bar_source: return bar_source();
         case Action::trash_remains: return trash_remains();
         case Action::remove_destination: return remove_destination();
         default:
@@ -235,6 +235,12 @@ std::string Mover::source_versions() {
                : storage().version_digest(record_.route.source);
 }
 
+/// Ceph's own purge makes none of `purge`'s checks, so the real deferment is in the journal alone.
+/// Version 0.2 heeds the trash's too.
+Millis Mover::trash_deferment(Millis real) const {
+    return fleet_.permit().level < 3 ? real : until_purged;
+}
+
 void Mover::retire_source(const MoveView& view) {
     const auto& destination = record_.route.destination.image;
     // A record from a backup may be from before the copy was made.
@@ -279,6 +285,13 @@ void Mover::retire_source(const MoveView& view) {
     fleet_.hosts.wake();
 }
 
+/// Not a parent, whose clones need its lock: see `silent_guest`.
+void Mover::bar_source() {
+    const bool bars = storage().children(record_.route.source).empty();
+    if (bars) storage().bar_writes(record_.route.source);
+    record_.extra.barred = bars;
+}
+
 /// Of a source that someone has removed. Any other has its name back.
 void Mover::lift_tombstone() {
     if (storage().exists(record_.request.source.pool) && !storage().inspect(record_.route.source))
@@ -288,10 +301,10 @@ void Mover::lift_tombstone() {
 void Mover::trash_remains() {
     const auto overlay = present_name(storage(), record_.overlay());
     if (const auto image = storage().find(overlay))
-        storage().trash(*image, overlay.name, own().deferment);
+        storage().trash(*image, overlay.name, until_purged);
     record_.cutovers.overlay_exists = false;
     if (record_.route.reused) return return_source();
-    storage().trash(record_.destination(), record_.staging().name, own().deferment);
+    storage().trash(record_.destination(), record_.staging().name, until_purged);
 }
 
 void Mover::remove_destination() {

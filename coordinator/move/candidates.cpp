@@ -36,7 +36,7 @@ std::optional<Candidate> overlay_of(const Candidates& all) {
     const auto present = present_name(all.storage, spec);
     const auto image = all.storage.find(present);
     if (!image) return std::nullopt;
-    return Candidate{Kept::overlay, *image, spec, present.name};
+    return Candidate{Kept::overlay, *image, spec, MoveNames::spent(spec.name)};
 }
 
 bool may_be_whole(const Candidates& all) {

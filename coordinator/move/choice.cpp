@@ -11,15 +11,18 @@ namespace poolshift {
 namespace {
 
 /// Under a name of its own: after a restore, a fenced source in the trash counts as proved.
-void reject(const Candidates& all, const Candidate& other, Millis deferment) {
+void reject(const Candidates& all, const Candidate& other) {
     const auto name =
         (other.role == Kept::source ? all.move.names().retired(other.spec.name) : other.aside) +
         "-rejected";
-    if (other.image.id.empty() ||
-        (!all.is_there(other) && all.storage.find({other.spec.pool, name}) != other.image))
+    const auto info = other.image.id.empty() ? std::nullopt : all.storage.inspect(other.image);
+    // One that someone has renamed or trashed is left alone.
+    if (!info ||
+        (info->name != name && (info->trashed || MoveNames::move_of(info->name) != all.move.id)))
         return;
-    all.storage.rename(other.image, other.aside, name);
-    all.storage.trash(other.image, name, deferment);
+    if (!info->trashed)
+        all.storage.rename(other.image, info->name == name ? other.aside : info->name, name);
+    all.storage.trash(other.image, name, until_purged);
 }
 
 void repoint(const Candidates& all, Hosts& hosts) {
@@ -31,29 +34,43 @@ void repoint(const Candidates& all, Hosts& hosts) {
     }
 }
 
+/// As for a cutover of the candidates, with the names that the move's own has used.
+CutoverRequest request_for(const Candidates& all) {
+    auto request = all.move.cutover();
+    const auto& copy = all.choice == Kept::destination ? all.kept : all.others.back();
+    request.destination = all.is_there(copy) ? copy.image : ImageRef{};
+    request.overlay = all.overlay ? all.overlay->image : ImageRef{};
+    if (all.overlay) request.terms.overlay.image = all.overlay->spec;
+    request.terms.tombstone |= all.storage.has_tombstone(request.relocation.from);
+    return request;
+}
+
 void leave_only_the_kept(const Candidates& all, const Recovery& recovery) {
     auto& storage = all.storage;
+    auto& effects = recovery.rescue.effects;
     const auto& kept = all.kept;
+    const auto request = request_for(all);
     require_closed(all);
-    for (const auto& other : all.others) {
-        if (other.aside != other.spec.name && all.is_there(other))
-            storage.rename(other.image, other.spec.name, other.aside);
-    }
-    // No guest may start on it half merged.
-    if (all.choice == Kept::overlay) storage.rename(kept.image, kept.spec.name, kept.aside);
+    // No guest may start on an image that is to be trashed, or on one that is half merged.
+    spend_overlay(storage, effects, request);
+    if (all.choice != Kept::destination && !request.destination.id.empty())
+        unpublish(storage, request);
+    if (all.choice != Kept::source && Source::of(request).naming(storage) != Naming::neither)
+        fence(storage, request);
     // A guest may have been started just before.
     require_closed(all);
     if (all.choice == Kept::overlay)
         storage.merge_overlay(all.overlay.value().image, kept.image, [](const PassProgress&) {});
     repoint(all, recovery.hosts);
-    for (const auto& other : all.others) reject(all, other, recovery.deferment);
+    for (const auto& other : all.others) reject(all, other);
     // A host that returns would follow it to the destination.
     if (all.choice != Kept::destination) {
         if (auto claim = StoredClaim::read(storage, all.move.route.source, all.move.id))
             claim->erase(storage);
     }
     // Last, so that the overlay cannot be merged again over what a guest has written since.
-    storage.rename(kept.image, kept.aside, kept.spec.name);
+    settle_names(storage, effects, request,
+                 all.choice == Kept::destination ? DataIn::destination : DataIn::source);
     storage.remove_tombstone(all.move.request.source);
     if (all.choice != Kept::destination) return_placeholder(storage, all.move);
 }

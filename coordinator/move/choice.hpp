@@ -12,8 +12,6 @@ struct Recovery {
     MoveJournal& journal;
     Hosts& hosts;
     Rescue rescue;
-    /// For the images that are not kept.
-    Millis deferment;
     Order order;
 };
 

@@ -45,4 +45,29 @@ std::optional<StoredClaim> claim_of(Storage& storage, const MoveRecord& move) {
                             move.id));
 }
 
+Error cutover_not_ended(const std::string& move) {
+    return {code::overlay_written, "the cutover has not ended, so its images may hold writes",
+            fmt::format("Stop the guest, and run `poolshift recover {}`.", move)};
+}
+
+void require_spent(Storage& storage, const MoveRecord& move, const std::optional<Claim>& claim,
+                   bool vouched_for) {
+    if (claim && !claim->closed() && claim->request.has_writer() && !claim->clients.empty())
+        throw cutover_not_ended(move.id);
+    if (vouched_for) return;
+    // Without a claim, an overlay that has lost its name was seen to by whoever closed that.
+    const auto name =
+        claim ? present_name(storage, claim->request.terms.overlay.image) : move.overlay();
+    const auto overlay = storage.find(name);
+    if (!overlay || !storage.inspect(*overlay)) return;
+    const bool in_source = !claim || claim->data == DataIn::source;
+    if (!storage.watchers(*overlay).empty() ||
+        (in_source &&
+         storage.overlay_state(*overlay, move.route.source) == OverlayState::ahead_of_base)) {
+        throw Error(code::overlay_written,
+                    to_string(name) + " is open, or holds writes that the source lacks",
+                    remedy_by_choice(move.id));
+    }
+}
+
 }  // namespace poolshift

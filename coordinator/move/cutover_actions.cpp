@@ -1,4 +1,4 @@
-// The actions of a cutover under a guest. Any of them may be repeated after a crash.
+// The actions of a cutover. Any of them may be repeated after a crash.
 
 #include <fmt/core.h>
 
@@ -32,10 +32,51 @@ void Mover::create_overlay(std::uint64_t disk_size) {
 
 void Mover::create_claim() {
     StoredClaim::create(storage(), record_.attempt.value().request);
+    if (!record_.attempt.value().agent_leads()) return;
     record_.attempt.value().sent = true;
     // The agent changes the destination from here on.
     passes_ = {};
     formatted_ = false;
+}
+
+/// Whoever takes the claim then blocklists the connections with which this worker changes the
+/// images.
+void Mover::hold_claim() {
+    auto claim = claim_of(storage(), record_);
+    if (claim && (*claim)->holder == Holder::agent)
+        claim->change(storage(), [&](Claim& held) { held.clients = record_.clients; });
+}
+
+/// Of a cutover that the coordinator leads, or that has left its source fenced. A rescuer's verdict
+/// goes before the record's.
+void Mover::end_cutover() {
+    const auto request = record_.cutover();
+    auto data = record_.committed() ? DataIn::destination : DataIn::source;
+    auto claim = read_claim();
+    if (!claim || !(*claim)->is_of(request)) {
+        settle_names(storage(), fleet_.effects, request, data);
+    } else if (!(*claim)->closed()) {
+        if (request.has_writer()) throw cutover_not_ended(record_.id);
+        claim->change(storage(), [&](Claim& verdict) {
+            if (verdict.data != DataIn::destination) verdict.data = data;
+            verdict.digest = record_.attempt.value().status.seal;
+            verdict.clients = record_.clients;
+        });
+        claim->close(storage(), fleet_.effects);
+    }
+    if (record_.state != MoveState::cutting_over) return;
+    auto& attempt = record_.attempt.value();
+    if (claim && (*claim)->is_of(request)) data = (*claim)->data;
+    attempt.status.committed = data == DataIn::destination;
+    if (attempt.status.committed) {
+        attempt.request.terms.proceed = attempt.readers.has_value();
+        if (!attempt.readers) attempt.status.outcome = CutoverOutcome::switched;
+        return;
+    }
+    attempt.status.outcome = CutoverOutcome::backed_out;
+    if (!attempt.status.problem)
+        attempt.status.problem = status_of(claim ? **claim : Claim{}).problem;
+    record_.cutovers.overlay_exists = attempt.claimed();
 }
 
 CutoverStatus Mover::ask(const std::string& host, const CutoverStatus& before) {
@@ -62,8 +103,7 @@ std::optional<StoredClaim> Mover::read_claim() {
 
 /// The guest's host may never return.
 std::optional<CutoverStatus> Mover::rescued_status() {
-    if (!record_.attempt.value().claimed() || !record_.waiting ||
-        fleet_.clock.now() - record_.waiting_since < agent_restart_time)
+    if (!record_.waiting || fleet_.clock.now() - record_.waiting_since < agent_restart_time)
         return std::nullopt;
     try {
         const auto claim = read_claim();
@@ -81,7 +121,6 @@ void Mover::ask_agent() {
         attempt.status = ask(attempt.host, attempt.status);
     } catch (const Error& error) {
         const auto rescued = rescued_status();
-        if (!rescued && !attempt.claimed()) throw;
         if (!rescued) {
             throw Error(
                 {error.code()}, fmt::format("{} cannot be asked: {}", attempt.host, error.what()),
@@ -135,20 +174,8 @@ void Mover::remove_overlay(const MoveView& view) {
     const auto& attempt = record_.attempt;
     const auto overlay = record_.overlay();
     auto claim = read_claim();
-    if (claim && !(*claim)->closed() && !(*claim)->clients.empty()) {
-        throw Error(code::overlay_written,
-                    "the cutover has not ended, so its images may hold writes",
-                    fmt::format("Stop the guest, and run `poolshift recover {}`.", record_.id));
-    }
-    if (!claim && attempt && attempt->sent && !attempt->status.overlay_spent) {
-        const auto found = storage().find(overlay);
-        if (found && storage().inspect(*found) &&
-            storage().overlay_state(*found, record_.route.source) == OverlayState::ahead_of_base) {
-            throw Error(code::overlay_written,
-                        to_string(overlay) + " holds writes that the source lacks",
-                        remedy_by_choice(record_.id));
-        }
-    }
+    const bool vouched_for = claim || !attempt || !attempt->sent || attempt->status.overlay_spent;
+    require_spent(storage(), record_, claim ? std::optional(**claim) : std::nullopt, vouched_for);
     repoint_overlay(view);
     // First, so that no agent can take it up. After a switch it stays, for a host that returns
     // late.

@@ -7,13 +7,14 @@ namespace {
 
 bool agent_has_it(const MoveRecord& record) {
     return record.state == MoveState::cutting_over && record.attempt && record.attempt->sent &&
-           !record.attempt->readers && record.attempt->status.outcome == CutoverOutcome::running;
+           record.attempt->agent_leads() &&
+           record.attempt->status.outcome == CutoverOutcome::running;
 }
 
 /// Whether the coordinator may back out on its own word.
 bool can_back_out(const MoveRecord& record) {
     if (record.state == MoveState::cutting_over)
-        return record.attempt && !record.attempt->sent && !record.committed();
+        return record.attempt && record.attempt->agent_leads() && !record.attempt->sent;
     return record.state == MoveState::planning || record.state == MoveState::copying ||
            record.state == MoveState::catching_up;
 }
@@ -76,6 +77,12 @@ Decision decide_after(const Error& error, const MoveRecord& record, const MoveCo
     const bool hopeless = cause == code::data_mismatch || cause == code::no_space ||
                           cause == code::no_access || cause == code::cannot_undo ||
                           (cause == code::name_taken && record.state == MoveState::copying);
+    if (auto& attempt = decider.record.attempt;
+        hopeless && record.state == MoveState::cutting_over && attempt && !attempt->agent_leads() &&
+        !record.committed() && !attempt->status.problem) {
+        attempt->status.problem = error.problem();
+        return decider.act(Action::note);
+    }
     return hopeless && can_back_out(record) ? decider.back_out(error.problem())
                                             : decider.wait(error.problem());
 }

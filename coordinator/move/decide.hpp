@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "coordinator/records/move_record.hpp"
+#include "poolshift/model/claim.hpp"
 #include "poolshift/model/storage/writer.hpp"
 
 namespace poolshift {
@@ -47,14 +48,18 @@ struct MoveView {
     /// Of the latest attempt's overlay; nothing if there is none.
     std::optional<std::vector<std::string>> overlay_watchers{};
 
+    /// Of the present attempt, while the coordinator leads it or the record is from a backup.
+    std::optional<Claim> claim{};
+
     Passes passes{};
     /// This worker has made the destination an empty qcow2 disk.
     bool formatted = false;
 
     std::optional<std::vector<HostReport>> hosts{};
-    /// These two are observed with `hosts`, and the owners only if one of those cannot be asked.
+    /// These are observed with `hosts`, and the last two only if one of those cannot be asked.
     std::vector<Revocation> removed_hosts{};
     std::vector<std::string> source_lock_owners{};
+    bool source_has_children = false;
     /// As LiveCopies::change_ages.
     std::optional<std::vector<Millis>> change_ages{};
     std::optional<Room> room{};
@@ -69,9 +74,9 @@ BOOST_DEFINE_ENUM_CLASS(Action, observe_hosts, observe_changes, observe_room, ob
                         resize_destination, configure_destination, replay_snapshot,
                         relabel_snapshot, remove_destination_snapshot, remove_work_snapshot, copy,
                         copy_head, format_destination, compare, create_overlay, create_claim,
-                        ask_agent, ask_readers, fence_source, copy_final, publish_destination,
-                        unpublish_destination, repoint, remove_overlay, retire_source, trash_source,
-                        unfence_source, trash_remains, remove_destination)
+                        hold_claim, ask_agent, ask_readers, fence_source, copy_final,
+                        publish_destination, end_cutover, repoint, remove_overlay, retire_source,
+                        trash_source, bar_source, trash_remains, remove_destination)
 
 struct Decision {
     /// The intent: it is journalled before the action.

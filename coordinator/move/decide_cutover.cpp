@@ -8,7 +8,7 @@
 namespace poolshift {
 namespace {
 
-/// In a row. The move then needs attention, and keeps its copy.
+/// In a row, by others' doing or by bad luck. The move then needs attention, and keeps its copy.
 constexpr int max_failed_attempts = 10;
 
 /// An agent that has lost its state would say "backed out" of a cutover that it never saw end.
@@ -33,14 +33,18 @@ Decision try_again(Decider& decider, Problem why) {
     copy.compared = false;
     if (why.code == code::data_mismatch) record.set_check({"data", false, why.message});
     if (record.asked.cancel_requested || why.code == code::data_mismatch ||
-        why.code == code::no_space || why.code == code::name_taken ||
+        why.code == code::no_space || why.code == code::no_access || why.code == code::name_taken ||
         why.code == code::unflushed_cache) {
         return decider.back_out(std::move(why));
     }
+    // More attempts would only hide the cause.
+    const bool refused_again = why.code == code::libvirt_error && record.extra.backed_out == why;
+    record.extra.backed_out = why;
+    if (why.code == code::outrun) record.extra.outrun = true;
     record.cutovers.guest_busy = why.code == code::busy;
     if (!record.cutovers.guest_busy) ++record.cutovers.failed_attempts;
     auto decision = decider.go(MoveState::catching_up);
-    if (record.cutovers.failed_attempts < max_failed_attempts) {
+    if (record.cutovers.failed_attempts < max_failed_attempts && !refused_again) {
         if (record.cutovers.guest_busy) decision.action = Action::wait;
         return decision;
     }
@@ -48,6 +52,26 @@ Decision try_again(Decider& decider, Problem why) {
                               record.cutovers.attempts, why.message);
     why.remedy = "The guest is on the source, and the copy is kept. " + why.remedy;
     return decider.halt(std::move(why));
+}
+
+std::optional<Decision> lead_cutover(Decider& decider) {
+    auto& attempt = decider.attempt();
+    auto& status = attempt.status;
+    const auto& source = decider.view.source;
+    const auto& claim = decider.view.claim;
+    if (!status.problem && decider.record.asked.cancel_requested)
+        status.problem = Problem{code::interrupted, "it was cancelled"};
+    if (!status.problem &&
+        (!source.info || source.naming == Naming::neither || source.info->trashed))
+        status.problem = Problem{code::changed, "the source was renamed, trashed or removed"};
+    if (status.problem || (claim && claim->holder != Holder::agent))
+        return decider.act(Action::end_cutover);
+    if (!attempt.claimed()) return std::nullopt;
+    // Without its claim, nothing shows that the source has stood still since it was copied.
+    if (!claim)
+        return decider.act(status.seal.empty() ? Action::create_claim : Action::end_cutover);
+    if (claim->clients != decider.record.clients) return decider.act(Action::hold_claim);
+    return std::nullopt;
 }
 
 std::optional<Problem> surprise(Decider& decider, const Placement& placement) {
@@ -79,11 +103,10 @@ Decision with_agent(Decider& decider, bool overlay) {
         decider.record.cutovers.overlay_exists = true;
         return decider.act(Action::create_overlay);
     }
-    if (!attempt.sent && attempt.claimed()) {
+    if (!attempt.sent) {
         decider.record.cutovers.overlay_exists = true;
         return decider.act(Action::create_claim);
     }
-    attempt.sent = true;
     attempt.request.abandon = decider.record.asked.cancel_requested;
     // An upgrade of the host waits for this cutover, and the guest's other disks wait for that.
     const auto& permit = decider.context.permit;

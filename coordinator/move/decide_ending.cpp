@@ -86,6 +86,9 @@ Decision decide_retiring(Decider& decider) {
     if (!record.cleanup.source_retired) return decider.act(Action::retire_source);
     if (source.info && (!source.info->trashed || source.naming != Naming::neither))
         return decider.act(Action::trash_source);
+    // A guest there may have opened it, and been cut off from Ceph before its first write.
+    if (source.info && record.unasked && !record.extra.barred && record.cutover().terms.tombstone)
+        return decider.act(Action::bar_source);
     return decider.go(MoveState::complete);
 }
 

@@ -101,7 +101,7 @@ std::vector<Gap> gaps_of(Decider& decider) {
                         "objects that an object map lists as absent; --verify full asks the OSDs"});
     }
     const auto& attempt = decider.attempt();
-    if (attempt.live() && !attempt.readers) {
+    if (attempt.agent_leads()) {
         gaps.push_back({"last-writes",
                         "the guest's writes between the last comparison and the switch were copied "
                         "without an error, and not read again"});
@@ -174,6 +174,7 @@ Decision decide_verifying(Decider& decider) {
         return *step;
     const auto unasked = unasked_hosts(decider.hosts());
     decider.record.unasked = unasked.empty() ? std::nullopt : std::optional(unasked);
+    decider.record.extra.backed_out.reset();
     decider.record.extra.unchecked = gaps_of(decider);
     decider.record.note_in_use(
         !users(decider, decider.record.route.destination.image, true).empty());

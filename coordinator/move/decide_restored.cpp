@@ -29,6 +29,19 @@ Decision decide_restored(Decider& decider) {
         return decider.go(MoveState::complete);
     }
 
+    // The backup was made during the cutover, whose claim tells how far that has come since.
+    if (const auto& claim = decider.view.claim;
+        claim && record.state == MoveState::cutting_over && claim->closed() &&
+        claim->data == DataIn::destination && !claim->digest.empty() &&
+        !decider.attempt().readers) {
+        record.restored = false;
+        record.copy.compared = true;
+        decider.attempt().request.overlay = claim->request.overlay;
+        record.cutovers.overlay_exists = true;
+        decider.attempt().status = status_of(*claim);
+        return decider.go(MoveState::verifying);
+    }
+
     if (source.naming == Naming::permanent && !is_published(decider.view.destination.naming)) {
         // It never passed its commit point, so its copy holds nothing that the source lacks.
         record.restored = false;

@@ -74,8 +74,10 @@ Placement Decider::placement() const {
     auto placed = place(record.request, record.route.destination.image, view.source.watchers,
                         hosts(), view.clusters);
     if (!placed.delay && !placed.guest && view.source.info) {
-        placed.delay =
-            silent_guest(record.request.source, source().layout, view.source_lock_owners, hosts());
+        placed.delay = silent_guest(record.request.source,
+                                    {source().layout, view.source_lock_owners,
+                                     view.source_has_children, context.permit.level},
+                                    hosts());
     }
     return placed;
 }
@@ -113,7 +115,7 @@ std::optional<Decision> Decider::clear_fence() {
     if (!is_fenced(view.source.naming)) return std::nullopt;
     // A source with its own name must never have writes waiting in an overlay.
     if (auto step = clear_overlay()) return step;
-    return act(Action::unfence_source);
+    return act(Action::end_cutover);
 }
 
 std::optional<Decision> Decider::clear_work_snapshots() const {

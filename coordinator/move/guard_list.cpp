@@ -28,9 +28,15 @@ GuardList guard_list(ClusterMap clusters, const std::vector<MoveRecord>& unfinis
             std::ranges::copy(guard_entries(record.attempt->request), std::back_inserter(entries));
             continue;
         }
-        if (guards_source(record))
-            entries.push_back(
-                {record.request.source, GuardReason::cutting_over, destination, record.id});
+        if (!guards_source(record)) continue;
+        entries.push_back(
+            {record.request.source, GuardReason::cutting_over, destination, record.id});
+        // Where the proof has failed, the claim's verdict is in doubt.
+        const bool in_doubt = record.state == MoveState::needs_attention &&
+                              record.halted_in != MoveState::cutting_over;
+        if (record.attempt && !record.attempt->agent_leads() && record.attempt->claimed() &&
+            !in_doubt)
+            entries.back().claimed = record.route.source.id;
     }
     for (const auto& old : retired.newest(max_guarded_names)) {
         learn(old.location);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "coordinator/move/absence.hpp"
+#include "coordinator/move/claims.hpp"
 
 namespace poolshift {
 namespace {
@@ -155,6 +156,14 @@ MoveView Mover::observe() {
         const auto overlay = storage().find(present_name(storage(), record_.overlay()));
         view.overlay_watchers = overlay ? watchers(*overlay) : std::vector<std::string>();
     }
+    if (const auto& attempt = record_.attempt;
+        attempt && attempt->claimed() &&
+        (record_.restored ||
+         (record_.state == MoveState::cutting_over && !attempt->agent_leads()))) {
+        if (const auto claim = claim_of(storage(), record_);
+            claim && (*claim)->is_of(attempt->request))
+            view.claim = **claim;
+    }
     view.clusters = storage().clusters();
     view.passes = passes_;
     view.formatted = formatted_;
@@ -167,8 +176,10 @@ bool Mover::observe(Action action, MoveView& view) {
             {{record_.request.source.path(), record_.route.destination.image.path(),
               record_.overlay().path()}});
         view.removed_hosts = fleet_.hosts.removed_hosts();
-        if (view.source.info && unreachable_host(*view.hosts))
+        if (view.source.info && unreachable_host(*view.hosts)) {
             view.source_lock_owners = storage().lock_owners(record_.route.source);
+            view.source_has_children = !storage().children(record_.route.source).empty();
+        }
     } else if (action == Action::observe_changes) {
         view.change_ages = storage().change_ages({record_.route.source, record_.destination()},
                                                  versions_, checkpoints());

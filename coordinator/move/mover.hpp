@@ -71,6 +71,8 @@ private:
     void compare_snapshot(const Snapshot& snapshot, const Parent& copy);
     void retire_source(const MoveView& view);
     std::string source_versions();
+    Millis trash_deferment(Millis real) const;
+    void bar_source();
     void lift_tombstone();
     void trash_remains();
     void remove_destination();
@@ -84,6 +86,8 @@ private:
     // In cutover_actions.cpp.
     void create_overlay(std::uint64_t disk_size);
     void create_claim();
+    void hold_claim();
+    void end_cutover();
     void ask_agent();
     void ask_readers();
     CutoverStatus ask(const std::string& host, const CutoverStatus& before);

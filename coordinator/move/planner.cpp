@@ -76,6 +76,10 @@ public:
         const bool awaited = request_.hand_over && !request_.asks_first();
         if (const auto host = awaited ? awaited_host(reports) : unknown_host(reports))
             throw Error(*host);
+        // An undo lifts the bar on its source, which is there for a guest on such a host.
+        if (const auto host = unreachable_host(reports);
+            host && undone && !storage_.lock_owners(undone->image).empty())
+            throw Error(*host);
         if (placement.delay)
             note_delay(*placement.delay,
                        std::max<std::size_t>(placement.readers.size(), placement.guest ? 1 : 0));

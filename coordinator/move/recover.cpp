@@ -22,23 +22,14 @@ std::optional<Claim> present_claim(Storage& storage, const MoveRecord& move) {
 
 /// Of a move that was forgotten, and so clears nothing up by itself. `claim` is from before the
 /// rescue.
-void trash_overlay(Storage& storage, const Claim& claim, Millis deferment) {
+void trash_overlay(Storage& storage, const MoveRecord& move, const Claim& claim) {
     const auto& request = claim.request;
     if (request.overlay.id.empty()) return;
     const auto overlay = present_name(storage, request.terms.overlay.image);
     if (storage.find(overlay) != request.overlay) return;
     // A guest may have been started on it since the cutover ended.
-    if (claim.closed() &&
-        (!storage.watchers(request.overlay).empty() ||
-         (claim.data == DataIn::source &&
-          storage.overlay_state(request.overlay, request.source) == OverlayState::ahead_of_base))) {
-        throw Error(
-            code::conflict,
-            fmt::format("that cutover had ended already, and {} is open or differs from the source",
-                        to_string(overlay)),
-            remedy_by_choice(request.move));
-    }
-    storage.trash(request.overlay, overlay.name, deferment);
+    if (claim.closed()) require_spent(storage, move, claim, false);
+    storage.trash(request.overlay, overlay.name, until_purged);
 }
 
 void go_on(const Recovery& recovery, const std::string& id) {
@@ -81,7 +72,7 @@ void recover_guest(const Recovery& recovery, const std::string& id, const Recove
     }
     std::vector claims{*asked};
     for (const auto& move : journal.unfinished()) {
-        if (move.id == id || !move.attempt ||
+        if (move.id == id || !move.attempt || !asked->request.has_writer() ||
             move.attempt->request.disk.domain != asked->request.disk.domain)
             continue;
         if (const auto claim = present_claim(storage, move)) claims.push_back(*claim);
@@ -89,8 +80,8 @@ void recover_guest(const Recovery& recovery, const std::string& id, const Recove
     for (const auto& claim : claims) {
         log::info(log::job(claim.request.move), recovery.order.by + " asks: recover");
         recovery.rescue.run(claim.request);
-        if (has_ended(journal.get(claim.request.move).state))
-            trash_overlay(storage, claim, recovery.deferment);
+        if (const auto move = journal.get(claim.request.move); has_ended(move.state))
+            trash_overlay(storage, move, claim);
         go_on(recovery, claim.request.move);
     }
 }

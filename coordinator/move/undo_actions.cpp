@@ -89,9 +89,9 @@ void Mover::return_source() {
             expires = undone->expires;
         }
         // Rounded down, so that a purge finds the trash's deferment ended when ours has.
-        storage().trash(
-            image, name,
-            std::max(Millis(0), expires - fleet_.clock.now() - std::chrono::seconds(1)));
+        storage().trash(image, name,
+                        trash_deferment(std::max(
+                            Millis(0), expires - fleet_.clock.now() - std::chrono::seconds(1))));
     }
     record_.cleanup.destination_removed = true;
 }

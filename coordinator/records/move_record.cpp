@@ -39,6 +39,14 @@ ImageSpec MoveRecord::overlay() const {
     return {route.source.pool, names().overlay(cutovers.attempts)};
 }
 
+CutoverRequest MoveRecord::cutover() const {
+    if (attempt && attempt->request.attempt > 0) return attempt->request;
+    return {.move = id,
+            .relocation = {request.source, route.destination},
+            .source = route.source,
+            .destination = destination()};
+}
+
 void MoveRecord::set_check(Check check) {
     const auto found = std::ranges::find(checks, check.name, &Check::name);
     (found == checks.end() ? checks.emplace_back() : *found) = std::move(check);
@@ -105,6 +113,8 @@ Job job_of(const MoveRecord& record) {
     auto notes = plan.notes;
     if (const auto& guest = record.extra.stopped_guest)
         notes.push_back("Warning: " + stop_warning(*guest));
+    if (const auto& why = record.extra.backed_out)
+        notes.push_back(fmt::format("The last cutover backed out, because {}.", why->message));
     return {.id = record.id,
             .state = record.state,
             .source = record.request.source,
@@ -155,6 +165,7 @@ void request_retry(MoveRecord& record, Time now) {
     record.enter(record.halted_in, now);
     if (record.state != MoveState::backing_out) record.error.reset();
     record.cutovers.failed_attempts = 0;
+    record.extra.backed_out.reset();
     if (!record.attempt) return;
     record.attempt->repointed = false;
     ++record.attempt->request.look;

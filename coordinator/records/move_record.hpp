@@ -77,8 +77,11 @@ struct Attempt {
     std::optional<std::vector<Reader>> readers{};
 
     bool live() const { return !host.empty(); }
-    /// Whether it has a claim in Ceph (claim.hpp).
-    bool claimed() const { return live() && !readers; }
+    /// Otherwise the coordinator leads it.
+    bool agent_leads() const { return live() && !readers; }
+    /// Whether it has a claim in Ceph (claim.hpp). A coordinator of version 0.2 would not heed one
+    /// of its own cutovers, so at level 2 those have their verdict in the journal alone.
+    bool claimed() const { return agent_leads() || request.terms.tombstone; }
 };
 POOLSHIFT_FIELDS(Attempt, host, request, status, sent, repointed, readers)
 
@@ -122,15 +125,23 @@ struct Asked {
 };
 POOLSHIFT_FIELDS(Asked, cancel_requested, discard_last_copy, paused, bandwidth, orders, refusal)
 
-/// What is only reported. A field here needs no new level: see `extra_key`.
+/// What is only reported, or only spares some work. A field here needs no new level: see
+/// `extra_key`.
 struct MoveExtra {
     std::optional<Millis> overlay_ms{};
     std::optional<std::vector<Gap>> unchecked{};
     /// A guest that had the volume open earlier in the move, while none has it now.
     std::optional<std::string> stopped_guest{};
     std::optional<std::vector<VolumeUser>> guests{};
+    /// Why the last cutover backed out, until one has switched.
+    std::optional<Problem> backed_out{};
+    /// The guest has written faster than a mirror in the background could copy.
+    std::optional<bool> outrun{};
+    /// Whether the retired source is locked against a guest on a host that could not be asked.
+    std::optional<bool> barred{};
 };
-POOLSHIFT_FIELDS(MoveExtra, overlay_ms, unchecked, stopped_guest, guests)
+POOLSHIFT_FIELDS(MoveExtra, overlay_ms, unchecked, stopped_guest, guests, backed_out, outrun,
+                 barred)
 
 struct MoveRecord {
     std::string id{};
@@ -170,6 +181,8 @@ struct MoveRecord {
     ImageRef destination() const { return {route.destination.image.pool, copy.destination_id}; }
     ImageSpec staging() const { return {route.destination.image.pool, names().staging()}; }
     ImageSpec overlay() const;
+    /// The latest attempt's request. Without one, it has only the images and their names.
+    CutoverRequest cutover() const;
     bool in_place() const { return request.source == route.destination.image; }
     /// The state, or the one that it halted in.
     MoveState stage() const { return state == MoveState::needs_attention ? halted_in : state; }

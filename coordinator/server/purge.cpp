@@ -13,7 +13,7 @@ namespace poolshift {
 namespace {
 
 std::string removal_by_hand(const Retired& retired) {
-    return fmt::format("remove its snapshots and run `rbd trash rm {}`",
+    return fmt::format("remove its snapshots and run `rbd trash rm --force {}`",
                        shell_word(ImageSpec{retired.image.pool, retired.image.id}.path()));
 }
 

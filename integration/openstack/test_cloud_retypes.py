@@ -204,7 +204,7 @@ def test_a_cancel_leaves_everything_as_it_was_and_tells_the_user(lab, ceph, clou
 def test_an_operator_keeps_the_source_and_the_volume_is_freed_on_its_old_type(lab, ceph, cloud):
     volume = filled(cloud)
     image = cloud.image(volume)
-    with armed(lab, "coordinator", "after-publish-destination") as point:
+    with armed(lab, "coordinator", "after-end-cutover") as point:
         cloud.retype(volume)
         point.reached()
         move = last_move(lab)["id"]

@@ -49,7 +49,7 @@ def lose_guest(lab, scene, name, *options):
 
 
 def write_behind_the_fence(lab, ceph, image, *options):
-    with armed(lab, "coordinator", "after-publish-destination") as point:
+    with armed(lab, "coordinator", "after-end-cutover") as point:
         move = lab.start_move(image, *options)
         point.reached()
         ceph.fill(fenced(image, move), WRITTEN, 4096)

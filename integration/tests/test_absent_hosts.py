@@ -1,9 +1,11 @@
 """A host that is down, or in maintenance, holds up only its own disks."""
 import json
 import re
+import time
 
 import libvirt
 import pytest
+import rbd
 
 from harness.guest import disk_xml
 from harness.lab import request, until
@@ -71,6 +73,41 @@ def test_an_image_that_takes_no_lock_waits_for_every_host(lab, image):
         move = lab.start_move(image, "volumes")
         assert "no exclusive lock" in waiting(lab, move, "host-unreachable")["message"]
     assert_proved(lab.wait(move))
+
+
+@pytest.mark.soak
+def test_a_guest_that_was_cut_off_before_its_first_write_cannot_write_to_the_retired_source(lab, ceph, guests, image):
+    lab.poolshift("verify", image)
+    with lab.killed("agent-b"):
+        guest = on_b(guests(disk_xml(lab, image))).start_paused()
+        with guest.stalled():
+            until(lambda: not ceph.watchers(image), "its watch to lapse", 90, 2)
+            job = lab.poolshift("move", image, "--to", "volumes")
+        guest.domain().resume()
+        until(lambda: guest.count("BOOT"), "the boot", guest.patience)
+        time.sleep(10)
+        assert guest.count("ACK") == 0
+        guest.domain().destroy()
+    assert_proved(job)
+    until(lambda: guest.images() == [fast(image)], "its host to learn of the move", 90, 1)
+    guest.start().check_on(ceph, fast(image))
+
+
+@pytest.mark.parametrize("sequel", ["purge", "undo"])
+def test_a_source_that_was_locked_against_an_absent_host_can_be_purged_or_gone_back_to(lab, ceph, image, name, sequel):
+    lab.poolshift("verify", image)
+    with lab.killed("libvirtd-b"):
+        move = lab.poolshift("move", image, "--to", "volumes")["id"]
+        assert lab.poolshift("undo", move, status=1)["error"]["code"] == "host-unreachable"
+    [retired] = ceph.trash("volumes.hdd", name)
+    with ceph.pool("volumes.hdd") as pool, rbd.Image(pool, image_id=retired["id"], read_only=True) as opened:
+        assert [cookie for _, cookie, _ in opened.list_lockers()["lockers"]] == ["poolshift-retired"]
+    if sequel == "purge":
+        lab.poolshift("purge", move, "--now", "--yes")
+    else:
+        assert_proved(lab.poolshift("undo", move))
+        ceph.fill(image, 0, 4096)
+    assert ceph.trash("volumes.hdd", name) == []
 
 
 @pytest.mark.soak

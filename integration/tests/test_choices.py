@@ -128,7 +128,7 @@ def test_an_overlay_that_a_start_has_merged_is_not_merged_again(lab, ceph, scene
 @soak
 def test_after_a_restore_the_copy_that_the_backup_does_not_know_is_kept(lab, ceph, image, defined, tmp_path):
     digest = ceph.digest(image)
-    with armed(lab, "coordinator", "after-publish-destination") as late:
+    with armed(lab, "coordinator", "after-end-cutover") as late:
         with armed(lab, "coordinator", "before-create-destination") as early:
             move = lab.start_move(image, "volumes")
             early.reached()

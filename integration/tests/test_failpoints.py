@@ -32,24 +32,24 @@ COORDINATOR = {
     "slow": "checkpoint",
     "labelled": "copy replay-snapshot relabel-snapshot configure-destination",
     "mirror": "resize-destination",
-    "saved": "fence-source copy-final publish-destination repoint",
-    "cancelled_when_fenced": "unfence-source remove-destination",
-    "saved_in_place": "publish-destination",
+    "saved": "create-claim fence-source copy-final name-destination close-claim end-cutover repoint",
+    "cancelled_when_fenced": "unfence close-claim end-cutover remove-destination",
+    "saved_in_place": "name-destination",
     "undone": "reclaim-source",
     "undo_cancelled": "return-source",
     "qcow2_beside": "format-destination",
-    "shared_beside": "ask-readers unpublish-destination compare",
+    "shared_beside": "publish-destination ask-readers unpublish compare end-cutover",
 }
 # These are reached by test_libvirt_states.py, test_obstacles.py, test_changes.py,
-# test_neighbours.py and test_upgrades.py.
+# test_neighbours.py, test_absent_hosts.py and test_upgrades.py.
 ELSEWHERE = {"give-up", "merge-forward", "remove-destination-snapshot", "remove-work-snapshot", "commit-layer",
-             "trash-remains"}
+             "trash-remains", "hold-claim", "bar-source"}
 IN_CI = {
     ("agent", "kill"): {"plain": AGENT["plain"], "mirror": "check-copy", "backs_out": "note-leaving leave-overlay",
                         "saved_on_overlay": "merge-overlay", "plain_in_place": "publish start-copy-by-name",
                         "backs_out_in_place": "leave-overlay"},
     ("coordinator", "error"): {"plain": "create-destination copy-head create-claim trash-source",
-                               "saved": "fence-source publish-destination", "undone": "reclaim-source",
+                               "saved": "fence-source name-destination", "undone": "reclaim-source",
                                "undo_cancelled": "return-source"},
     ("coordinator", "kill"): {"plain": "ask-agent", "saved": "fence-source"},
 }

@@ -2,10 +2,10 @@
 import libvirt
 import pytest
 
-from harness.failpoints import armed
 from harness.guest import disk_xml
-from harness.lab import until
+from harness.lab import COORDINATORS, until
 from scene import fast
+from situations import held
 
 
 def test_no_host_starts_a_guest_on_a_moved_image_until_it_has_moved_back(lab, guests, image):
@@ -20,14 +20,24 @@ def test_no_host_starts_a_guest_on_a_moved_image_until_it_has_moved_back(lab, gu
     assert guest.define().start_paused().state() == "paused"
 
 
-def test_a_start_in_mid_cutover_is_refused(lab, image, defined):
-    with armed(lab, "coordinator", "before-fence-source") as point:
-        move = lab.start_move(image, "volumes")
-        point.reached()
-        with pytest.raises(libvirt.libvirtError, match=f"being switched to {fast(image)}"):
-            defined.start_paused()
-    lab.wait(move)
-    assert defined.start_paused().images() == [fast(image)]
+@pytest.mark.parametrize("moment, switched", [
+    ("before-copy-final", False), ("before-close-claim", True),
+    pytest.param("before-fence-source", False, marks=pytest.mark.soak),
+    pytest.param("before-name-destination", True, marks=pytest.mark.soak)])
+def test_a_stopped_guest_starts_in_its_cutover_with_every_coordinator_down(lab, ceph, scene, moment, switched):
+    guest = scene.guest
+    guest.domain().destroy()
+    with held(lab, scene, "coordinator", moment) as point, lab.killed(*COORDINATORS):
+        point.release()
+        guest.start_when_admitted().check_on(ceph, scene.destination if switched else scene.image)
+    assert scene.finish()["cutover_attempts"] == (1 if switched else 2)
+
+
+def test_a_coordinator_that_was_held_up_cannot_switch_an_image_under_a_guest_that_has_started(lab, ceph, scene):
+    scene.guest.domain().destroy()
+    with held(lab, scene, "coordinator", "before-end-cutover"):
+        scene.guest.start().check_on(ceph, scene.image)
+    assert scene.finish()["cutover_attempts"] == 2
 
 
 def test_a_saved_file_is_not_restored_and_a_migration_not_received(lab, guests, image, defined, tmp_path):

@@ -1,10 +1,13 @@
 """Moves that keep the image's pool and name, so that the source and the copy take turns with it."""
+from contextlib import nullcontext
+
 import libvirt
 import pytest
 
 from harness.ceph import MIB
 from harness.failpoints import armed
 from harness.guest import WRITTEN, disk_xml
+from harness.lab import until
 from scene import assert_proved
 from situations import held, paused_guests, pivot_behind_libvirt
 
@@ -71,6 +74,23 @@ def test_the_copy_loses_the_name_before_a_cutover_backs_out(lab, ceph, scene):
             scene.guest.domain().blockJobAbort("vda")
         backing_out.reached()
         assert ceph.has_tombstone(scene.image)
+    scene.finish()
+
+
+@pytest.mark.parametrize("case", ["agent-dies", "paused-by-its-owner", "watchdog-resumes"])
+def test_a_copy_that_no_job_keeps_up_to_date_loses_the_name_without_its_agent(lab, ceph, scene, case):
+    guest, scene.in_place, source = scene.guest, True, ceph.identity(scene.image)
+    if case == "paused-by-its-owner":
+        guest.domain().suspend()
+    pause = "3s" if case == "watchdog-resumes" else "10m"
+    with held(lab, scene, "agent", "after-publish", "--max-pause", pause) as point:
+        assert ceph.identity(scene.image) != source
+        with nullcontext() if case == "watchdog-resumes" else lab.killed("agent-a"):
+            until(lambda: ceph.has_tombstone(scene.image), "the name to be taken away", 10)
+            if case == "paused-by-its-owner":
+                guest.domain().resume()
+            guest.alive()
+            point.release()
     scene.finish()
 
 

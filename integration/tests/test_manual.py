@@ -57,7 +57,7 @@ def test_recovering(lab, ceph, web):
     assert web.lost_writes(ceph, FIRST) == 0
 
     lab.await_fleet()
-    with armed(lab, "coordinator", "after-publish-destination") as point:
+    with armed(lab, "coordinator", "after-end-cutover") as point:
         page.ids["1a2b1f75def002"] = move = lab.start_move(SECOND, "volumes")
         point.reached()
         ceph.fill(fenced(SECOND, move), WRITTEN, 4096)

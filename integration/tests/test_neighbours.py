@@ -175,6 +175,53 @@ def test_a_mirror_backs_out_before_its_destination_is_full(lab, ceph, scene):
     ceph.erase(scene.name + "-filler")
 
 
+def test_a_guest_runs_on_while_its_mirrors_destination_is_full(lab, ceph, scene):
+    scene.start("--method", "mirror", "--bandwidth", "256K")
+    until(lambda: "<mirror" in scene.guest.xml() and scene.guest.state() == "running", "the mirror")
+    ceph.fill(ceph.create(f"{scene.other}/{scene.name}-filler"), 0, 4096)
+    with ceph.quota(scene.other, 1):
+        until(lambda: ceph.is_full(scene.other), "the pool to be full")
+        scene.guest.alive(100)
+    assert lab.wait(scene.move)["error"]["code"] == "no-space"
+    scene.finish("failed")
+    ceph.erase(scene.name + "-filler")
+
+
+def test_a_guest_that_stops_while_its_mirror_lags_needs_no_operator(lab, scene):
+    guest = scene.guest
+    with held(lab, scene, "agent", "before-check-copy", "--method", "mirror"):
+        guest.domain().suspend()
+        guest.domain().blockJobSetSpeed("vda", 65536, libvirt.VIR_DOMAIN_BLOCK_JOB_SPEED_BANDWIDTH_BYTES)
+        for index in range(16):
+            qemu_io(guest, f"write -P 7 {WRITTEN + index * 262144} 131072")
+        qemu_io(guest, "flush")
+        time.sleep(3)
+        guest.domain().destroy()
+        scene.expected["head"] = scene.ceph.digest(scene.fenced(), start=WRITTEN)
+    scene.finish(running=False)
+
+
+@pytest.mark.soak
+def test_a_mirror_finishes_under_a_guest_that_outruns_it(lab, ceph, guests, image):
+    guest = guests(disk_xml(lab, image, driver="cache='none'"), arguments="heavy=4 kib=64").define().start()
+    move = lab.start_move(image, "volumes", "--method", "mirror", "--bandwidth", "1M")
+    until(lambda: "wrote faster" in str(lab.poolshift("show", move)["notes"]), "the first job to give up", 150, 1)
+    lab.poolshift("limit", move, "--bandwidth", "1G")
+    job = lab.wait(move)
+    assert_proved(job)
+    assert job["cutover_attempts"] == 2
+    guest.check_on(ceph, fast(image))
+
+
+def test_cephs_own_purge_of_the_trash_leaves_a_retired_source(lab, ceph, image, name):
+    with lab.reloaded('deferment = "0s"\n'):
+        move = lab.poolshift("move", image, "--to", "volumes")["id"]
+    time.sleep(1)
+    lab.run("rbd", "trash", "purge", "volumes.hdd")
+    assert ceph.trash("volumes.hdd", name)
+    assert [one["removed"] for one in lab.poolshift("purge", move)["sources"]] == [True]
+
+
 def test_a_fenced_source_that_someone_trashes_comes_back(lab, ceph, image):
     digest = ceph.digest(image)
     with armed(lab, "coordinator", "after-fence-source") as point:

@@ -64,6 +64,15 @@ def test_the_destinations_pool_is_down(lab, ceph, scene, method, point):
     scene.finish()
 
 
+@soak
+def test_a_stopped_guest_starts_in_its_cutover_while_the_destinations_pool_is_down(lab, ceph, scene):
+    scene.guest.domain().destroy()
+    with held(lab, scene, "coordinator", "before-copy-final"), pool_down(ceph, scene.other):
+        time.sleep(2)
+        scene.guest.start()
+    scene.finish()
+
+
 def test_another_block_job_is_waited_out_with_the_copy_kept(lab, scene, tmp_path):
     domain = scene.guest.domain()
     with held(lab, scene, "coordinator", "after-copy-head"):

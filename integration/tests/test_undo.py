@@ -127,7 +127,7 @@ def test_a_batch_goes_back_with_its_clones_and_without_what_was_purged(lab, ceph
 
 def test_an_undo_that_is_forgotten_after_its_commit_point_lets_the_guest_start(lab, ceph, image, defined):
     move = lab.poolshift("move", image, "--to", "volumes")["id"]
-    with armed(lab, "coordinator", "after-publish-destination") as point:
+    with armed(lab, "coordinator", "after-end-cutover") as point:
         undo = lab.poolshift("undo", move, "--detach")["id"]
         point.reached()
         ceph.fill(fenced(fast(image), undo), 0, 4096)

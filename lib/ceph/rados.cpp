@@ -360,19 +360,25 @@ std::vector<Watcher> Pool::answering_watchers(const std::string& image_id) const
     return all;
 }
 
-std::vector<std::string> Pool::lock_owners(const std::string& image_id) const {
+std::vector<Lock> Pool::locks(const std::string& image_id) const {
     std::list<librados::locker_t> lockers;
     int exclusive = 0;
     std::string tag;
-    found(cxx_context(get()).list_lockers(header_of(image_id), "rbd_lock", &exclusive, &tag,
-                                          &lockers),
-          "list an image's locks");
-    std::vector<std::string> owners;
-    owners.reserve(lockers.size());
-    for (const auto& locker : lockers) {
-        const bool typed = locker.address.starts_with('v') || locker.address.starts_with("any:");
-        owners.push_back(locker.address.substr(typed ? locker.address.find(':') + 1 : 0));
+    found(
+        cxx_context(get()).list_lockers(header_of(image_id), lock_name, &exclusive, &tag, &lockers),
+        "list an image's locks");
+    std::vector<Lock> all;
+    all.reserve(lockers.size());
+    for (const auto& [client, cookie, address] : lockers) {
+        const bool typed = address.starts_with('v') || address.starts_with("any:");
+        all.push_back({client, cookie, address.substr(typed ? address.find(':') + 1 : 0)});
     }
+    return all;
+}
+
+std::vector<std::string> Pool::lock_owners(const std::string& image_id) const {
+    std::vector<std::string> owners;
+    for (const auto& lock : locks(image_id)) owners.push_back(lock.address);
     return owners;
 }
 

@@ -81,6 +81,15 @@ private:
 /// For the calls that the C API lacks.
 librados::IoCtx cxx_context(rados_ioctx_t handle);
 
+/// On an image's header. librbd's exclusive lock and `rbd lock add` both use this name.
+inline constexpr auto lock_name = "rbd_lock";
+
+struct Lock {
+    std::string client{};
+    std::string cookie{};
+    std::string address{};
+};
+
 struct Watcher {
     std::string address{};
     std::uint64_t client = 0;
@@ -112,6 +121,7 @@ public:
     std::optional<std::string> image_id(const std::string& name) const;
     std::vector<Watcher> watchers(const std::string& image_id) const;
     std::vector<Watcher> answering_watchers(const std::string& image_id) const;
+    std::vector<Lock> locks(const std::string& image_id) const;
     /// The addresses of whoever holds a lock on the image.
     std::vector<std::string> lock_owners(const std::string& image_id) const;
 

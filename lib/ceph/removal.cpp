@@ -7,6 +7,19 @@
 namespace poolshift::ceph {
 namespace {
 
+constexpr auto bar_cookie = "poolshift-retired";
+/// RBD stores the end of a deferment in 32 bits.
+constexpr Time far_future = std::chrono::sys_days(std::chrono::year(2100) / 1 / 1);
+
+void lift_bar(const Pool& pool, const std::string& id) {
+    for (const auto& lock : pool.locks(id)) {
+        if (lock.cookie != bar_cookie) continue;
+        found(rados_break_lock(pool.get(), header_of(id).c_str(), lock_name, lock.client.c_str(),
+                               bar_cookie),
+              "unlock a retired source");
+    }
+}
+
 void remove_snapshots(const Pool& pool, const std::string& id) {
     if (!has_snapshots(pool, id) || !Image::try_reading(pool, id)) return;
     const auto image = Image::writing(pool, id);
@@ -38,8 +51,23 @@ void trash_image(const Pool& pool, const std::string& id, const std::string& nam
             pool.cluster().blocklist(owner, std::chrono::hours(1));
     }
     create_trash(pool);
+    deferment = std::min(deferment, far_future - real_clock().now());
     const auto seconds = std::chrono::ceil<std::chrono::seconds>(deferment).count();
     found(rbd_trash_move(pool.get(), name.c_str(), std::uint64_t(seconds)), action);
+}
+
+// librbd writes only while it holds this lock, and never breaks one that it did not make itself.
+void bar_writes(const Pool& pool, const std::string& id) {
+    if (std::ranges::count(pool.locks(id), bar_cookie, &Lock::cookie) > 0) return;
+    check(rados_lock_exclusive(pool.get(), header_of(id).c_str(), lock_name, bar_cookie, "",
+                               nullptr, 0),
+          "lock a retired source");
+}
+
+void restore_image(const Pool& pool, const std::string& id, const std::string& name) {
+    lift_bar(pool, id);
+    check(rbd_trash_restore(pool.get(), id.c_str(), name.c_str()),
+          "restore " + to_string(ImageSpec{pool.spec(), name}));
 }
 
 void purge_image(const Pool& pool, const std::string& id, Deferment deferment) {
@@ -51,8 +79,10 @@ void purge_image(const Pool& pool, const std::string& id, Deferment deferment) {
     }
     const Time expires{std::chrono::seconds(entry.deferment_end_time)};
     rbd_trash_get_cleanup(&entry);
+    if (expires > far_future - std::chrono::days(1)) deferment = Deferment::end;
     if (deferment == Deferment::keep && real_clock().now() < expires)
         throw Error(code::conflict, "the trash defers it until " + to_string(expires));
+    lift_bar(pool, id);
     remove_snapshots(pool, id);
     found(rbd_trash_remove(pool.get(), id.c_str(), deferment == Deferment::end),
           "remove the trashed image " + id);

@@ -207,9 +207,12 @@ public:
         trash_image(pool(image.pool), image.id, name, deferment);
     }
 
+    void bar_writes(const ImageRef& image) override {
+        ceph::bar_writes(pool(image.pool), image.id);
+    }
+
     void restore(const ImageRef& image, const std::string& name) override {
-        check(rbd_trash_restore(pool(image.pool).get(), image.id.c_str(), name.c_str()),
-              "restore " + to_string(ImageSpec{image.pool, name}));
+        restore_image(pool(image.pool), image.id, name);
     }
 
     void purge(const ImageRef& image, Deferment deferment) override {

@@ -167,17 +167,17 @@ public:
     }
 
     void start_copy(const DiskRef& disk, const OriginalDisk& original, const Location& to,
-                    CopyDepth depth, std::uint64_t bandwidth) override {
+                    const CopyOptions& options) override {
         Parameters parameters;
-        if (bandwidth > 0) {
+        if (const auto bandwidth = options.bandwidth; bandwidth > 0) {
             parameters.add(VIR_DOMAIN_BLOCK_COPY_BANDWIDTH, bandwidth);
             // QEMU copies a buffer at a time, and its usual 16 MiB would make long bursts.
             parameters.add(VIR_DOMAIN_BLOCK_COPY_BUF_SIZE,
                            std::clamp(std::bit_floor(bandwidth / 4), 256 * kib, 16 * mib));
         }
         unsigned flags = VIR_DOMAIN_BLOCK_COPY_REUSE_EXT | VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB;
-        if (depth != CopyDepth::whole) flags |= VIR_DOMAIN_BLOCK_COPY_SHALLOW;
-        flags |= VIR_DOMAIN_BLOCK_COPY_SYNCHRONOUS_WRITES;
+        if (options.shallow) flags |= VIR_DOMAIN_BLOCK_COPY_SHALLOW;
+        if (options.synchronous) flags |= VIR_DOMAIN_BLOCK_COPY_SYNCHRONOUS_WRITES;
         check(virDomainBlockCopy(connection_.require(disk.domain).get(), disk.target.c_str(),
                                  xml::copy_destination(original.live, to).c_str(),
                                  parameters.list(), parameters.count(), flags),

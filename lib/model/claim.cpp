@@ -12,17 +12,6 @@ std::string note_name(const CutoverRequest& request) {
     return fmt::format("{}-{}", request.move, request.attempt);
 }
 
-/// Before the guest can start again. A definition may still name the overlay, and an agent that was
-/// held up may be about to put it on the guest's next QEMU.
-void spend_overlay(Storage& storage, Effects& effects, const CutoverRequest& request) {
-    if (request.overlay.id.empty()) return;
-    const auto& name = request.terms.overlay.image.name;
-    const auto spent = MoveNames::spent(name);
-    if (!is_published(naming_of(storage, request.overlay, name, spent))) return;
-    effects.run(request.move, "spend-overlay",
-                [&] { storage.rename(request.overlay, name, spent); });
-}
-
 }  // namespace
 
 QemuNote QemuNote::read(Claims& storage, const CutoverRequest& request) {
@@ -62,7 +51,8 @@ void StoredClaim::create(Claims& storage, const CutoverRequest& request) {
                                 move, to_string(request.relocation.from)),
                     fmt::format("Run `poolshift recover {}`.", move));
     }
-    const Claim claim{.request = request, .qemu = {{request.source.pool.cluster, request.watcher}}};
+    Claim claim{.request = request};
+    if (request.has_writer()) claim.qemu = {{request.source.pool.cluster, request.watcher}};
     if (!storage.swap_claim(request.source, earlier ? earlier->text_ : "", encode(claim)))
         throw Error(code::claim_lost, "someone else has begun a cutover of the source");
 }
@@ -79,30 +69,7 @@ void StoredClaim::change(Claims& storage, const std::function<void(Claim&)>& edi
 
 void StoredClaim::close(Storage& storage, Effects& effects) {
     const auto request = claim_.request;
-    if (claim_.data == DataIn::destination) {
-        spend_overlay(storage, effects, request);
-        effects.run(request.move, "name-destination", [&] {
-            fence(storage, request);
-            publish(storage, request);
-        });
-    } else if (claim_.data == DataIn::source) {
-        const auto unname_destination = [&] {
-            if (naming_of(storage, request.destination, request.relocation.to.image.name,
-                          MoveNames(request.move).staging()) != Naming::temporary)
-                effects.run(request.move, "unpublish", [&] { unpublish(storage, request); });
-        };
-        // Otherwise the source first, since the destination's pool may be down. That holds it up
-        // only if the overlay is there.
-        if (request.relocation.in_place()) unname_destination();
-        // A source that its owner renamed before the fence is left alone.
-        if (const auto source = Source::of(request); is_fenced(source.naming(storage))) {
-            spend_overlay(storage, effects, request);
-            effects.run(request.move, "unfence", [&] { source.unfence(storage); });
-        }
-        unname_destination();
-    } else {
-        throw std::logic_error("a claim is closed before its data is in one image");
-    }
+    settle_names(storage, effects, request, claim_.data);
     effects.run(request.move, "close-claim",
                 [&] { change(storage, [](Claim& claim) { claim.holder = Holder::nobody; }); });
 }
@@ -110,6 +77,51 @@ void StoredClaim::close(Storage& storage, Effects& effects) {
 void StoredClaim::erase(Claims& storage) {
     if (!storage.swap_claim(claim_.request.source, text_, ""))
         throw Error(code::claim_lost, "someone else has taken the cutover over");
+}
+
+void spend_overlay(Storage& storage, Effects& effects, const CutoverRequest& request) {
+    if (request.overlay.id.empty()) return;
+    const auto& name = request.terms.overlay.image.name;
+    const auto spent = MoveNames::spent(name);
+    if (!is_published(naming_of(storage, request.overlay, name, spent))) return;
+    effects.run(request.move, "spend-overlay",
+                [&] { storage.rename(request.overlay, name, spent); });
+}
+
+void settle_names(Storage& storage, Effects& effects, const CutoverRequest& request, DataIn data) {
+    if (data == DataIn::destination) {
+        spend_overlay(storage, effects, request);
+        return effects.run(request.move, "name-destination", [&] {
+            if (Source::of(request).naming(storage) != Naming::neither) fence(storage, request);
+            publish(storage, request);
+        });
+    }
+    if (data != DataIn::source)
+        throw std::logic_error("a cutover is ended before its data is in one image");
+    const auto unname_destination = [&] {
+        if (!request.destination.id.empty() &&
+            naming_of(storage, request.destination, request.relocation.to.image.name,
+                      MoveNames(request.move).staging()) != Naming::temporary)
+            effects.run(request.move, "unpublish", [&] { unpublish(storage, request); });
+    };
+    // Otherwise the source first, since the destination's pool may be down. That holds it up only
+    // if the overlay is there.
+    if (request.relocation.in_place()) unname_destination();
+    // A source that its owner renamed before the fence is left alone.
+    if (const auto source = Source::of(request); is_fenced(source.naming(storage))) {
+        spend_overlay(storage, effects, request);
+        effects.run(request.move, "unfence", [&] { source.unfence(storage); });
+    }
+    unname_destination();
+}
+
+void withdraw_name(Storage& storage, const ImageRef& source) {
+    auto claim = StoredClaim::read(storage, source);
+    if (!claim || !(*claim)->opening || (*claim)->holder != Holder::agent) return;
+    // The agent cannot go on without a change of the claim, and then blocklists this connection.
+    const auto self = storage.self(source.pool.cluster);
+    claim->change(storage, [&](Claim& changed) { changed.clients.push_back(self); });
+    unpublish(storage, (*claim)->request);
 }
 
 std::string fingerprint(ImageInfo image, const CutoverRequest& request) {
@@ -125,7 +137,8 @@ std::vector<GuardEntry> guard_entries(const CutoverRequest& request) {
         const bool released = request.terms.shared && request.abandon && image != destination;
         if (image.name.empty() || released) continue;
         entries.push_back({image, GuardReason::cutting_over, destination, request.move});
-        if (!request.terms.shared) entries.back().claimed = request.source.id;
+        if (request.has_writer() || request.terms.tombstone)
+            entries.back().claimed = request.source.id;
     }
     return entries;
 }
@@ -158,9 +171,9 @@ CutoverStatus status_of(const Claim& closed) {
     if (closed.data == DataIn::destination) return status;
     status.outcome = CutoverOutcome::backed_out;
     status.committed = false;
-    status.problem =
-        Problem{code::changed, closed.rescued ? "the guest's QEMU ended during the cutover"
-                                              : "the cutover was interrupted"};
+    const char* why = closed.request.has_writer() ? "the guest's QEMU ended during the cutover"
+                                                  : "a guest was started during the cutover";
+    status.problem = Problem{code::changed, closed.rescued ? why : "the cutover was interrupted"};
     return status;
 }
 

@@ -57,11 +57,12 @@ Value dropped_from(Part part) {
     }
 }
 
-/// An optional field of level 3 that one can do without. Level 2 has it among the extra ones, which
-/// version 0.2 passes over.
-const char* added_to(Part part) {
-    if (part == Part::claim) return "overlay_versions";
-    return part == Part::route ? "reused_settings" : nullptr;
+/// The optional fields of level 3 that one can do without. Level 2 has them among the extra ones,
+/// which version 0.2 passes over.
+std::vector<const char*> added_to(Part part) {
+    if (part == Part::claim) return {"overlay_versions", "on_snapshot"};
+    if (part == Part::route) return {"reused_settings"};
+    return {};
 }
 
 /// Version 0.2 could not give a source its name back from behind a tombstone.
@@ -98,10 +99,11 @@ void from_level_2(std::string_view kind, Value& document) {
         const auto dropped = dropped_from(part);
         for (const auto& field : dropped.items()) object.erase(field.key());
         if (part == Part::request) object.at("terms")["tombstone"] = false;
-        if (const char* key = added_to(part); key != nullptr && object.contains(extra_key)) {
+        if (added_to(part).empty() || !object.contains(extra_key)) return;
+        for (const char* key : added_to(part)) {
             if (object[extra_key].contains(key)) object[key] = object[extra_key][key];
-            object.erase(extra_key);
         }
+        object.erase(extra_key);
     });
 }
 
@@ -111,8 +113,11 @@ int to_level_2_or_3(int level, std::string_view kind, Value& document) {
     if (!lasts && (level == 3 || needs_level_3(kind, document))) return 3;
     for_each_part(kind, document, [](Part part, Value& object) {
         object.update(dropped_from(part));
-        if (part == Part::request) object.at("terms").erase("tombstone");
-        if (const char* key = added_to(part); key != nullptr && object.contains(key)) {
+        if (part == Part::request) {
+            for (const char* key : {"tombstone", "background"}) object.at("terms").erase(key);
+        }
+        for (const char* key : added_to(part)) {
+            if (!object.contains(key)) continue;
             object[extra_key][key] = object[key];
             object.erase(key);
         }

@@ -118,7 +118,7 @@ private:
     void take() {
         auto found = *claim_;
         std::vector<Alone> alone;
-        if (!found.rescued) {
+        if (!found.rescued && request_.has_writer()) {
             if (rescue_.from_afar) require_all_known();
             alone = add_watchers(found);
             require_silent(found.qemu);
@@ -179,9 +179,10 @@ private:
                 return storage_.disks_differ(sides, request_.source, 0, beats());
             case Question::later_writes_differ:
                 return storage_.disks_differ(sides, request_.source, last_write(), beats());
-            case Question::source_still_locked:
-                return std::ranges::count(storage_.lock_owners(request_.source), request_.watcher) >
-                       0;
+            case Question::shown_unpivoted:
+                return rescue_.seen_unpivoted ||
+                       std::ranges::count(storage_.lock_owners(request_.source), request_.watcher) >
+                           0;
             case Question::source_is_later:
                 return storage_.last_write_below(request_.overlay, request_.source) > last_write();
             case Question::overlay_is_ahead: break;

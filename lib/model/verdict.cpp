@@ -44,9 +44,12 @@ struct Judge {
     /// Anyone can pivot a block copy that is ready.
     Verdict unless_pivoted(const Verdict& usual) const {
         if (claim.synced_at == 0) return usual;
-        return ask(Question::source_still_locked, usual,
-                   ask(Question::later_writes_differ,
-                       Doubt{"the destination was written to after the guest's own disk"}, usual));
+        const Doubt doubt{claim.request.terms.background
+                              ? "the destination differs, and lacks writes unless someone has "
+                                "pivoted its mirror by hand"
+                              : "the destination was written to after the guest's own disk"};
+        return ask(Question::shown_unpivoted, usual,
+                   ask(Question::later_writes_differ, doubt, usual));
     }
 };
 
@@ -54,6 +57,8 @@ struct Judge {
 
 Verdict verdict_on(const Claim& claim, const Answers& answers) {
     const Judge judge{claim, answers};
+    if (claim.on_snapshot && (claim.data == DataIn::overlay || claim.data == DataIn::leaving))
+        return Doubt{"the overlay lay on someone's external snapshot of the source"};
     switch (claim.data) {
         case DataIn::source:
             // With an overlay, the guest has never been on that, or has left it.

@@ -139,16 +139,23 @@ public:
         image(ref).info.settings = settings;
     }
 
-    void trash(const ImageRef& ref, const std::string& name, Millis /*deferment*/) override {
+    void trash(const ImageRef& ref, const std::string& name, Millis deferment) override {
         step("trash");
+        image(ref).deferment = deferment;
         image(ref).info.trashed = true;
         step("trash's first write");
         ceph_.names.erase({ref.pool, name});
         step("trashed");
     }
 
+    void bar_writes(const ImageRef& ref) override {
+        step("bar writes");
+        image(ref).barred = true;
+    }
+
     void restore(const ImageRef& ref, const std::string& name) override {
         step("restore");
+        image(ref).barred = false;
         ceph_.names[{ref.pool, name}] = ref.id;
         step("restore's first write");
         image(ref).info.trashed = false;
@@ -272,7 +279,7 @@ public:
         image(destination).head = {};
     }
 
-    std::uint64_t time_of_day() override { return nanoseconds(ceph_.stamp()); }
+    std::uint64_t time_of_day() override { return nanoseconds(stamp()); }
     std::uint64_t last_write(const ImageRef& ref, DiskFormat /*format*/) override {
         step("last write");
         return nanoseconds(image(ref).written);
@@ -328,6 +335,8 @@ public:
     }
 
 private:
+    Time stamp() const { return ceph_.world.now() + ceph_.callers_clock_error(); }
+
     static std::uint64_t nanoseconds(Time time) {
         return std::uint64_t(time.time_since_epoch() / std::chrono::nanoseconds(1));
     }
@@ -341,7 +350,7 @@ private:
             return late.client == address_ && late.block == block;
         });
         image(ref);
-        ceph_.put(ref.id, block, value);
+        ceph_.put(ref.id, block, value, stamp());
     }
 
     void require_connection() {
@@ -417,9 +426,9 @@ std::vector<std::string> FakeCeph::watchers(const std::string& id) {
     return current;
 }
 
-void FakeCeph::put(const std::string& id, std::size_t block, int value) {
+void FakeCeph::put(const std::string& id, std::size_t block, int value, std::optional<Time> at) {
     auto& image = images.at(id);
-    if (std::exchange(image.head.at(block), value) != value) image.written = stamp();
+    if (std::exchange(image.head.at(block), value) != value) image.written = at.value_or(stamp());
 }
 
 void FakeCeph::deliver_late_writes() {

@@ -29,6 +29,8 @@ struct FakeImage {
     /// It outlasts an owner that dies.
     std::string lock_owner{};
     bool has_lock = true;
+    bool barred = false;
+    Millis deferment{};
 
     const Blocks& at(SnapshotId id) const;
 };
@@ -48,7 +50,7 @@ public:
     void deliver_late_writes();
     Time stamp() const { return world.now() + clock_error; }
     /// Changes the head, and notes the time if that changes anything.
-    void put(const std::string& id, std::size_t block, int value);
+    void put(const std::string& id, std::size_t block, int value, std::optional<Time> at = {});
 
     struct LateWrite {
         std::string client;
@@ -61,8 +63,9 @@ public:
     std::map<std::string, FakeImage> images;
     std::map<ImageSpec, std::string> names;
     std::set<ImageSpec> tombstones;
-    /// How wrong the clock is with which writes are stamped.
+    /// How wrong the clock is with which QEMU stamps its writes, and that of whoever calls now.
     Millis clock_error{};
+    std::function<Millis()> callers_clock_error = [this] { return clock_error; };
     std::set<std::string> blocklist;
     std::vector<LateWrite> late_writes;
     PoolSpec full_pool;

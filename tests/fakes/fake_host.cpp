@@ -11,7 +11,8 @@ void require(bool holds, const char* why) {
 
 }  // namespace
 
-FakeHost::FakeHost(FakeCeph& ceph, const std::vector<ImageSpec>& images) : ceph_(ceph) {
+FakeHost::FakeHost(FakeCeph& ceph, const std::vector<ImageSpec>& images, std::string name)
+    : ceph_(ceph), name_(std::move(name)) {
     for (const auto& image : images)
         drives_.push_back({std::string("vd") + char('a' + drives_.size()), {image.path()}});
 }
@@ -195,12 +196,13 @@ std::optional<Blocks> FakeHost::content(std::size_t disk) {
 Domain FakeHost::describe() const {
     const bool active = alive() && !lost;
     const auto state = paused ? DomainState::paused : DomainState::running;
-    Domain domain{"uuid", "guest", active ? state : DomainState::stopped, active ? run_ : -1, true};
+    Domain domain{name_ + "uuid", name_ + "guest", active ? state : DomainState::stopped,
+                  active ? run_ : -1, true};
     for (const auto& one : drives_) {
         const auto add = [&](Definition definition, const Chain& chain) {
             if (chain.empty()) return;
             const bool live = definition == Definition::live;
-            Disk disk{.definition = definition, .target = one.target};
+            Disk disk{.definition = definition, .target = one.target, .read_only = read_only};
             for (const auto& path : chain) {
                 auto& layer = disk.source.path.empty() ? disk.source : disk.backing.emplace_back();
                 layer.path = path;
@@ -325,7 +327,7 @@ void FakeHost::add_overlays(const std::string& /*uuid*/, const std::vector<NewOv
 }
 
 void FakeHost::start_copy(const DiskRef& disk, const OriginalDisk& /*original*/, const Location& to,
-                          CopyDepth /*depth*/, std::uint64_t /*bandwidth*/) {
+                          const CopyOptions& options) {
     auto& one = running(disk, "start copy");
     require(!one.qemu.mirror && !backing_up, "the disk has a job");
     const auto node = open(one, to.image.path());
@@ -333,11 +335,14 @@ void FakeHost::start_copy(const DiskRef& disk, const OriginalDisk& /*original*/,
         throw Violation{"a write is lost: a disk is copied onto itself"};
     die_maybe();
     one.qemu.mirror = node;
-    one.qemu.synchronous = true;
-    catch_up(one);
+    one.qemu.synchronous = options.synchronous;
+    if (options.shallow) catch_up(one);
+    // A whole copy begins by zeroing its target, and goes on when it is next looked at.
+    for (std::size_t block = 0; !options.shallow && block < Blocks().size(); ++block)
+        ceph_.put(node.id, block, 0);
     flush(one);
     die_maybe();
-    one.job = BlockJob{"copy", true, {.path = node.path, .node = node.number}};
+    one.job = BlockJob{"copy", options.shallow, {.path = node.path, .node = node.number}};
     call("copy started");
 }
 
@@ -372,6 +377,7 @@ std::optional<JobProgress> FakeHost::job_progress(const DiskRef& disk) {
     if (backing_up) return JobProgress{0, 1, false};
     if (!one.job || !one.qemu.mirror) return std::nullopt;
     catch_up(one);
+    if (!std::exchange(one.job->ready, true)) flush(one);
     return JobProgress{1, 1};
 }
 

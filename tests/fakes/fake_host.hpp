@@ -11,7 +11,7 @@ namespace poolshift::testing {
 /// apart, because a libvirtd that dies in a call leaves them different.
 class FakeHost : public Hypervisor {
 public:
-    FakeHost(FakeCeph& ceph, const std::vector<ImageSpec>& images);
+    FakeHost(FakeCeph& ceph, const std::vector<ImageSpec>& images, std::string name = "");
 
     // What the guest, an operator and bad luck do.
 
@@ -32,11 +32,12 @@ public:
     std::optional<Blocks> content(std::size_t disk);
     bool alive() const { return alive_; }
     int pid() const { return run_; }
-    std::string address() const { return "qemu-" + std::to_string(run_); }
+    std::string address() const { return name_ + "qemu-" + std::to_string(run_); }
     bool libvirtd_up() const { return ceph_.world.now() >= down_until; }
     Domain describe() const;
 
     bool paused = false;
+    bool read_only = false;
     bool backing_up = false;
     /// libvirtd cannot load the domain's status, and reports it as shut off.
     bool lost = false;
@@ -68,7 +69,7 @@ public:
     void autostart(const std::string& /*uuid*/) override {}
     void add_overlays(const std::string& uuid, const std::vector<NewOverlay>& overlays) override;
     void start_copy(const DiskRef& disk, const OriginalDisk& original, const Location& to,
-                    CopyDepth depth, std::uint64_t bandwidth) override;
+                    const CopyOptions& options) override;
     void set_bandwidth(const DiskRef& /*disk*/, std::uint64_t /*bandwidth*/) override {}
     std::uint64_t libvirt_version() override { return 0; }
     void start_commit(const DiskRef& disk) override;
@@ -134,6 +135,8 @@ private:
     bool saved() const { return !drives_.front().saved.empty(); }
 
     FakeCeph& ceph_;
+    /// Stands before its domain's and its QEMU's names.
+    std::string name_;
     std::vector<Drive> drives_;
     bool alive_ = false;
     int run_ = 0;
@@ -152,19 +155,34 @@ public:
     }
     void disarm(const std::string& /*uuid*/) override { arm({}, 0, Time::max()); }
     bool has_resumed(const std::string& /*uuid*/, Time /*since*/) override { return resumed_; }
+    void watch_name(const std::string& /*uuid*/, const ImageRef& source, Time deadline) override {
+        name_ = source;
+        name_deadline_ = deadline;
+    }
+    void leave_name(const std::string& /*uuid*/) override { name_.reset(); }
 
     void note_agents_death() {
         if (deadline_ != Time::max()) deadline_ = {};
+        agent_died_ = true;
     }
     void take_turn(Time now) {
-        if (now < deadline_ || !host_.libvirtd_up()) return;
+        const bool due = now >= deadline_ && host_.libvirtd_up();
+        if (std::exchange(agent_died_, false) || due || (now >= name_deadline_ && !host_.paused)) {
+            if (const auto source = std::exchange(name_, {})) withdraw(*source);
+        }
+        if (!due) return;
         deadline_ = Time::max();
         resumed_ = host_.alive() && !host_.lost && host_.pid() == run_;
         if (resumed_) host_.paused = false;
     }
 
+    std::function<void(const ImageRef&)> withdraw = [](const ImageRef&) {};
+
 private:
     FakeHost& host_;
+    std::optional<ImageRef> name_;
+    Time name_deadline_{};
+    bool agent_died_ = false;
     int run_ = 0;
     Time deadline_ = Time::max();
     bool resumed_ = false;

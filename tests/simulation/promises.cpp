@@ -62,10 +62,20 @@ void Promises::note_write() {
     in_doubt |= ceph.images.at(source_id).claim.find(R"("data":"switching")") != std::string::npos;
 }
 
+/// The agent has allowed a step that QEMU did not live to take, and nothing shows that it did not.
+void Promises::note_claim() {
+    if (host.alive() || in_doubt) return;
+    const auto& text = ceph.images.at(source_id).claim;
+    if (text.find(R"("data":"leaving")") != std::string::npos)
+        in_doubt = text.find(R"("synced_at":0)") == std::string::npos;
+}
+
 void Promises::note_qemus_end(bool clean) {
     const auto present = claim();
     if (!present || present->closed() || present->synced_at == 0) return;
     const bool locked = ceph.images.at(source_id).lock_owner == host.address();
+    // A job in the background catches up after the suspension's flush.
+    in_doubt |= present->request.terms.background && present->data == DataIn::switching;
     in_doubt |= present->data == DataIn::leaving ||
                 (present->data != DataIn::switching && !clean && !locked);
 }
@@ -79,6 +89,8 @@ void Promises::check_always() const {
         !ceph.tombstones.contains(source) && ceph.named(source) == nullptr)
         require(claim().value_or(Claim{}).data != DataIn::overlay,
                 "the volume's name is free while its data is in an overlay");
+    require(reader == nullptr || reader->content(0).value_or(acknowledged) == acknowledged,
+            "a write is lost: another guest reads a shared image that is not whole");
     if (const auto seen = only_the_guard_prevents_a_start() ? std::nullopt : host.content(disk)) {
         require(*seen == acknowledged,
                 "a write is lost: the guest has, or would start on, stale data");
@@ -95,6 +107,13 @@ void Promises::check_always() const {
                under(under(ceph.images.at(source_id).head, &entry.second), cover) == acknowledged;
     });
     require(kept, "a write is lost: no image has it");
+}
+
+void Promises::check_name_is_not_stale() const {
+    const auto* named = ceph.named(source);
+    const auto* cover = ceph.named(FakeHost::cover_of(disk));
+    require(named == nullptr || cover != nullptr || named->head == acknowledged,
+            "the volume's name opens stale data");
 }
 
 void Promises::check_ended(const Journal& journal, bool should_be_paused, Meddling meddled) const {
@@ -144,7 +163,9 @@ void Promises::check_ended(const Journal& journal, bool should_be_paused, Meddli
     require(!moved || (record.checks.size() == 8 && std::ranges::all_of(record.checks, &Check::ok)),
             "complete without every check");
 
-    for (const auto& one : host.describe().disks) {
+    auto disks = host.describe().disks;
+    if (reader != nullptr) std::ranges::copy(reader->describe().disks, std::back_inserter(disks));
+    for (const auto& one : disks) {
         if (std::size_t(one.target.back() - 'a') != disk) continue;
         require(one.source.path == home.path() && one.backing.empty() && !one.job,
                 "an XML does not name the volume alone");
@@ -159,7 +180,7 @@ void Promises::check_ended(const Journal& journal, bool should_be_paused, Meddli
 void Promises::check_needs_judgement(const MoveRecord& record, Meddling meddled) const {
     const auto cause = record.error.value_or(Problem{});
     if (cause.code == code::images_diverged && meddled.qemu_ended &&
-        (in_doubt || meddled.set_clock_back))
+        (in_doubt || meddled.clocks_disagree || claim().value_or(Claim{}).on_snapshot))
         return;
     // A rescue completes the destination's data if the source's pool is full, but adds no snapshot.
     if (const auto left = claim();

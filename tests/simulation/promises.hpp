@@ -10,7 +10,9 @@ namespace poolshift::testing {
 struct Meddling {
     bool qemu_ended = false;
     bool filled_pool = false;
-    bool set_clock_back = false;
+    bool clocks_disagree = false;
+    bool aborted_job = false;
+    bool killed_libvirtd = false;
 };
 
 /// What the guest and its owner have been told about one disk, to judge the fakes' state by.
@@ -30,6 +32,8 @@ struct Promises {
     FakeImage reused{};
     /// Something has happened that can leave Ceph with no sign of where the guest wrote last.
     bool in_doubt = false;
+    /// The host of another guest that reads the image.
+    FakeHost* reader = nullptr;
 
     std::optional<Claim> claim() const;
     /// Puts an older copy of the disk into the destination's trash, and returns the move's id.
@@ -37,10 +41,14 @@ struct Promises {
     /// In a move in place, no missing name stops a guest whose definition is stale.
     bool only_the_guard_prevents_a_start() const;
     void note_write();
+    /// After every step.
+    void note_claim();
     /// Just before it ends.
     void note_qemus_end(bool clean);
     /// Must hold after every step.
     void check_always() const;
+    /// For a moment at which the guest runs, and its agent is dead.
+    void check_name_is_not_stale() const;
     void check_ended(const Journal& journal, bool should_be_paused, Meddling meddled) const;
     /// For a move that needs attention: there must be a cause that only an operator can weigh.
     void check_needs_judgement(const MoveRecord& record, Meddling meddled) const;

@@ -34,6 +34,22 @@ void Scene::inject(bool in_libvirt, bool agent_has_started) {
     if (kind > 8 && host_.alive()) meddle_with_guest(kind);
 }
 
+void Scene::strike_at_commit_point() {
+    if (qemu_dies_in_ > 0 && --qemu_dies_in_ == 0 && host_.alive()) {
+        note("! QEMU dies after the resume");
+        meddle_with_guest(9);
+    }
+    if (faults_left_ == 0 || !host_.alive() || !host_.paused || host_.lost ||
+        ceph_.images.at(disks_.front().source_id).claim.find(R"("data":"switching")") ==
+            std::string::npos ||
+        !chance(40))
+        return;
+    note("! the guest is resumed at its commit point");
+    --faults_left_;
+    host_.paused = should_be_paused_ = false;
+    qemu_dies_in_ = 2 + int(below(6));
+}
+
 void Scene::fill_a_disk(Time until) {
     const bool agents = in_agent_ && chance(2);
     (agents ? folder_.full_until : ceph_.full_until) = until;
@@ -43,10 +59,12 @@ void Scene::fill_a_disk(Time until) {
 
 void Scene::stall(bool agent_has_started) {
     // An agent that is only starting knows of no suspension yet.
-    const bool bounded =
-        in_agent_ && agent_has_started && !starting_ && host_.libvirtd_up() && !host_.lost;
+    const bool bounded = in_agent_ && !in_readers_agent_ && agent_has_started && !starting_ &&
+                         host_.libvirtd_up() && !host_.lost;
     const auto faults = std::exchange(faults_left_, 0);
+    stalling_ = true;
     for (int count = 0; count < 10; ++count) world_.sleep(Millis(200));
+    stalling_ = false;
     faults_left_ = faults;
     if (bounded && host_.alive() && host_.paused && !should_be_paused_)
         throw Violation{"the guest stays suspended while Ceph stalls"};
@@ -60,12 +78,13 @@ void Scene::meddle_with_guest(std::uint64_t kind) {
         restarts_ = kind == 10 || chance(2);
         meddled_.qemu_ended = true;
     } else if (kind == 11) {
+        meddled_.aborted_job = true;
         host_.abort_any_job(any_disk().disk);
     } else if (host_.paused && !host_.lost) {
         host_.paused = should_be_paused_ = false;
     }
     // The whole host dies, and stays away for a while.
-    if (kind != 10 || !in_agent_ || starting_) return;
+    if (kind != 10 || !in_agent_ || in_readers_agent_ || starting_) return;
     host_away_ = true;
     throw Crash{};
 }
@@ -73,7 +92,7 @@ void Scene::meddle_with_guest(std::uint64_t kind) {
 void Scene::be_a_neighbour() {
     const auto kind = below(5);
     note(fmt::format("! neighbour {}", kind));
-    if (kind == 0 && host_.cover(any_disk().disk))
+    if (kind == 0 && !shared_ && host_.cover(any_disk().disk))
         neighbours_finish_ = world_.now() + Millis(below(5000));
     if (kind == 1 && host_.begin_backup()) neighbours_finish_ = world_.now() + Millis(below(5000));
     if (kind == 2) rename_own_image(any_disk());
@@ -82,9 +101,11 @@ void Scene::be_a_neighbour() {
         !host_.paused)
         host_.paused = should_be_paused_ = true;
     if (kind != 4) return;
-    const auto step = Millis(below(120'000)) - seconds(60);
-    ceph_.clock_error += step;
-    meddled_.set_clock_back |= step < Millis(0);
+    const auto whose = below(3);
+    (whose == 0   ? coordinators_clock_error_
+     : whose == 1 ? rescuers_clock_error_
+                  : ceph_.clock_error) += clock_error();
+    meddled_.clocks_disagree = true;
 }
 
 void Scene::let_neighbours_finish() {
@@ -95,6 +116,21 @@ void Scene::let_neighbours_finish() {
         host_.uncover(disk.disk);
         // A backup cannot commit its snapshot while the guest is off.
         restarts_ |= !host_.alive();
+    }
+}
+
+void Scene::write_once(Promises& disk) {
+    if (shared_ || !host_.alive() || host_.paused) return;
+    const auto block = below(disk.acknowledged.size());
+    disk.note_write();
+    // A zero is a discard, which can make a changed block look unchanged again.
+    host_.write(disk.disk, block, disk.acknowledged.at(block) = chance(3) ? 0 : ++last_value_);
+}
+
+void Scene::note_resume_without_agent() {
+    for (auto& disk : disks_) {
+        write_once(disk);
+        disk.check_name_is_not_stale();
     }
 }
 
@@ -126,7 +162,7 @@ void Scene::change_snapshots(Promises& disk) {
 
 std::vector<ImageSpec> Scene::choose_sources() {
     std::vector sources{ImageSpec::parse("slow/volume")};
-    if (chance(3)) sources.push_back(ImageSpec::parse("slow/data"));
+    if (!shared_ && chance(3)) sources.push_back(ImageSpec::parse("slow/data"));
     return sources;
 }
 

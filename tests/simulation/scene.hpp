@@ -18,11 +18,14 @@ struct Scene {
     bool chance(std::uint64_t one_in) { return below(one_in) == 0; }
     Promises& any_disk() { return disks_.at(below(disks_.size())); }
     std::vector<ImageSpec> choose_sources();
+    Millis clock_error() { return Millis(below(120'000)) - std::chrono::seconds(60); }
     void note(std::string_view what) const;
 
     /// Faults come in bursts: the worst cases need several close together.
     bool fault(std::uint64_t one_in);
     void inject(bool in_libvirt, bool agent_has_started);
+    /// The worst moment for a resume, followed by a death: chance alone would seldom bring that.
+    void strike_at_commit_point();
     void fill_a_disk(Time until);
     /// Ceph, or the agent's disk, holds the caller for longer than any guest may be suspended.
     void stall(bool agent_has_started);
@@ -31,6 +34,9 @@ struct Scene {
     void be_a_neighbour();
     /// Ends what a neighbour has begun, if libvirt lets it.
     void let_neighbours_finish();
+    /// Lets the guest write, and looks at what its volume's name opens.
+    void note_resume_without_agent();
+    void write_once(Promises& disk);
     void rename_own_image(const Promises& disk);
     void change_snapshots(Promises& disk);
 
@@ -44,16 +50,26 @@ struct Scene {
     const int level_ = chance(4) ? 2 : 3;
     /// The agent cannot see the host's processes, so it has to believe a ping.
     const bool in_container_ = chance(4);
+    /// A guest on a second host reads the one disk too. Only that host's agent meets faults.
+    const bool shared_ = chance(8);
     const std::vector<ImageSpec> sources_ = choose_sources();
     FakeHost host_{ceph_, sources_};
-    FakeResumer resumer_{host_};
+    FakeHost reader_{ceph_, sources_, "other-"};
     std::vector<Promises> disks_;
+    /// The guest's host has its own in `ceph_`.
+    Millis coordinators_clock_error_{};
+    Millis rescuers_clock_error_{};
 
     std::uint64_t faults_left_ = 0;
     int steps_ = 0;
+    int last_value_ = 0;
     int last_fault_ = -100;
     Time neighbours_finish_{};
     bool in_agent_ = false;
+    bool in_readers_agent_ = false;
+    bool stalling_ = false;
+    /// QEMU is to die this many steps from now.
+    int qemu_dies_in_ = 0;
     bool starting_ = false;
     bool host_away_ = false;
     /// Whether the guest's owner left it paused.

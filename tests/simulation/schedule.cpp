@@ -2,12 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "agents/host/agent.hpp"
 #include "agents/host/starts.hpp"
 #include "coordinator/move/guard_list.hpp"
 #include "coordinator/move/mover.hpp"
 #include "coordinator/move/planner.hpp"
-#include "tests/simulation/scene.hpp"
+#include "tests/simulation/agent_process.hpp"
 
 namespace poolshift::testing {
 namespace {
@@ -27,13 +26,8 @@ struct Leadership {
     std::map<std::string, Mover> movers;
 };
 
-struct Alarm {
-    Time at;
-    std::function<bool()> ring;
-};
-
 /// It is also the network between the coordinator and the agent.
-class Schedule : public Hosts, Scene {
+class Schedule : public Hosts, public Scene {
 public:
     Schedule(std::uint64_t seed, bool trace) : Scene(seed, trace) {}
 
@@ -41,7 +35,7 @@ public:
         set_up();
         for (;;) {
             step_coordinator();
-            if (!agent_ && world_.now() >= agent_returns_) start_agent();
+            for (auto& [name, agent] : agents_) agent.take_turn();
             if (!leader_ || !leader_->journal.open()) continue;
             std::vector<MoveRecord> records;
             for (const auto& disk : disks_)
@@ -51,26 +45,29 @@ public:
     }
 
     std::vector<HostReport> inventory(const InventoryRequest& request) override {
-        HostReport report{"host"};
-        try {
-            call([&](agent::Agent& agent) { report.domains = agent.inventory(request); });
-        } catch (const Error& error) {
-            report.failure = error.problem();
+        std::vector<HostReport> reports;
+        for (const auto& [name, process] : agents_) {
+            auto& report = reports.emplace_back(HostReport{name});
+            try {
+                call(name, [&](agent::Agent& agent) { report.domains = agent.inventory(request); });
+            } catch (const Error& error) {
+                report.failure = error.problem();
+            }
         }
-        return {report};
+        return reports;
     }
 
-    CutoverStatus cutover(const std::string& /*host*/, const CutoverRequest& request) override {
-        if (chance(4)) held_up_ = request;
+    CutoverStatus cutover(const std::string& host, const CutoverRequest& request) override {
+        if (chance(4)) held_up_ = {host, request};
         CutoverStatus status;
-        call([&](agent::Agent& agent) { status = agent.cut_over(request, {}); });
+        call(host, [&](agent::Agent& agent) { status = agent.cut_over(request, {}); });
         return status;
     }
 
     void check_access(const std::string& /*host*/, const AccessRequest& /*request*/) override {}
     std::optional<HostStack> stack(const std::string& /*host*/) override { return {}; }
-    void repoint(const std::string& /*host*/, const RepointRequest& request) override {
-        call([&](agent::Agent& agent) { agent.repoint(request); });
+    void repoint(const std::string& host, const RepointRequest& request) override {
+        call(host, [&](agent::Agent& agent) { agent.repoint(request); });
     }
 
     void wake() override {
@@ -82,10 +79,12 @@ public:
         const HeartbeatReply reply{
             journal.epoch(), "",
             guard_list({}, journal.moves.unfinished(), journal.retired.index()), moves};
-        try {
-            call([&](agent::Agent& agent) { agent.hear(reply); });
-        } catch (const Error& error) {
-            note(error.what());
+        for (const auto& [name, process] : agents_) {
+            try {
+                call(name, [&](agent::Agent& agent) { agent.hear(reply); });
+            } catch (const Error& error) {
+                note(error.what());
+            }
         }
     }
 
@@ -96,7 +95,8 @@ private:
 
     void add_disk(const ImageSpec& source) {
         const auto move = fmt::format("5eed{}", disks_.size());
-        const auto to = level_ > 2 && chance(4) ? source.pool : PoolSpec{.name = "fast"};
+        const auto to =
+            level_ > 2 && !shared_ && chance(4) ? source.pool : PoolSpec{.name = "fast"};
         auto& disk = disks_.emplace_back(
             Promises{ceph_, host_, disks_.size(), move, source, {to, source.name}});
         disk.source_id = ceph_.add(source).id;
@@ -108,15 +108,39 @@ private:
             ceph_.snapshot(disk.source_id, fmt::format("old {}", count));
         }
         disk.acknowledged = image.head;
+        // The guest has come from a host with another clock.
+        if (meddled_.clocks_disagree) image.written = world_.now() + clock_error();
+    }
+
+    void set_clocks() {
+        ceph_.callers_clock_error = [this] {
+            if (starting_) return rescuers_clock_error_;
+            return in_agent_ ? ceph_.clock_error : coordinators_clock_error_;
+        };
+        if (!chance(4)) return;
+        meddled_.clocks_disagree = true;
+        for (auto* error : {&ceph_.clock_error, &coordinators_clock_error_, &rescuers_clock_error_})
+            *error = clock_error();
+    }
+
+    void add_reader() {
+        host_.read_only = reader_.read_only = true;
+        reader_.start(false);
+        disks_.front().reader = &reader_;
+        // Either guest may be the first to copy.
+        agents_.try_emplace(chance(2) ? "another" : "other", *this, reader_, readers_folder_);
     }
 
     void set_up() {
+        set_clocks();
         for (const auto& source : sources_) add_disk(source);
+        agents_.try_emplace("host", *this, host_, folder_);
+        if (shared_) add_reader();
         if (!chance(5)) host_.start(should_be_paused_ = chance(6));
         host_.skips_persistent = chance(4);
         host_.guard_refuses = [this](const std::string& path) { return guard_refuses(path); };
 
-        start_agent();
+        for (auto& [name, agent] : agents_) agent.start();
         leader_ = std::make_unique<Leadership>(store_);
         auto& journal = leader_->journal;
         for (auto& disk : disks_) {
@@ -131,14 +155,23 @@ private:
 
         faults_left_ = below(7);
         ceph_.loses_answers = [this] { return !in_container_ && chance(3); };
-        host_.dies = [this] { return fault(4); };
+        host_.dies = [this] {
+            const bool dies = fault(4);
+            meddled_.killed_libvirtd |= dies;
+            return dies;
+        };
         host_.loses_domain = [this] { return chance(4); };
-        world_.on_sleep = [this] { let_time_pass(); };
+        world_.on_sleep = [this] {
+            let_time_pass();
+            for (auto& [name, agent] : agents_) agent.give_way();
+        };
         world_.on_step = [this](std::string_view what) {
-            const bool in_libvirt = std::exchange(host_.in_call, false);
+            const bool in_libvirt =
+                std::exchange(host_.in_call, false) || std::exchange(reader_.in_call, false);
             note(what);
             let_time_pass();
-            if (fault(in_agent_ ? 60 : 120)) inject(in_libvirt, agent_.has_value());
+            strike_at_commit_point();
+            if (fault(in_agent_ ? 60 : 120)) inject(in_libvirt, agents_.at("host").lives());
         };
     }
 
@@ -155,8 +188,9 @@ private:
             // There is one libvirt, so the guest starts where its cutover is.
             std::vector<CutoverRequest> own;
             if (const auto claim = disk.claim()) own = {claim->request};
-            allowed =
-                admit_start(agent_host_, {*entry, "uuid"}, disk.source, own, afterwards).allowed;
+            allowed = admit_start(agents_.at("host").host(), {*entry, "uuid"}, disk.source, own,
+                                  afterwards)
+                          .allowed;
         } catch (const Crash&) {
             note("! the agent that was asked about the start died");
         } catch (const Error& error) {
@@ -170,72 +204,22 @@ private:
 
     void let_time_pass() {
         if (++steps_ > most_steps) throw Violation{"the move never ends"};
-        if (const auto alarm = alarm_.lock(); alarm && !ringing_ && world_.now() >= alarm->at) {
-            const auto faults = std::exchange(faults_left_, 0);
-            ringing_ = true;
-            if (alarm->ring()) alarm_.reset();
-            ringing_ = false;
-            faults_left_ = faults;
-        }
-        resumer_.take_turn(world_.now());
+        for (auto& [name, agent] : agents_) agent.watch_suspension();
         let_neighbours_finish();
-        if (host_.alive() && !host_.paused && chance(3)) {
-            // A zero is a discard, which can make a changed block look unchanged again.
-            auto& disk = any_disk();
-            const auto block = below(disk.acknowledged.size());
-            disk.note_write();
-            host_.write(disk.disk, block,
-                        disk.acknowledged.at(block) = chance(3) ? 0 : ++last_value_);
-        }
+        if (chance(3)) write_once(any_disk());
         if (restarts_ && !starting_ && host_.libvirtd_up() && chance(20) && host_.start(false)) {
             note("! the guest is started");
             should_be_paused_ = false;
         }
         if (chance(60)) ceph_.deliver_late_writes();
-        for (const auto& disk : disks_) disk.check_always();
-    }
-
-    template <class Work>
-    void as_agent(const Work& work) {
-        in_agent_ = true;
-        try {
-            work();
-            in_agent_ = false;
-        } catch (const Crash&) {
-            in_agent_ = false;
-            agent_.reset();
-            resumer_.note_agents_death();
-            resumer_.take_turn(world_.now());
-            agent_returns_ =
-                world_.now() + Millis(below(std::exchange(host_away_, false) ? 60000 : 3000));
-            throw Error(code::unreachable, "the agent died");
-        } catch (const Error& error) {
-            in_agent_ = false;
-            throw Error(error.problem());
+        for (auto& disk : disks_) {
+            disk.note_claim();
+            disk.check_always();
         }
     }
 
-    void start_agent() {
-        try {
-            as_agent([&] {
-                agent_.emplace(agent_host_, [](const std::function<void()>& task) { task(); })
-                    .recover();
-            });
-        } catch (const Error& error) {
-            note(error.what());
-        }
-    }
-
-    template <class Request>
-    void call(const Request& request) {
-        if (!agent_ || fault(60)) throw Error(code::unreachable, "the request was lost");
-        for (int copies = chance(10) ? 2 : 1; copies > 0; --copies) {
-            as_agent([&] {
-                agent_.value().obey(acting_epoch_);
-                request(agent_.value());
-            });
-        }
-        if (fault(60)) throw Error(code::unreachable, "the reply was lost");
+    void call(const std::string& host, const std::function<void(agent::Agent&)>& request) {
+        agents_.at(host).call(acting_epoch_, request);
     }
 
     Permit permit(const Journal& journal, const std::string& move) {
@@ -253,7 +237,7 @@ private:
         const auto fleet = leadership.fleets.try_emplace(
             move, Fleet{leadership.journal,
                         *this,
-                        agent_host_.open_storage,
+                        agents_.at("host").host().open_storage,
                         world_,
                         effects_,
                         {.coordinator = CoordinatorConfig{}},
@@ -299,9 +283,9 @@ private:
     }
 
     void deliver_held_up_request() {
-        const auto request = std::exchange(held_up_, {}).value();
+        const auto late = std::exchange(held_up_, {}).value();
         try {
-            call([&](agent::Agent& agent) { agent.cut_over(request, {}); });
+            call(late.first, [&](agent::Agent& agent) { agent.cut_over(late.second, {}); });
         } catch (const Error& error) {
             note(error.what());
         }
@@ -313,16 +297,19 @@ private:
             if (record.state != MoveState::needs_attention) continue;
             faults_left_ = 0;
             const auto cause = record.error.value_or(Problem{}).code;
-            if (cause != code::guest_lost_by_libvirt && cause != code::libvirt_wrong) {
+            const bool left_behind = cause == code::guest_left_behind &&
+                                     (meddled_.aborted_job || meddled_.killed_libvirtd);
+            if (cause != code::guest_lost_by_libvirt && cause != code::libvirt_wrong &&
+                !left_behind) {
                 disk_of(record.id).check_needs_judgement(record, meddled_);
                 return record.state;
             }
-            follow_remedy(record.id);
+            follow_remedy(record.id, left_behind);
         }
         if (!std::ranges::all_of(records, has_ended, &MoveRecord::state)) return std::nullopt;
         faults_left_ = 0;
         world_.sleep(seconds(10));
-        if (!agent_) start_agent();
+        for (auto& [name, agent] : agents_) agent.lives() ? agent.take_turn() : agent.start();
         if (held_up_) deliver_held_up_request();
         ceph_.deliver_late_writes();
         world_.sleep(seconds(10));
@@ -338,21 +325,10 @@ private:
         return records.front().state;
     }
 
-    std::optional<agent::QemuProcess> find_qemu() const {
-        if (in_container_ || !host_.alive()) return std::nullopt;
-        return agent::QemuProcess{"guest", "uuid", host_.pid()};
-    }
-
-    /// Half of the hosts have no way to restart libvirtd.
-    std::optional<Problem> find_lost_guest() {
-        if (!host_.lost || chance(2)) return Problem{code::guest_lost_by_libvirt, "it stays lost"};
-        host_.lost = false;
-        return std::nullopt;
-    }
-
     /// The operator asks for a retry. For a lost guest, they first end its QEMU or restart
-    /// libvirtd.
-    void follow_remedy(const std::string& move) {
+    /// libvirtd. They stop a reader that was left behind.
+    void follow_remedy(const std::string& move, bool left_behind) {
+        if (left_behind) host_.kill_qemu({});
         if (host_.lost && chance(2)) {
             for (auto& disk : disks_) disk.note_qemus_end(false);
             host_.kill_qemu(seconds(30));
@@ -364,34 +340,17 @@ private:
         leader_->movers.erase(move);
     }
 
-    std::weak_ptr<Alarm> alarm_;
-    agent::Host agent_host_{host_,
-                            [this](const OnConnect& announce) { return ceph_.connect(announce); },
-                            folder_,
-                            world_,
-                            effects_,
-                            [this](Time at, std::function<bool()> ring) {
-                                auto alarm = std::make_shared<Alarm>(Alarm{at, std::move(ring)});
-                                alarm_ = alarm;
-                                return alarm;
-                            },
-                            resumer_,
-                            [this](const std::string& /*uuid*/) { return find_lost_guest(); },
-                            [this](const Domain& /*domain*/) { return find_qemu(); },
-                            [](const agent::QemuProcess& /*qemu*/) {}};
-    std::optional<agent::Agent> agent_;
+    FakeFolder readers_folder_{world_};
+    std::map<std::string, AgentProcess> agents_;
     std::unique_ptr<Leadership> leader_;
     std::unique_ptr<Leadership> deposed_;
-    std::optional<CutoverRequest> held_up_;
+    std::optional<std::pair<std::string, CutoverRequest>> held_up_;
 
     /// A pause, a closed window or an upgrade of the host, for a while.
     Permit hold_;
     Time held_until_{};
 
-    Time agent_returns_{};
     Epoch acting_epoch_ = 0;
-    int last_value_ = 0;
-    bool ringing_ = false;
 };
 
 }  // namespace

@@ -216,6 +216,27 @@ TEST_F(BeforeTheCutover, AttemptsThatKeepBackingOutLeaveTheCopyAndALongerLimit) 
     EXPECT_EQ(next().record.state, MoveState::cutting_over);
 }
 
+TEST_F(BeforeTheCutover, WhatLibvirtRefusesTwiceIsNotTriedAgain) {
+    for (const auto expected : {MoveState::catching_up, MoveState::needs_attention}) {
+        record = next().record;
+        record.attempt.value().status = {.outcome = CutoverOutcome::backed_out,
+                                         .problem = Problem{code::libvirt_error, "its own words"}};
+        record = next().record;
+        EXPECT_EQ(record.state, expected);
+    }
+    EXPECT_TRUE(mentions(record.error.value_or(Problem{}).message, "its own words"));
+}
+
+TEST_F(BeforeTheCutover, AMirrorIsSynchronousOnlyForAGuestThatHasOutrunIt) {
+    record.request.method = Method::mirror;
+    record = next().record;
+    EXPECT_TRUE(record.attempt.value().request.terms.background);
+    record.attempt.value().status = {.outcome = CutoverOutcome::backed_out,
+                                     .problem = Problem{code::outrun, "it wrote too fast"}};
+    record = next().record;
+    EXPECT_FALSE(next().record.attempt.value().request.terms.background);
+}
+
 TEST(BackingOut, KeepsTheOverlayOfASourceThatIsGone) {
     MoveView view{.destination = {ImageInfo(), Naming::temporary}};
     view.overlay_watchers.emplace();

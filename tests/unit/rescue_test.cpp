@@ -56,6 +56,7 @@ struct Rescuing : ::testing::Test {
     std::unique_ptr<Storage> agent = ceph.connect();
     CutoverRequest request{
         .move = "01",
+        .disk = {"uuid", "vda"},
         .relocation = {ImageSpec::parse("slow/x"), {ImageSpec::parse("fast/x")}},
         .source = ceph.add(ImageSpec::parse("slow/x")),
         .destination = ceph.add(ImageSpec::parse("fast/poolshift-01-staging")),
@@ -157,6 +158,17 @@ TEST_F(Rescuing, KnowsByQemusLockThatNobodyHasPivoted) {
     EXPECT_EQ(first_block_of("slow/x"), 2);
 }
 
+TEST_F(Rescuing, TakesAMirrorThatLagsForAPivotOnlyIfItsAgentCannotTell) {
+    claim.value().change(*agent, [](Claim& stored) { stored.request.overlay = {}; });
+    note(DataIn::source, agent->time_of_day());
+    ceph.put(request.destination.id, 0, 3);
+    EXPECT_EQ(problem_of([&] { rescue(); }).code, code::images_diverged);
+    agent = ceph.connect();
+    const Rescue by_its_agent{*agent, world, effects, {}, false, true};
+    EXPECT_EQ(by_its_agent.run(request).value_or(Claim{}).holder, Holder::nobody);
+    EXPECT_EQ(first_block_of("slow/x"), 1);
+}
+
 TEST_F(Rescuing, GivesTheVolumeItsNameWhateverItsImageIsCalled) {
     agent->rename(request.source, MoveNames("01").fenced(), "mine");
     rescue();
@@ -214,6 +226,12 @@ TEST_F(Rescuing, NoNewCutoverBeginsOverAnOverlayThatHoldsWrites) {
     request.move = "02";
     EXPECT_TRUE(mentions(problem_of([&] { StoredClaim::create(*agent, request); }).remedy,
                          "poolshift recover 01"));
+}
+
+TEST_F(Rescuing, MergesNoOverlayPastSomeonesSnapshot) {
+    claim.value().change(*agent, [](Claim& stored) { stored.on_snapshot = true; });
+    EXPECT_EQ(problem_of([&] { rescue(); }).code, code::images_diverged);
+    EXPECT_EQ(ceph.images[request.source.id].head[0], 1);
 }
 
 }  // namespace

@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "agents/host/cutover/advance.hpp"
 #include "agents/host/cutover/cutover.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::agent {
 namespace {
@@ -18,8 +20,46 @@ constexpr std::size_t differences_per_suspension = 64;
 constexpr Millis longest_ageing = std::chrono::seconds(15);
 constexpr int ageing_rounds = 3;
 constexpr int most_restarts = 2;
+/// A job in the background copies what it still lacks while the guest is suspended.
+constexpr std::uint64_t backlog_in_suspension = 16 * mib;
+constexpr int most_overruns = 3;
 
 using Differences = std::vector<Difference>;
+
+bool is_whole(const CutoverDisk& disk) { return way_of(disk.request) != Way::overlay; }
+bool in_background(const CutoverDisk& disk) { return disk.request.terms.background.has_value(); }
+
+/// The next attempt's job is synchronous.
+[[noreturn]] void throw_outrun() {
+    throw Error(code::outrun,
+                "the guest wrote faster than a mirror in the background could follow");
+}
+
+/// Returns once the job is ready. One in the background must also be near enough for a suspension.
+void await_ready(CutoverDisk& disk) {
+    auto& cutover = disk.cutover;
+    auto& hypervisor = cutover.host().hypervisor;
+    auto& clock = cutover.host().clock;
+    const auto report = disk.progress();
+    Backlog backlog(clock.now());
+    std::optional<std::uint64_t> bandwidth;
+    for (auto poll = shortest_poll;; poll = std::min(2 * poll, longest_poll)) {
+        const bool ready = is_ready(disk.live_in(cutover.guest().domain()));
+        // From then on it copies only what the guest writes.
+        if (const auto wanted = ready ? 0 : cutover.latest_request(disk.index).bandwidth;
+            is_whole(disk) && bandwidth != wanted) {
+            hypervisor.set_bandwidth(disk.request.disk, wanted);
+            bandwidth = wanted;
+        }
+        const auto progress = hypervisor.job_progress(disk.request.disk).value_or(JobProgress{});
+        report({0, disk.job_followed ? 0 : progress.done});
+        if (ready &&
+            (!in_background(disk) || progress.total - progress.done <= backlog_in_suspension))
+            return;
+        if (in_background(disk) && backlog.is_outrun(progress, clock.now())) throw_outrun();
+        clock.sleep(poll);
+    }
+}
 
 /// False if the guest could not be held for long enough.
 bool fits_in_pause(Guest& guest, const std::function<void()>& work) {
@@ -38,6 +78,7 @@ std::optional<Differences> look_suspended(CutoverDisk& disk, const JobSides& sid
     auto& guest = disk.cutover.guest();
     const auto end =
         left.begin() + std::ptrdiff_t(std::min(left.size(), differences_per_suspension));
+    if (in_background(disk)) await_ready(disk);
     Differences found;
     const bool looked = fits_in_pause(guest, [&] {
         await_drained(disk);
@@ -46,6 +87,11 @@ std::optional<Differences> look_suspended(CutoverDisk& disk, const JobSides& sid
         if (!found.empty()) guest.while_suspended([](const Domain& /*domain*/) {});
     });
     if (!looked) return std::nullopt;
+    // A job in the background has written after the suspension's flush, perhaps only to a cache.
+    if (in_background(disk) && !found.empty()) {
+        if (++disk.overruns >= most_overruns) throw_outrun();
+        return std::nullopt;
+    }
     left.erase(left.begin(), end);
     return found;
 }
@@ -76,60 +122,32 @@ void require_reachable(CutoverDisk& disk) {
 }
 
 /// Within a suspension.
-void start_job(CutoverDisk& disk, std::string_view effect, const Location& to, CopyDepth depth) {
+void start_job(CutoverDisk& disk, std::string_view effect, const Location& to) {
     const auto& request = disk.request;
-    const auto bandwidth =
-        depth == CopyDepth::whole ? disk.cutover.latest_request(disk.index).bandwidth : 0;
+    const CopyOptions options{
+        !is_whole(disk), !in_background(disk),
+        is_whole(disk) ? disk.cutover.latest_request(disk.index).bandwidth : 0};
     disk.cutover.guest().while_suspended([&](const Domain& domain) {
-        disk.require_on(domain, request.overlay.id.empty() ? Side::source : Side::overlay);
+        disk.require_on(domain, is_whole(disk) ? Side::source : Side::overlay);
         disk.job_started = true;
         disk.change_qemu(effect, [&](BlockJobs& jobs) {
-            jobs.start_copy(request.disk, disk.record.original, to, depth, bandwidth);
+            jobs.start_copy(request.disk, disk.record.original, to, options);
         });
     });
 }
 
-void take_name_away(CutoverDisk& disk) {
-    disk.effect("unpublish", [&] { unpublish(disk.cutover.storage(), disk.request); });
-}
-
-/// In place, the guest must end on a job that was started by the volume's name, and anyone may open
-/// that name meanwhile. So one suspension ends the job that has made the copy whole, gives the copy
-/// the name, and starts the next.
-void start_again_by_name(CutoverDisk& disk, CopyDepth depth) {
-    auto& cutover = disk.cutover;
-    require_reachable(disk);
-    // The guest's next QEMU can look just like this one. Only the claim shows that there has been
-    // no start, so none may follow the look at the claim.
-    const auto under_way = cutover.host().calls.add(disk.request.disk.domain);
-    disk.change_claim([](Claim& claim) { claim.opening = true; });
-    try {
-        cutover.guest().suspended([&] {
-            await_drained(disk);
-            disk.abort_job();
-            cutover.guest().while_suspended([](const Domain& /*domain*/) {});
-            disk.effect("publish", [&] { publish(cutover.storage(), disk.request); });
-            start_job(disk, "start-copy-by-name", disk.request.relocation.to, depth);
-        });
-    } catch (const Error& error) {
-        // The guest runs again, and the copy falls behind.
-        if (error.outcome() == Outcome::known &&
-            cutover.storage().find(disk.request.relocation.from) == disk.request.destination &&
-            disk.claim().holder == Holder::agent)
-            take_name_away(disk);
-        throw;
+[[noreturn]] void throw_mismatch(CutoverDisk& disk, const Difference& first) {
+    const auto where =
+        fmt::format("the copy differs from the guest's disk at byte {}", first.extent.offset);
+    if (disk.live_in(disk.cutover.guest().domain()).unflushed) {
+        throw Error(code::unflushed_cache,
+                    where + ", and with cache='unsafe' the difference may be in librbd's cache",
+                    "The source is intact. Move again with a --max-pause that is 3s longer "
+                    "than the guest's rbd_cache_max_dirty_age, or with the guest stopped.");
     }
-}
-
-void follow_job(CutoverDisk& disk, CopyDepth depth) {
-    disk.note_destination_node();
-    const bool noted = disk.try_to_note_qemu_on(disk.request.destination);
-    // The unfinished copy must not keep its name for as long as QEMU is stalled.
-    take_name_away(disk);
-    if (!noted) disk.note_qemu_on(disk.request.destination);
-    await_ready(disk, depth);
-    disk.change_claim(
-        [&](Claim& claim) { claim.synced_at = disk.cutover.storage().time_of_day(); });
+    throw Error(code::data_mismatch, where,
+                "The source is intact. Check the destination pool's health and who writes "
+                "to it, then move again.");
 }
 
 }  // namespace
@@ -165,105 +183,140 @@ bool is_ready(const Disk& live) {
     return live.job && live.job->ready;
 }
 
-void start_copy(CutoverDisk& disk, CopyDepth depth) {
-    const auto& relocation = disk.request.relocation;
-    require_reachable(disk);
-    disk.cutover.guest().suspended([&] {
-        start_job(disk, "start-copy", relocation.in_place() ? disk.staging() : relocation.to,
-                  depth);
-    });
-}
-
-void await_ready(CutoverDisk& disk, CopyDepth depth) {
+void start_copy(CutoverDisk& disk) {
     auto& cutover = disk.cutover;
-    auto& hypervisor = cutover.host().hypervisor;
-    const auto progress = disk.progress();
-    std::optional<std::uint64_t> bandwidth;
-    for (auto poll = shortest_poll;; poll = std::min(2 * poll, longest_poll)) {
-        const bool ready = is_ready(disk.live_in(cutover.guest().domain()));
-        if (const auto wanted = cutover.latest_request(disk.index).bandwidth;
-            depth == CopyDepth::whole && !ready && bandwidth != wanted) {
-            hypervisor.set_bandwidth(disk.request.disk, wanted);
-            bandwidth = wanted;
-        }
-        progress({0, hypervisor.job_progress(disk.request.disk).value_or(JobProgress{}).done});
-        if (ready) break;
-        cutover.host().clock.sleep(poll);
-    }
-    // QEMU sees no holes without fast-diff, or through encryption, and writes them all.
-    if (depth == CopyDepth::whole) {
-        disk.effect("drop-filler", [&] {
-            cutover.storage().drop_filler(copy_sides(disk.request), disk.progress());
-        });
-    }
-}
-
-void bring_in_sync(CutoverDisk& disk, CopyDepth depth) {
-    auto& cutover = disk.cutover;
-    if (const auto job = disk.live_in(cutover.guest().domain()).job) {
-        require(disk.target_of(*job) == Side::destination, "a block job was started");
+    const auto& request = disk.request;
+    const bool in_place = request.relocation.in_place();
+    const auto domain = cutover.guest().domain();
+    disk.require_on(domain, is_whole(disk) ? Side::source : Side::overlay);
+    disk.require_no_job();
+    disk.recheck_destination(0);
+    disk.job_followed = false;
+    if (request.terms.shared) {
+        require(disk.live_in(domain).read_only, "the disk became writable");
+        // The coordinator fences it once all copies are ready.
+        require(cutover.storage().find(request.relocation.from) == request.source,
+                "the block copy failed or was aborted");
     } else {
-        require(!disk.job_started, "the block copy failed or was aborted");
-        disk.require_on(cutover.guest().domain(),
-                        disk.request.overlay.id.empty() ? Side::source : Side::overlay);
-        disk.require_no_job();
-        disk.recheck_destination(0);
+        require(!in_place || !is_whole(disk), "the disk became unfit for an overlay");
         disk.record.status.seal.clear();
         cutover.save();
         if (disk.claim().synced_at != 0)
             disk.change_claim([](Claim& claim) { claim.synced_at = 0; });
-        if (disk.request.relocation.in_place()) {
-            require(depth != CopyDepth::whole, "the disk became unfit for an overlay");
-            take_name_away(disk);
-        } else {
-            disk.effect("publish", [&] { publish(cutover.storage(), disk.request); });
-        }
-        start_copy(disk, depth);
+        in_place ? take_name_away(disk)
+                 : disk.effect("publish", [&] { publish(cutover.storage(), request); });
     }
-    follow_job(disk, depth);
-    const auto job = disk.live_in(cutover.guest().domain()).job;
-    if (!job || !disk.is_staging(job->target)) return;
-    start_again_by_name(disk, depth);
-    follow_job(disk, depth);
+    require_reachable(disk);
+    cutover.guest().suspended(
+        [&] { start_job(disk, "start-copy", in_place ? disk.staging() : request.relocation.to); });
 }
 
-void check_copy(CutoverDisk& disk, CopyDepth depth, const std::string& digest) {
-    for (int restarts = 0; disk.record.status.seal.empty(); ++restarts) {
-        Differences found;
-        disk.effect("check-copy", [&] {
-            found = real_differences(disk, copy_sides(disk.request), disk.progress());
+void follow_copy(CutoverDisk& disk) {
+    auto& cutover = disk.cutover;
+    if (disk.holds_claim()) {
+        disk.note_destination_node();
+        const bool noted = disk.try_to_note_qemu_on(disk.request.destination);
+        // The unfinished copy must not keep its name for as long as QEMU is stalled.
+        take_name_away(disk);
+        if (!noted) disk.note_qemu_on(disk.request.destination);
+    }
+    disk.job_started = true;
+    await_ready(disk);
+    // QEMU sees no holes without fast-diff, or through encryption, and writes them all.
+    if (is_whole(disk)) {
+        disk.effect("drop-filler", [&] {
+            cutover.storage().drop_filler(copy_sides(disk.request), disk.progress());
         });
-        if (found.empty()) {
-            disk.record.status.seal = digest;
-            return disk.cutover.save();
-        }
-        const bool in_zeros = std::ranges::all_of(found, &Difference::in_zeros);
-        if (disk.live_in(disk.cutover.guest().domain()).unflushed && (!in_zeros || restarts > 0)) {
-            throw Error(code::unflushed_cache,
-                        fmt::format("the copy differs from the guest's disk at byte {}, and with "
-                                    "cache='unsafe' the difference may be in librbd's cache",
-                                    found.front().extent.offset),
-                        "The source is intact. Move again with a --max-pause that is 3s longer "
-                        "than the guest's rbd_cache_max_dirty_age, or with the guest stopped.");
-        }
-        if (!in_zeros) {
-            throw Error(code::data_mismatch,
-                        fmt::format("the copy differs from the guest's disk at byte {}",
-                                    found.front().extent.offset),
-                        "The source is intact. Check the destination pool's health and who writes "
-                        "to it, then move again.");
-        }
-        require(restarts < most_restarts, "the copy kept differing where one side has zeros");
-        // librbd may skip or trim a discard. A new job writes what the guest reads now.
-        disk.abort_job();
-        bring_in_sync(disk, depth);
+    }
+    disk.change_claim([&](Claim& claim) { claim.synced_at = cutover.storage().time_of_day(); });
+    disk.job_followed = true;
+}
+
+void take_name_away(CutoverDisk& disk) {
+    disk.effect("unpublish", [&] { unpublish(disk.cutover.storage(), disk.request); });
+    disk.cutover.host().resumer.leave_name(disk.request.disk.domain);
+}
+
+/// In place, the guest must end on a job that was started by the volume's name, and anyone may open
+/// that name meanwhile. So one suspension ends the job that has made the copy whole, gives the copy
+/// the name, and starts the next.
+void copy_by_name(CutoverDisk& disk) {
+    auto& cutover = disk.cutover;
+    require_reachable(disk);
+    disk.job_followed = false;
+    // The guest's next QEMU can look just like this one. Only the claim shows that there has been
+    // no start, so none may follow the look at the claim.
+    const auto under_way = cutover.host().calls.add(disk.request.disk.domain);
+    disk.change_claim([](Claim& claim) { claim.opening = true; });
+    auto& resumer = cutover.host().resumer;
+    const auto& uuid = disk.request.disk.domain;
+    try {
+        cutover.guest().suspended([&] {
+            await_drained(disk);
+            disk.abort_job();
+            resumer.watch_name(uuid, disk.request.source,
+                               cutover.host().clock.now() + cutover.guest().max_pause());
+            cutover.guest().while_suspended([](const Domain& /*domain*/) {});
+            disk.effect("publish", [&] { publish(cutover.storage(), disk.request); });
+            start_job(disk, "start-copy-by-name", disk.request.relocation.to);
+            resumer.leave_name(uuid);
+        });
+    } catch (const Error& error) {
+        // The guest runs again, and the copy falls behind.
+        if (error.outcome() == Outcome::known &&
+            cutover.storage().find(disk.request.relocation.from) == disk.request.destination &&
+            disk.claim().holder == Holder::agent)
+            take_name_away(disk);
+        throw;
     }
 }
 
-void publish_checked(CutoverDisk& disk) {
-    const auto sides = copy_sides(disk.request);
-    disk.require_past_writes(sides.top, sides.format);
+void check_copy(CutoverDisk& disk) {
+    if (is_whole(disk)) {
+        // Before the comparison: QEMU would not mirror what another client wrote after it.
+        disk.fence_source();
+        disk.recheck_source();
+    }
+    Differences found;
+    disk.effect("check-copy",
+                [&] { found = real_differences(disk, copy_sides(disk.request), disk.progress()); });
+    if (found.empty()) {
+        disk.record.status.seal = is_whole(disk) ? "mirrored" : disk.record.source_digest;
+        return disk.cutover.save();
+    }
+    if (in_background(disk)) throw_outrun();
+    if (!std::ranges::all_of(found, &Difference::in_zeros) ||
+        (disk.job_restarts > 0 && disk.live_in(disk.cutover.guest().domain()).unflushed))
+        throw_mismatch(disk, found.front());
+    require(disk.job_restarts++ < most_restarts,
+            "the copy kept differing where one side has zeros");
+    // librbd may skip or trim a discard. A new job writes what the guest reads now.
+    disk.abort_job();
+}
+
+void await_word(CutoverDisk& disk) {
+    auto& cutover = disk.cutover;
+    disk.record.status.awaiting = true;
+    for (; !cutover.latest_request(disk.index).terms.proceed;
+         cutover.host().clock.sleep(longest_poll)) {
+        cutover.report();
+        cutover.check_going_on();
+        is_ready(disk.live_in(cutover.guest().domain()));
+    }
+    disk.record.request.terms.proceed = disk.record.status.committed = true;
+    disk.record.status.seal = "compared by the coordinator";
+}
+
+void prepare_pivot(CutoverDisk& disk) {
     disk.note_persistent_xml();
+    if (!disk.holds_claim()) return;
+    auto& storage = disk.cutover.storage();
+    const auto sides = copy_sides(disk.request);
+    require(
+        is_whole(disk) || storage.version_digest(disk.request.source) == disk.record.source_digest,
+        "the source was written to");
+    disk.require_past_writes(sides.top, sides.format);
+    if (in_background(disk)) await_ready(disk);
     disk.require_room();
     // Last, so that both pools are known to answer: a suspension waits for the guest's writes.
     disk.recheck_source();
@@ -271,7 +324,7 @@ void publish_checked(CutoverDisk& disk) {
     disk.effect("publish", [&] { publish(disk.cutover.storage(), disk.request); });
 }
 
-void await_drained(CutoverDisk& disk) {
+void await_drained(CutoverDisk& disk) try {
     const auto& host = disk.cutover.host();
     for (bool drained = false;; host.clock.sleep(suspended_poll)) {
         disk.cutover.guest().while_suspended([&](const Domain& domain) {
@@ -281,6 +334,11 @@ void await_drained(CutoverDisk& disk) {
         });
         if (drained) return;
     }
+} catch (const Error& error) {
+    if (error.code() == code::over_budget && in_background(disk) &&
+        ++disk.overruns >= most_overruns)
+        throw_outrun();
+    throw;
 }
 
 }  // namespace poolshift::agent

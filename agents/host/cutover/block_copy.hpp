@@ -1,24 +1,25 @@
 #pragma once
 
-// QEMU's block copy of one disk onto its destination, which every method ends with.
+// QEMU's block copy of one disk onto its destination, which every way ends with. advance.hpp has
+// the order of these steps.
 
 #include "agents/host/cutover/disk.hpp"
 
 namespace poolshift::agent {
 
-/// Starts it, with the guest suspended: some QEMUs lose a write that is made while a job starts.
-void start_copy(CutoverDisk& disk, CopyDepth depth);
-void await_ready(CutoverDisk& disk, CopyDepth depth);
-
-/// Starts it unless it runs, and returns once it is ready. The destination has its final name only
-/// for the moment in which the job starts, because libvirt keeps that name.
-/// In a move in place that is the volume's own name, so an earlier job first makes the copy whole.
-void bring_in_sync(CutoverDisk& disk, CopyDepth depth);
-/// Compares what the job has copied, and gives the disk's status that digest. Throws
-/// `data-mismatch`.
-void check_copy(CutoverDisk& disk, CopyDepth depth, const std::string& digest);
+/// With the guest suspended: some QEMUs lose a write that is made while a job starts. The
+/// destination has its final name only for that moment, because libvirt keeps that name. In a move
+/// in place that is the volume's own name, so a first job makes the copy whole under its other one.
+void start_copy(CutoverDisk& disk);
+void follow_copy(CutoverDisk& disk);
+void copy_by_name(CutoverDisk& disk);
+void take_name_away(CutoverDisk& disk);
+/// Compares what the job has copied, and gives the disk's status its seal. Or it ends the job, so
+/// that another is started. Throws `data-mismatch`.
+void check_copy(CutoverDisk& disk);
+void await_word(CutoverDisk& disk);
 /// Looks at both images again, and gives the destination its final name.
-void publish_checked(CutoverDisk& disk);
+void prepare_pivot(CutoverDisk& disk);
 
 /// Where the target of the job, which is ready, really differs from the guest's disk.
 std::vector<Difference> real_differences(CutoverDisk& disk, const JobSides& sides,

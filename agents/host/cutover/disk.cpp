@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "agents/host/cutover/cutover.hpp"
-#include "agents/host/cutover/method.hpp"
 #include "poolshift/support/units.hpp"
 
 namespace poolshift::agent {
@@ -25,7 +24,6 @@ CutoverDisk::CutoverDisk(Cutover& owner, DiskRecord& stored, std::size_t positio
     : cutover(owner),
       record(stored),
       request(stored.request),
-      method(method_of(stored.request)),
       index(position),
       effects_(owner.host().effects),
       local_{.request = stored.request} {}
@@ -106,7 +104,8 @@ OnProgress CutoverDisk::progress() {
     };
 }
 
-/// Ceph holds the writes to a full pool, and with them the guest's. The job cannot be aborted then.
+/// Ceph holds the writes to a full pool. The job cannot be aborted then, and a suspension would
+/// hang.
 void CutoverDisk::watch_room() {
     const auto now = cutover.host().clock.now();
     if (now - room_seen_ < room_poll) return;
@@ -118,15 +117,14 @@ void CutoverDisk::watch_room() {
     }
     const auto [used, free] = storage.space(*data_pool_);
     if (free > std::min((used + free) / spare_share, most_spare_bytes)) return;
-    throw Error(
-        code::no_space,
-        fmt::format("{} has only {} free, and the guest would freeze if its mirror filled that",
-                    data_pool_->name, format_size(free)),
-        "Free space in that pool, or raise its quota. Then move again.");
+    throw Error(code::no_space,
+                fmt::format("{} has only {} free, and a mirror that filled that could not be ended",
+                            data_pool_->name, format_size(free)),
+                "Free space in that pool, or raise its quota. Then move again.");
 }
 
 const Claim& CutoverDisk::claim() {
-    if (!method.has_claim()) return local_;
+    if (!holds_claim()) return local_;
     auto& storage = cutover.storage();
     if (!stored_) {
         stored_ = StoredClaim::read(storage, request);
@@ -134,13 +132,19 @@ const Claim& CutoverDisk::claim() {
     }
     if (!stored_) return local_ = {.request = request, .holder = Holder::nobody, .rescued = true};
     const auto& clients = cutover.record().clients;
-    if ((*stored_)->holder == Holder::agent && (*stored_)->clients != clients)
+    if ((*stored_)->holder == Holder::agent && (*stored_)->clients != clients) {
+        // The resumer may have been at work: see `withdraw_name`.
+        for (const auto& client : (*stored_)->clients) {
+            if ((*stored_)->opening && std::ranges::count(clients, client) == 0)
+                storage.blocklist({client});
+        }
         change_claim([&](Claim& claim) { claim.clients = clients; });
+    }
     return **stored_;
 }
 
 void CutoverDisk::change_claim(const std::function<void(Claim&)>& edit) {
-    if (!method.has_claim()) return edit(local_);
+    if (!holds_claim()) return edit(local_);
     if (!stored_) claim();
     if (!stored_ || (*stored_)->holder != Holder::agent)
         throw Error(code::claim_lost, "someone else has taken the cutover over");
@@ -150,6 +154,14 @@ void CutoverDisk::change_claim(const std::function<void(Claim&)>& edit) {
         reread_claim();
         throw;
     }
+}
+
+void CutoverDisk::note_snapshot_below(const Disk& disk) {
+    if (side_of(disk.source) != Side::overlay || disk.backing.empty() ||
+        disk.backing.front().path == request.relocation.from.path() || claim().on_snapshot ||
+        claim().holder != Holder::agent)
+        return;
+    change_claim([](Claim& claim) { claim.on_snapshot = true; });
 }
 
 void CutoverDisk::note_qemu_on(const ImageRef& image) {
@@ -197,16 +209,15 @@ void CutoverDisk::take_note() try {
 }
 
 void CutoverDisk::close_claim() {
-    if (!method.has_claim())
-        return change_claim([](Claim& claim) { claim.holder = Holder::nobody; });
+    if (!holds_claim()) return change_claim([](Claim& claim) { claim.holder = Holder::nobody; });
     cutover.reach_destinations();
     if (claim().holder != Holder::agent) return;
     // Whatever happens, it is read again.
     std::exchange(stored_, std::nullopt).value().close(cutover.storage(), effects_);
 }
 
-void CutoverDisk::rescue() {
-    if (!method.has_claim()) {
+void CutoverDisk::rescue(Side defined) {
+    if (!holds_claim()) {
         // Nothing was written, so either image would do.
         local_.data = request.terms.proceed ? DataIn::destination : DataIn::source;
         return close_claim();
@@ -215,14 +226,17 @@ void CutoverDisk::rescue() {
     // So that this process's own connections are not taken for QEMU's.
     claim();
     reread_claim();
-    Rescue{cutover.storage(), cutover.host().clock, effects_}.run(request);
+    // A pivot changes the definition. A mirror in the background differs from its source even
+    // without one.
+    const bool unpivoted = request.terms.background && job_followed && defined == Side::source;
+    Rescue{cutover.storage(), cutover.host().clock, effects_, {}, false, unpivoted}.run(request);
 }
 
 void CutoverDisk::recheck_source() {
     auto& storage = cutover.storage();
     const auto watchers = storage.watchers(request.source);
     if (watchers.empty()) throw_lapsed_watch();
-    require(!method.has_claim() || watchers == std::vector{request.watcher},
+    require(!holds_claim() || watchers == std::vector{request.watcher},
             "the source's watchers changed");
     const auto info = storage.inspect(request.source);
     require(info && fingerprint(*info, request) == request.source_fingerprint,
@@ -245,7 +259,7 @@ void CutoverDisk::require_room() {
 
 void CutoverDisk::recheck_destination(std::size_t watchers) {
     auto& storage = cutover.storage();
-    require(!method.has_claim() || storage.watchers(request.destination).size() == watchers,
+    require(!holds_claim() || storage.watchers(request.destination).size() == watchers,
             "the destination's watchers changed");
     const auto info = storage.inspect(request.destination);
     require(info && fingerprint(*info, request) == request.destination_fingerprint,
@@ -293,7 +307,8 @@ void CutoverDisk::change_qemu(std::string_view name, const std::function<void(Bl
         effect(name, [&] { call(cutover.host().hypervisor); });
     } catch (const Error& error) {
         // It is not known how far the call came, so it is not simply made again.
-        throw Error(code::libvirt_error, error.what(), error.problem().remedy);
+        throw Error(error.code() == code::libvirt_error ? code::libvirt_error : code::interrupted,
+                    error.what(), error.problem().remedy);
     }
     libvirt_in_doubt = doubted;
 }

@@ -8,7 +8,6 @@
 namespace poolshift::agent {
 
 class Cutover;
-class DiskMethod;
 
 /// One disk of a cutover, with its claim.
 class CutoverDisk {
@@ -37,10 +36,15 @@ public:
     /// Passes a pass's progress on, and stops it when the cutover is to stop.
     OnProgress progress();
 
+    /// That of a shared image is the coordinator's, which also answers for its data and names.
+    bool holds_claim() const { return !request.terms.shared; }
     /// Held by the agent's present connections, if the agent holds it at all. One that is gone or
     /// of another attempt is given as closed by a rescuer.
     const Claim& claim();
     void change_claim(const std::function<void(Claim&)>& edit);
+    /// libvirt puts the overlay on whatever is on top by then. A rescuer must know if that is not
+    /// the source.
+    void note_snapshot_below(const Disk& disk);
     /// Adds the clients that have the image open to QEMU's. Throws while there are none.
     void note_qemu_on(const ImageRef& image);
     /// The same, but false while there are none.
@@ -49,7 +53,8 @@ public:
     /// True if the record has changed.
     bool remember_qemu(const CephClient& client);
     void close_claim();
-    void rescue();
+    /// `defined` is what the persistent XML names.
+    void rescue(Side defined);
     void reread_claim() { stored_.reset(); }
 
     /// Throws unless the images are as the coordinator saw them, and the guest alone has the source
@@ -80,13 +85,18 @@ public:
     Cutover& cutover;
     DiskRecord& record;
     const CutoverRequest& request;
-    const DiskMethod& method;
     const std::size_t index;
 
     // What this process knows of the disk. None of it is saved.
     bool libvirt_in_doubt = false;
     /// A block job was started, and not seen to end by a call of ours.
     bool job_started = false;
+    /// It has been seen ready since.
+    bool job_followed = false;
+    int job_restarts = 0;
+    /// Suspensions that a job in the background has not caught up in.
+    int overruns = 0;
+    bool overlay_checked = false;
     bool strays_closed = false;
     bool unpublished = false;
     bool definitions_written = false;

@@ -81,7 +81,7 @@ private:
     }
 
     DiskView observe(CutoverDisk& disk) {
-        const auto& claim = disk.claim();
+        const auto claim = disk.claim();
         DiskView view{.data = claim.data,
                       .holder = claim.holder,
                       .rescued = claim.rescued,
@@ -91,12 +91,15 @@ private:
                       .definitions_written = disk.definitions_written};
         hypervisor_.await_earlier_calls(disk.request.disk);
         const auto domain = guest_.any_run();
-        if (const auto* defined = domain.disk(Definition::persistent, disk.request.disk.target))
+        if (const auto* defined = domain.disk(Definition::persistent, disk.request.disk.target)) {
             view.defined = disk.side_of(*defined);
+            disk.note_snapshot_below(*defined);
+        }
         const auto* live = domain.disk(Definition::live, disk.request.disk.target);
         view.lost = !claim.rescued && !claim.closed() && !domain.active() && record_.qemu &&
                     cutover_.host().still_runs(*record_.qemu);
         if (live == nullptr || domain.run != record_.run) return view;
+        disk.note_snapshot_below(*live);
         view.live = disk.side_of(*live);
         view.covered = view.live != disk.side_of(live->source);
         view.misnamed = disk.is_staging(live->source);
@@ -155,7 +158,7 @@ private:
                 disk.strays_closed = true;
                 break;
             case Step::unpublish:
-                disk.effect("unpublish", [&] { unpublish(cutover_.storage(), request); });
+                take_name_away(disk);
                 disk.unpublished = true;
                 break;
             case Step::abort_job: disk.abort_job(); break;
@@ -165,7 +168,7 @@ private:
             case Step::note_switched: note("note-switched", DataIn::destination); break;
             case Step::note_backed_out: note("note-backed-out", DataIn::source); break;
             case Step::close_claim: disk.close_claim(); break;
-            case Step::rescue: return rescue(disk);
+            case Step::rescue: return rescue(disk, view.defined);
             case Step::find_guest:
                 // If it has been rescued meanwhile, the guest may run on another host.
                 disk.reread_claim();
@@ -238,7 +241,7 @@ private:
     }
 
     bool leave_overlay(CutoverDisk& disk) {
-        // An earlier suspension ended before its pivot: see `withdraw` in forward.cpp.
+        // An earlier suspension ended before its pivot: see `Advance::withdraw`.
         if (disk.claim().synced_at != 0 && !disk.libvirt_in_doubt) note_leaving(disk);
         if (!committing_since_) committing_since_ = clock_.now();
         const bool ready = is_ready(disk.live_in(guest_.domain()));
@@ -268,9 +271,9 @@ private:
         return true;
     }
 
-    bool rescue(CutoverDisk& disk) {
+    bool rescue(CutoverDisk& disk, Side defined) {
         try {
-            disk.rescue();
+            disk.rescue(defined);
         } catch (const Error& error) {
             if (error.code() == code::images_diverged) {
                 attention_[disk.index] = error.problem();

@@ -1,12 +1,13 @@
 #include "agents/host/cutover/forward.hpp"
 
+#include "agents/host/cutover/advance.hpp"
 #include "agents/host/cutover/block_copy.hpp"
-#include "agents/host/cutover/method.hpp"
+#include "agents/host/cutover/cutover.hpp"
+#include "agents/host/cutover/overlay.hpp"
 
 namespace poolshift::agent {
 namespace {
 
-constexpr int most_pivots = 3;
 constexpr Millis shortest_rest{100};
 constexpr Millis longest_rest = std::chrono::seconds(2);
 /// Of failures in a row that may pass. With overlays, their own limit holds too.
@@ -56,13 +57,63 @@ private:
         cutover_.check_going_on();
         if (record_.phase == Phase::starting) return start();
         hold_claims();
-        switch (record_.phase) {
-            case Phase::mirroring: return for_each_disk(&DiskMethod::mirror, Phase::overlaying);
-            case Phase::overlaying: return add_overlays();
-            case Phase::copying: return for_each_disk(&DiskMethod::copy_rest, Phase::converging);
-            case Phase::converging: return for_each_disk(&DiskMethod::converge, Phase::switching);
-            default: return switch_disks();
+        // These wait for one call, or one suspension, that serves them all.
+        std::vector<CutoverDisk*> waiting;
+        for (auto& disk : cutover_.disks()) {
+            current_ = &disk;
+            auto next = next_advance(observe(disk));
+            while (perform(next, disk)) next = next_advance(observe(disk));
+            if (next != Advance::done) waiting.push_back(&disk);
         }
+        if (waiting.empty()) return cutover_.enter(Phase(int(record_.phase) + 1));
+        record_.phase == Phase::switching ? switch_disks(waiting) : add_overlays(waiting, current_);
+    }
+
+    Progress observe(CutoverDisk& disk) {
+        Progress seen{.phase = record_.phase,
+                      .way = way_of(disk.request),
+                      .data = disk.claim().data,
+                      .overlay_checked = disk.overlay_checked,
+                      .rest_copied = !disk.record.source_digest.empty(),
+                      .job_started = disk.job_started,
+                      .job_followed = disk.job_followed,
+                      .proved = !disk.record.status.seal.empty(),
+                      .failed_pivots = disk.pivots,
+                      .libvirt_in_doubt = disk.libvirt_in_doubt,
+                      .committed = cutover_.committed()};
+        const auto domain = guest_.domain();
+        const auto* live = domain.disk(Definition::live, disk.request.disk.target);
+        if (live == nullptr) return seen;
+        seen.live = disk.side_of(*live);
+        if (const auto& job = live->job) {
+            seen.job = disk.target_of(*job) == Side::destination ? Job::copy : Job::someone_elses;
+            seen.ready = job->ready;
+            seen.by_staging_name = disk.is_staging(job->target);
+        }
+        return seen;
+    }
+
+    /// False if the disk can do no more by itself.
+    static bool perform(Advance next, CutoverDisk& disk) {
+        switch (next) {
+            case Advance::check_overlay: check_overlay(disk); break;
+            case Advance::copy_rest: copy_rest(disk); break;
+            case Advance::start_copy: start_copy(disk); break;
+            case Advance::follow_copy: follow_copy(disk); break;
+            case Advance::copy_by_name: copy_by_name(disk); break;
+            case Advance::compare: check_copy(disk); break;
+            case Advance::await_word: await_word(disk); break;
+            case Advance::withdraw: withdraw(disk); break;
+            case Advance::note_switched: note_switched(disk); break;
+            case Advance::job_is_gone:
+                require(false, "the block copy failed or was aborted");
+                break;
+            case Advance::job_is_anothers: require(false, "a block job was started"); break;
+            case Advance::add_overlay:
+            case Advance::pivot:
+            case Advance::done: return false;
+        }
+        return true;
     }
 
     void stop(const Problem& why) {
@@ -95,7 +146,7 @@ private:
         record_.run = domain.run;
         record_.qemu = cutover_.host().find_qemu(domain);
         for (auto& disk : cutover_.disks()) {
-            if (disk.method.has_claim())
+            if (disk.holds_claim())
                 disk.remember_qemu({disk.request.source.pool.cluster, disk.request.watcher});
         }
         try {
@@ -121,65 +172,6 @@ private:
         }
     }
 
-    void for_each_disk(void (DiskMethod::*work)(CutoverDisk&) const, Phase next) {
-        for (auto& disk : cutover_.disks()) (disk.method.*work)(*(current_ = &disk));
-        cutover_.enter(next);
-    }
-
-    void add_overlays() {
-        std::vector<NewOverlay> overlays;
-        for (auto& disk : cutover_.disks()) {
-            if (auto overlay = disk.method.prepare_overlay(*(current_ = &disk)))
-                overlays.push_back(std::move(*overlay));
-        }
-        current_ = nullptr;
-        if (!overlays.empty()) {
-            record_.overlaid_at = clock_.now();
-            cutover_.save();
-            guest_.on_this_run([&](const Domain& domain) { put_on(domain, overlays); });
-        }
-        for_each_disk(&DiskMethod::after_overlay, Phase::copying);
-    }
-
-    void put_on(const Domain& domain, const std::vector<NewOverlay>& overlays) {
-        for (const auto& disk : cutover_.disks()) {
-            if (std::ranges::count(overlays, disk.request.disk.target, &NewOverlay::target) > 0)
-                disk.require_on(domain, Side::source);
-        }
-        try {
-            // It flushes the sources, which stand still from then on.
-            cutover_.disks().front().change_qemu(
-                "add-overlays", [&](BlockJobs& jobs) { jobs.add_overlays(domain.uuid, overlays); });
-        } catch (const Error&) {
-            for (auto& disk : cutover_.disks()) disk.libvirt_in_doubt = true;
-            throw;
-        }
-    }
-
-    /// Before the commit point it is all or none. After it, a disk that cannot go on backs out
-    /// alone, and the others go forward.
-    std::vector<CutoverDisk*> still_to_switch() {
-        std::vector<CutoverDisk*> disks;
-        const auto domain = guest_.domain();
-        for (auto& disk : cutover_.disks()) {
-            current_ = &disk;
-            const auto* live = domain.disk(Definition::live, disk.request.disk.target);
-            if (live != nullptr && disk.side_of(*live) == Side::destination) {
-                if (disk.claim().data != DataIn::destination) note_switched(disk);
-            } else if (live != nullptr && disk.has_ready_job(*live, Side::destination) &&
-                       disk.pivots < most_pivots) {
-                if (disk.claim().data == DataIn::switching && !disk.libvirt_in_doubt)
-                    withdraw(disk);
-                disks.push_back(&disk);
-            } else {
-                require(cutover_.committed(), "the block copy failed or was aborted");
-            }
-        }
-        return disks;
-    }
-
-    /// The suspension ended before the pivot. While the claim allows one, a rescuer cannot tell on
-    /// which side the guest has gone on.
     static void withdraw(CutoverDisk& disk) {
         disk.change_claim([&](Claim& claim) {
             claim.data = disk.request.overlay.id.empty() ? DataIn::source : DataIn::overlay;
@@ -193,11 +185,9 @@ private:
         });
     }
 
-    void switch_disks() {
-        const auto disks = still_to_switch();
-        if (disks.empty()) return cutover_.enter(Phase::ending);
+    void switch_disks(const std::vector<CutoverDisk*>& disks) {
         try {
-            for (auto* disk : disks) disk->method.prepare_pivot(*(current_ = disk));
+            for (auto* disk : disks) prepare_pivot(*(current_ = disk));
             cutover_.check_going_on();
             guest_.suspended([&] {
                 for (auto* disk : disks) pivot(*(current_ = disk));

@@ -30,6 +30,7 @@ public:
     /// Within `work`: makes a call that the watchdog cannot come before. Throws `over-budget`
     /// instead if the suspension has ended, or too little of it is left.
     void while_suspended(const std::function<void(const Domain&)>& call);
+    Millis max_pause() const;
     /// For backing out, which must end somehow: lets suspensions grow if they keep overrunning.
     void relax_limit() { relaxed_ = true; }
     /// Ends a suspension that a failure or a crash has left.
@@ -45,7 +46,6 @@ private:
     enum class State { free, suspended, in_call, resuming };
 
     bool change(State from, State to);
-    Millis max_pause() const;
     bool is_this_run(const Domain& domain) const;
     void suspend(const Domain& domain, Millis budget, std::shared_ptr<void>& watchdog);
     bool resume_by_watchdog();

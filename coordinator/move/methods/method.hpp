@@ -63,6 +63,9 @@ Problem host_held(const std::string& host);
 Decision with_agent(Decider& decider, bool overlay);
 /// Ends an attempt that has backed out.
 Decision try_again(Decider& decider, Problem why);
+/// For a cutover that the coordinator leads: a step toward holding its claim, or toward its end if
+/// it has been called off or taken over.
+std::optional<Decision> lead_cutover(Decider& decider);
 /// What stands against the commit point of a cutover that the coordinator leads.
 std::optional<Problem> surprise(Decider& decider, const Placement& placement);
 

@@ -32,8 +32,10 @@ public:
     }
 
     void begin(Decider& decider, const Placement& placement) const override {
-        if (placement.guest.value().disk->qcow2)
-            decider.attempt().request.terms.format = DiskFormat::qcow2;
+        auto& terms = decider.attempt().request.terms;
+        if (placement.guest.value().disk->qcow2) terms.format = DiskFormat::qcow2;
+        // An agent of version 0.2 would take the job for a synchronous one.
+        if (terms.tombstone && !decider.record.extra.outrun) terms.background = true;
     }
 
     Decision cut_over(Decider& decider) const override { return with_agent(decider, false); }

@@ -21,20 +21,16 @@ public:
 
     Decision cut_over(Decider& decider) const override {
         auto& status = decider.attempt().status;
-        const auto naming = decider.view.source.naming;
-        if (status.committed) {
-            return decider.view.destination.naming == Naming::permanent
-                       ? decider.go(MoveState::verifying)
-                       : decider.act(Action::publish_destination);
-        }
-        if (naming == Naming::neither || !decider.view.source.info)
-            return try_again(decider, {code::changed, "the source was renamed or removed"});
-        if (decider.source().trashed)
-            status.problem = Problem{code::changed, "the source was trashed"};
-        if (status.problem)
-            return naming == Naming::permanent ? try_again(decider, *status.problem)
-                                               : decider.act(Action::unfence_source);
-        if (naming != Naming::temporary) return decider.act(Action::fence_source);
+        if (status.outcome == CutoverOutcome::backed_out)
+            return try_again(decider, status.problem.value_or(Problem{}));
+        // A record of version 0.2 says that before the destination has its name.
+        if (status.outcome == CutoverOutcome::switched &&
+            decider.view.destination.naming == Naming::permanent)
+            return decider.go(MoveState::verifying);
+        if (status.committed) return decider.act(Action::end_cutover);
+        if (auto step = lead_cutover(decider)) return *step;
+        if (decider.view.source.naming != Naming::temporary)
+            return decider.act(Action::fence_source);
         if (!decider.view.hosts) return decider.act(Action::observe_hosts);
         status.problem = obstacle(decider);
         if (status.problem) return decider.act(Action::note);
@@ -44,8 +40,7 @@ public:
         }
         if (!decider.record.copy.compared) return decider.act(Action::compare);
         status.committed = true;
-        status.outcome = CutoverOutcome::switched;
-        return decider.act(Action::publish_destination);
+        return decider.act(Action::end_cutover);
     }
 
     bool compared(const MoveRecord& record) const override { return record.copy.compared; }

@@ -13,10 +13,10 @@ namespace {
 class Shared : public MoveMethod {
 public:
     void add_notes(std::vector<std::string>& notes, const PlannedDisk& disk) const override {
-        notes.push_back(
-            fmt::format("{} guests have it open, and each copies it in turn. No guest can start on "
-                        "it meanwhile.",
-                        disk.placement.readers.size()));
+        notes.push_back(fmt::format(
+            "{} guests have it open, and each copies it in turn. If another starts on it "
+            "meanwhile, they begin again.",
+            disk.placement.readers.size()));
     }
 
     std::optional<Decision> prepare(Decider& decider, const Placement& placement) const override {
@@ -42,8 +42,12 @@ public:
                 return decider.halt(reader.status.problem.value_or(Problem{}));
         }
         if (attempt.status.committed) return after_commit(decider);
-        if (!attempt.status.problem) attempt.status.problem = obstacle(decider);
-        return attempt.status.problem ? back_out(decider) : before_commit(decider);
+        if (attempt.status.outcome == CutoverOutcome::backed_out) return back_out(decider);
+        if (!attempt.status.problem) attempt.status.problem = failed_reader(attempt);
+        // The names come first: the source is never stale, and a reader's host may be down for
+        // long.
+        if (auto step = lead_cutover(decider)) return *step;
+        return before_commit(decider);
     }
 
     bool compared(const MoveRecord& record) const override { return record.copy.compared; }
@@ -60,13 +64,8 @@ private:
         return std::ranges::any_of(attempt.readers.value(), &Reader::running);
     }
 
-    static std::optional<Problem> obstacle(Decider& decider) {
-        if (decider.record.asked.cancel_requested)
-            return Problem{code::interrupted, "it was cancelled"};
-        if (!decider.view.source.info || decider.view.source.naming == Naming::neither ||
-            decider.source().trashed)
-            return Problem{code::changed, "the source was renamed, trashed or removed"};
-        for (const auto& reader : decider.attempt().readers.value()) {
+    static std::optional<Problem> failed_reader(const Attempt& attempt) {
+        for (const auto& reader : attempt.readers.value()) {
             if (reader.sent && !reader.running())
                 return reader.status.problem.value_or(
                     Problem{code::changed, "a guest has switched"});
@@ -105,15 +104,15 @@ private:
         if (attempt.status.problem) return decider.act(Action::note);
         if (!decider.record.copy.compared) return decider.act(Action::compare);
         attempt.status.seal = "compared";
-        attempt.status.committed = attempt.request.terms.proceed = true;
-        return decider.act(Action::ask_readers);
+        attempt.status.committed = true;
+        // With a claim, the readers hear of it only once no rescuer can decide otherwise.
+        attempt.request.terms.proceed = !attempt.claimed();
+        return decider.act(Action::end_cutover);
     }
 
     static Decision back_out(Decider& decider) {
         auto& attempt = decider.attempt();
         attempt.request.abandon = true;
-        // First: it is never stale, and a reader's host may be down for long.
-        if (is_fenced(decider.view.source.naming)) return decider.act(Action::unfence_source);
         if (any_running(attempt)) return decider.act(Action::ask_readers);
         for (const auto& reader : attempt.readers.value()) {
             if (reader.status.outcome != CutoverOutcome::switched) continue;
@@ -124,8 +123,6 @@ private:
                                              "`poolshift recover {} --keep source`.",
                                              decider.record.id)});
         }
-        if (is_published(decider.view.destination.naming))
-            return decider.act(Action::unpublish_destination);
         return try_again(decider, attempt.status.problem.value());
     }
 
@@ -133,6 +130,7 @@ private:
     /// same bytes from the source until it is restarted.
     static Decision after_commit(Decider& decider) {
         auto& attempt = decider.attempt();
+        if (!attempt.request.terms.proceed) return decider.act(Action::end_cutover);
         if (any_running(attempt)) return decider.act(Action::ask_readers);
         if (!decider.view.hosts) return decider.act(Action::observe_hosts);
         for (const auto& user : attachments_of(decider.record.request.source, decider.hosts(),

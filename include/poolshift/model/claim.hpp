@@ -26,8 +26,9 @@ namespace poolshift {
 /// all then, and QEMU may be back on it.
 BOOST_DEFINE_ENUM_CLASS(DataIn, source, overlay, switching, destination, leaving)
 
-/// A rescuer is whoever ends the cutover once QEMU is gone. With nobody, it has ended, and the
-/// image that has the data has its name.
+/// `agent` is whoever leads the cutover: that is the coordinator if no guest writes to the disk. A
+/// rescuer ends it once QEMU is gone, or for a guest that is starting. With nobody, it has ended,
+/// and the image that has the data has its name.
 BOOST_DEFINE_ENUM_CLASS(Holder, agent, rescuer, nobody)
 
 struct Claim {
@@ -46,6 +47,8 @@ struct Claim {
     std::uint64_t synced_at = 0;
     /// The overlay's `overlay_digest` at the commit point.
     std::optional<std::string> overlay_versions{};
+    /// The overlay has landed on someone's snapshot of the source, and cannot be merged past that.
+    std::optional<bool> on_snapshot{};
     /// Set once the destination is proved. It becomes the status's `seal`.
     std::string digest{};
     bool rescued = false;
@@ -58,7 +61,7 @@ struct Claim {
     }
 };
 POOLSHIFT_FIELDS(Claim, request, data, holder, clients, qemu, opening, synced_at, overlay_versions,
-                 digest, rescued, beats)
+                 on_snapshot, digest, rescued, beats)
 
 /// QEMU's connections as a rescuer found them, since the agent may not have lived to record them.
 /// Only the agent can tell when their blocklist entries may go, and the claim may be gone before it
@@ -90,7 +93,7 @@ public:
 
     /// Throws `claim-lost` if someone else has changed it.
     void change(Claims& storage, const std::function<void(Claim&)>& edit);
-    /// Gives the image that has the data its name, takes the others' away, and ends the claim.
+    /// Settles the names, and ends the claim.
     void close(Storage& storage, Effects& effects);
     void erase(Claims& storage);
 
@@ -100,6 +103,16 @@ private:
     std::string text_;
     Claim claim_;
 };
+
+/// Gives the image that has the data its name, and takes the others' away. Every cutover ends with
+/// this, in this order. It can be repeated.
+void settle_names(Storage& storage, Effects& effects, const CutoverRequest& request, DataIn data);
+/// Before the guest can start again. A definition may still name the overlay, and an agent that was
+/// held up may be about to put it on the guest's next QEMU.
+void spend_overlay(Storage& storage, Effects& effects, const CutoverRequest& request);
+/// For whoever resumes a guest in its agent's place. If the agent was just giving the volume's name
+/// to the copy, which no block job keeps up to date yet, this takes the name away again.
+void withdraw_name(Storage& storage, const ImageRef& source);
 
 /// As in image.hpp, but without the size of a qcow2 image, which QEMU grows as it writes.
 std::string fingerprint(ImageInfo image, const CutoverRequest& request);
@@ -118,6 +131,8 @@ struct Rescue {
     std::optional<DataIn> verdict{};
     /// Only a start on another host speaks for QEMU's end, so its own host may be just cut off.
     bool from_afar = false;
+    /// The guest's own agent has followed the block copy, and libvirt shows no pivot.
+    bool seen_unpivoted = false;
 
     /// Ends a cutover whose QEMU is gone: blocklists its connections and the agent's, and leaves
     /// every acknowledged write in one image that has its name. Returns the closed claim, or

@@ -17,8 +17,13 @@ struct OriginalDisk {
 };
 POOLSHIFT_FIELDS(OriginalDisk, live, persistent)
 
-/// Either has synchronous writes, with which a block copy catches up with any writer.
-enum class CopyDepth { top_synchronously, whole };
+struct CopyOptions {
+    /// Only what the top of the chain holds.
+    bool shallow = false;
+    /// Each of the guest's writes waits for the target too, so the job catches up with any writer.
+    bool synchronous = true;
+    std::uint64_t bandwidth = 0;
+};
 
 struct NewOverlay {
     std::string target{};
@@ -65,7 +70,7 @@ public:
     /// On all of these disks, or on none.
     virtual void add_overlays(const std::string& uuid, const std::vector<NewOverlay>& overlays) = 0;
     virtual void start_copy(const DiskRef& disk, const OriginalDisk& original, const Location& to,
-                            CopyDepth depth, std::uint64_t bandwidth) = 0;
+                            const CopyOptions& options) = 0;
     virtual void set_bandwidth(const DiskRef& disk, std::uint64_t bandwidth) = 0;
     virtual void start_commit(const DiskRef& disk) = 0;
     /// Of the layer with that node, which has another on top, into the one below. It needs no

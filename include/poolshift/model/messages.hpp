@@ -39,9 +39,11 @@ struct CutoverTerms {
     bool proceed = false;
     /// From level 3 on: the fence leaves a tombstone (names.hpp), and a name with our mark.
     bool tombstone = false;
+    /// From level 3 on: the guest's writes do not wait for a mirror's destination.
+    std::optional<bool> background{};
 };
 POOLSHIFT_FIELDS(CutoverTerms, overlay, format, together, overlay_limit_ms, shared, proceed,
-                 tombstone)
+                 tombstone, background)
 
 /// One attempt to switch one disk.
 struct CutoverRequest {
@@ -65,6 +67,9 @@ struct CutoverRequest {
     std::uint64_t bandwidth = 0;
     bool exhaustive = false;
     CutoverTerms terms{};
+
+    /// A guest writes to the disk, so its agent holds the claim. Otherwise the coordinator does.
+    bool has_writer() const { return !disk.domain.empty() && !terms.shared; }
 };
 POOLSHIFT_FIELDS(CutoverRequest, move, attempt, look, abandon, method, disk, relocation, source,
                  destination, overlay, source_fingerprint, destination_fingerprint, watcher,

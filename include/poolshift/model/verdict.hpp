@@ -21,8 +21,9 @@ enum class Question {
     disks_differ,
     /// Does it differ in an object that was written to after that disk last was?
     later_writes_differ,
-    /// Does QEMU's connection still hold the source's lock? A pivot closes the source.
-    source_still_locked,
+    /// Does anything show that nobody has pivoted? QEMU's lock on the source does, since a pivot
+    /// closes the source.
+    shown_unpivoted,
     /// Was the source written to, below the overlay's data, after the overlay last was?
     source_is_later,
     /// Does the overlay hold anything that differs from the source?

@@ -154,10 +154,10 @@ constexpr Code forgotten{"forgotten"};
 
 // The cutover.
 constexpr Code over_budget{"over-budget"};
+constexpr Code outrun{"outrun"};
 constexpr Code stalled{"stalled", "Check libvirtd, the guest's QEMU and `ceph status`."};
 constexpr Code cutover_stuck{"cutover-stuck"};
-constexpr Code unflushed_cache{"unflushed-cache",
-                               "Run `poolshift upgrade finalize`, or give --method mirror."};
+constexpr Code unflushed_cache{"unflushed-cache"};
 constexpr Code overlay_time{"overlay-time", "Check `ceph status`, or raise `max_overlay_time`."};
 constexpr Code overlay_in_use{"overlay-in-use"};
 constexpr Code overlay_written{"overlay-written"};

@@ -16,6 +16,8 @@ struct NewImage {
 /// librbd takes over an exclusive lock whose owner has no watch.
 enum class StaleLock { leave, take };
 enum class Deferment { keep, end };
+/// A deferment that Ceph's own purge of the trash never sees the end of, and that `purge` ignores.
+inline constexpr Millis until_purged = Millis::max();
 /// What a rename leaves of the old name.
 enum class Leave { nothing, tombstone };
 
@@ -39,6 +41,9 @@ public:
     virtual void resize(const ImageRef& image, std::uint64_t size) = 0;
     virtual void configure(const ImageRef& image, const ImageSettings& settings) = 0;
     virtual void trash(const ImageRef& image, const std::string& name, Millis deferment) = 0;
+    /// Locks a trashed image, so that a client which still has it open can never write to it.
+    /// `restore` and `purge` take that lock away.
+    virtual void bar_writes(const ImageRef& image) = 0;
     virtual void restore(const ImageRef& image, const std::string& name) = 0;
     /// Removes a trashed image with its snapshots.
     virtual void purge(const ImageRef& image, Deferment deferment) = 0;

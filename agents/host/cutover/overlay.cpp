@@ -1,0 +1,83 @@
+#include "agents/host/cutover/overlay.hpp"
+
+#include "agents/host/cutover/cutover.hpp"
+
+namespace poolshift::agent {
+namespace {
+
+NewOverlay prepare_overlay(CutoverDisk& disk) {
+    const auto& request = disk.request;
+    const auto live = disk.live_in(disk.cutover.guest().domain());
+    // Or someone's snapshot would be noted as the disk to put back, and may be gone by then.
+    require(disk.side_of(live.source) == Side::source, "the disk was given another image");
+    require(live.raw && !live.encrypted && !live.unflushed, "the disk became unfit for an overlay");
+    disk.require_no_job();
+    disk.require_room();
+    disk.recheck_source();
+    disk.recheck_destination(0);
+    disk.note_persistent_xml();
+    // Before the overlay: while one can hold writes, nobody can open the source by name.
+    disk.fence_source();
+    disk.change_claim([](Claim& claim) { claim.data = DataIn::overlay; });
+    // QEMU will connect afresh, and can do nothing else until the monitors and the pool answer.
+    require(disk.cutover.host().open_storage({})->watchers(request.overlay).empty(),
+            "the overlay was opened");
+    return {request.disk.target, request.terms.overlay};
+}
+
+}  // namespace
+
+void add_overlays(const std::vector<CutoverDisk*>& disks, CutoverDisk*& current) {
+    auto& cutover = disks.front()->cutover;
+    std::vector<NewOverlay> overlays;
+    overlays.reserve(disks.size());
+    for (auto* disk : disks) {
+        current = disk;
+        overlays.push_back(prepare_overlay(*disk));
+    }
+    current = nullptr;
+    cutover.record().overlaid_at = cutover.host().clock.now();
+    cutover.save();
+    cutover.guest().on_this_run([&](const Domain& domain) {
+        for (const auto* disk : disks) disk->require_on(domain, Side::source);
+        try {
+            // It flushes the sources, which stand still from then on.
+            cutover.disks().front().change_qemu(
+                "add-overlays", [&](BlockJobs& jobs) { jobs.add_overlays(domain.uuid, overlays); });
+        } catch (const Error&) {
+            for (auto& disk : cutover.disks()) disk.libvirt_in_doubt = true;
+            throw;
+        }
+    });
+}
+
+/// libvirt has put the overlay into the persistent XML too, and it stays there. Only then does
+/// libvirt store an external snapshot that someone takes on top of it.
+void check_overlay(CutoverDisk& disk) {
+    const auto live = disk.live_in(disk.cutover.guest().domain());
+    disk.note_snapshot_below(live);
+    disk.note_qemu_on(disk.request.overlay);
+    require(disk.side_of(live.source) == Side::overlay && !disk.claim().on_snapshot,
+            "the disk was given another image");
+    disk.overlay_checked = true;
+}
+
+void copy_rest(CutoverDisk& disk) {
+    const auto& request = disk.request;
+    disk.recheck_source();
+    std::string digest;
+    disk.effect("copy-rest", [&] {
+        auto& storage = disk.cutover.storage();
+        auto versions = storage.versions_in(request.overlay);
+        digest =
+            storage.copy_head({request.source, request.destination}, versions, disk.progress());
+        if (!request.exhaustive) return;
+        require_identical(
+            storage,
+            {.source = request.source, .destination = request.destination, .exhaustive = true},
+            "the disk", disk.progress());
+    });
+    disk.record.source_digest = digest;
+}
+
+}  // namespace poolshift::agent
