@@ -1,12 +1,52 @@
 #include "poolshift/program/command.hpp"
 
+#include <fmt/core.h>
+
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <iostream>
 
 #include "poolshift/model/levels.hpp"
 #include "poolshift/support/text.hpp"
 
 namespace poolshift {
+namespace {
+
+bool takes_value(const CLI::App& app, const std::string& name) {
+    const auto* option = app.get_option_no_throw(name);
+    return (option != nullptr && option->get_expected_min() > 0) ||
+           std::ranges::any_of(app.get_subcommands({}),
+                               [&](const CLI::App* next) { return takes_value(*next, name); });
+}
+
+/// CLI11 takes the last two for an empty list.
+bool is_empty(std::string_view value) {
+    return trim(value).empty() || value == "[]" || value == "{}";
+}
+
+/// An unset shell variable leaves an empty word, or none. CLI11 would then take the next option for
+/// the value, or go on with a default.
+std::optional<std::string> missing_value(const CLI::App& app,
+                                         const std::vector<std::string>& words) {
+    bool among_options = true;
+    for (auto word = words.begin(); word != words.end(); ++word) {
+        if (is_empty(*word)) return "An argument is empty.";
+        among_options = among_options && *word != "--";
+        if (!among_options || !word->starts_with("--")) continue;
+        const auto name = word->substr(0, word->find('='));
+        const bool joined = name != *word;
+        if (!joined && (!takes_value(app, name) || word + 1 == words.end())) continue;
+        const auto value = joined ? word->substr(name.size() + 1) : *++word;
+        if (is_empty(value)) return name + " has an empty value.";
+        if (!joined && value.starts_with('-') && value != "-") {
+            return fmt::format("{0} needs a value. If {1} is meant as that, write {0}={1}.", name,
+                               shell_word(value));
+        }
+    }
+    return std::nullopt;
+}
+
+}  // namespace
 
 Command::Command(std::shared_ptr<CLI::App> root, CLI::App* app)
     : root_(std::move(root)), app_(app) {}
@@ -65,6 +105,10 @@ Command& Command::among(const std::vector<std::string>& choices) {
 }
 
 std::optional<int> Command::parse(int argc, char** argv) {
+    if (const auto why = missing_value(*app_, {argv + std::min(argc, 1), argv + argc})) {
+        std::cerr << printable(*why) << " Nothing was done.\n";
+        return 2;
+    }
     try {
         app_->parse(argc, argv);
         return std::nullopt;
