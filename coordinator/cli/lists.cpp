@@ -19,6 +19,8 @@ using Names = std::initializer_list<std::string_view>;
 /// The value in the first of these columns that a row or an item has, or nothing.
 using Cell = std::function<std::string(Names)>;
 
+constexpr std::ptrdiff_t most_cells = 500'000;
+constexpr std::size_t most_columns = 100;
 const Names image_columns{"image", "source", "volume", "id", "name"};
 
 [[noreturn]] void refuse(const std::string& why, std::string remedy = {}) {
@@ -142,6 +144,7 @@ bool is_comment(const CsvLine& line, const CsvLine& header, std::size_t image) {
 List from_csv(const std::vector<CsvLine>& lines, std::size_t top,
               const std::optional<PoolSpec>& default_pool) {
     const auto& header = lines[top];
+    if (header.cells.size() > most_columns) refuse("has more than 100 columns");
     const auto image = column(header, image_columns).value();
     List list;
     for (auto line = lines.begin() + std::ptrdiff_t(top) + 1; line != lines.end(); ++line) {
@@ -167,6 +170,11 @@ List from_csv(const std::vector<CsvLine>& lines, std::size_t top,
 
 List from_text(const std::string& text, const std::optional<PoolSpec>& default_pool) {
     if (text.find('\0') != std::string::npos) refuse("is not text; save it as CSV");
+    const auto ends_cell = [](char letter) {
+        return std::string_view("\r\n,;\t").find(letter) != std::string_view::npos;
+    };
+    if (std::ranges::count_if(text, ends_cell) > most_cells)
+        refuse("has more than 500,000 lines and cells", "A batch takes 10,000 images.");
     if (trim(text).starts_with('[') || trim(text).starts_with('{'))
         return from_json(text, default_pool);
     auto lines = split_csv(text);

@@ -16,6 +16,8 @@ namespace poolshift {
 namespace {
 
 constexpr std::size_t max_config_bytes = mib;
+/// Each dot of a key is a level of recursion in toml++, which limits only its other nesting.
+constexpr std::ptrdiff_t most_dots = 4096;
 
 [[noreturn]] void refuse(const toml::source_region& where, std::string_view why,
                          std::string remedy = {}) {
@@ -220,6 +222,8 @@ AgentConfig default_agent() {
 }
 
 Config parse_config(std::string_view text, const std::string& origin) {
+    if (std::ranges::count(text, '.') > most_dots)
+        throw Error(code::bad_config, fmt::format("{} has more than {} dots", origin, most_dots));
     toml::table document;
     try {
         document = toml::parse(text, origin);

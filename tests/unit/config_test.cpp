@@ -19,6 +19,14 @@ TEST(Configuration, SavedOnWindowsReadsLikeACleanOne) {
     EXPECT_FALSE(config.agent);
 }
 
+TEST(Configuration, RefusesAKeyOfEndlessDepth) {
+    std::string key = "a";
+    for (int dots = 0; dots < 400'000; ++dots) key += ".a";
+    EXPECT_TRUE(mentions(problem_of([&] { parse_config(key + " = 1", "file"); }).message, "dots"));
+    key.resize(2 * 4096 + 1);
+    EXPECT_TRUE(mentions(problem_of([&] { parse_config(key + " = 1", "file"); }).message, "'a'"));
+}
+
 TEST(Configuration, NamesEachMistakeWithItsLine) {
     const std::vector<std::pair<const char*, const char*>> mistakes{
         {"\n[agent]\nlisen = 'x'", "line 3: unknown key 'lisen'"},

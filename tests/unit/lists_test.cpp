@@ -33,6 +33,16 @@ TEST(Lists, ReadAlikeHoweverTheyWereSaved) {
     EXPECT_EQ(cli::parse_list("\r\n\r\nx").images.at(0).place, "line 3");
 }
 
+TEST(Lists, AreRefusedUnreadIfTheyHaveTooManyCells) {
+    for (const char end : {'\n', ','}) {
+        std::string text;
+        for (int count = 0; count <= 500'000; ++count) text += {'a', end};
+        EXPECT_TRUE(mentions(problem_of([&] { read(text); }).message, "500,000"));
+    }
+    const auto wide = "image" + std::string(100, ',') + "last\np/a";
+    EXPECT_TRUE(mentions(problem_of([&] { read(wide); }).message, "100 columns"));
+}
+
 TEST(Lists, TakeThePoolThatTheyName) {
     const auto usual = PoolSpec::parse("volumes");
     EXPECT_EQ(read(R"([{"pool": "other", "image": "a"}, {"image": "b", "snapshot": null}])", usual),
