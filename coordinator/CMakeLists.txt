@@ -64,6 +64,7 @@ add_library(poolshift_coordinator_core STATIC
   move/pool_settings.cpp
   move/recover.cpp
   move/request.cpp
+  move/room.cpp
   move/undo.cpp
   move/undo_actions.cpp
   records/batch_record.cpp

@@ -57,10 +57,12 @@ add_library(poolshift_ceph STATIC
   ceph/object_pairs.cpp
   ceph/object_view.cpp
   ceph/objects.cpp
+  ceph/obstacles.cpp
   ceph/open_images.cpp
   ceph/overlay.cpp
   ceph/own_connections.cpp
   ceph/patches.cpp
+  ceph/pool_map.cpp
   ceph/qcow2.cpp
   ceph/rados.cpp
   ceph/releases.cpp

@@ -129,6 +129,7 @@ add_executable(unit-tests
   unit/restored_test.cpp
   unit/retiring_test.cpp
   unit/rollout_test.cpp
+  unit/room_test.cpp
   unit/scheduler_test.cpp
   unit/sharing_test.cpp
   unit/stack_test.cpp

@@ -173,7 +173,7 @@ http::Response show_batch(const Call& call) {
     call.leader.dispatcher.explain(batch.entries);
     if (record.request.drain && batch.counts.unfinished() == 0)
         batch.pins = blockers_of(*record.request.drain, batch.entries, journal.retired.index(),
-                                 *call.leader.ceph.shared());
+                                 *call.leader.ceph.connect());
     return ok(batch);
 }
 

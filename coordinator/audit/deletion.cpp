@@ -64,8 +64,14 @@ private:
     void judge(const PoolSpec& home, const SurveyedImage& image) {
         const ImageSpec spec{home, image.name};
         const auto name = to_string(spec);
-        if (image.unfollowed) unknown(name, *image.unfollowed);
         const bool inside = is_it(home);
+        if (image.id.empty()) {
+            if (!inside) return;
+            owners_.emplace(format_1_id);
+            return add("image", name, "it is in the pool, and of RBD's format 1",
+                       remedy_for_format_1(spec));
+        }
+        if (image.unfollowed) unknown(name, *image.unfollowed);
         const bool has_data = is_it(home, image.data_pool);
         if (inside || has_data) owners_.insert(image.id);
         if (!inside && !has_data && !(image.parent && is_it(image.parent->pool))) return;
@@ -120,6 +126,13 @@ private:
     }
 
     void judge_hosts() {
+        for (const auto& host : facts_.removed_hosts) {
+            add("unknown", host.name, describe_removed({host}),
+                fmt::format("Have it join again. If it is wiped, say so with `poolshift fleet "
+                            "remove {} --force`.",
+                            shell_word(host.name)),
+                Verdict::unknown);
+        }
         for (const auto& host : facts_.hosts) {
             if (const auto why = unreachable_host({{host.host, host.failure}}))
                 unknown(host.host, *why);

@@ -167,13 +167,30 @@ std::vector<PlannedEntry> parents_first(std::vector<PlannedEntry> all) {
     return ordered;
 }
 
+/// Each of them fits alone.
+void refuse_overflow(std::vector<PlannedEntry>& all, const Planning& planning) {
+    auto promised = planning.promised;
+    Spaces spaces;
+    for (auto& one : all) {
+        if (one.entry.state != EntryState::planned) continue;
+        const auto& plan = one.made.route.plan;
+        const auto pool = filled_pool(plan);
+        look_up(spaces, pool, promised, planning.storage);
+        if (const auto lack = lack_of_room(pool, plan.space_needed, promised, spaces)) {
+            one.entry = {one.entry.source, one.entry.destination, EntryState::refused, "", 0, lack};
+        } else {
+            promised[pool] += plan.space_needed;
+        }
+    }
+}
+
 }  // namespace
 
 std::vector<PlannedEntry> plan_batch(const std::vector<ImageSpec>& sources,
                                      const RequestOf& request_of, const Planning& planning) {
     OneLook hosts(planning.hosts);
-    const Planning shared{planning.config, planning.retired, planning.storage, hosts,
-                          planning.level};
+    const Planning shared{planning.config, planning.retired, planning.storage,
+                          hosts,           planning.level,   planning.promised};
     std::vector<Lineage> lineages(sources.size());
     for_each_index(sources.size(), planning_threads, [&](std::size_t index) {
         lineages[index] = lineage_of(sources[index], planning);
@@ -212,7 +229,9 @@ std::vector<PlannedEntry> plan_batch(const std::vector<ImageSpec>& sources,
                  Problem{code::name_taken, to_string(holder->second) + " goes to the same name",
                          "Move this one alone, with --name."}};
     }
-    return parents_first(std::move(planned));
+    planned = parents_first(std::move(planned));
+    refuse_overflow(planned, planning);
+    return planned;
 }
 
 std::vector<std::string> warnings_of(const Selection& selection,

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "coordinator/move/room.hpp"
 #include "coordinator/records/window.hpp"
 #include "poolshift/support/text.hpp"
 
@@ -93,7 +94,7 @@ private:
         if (batch.paused) return Hold::batch_paused;
         if (queued && batch.stopped) return Hold::too_many_failures;
         if (queued && jobs_.moves.contains(move.after)) return Hold::parent;
-        if (conditions_.full_pools.contains(filled_pool(move))) return Hold::pool_full;
+        if (conditions_.full_pools.contains(filled_pool(move.route.plan))) return Hold::pool_full;
         if (absent_host(move, conditions_) != nullptr) return Hold::host_absent;
         if (!conditions_.in_maintenance.empty() &&
             conditions_.in_maintenance.contains(move.request.source.path()))
@@ -223,10 +224,6 @@ private:
 
 }  // namespace
 
-PoolSpec filled_pool(const MoveRecord& move) {
-    return pool_with_data(move.route.destination.image.pool, move.route.plan.data_pool);
-}
-
 Schedule schedule(const Unfinished& jobs, const Conditions& conditions) {
     return Scheduler(jobs, conditions).run();
 }
@@ -243,7 +240,7 @@ Problem explain(Hold hold, const MoveRecord& move, const Unfinished& jobs,
             return {code::too_many_failures, "its batch has reached --max-failures",
                     resume(move.batch)};
         case Hold::pool_full:
-            return {code::pool_full, to_string(filled_pool(move)) + " is nearly full"};
+            return {code::pool_full, to_string(filled_pool(move.route.plan)) + " is nearly full"};
         case Hold::host_absent: return *absent_host(move, conditions);
         case Hold::maintenance: {
             const auto& host = conditions.in_maintenance.at(move.request.source.path());

@@ -57,7 +57,4 @@ Schedule schedule(const Unfinished& jobs, const Conditions& conditions);
 Problem explain(Hold hold, const MoveRecord& move, const Unfinished& jobs,
                 const Conditions& conditions);
 
-/// Where the move's data goes.
-PoolSpec filled_pool(const MoveRecord& move);
-
 }  // namespace poolshift

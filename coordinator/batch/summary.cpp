@@ -15,9 +15,12 @@ using Moves = std::vector<const PlannedEntry*>;
 
 std::vector<PoolNeed> space_for(const Moves& moves, const Planning& planning, std::size_t at_once) {
     std::map<PoolSpec, PoolNeed> needs;
+    Spaces spaces;
     const auto need_of = [&](const PoolSpec& pool) -> PoolNeed& {
         const auto [need, is_new] = needs.try_emplace(pool, PoolNeed{pool});
-        if (is_new) need->second.free = planning.storage.space(pool).free;
+        if (!is_new) return need->second;
+        look_up(spaces, pool, planning.promised, planning.storage);
+        need->second.free = room_in(pool, planning.promised, spaces);
         return need->second;
     };
     std::map<PoolSpec, std::vector<std::uint64_t>> overlays;

@@ -66,7 +66,9 @@ std::string route_of(const std::string& id, std::string_view rest) {
 int follow(Session& session, Job job, const WaitOptions& options, MoveState goal) {
     await(session, job, options);
     session.print(encode(job), describe(job));
-    if (options.detach || job.state == goal) return done;
+    // A move that needed attention keeps its error when it is cancelled.
+    const bool called_off = goal == MoveState::cancelled && job.state == MoveState::failed;
+    if (options.detach || job.state == goal || called_off) return done;
     if (!is_at_rest(job.state)) return out_of_time(job);
     if (job.state == MoveState::complete) {
         complain(fmt::format("move {} had passed its commit point, and is complete", job.id),

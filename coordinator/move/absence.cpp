@@ -23,8 +23,8 @@ Problem may_hold(const HostReport& host) {
 
 std::optional<std::string_view> why_no_bar(const Unattached& seen) {
     if ((seen.layout.features & RBD_FEATURE_EXCLUSIVE_LOCK) == 0) return "it has no exclusive lock";
-    // The removal of a clone can need its parent's lock, and would wait for ever.
-    if (seen.has_children) return "its clones need its lock";
+    // Such a snapshot goes with its last clone, whose removal would wait for the lock for ever.
+    if (seen.has_hidden_snapshots) return "a removed snapshot that has clones needs its lock";
     // Version 0.2 could neither purge it nor go back to it.
     if (seen.level < 3) return "the fleet is not at level 3";
     return std::nullopt;

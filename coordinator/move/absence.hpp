@@ -19,7 +19,7 @@ std::vector<std::string> unasked_hosts(const std::vector<HostReport>& hosts);
 struct Unattached {
     Layout layout{};
     std::vector<std::string> lock_owners{};
-    bool has_children = false;
+    bool has_hidden_snapshots = false;
     int level = 0;
 };
 

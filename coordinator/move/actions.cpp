@@ -9,6 +9,7 @@
 #include "coordinator/move/placeholder.hpp"
 #include "coordinator/move/planner.hpp"
 #include "poolshift/model/claim.hpp"
+#include "poolshift/support/text.hpp"
 #include "poolshift/support/units.hpp"
 
 namespace poolshift {
@@ -63,7 +64,10 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
         case Action::trash_source:
             return storage().trash(source, record_.source().name_for_trash(storage()),
                                    trash_deferment(own().deferment));
-        case Action::bar_source: return bar_source();
+        case Action::bar_source:
+            storage().bar_writes(source);
+            record_.extra.barred = true;
+            return;
         case Action::trash_remains: return trash_remains();
         case Action::remove_destination: return remove_destination();
         default:
@@ -72,8 +76,9 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
 }
 
 void Mover::plan() {
-    auto planned = plan_move(record_.request, {fleet_.config, fleet_.journal.retired.index(),
-                                               storage(), fleet_.hosts, fleet_.permit().level});
+    auto planned =
+        plan_move(record_.request, {fleet_.config, fleet_.journal.retired.index(), storage(),
+                                    fleet_.hosts, fleet_.permit().level, fleet_.promised()});
     if (planned.route.source != record_.route.source ||
         planned.route.destination.image != record_.route.destination.image) {
         throw Error(
@@ -86,6 +91,14 @@ void Mover::plan() {
     // On a second planning it has been set aside.
     if (!planned.route.placeholder) planned.route.placeholder = record_.route.placeholder;
     record_.route = std::move(planned.route);
+    note_pool_ids();
+    if (storage().has_unmapped_object(record_.route.source, checkpoints())) {
+        const auto& source = record_.request.source;
+        throw Error(code::object_map_wrong,
+                    to_string(source) + " has an object that its object map lacks",
+                    fmt::format("Run `rbd object-map rebuild {}`, and move again.",
+                                shell_word(source.path())));
+    }
     record_.note_guests(std::move(planned.guests));
     record_.enter(MoveState::copying, fleet_.clock.now());
 }
@@ -115,6 +128,10 @@ void Mover::create_destination(const ImageInfo& source) {
             .create({record_.staging(), head_is_first ? source.size : 0, source.layout,
                      record_.route.plan.data_pool, record_.route.destination_parent})
             .id;
+    // The other settings come last. This one says how the data is stored.
+    if (const auto hint = source.settings.meta.find(fmt::format("conf_{}", compression_hint));
+        hint != source.settings.meta.end())
+        storage().configure(record_.destination(), {{*hint}});
 }
 
 /// Its own limit, or its share of the fleet's if that is lower.
@@ -283,13 +300,6 @@ void Mover::retire_source(const MoveView& view) {
     record_.cleanup.source_retired = true;
     save();
     fleet_.hosts.wake();
-}
-
-/// Not a parent, whose clones need its lock: see `silent_guest`.
-void Mover::bar_source() {
-    const bool bars = storage().children(record_.route.source).empty();
-    if (bars) storage().bar_writes(record_.route.source);
-    record_.extra.barred = bars;
 }
 
 /// Of a source that someone has removed. Any other has its name back.

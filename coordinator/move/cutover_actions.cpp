@@ -103,8 +103,8 @@ std::optional<StoredClaim> Mover::read_claim() {
 
 /// The guest's host may never return.
 std::optional<CutoverStatus> Mover::rescued_status() {
-    if (!record_.waiting || fleet_.clock.now() - record_.waiting_since < agent_restart_time)
-        return std::nullopt;
+    const auto delay = std::min(agent_restart_time, own().patience / 2);
+    if (!record_.waiting || fleet_.clock.now() - record_.waiting_since < delay) return std::nullopt;
     try {
         const auto claim = read_claim();
         if (claim && (*claim)->closed()) return status_of(**claim);

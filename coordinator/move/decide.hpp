@@ -56,10 +56,11 @@ struct MoveView {
     bool formatted = false;
 
     std::optional<std::vector<HostReport>> hosts{};
-    /// These are observed with `hosts`, and the last two only if one of those cannot be asked.
+    /// These two are observed with `hosts`, and the owners only if one of those cannot be asked.
     std::vector<Revocation> removed_hosts{};
     std::vector<std::string> source_lock_owners{};
-    bool source_has_children = false;
+    /// Observed with `hosts` until the cutover.
+    std::optional<Problem> source_unfit{};
     /// As LiveCopies::change_ages.
     std::optional<std::vector<Millis>> change_ages{};
     std::optional<Room> room{};

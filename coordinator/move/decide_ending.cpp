@@ -84,10 +84,12 @@ Decision decide_retiring(Decider& decider) {
     }
     if (auto step = decider.clear_work_snapshots()) return *step;
     if (!record.cleanup.source_retired) return decider.act(Action::retire_source);
-    if (source.info && (!source.info->trashed || source.naming != Naming::neither))
+    if (source.info &&
+        (!source.info->trashed || source.info->half_trashed || source.naming != Naming::neither))
         return decider.act(Action::trash_source);
     // A guest there may have opened it, and been cut off from Ceph before its first write.
-    if (source.info && record.unasked && !record.extra.barred && record.cutover().terms.tombstone)
+    if (source.info && !source.info->has_hidden_snapshots && record.unasked &&
+        !record.extra.barred && record.cutover().terms.tombstone)
         return decider.act(Action::bar_source);
     return decider.go(MoveState::complete);
 }

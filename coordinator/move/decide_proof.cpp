@@ -97,8 +97,9 @@ std::vector<Gap> gaps_of(Decider& decider) {
     auto gaps = unseen_users(decider.view.removed_hosts);
     if (const auto& hosts = decider.record.unasked) gaps.push_back(absent_hosts(*hosts));
     if (decider.record.request.verify != Verification::full) {
-        gaps.push_back({"absent-objects",
-                        "objects that an object map lists as absent; --verify full asks the OSDs"});
+        gaps.push_back(
+            {"absent-objects",
+             "objects that an object map lists as absent were looked for only before the copy"});
     }
     const auto& attempt = decider.attempt();
     if (attempt.agent_leads()) {

@@ -73,10 +73,13 @@ Attempt& Decider::attempt() { return record.attempt.value(); }
 Placement Decider::placement() const {
     auto placed = place(record.request, record.route.destination.image, view.source.watchers,
                         hosts(), view.clusters);
+    if (!placed.refusal) placed.refusal = view.source_unfit;
+    if (!placed.refusal && view.source.info)
+        placed.refusal = size_obstacle(record.request.source, source(), placed);
     if (!placed.delay && !placed.guest && view.source.info) {
         placed.delay = silent_guest(record.request.source,
                                     {source().layout, view.source_lock_owners,
-                                     view.source_has_children, context.permit.level},
+                                     source().has_hidden_snapshots, context.permit.level},
                                     hosts());
     }
     return placed;

@@ -6,6 +6,7 @@
 
 #include "coordinator/move/absence.hpp"
 #include "coordinator/move/claims.hpp"
+#include "poolshift/support/text.hpp"
 
 namespace poolshift {
 namespace {
@@ -122,7 +123,45 @@ Decision Mover::observe_and_decide(MoveView& view) {
     return decision;
 }
 
+void Mover::note_pool_ids() {
+    auto& noted = record_.extra.pool_ids.emplace();
+    for (const auto& pool : {record_.route.source.pool, record_.route.destination.image.pool}) {
+        const auto ids = storage().pool_ids(pool.cluster);
+        if (ids.contains(pool.name))
+            noted[to_string(PoolSpec{pool.cluster, pool.name})] = ids.at(pool.name);
+    }
+}
+
+/// Its images would otherwise look removed. The guests' definitions name the pool too.
+void Mover::require_pool_names() {
+    if (!record_.extra.pool_ids) return;
+    for (const auto& [text, id] : *record_.extra.pool_ids) {
+        const auto pool = PoolSpec::parse(text);
+        for (const auto& [name, present] : storage().pool_ids(pool.cluster)) {
+            if (present != id || name == pool.name) continue;
+            throw Error(code::pool_renamed,
+                        fmt::format("the pool {} has been renamed to {}", text, name),
+                        fmt::format("Run `ceph osd pool rename {} {}` for the rest of the move.",
+                                    shell_word(name), shell_word(pool.name)));
+        }
+    }
+}
+
 MoveView Mover::observe() {
+    try {
+        auto view = look();
+        if (view.source.info && (view.destination.info || record_.copy.destination_id.empty()))
+            return view;
+    } catch (const Error& error) {
+        // Ceph's capabilities go by a pool's name.
+        if (error.code() != code::ceph_error && error.code() != code::no_access) throw;
+    }
+    // That also brings the connection's OSD map up to date.
+    require_pool_names();
+    return look();
+}
+
+MoveView Mover::look() {
     const auto watchers = [&](const ImageRef& image) {
         auto listed = storage().watchers(image);
         // A dead client's watch can fail to lapse until someone asks for its answer.
@@ -176,10 +215,10 @@ bool Mover::observe(Action action, MoveView& view) {
             {{record_.request.source.path(), record_.route.destination.image.path(),
               record_.overlay().path()}});
         view.removed_hosts = fleet_.hosts.removed_hosts();
-        if (view.source.info && unreachable_host(*view.hosts)) {
+        if (record_.state == MoveState::catching_up)
+            view.source_unfit = storage().unfit_to_move(record_.request.source);
+        if (view.source.info && unreachable_host(*view.hosts))
             view.source_lock_owners = storage().lock_owners(record_.route.source);
-            view.source_has_children = !storage().children(record_.route.source).empty();
-        }
     } else if (action == Action::observe_changes) {
         view.change_ages = storage().change_ages({record_.route.source, record_.destination()},
                                                  versions_, checkpoints());

@@ -7,6 +7,7 @@
 #include "coordinator/move/decide.hpp"
 #include "coordinator/move/hosts.hpp"
 #include "coordinator/move/pacer.hpp"
+#include "coordinator/move/room.hpp"
 #include "coordinator/move/version_cache.hpp"
 #include "poolshift/config/config.hpp"
 #include "poolshift/model/claim.hpp"
@@ -27,6 +28,8 @@ struct Fleet {
     /// Shared by all moves.
     Pacer& pacer;
     VersionCache& parked_versions;
+    /// By the moves that come before this one.
+    std::function<Promises()> promised = [] { return Promises(); };
 };
 
 /// Carries one move on from its record: observe, decide, journal the intent, act.
@@ -51,7 +54,10 @@ private:
     void park();
 
     Decision observe_and_decide(MoveView& view);
+    void note_pool_ids();
+    void require_pool_names();
     MoveView observe();
+    MoveView look();
     bool observe(Action action, MoveView& view);
 
     // In actions.cpp.
@@ -72,7 +78,6 @@ private:
     void retire_source(const MoveView& view);
     std::string source_versions();
     Millis trash_deferment(Millis real) const;
-    void bar_source();
     void lift_tombstone();
     void trash_remains();
     void remove_destination();

@@ -34,9 +34,8 @@ std::optional<Problem> manager_obstacle(const Attachment& attachment, const Move
     if (manager->name != nova) {
         return Problem{
             code::managed_domain,
-            fmt::format("{} belongs to {}, which would look for the old image at the guest's next "
-                        "start",
-                        to_string(attachment), manager->name),
+            fmt::format("{} belongs to {}, which would not know of the move", to_string(attachment),
+                        manager->name),
             fmt::format("{} Move the disk through {}, or give --behind-manager and change that "
                         "record yourself.",
                         manager->needs, manager->name)};
@@ -44,9 +43,7 @@ std::optional<Problem> manager_obstacle(const Attachment& attachment, const Move
     if (is_handed_over(request, domain.uuid)) return std::nullopt;
     return Problem{
         code::nova_domain,
-        fmt::format("{} belongs to Nova, which would put it back on the old image at its "
-                    "next hard reboot",
-                    to_string(attachment)),
+        fmt::format("{} belongs to Nova, which would not know of the move", to_string(attachment)),
         request.source.name.starts_with(domain.uuid)
             ? "It is an ephemeral disk. Run `poolshift move --server " + domain.uuid +
                   " --to POOL`."
@@ -75,8 +72,24 @@ void refuse_cinder_volume(const MoveRequest& request, const std::vector<PoolSpec
         std::ranges::count(cinders_pools, source.pool) == 0 || !source.name.starts_with("volume-"))
         return;
     throw Error(code::cinder_volume,
-                to_string(source) + " belongs to Cinder, which would not find it after the move",
-                retype);
+                to_string(source) + " belongs to Cinder, which would not know of the move", retype);
+}
+
+void refuse_managed_image(const MoveRequest& request, const std::vector<Attachment>& attachments) {
+    const auto* manager = manager_of(request.source);
+    const auto is_unmanaged = [](const Attachment& one) {
+        return manager_of(*one.domain) == nullptr;
+    };
+    if (manager == nullptr || request.hand_over || request.behind_any() ||
+        (request.behind_openstack && manager->of_openstack) ||
+        std::ranges::any_of(attachments, is_unmanaged))
+        return;
+    throw Error(code::managed_image,
+                fmt::format("the name of {} suggests {}, which would not know of the move",
+                            to_string(request.source), manager->name),
+                fmt::format("{} Move the image through {}, or give --behind-manager and change "
+                            "that record yourself.",
+                            manager->needs, manager->name));
 }
 
 std::optional<std::string> manager_warning(const MoveRequest& request,

@@ -18,6 +18,8 @@ std::optional<Problem> unasked_server(const MoveRequest& request,
                                       const std::set<std::string>& parties);
 /// Throws for a detached volume of Cinder's, which only its pool and its name tell from others.
 void refuse_cinder_volume(const MoveRequest& request, const std::vector<PoolSpec>& cinders_pools);
+/// Throws for an image with a manager's name, unless a domain without a manager uses it.
+void refuse_managed_image(const MoveRequest& request, const std::vector<Attachment>& attachments);
 /// For a move that goes ahead although a manager owns the image, or may.
 std::optional<std::string> manager_warning(const MoveRequest& request,
                                            const std::vector<Attachment>& attachments);

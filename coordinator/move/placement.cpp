@@ -13,14 +13,25 @@
 namespace poolshift {
 namespace {
 
+std::optional<std::string_view> unfit_under_qemu(const Disk& disk) {
+    if (!disk.snapshot.empty()) return "an RBD snapshot, which QEMU cannot copy onto";
+    if (!disk.raw && !disk.qcow2)
+        return "a slice or a format other than raw and qcow2, which poolshift cannot compare";
+    if (disk.extra.copies_on_read)
+        return "a disk with copy_on_read, whose old image libvirt can leave open after a switch";
+    if (disk.extra.librbd_encryption)
+        return "a disk that librbd decrypts, whose copy QEMU cannot write";
+    if (disk.extra.several_iothreads)
+        return "a disk with several iothreads, whose writes can race with a block copy";
+    return std::nullopt;
+}
+
 std::optional<Problem> attachment_obstacle(const Attachment& attachment, const MoveRequest& request,
                                            const ImageSpec& destination,
                                            const ClusterMap& clusters) {
     const auto& disk = *attachment.disk;
     const auto where = to_string(attachment);
-    if (auto obstacle = manager_obstacle(attachment, request);
-        obstacle && !keeps_its_address(request, destination))
-        return obstacle;
+    if (auto obstacle = manager_obstacle(attachment, request)) return obstacle;
     if (disk.definition == Definition::snapshot) {
         return Problem{
             code::domain_snapshot,
@@ -31,7 +42,7 @@ std::optional<Problem> attachment_obstacle(const Attachment& attachment, const M
         if (!source.via || !names_image(source, request.source, clusters)) continue;
         constexpr auto ways = std::to_array<std::string_view>(
             {"as a device under /dev/rbd", "through a libvirt storage pool",
-             "as its firmware's storage", "on QEMU's command line"});
+             "as its firmware's storage", "with QEMU's options or on its command line"});
         return Problem{code::indirect_disk,
                        fmt::format("{} names the image {}, which poolshift cannot change", where,
                                    ways.at(std::size_t(*source.via)))};
@@ -47,13 +58,13 @@ std::optional<Problem> attachment_obstacle(const Attachment& attachment, const M
                                    "11.6 passes none to QEMU",
                                    where)};
     }
-    if (!attachment.live() || (disk.snapshot.empty() && (disk.raw || disk.qcow2)))
-        return std::nullopt;
-    std::string what =
-        "a slice or a format other than raw and qcow2, which poolshift cannot compare";
-    if (!disk.snapshot.empty()) what = "an RBD snapshot, which QEMU cannot copy onto";
+    if (!attachment.live()) return std::nullopt;
+    if (attachment.domain->extra.asleep)
+        return Problem{code::guest_asleep, attachment.domain->name + " is asleep"};
+    const auto what = unfit_under_qemu(disk);
+    if (!what) return std::nullopt;
     return Problem{code::unsupported_disk,
-                   fmt::format("{} shows the running guest {}", where, what)};
+                   fmt::format("{} shows the running guest {}", where, *what)};
 }
 
 /// Every guest's copy must write the same bytes.
@@ -230,15 +241,28 @@ Placement place(const MoveRequest& request, const ImageSpec& destination,
     return placement;
 }
 
+/// QEMU rounds the size of a raw disk up, so its block copy fails. QEMU 11.1 even aborts.
+std::optional<Problem> size_obstacle(const ImageSpec& name, const ImageInfo& image,
+                                     const Placement& placement) {
+    constexpr std::uint64_t sector = 512;
+    if (!placement.guest || placement.guest->disk->qcow2 || image.size % sector == 0)
+        return std::nullopt;
+    return Problem{code::unsupported_disk,
+                   fmt::format("a running guest has {} open, whose {} bytes are no multiple of 512",
+                               to_string(name), image.size),
+                   fmt::format("Run `rbd resize --size {}B {}`, or move it with its guest off.",
+                               image.size + sector - image.size % sector, shell_word(name.path()))};
+}
+
 std::optional<Problem> level_obstacle(bool in_place, int level) {
     if (!in_place || level >= 3) return std::nullopt;
     return Problem{code::needs_level_3, "a move in place needs the fleet at level 3"};
 }
 
 bool may_pass(const Problem& refusal) {
-    constexpr auto passing =
-        std::array{code::block_job,      code::backing_chain, code::domain_snapshot,
-                   code::several_guests, code::indirect_disk, code::unhealthy};
+    constexpr auto passing = std::array{
+        code::block_job,     code::backing_chain, code::domain_snapshot, code::several_guests,
+        code::indirect_disk, code::unhealthy,     code::guest_asleep,    code::image_locked};
     return std::ranges::count(passing, refusal.code, &Code::name) > 0;
 }
 

@@ -39,6 +39,9 @@ Placement place(const MoveRequest& request, const ImageSpec& destination,
                 const std::vector<std::string>& watchers, const std::vector<HostReport>& hosts,
                 const ClusterMap& clusters);
 
+std::optional<Problem> size_obstacle(const ImageSpec& name, const ImageInfo& image,
+                                     const Placement& placement);
+
 /// With no tombstone, Nova would make a blank disk in place of a fenced one, and delete the source.
 std::optional<Problem> level_obstacle(bool in_place, int level);
 

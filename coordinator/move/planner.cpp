@@ -45,6 +45,7 @@ public:
           storage_(planning.storage),
           hosts_(planning.hosts),
           level_(planning.level),
+          promised_(planning.promised),
           route_{
               .destination = {destination_of(request, planning.config.types), request.monitors}} {
         const auto type = type_of(request, planning.config.types);
@@ -72,6 +73,9 @@ public:
         const auto placement = place(request_, plan().destination, storage_.watchers(route_.source),
                                      reports, storage_.clusters());
         if (placement.refusal) throw Error(*placement.refusal);
+        if (const auto odd = size_obstacle(request_.source, image_, placement)) throw Error(*odd);
+        // Until an absent host answers, it is unknown whose its guests are.
+        if (!awaited_host(reports)) refuse_managed_image(request_, placement.attachments);
         // Whoever hands a move over is waiting for it.
         const bool awaited = request_.hand_over && !request_.asks_first();
         if (const auto host = awaited ? awaited_host(reports) : unknown_host(reports))
@@ -109,6 +113,7 @@ private:
 
     void find_source(const RetiredIndex& retired) {
         require_pool(storage_, request_.source.pool);
+        if (const auto flaw = storage_.unfit_to_move(request_.source)) throw Error(*flaw);
         const auto source = storage_.find(request_.source);
         const auto image = source ? storage_.inspect(*source) : std::nullopt;
         if (!source || !image) {
@@ -263,6 +268,11 @@ private:
             plan().domain = placement.guest->domain->name;
             plan().shortest_pause_ms = shortest_pause;
         }
+        if (placement.guest && placement.guest->disk->extra.detects_zeroes) {
+            notes.emplace_back(
+                "With libvirt before 11.10, detect_zeroes has no effect from the switch until the "
+                "guest's next start.");
+        }
         if (!image_.snapshots.empty() && !reused_)
             notes.emplace_back("The snapshots get new ids and timestamps.");
         method_for(placement).add_notes(
@@ -342,14 +352,12 @@ private:
         if (reused_ && !mirrors)
             plan().space_needed -=
                 std::min(bytes, storage_.used_bytes(route_.reused.value(), false));
-        const auto pool = destination_pools().back();
-        plan().space_free = storage_.space(pool).free;
-        if (plan().space_needed <= plan().space_free) return;
-        throw Error(code::no_space,
-                    fmt::format("the move needs up to {}, and {} has {} free",
-                                format_size(plan().space_needed), pool.name,
-                                format_size(plan().space_free)),
-                    "Free space in that pool, or raise its quota.");
+        const auto pool = filled_pool(plan());
+        Spaces spaces;
+        look_up(spaces, pool, promised_, storage_);
+        plan().space_free = room_in(pool, promised_, spaces);
+        if (const auto lack = lack_of_room(pool, plan().space_needed, promised_, spaces))
+            throw Error(*lack);
     }
 
     const MoveRequest& request_;
@@ -357,6 +365,7 @@ private:
     ImageReader& storage_;
     Inspection& hosts_;
     int level_;
+    const Promises& promised_;
     Route route_;
     ImageInfo image_;
     std::optional<ImageInfo> reused_;
@@ -366,8 +375,7 @@ private:
 
 Planned plan_move(const MoveRequest& request, const Planning& planning,
                   const std::optional<ImageSpec>& parent_goes) {
-    if (!keeps_its_address(request, destination_of(request, planning.config.types)))
-        refuse_cinder_volume(request, planning.config.openstack_pools);
+    refuse_cinder_volume(request, planning.config.openstack_pools);
     const auto own = planning.config.coordinator.value_or(default_coordinator());
     return Planner(request, planning, parent_goes).run(planning.retired, own.journal_pool);
 }

@@ -4,6 +4,7 @@
 
 #include "coordinator/move/hosts.hpp"
 #include "coordinator/move/request.hpp"
+#include "coordinator/move/room.hpp"
 #include "coordinator/records/retired.hpp"
 #include "poolshift/model/storage/readers.hpp"
 
@@ -16,6 +17,8 @@ struct Planning {
     ImageReader& storage;
     Inspection& hosts;
     int level = fleet_level().writing;
+    /// By other moves.
+    Promises promised{};
 };
 
 struct Planned {

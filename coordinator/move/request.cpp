@@ -60,6 +60,11 @@ ImageSpec destination_of(const MoveRequest& request, const VolumeTypes& types) {
     if (!request.data_pool.empty()) check_name("data pool", request.data_pool);
     const auto type = type_of(request, types);
     ImageSpec destination{type.pool, request.name.empty() ? request.source.name : request.name};
+    try {
+        check_name("image", request.source.name);
+    } catch (const Error& error) {
+        throw Error(code::bad_request, error.what(), "Give it another name with `rbd rename`.");
+    }
     check_name("image", destination.name);
     require(!MoveNames::move_of(request.source.name) && !MoveNames::move_of(destination.name),
             "that name belongs to a move of poolshift's own");

@@ -137,11 +137,13 @@ struct MoveExtra {
     std::optional<Problem> backed_out{};
     /// The guest has written faster than a mirror in the background could copy.
     std::optional<bool> outrun{};
-    /// Whether the retired source is locked against a guest on a host that could not be asked.
+    /// The retired source is locked against a guest on a host that could not be asked.
     std::optional<bool> barred{};
+    /// Of the source's pool and the destination's, by their names when the move was planned.
+    std::optional<std::map<std::string, std::int64_t>> pool_ids{};
 };
 POOLSHIFT_FIELDS(MoveExtra, overlay_ms, unchecked, stopped_guest, guests, backed_out, outrun,
-                 barred)
+                 barred, pool_ids)
 
 struct MoveRecord {
     std::string id{};

@@ -7,6 +7,8 @@
 namespace poolshift {
 namespace {
 
+constexpr Millis spaces_last = std::chrono::seconds(10);
+
 void add_progress(Batch& batch, const MoveRecord& move) {
     const auto planned = move.route.plan.bytes_to_copy;
     batch.bytes_copied += move.bytes_copied;
@@ -85,18 +87,38 @@ Permit Dispatcher::permit(const std::string& id) const {
 }
 
 void Dispatcher::look_at_pools(PoolReader& storage, std::size_t full_percent) {
+    const auto now = clock_.now();
     std::set<PoolSpec> pools;
+    Promises unreported;
     journal_.moves.with_unfinished([&](const Unfinished& jobs) {
-        for (const auto& [id, move] : jobs.moves) pools.insert(filled_pool(move));
+        for (const auto& [id, move] : jobs.moves) pools.insert(filled_pool(move.route.plan));
+        const std::scoped_lock lock(mutex_);
+        writes_.note(jobs.moves, now);
+        unreported = writes_.unreported();
     });
+    if (pools.empty() || now - spaces_seen_ >= spaces_last) {
+        spaces_.clear();
+        spaces_seen_ = now;
+    }
     std::erase_if(pools, [&](const PoolSpec& pool) {
         if (!storage.exists(pool)) return true;
-        const auto space = storage.space(pool);
-        return space.used / 100 <= (space.used + space.free) / 10'000 * full_percent ||
-               full_percent == 100;
+        look_up(spaces_, pool, unreported, storage);
+        const auto& space = spaces_.at(pool);
+        return room_in(pool, unreported, spaces_) > 0 &&
+               (space.used / 100 <= (space.used + space.free) / 10'000 * full_percent ||
+                full_percent == 100);
     });
     const std::scoped_lock lock(mutex_);
     conditions_.full_pools = std::move(pools);
+}
+
+Promises Dispatcher::promised(const std::string& before) const {
+    Promises all;
+    journal_.moves.with_unfinished([&](const Unfinished& jobs) {
+        const std::scoped_lock lock(mutex_);
+        all = writes_.promised(jobs.moves, before);
+    });
+    return all;
 }
 
 bool Dispatcher::wind_down() {

@@ -6,7 +6,7 @@
 #include "coordinator/batch/scheduler.hpp"
 #include "coordinator/journal/journal.hpp"
 #include "coordinator/move/decide.hpp"
-#include "poolshift/model/storage/readers.hpp"
+#include "coordinator/move/room.hpp"
 
 namespace poolshift {
 
@@ -22,8 +22,10 @@ public:
     void finished(const std::string& id);
     Permit permit(const std::string& id) const;
 
-    /// Looks at how full the pools are that moves go to.
+    /// Looks at how full the pools are that moves go to. For one thread.
     void look_at_pools(PoolReader& storage, std::size_t full_percent);
+    /// As RecentWrites::promised.
+    Promises promised(const std::string& before = {}) const;
     /// Starts no more cutovers, and says whether none is under way.
     bool wind_down();
 
@@ -50,6 +52,9 @@ private:
     std::map<std::string, std::vector<std::string>> together_;
     std::map<std::string, Pace> paces_;
     Time paced_{};
+    RecentWrites writes_;
+    Spaces spaces_;
+    Time spaces_seen_{};
     bool stopping_ = false;
 };
 

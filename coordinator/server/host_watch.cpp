@@ -1,6 +1,7 @@
 #include "coordinator/server/host_watch.hpp"
 
 #include "coordinator/fleet/returns.hpp"
+#include "poolshift/model/storage/storage.hpp"
 #include "poolshift/support/log.hpp"
 #include "poolshift/support/parallel.hpp"
 
@@ -15,7 +16,7 @@ void watch_hosts(Presence presence, Journal& journal, Members& members, const Ce
         const auto report = members.ask(due[index], {});
         if (report.failure || missed.empty()) return;
         try {
-            learn_missed_moves(report, missed, {journal, members, *ceph.shared(), real_clock()});
+            learn_missed_moves(report, missed, {journal, members, *ceph.connect(), real_clock()});
         } catch (const Error& error) {
             log::warning(report.host.c_str(),
                          std::string("it cannot learn of its missed moves yet: ") + error.what());

@@ -31,7 +31,8 @@ MoveRequest completed(const MoveRequest& asked, const Journal& journal) {
 }  // namespace
 
 void Intake::plan(const std::function<void(const Planning&)>& use) const {
-    use({*daemon.config(), journal.retired.index(), *ceph.connect(), hosts});
+    use({*daemon.config(), journal.retired.index(), *ceph.connect(), hosts, fleet_level().writing,
+         dispatcher.promised()});
 }
 
 Route Intake::route(const MoveRequest& asked) const {

@@ -3,6 +3,7 @@
 #include "coordinator/journal/journal.hpp"
 #include "coordinator/move/planner.hpp"
 #include "coordinator/server/ceph_access.hpp"
+#include "coordinator/server/dispatcher.hpp"
 
 namespace poolshift {
 
@@ -12,6 +13,7 @@ struct Intake {
     Journal& journal;
     Inspection& hosts;
     const CephAccess& ceph;
+    const Dispatcher& dispatcher;
 
     /// Calls `use` with what planning needs.
     void plan(const std::function<void(const Planning&)>& use) const;

@@ -32,8 +32,8 @@ struct Leader : std::enable_shared_from_this<Leader> {
     Journal journal;
     Members members;
     CephAccess ceph;
-    Intake intake{daemon, journal, members, ceph};
     Dispatcher dispatcher{journal, real_clock()};
+    Intake intake{daemon, journal, members, ceph, dispatcher};
     Workers workers;
     Workflows workflows{real_clock().now()};
     Heartbeats heartbeats{journal};

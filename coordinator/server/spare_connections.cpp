@@ -14,12 +14,13 @@ std::unique_ptr<Storage> SpareConnections::Lender::open(const Settings& settings
     {
         const std::scoped_lock lock(spares_.mutex_);
         auto& all = spares_.newest_first_;
-        if (!all.empty() && all.front().use->settings == settings) {
+        if (!all.empty() && all.front().use->settings == settings &&
+            all.front().use->pools == pools_) {
             spare = std::move(all.front());
             all.pop_front();
         }
     }
-    use_ = spare.use ? spare.use : std::make_shared<Use>(Use{settings});
+    use_ = spare.use ? spare.use : std::make_shared<Use>(Use{settings, pools_});
     use_->on_connect = std::move(on_connect);
     for (const auto& client : use_->clients) use_->on_connect(client);
     if (spare.storage) return std::move(spare.storage);

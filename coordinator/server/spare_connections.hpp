@@ -18,7 +18,10 @@ public:
     /// What one worker opens its storages through.
     class Lender {
     public:
-        explicit Lender(SpareConnections& spares) : spares_(spares) {}
+        /// A connection keeps the capabilities that it was made with, so it serves only moves
+        /// between the same pools.
+        Lender(SpareConnections& spares, std::vector<PoolSpec> pools)
+            : spares_(spares), pools_(std::move(pools)) {}
 
         std::unique_ptr<Storage> open(const Settings& settings, OnConnect on_connect);
         /// The last that was opened, if no request of it can still be on its way.
@@ -28,11 +31,13 @@ public:
         friend SpareConnections;
         struct Use {
             Settings settings{};
+            std::vector<PoolSpec> pools{};
             std::vector<CephClient> clients{};
             OnConnect on_connect{};
         };
 
         SpareConnections& spares_;
+        std::vector<PoolSpec> pools_;
         std::shared_ptr<Use> use_;
     };
 

@@ -8,6 +8,20 @@
 #include "coordinator/move/mover.hpp"
 
 namespace poolshift {
+namespace {
+
+std::vector<PoolSpec> pools_of(const std::string& id, const MoveJournal& moves) {
+    std::vector<PoolSpec> pools;
+    moves.with_unfinished([&](const Unfinished& jobs) {
+        const auto move = jobs.moves.find(id);
+        if (move == jobs.moves.end()) return;
+        const auto& plan = move->second.route.plan;
+        pools = {plan.source.pool, plan.destination.pool, filled_pool(plan)};
+    });
+    return pools;
+}
+
+}  // namespace
 
 void Workers::start_due(const std::shared_ptr<void>& owner) {
     const auto settings = daemon_.config();
@@ -25,7 +39,7 @@ void Workers::start_due(const std::shared_ptr<void>& owner) {
 }
 
 void Workers::work(const std::string& id, const std::shared_ptr<void>& owner) {
-    SpareConnections::Lender lender(connections_);
+    SpareConnections::Lender lender(connections_, pools_of(id, journal_.moves));
     const Fleet fleet{
         journal_,
         hosts_,
@@ -35,7 +49,8 @@ void Workers::work(const std::string& id, const std::shared_ptr<void>& owner) {
         *daemon_.config(),
         [&] { return dispatcher_.permit(id); },
         pacer_,
-        parked_versions_};
+        parked_versions_,
+        [&] { return dispatcher_.promised(id); }};
     std::optional<Mover> mover;
     bool rested = false;
     try {

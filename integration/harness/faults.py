@@ -70,7 +70,12 @@ class Striker:
             pid = self.signal(target, signal.SIGSTOP)
             return (lambda: self.after(fault, lambda: self.wake(target, pid or 0))) if pid else None
         if verb == "host":
-            for part in ("libvirtd", "agent", "qemu"):
+            children = self.lab.children(self.names["agent"])
+            self.signal("libvirtd", signal.SIGKILL)
+            for pid in children:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            for part in ("agent", "qemu"):
                 self.signal(part, signal.SIGKILL)
             return self.fail_over
         if not self.signal(target, signal.SIGKILL):

@@ -5,7 +5,7 @@ import signal
 import struct
 import sys
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Callable, Iterator, Optional
 from xml.etree import ElementTree
@@ -142,12 +142,15 @@ class Guest:
 
     @contextmanager
     def host_down(self) -> Iterator[None]:
-        """Kills its agent, libvirtd and QEMU, and brings the first two back afterwards."""
-        pid = self.pid()
-        # Or the guest would be resumed in the moment between the agent's death and its own.
-        os.kill(pid, signal.SIGSTOP)
+        """Kills its agent's two processes, libvirtd and QEMU, and brings the daemons back afterwards."""
+        others = [self.pid(), *self.lab.children(f"agent-{self.host}")]
+        # Or they would act in the moment between the agent's death and their own.
+        for pid in others:
+            os.kill(pid, signal.SIGSTOP)
         with self.lab.killed(f"agent-{self.host}", f"libvirtd-{self.host}"):
-            os.kill(pid, signal.SIGKILL)
+            for pid in others:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
             yield
 
     def status_file(self) -> Path:

@@ -83,6 +83,11 @@ class Lab:
     def control(self, *words: str) -> str:
         return self.run(ROOT / "integration/lab", *words).strip()
 
+    def children(self, name: str) -> list[int]:
+        """An agent has one: the process that resumes guests in its place."""
+        pid = self.attempt(ROOT / "integration/lab", "pid", name).stdout.strip()
+        return [int(one) for one in self.attempt("pgrep", "--parent", pid).stdout.split()] if pid else []
+
     def signal(self, name: str, number: int) -> None:
         os.kill(int(self.control("pid", name)), number)
 

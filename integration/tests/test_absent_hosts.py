@@ -57,7 +57,7 @@ def test_its_own_disk_waits_and_it_learns_of_the_other_moves_when_it_returns(lab
 
 def test_a_lock_without_a_watch_may_be_a_guest_of_the_absent_host(lab, image):
     lab.poolshift("verify", image)
-    lab.run("rbd", "lock", "add", image, "mine")
+    lab.run("rbd", "lock", "add", image, "auto 1")
     with lab.killed("libvirtd-b"):
         move = lab.start_move(image, "volumes")
         assert "agent-b" in waiting(lab, move, "silent-lock-owner")["message"]
@@ -89,7 +89,9 @@ def test_a_guest_that_was_cut_off_before_its_first_write_cannot_write_to_the_ret
         assert guest.count("ACK") == 0
         guest.domain().destroy()
     assert_proved(job)
-    until(lambda: guest.images() == [fast(image)], "its host to learn of the move", 90, 1)
+    lab.await_fleet()
+    repair = "poolshift", "repair", "--domain", guest.name, "--yes"
+    until(lambda: lab.attempt(*repair) and guest.images() == [fast(image)], "its definition to be changed", 90, 2)
     guest.start().check_on(ceph, fast(image))
 
 

@@ -14,8 +14,8 @@ from situations import held, paused_guests, pivot_behind_libvirt
 NOVA = "<metadata><nova:instance xmlns:nova='http://openstack.org/xmlns/libvirt/nova/1.1'/></metadata>"
 
 
-def change_data_pool(lab, image, pool, status=0):
-    return lab.poolshift("move", image, "--to", "volumes.hdd", "--data-pool", pool, status=status)
+def change_data_pool(lab, image, pool, *options, status=0):
+    return lab.poolshift("move", image, "--to", "volumes.hdd", "--data-pool", pool, *options, status=status)
 
 
 def test_only_the_data_pool_changes_and_a_managers_record_stays_right(lab, ceph, guests, image):
@@ -23,11 +23,12 @@ def test_only_the_data_pool_changes_and_a_managers_record_stays_right(lab, ceph,
     before, guest = ceph.describe(image), guests(disk_xml(lab, image), extra=NOVA).define()
     xml = guest.xml()
     assert change_data_pool(lab, image, "volumes.hdd", status=1)["error"]["code"] == "same-place"
-    job = change_data_pool(lab, image, "volumes")
+    assert change_data_pool(lab, image, "volumes", status=1)["error"]["code"] == "nova-domain"
+    job = change_data_pool(lab, image, "volumes", "--behind-manager")
     assert_proved(job)
     assert (ceph.data_pool(image), ceph.describe(image), guest.xml()) == ("volumes", before, xml)
     guest.start_paused()
-    assert_proved(lab.poolshift("undo", job["id"]))
+    assert_proved(lab.poolshift("undo", job["id"], "--behind-manager"))
     assert (ceph.data_pool(image), ceph.describe(image)) == ("volumes.hdd", before)
     assert lab.findings(image) == {}
     assert "has been undone" in lab.poolshift("undo", job["id"], status=1)["error"]["message"]

@@ -11,7 +11,7 @@ import rbd
 from harness.backups import begin_backup, snapshot_file, take_snapshot
 from harness.ceph import MIB
 from harness.failpoints import armed
-from harness.guest import WRITTEN
+from harness.guest import WRITTEN, disk_xml
 from harness.lab import until
 from neighbours import NEIGHBOURS
 from scene import assert_proved, fast, fenced
@@ -244,6 +244,6 @@ def test_a_cancel_trashes_the_last_copy_of_a_source_that_was_removed(lab, ceph, 
     assert lab.wait(move)["error"]["code"] == "destination-renamed"
     lab.run("rbd", "rename", fast(image), staging)
     lab.poolshift("retry", move, status=None)
-    lab.poolshift("cancel", move, status=None)
+    lab.poolshift("cancel", move)
     assert lab.wait(move)["state"] == "failed" and ceph.leftovers(move) == [] and not ceph.exists(fast(image))
     assert ceph.trash("volumes", f"poolshift-{move}-staging")

@@ -56,6 +56,8 @@ def test_a_host_that_is_gone_can_be_removed_and_is_unknown_until_it_reports(lab,
         assert "agent-b" in gaps(job)["removed-hosts"]
         assert "agent-b" in gaps(lab.poolshift("verify", fast(image)))["removed-hosts"]
         assert "agent-b" in lab.run("poolshift", "show", job["id"])
+        reasons = lab.poolshift("safe-to-delete", "volumes.hdd", status=None)["reasons"]
+        assert [one["code"] for one in reasons if one["subject"] == "agent-b"] == ["unknown"]
         assert "agent-b" in lab.run("poolshift", "verify", fast(image))
     until(lambda: "agent-b was removed from the fleet" in lab.log("agent-b"), "it to be refused")
     assert "agent-b" not in lab.members()

@@ -1,4 +1,6 @@
 """Users of an image that are easy to miss, and the programs that keep their own record of it."""
+import uuid
+
 import libvirt
 import pytest
 
@@ -36,6 +38,11 @@ def test_an_indirect_name_is_known_to_the_move_the_audit_and_the_guard(lab, gues
         guest.start_paused()
 
 
+def test_a_name_with_qemus_options_behind_it(lab, guests, image, refused):
+    guests(disk_xml(lab, image + ":rbd_cache=1")).define()
+    assert "options" in refused("indirect-disk")
+
+
 def test_a_disk_of_another_managers_domain(lab, guests, image, refused):
     marks = "<metadata><cs:instance xmlns:cs='http://cloudstack.apache.org/instance'/></metadata>"
     guest = guests(disk_xml(lab, image), extra=marks).define().start_paused()
@@ -49,12 +56,18 @@ def test_a_disk_of_another_managers_domain(lab, guests, image, refused):
     assert set(gaps(job)) == {"other-users", "absent-objects", "last-writes"}
 
 
-def test_a_name_that_suggests_a_manager_moves_with_a_warning(lab, ceph):
-    one, other = (ceph.create(f"volumes.hdd/vm-100-disk-{index}") for index in range(2))
-    assert "Proxmox" in lab.run("poolshift", "move", one, "--to", "volumes", "--dry-run")
-    assert "Proxmox" in lab.run("poolshift", "move", one, "--to", "volumes")
+def test_an_image_with_a_managers_name_moves_only_behind_it_or_for_a_plain_domain(lab, ceph, guests, refused):
+    proxmox, used, cinder = (ceph.create(f"volumes.hdd/{name}") for name in (
+        "vm-100-disk-0", "vm-100-disk-1", f"volume-{uuid.uuid4()}"))
+    assert "Proxmox" in refused("managed-image", source=proxmox)
+    assert "Cinder" in refused("managed-image", source=cinder)
+    for options in (["--to", "volumes", "--behind-openstack"], ["--to", "volumes.hdd", "--data-pool", "volumes"]):
+        assert lab.poolshift("move", proxmox, *options, status=1)["error"]["code"] == "managed-image"
+    assert_proved(lab.poolshift("move", cinder, "--to", "volumes", "--behind-openstack"))
+
+    guests(disk_xml(lab, used)).define()
     drain = ("drain", "volumes.hdd", "--to", "volumes", "--match", "vm-100-*")
-    assert other in lab.poolshift(*drain, "--dry-run")["warnings"][0]
-    batch = lab.poolshift(*drain)
-    assert batch["state"] == "complete" and other in batch["warnings"][0] and "data" in batch["checked"]
+    assert {one["source"]: one["state"] for one in lab.poolshift(*drain, status=1)["entries"]} == {
+        proxmox: "refused", used: "complete"}
+    assert proxmox in lab.poolshift(*drain, "--behind-manager")["warnings"][0]
     ceph.erase("vm-100-")

@@ -70,7 +70,7 @@ def test_move_domain_takes_a_uuid_and_a_pool_and_names_what_is_wrong(lab, ceph, 
         return plan["error"]["code"] if "error" in plan else {one["source"]: one["state"] for one in plan["entries"]}
     assert planned("--domain", guest.name) == {image: "planned", other: "skipped"}
     assert planned("--domain", guest.domain().UUIDString(), "--pool", "volumes.hdd") == {image: "planned"}
-    assert planned("--domain", "absent") == planned("--domain", "") == "no-such-domain"
+    assert planned("--domain", "absent") == "no-such-domain"
     assert planned("--domain", guest.name, image) == "bad-request"
     namesake = guests(disk_xml(lab, other))
     namesake.define("b", namesake.definition.replace(f"<name>{namesake.name}", f"<name>{guest.name}"))

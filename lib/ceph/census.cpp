@@ -21,7 +21,7 @@ bool is_there(const Pool& whole, const std::string& space, const char* locator,
 
 PoolCensus take_census(const Pool& pool) {
     const auto& cluster = pool.cluster();
-    PoolCensus census{cluster.pools().at(pool.spec().name).applications,
+    PoolCensus census{cluster.pool_map()->pools.at(pool.spec().name).applications,
                       cluster.setting("rbd_default_data_pool")};
     const auto action = "list the objects of " + pool.spec().name;
     const Pool all(cluster, {cluster.name(), pool.spec().name, LIBRADOS_ALL_NSPACES});

@@ -1,5 +1,7 @@
 #include "differences.hpp"
 
+#include <xxhash.h>
+
 #include <algorithm>
 
 #include "blocks.hpp"
@@ -97,6 +99,7 @@ private:
             if (here.empty() || here.back().extent.end() < extent.offset + at)
                 here.push_back({{extent.offset + at, 0}, true});
             here.back().extent.length += size;
+            here.back().digest = XXH3_64bits_withSeed(&ours[at], size, here.back().digest);
             if (!all_zero(&ours[at], size) && !all_zero(&theirs[at], size))
                 here.back().in_zeros = false;
         }

@@ -6,6 +6,8 @@
 #include <array>
 #include <bit>
 
+#include "metadata.hpp"
+
 namespace poolshift::ceph {
 namespace {
 
@@ -200,6 +202,8 @@ ImageInfo Image::info() const {
         .mirrored = is_mirrored(get()),
         .migrating = (features() & RBD_FEATURE_MIGRATING) != 0,
         .journaled = (features() & (RBD_FEATURE_JOURNALING | RBD_FEATURE_DIRTY_CACHE)) != 0};
+    info.has_hidden_snapshots = snapshots_of_every_kind().size() > info.snapshots.size();
+    info.half_trashed = info.trashed && is_half_trashed(*pool_, id_);
     if ((features() & RBD_FEATURE_DATA_POOL) != 0)
         info.data_pool = pool_->cluster().pool_name(rbd_get_data_pool_id(get()));
     if (!info.parent && !info.snapshots.empty() && (features() & RBD_FEATURE_DEEP_FLATTEN) == 0)

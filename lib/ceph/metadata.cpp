@@ -113,11 +113,17 @@ std::string data_object(const std::string& prefix, std::uint64_t number) {
 std::string image_of_object(const std::string& object) {
     const auto parts = split(object, ".");
     if (parts.size() < 2) return {};
+    if (object.starts_with("rb.") || object.ends_with(".rbd")) return std::string(format_1_id);
     const auto& kind = parts.front();
     // These end with the id and a number, and may have the id of the header's pool before that.
     if (kind == "rbd_data" || kind == "journal_data")
         return parts.size() > 2 ? parts[parts.size() - 2] : "";
     return kind == "rbd_header" || kind == "rbd_object_map" || kind == "journal" ? parts[1] : "";
+}
+
+bool is_of_format_1(const Pool& pool, const std::string& name) {
+    return found(rados_stat(pool.get(), (name + ".rbd").c_str(), nullptr, nullptr),
+                 "look up " + to_string(ImageSpec{pool.spec(), name}));
 }
 
 bool is_bookkeeping(const std::string& object) {
@@ -187,6 +193,19 @@ void create_trash(const Pool& pool) {
                     rados_write_op_create(operation, LIBRADOS_CREATE_IDEMPOTENT, nullptr);
                 }),
           "create the trash of " + to_string(pool.spec()));
+}
+
+bool is_half_trashed(const Pool& pool, const std::string& id) {
+    constexpr char moving = 1;
+    librados::bufferlist entry;
+    entry.append(pool.read_key("rbd_trash", "id_" + id).value_or(""));
+    if (entry.length() == 0) return false;
+    // Two version bytes, the length, who has trashed it, its name, two times, and its state.
+    auto fields = entry.cbegin();
+    fields += 2 + length_bytes + 1;
+    next_string(fields);
+    fields += 2 * sizeof(std::uint64_t);
+    return !fields.end() && next_number<char>(fields) == moving;
 }
 
 void set_recorded_size(const Pool& pool, const std::string& id, std::uint64_t size) {

@@ -18,6 +18,8 @@ inline constexpr int despite_full = LIBRADOS_OPERATION_FULL_FORCE;
 std::string data_object(const std::string& prefix, std::uint64_t number);
 /// The id of the image that an object is a part of, or nothing.
 std::string image_of_object(const std::string& object);
+/// An image of RBD's format 1 has no id, and only this header.
+bool is_of_format_1(const Pool& pool, const std::string& name);
 /// Whether it is one of the lists and names that RBD leaves in a pool.
 bool is_bookkeeping(const std::string& object);
 
@@ -37,6 +39,9 @@ void remove_tombstone(const Pool& pool, const std::string& name);
 
 /// librbd creates a pool's trash when it is first used, which it cannot do in a full pool.
 void create_trash(const Pool& pool);
+/// A move to the trash is four writes. Until the last, the image can be neither restored nor
+/// removed.
+bool is_half_trashed(const Pool& pool, const std::string& id);
 /// Changes the size in the header alone. The image must have no object beyond it.
 void set_recorded_size(const Pool& pool, const std::string& id, std::uint64_t size);
 

@@ -32,6 +32,21 @@ librados::bufferlist new_marker() {
     return block;
 }
 
+/// Only librbd's own writes carry it to the OSDs.
+bool has_compression_hint(const Image& image) {
+    const std::string key(compression_hint);
+    auto meta = image.settings().meta;
+    auto hint = meta["conf_" + key];
+    if (hint.empty()) hint = pool_overrides(image.pool())[key];
+    if (hint.empty()) hint = image.pool().cluster().setting(key.c_str());
+    return hint != "none";
+}
+
+/// Such a pool writes zeros out, and frees nothing.
+bool is_erasure_coded(const Pool& pool) {
+    return pool.cluster().pool_map()->pools.at(pool.spec().name).erasure_coded;
+}
+
 void finish(rbd_completion_t completion) {
     rbd_aio_wait_for_complete(completion);
     rbd_aio_release(completion);
@@ -151,7 +166,7 @@ private:
         if (!copier_.to_.objects().copy_from(copier_.from_.objects(), pair_.object, pair_.source))
             return false;
         const auto holes =
-            copier_.thick_ ? std::vector<Patch>() : holes_in(wanted, pair_.source.size);
+            copier_.frees_zeros_ ? holes_in(wanted, pair_.source.size) : std::vector<Patch>();
         write(holes, {}, uncounted);
         auto bytes = pair_.source.size;
         for (const auto& hole : holes) bytes -= hole.part.length;
@@ -237,7 +252,9 @@ ObjectCopier::ObjectCopier(const Image& head, const Image& source, const Image& 
       shortest_skip_(source.at() == no_snapshot ? shortest_skip_in_head : smallest_hole),
       longest_write_(bandwidth == 0 ? UINT64_MAX
                                     : std::max(std::bit_floor(bandwidth / 4), block_bytes)),
-      by_osds_(&source.pool().cluster() == &destination.pool().cluster() && !writes_in_pieces()) {}
+      by_osds_(&source.pool().cluster() == &destination.pool().cluster() && !writes_in_pieces() &&
+               !has_compression_hint(destination)),
+      frees_zeros_(!thick_ && !is_erasure_coded(destination.data_pool())) {}
 
 void ObjectCopier::level(ObjectPair& pair, const OnWritten& written,
                          const Budget::OnWaiting& waiting) const {

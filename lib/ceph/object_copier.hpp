@@ -38,6 +38,7 @@ private:
     const std::uint64_t shortest_skip_;
     const std::uint64_t longest_write_;
     const bool by_osds_;
+    const bool frees_zeros_;
 };
 
 }  // namespace poolshift::ceph

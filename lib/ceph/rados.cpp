@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <boost/algorithm/string/replace.hpp>
+#include <mutex>
 #include <nlohmann/json.hpp>
 #include <rados/librados.hpp>
 #include <span>
@@ -154,6 +154,8 @@ Cluster::Cluster(std::string name, const ClusterConfig& config, std::chrono::sec
     set("rbd_discard_granularity_bytes", "4096");
     set("rbd_concurrent_management_ops", "32");
     set("rbd_move_to_trash_on_remove", "false");
+    // The write fails and is made again. An invalid map would stay so, and slow the guest for good.
+    set("rbd_invalidate_object_map_on_timeout", "false");
     // Nobody is blocklisted as a side effect: an owner that is silent may be a stalled guest.
     set("rbd_blocklist_on_break_lock", "false");
     check(rados_connect(get()), fmt::format("connect to the Ceph cluster '{}'", name_));
@@ -197,42 +199,42 @@ std::vector<std::vector<Monitor>> Cluster::monitors() const {
     return all;
 }
 
-std::map<std::string, PoolTraits> Cluster::pools() const {
-    constexpr int erasure_type = 3;
-    std::map<std::string, PoolTraits> all;
-    // Ceph 18.2.0 to 18.2.4 can print a pool's balance as a bare inf, which is not JSON.
-    const auto listed = boost::replace_all_copy(
-        command(R"({"prefix":"osd pool ls","detail":"detail","format":"json"})"), "\":inf",
-        "\":null");
-    for (const auto& pool : nlohmann::json::parse(listed)) {
-        const auto flags = split(pool.at("flags_names").get<std::string>(), ",");
-        const auto has_flag = [&](const char* name) { return std::ranges::count(flags, name) > 0; };
-        std::vector<std::string> applications;
-        for (const auto& one : pool.at("application_metadata").items())
-            applications.push_back(one.key());
-        all[pool.at("pool_name")] = {std::move(applications), pool.at("type") == erasure_type,
-                                     has_flag("ec_overwrites"), has_flag("full")};
-    }
-    return all;
+std::shared_ptr<const PoolMap> Cluster::pool_map() const {
+    static std::mutex mutex;
+    static std::map<std::string, std::shared_ptr<const PoolMap>> by_fsid;
+    std::array<char, 64> fsid{};
+    check(rados_cluster_fsid(get(), fsid.data(), fsid.size()), "learn the cluster's fsid");
+    const std::uint64_t epoch =
+        nlohmann::json::parse(command(R"({"prefix":"osd stat","format":"json"})")).at("epoch");
+    std::unique_lock lock(mutex);
+    if (auto known = by_fsid[fsid.data()]; known && known->epoch == epoch) return known;
+    lock.unlock();
+    const auto dump = command(R"({"prefix":"osd dump","format":"json"})");
+    auto fresh = std::make_shared<const PoolMap>(
+        read_pool_map(dump, command(R"({"prefix":"osd crush dump","format":"json"})")));
+    lock.lock();
+    return by_fsid[fsid.data()] = std::move(fresh);
+}
+
+std::map<std::string, std::int64_t> Cluster::pool_ids() const {
+    check(rados_wait_for_latest_osdmap(get()), "get the OSD map");
+    librados::Rados client;
+    librados::Rados::from_rados_t(get(), client);
+    std::list<std::pair<std::int64_t, std::string>> listed;
+    check(client.pool_list2(listed), "list the pools");
+    std::map<std::string, std::int64_t> ids;
+    for (const auto& [id, name] : listed) ids[name] = id;
+    return ids;
+}
+
+std::vector<Release> Cluster::releases() const {
+    return read_releases(command(R"({"prefix":"versions","format":"json"})"));
 }
 
 PoolSpace Cluster::space(const std::string& pool) const {
-    const auto report =
-        nlohmann::json::parse(command(R"({"prefix":"df","detail":"detail","format":"json"})"));
-    // A new pool has no figures until the manager's next report.
-    auto available = report.at("stats").at("total_avail_bytes").get<std::uint64_t>();
-    std::uint64_t stored = 0;
-    for (const auto& entry : report.at("pools")) {
-        if (entry.at("name") != pool) continue;
-        stored = entry.at("stats").at("stored");
-        const std::uint64_t most = entry.at("stats").at("max_avail");
-        if (most > 0 || stored > 0) available = most;
-    }
-    const nlohmann::json ask{{"prefix", "osd pool get-quota"}, {"pool", pool}, {"format", "json"}};
-    const std::uint64_t quota = nlohmann::json::parse(command(ask.dump())).at("quota_max_bytes");
-    // Only this tells when clients' writes hang: a quota counts objects, and the holes in them.
-    if (const auto all = pools(); all.contains(pool) && all.at(pool).full) available = 0;
-    return {stored, quota == 0 ? available : std::min(available, quota - std::min(quota, stored))};
+    const auto map = pool_map();
+    if (!map->pools.contains(pool)) fail(-ENOENT, "learn the space of " + pool);
+    return read_space(*map, command(R"({"prefix":"df","detail":"detail","format":"json"})"), pool);
 }
 
 std::optional<std::string> Cluster::find_pool(std::int64_t id) const {

@@ -3,6 +3,7 @@
 #include <rados/librados.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <rados/librados_fwd.hpp>
 #include <set>
@@ -10,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "pool_map.hpp"
 #include "poolshift/config/config.hpp"
 #include "poolshift/model/storage/readers.hpp"
 #include "poolshift/support/handle.hpp"
@@ -27,13 +29,6 @@ Result check(Result result, std::string_view action) {
 
 /// False for ENOENT. Any other failure throws.
 bool found(std::int64_t result, std::string_view action);
-
-struct PoolTraits {
-    std::vector<std::string> applications{};
-    bool erasure_coded = false;
-    bool overwrites = false;
-    bool full = false;
-};
 
 /// Longer than any stall that a process could wake from and carry on.
 inline constexpr std::chrono::seconds blocklist_time = std::chrono::days(30);
@@ -59,7 +54,11 @@ public:
     std::string setting(const char* option) const;
     /// Each monitor's addresses, the one that every client can use first.
     std::vector<std::vector<Monitor>> monitors() const;
-    std::map<std::string, PoolTraits> pools() const;
+    /// As of now. The monitors map every placement group for it, so it is asked for only when the
+    /// OSD map has changed, and shared by all connections.
+    std::shared_ptr<const PoolMap> pool_map() const;
+    std::map<std::string, std::int64_t> pool_ids() const;
+    std::vector<Release> releases() const;
     PoolSpace space(const std::string& pool) const;
     std::optional<std::string> find_pool(std::int64_t id) const;
     /// Of an image's data pool.

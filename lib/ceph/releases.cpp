@@ -1,8 +1,5 @@
 #include <rbd/librbd.h>
 
-#include <nlohmann/json.hpp>
-#include <regex>
-
 #include "poolshift/ceph/ceph.hpp"
 #include "rados.hpp"
 
@@ -17,20 +14,7 @@ Release librbd_release() {
 }
 
 std::vector<Release> cluster_releases(const Clusters& clusters, const std::string& name) {
-    const auto report =
-        nlohmann::json::parse(Cluster(name, config_of(clusters, name))
-                                  .command(R"({"prefix":"versions","format":"json"})"));
-    const std::regex numbers(R"(version (\d{1,3})\.(\d{1,3})\.(\d{1,3}))");
-    std::set<Release> all;
-    for (const char* daemon : {"mon", "osd"}) {
-        const auto counts = report.value(daemon, nlohmann::json::object());
-        for (const auto& entry : counts.items()) {
-            if (std::smatch found; std::regex_search(entry.key(), found, numbers))
-                all.insert(
-                    release(std::stoul(found[1]), std::stoul(found[2]), std::stoul(found[3])));
-        }
-    }
-    return {all.begin(), all.end()};
+    return Cluster(name, config_of(clusters, name)).releases();
 }
 
 }  // namespace poolshift::ceph

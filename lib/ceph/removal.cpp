@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "metadata.hpp"
+#include "obstacles.hpp"
 
 namespace poolshift::ceph {
 namespace {
@@ -42,6 +43,8 @@ void trash_image(const Pool& pool, const std::string& id, const std::string& nam
     const auto action = "trash " + to_string(ImageSpec{pool.spec(), name});
     // The call takes a name. One that no longer resolves belongs to a call that was cut short.
     if (pool.image_id(name).value_or(id) != id) fail(-EEXIST, action);
+    if (in_trash(pool, id) && !pool.image_id(name) && !is_half_trashed(pool, id)) return;
+    if (const auto lock = advisory_lock(pool, id, name)) throw Error(*lock);
     // librbd takes the lock. The caller has seen that no guest of any host has the image open,
     // so a silent owner is dead, or a stranger whose writes must not vanish into the trash.
     const auto watching = pool.watchers(id);

@@ -11,6 +11,7 @@
 #include "lock_owner.hpp"
 #include "metadata.hpp"
 #include "object_pairs.hpp"
+#include "obstacles.hpp"
 #include "open_images.hpp"
 #include "overlay.hpp"
 #include "poolshift/ceph/ceph.hpp"
@@ -94,7 +95,8 @@ public:
 
     std::optional<Problem> unfit_for_images(const PoolSpec& spec,
                                             const std::string& data_pool) override {
-        const auto pools = cluster(spec.cluster).pools();
+        const auto map = cluster(spec.cluster).pool_map();
+        const auto& pools = map->pools;
         if (pools.at(spec.name).erasure_coded) {
             return Problem{code::erasure_coded,
                            spec.name + " is erasure-coded, and cannot hold an image's header",
@@ -106,7 +108,15 @@ public:
                            fmt::format("Run `ceph osd pool set {} allow_ec_overwrites true`.",
                                        shell_word(data_pool))};
         }
-        return std::nullopt;
+        const auto& filled = data_pool.empty() ? spec.name : data_pool;
+        const auto& traits = pools.at(filled);
+        return pool_hazard(
+            filled, traits,
+            traits.ec_optimizations ? cluster(spec.cluster).releases() : std::vector<Release>());
+    }
+
+    std::map<std::string, std::int64_t> pool_ids(const std::string& name) override {
+        return cluster(name).pool_ids();
     }
 
     std::map<std::string, std::string> overrides(const PoolSpec& spec) override {
@@ -145,6 +155,10 @@ public:
     std::optional<ImageInfo> inspect(const ImageRef& image) override {
         const auto home = Pool::open(cluster(image.pool.cluster), image.pool);
         return home ? open_images_.inspect(*home, image.id) : std::nullopt;
+    }
+
+    std::optional<Problem> unfit_to_move(const ImageSpec& image) override {
+        return ceph::unfit_to_move(pool(image.pool), image.name);
     }
 
     std::vector<std::string> watchers(const ImageRef& image) override {
@@ -288,6 +302,10 @@ public:
         // A snapshot that is removed under a reader gives wrong data, and no error.
         if (!has_snapshot(head->pool(), pass.source.id, pass.at)) fail(-ENOENT, "open a snapshot");
         return digest;
+    }
+
+    bool has_unmapped_object(const ImageRef& image, const OnProgress& progress) override {
+        return ceph::has_unmapped_object(*describing(image), progress);
     }
 
     std::vector<Millis> change_ages(const HeadPass& pass, const Versions& versions,

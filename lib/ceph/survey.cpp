@@ -103,7 +103,8 @@ void add_to_survey(Survey& survey, const Cluster& cluster, const std::vector<Poo
         all.insert(all.end(), addresses.begin(), addresses.end());
     }
     Ancestry ancestry;
-    for (const auto& [name, traits] : cluster.pools()) {
+    const auto map = cluster.pool_map();
+    for (const auto& [name, traits] : map->pools) {
         const PoolSpec whole{cluster.name(), name};
         if (traits.erasure_coded || (std::ranges::count(traits.applications, "rbd") == 0 &&
                                      std::ranges::count(also, whole) == 0))

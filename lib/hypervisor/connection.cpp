@@ -33,13 +33,15 @@ std::string xml_of(const DomainHandle& domain, unsigned flags) {
                 "read a domain's XML");
 }
 
-DomainState state_of(const DomainHandle& domain) {
+/// Of one that was active. If it has stopped this instant, it is still reported with the disks that
+/// it had open.
+void read_state(const DomainHandle& handle, Domain& domain) {
     int state = 0;
-    check(virDomainGetState(domain.get(), &state, nullptr, 0), "read a domain's state");
-    if (state == VIR_DOMAIN_SHUTOFF) return DomainState::stopped;
-    const bool still = state == VIR_DOMAIN_PAUSED || state == VIR_DOMAIN_PMSUSPENDED ||
-                       state == VIR_DOMAIN_CRASHED;
-    return still ? DomainState::paused : DomainState::running;
+    check(virDomainGetState(handle.get(), &state, nullptr, 0), "read a domain's state");
+    if (state == VIR_DOMAIN_PMSUSPENDED) domain.extra.asleep = true;
+    const bool still = state == VIR_DOMAIN_SHUTOFF || state == VIR_DOMAIN_PAUSED ||
+                       state == VIR_DOMAIN_PMSUSPENDED || state == VIR_DOMAIN_CRASHED;
+    domain.state = still ? DomainState::paused : DomainState::running;
 }
 
 xml::StoragePools pools_of(Connection& connection) {
@@ -66,8 +68,7 @@ std::optional<Domain> describe_domain(const DomainHandle& handle, Traits traits,
     Domain domain = xml::read_domain(live_xml(handle), Definition::live, pools);
     domain.persistent = traits.persistent;
     if (domain.run >= 0) {
-        // One that has stopped this instant is still reported with the disks that it had open.
-        domain.state = std::max(state_of(handle), DomainState::paused);
+        read_state(handle, domain);
         if (traits.persistent) {
             add(domain, xml::read_domain(xml_of(handle, VIR_DOMAIN_XML_INACTIVE),
                                          Definition::persistent, pools)

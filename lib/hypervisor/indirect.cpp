@@ -56,7 +56,12 @@ std::vector<DiskSource> argument(const std::string& text) {
 }  // namespace
 
 std::vector<DiskSource> sources_in(pugi::xml_node source, const StoragePools& pools) {
-    if (auto network = read_source(source); !network.path.empty()) return {std::move(network)};
+    if (const auto network = read_source(source); !network.path.empty()) {
+        // An old libvirt passed the name on as it was, and QEMU took `POOL/IMAGE:KEY=VALUE`.
+        const auto colon = network.path.find(':');
+        if (network.path.find('=', colon) == std::string::npos) return {network};
+        return {network, {network.path.substr(0, colon), network.monitors, Via::command_line}};
+    }
     if (!source.attribute("volume").empty()) return volume(source, pools);
     return device(source.attribute("dev").as_string(source.attribute("file").value()));
 }

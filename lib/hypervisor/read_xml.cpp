@@ -39,6 +39,18 @@ void read_chain(pugi::xml_node element, const StoragePools& pools, Disk& disk) {
     }
 }
 
+DiskExtra read_extra(pugi::xml_node element) {
+    const auto driver = element.child("driver");
+    const auto zeroes = value(driver, "detect_zeroes");
+    DiskExtra extra;
+    if (value(driver, "copy_on_read") == "on") extra.copies_on_read = true;
+    if (zeroes == "on" || zeroes == "unmap") extra.detects_zeroes = true;
+    if (value(beside_or_inside(element, "encryption"), "engine") == "librbd")
+        extra.librbd_encryption = true;
+    if (driver.select_nodes("iothreads/iothread").size() > 1) extra.several_iothreads = true;
+    return extra;
+}
+
 Disk read_disk(pugi::xml_node element, Definition definition, const StoragePools& pools) {
     const auto source = element.child("source");
     const auto format = value(element.child("driver"), "type");
@@ -52,6 +64,7 @@ Disk read_disk(pugi::xml_node element, Definition definition, const StoragePools
               .encrypted = !beside_or_inside(element, "encryption").empty()};
     if (format == "qcow2" && source.child("slices").empty()) disk.qcow2 = true;
     if (value(element.child("driver"), "cache") == "unsafe") disk.unflushed = true;
+    disk.extra = read_extra(element);
     read_chain(element, pools, disk);
     if (const auto mirror = element.child("mirror")) {
         const auto targets = sources_in(mirror.child("source"), pools);

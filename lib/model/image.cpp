@@ -77,6 +77,32 @@ ImageSpec ImageSpec::parse(std::string_view text) {
     return image;
 }
 
+PoolSpec PoolSpec::stored(std::string_view text) {
+    PoolSpec pool;
+    if (const auto end = text.find(cluster_separator); end < text.find('/')) {
+        pool.cluster = text.substr(0, end);
+        text.remove_prefix(end + cluster_separator.size());
+    }
+    const auto slash = text.find('/');
+    pool.name = text.substr(0, slash);
+    if (slash != std::string_view::npos) pool.space = text.substr(slash + 1);
+    return pool;
+}
+
+ImageSpec ImageSpec::stored(std::string_view text) {
+    // A name may end with a slash.
+    const auto slash = text.substr(0, text.size() - 1).rfind('/');
+    if (slash == std::string_view::npos) return parse(text);
+    return {PoolSpec::stored(text.substr(0, slash)), std::string(text.substr(slash + 1))};
+}
+
+std::string remedy_for_format_1(const ImageSpec& image) {
+    return fmt::format(
+        "With its guest off, convert it: `rbd migration prepare --image-format 2 {0} {0}`, `rbd "
+        "migration execute {0}` and `rbd migration commit {0}`.",
+        shell_word(image.path()));
+}
+
 std::string ImageSpec::path() const { return pool_path(pool) + "/" + name; }
 
 std::string to_string(const PoolSpec& pool) {

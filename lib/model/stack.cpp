@@ -33,6 +33,12 @@ std::optional<Problem> block_copy_hazard(const HostStack& stack) {
                        "Upgrade it, or move the disk while its guest is off."};
     }
     const auto qemu = stack.qemu;
+    if (qemu < release(7, 2) && !stack.patched_qemu) {
+        return Problem{code::unsafe_release,
+                       fmt::format("the block copy of QEMU {} never ends under a busy guest",
+                                   release_text(qemu)),
+                       "Upgrade it to 7.2 or later, or move the disk while its guest is off."};
+    }
     // QEMU's commit 4a7b1bd18d2e mends it.
     const bool aborts = (release(10, 1) <= qemu && qemu < release(10, 1, 5)) ||
                         (release(10, 2) <= qemu && qemu < release(10, 2, 2));

@@ -36,6 +36,13 @@ public:
         return std::nullopt;
     }
     std::map<std::string, std::string> overrides(const PoolSpec& /*pool*/) override { return {}; }
+    std::map<std::string, std::int64_t> pool_ids(const std::string& /*cluster*/) override {
+        return {};
+    }
+    std::optional<Problem> unfit_to_move(const ImageSpec& /*image*/) override { return {}; }
+    bool has_unmapped_object(const ImageRef& /*image*/, const OnProgress& /*progress*/) override {
+        return false;
+    }
     PoolSpace space(const PoolSpec& /*pool*/) override { return {0, tib}; }
     std::vector<SurveyedPool> list(const PoolSpec& /*pool*/) override { return ceph_.survey.pools; }
     bool may_write(const PoolSpec& /*pool*/, const std::optional<CephKey>& /*key*/) override {
@@ -259,7 +266,12 @@ public:
         const auto& target = image(sides.target).head;
         auto wanted = sides.format == DiskFormat::overlay ? target : image(sides.top).head;
         for (const auto& [block, value] : image(sides.top).clusters) wanted.at(block) = value;
-        return std::vector<Difference>(wanted == target ? 0 : 1);
+        std::vector<Difference> found;
+        for (std::size_t block = 0; block < wanted.size(); ++block) {
+            if (wanted.at(block) != target.at(block))
+                found.push_back({{block, 1}, false, std::uint64_t(wanted.at(block))});
+        }
+        return found;
     }
 
     ImageRef create_overlay(const ImageSpec& overlay, std::uint64_t /*disk_size*/,

@@ -33,7 +33,8 @@ std::string refusal(OneHost& host, Method method) try {
 }
 
 TEST(Releases, AreUnsafeOnlyWithinTheirRanges) {
-    for (const auto qemu : {release(10, 1), release(10, 1, 4), release(10, 2), release(10, 2, 1)})
+    for (const auto qemu :
+         {release(7, 1), release(10, 1), release(10, 1, 4), release(10, 2), release(10, 2, 1)})
         EXPECT_TRUE(block_copy_hazard({release(11, 3), qemu})) << qemu;
     for (const auto qemu :
          {release(7, 2), release(10, 0, 13), release(10, 1, 5), release(10, 2, 2), release(11, 0)})

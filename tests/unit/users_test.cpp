@@ -39,11 +39,24 @@ std::string option(const std::string& value) {
     return "<qemu:commandline><qemu:arg value='" + value + "'/></qemu:commandline>";
 }
 
+TEST(Disks, HaveSeveralIothreadsOnlyIfTheyListMoreThanOne) {
+    const auto has_several = [](const std::string& threads) {
+        const auto content = "<driver><iothreads>" + threads +
+                             "</iothreads></driver><source protocol='rbd' name='p/a'/>";
+        return domain_with(disk(content)).disks.at(0).extra.several_iothreads.has_value();
+    };
+    EXPECT_FALSE(has_several("<iothread id='1'/>"));
+    EXPECT_TRUE(has_several("<iothread id='1'/><iothread id='2'/>"));
+}
+
 TEST(Users, AreFoundHoweverTheyNameAnImage) {
     const std::vector<std::pair<std::string, Texts>> cases{
         {disk("<source dev='/dev/rbd/p/a'/>"), {"p/a device"}},
         {disk("<source file='/dev//rbd/p/n/a@snap'/>"), {"p/n/a device"}},
         {disk("<source dev='/dev/rbd/p/a-part12'/>"), {"p/a-part12 device", "p/a device"}},
+        {disk("<source protocol='rbd' name='p/a:b'/>"), {"p/a:b network"}},
+        {disk("<source protocol='rbd' name='p/a:rbd_cache=1'/>"),
+         {"p/a:rbd_cache=1 network", "p/a command-line"}},
         {disk("<source pool='ceph' volume='a'/>"), {"p/a storage-pool"}},
         {disk("<source file='/top'/><backingStore><source dev='/dev/rbd/p/a'/></backingStore>"),
          {"p/a device"}},

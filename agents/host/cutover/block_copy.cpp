@@ -18,6 +18,8 @@ constexpr std::size_t differences_per_suspension = 64;
 /// Without flushes, a write leaves librbd's cache only when it is old enough. The cache joins
 /// neighbouring writes, so a part that the guest keeps writing to ages only in a suspension.
 constexpr Millis longest_ageing = std::chrono::seconds(15);
+/// A guest that its owner has paused is not flushed again, and Ceph's default age is 1 s.
+constexpr Millis usual_ageing{1500};
 constexpr int ageing_rounds = 3;
 constexpr int most_restarts = 2;
 /// A job in the background copies what it still lacks while the guest is suspended.
@@ -72,9 +74,25 @@ bool fits_in_pause(Guest& guest, const std::function<void()>& work) {
     }
 }
 
+/// A job in the background writes after a suspension's flush, perhaps only to a cache. So a
+/// difference is real only if the suspension before found it too, with the same bytes in the
+/// source.
+std::optional<Differences> lasting(CutoverDisk& disk, Differences found, Differences& earlier) {
+    const auto before = std::exchange(earlier, found);
+    std::erase_if(found, [&](const Difference& one) {
+        return std::ranges::none_of(before, [&](const Difference& old) {
+            return old.extent.offset == one.extent.offset && old.digest == one.digest;
+        });
+    });
+    if (!found.empty()) return found;
+    if (!before.empty() && ++disk.overruns >= most_overruns) throw_outrun();
+    disk.cutover.host().clock.sleep(usual_ageing);
+    return std::nullopt;
+}
+
 /// Those of the first few that are real. Nothing if the guest could not be held for long enough.
 std::optional<Differences> look_suspended(CutoverDisk& disk, const JobSides& sides,
-                                          Differences& left) {
+                                          Differences& left, Differences& earlier) {
     auto& guest = disk.cutover.guest();
     const auto end =
         left.begin() + std::ptrdiff_t(std::min(left.size(), differences_per_suspension));
@@ -87,11 +105,7 @@ std::optional<Differences> look_suspended(CutoverDisk& disk, const JobSides& sid
         if (!found.empty()) guest.while_suspended([](const Domain& /*domain*/) {});
     });
     if (!looked) return std::nullopt;
-    // A job in the background has written after the suspension's flush, perhaps only to a cache.
-    if (in_background(disk) && !found.empty()) {
-        if (++disk.overruns >= most_overruns) throw_outrun();
-        return std::nullopt;
-    }
+    if (in_background(disk) && !found.empty()) return lasting(disk, std::move(found), earlier);
     left.erase(left.begin(), end);
     return found;
 }
@@ -162,10 +176,11 @@ Differences real_differences(CutoverDisk& disk, const JobSides& sides, const OnP
     auto left = cutover.storage().differences(sides, std::nullopt, progress);
     if (disk.live_in(cutover.guest().domain()).unflushed)
         return after_ageing(disk, sides, std::move(left), progress);
+    Differences earlier;
     for (int looks = 0; !left.empty(); ++looks) {
         progress({});
         if (looks >= running_looks) {
-            if (auto found = look_suspended(disk, sides, left); found && !found->empty())
+            if (auto found = look_suspended(disk, sides, left, earlier); found && !found->empty())
                 return *found;
         } else if (sides.format == DiskFormat::qcow2) {
             // Nothing else makes QEMU store the destination's tables.
@@ -284,9 +299,9 @@ void check_copy(CutoverDisk& disk) {
         disk.record.status.seal = is_whole(disk) ? "mirrored" : disk.record.source_digest;
         return disk.cutover.save();
     }
-    if (in_background(disk)) throw_outrun();
-    if (!std::ranges::all_of(found, &Difference::in_zeros) ||
-        (disk.job_restarts > 0 && disk.live_in(disk.cutover.guest().domain()).unflushed))
+    const bool unflushed = disk.live_in(disk.cutover.guest().domain()).unflushed.has_value();
+    if (in_background(disk) && unflushed) throw_outrun();
+    if (!std::ranges::all_of(found, &Difference::in_zeros) || (disk.job_restarts > 0 && unflushed))
         throw_mismatch(disk, found.front());
     require(disk.job_restarts++ < most_restarts,
             "the copy kept differing where one side has zeros");

@@ -115,11 +115,15 @@ void CutoverDisk::watch_room() {
         const auto copy = storage.inspect(request.destination).value_or(ImageInfo{});
         data_pool_ = pool_with_data(request.destination.pool, copy.data_pool);
     }
-    const auto [used, free] = storage.space(*data_pool_);
-    if (free > std::min((used + free) / spare_share, most_spare_bytes)) return;
+    const auto space = storage.space(*data_pool_);
+    if (space.below_nearfull == 0) {
+        throw Error(code::no_space, "an OSD of " + data_pool_->name + " is nearfull",
+                    "Free space there, or raise Ceph's nearfull ratio. Then move again.");
+    }
+    if (space.free > std::min((space.used + space.free) / spare_share, most_spare_bytes)) return;
     throw Error(code::no_space,
                 fmt::format("{} has only {} free, and a mirror that filled that could not be ended",
-                            data_pool_->name, format_size(free)),
+                            data_pool_->name, format_size(space.free)),
                 "Free space in that pool, or raise its quota. Then move again.");
 }
 

@@ -68,6 +68,15 @@ POOLSHIFT_FIELDS(BlockJob, kind, ready, target)
 /// Which of a domain's documents a disk stands in.
 BOOST_DEFINE_ENUM_CLASS(Definition, live, persistent, saved, snapshot)
 
+/// Each is there only if it holds. An agent of version 0.2 reports none.
+struct DiskExtra {
+    std::optional<bool> copies_on_read{};
+    std::optional<bool> detects_zeroes{};
+    std::optional<bool> librbd_encryption{};
+    std::optional<bool> several_iothreads{};
+};
+POOLSHIFT_FIELDS(DiskExtra, copies_on_read, detects_zeroes, librbd_encryption, several_iothreads)
+
 /// A disk that has an RBD image anywhere in its chain.
 struct Disk {
     Definition definition = Definition::live;
@@ -87,14 +96,21 @@ struct Disk {
     std::optional<bool> qcow2{};
     /// With `cache='unsafe'`, QEMU passes no flush on to librbd.
     std::optional<bool> unflushed{};
+    DiskExtra extra{};
 
     /// Its source, backing chain and block job's target.
     std::vector<DiskSource> all_sources() const;
 };
 POOLSHIFT_FIELDS(Disk, definition, target, source, backing, snapshot, credentials, raw, read_only,
-                 shareable, encrypted, job, qcow2, unflushed)
+                 shareable, encrypted, job, qcow2, unflushed, extra)
 
 BOOST_DEFINE_ENUM_CLASS(DomainState, stopped, paused, running)
+
+struct DomainExtra {
+    /// It has suspended itself to memory, and counts as paused.
+    std::optional<bool> asleep{};
+};
+POOLSHIFT_FIELDS(DomainExtra, asleep)
 
 struct Domain {
     std::string uuid{};
@@ -107,11 +123,12 @@ struct Domain {
     std::vector<Disk> disks{};
     /// Any other manager that has left its mark in the XML, by its name in managers.cpp.
     std::optional<std::string> manager{};
+    DomainExtra extra{};
 
     bool active() const { return state != DomainState::stopped; }
     const Disk* disk(Definition definition, std::string_view target) const;
 };
-POOLSHIFT_FIELDS(Domain, uuid, name, state, run, persistent, managed_by_nova, disks, manager)
+POOLSHIFT_FIELDS(Domain, uuid, name, state, run, persistent, managed_by_nova, disks, manager, extra)
 
 /// An image that one of a domain's documents names.
 struct SeenDisk {

@@ -20,6 +20,8 @@ struct PoolSpec {
     std::string space{};
 
     static PoolSpec parse(std::string_view text);
+    /// What `to_string` has written. Ceph allows names that `parse` refuses.
+    static PoolSpec stored(std::string_view text);
     /// Whether the other is this one, or a namespace of it.
     bool holds(const PoolSpec& other) const {
         return cluster == other.cluster && name == other.name &&
@@ -34,6 +36,7 @@ struct ImageSpec {
     std::string name{};
 
     static ImageSpec parse(std::string_view text);
+    static ImageSpec stored(std::string_view text);
     /// Without the cluster, as libvirt writes it.
     std::string path() const;
     auto operator<=>(const ImageSpec&) const = default;
@@ -48,6 +51,10 @@ std::string to_string(const PoolSpec& pool);
 std::string to_string(const ImageSpec& image);
 /// Throws unless `name` can be one part of a spec. `what` names the part in the message.
 void check_name(std::string_view what, std::string_view name);
+
+/// Stands for every image of RBD's format 1, since those have no id.
+inline constexpr std::string_view format_1_id = "(format 1)";
+std::string remedy_for_format_1(const ImageSpec& image);
 
 /// One image, whatever it is called now and whether or not it is in the trash.
 struct ImageRef {
@@ -85,6 +92,9 @@ struct Layout {
 };
 POOLSHIFT_FIELDS(Layout, features, object_size, stripe_unit, stripe_count)
 
+/// One of librbd's settings. In image-meta their keys begin with `conf_`.
+inline constexpr std::string_view compression_hint = "rbd_compression_hint";
+
 struct ImageSettings {
     std::map<std::string, std::string> meta{};
     std::optional<std::uint64_t> snapshot_limit{};
@@ -110,6 +120,10 @@ struct ImageInfo {
     bool migrating = false;
     /// Has a journal or a dirty write cache: acknowledged writes may lie outside its objects.
     bool journaled = false;
+    /// Such as one that was removed, and is kept for its clones.
+    bool has_hidden_snapshots = false;
+    /// Its move to the trash was cut short, and has to be made again.
+    bool half_trashed = false;
 
     const Snapshot* snapshot(SnapshotId id) const;
     const Snapshot* snapshot_named(std::string_view wanted) const;

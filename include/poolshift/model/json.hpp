@@ -129,7 +129,8 @@ void read_text(const Value& from, T& value, Place place) {
         value = *known;
     } else if constexpr (Spec<T>) {
         // A spec that is not set yet is written as nothing.
-        value = text.empty() ? T{} : T::parse(text);
+        const auto parse = place.reading == Reading::request ? T::parse : T::stored;
+        value = text.empty() ? T{} : parse(text);
     } else if constexpr (std::same_as<T, Time>) {
         value = parse_time(text);
     } else {

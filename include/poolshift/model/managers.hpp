@@ -20,6 +20,8 @@ struct Manager {
     const char* images = "";
     /// What its own record needs after a move, as a sentence.
     std::string_view needs{};
+    /// `--behind-openstack` covers its images.
+    bool of_openstack = false;
 };
 
 inline constexpr std::string_view nova = "Nova";

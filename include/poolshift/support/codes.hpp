@@ -94,6 +94,10 @@ constexpr Code binary_image_meta{
     "binary-image-meta",
     "Remove it with `rbd image-meta remove`, and set it again after the move."};
 constexpr Code persistent_cache{"persistent-cache"};
+constexpr Code old_format{"old-format"};
+constexpr Code image_locked{"image-locked"};
+constexpr Code encrypted_clone{"encrypted-clone"};
+constexpr Code object_map_wrong{"object-map-wrong"};
 
 // A move is refused, or waits, for a guest.
 constexpr Code domain_snapshot{"domain-snapshot",
@@ -110,6 +114,7 @@ constexpr Code several_guests{"several-guests"};
 constexpr Code destination_named{"destination-named",
                                  "Correct that XML, or choose another --name."};
 constexpr Code guest_migrating{"guest-migrating", "Let its live migration end."};
+constexpr Code guest_asleep{"guest-asleep", "Wake it with `virsh dompmwakeup`, or shut it off."};
 constexpr Code no_watcher{"no-watcher",
                           "Run `poolshift verify`: the guest may be writing to another image."};
 constexpr Code unaccounted_watcher{"unaccounted-watcher",
@@ -118,13 +123,15 @@ constexpr Code silent_lock_owner{
     "silent-lock-owner",
     "Check the guest. poolshift takes a lock only if no guest has the image open."};
 constexpr Code managed_domain{"managed-domain"};
+constexpr Code managed_image{"managed-image"};
 constexpr Code nova_domain{"nova-domain"};
 constexpr Code cinder_volume{"cinder-volume"};
 
 // The scheduler holds a move.
 constexpr Code paused{"paused"};
 constexpr Code too_many_failures{"too-many-failures"};
-constexpr Code pool_full{"pool-full", "Free space there, or raise its quota or `full_percent`."};
+constexpr Code pool_full{
+    "pool-full", "Free space there, or raise its quota, `full_percent` or Ceph's nearfull ratio."};
 constexpr Code outside_window{"window"};
 constexpr Code maintenance{"maintenance"};
 constexpr Code other_disks{"other-disks"};
@@ -140,6 +147,7 @@ constexpr Code changed{"changed"};
 constexpr Code data_mismatch{"data-mismatch"};
 constexpr Code snapshots_differ{"snapshots-differ", "Move again."};
 constexpr Code wrong_place{"wrong-place", "Move again."};
+constexpr Code pool_renamed{"pool-renamed"};
 constexpr Code source_gone{"source-gone"};
 constexpr Code source_in_use{"source-in-use", "Close it there."};
 constexpr Code source_full{"source-full",

@@ -56,6 +56,8 @@ struct Difference {
     Extent extent{};
     /// One side has zeros wherever they differ, as after a discard that only one carried out.
     bool in_zeros = false;
+    /// Of the top's bytes there.
+    std::uint64_t digest = 0;
 };
 
 class LiveCopies {
@@ -67,6 +69,8 @@ public:
     /// `version_digest`.
     virtual std::string copy_head(const HeadPass& pass, Versions& versions,
                                   const OnProgress& progress) = 0;
+    /// Whether the head has an object that its object map lacks, and that no pass would copy.
+    virtual bool has_unmapped_object(const ImageRef& image, const OnProgress& progress) = 0;
     /// For each object that such a pass over the head would look into, how long ago the source's
     /// was written. The writer's clock and ours may differ, so this serves only for a guess.
     virtual std::vector<Millis> change_ages(const HeadPass& pass, const Versions& versions,

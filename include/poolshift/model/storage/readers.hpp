@@ -14,10 +14,16 @@ struct CephKey {
     std::string secret{};
 };
 
-/// Within its quota, if it has one.
 struct PoolSpace {
     std::uint64_t used = 0;
+    /// Until writes hang, within its quota if it has one.
     std::uint64_t free = 0;
+    /// Until the first of its OSDs is nearfull, whatever its quota.
+    std::uint64_t below_nearfull = UINT64_MAX;
+    std::uint64_t objects = 0;
+    /// The bytes on those OSDs for each that is stored.
+    double raw_rate = 1;
+    std::set<int> osds{};
 };
 
 class PoolReader {
@@ -33,6 +39,8 @@ public:
     virtual Survey survey(const std::vector<PoolSpec>& also) = 0;
 
     virtual bool exists(const PoolSpec& pool) = 0;
+    /// A pool keeps its id when it is renamed.
+    virtual std::map<std::string, std::int64_t> pool_ids(const std::string& cluster) = 0;
     /// Why images cannot be made in this pool with that data pool (or none), if they cannot.
     virtual std::optional<Problem> unfit_for_images(const PoolSpec& pool,
                                                     const std::string& data_pool) = 0;
@@ -56,6 +64,8 @@ public:
     /// Whether the name can be neither opened nor created. `find` finds nothing there.
     virtual bool has_tombstone(const ImageSpec& name) = 0;
     virtual std::optional<ImageInfo> inspect(const ImageRef& image) = 0;
+    /// What stands against its move, and does not show in what `inspect` gives.
+    virtual std::optional<Problem> unfit_to_move(const ImageSpec& image) = 0;
     virtual std::vector<std::string> watchers(const ImageRef& image) = 0;
     /// The watchers that answer: a dead client's watch lingers for 30 s.
     virtual std::vector<std::string> live_watchers(const ImageRef& image) = 0;

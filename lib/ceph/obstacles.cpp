@@ -1,0 +1,127 @@
+#include "obstacles.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "data_objects.hpp"
+#include "metadata.hpp"
+#include "objects.hpp"
+#include "poolshift/support/text.hpp"
+
+namespace poolshift::ceph {
+namespace {
+
+constexpr std::size_t batch_objects = 4096;
+/// librbd puts this in place of LUKS's own mark when it encrypts a clone.
+constexpr std::string_view own_encryption = "RBDL\xba\xbe";
+
+bool starts_encrypted(const Image& image) {
+    std::array<char, own_encryption.size()> start{};
+    if (image.size() < start.size() || !image.parent()) return false;
+    image.read(0, start);
+    return std::ranges::equal(start, own_encryption);
+}
+
+/// Its parent has another key and other offsets, so even which objects it lacks is part of its
+/// data.
+bool has_own_encryption(Image image) {
+    if (starts_encrypted(image)) return true;
+    // Without deep-flatten, its snapshots keep their parent when the head is flattened.
+    if ((image.layout().features & RBD_FEATURE_DEEP_FLATTEN) != 0) return false;
+    return std::ranges::any_of(image.snapshots(), [&](const Snapshot& snapshot) {
+        return starts_encrypted(image.turn_to(snapshot.id));
+    });
+}
+
+IndexSet listed_objects(const Image& image, const OnProgress& progress) {
+    const auto pool = image.data_pool();
+    const auto prefix = image.object_prefix() + ".";
+    const auto action = "list the objects of " + pool.spec().name;
+    rados_list_ctx_t raw = nullptr;
+    check(rados_nobjects_list_open(pool.get(), &raw), action);
+    const Handle<rados_list_ctx_t, rados_nobjects_list_close> listing(raw);
+    const auto end = Geometry(image).objects();
+    IndexSet objects;
+    const char* text = nullptr;
+    for (std::size_t seen = 1;
+         found(rados_nobjects_list_next(raw, &text, nullptr, nullptr), action); ++seen) {
+        if (seen % batch_objects == 0) progress({});
+        const std::string_view name(text);
+        if (!name.starts_with(prefix)) continue;
+        auto number = end;
+        std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number, 16);
+        if (number < end) objects.set(number);
+    }
+    return objects;
+}
+
+}  // namespace
+
+std::optional<Problem> unfit_to_move(const Pool& pool, const std::string& name) {
+    const ImageSpec spec{pool.spec(), name};
+    const auto id = pool.image_id(name);
+    if (!id && is_of_format_1(pool, name)) {
+        return Problem{code::old_format, to_string(spec) + " is of RBD's format 1",
+                       remedy_for_format_1(spec)};
+    }
+    if (!id) return std::nullopt;
+    if (auto lock = advisory_lock(pool, *id, name)) return lock;
+    auto image = Image::try_reading(pool, *id);
+    if (!image || !has_own_encryption(std::move(*image))) return std::nullopt;
+    return Problem{
+        code::encrypted_clone,
+        to_string(spec) +
+            " is a clone with its own librbd encryption, and needs the keys to be read",
+        fmt::format("Run `rbd flatten {}` with an --encryption-passphrase-file for it and for each "
+                    "encrypted ancestor.",
+                    shell_word(spec.path()))};
+}
+
+std::optional<Problem> advisory_lock(const Pool& pool, const std::string& id,
+                                     const std::string& name) {
+    const ImageSpec spec{pool.spec(), name};
+    for (const auto& lock : pool.locks(id)) {
+        if (lock.cookie.starts_with("auto ")) continue;
+        return Problem{code::image_locked,
+                       fmt::format("{} has the lock '{}' of {} at {}", to_string(spec), lock.cookie,
+                                   lock.client, lock.address),
+                       fmt::format("Have its holder release it, or run `rbd lock rm {} {} {}`.",
+                                   shell_word(spec.path()), shell_word(lock.cookie), lock.client)};
+    }
+    return std::nullopt;
+}
+
+bool has_unmapped_object(const Image& image, const OnProgress& progress) {
+    if (!image.valid_object_map()) return false;
+    const auto end = Geometry(image).objects();
+    const auto mapped = existing_objects(image);
+    const auto absent = end - std::min(end, mapped.count());
+    // Whichever is less work: a request for each name, or a listing of the pool.
+    std::optional<IndexSet> listed;
+    if (absent > batch_objects &&
+        image.pool().cluster().space(image.data_pool().spec().name).objects < absent)
+        listed = listed_objects(image, progress);
+    const DataObjects objects(image);
+    for (std::uint64_t next = 0; next < end; progress({})) {
+        std::vector<std::uint64_t> batch;
+        for (; next < end && batch.size() < batch_objects; ++next) {
+            if (!mapped.test(next) && (!listed || listed->test(next))) batch.push_back(next);
+        }
+        const auto before = objects.versions(batch);
+        if (std::ranges::none_of(before, &ObjectVersion::exists)) continue;
+        // librbd lists an object before it writes it, and removes it before it takes it off.
+        const auto now_mapped = existing_objects(image);
+        const auto after = objects.versions(batch);
+        for (std::size_t index = 0; index < batch.size(); ++index) {
+            if (before[index].exists() && before[index] == after[index] &&
+                !now_mapped.test(batch[index]))
+                return true;
+        }
+    }
+    return false;
+}
+
+}  // namespace poolshift::ceph

@@ -1,0 +1,47 @@
+#pragma once
+
+// What Ceph's maps say of each pool. Reading them does no I/O.
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "poolshift/model/stack.hpp"
+#include "poolshift/model/storage/readers.hpp"
+
+namespace poolshift::ceph {
+
+struct PoolTraits {
+    std::vector<std::string> applications{};
+    bool erasure_coded = false;
+    bool overwrites = false;
+    bool ec_optimizations = false;
+    bool crimson = false;
+    bool full = false;
+    /// One of its OSDs is.
+    bool nearfull = false;
+    std::uint64_t quota = 0;
+    /// Those that its rule can choose, and their share of the cluster's weight.
+    std::set<int> osds{};
+    double weight = 0;
+};
+
+struct PoolMap {
+    std::uint64_t epoch = 0;
+    /// The share of an OSD that lies between `nearfull` and `full`.
+    double margin = 0;
+    std::map<std::string, PoolTraits> pools{};
+};
+
+/// From what `osd dump` and `osd crush dump` print as JSON.
+PoolMap read_pool_map(const std::string& osd_dump, const std::string& crush_dump);
+/// `df` is what `df detail` prints.
+PoolSpace read_space(const PoolMap& map, const std::string& df, const std::string& pool);
+/// From what `versions` prints, those of the monitors and the OSDs.
+std::vector<Release> read_releases(const std::string& versions);
+/// Why a copy must not be written to such a pool, in a cluster of these releases.
+std::optional<Problem> pool_hazard(const std::string& name, const PoolTraits& pool,
+                                   const std::vector<Release>& releases);
+
+}  // namespace poolshift::ceph
