@@ -107,7 +107,10 @@ std::optional<CutoverStatus> Mover::rescued_status() {
     if (!record_.waiting || fleet_.clock.now() - record_.waiting_since < delay) return std::nullopt;
     try {
         const auto claim = read_claim();
-        if (claim && (*claim)->closed()) return status_of(**claim);
+        if (!claim || !(*claim)->closed()) return std::nullopt;
+        if ((*claim)->rescued && (*claim)->data == DataIn::destination)
+            record_.extra.rescued = true;
+        return status_of(**claim);
     } catch (const Error& error) {
         if (!fleet_.journal.open() || error.code() == code::images_diverged) throw;
         if (error.outcome() == Outcome::unknown) storage_.reset();

@@ -115,6 +115,19 @@ std::vector<Gap> gaps_of(Decider& decider) {
     return gaps;
 }
 
+/// A guest that was rescued waits for its volume elsewhere, and its old host may never return.
+std::optional<Problem> host_to_await(Decider& decider) {
+    auto hosts = decider.hosts();
+    const auto& attempt = decider.attempt();
+    for (auto& host : hosts) {
+        if (!decider.record.extra.rescued || host.host != attempt.host || !host.last_seen) continue;
+        std::erase_if(host.last_seen->disks, [&](const SeenDisk& disk) {
+            return disk.uuid == attempt.request.disk.domain;
+        });
+    }
+    return awaited_host(hosts);
+}
+
 /// Records the checks. A failure may be a guest that is just starting, or a dead client's watch,
 /// so those get some time.
 std::optional<Decision> require(Decider& decider, const std::vector<Check>& checks, Millis grace,
@@ -136,7 +149,7 @@ std::optional<Decision> require(Decider& decider, const std::vector<Check>& chec
 
 Decision decide_verifying(Decider& decider) {
     if (!decider.view.hosts) return decider.act(Action::observe_hosts);
-    if (const auto host = awaited_host(decider.hosts())) return decider.wait(*host);
+    if (const auto host = host_to_await(decider)) return decider.wait(*host);
     if (const auto unclear =
             unknown_cluster(decider.record.request.source, decider.hosts(), decider.view.clusters))
         return decider.wait(*unclear);

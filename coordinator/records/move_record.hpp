@@ -139,11 +139,13 @@ struct MoveExtra {
     std::optional<bool> outrun{};
     /// The retired source is locked against a guest on a host that could not be asked.
     std::optional<bool> barred{};
+    /// A rescuer has ended the cutover that switched, and has blocklisted the guest's QEMU.
+    std::optional<bool> rescued{};
     /// Of the source's pool and the destination's, by their names when the move was planned.
     std::optional<std::map<std::string, std::int64_t>> pool_ids{};
 };
 POOLSHIFT_FIELDS(MoveExtra, overlay_ms, unchecked, stopped_guest, guests, backed_out, outrun,
-                 barred, pool_ids)
+                 barred, rescued, pool_ids)
 
 struct MoveRecord {
     std::string id{};

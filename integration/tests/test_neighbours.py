@@ -55,6 +55,20 @@ def test_a_backup_that_runs_already_is_waited_for(lab, scene):
     assert scene.finish()["cutover_attempts"] == 1
 
 
+def test_a_job_that_someone_starts_as_a_cutover_backs_out_is_left_alone(lab, scene, tmp_path):
+    domain = scene.guest.domain()
+    with armed(lab, "agent", "before-close-strays") as point, \
+            armed(lab, "agent", "before-add-overlays", "error") as error:
+        scene.start()
+        error.reached()
+        point.reached()
+        domain.blockCopy("vda", f"<disk type='file'><source file='{tmp_path}/copy'/></disk>",
+                         flags=libvirt.VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB)
+    until(lambda: lab.poolshift("show", scene.move).get("waiting", {}).get("code") == "block-job", "it to wait", 20)
+    domain.blockJobAbort("vda")
+    scene.finish()
+
+
 def test_an_overlay_that_lands_on_someones_snapshot_goes_back_into_it(lab, ceph, scene):
     layer = f"volumes/{scene.name}-layer"
     lab.run("qemu-img", "create", "-f", "qcow2", f"rbd:{layer}:conf={lab.env['CEPH_CONF']}",

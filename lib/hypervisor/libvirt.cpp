@@ -109,7 +109,8 @@ public:
 
     void end_forgotten_jobs(const DiskRef& disk) override {
         const auto domain = connection_.require(disk.domain);
-        qmp::end_forgotten_jobs(monitor_of(domain), disk.target);
+        qmp::end_forgotten_jobs(monitor_of(domain), disk.target,
+                                [&] { return job_progress(disk).has_value(); });
     }
 
     void close_strays(const DiskRef& disk, const std::vector<std::string>& paths) override {

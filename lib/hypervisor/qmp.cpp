@@ -65,11 +65,15 @@ DiskSource top_image(const Send& send, const std::string& alias) {
 }
 
 /// libvirt calls a job KIND-TARGET-NODE. Only a kind that poolshift starts can be poolshift's.
-void end_forgotten_jobs(const Send& send, const std::string& target) {
+void end_forgotten_jobs(const Send& send, const std::string& target,
+                        const std::function<bool()>& libvirt_has_job) {
     constexpr int tries = 100;
     for (int tried = 0; tried < tries; ++tried) {
+        const auto jobs = execute(send, "query-jobs");
+        // Only now, since someone may just have started one.
+        if (libvirt_has_job()) return;
         bool any = false;
-        for (const auto& job : execute(send, "query-jobs")) {
+        for (const auto& job : jobs) {
             const std::string id = job.at("id");
             if (!id.starts_with("copy-" + target + "-") &&
                 !id.starts_with("commit-" + target + "-"))

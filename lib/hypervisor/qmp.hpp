@@ -15,7 +15,8 @@ using Send = std::function<std::string(const std::string&)>;
 
 /// The image at the top of the chain of the device with this libvirt alias.
 DiskSource top_image(const Send& send, const std::string& alias);
-void end_forgotten_jobs(const Send& send, const std::string& target);
+void end_forgotten_jobs(const Send& send, const std::string& target,
+                        const std::function<bool()>& libvirt_has_job);
 void close_strays(const Send& send, const std::vector<std::string>& paths);
 
 }  // namespace poolshift::qmp
