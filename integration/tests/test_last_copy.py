@@ -100,3 +100,12 @@ def test_a_namesake_at_the_destination_is_not_taken_for_the_copy(lab, ceph, imag
     ceph.create(f"volumes/{name}-other")
     batch = lab.poolshift("move", image, image + "-other", "--to", "volumes", status=1)
     assert [entry["state"] for entry in batch["entries"]] == ["complete", "refused"]
+
+
+def test_the_cancel_that_a_remedy_prints_succeeds(lab, image):
+    with armed(lab, "coordinator", "after-copy-head") as point:
+        move = lab.start_move(image, "volumes")
+        point.reached()
+        lab.run("rbd", "rm", image)
+    assert f"`poolshift cancel {move}`" in lab.wait(move)["error"]["remedy"]
+    assert lab.poolshift("cancel", move)["state"] == "failed"

@@ -258,6 +258,5 @@ def test_a_cancel_trashes_the_last_copy_of_a_source_that_was_removed(lab, ceph, 
     assert lab.wait(move)["error"]["code"] == "destination-renamed"
     lab.run("rbd", "rename", fast(image), staging)
     lab.poolshift("retry", move, status=None)
-    lab.poolshift("cancel", move)
     assert lab.wait(move)["state"] == "failed" and ceph.leftovers(move) == [] and not ceph.exists(fast(image))
     assert ceph.trash("volumes", f"poolshift-{move}-staging")

@@ -11,7 +11,7 @@ void Scene::note(std::string_view what) const {
 }
 
 bool Scene::fault(std::uint64_t one_in) {
-    if (faults_left_ == 0 ||
+    if (faults_left_ == 0 || saves_faults_ ||
         !chance(steps_ - last_fault_ < 30 ? std::min<std::uint64_t>(one_in, 8) : one_in))
         return false;
     --faults_left_;
@@ -34,10 +34,19 @@ void Scene::inject(bool in_libvirt, bool agent_has_started) {
     if (kind > 8 && host_.alive()) meddle_with_guest(kind);
 }
 
-void Scene::strike_at_commit_point() {
+void Scene::strike_at_rare_moments() {
     if (qemu_dies_in_ > 0 && --qemu_dies_in_ == 0 && host_.alive()) {
         note("! QEMU dies after the resume");
         meddle_with_guest(9);
+    }
+    // In place, the volume's name changes images in a suspension of a few steps.
+    const auto* named = ceph_.named(disks_.front().source);
+    if (faults_left_ > 0 && in_agent_ && !starting_ && host_.paused && named != nullptr &&
+        named != &ceph_.images.at(disks_.front().source_id) && chance(10)) {
+        note("! the agent dies while the copy has the volume's name");
+        --faults_left_;
+        saves_faults_ = false;
+        throw Crash{};
     }
     if (faults_left_ == 0 || !host_.alive() || !host_.paused || host_.lost ||
         ceph_.images.at(disks_.front().source_id).claim.find(R"("data":"switching")") ==
@@ -46,6 +55,7 @@ void Scene::strike_at_commit_point() {
         return;
     note("! the guest is resumed at its commit point");
     --faults_left_;
+    saves_faults_ = false;
     host_.paused = should_be_paused_ = false;
     qemu_dies_in_ = 2 + int(below(6));
 }

@@ -24,8 +24,8 @@ struct Scene {
     /// Faults come in bursts: the worst cases need several close together.
     bool fault(std::uint64_t one_in);
     void inject(bool in_libvirt, bool agent_has_started);
-    /// The worst moment for a resume, followed by a death: chance alone would seldom bring that.
-    void strike_at_commit_point();
+    /// The worst moments for a resume or a death, which chance alone would seldom bring.
+    void strike_at_rare_moments();
     void fill_a_disk(Time until);
     /// Ceph, or the agent's disk, holds the caller for longer than any guest may be suspended.
     void stall(bool agent_has_started);
@@ -64,6 +64,8 @@ struct Scene {
     int steps_ = 0;
     int last_value_ = 0;
     int last_fault_ = -100;
+    /// Some schedules keep their faults for the rare moments, which come too late for most.
+    bool saves_faults_ = chance(10);
     Time neighbours_finish_{};
     bool in_agent_ = false;
     bool in_readers_agent_ = false;

@@ -170,7 +170,7 @@ private:
                 std::exchange(host_.in_call, false) || std::exchange(reader_.in_call, false);
             note(what);
             let_time_pass();
-            strike_at_commit_point();
+            strike_at_rare_moments();
             if (fault(in_agent_ ? 60 : 120)) inject(in_libvirt, agents_.at("host").lives());
         };
     }

@@ -1,8 +1,9 @@
 """volume_driver = poolshift_openstack.cinder_driver.PoolshiftDriver"""
+import contextlib
 import json
 import time
 from types import SimpleNamespace
-from typing import Any, Optional
+from typing import Any, Iterator, Optional
 
 from cinder import exception
 from cinder.volume.drivers import rbd
@@ -12,14 +13,16 @@ from oslo_utils import importutils
 
 from . import cinder_records as records
 from .client import Json, Refused, Unavailable
-from .hand_over import (FENCED, GLANCE_SNAPSHOT, WAY_OUT, HandOvers, details_of, is_left_over, is_moved_source,
-                        is_on_source, monitors_of, parties_of)
+from .hand_over import (FENCED, GLANCE_SNAPSHOT, OWN_PREFIX, WAY_OUT, HandOvers, details_of, is_left_over,
+                        is_moved_source, is_on_source, monitors_of, parties_of)
 from .options import BACKEND_OPTIONS, settings
 from .releases import require_fit
 
 LOG = log.getLogger(__name__)
 MONITORS_SECONDS = 600
 CANCEL_SECONDS = 120
+# The states of a move in which the volume's name is sure to open its source.
+OUTSIDE_CUTOVER = ("queued", "planning", "copying", "catching-up", "backing-out")
 
 
 class PoolshiftDriver(rbd.RBDDriver):
@@ -100,16 +103,54 @@ class PoolshiftDriver(rbd.RBDDriver):
                       volume.id, WAY_OUT)
             raise exception.VolumeIsBusy(volume_name=volume.name)
         self._cancel_copy(volume)
-        if self.has_image(volume):
-            self.drop_unused_clone_snapshots(volume)
-        super().delete_volume(volume)
+        with self._outside_cutover(volume.name, exception.VolumeIsBusy(volume_name=volume.name)):
+            if self.has_image(volume):
+                self.drop_unused_clone_snapshots(volume)
+            super().delete_volume(volume)
 
     def delete_snapshot(self, snapshot: Any) -> None:
         """The stock driver takes a snapshot for deleted whose image is fenced, or has left."""
         for volume in records.volumes(id=snapshot.volume_id):
             if volume.migration_status == "migrating" or not records.serves(self, records.backend(volume)):
                 raise exception.SnapshotIsBusy(snapshot_name=snapshot.name)
-        super().delete_snapshot(snapshot)
+        with self._outside_cutover(snapshot.volume_name, exception.SnapshotIsBusy(snapshot_name=snapshot.name)):
+            super().delete_snapshot(snapshot)
+
+    @contextlib.contextmanager
+    def _outside_cutover(self, name: str, busy: Exception) -> Iterator[None]:
+        """In a move in place the name opens a tombstone, and then the copy, while the source keeps the data."""
+        try:
+            job = self._move_within_pool(name)
+            in_cutover = job is not None and job["state"] not in OUTSIDE_CUTOVER
+        except (Refused, Unavailable):
+            # A fenced source does not tell whose it is.
+            in_cutover = any(one.endswith("-source") for one in self._images_of_moves())
+        if in_cutover:
+            LOG.error("Deleting nothing of %s, which may be in a cutover of poolshift's; see `poolshift list`", name)
+            raise busy
+        try:
+            yield
+        except self.rbd.IOError:
+            if not self._has_tombstone(name):
+                raise
+            LOG.error("Deleting nothing of %s, which poolshift has fenced; see `poolshift list`", name)
+            raise busy from None
+
+    def _has_tombstone(self, name: str) -> bool:
+        try:
+            with rbd.RBDVolumeProxy(self, name, read_only=True):
+                return False
+        except self.rbd.Error as error:
+            return isinstance(error, self.rbd.IOError)
+
+    def _images_of_moves(self) -> list[str]:
+        with rbd.RADOSClient(self) as client:
+            return [one for one in self.RBDProxy().list(client.ioctx) if one.startswith(OWN_PREFIX)]
+
+    def _move_within_pool(self, name: str) -> Optional[Json]:
+        """Cinder is not told of a move in place. From its copy on, one has an image in the pool with its id."""
+        moves = [one.split("-")[1] for one in self._images_of_moves()]
+        return self.hand_overs.unfinished(f"{self.pool}/{name}", min(moves)) if moves else None
 
     def _may_be_in_a_swap(self, volume: Any) -> bool:
         """Cinder deletes a migration's temporary volume, which may have the guest's image, or its attachment."""
@@ -124,12 +165,18 @@ class PoolshiftDriver(rbd.RBDDriver):
             return bool(volume.name_id == volume.id)
 
     def _cancel_copy(self, volume: Any) -> None:
-        """A batch copies a volume before Cinder knows. If its source just went, the move would wait for an operator."""
+        """A batch, or a move in place, copies a volume and Cinder does not know.
+
+        If the source just went, the move would keep its copy and wait for an operator.
+        """
         end = time.monotonic() + CANCEL_SECONDS
         try:
             self.hand_overs.call("GET", "/v1/leader")
-            while (job := self.hand_overs.moving(f"{self.pool}/{volume.name}")) and "agreement" in job:
-                if parties_of(job) or time.monotonic() > end:
+            while job := self.hand_overs.moving(f"{self.pool}/{volume.name}") or self._move_within_pool(volume.name):
+                if "hand_over" in job and "agreement" not in job:
+                    return
+                in_cutover = "hand_over" not in job and job["state"] not in OUTSIDE_CUTOVER
+                if in_cutover or parties_of(job) or time.monotonic() > end:
                     raise exception.VolumeIsBusy(volume_name=volume.name)
                 self.hand_overs.call("POST", f"/v1/moves/{job['id']}/cancel")
                 time.sleep(1)

@@ -13,6 +13,8 @@ from .hand_over import CINDER, UNSETTLED, WAY_OUT, details_of, has_ended, is_lef
 
 # With a move's id, the id of the request by which a batch's retype begins. Cinder hands it on from call to call.
 BATCH_REQUEST = "req-poolshift-"
+# In these, Nova is about to ask for new attachments, which a volume that is being retyped does not get.
+REATTACHING = ("RESIZE", "REBUILD")
 
 
 def batch_move_of(context: Any) -> str:
@@ -134,7 +136,7 @@ class Request:
                 server = compute.API().get_server(self._admin, server_id, privileged_user=True)
             except exception.ServerNotFound:
                 raise refusal("unfit-volume", f"it is attached to {server_id}, which Nova does not have") from None
-            if server.status in UNSETTLED:
+            if server.status in (*UNSETTLED, *REATTACHING):
                 raise refusal("server-busy", f"its server {server_id} is {server.status}", "Ask again afterwards.")
             if not (host := getattr(server, "OS-EXT-SRV-ATTR:host", None)):
                 raise refusal("bad-config", f"Nova does not tell the host of {server_id}",

@@ -18,6 +18,8 @@ LOG = log.getLogger(__name__)
 PATIENCE_SECONDS = 60
 # In the name of an image that poolshift has fenced or retired.
 FENCED = ".poolshift-"
+# Of the images that a move makes, and of its source from the fence on.
+OWN_PREFIX = "poolshift-"
 # The parties to an agreement.
 CINDER, SERVER = "cinder", "server:"
 # Of every image in Glance. Cinder looks for any other parent in the clone's own pool.
@@ -42,7 +44,7 @@ def has_ended(job: Json) -> bool:
 
 def is_moved_source(name: str) -> bool:
     """By its name in the trash, or by the one that it has before."""
-    return FENCED in name or (name.startswith("poolshift-") and name.endswith("-source"))
+    return FENCED in name or (name.startswith(OWN_PREFIX) and name.endswith("-source"))
 
 
 def is_left_over(job: Json) -> bool:
@@ -104,6 +106,16 @@ class HandOvers:
         """The hand-over of this image's unfinished move."""
         jobs = self.persist("GET", "/v1/hand-overs?image=" + urllib.parse.quote(image, safe=""))["moves"]
         return next(iter(jobs), None)
+
+    def unfinished(self, image: str, oldest: str) -> Optional[Json]:
+        """This image's move, with a hand-over or without. The search ends at the move with that id."""
+        route = page = "/v1/moves?image=" + urllib.parse.quote(image, safe="")
+        while True:
+            reply = self.call("GET", page)
+            found: Optional[Json] = next((job for job in reply["moves"] if not has_ended(job)), None)
+            if found or (reply.get("next") or "") <= oldest:
+                return found
+            page = f"{route}&after={reply['next']}"
 
     def answer(self, job: Json, **answer: Json) -> None:
         self.persist("POST", f"/v1/hand-overs/{job['id']}", answer)

@@ -8,6 +8,7 @@ from nova.compute import task_states
 from nova.storage import rbd_utils
 from nova.virt.libvirt import imagebackend
 
+from .client import Json
 from .hand_over import FENCED
 from .options import settings
 
@@ -31,15 +32,22 @@ def holders(name: str) -> list[str]:
     return [pool for pool in pools() if has(pool, name)]
 
 
-def is_fenced(name: str) -> bool:
-    if any(has(pool, name) is None for pool in pools()):
+def is_fenced(pool: str, name: str) -> bool:
+    if has(pool, name) is None:
         return True
     # At level 2 a fence leaves no tombstone.
-    for pool in pools():
-        with rbd_utils.RADOSClient(rbd_utils.RBDDriver(pool)) as client:
-            if any(one.startswith(name + FENCED) for one in rbd_utils.RbdProxy().list(client.ioctx)):
-                return True
-    return False
+    with rbd_utils.RADOSClient(rbd_utils.RBDDriver(pool)) as client:
+        return any(one.startswith(name + FENCED) for one in rbd_utils.RbdProxy().list(client.ioctx))
+
+
+def fenced_in(name: str) -> list[str]:
+    return [pool for pool in pools() if is_fenced(pool, name)]
+
+
+def place_of(pool: str, name: str) -> Json:
+    """As Cinder tells that of a volume."""
+    hosts, ports = rbd_utils.RBDDriver(pool).get_mon_addrs()
+    return {"name": f"{pool}/{name}", "hosts": hosts, "ports": ports}
 
 
 def pool_of(name: str) -> str:
@@ -48,7 +56,7 @@ def pool_of(name: str) -> str:
         return pools()[0]
     found = holders(name)
     if not found:
-        if is_fenced(name):
+        if fenced_in(name):
             raise exception.StorageError(reason=f"{name} is in a cutover of poolshift's; see `poolshift list`")
         # A cutover may have ended between the two looks.
         found = holders(name)
@@ -66,7 +74,7 @@ class Disk(imagebackend.Rbd):
     def exists(self) -> bool:
         if super().exists():
             return True
-        if len(pools()) > 1 and (is_fenced(self.rbd_name) or holders(self.rbd_name)):
+        if len(pools()) > 1 and (fenced_in(self.rbd_name) or holders(self.rbd_name)):
             raise exception.StorageError(reason=f"poolshift has just moved {self.rbd_name}, or is in its cutover")
         return False
 

@@ -1,14 +1,16 @@
 """compute_driver = poolshift.PoolshiftDriver"""
+import contextlib
 import inspect
-from typing import Any, Callable
+from typing import Any, Callable, Optional
 
 import nova.conf
 from nova import exception
-from nova.virt.libvirt import driver
+from nova.virt.libvirt import blockinfo, driver
 
 from . import nova_disks
 from .client import Json
 from .hand_over import HandOvers
+from .nova_neighbours import Evacuation, cutover_obstacle, moving_volumes, volume_obstacle
 from .nova_turns import Turns
 from .options import settings
 from .releases import require_fit
@@ -46,6 +48,47 @@ class PoolshiftDriver(driver.LibvirtDriver):
         given = inspect.signature(start).bind(*arguments, **options).arguments
         with self._turns.between_cutovers(given["instance"].uuid, given.get("block_device_info")):
             return start(*arguments, **options)
+
+    # After an InstanceFaultRollback, Nova leaves the server in the state that it had.
+    def suspend(self, context: Any, instance: Any) -> None:
+        with self._turns.between_cutovers(instance.uuid, None):
+            if why := self._cutover_obstacle(instance):
+                raise exception.InstanceFaultRollback(exception.InstanceSuspendFailure(reason=why))
+            super().suspend(context, instance)
+
+    def migrate_disk_and_power_off(self, *arguments: Any, **options: Any) -> Any:
+        given = inspect.signature(super().migrate_disk_and_power_off).bind(*arguments, **options).arguments
+        instance = given["instance"]
+        with self._turns.between_cutovers(instance.uuid, given.get("block_device_info")):
+            if why := volume_obstacle(moving_volumes(instance.uuid)) or self._cutover_obstacle(instance):
+                raise exception.InstanceFaultRollback(exception.ResizeError(reason=why))
+            return super().migrate_disk_and_power_off(*arguments, **options)
+
+    def _cutover_obstacle(self, instance: Any) -> Optional[str]:
+        with contextlib.suppress(exception.InstanceNotFound):
+            guest = self._host.get_guest(instance)
+            if guest.is_active():
+                return cutover_obstacle(guest.get_xml_desc())
+        return None
+
+    def rebuild(self, *arguments: Any, **options: Any) -> Any:
+        """The stock driver's only tells Nova to do the work itself."""
+        given = inspect.signature(super().rebuild).bind(*arguments, **options).arguments
+        instance = given["instance"]
+        if given.get("evacuate"):
+            evacuation = Evacuation(self._hand_overs, instance, self._host.get_connection(),
+                                    self._own_disks(instance, given["image_meta"], given["block_device_info"]))
+            if why := evacuation.lasting_obstacle():
+                raise exception.InstanceFaultRollback(
+                    exception.BuildAbortException(instance_uuid=instance.uuid, reason=why))
+        return super().rebuild(*arguments, **options)
+
+    def _own_disks(self, instance: Any, image: Any, devices: Json) -> list[str]:
+        """The names of its ephemeral disks in Ceph."""
+        if CONF.libvirt.images_type != "rbd":
+            return []
+        disks = blockinfo.get_disk_info(CONF.libvirt.virt_type, instance, image, devices)["mapping"]
+        return [f"{instance.uuid}_{name}" for name in disks if name.startswith("disk")]
 
     def _cleanup_rbd(self, instance: Any) -> None:
         super()._cleanup_rbd(instance)

@@ -82,7 +82,7 @@ class Turns:
 
     @contextlib.contextmanager
     def between_cutovers(self, server: str, devices: Optional[Json]) -> Iterator[None]:
-        """For the start of a guest, with volumes that Nova has read from its records a while ago."""
+        """For the start or the end of a guest, with volumes that Nova has read from its records a while ago."""
         with lockutils.lock(f"{server}-poolshift"):
             stored = {one.volume_id: json.loads(one.connection_info) for one in mappings_of(server)}
             for device in (devices or {}).get("block_device_mapping", []):
