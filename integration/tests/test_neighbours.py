@@ -18,9 +18,9 @@ from scene import assert_proved, fast, fenced
 from situations import held, qemu_io
 
 MOMENTS = {
-    "precopy": "before-fence before-add-overlays before-copy-rest after-publish before-check-copy before-commit "
-               "before-note-switched",
-    "mirror": "before-drop-filler before-check-copy before-note-switched",
+    "precopy": "before-fence before-add-overlays before-copy-rest after-publish before-start-copy before-check-copy "
+               "before-commit before-note-switched",
+    "mirror": "before-start-copy before-drop-filler before-check-copy before-note-switched",
     "in-place": "before-copy-rest after-publish before-check-copy before-note-switched",
 }
 IN_CI = {("precopy", "before-copy-rest"): "snapshots_the_domain backs_up pauses renames_the_source",

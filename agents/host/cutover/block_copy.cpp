@@ -236,6 +236,8 @@ void follow_copy(CutoverDisk& disk) {
         if (!noted) disk.note_qemu_on(disk.request.destination);
     }
     disk.job_started = true;
+    // libvirt starts it on whatever is on top by then, which may be someone's snapshot.
+    disk.require_on(cutover.guest().domain(), is_whole(disk) ? Side::source : Side::overlay);
     await_ready(disk);
     // QEMU sees no holes without fast-diff, or through encryption, and writes them all.
     if (is_whole(disk)) {

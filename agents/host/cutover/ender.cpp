@@ -104,7 +104,7 @@ private:
         view.covered = view.live != disk.side_of(live->source);
         view.misnamed = disk.is_staging(live->source);
         const auto target = live->job ? disk.target_of(*live->job) : Side::elsewhere;
-        if (!view.covered && target == Side::destination && view.live != target) {
+        if (target == Side::destination && view.live != target) {
             view.job = Job::copy;
         } else if (!view.covered && target == Side::source && view.live == Side::overlay) {
             view.job = Job::commit;
