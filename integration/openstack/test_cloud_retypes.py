@@ -9,7 +9,7 @@ from harness.lab import ROOT, request, until
 from harness.openstack import POOLS
 from harness.server import Server
 from retypes import ends_as, filled, is_refused, last_move, task
-from scene import assert_proved
+from scene import assert_proved, fenced
 
 soak = pytest.mark.soak
 
@@ -208,9 +208,9 @@ def test_an_operator_keeps_the_source_and_the_volume_is_freed_on_its_old_type(la
         cloud.retype(volume)
         point.reached()
         move = last_move(lab)["id"]
-        ceph.fill(fenced := f"{image}.poolshift-{move}-source", 0, 4096)
+        ceph.fill(fenced(image, move), 0, 4096)
     assert lab.wait(move)["error"]["code"] == "proof-failed"
-    written = ceph.digest(fenced)
+    written = ceph.digest(fenced(image, move))
     lab.poolshift("recover", move, "--keep", "source")
     ends_as(cloud, volume, "slow")
     assert ceph.digest(image) == written and ceph.leftovers(move) == []

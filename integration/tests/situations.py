@@ -234,7 +234,7 @@ def qemu_io(guest, command):
 
 SITUATIONS = {
     "plain": started_with(), "mirror": started_with("--method", "mirror"),
-    "slow": started_with("--bandwidth", "8M"),
+    "slow": started_with("--bandwidth", "8M"), "default_pause": started_with("--max-pause", "1s"),
     **{situation.__name__: situation for situation in (
         labelled, backs_out, job_aborted, libvirt_wrong, stray_node, stray_copy, saved_on_overlay, saved,
         cancelled_when_fenced, undone, undo_cancelled, qcow2_beside, shared_beside)}}

@@ -14,6 +14,7 @@ AGENT = {
     "plain": "save-phase fence add-overlays copy-rest publish suspend start-copy resume unpublish "
              "check-copy commit pivot note-switched spend-overlay name-destination close-claim write-definitions "
              "finish",
+    "default_pause": "suspend start-copy commit pivot",
     "mirror": "start-copy unpublish drop-filler check-copy pivot",
     "backs_out": "abort-job start-commit note-leaving leave-overlay spend-overlay unfence",
     "job_aborted": "close-strays",
@@ -47,7 +48,7 @@ ELSEWHERE = {"give-up", "merge-forward", "remove-destination-snapshot", "remove-
 IN_CI = {
     ("agent", "kill"): {"plain": AGENT["plain"], "mirror": "check-copy", "backs_out": "note-leaving leave-overlay",
                         "saved_on_overlay": "merge-overlay", "plain_in_place": "publish start-copy-by-name",
-                        "backs_out_in_place": "leave-overlay"},
+                        "backs_out_in_place": "leave-overlay", "default_pause": "start-copy commit"},
     ("coordinator", "error"): {"plain": "create-destination copy-head create-claim trash-source",
                                "saved": "fence-source name-destination", "undone": "reclaim-source",
                                "undo_cancelled": "return-source"},
