@@ -13,13 +13,17 @@ from scene import assert_proved, fast
 
 
 @contextmanager
-def nearfull_at(ceph, ratio):
+def nearfull_at(ceph, ratio=0.0001):
+    def flagged():
+        return "nearfull" in json.dumps(ceph.command("osd pool ls", detail="detail"))
     ceph.command("osd set-nearfull-ratio", ratio=ratio)
     try:
         yield
+        # Or the OSD's report would come during a later test.
+        until(lambda: ratio > 0.0001 or flagged(), "the OSD to report", slowest=1)
     finally:
         ceph.command("osd set-nearfull-ratio", ratio=0.85)
-        until(lambda: "nearfull" not in json.dumps(ceph.command("osd pool ls", detail="detail")), "room", slowest=1)
+        until(lambda: not flagged(), "room", slowest=1)
 
 
 def promising(ceph, name, count):
@@ -45,7 +49,7 @@ def test_moves_are_planned_against_the_room_below_nearfull_and_against_each_othe
             assert error["code"] == "no-space" and "nearfull, beside what other moves need" in error["message"]
             lab.poolshift("cancel", move, "--detach")
         lab.wait(move)
-    with nearfull_at(ceph, 0.0001):
+    with nearfull_at(ceph):
         assert "0 B until an OSD is nearfull" in refused("no-space", source=other)
     ceph.erase(name)
 
@@ -53,7 +57,7 @@ def test_moves_are_planned_against_the_room_below_nearfull_and_against_each_othe
 def test_a_copy_waits_while_an_osd_is_nearfull(lab, ceph, image):
     move = lab.start_move(image, "volumes", "--bandwidth", "128K")
     until(lambda: lab.poolshift("show", move)["bytes_copied"], "the copy")
-    with nearfull_at(ceph, 0.0001):
+    with nearfull_at(ceph):
         until(lambda: lab.poolshift("show", move).get("waiting", {}).get("code") == "pool-full", "it to wait", 30, 1)
     lab.poolshift("limit", move, "--bandwidth", "0")
     assert_proved(lab.wait(move))
@@ -62,7 +66,7 @@ def test_a_copy_waits_while_an_osd_is_nearfull(lab, ceph, image):
 def test_a_mirror_backs_out_when_an_osd_is_nearfull(lab, ceph, scene):
     scene.start("--method", "mirror", "--bandwidth", "64K")
     until(lambda: "<mirror" in scene.guest.xml(), "the mirror")
-    with nearfull_at(ceph, 0.0001):
+    with nearfull_at(ceph):
         assert "nearfull" in scene.finish("failed")["error"]["message"]
 
 
