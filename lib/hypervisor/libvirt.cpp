@@ -108,9 +108,14 @@ public:
     }
 
     void end_forgotten_jobs(const DiskRef& disk) override {
-        const auto domain = connection_.require(disk.domain);
-        qmp::end_forgotten_jobs(monitor_of(domain), disk.target,
-                                [&] { return job_progress(disk).has_value(); });
+        const auto handle = connection_.require(disk.domain);
+        // Of a guest that it had lost, libvirt may report the progress of a job that its XML lacks.
+        qmp::end_forgotten_jobs(monitor_of(handle), disk.target, [&] {
+            const auto now = domain(disk.domain).value_or(Domain{});
+            const auto* live = now.disk(Definition::live, disk.target);
+            return (live != nullptr && live->job) ||
+                   !job_progress(disk).value_or(JobProgress{}).pivots;
+        });
     }
 
     void close_strays(const DiskRef& disk, const std::vector<std::string>& paths) override {
