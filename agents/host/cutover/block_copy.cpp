@@ -334,6 +334,8 @@ void prepare_pivot(CutoverDisk& disk) {
         "the source was written to");
     disk.require_past_writes(sides.top, sides.format);
     if (in_background(disk)) await_ready(disk);
+    // The connection keeps it open. Opening it at the commit point would take twenty requests.
+    if (!is_whole(disk)) storage.inspect(disk.request.overlay);
     disk.require_room();
     // Last, so that both pools are known to answer: a suspension waits for the guest's writes.
     disk.recheck_source();
