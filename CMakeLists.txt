@@ -22,6 +22,8 @@ endif()
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror -Wno-restrict)
+  # GCC takes the source files of one unit for headers.
+  add_compile_options(-Wno-subobject-linkage)
 endif()
 add_link_options(-Wl,--as-needed)
 if(POOLSHIFT_SANITIZE)
@@ -50,6 +52,25 @@ pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 find_library(LIBRADOS rados REQUIRED)
 find_library(LIBRBD rbd REQUIRED)
+
+# Makes a library of the source files in those folders, except a program's main.cpp. Each folder is
+# compiled as one unit, so the private names in its files must differ.
+function(add_folders library)
+  add_library(${library} STATIC)
+  set_target_properties(${library} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(folder ${ARGN})
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+    list(FILTER sources EXCLUDE REGEX "/main.cpp$")
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
+    target_sources(${library} PRIVATE ${sources})
+  endforeach()
+endfunction()
+
+# These files are units of their own. A test can then link another version in front of one.
+function(compile_apart)
+  set_source_files_properties(${ARGN} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
 
 add_subdirectory(lib)
 add_subdirectory(agents)

@@ -27,8 +27,8 @@ foreach(release 4 5)
   target_link_libraries(release-${release} PRIVATE poolshift_model)
   add_executable(level-${release}-cli)
   target_link_libraries(level-${release}-cli PRIVATE release-${release} poolshift_cli)
-  add_executable(level-${release}-guard ${PROJECT_SOURCE_DIR}/agents/guard/main.cpp)
-  target_link_libraries(level-${release}-guard PRIVATE release-${release} poolshift_guard_socket poolshift_xml)
+  add_executable(level-${release}-guard)
+  target_link_libraries(level-${release}-guard PRIVATE release-${release} poolshift_guard)
   foreach(daemon agent coordinator)
     add_executable(level-${release}-${daemon})
     target_link_libraries(level-${release}-${daemon} PRIVATE release-${release} main-of-${daemon})
@@ -39,12 +39,13 @@ foreach(release 4 5)
   endforeach()
 endforeach()
 
-add_library(poolshift_fakes STATIC fakes/fake_ceph.cpp fakes/fake_host.cpp)
+add_folders(poolshift_fakes fakes)
 target_link_libraries(poolshift_fakes PUBLIC poolshift_agent_core poolshift_coordinator_core)
 
 add_library(poolshift_simulation OBJECT
   simulation/agent_process.cpp simulation/main.cpp simulation/promises.cpp simulation/scene.cpp
   simulation/schedule.cpp)
+set_target_properties(poolshift_simulation PROPERTIES UNITY_BUILD ON)
 target_link_libraries(poolshift_simulation PUBLIC poolshift_fakes)
 add_executable(simulation)
 target_link_libraries(simulation PRIVATE poolshift_simulation)
@@ -71,11 +72,11 @@ else()
   endfunction()
   break_rule(trusting-libvirt agents/host/cutover/ending.cpp
     "if (!view.libvirt_in_doubt) return" "if (view.strays_closed || !view.qemu) return")
-  break_rule(dropping-the-overlay lib/model/rescue.cpp
+  break_rule(dropping-the-overlay lib/cutover/rescue.cpp
     "if (data == DataIn::overlay) merge();" "if (data == DataIn::overlay) store(DataIn::source);")
-  break_rule(trusting-a-stale-sync lib/model/verdict.cpp
+  break_rule(trusting-a-stale-sync lib/cutover/verdict.cpp
     "ask(Question::overlay_changed, by_content, DataIn::destination)" "Verdict(DataIn::destination)")
-  break_rule(resuming-beside-a-stale-name lib/model/claim.cpp "unpublish(storage, (*claim)->request);" "")
+  break_rule(resuming-beside-a-stale-name lib/cutover/claim.cpp "unpublish(storage, (*claim)->request);" "")
 
   # And the lab's chaos must catch one of them.
   add_executable(broken-agent)
@@ -104,48 +105,20 @@ endif()
 find_package(GTest CONFIG REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
 
-add_executable(unit-tests
-  unit/absence_test.cpp
-  unit/advance_test.cpp
-  unit/cinder_test.cpp
-  unit/config_test.cpp
-  unit/cutover_test.cpp
-  unit/decide_test.cpp
-  unit/disk_xml_test.cpp
-  unit/ending_test.cpp
-  unit/enrolment_test.cpp
-  unit/findings_test.cpp
-  unit/golden_test.cpp
-  unit/guard_keeper_test.cpp
-  unit/http_test.cpp
-  unit/journal_test.cpp
-  unit/led_cutover_test.cpp
-  unit/levels_test.cpp
-  unit/lists_test.cpp
-  unit/migration_test.cpp
-  unit/model_test.cpp
-  unit/processes_test.cpp
-  unit/rescue_test.cpp
-  unit/restored_test.cpp
-  unit/retiring_test.cpp
-  unit/rollout_test.cpp
-  unit/room_test.cpp
-  unit/scheduler_test.cpp
-  unit/sharing_test.cpp
-  unit/stack_test.cpp
-  unit/users_test.cpp)
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.cpp)
+add_executable(unit-tests ${unit_tests})
 target_link_libraries(unit-tests PRIVATE poolshift_fakes poolshift_cli_core poolshift_http poolshift_xml
   poolshift_ceph OpenSSL::SSL GTest::gtest_main)
-# Only where it is needed, since ccache cannot share an object that holds the checkout's path.
-set_source_files_properties(unit/golden_test.cpp unit/levels_test.cpp unit/migration_test.cpp PROPERTIES
-  COMPILE_DEFINITIONS POOLSHIFT_SOURCE="${PROJECT_SOURCE_DIR}")
-add_test(NAME unit-tests COMMAND unit-tests)
+# The tests find the golden files from their working folder.
+add_test(NAME unit-tests COMMAND unit-tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 # These need the lab, so tests/run starts them and ctest does not.
-add_executable(ceph-tests ceph/contract_test.cpp ceph/copier_test.cpp)
-target_link_libraries(ceph-tests PRIVATE poolshift_fakes poolshift_ceph rapidcheck GTest::gtest_main)
+add_executable(contract-tests contracts/copier_test.cpp contracts/hypervisor_test.cpp contracts/storage_test.cpp)
+target_link_libraries(contract-tests PRIVATE poolshift_fakes poolshift_ceph poolshift_libvirt PkgConfig::libvirt
+  rapidcheck GTest::gtest_main)
 
 # Optimising these would only slow the build.
-foreach(target unit-tests ceph-tests)
+foreach(target unit-tests contract-tests)
   target_compile_options(${target} PRIVATE -O0)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 endforeach()

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "agents/host/guard_socket.hpp"
+#include "agents/guard/socket.hpp"
 #include "poolshift/hypervisor/disk_xml.hpp"
 #include "poolshift/model/codec.hpp"
 #include "poolshift/model/guard.hpp"

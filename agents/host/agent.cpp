@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "agents/host/starts.hpp"
-#include "poolshift/model/claim.hpp"
+#include "poolshift/cutover/claim.hpp"
 #include "poolshift/model/codec.hpp"
 #include "poolshift/model/storage/storage.hpp"
 
@@ -79,7 +79,7 @@ bool Agent::needs_level_3() {
     });
 }
 
-void Agent::obey(Epoch epoch) {
+void Agent::accept_epoch(Epoch epoch) {
     const std::scoped_lock lock(epoch_mutex_);
     if (epoch < seen_.epoch) {
         throw Error(code::stale_epoch,
@@ -97,13 +97,13 @@ void Agent::obey(Epoch epoch) {
     }
 }
 
-void Agent::hear(const HeartbeatReply& reply) {
-    obey(reply.epoch);
+void Agent::take_reply(const HeartbeatReply& reply) {
+    accept_epoch(reply.epoch);
     {
         const std::scoped_lock lock(epoch_mutex_);
         seen_.revoked = reply.revoked;
     }
-    obey(reply.epoch);
+    accept_epoch(reply.epoch);
     cutovers_.prune(reply.cutovers);
     if (reply.guard) guard_.accept(*reply.guard, reply.guard_revision);
 }

@@ -17,8 +17,8 @@ public:
     /// Call first: carries on with the saved cutovers.
     void recover();
     /// Throws if a later leader has been heard from.
-    void obey(Epoch epoch);
-    void hear(const HeartbeatReply& reply);
+    void accept_epoch(Epoch epoch);
+    void take_reply(const HeartbeatReply& reply);
     std::vector<Revocation> revoked() const;
     /// Call every few seconds.
     void tidy();

@@ -27,15 +27,10 @@ struct QemuProcess {
     std::string domain{};
     std::string uuid{};
     int pid = 0;
-    /// Its connections to Ceph, as far as they are known.
-    std::vector<CephClient> clients{};
 };
-POOLSHIFT_FIELDS(QemuProcess, domain, uuid, pid, clients)
+POOLSHIFT_FIELDS(QemuProcess, domain, uuid, pid)
 
 using FindQemu = std::function<std::optional<QemuProcess>(const Domain&)>;
-/// If that process has ended, takes its connections off Ceph's blocklist in a while. Only its own
-/// host can tell a dead QEMU from one that is stalled or cut off.
-using UnblocklistIfEnded = std::function<void(const QemuProcess&)>;
 
 /// Ends a suspension that the agent cannot end, because it is dead or stopped.
 class Resumer {
@@ -65,7 +60,6 @@ struct Host {
     Resumer& resumer;
     FindLostGuest find_lost_guest;
     FindQemu find_qemu;
-    UnblocklistIfEnded unblocklist_if_ended;
     mutable CallsUnderWay calls{};
 
     bool still_runs(const QemuProcess& qemu) const {

@@ -39,11 +39,6 @@ bool is_locked(const std::filesystem::path& file) {
     return locked;
 }
 
-bool sees_libvirts_processes(const std::filesystem::path& folder) {
-    const auto daemon = listed_pid(folder, "driver");
-    return has_words(daemon, "libvirtd") || has_words(daemon, "virtqemud");
-}
-
 }  // namespace
 
 std::optional<QemuProcess> find_qemu(const std::filesystem::path& folder,
@@ -53,12 +48,6 @@ std::optional<QemuProcess> find_qemu(const std::filesystem::path& folder,
                                                                     : std::nullopt;
 } catch (const Error&) {
     return std::nullopt;
-}
-
-bool has_ended(const std::filesystem::path& folder, const QemuProcess& qemu) try {
-    return !runs(qemu) && sees_libvirts_processes(folder);
-} catch (const Error&) {
-    return false;
 }
 
 }  // namespace poolshift::agent

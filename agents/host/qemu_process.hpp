@@ -12,7 +12,4 @@ namespace poolshift::agent {
 /// Nothing if none runs. It is found from a container with process ids of its own too.
 std::optional<QemuProcess> find_qemu(const std::filesystem::path& folder, const Domain& domain);
 
-/// By the kernel's word. libvirt can lose a guest that runs, and then keeps its pid file for ever.
-bool has_ended(const std::filesystem::path& folder, const QemuProcess& qemu);
-
 }  // namespace poolshift::agent

@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "poolshift/model/claim.hpp"
+#include "poolshift/cutover/claim.hpp"
+#include "poolshift/cutover/rescue.hpp"
 #include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift::agent {
@@ -57,9 +58,10 @@ StartReply rescue_for_start(const Host& host, const StartRequest& request, const
 
     // The destination's pool may be down, and keep the claim from being closed.
     const auto has_source_back = [&] {
+        if (cutover.has_writer() || wanted != source) return false;
         const auto now = claim_of(*storage, request.entry, source);
-        return now && !cutover.has_writer() && now->rescued && now->data == DataIn::source &&
-               wanted == source && storage->find(source) == cutover.source;
+        return now && now->rescued && now->data == DataIn::source &&
+               storage->find(source) == cutover.source;
     };
     if (has_source_back()) return {true};
     const bool ran_here =

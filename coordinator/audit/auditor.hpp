@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "coordinator/audit/findings.hpp"
-#include "coordinator/move/hosts.hpp"
+#include "coordinator/fleet/hosts.hpp"
 #include "poolshift/model/storage/writer.hpp"
 
 namespace poolshift {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "coordinator/move/placement.hpp"
+#include "coordinator/fleet/absence.hpp"
 #include "poolshift/support/text.hpp"
 
 namespace poolshift {
@@ -14,7 +14,10 @@ namespace {
 class Judge {
 public:
     Judge(const DeletionFacts& facts, const RetiredIndex& retired)
-        : facts_(facts), retired_(retired), pool_(facts.pool), report_{facts.pool, Verdict::safe} {}
+        : facts_(facts),
+          retired_(retired),
+          pool_(facts.pool),
+          report_{facts.pool, DeletionVerdict::safe} {}
 
     DeletionReport run(const Config& config) {
         for (const auto& move : facts_.unfinished) judge(move);
@@ -38,14 +41,14 @@ private:
     bool is_it(const PoolSpec& pool) const { return is_it(pool, pool.name); }
 
     void add(const char* code, std::string subject, std::string message, std::string remedy,
-             Verdict verdict = Verdict::needed) {
+             DeletionVerdict verdict = DeletionVerdict::needed) {
         report_.verdict = std::max(report_.verdict, verdict);
         report_.reasons.push_back(
             {code, verdict, std::move(subject), std::move(message), std::move(remedy)});
     }
 
     void unknown(std::string subject, const Problem& why) {
-        add("unknown", std::move(subject), why.message, why.remedy, Verdict::unknown);
+        add("unknown", std::move(subject), why.message, why.remedy, DeletionVerdict::unknown);
     }
 
     void judge(const MoveRecord& move) {
@@ -131,7 +134,7 @@ private:
                 fmt::format("Have it join again. If it is wiped, say so with `poolshift fleet "
                             "remove {} --force`.",
                             shell_word(host.name)),
-                Verdict::unknown);
+                DeletionVerdict::unknown);
         }
         for (const auto& host : facts_.hosts) {
             if (const auto why = unreachable_host({{host.host, host.failure}}))
@@ -150,7 +153,7 @@ private:
                                 cluster ? "" : ", of a cluster that its monitors do not tell"),
                     fmt::format("On {0}, run `virsh pool-destroy {1}; virsh pool-undefine {1}`.",
                                 host, shell_word(name)),
-                    cluster ? Verdict::needed : Verdict::unknown);
+                    cluster ? DeletionVerdict::needed : DeletionVerdict::unknown);
             }
         }
     }
@@ -205,7 +208,7 @@ private:
                                 group.count, join(group.examples)),
                     "Ask again when `ceph status` shows no more snaptrim. If they stay, those "
                     "snapshots are someone's.",
-                    Verdict::unknown);
+                    DeletionVerdict::unknown);
                 continue;
             }
             const auto rados = fmt::format(
@@ -223,7 +226,7 @@ private:
         if (census.whole) return;
         add("unknown", pool_.name,
             fmt::format("only its first {} objects were looked at", PoolCensus::most_objects),
-            "Ask again when its images have gone.", Verdict::unknown);
+            "Ask again when its images have gone.", DeletionVerdict::unknown);
     }
 
     void note_scope() {

@@ -52,8 +52,7 @@ bool is_left(const BatchEntry& entry) { return entry.state >= EntryState::refuse
 
 void refuse_if_taken(BatchEntry& entry, const MoveJournal& moves) {
     if (entry.destination.name.empty()) return;
-    if (const auto taken = moves.taken(entry.source, entry.destination))
-        entry = {entry.source, entry.destination, EntryState::refused, "", 0, taken};
+    if (const auto taken = moves.taken(entry.source, entry.destination)) entry.refuse(*taken);
 }
 
 void add_left_out(std::vector<PlannedEntry>& planned, const BatchRequest& request) {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "coordinator/move/placement.hpp"
+#include "coordinator/move/plan/placement.hpp"
 #include "poolshift/support/parallel.hpp"
 
 namespace poolshift {
@@ -98,10 +98,11 @@ void plan_entry(PlannedEntry& planned, const Lineage& lineage, const BatchEntry*
     auto& entry = planned.entry;
     const auto parent_state = parent == nullptr ? EntryState::skipped : parent->state;
     try {
-        entry.destination = destination_of(planned.request, planning.config.types);
+        const auto resolved = resolve(planned.request, planning.config.types);
+        entry.destination = resolved.destination;
         if (!lineage.image) skip_if_arrived(entry, planning);
         planned.made =
-            plan_move(planned.request, planning,
+            plan_move(resolved, planning,
                       parent_state == EntryState::planned ? std::optional(parent->destination)
                                                           : std::nullopt);
         entry.bytes_to_copy = planned.made.route.plan.bytes_to_copy;
@@ -177,7 +178,7 @@ void refuse_overflow(std::vector<PlannedEntry>& all, const Planning& planning) {
         const auto pool = filled_pool(plan);
         look_up(spaces, pool, promised, planning.storage);
         if (const auto lack = lack_of_room(pool, plan.space_needed, promised, spaces)) {
-            one.entry = {one.entry.source, one.entry.destination, EntryState::refused, "", 0, lack};
+            one.entry.refuse(*lack);
         } else {
             promised[pool] += plan.space_needed;
         }

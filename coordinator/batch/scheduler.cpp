@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "coordinator/move/room.hpp"
+#include "coordinator/move/plan/room.hpp"
 #include "coordinator/records/window.hpp"
 #include "poolshift/support/text.hpp"
 
@@ -54,7 +54,7 @@ public:
         }
         for (const auto& [id, batch] : jobs_.batches) {
             batches_[id] = {batch.paused, batch.too_many_failures(halted[id]),
-                            !Window::is_open(batch.request.window, conditions_.now)};
+                            !CutoverWindow::is_open(batch.request.window, conditions_.now)};
         }
         group_by_guest();
         std::vector<const MoveRecord*> begun;

@@ -7,9 +7,9 @@
 #include <set>
 
 #include "coordinator/batch/dependents.hpp"
-#include "coordinator/move/placement.hpp"
-#include "coordinator/move/request.hpp"
-#include "coordinator/move/undo.hpp"
+#include "coordinator/move/plan/placement.hpp"
+#include "coordinator/move/plan/request.hpp"
+#include "coordinator/move/plan/undo.hpp"
 #include "coordinator/records/window.hpp"
 #include "poolshift/support/text.hpp"
 
@@ -145,11 +145,10 @@ std::vector<ImageSpec> named_by(const BatchRequest& request, const Planning& pla
     return named;
 }
 
-void require_way_out(const BatchRequest& request, const VolumeType& type) {
-    const auto& to = type.pool;
+void require_way_out(const BatchRequest& request, const ResolvedRequest& any) {
+    const auto& to = any.destination.pool;
     const auto& drained = request.drain.value();
-    const auto& data_pool =
-        request.move.data_pool.empty() ? type.data_pool : request.move.data_pool;
+    const auto& data_pool = any.data_pool;
     const bool stays = request.takes_dependents()
                            ? drained.holds(to) || drained.holds({to.cluster, data_pool, to.space})
                            : drained == to && data_pool.empty();
@@ -179,13 +178,13 @@ void check_request(const BatchRequest& request, const Planning& planning) {
     }
     require(!request.takes_dependents() || (request.drain && request.move.to),
             "`dependents` needs `drain`, and `to` in its move");
-    Window::parse(request.window);
+    CutoverWindow::parse(request.window);
     if (request.undo) return;
     auto trial = request.move;
     trial.source = {{}, "any"};
-    const auto to = destination_of(trial, planning.config.types).pool;
-    if (request.drain) require_way_out(request, type_of(trial, planning.config.types));
-    require_pool(planning.storage, to);
+    const auto any = resolve(trial, planning.config.types);
+    if (request.drain) require_way_out(request, any);
+    require_pool(planning.storage, any.destination.pool);
     if (request.drain) require_pool(planning.storage, *request.drain);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "coordinator/journal/batches.hpp"
-#include "coordinator/move/planner.hpp"
+#include "coordinator/move/plan/planner.hpp"
 
 namespace poolshift {
 

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "coordinator/batch/estimate.hpp"
-#include "coordinator/move/methods/method.hpp"
+#include "coordinator/move/decide/methods/method.hpp"
 
 namespace poolshift {
 namespace {

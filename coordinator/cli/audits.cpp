@@ -7,8 +7,8 @@
 
 #include "coordinator/cli/commands.hpp"
 #include "coordinator/cli/describe.hpp"
-#include "coordinator/cli/direct.hpp"
-#include "coordinator/cli/openstack/compare.hpp"
+#include "coordinator/cli/direct/audit.hpp"
+#include "coordinator/cli/openstack/checks/compare.hpp"
 #include "coordinator/cli/table.hpp"
 #include "poolshift/model/codec.hpp"
 #include "poolshift/support/text.hpp"
@@ -54,7 +54,7 @@ std::string details(const Finding& finding) {
     return table(rows, 4);
 }
 
-std::string describe(const AuditReport& report) {
+std::string text_of(const AuditReport& report) {
     const auto scope = (report.checked ? "checked " + join(*report.checked) + "\n" : "") +
                        cli::describe(report.unchecked.value_or(std::vector<Gap>()));
     if (report.findings.empty()) return summary(report) + "\n" + scope;
@@ -74,7 +74,7 @@ std::string describe(const AuditReport& report) {
 /// The exit statuses of monitoring plug-ins.
 int print_audit(const Session& session, const AuditReport& report) {
     session.print(encode(report),
-                  session.format() == Format::plugin ? plugin_line(report) : describe(report));
+                  session.format() == Format::plugin ? plugin_line(report) : text_of(report));
     return std::array{0, 1, 3, 2}.at(std::size_t(report.status));
 }
 

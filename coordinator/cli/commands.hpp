@@ -12,6 +12,7 @@ void add_job_commands(Command& root, Session& session);
 void add_audit_commands(Command& root, Session& session);
 void add_retiring_commands(Command& root, Session& session);
 void add_fleet_commands(Command& root, Session& session);
+void add_init_command(Command& root, Session& session);
 void add_trust_commands(Command& root, Session& session);
 void add_upgrade_commands(Command& root, Session& session);
 void add_state_commands(Command& root, Session& session);

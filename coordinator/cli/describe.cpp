@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "coordinator/cli/csv.hpp"
+#include "coordinator/cli/input/csv.hpp"
 #include "coordinator/cli/table.hpp"
 #include "poolshift/support/text.hpp"
 #include "poolshift/support/units.hpp"
@@ -31,7 +31,7 @@ std::string reason_of(const BatchEntry& entry) {
            (entry.reason->remedy.empty() ? "" : ". " + entry.reason->remedy);
 }
 
-std::string describe(const std::vector<PoolNeed>& needs) {
+std::string table_of(const std::vector<PoolNeed>& needs) {
     if (needs.empty()) return {};
     std::vector<Row> rows{{"POOL", "COPIES", "OVERLAYS", "KEPT UNTIL PURGE", "FREE NOW"}};
     for (const auto& need : needs) {
@@ -41,7 +41,7 @@ std::string describe(const std::vector<PoolNeed>& needs) {
     return section("space, at most", rows);
 }
 
-std::string describe(const std::vector<PlannedGuest>& guests) {
+std::string table_of(const std::vector<PlannedGuest>& guests) {
     std::map<std::string, std::vector<std::string>> by_host;
     for (const auto& guest : guests)
         by_host[guest.host].push_back(guest.domain + (guest.running ? "" : " (stopped)"));
@@ -50,7 +50,7 @@ std::string describe(const std::vector<PlannedGuest>& guests) {
     return section("guests", rows);
 }
 
-std::string describe(const std::vector<Refusals>& refusals) {
+std::string table_of(const std::vector<Refusals>& refusals) {
     std::vector<Row> rows;
     for (const auto& [first, volumes, examples] : refusals) {
         rows.push_back({first.code, std::to_string(volumes),
@@ -180,8 +180,8 @@ std::string describe(const BatchPlan& plan) {
                                  format_size(estimate->bytes_per_second), estimate->basis)});
     }
     for (const auto& warning : plan.warnings) rows.push_back({"warning", warning});
-    return table(entries) + "\n" + table(rows) + describe(plan.space) + describe(plan.guests) +
-           describe(plan.refusals);
+    return table(entries) + "\n" + table(rows) + table_of(plan.space) + table_of(plan.guests) +
+           table_of(plan.refusals);
 }
 
 std::string as_csv(const Batch& batch) {

@@ -1,6 +1,6 @@
 // The commands about the fleet and its health.
 
-#include "coordinator/fleet/fleet.hpp"
+#include "coordinator/records/fleet.hpp"
 
 #include <fmt/core.h>
 

@@ -19,7 +19,7 @@ namespace {
 constexpr std::size_t longest_page = 1000;
 constexpr Millis longest_search = std::chrono::minutes(1);
 
-struct Options {
+struct HistoryOptions {
     std::size_t limit = 100;
     std::string after{};
     bool batches = false;
@@ -42,7 +42,7 @@ int print_page(const Session& session, const Page& page, const std::string& text
     }
 }
 
-int list_batches(Session& session, const Options& options) {
+int list_batches(Session& session, const HistoryOptions& options) {
     const auto page = session.get<BatchList>(
         fmt::format("/v1/batches?limit={}&after={}", options.limit, percent_encode(options.after)));
     std::vector<Row> rows{{"ID", "STATE", "COPIED", "VOLUMES"}};
@@ -54,7 +54,7 @@ int list_batches(Session& session, const Options& options) {
 }
 
 /// The leader reads only so much of the history for one page.
-JobList search(Session& session, const Options& options) {
+JobList search(Session& session, const HistoryOptions& options) {
     const MoveFilter filter(options.terms, real_clock().now());
     std::string terms;
     for (const auto& [key, text] : options.terms)
@@ -94,7 +94,7 @@ std::string whereabouts(Session& session, ImageSpec image) {
     }
 }
 
-int list(Session& session, const Options& options) {
+int list(Session& session, const HistoryOptions& options) {
     if (!options.terms.empty() && (options.watch || options.batches))
         throw Error(code::bad_request, "--watch and --batches take no filter");
     if (options.watch) watch(session);
@@ -120,7 +120,7 @@ int list(Session& session, const Options& options) {
 }  // namespace
 
 void add_history_commands(Command& root, Session& session) {
-    static Options options;
+    static HistoryOptions options;
     auto command = session.add(root, "list", "List moves, newest first",
                                [&] { return list(session, options); });
     const auto filter = [&](const std::string& key, const char* kind, const char* help) {

@@ -10,7 +10,7 @@
 namespace poolshift::cli {
 namespace {
 
-struct Options {
+struct JobOptions {
     std::string id{};
     std::optional<std::uint64_t> bandwidth{};
     RecoverRequest recover{};
@@ -19,7 +19,7 @@ struct Options {
     bool about_batch() const { return id.starts_with(batch_id_prefix); }
 };
 
-int show(Session& session, const Options& options) {
+int show(Session& session, const JobOptions& options) {
     if (options.about_batch()) {
         const auto batch = session.get<Batch>(route_of(options.id, "?entries=true"), planning_time);
         session.print(encode(batch), session.format() == Format::csv
@@ -35,7 +35,7 @@ int show(Session& session, const Options& options) {
 }
 
 /// Sends the request, and then follows the job that comes back.
-int order(Session& session, const Options& options, const http::Request& request,
+int order(Session& session, const JobOptions& options, const http::Request& request,
           const WaitOptions& waiting, MoveState goal = MoveState::complete) {
     const auto reply =
         session.call(request, request.method == "GET" ? std::chrono::seconds(10) : planning_time);
@@ -44,7 +44,7 @@ int order(Session& session, const Options& options, const http::Request& request
                   goal == MoveState::cancelled ? BatchState::cancelled : BatchState::complete);
 }
 
-int recover(Session& session, const Options& options) {
+int recover(Session& session, const JobOptions& options) {
     if (options.about_batch())
         throw Error(code::bad_request, "give the id of one of the guest's moves",
                     fmt::format("`poolshift show {}` lists them.", options.id));
@@ -56,7 +56,7 @@ int recover(Session& session, const Options& options) {
     return done;
 }
 
-int limit(Session& session, const Options& options) {
+int limit(Session& session, const JobOptions& options) {
     if (!options.id.empty()) {
         if (!options.bandwidth) throw Error(code::bad_request, "a job's limit needs --bandwidth");
         return order(session, options,
@@ -75,7 +75,7 @@ int limit(Session& session, const Options& options) {
 }  // namespace
 
 void add_job_commands(Command& root, Session& session) {
-    static Options options;
+    static JobOptions options;
     const auto for_job = [&](const char* name, const char* help, const Session::Action& action,
                              Format also = Format::table) {
         return session.add(root, name, help, action, also)

@@ -17,9 +17,10 @@ int main(int argc, char** argv) {
             "timed out,\n78 wrong level. verify: 0 OK, 1 warning, 2 critical, 3 "
             "unknown.\nsafe-to-delete: 0 safe, 1 needed, 3 unknown.");
         session.add_common(root, names<Format>());
-        for (const auto add : {add_move_commands, add_history_commands, add_job_commands,
-                               add_audit_commands, add_retiring_commands, add_fleet_commands,
-                               add_trust_commands, add_upgrade_commands, add_state_commands})
+        for (const auto add :
+             {add_move_commands, add_history_commands, add_job_commands, add_audit_commands,
+              add_retiring_commands, add_fleet_commands, add_init_command, add_trust_commands,
+              add_upgrade_commands, add_state_commands})
             add(root, session);
         const auto status = root.parse(argc, argv);
         return status ? *status : session.run();

@@ -8,8 +8,8 @@
 #include "coordinator/cli/commands.hpp"
 #include "coordinator/cli/describe.hpp"
 #include "coordinator/cli/follow.hpp"
-#include "coordinator/cli/lists.hpp"
-#include "coordinator/cli/openstack/obstacles.hpp"
+#include "coordinator/cli/input/lists.hpp"
+#include "coordinator/cli/openstack/checks/obstacles.hpp"
 #include "coordinator/cli/openstack/retype.hpp"
 #include "coordinator/records/window.hpp"
 #include "poolshift/support/text.hpp"
@@ -20,7 +20,7 @@ namespace {
 
 constexpr std::size_t max_list_bytes = 16 * mib;
 
-struct Options {
+struct MoveOptions {
     BatchRequest batch{};
     std::vector<Listed> images{};
     std::string file{};
@@ -36,7 +36,7 @@ struct Options {
     WaitOptions waiting{};
 };
 
-int move_one(Session& session, const MoveRequest& request, const Options& options) {
+int move_one(Session& session, const MoveRequest& request, const MoveOptions& options) {
     if (options.dry_run) {
         const auto plan = session.post<Plan>("/v1/plans", request, planning_time);
         session.print(encode(plan), describe(plan));
@@ -63,7 +63,7 @@ int move_one(Session& session, const MoveRequest& request, const Options& option
     return follow(session, job, options.waiting);
 }
 
-int move_many(Session& session, const Options& options) {
+int move_many(Session& session, const MoveOptions& options) {
     if (!options.dry_run)
         return follow(session, session.post<Batch>("/v1/batches", options.batch, planning_time),
                       options.waiting);
@@ -84,7 +84,7 @@ ImageSpec image_in(const Listed& listed, const std::optional<PoolSpec>& pool) {
     }
 }
 
-int through_cinder(Session& session, const Options& options) {
+int through_cinder(Session& session, const MoveOptions& options) {
     openstack::RetypeRequest request{
         {}, options.from_type, options.backend, options.batch, options.dry_run, options.waiting};
     if (options.pool)
@@ -93,7 +93,7 @@ int through_cinder(Session& session, const Options& options) {
     return openstack::retype(session, request);
 }
 
-int undo(Session& session, Options& options) {
+int undo(Session& session, MoveOptions& options) {
     auto& batch = options.batch;
     if (options.behind_manager) batch.move.behind_manager = true;
     if (options.undone.starts_with(batch_id_prefix)) {
@@ -106,7 +106,7 @@ int undo(Session& session, Options& options) {
     return move_one(session, batch.move, options);
 }
 
-int start(Session& session, Options& options) {
+int start(Session& session, MoveOptions& options) {
     auto& batch = options.batch;
     // Left out otherwise, since a coordinator of the first release would refuse the fields.
     if (options.dependents) batch.dependents = true;
@@ -154,7 +154,7 @@ void add_layout(Command& command, MoveRequest& move) {
         .flag("--flatten", "Make the copy of a clone independent of its parent", move.flatten);
 }
 
-void add_how(Command& command, Options& options) {
+void add_how(Command& command, MoveOptions& options) {
     auto& move = options.batch.move;
     command
         .one("--method", "METHOD", "Default: auto",
@@ -171,7 +171,7 @@ void add_how(Command& command, Options& options) {
         .among({"standard", "full"})
         .one("--window", "WINDOW",
              "Start cutovers only then: 22:00-04:00 in UTC, or 'Mon-Fri 22:00-04:00 Europe/Berlin'",
-             [&](const auto& text) { Window::parse(options.batch.window = text); })
+             [&](const auto& text) { CutoverWindow::parse(options.batch.window = text); })
         .one("--max-failures", "N", "Start no more moves after this many have failed",
              [&](const auto& text) {
                  options.batch.max_failures =
@@ -184,7 +184,7 @@ void add_how(Command& command, Options& options) {
     options.waiting.add_to(command, true);
 }
 
-void add_images(Command& command, Options& options) {
+void add_images(Command& command, MoveOptions& options) {
     command
         .many("IMAGE", "",
               "POOL[/NAMESPACE]/IMAGE, or for `retype` a Cinder volume's id; several make a batch",
@@ -203,7 +203,7 @@ void add_images(Command& command, Options& options) {
 }  // namespace
 
 void add_move_commands(Command& root, Session& session) {
-    static Options options;
+    static MoveOptions options;
     auto& batch = options.batch;
     const auto add_to = [&](Command& command) {
         command

@@ -18,7 +18,7 @@ constexpr Millis longest_purge = std::chrono::hours(12);
 constexpr Millis longest_check = std::chrono::minutes(30);
 constexpr std::size_t most_shown_of_a_kind = 20;
 
-struct Options {
+struct RetiringOptions {
     PurgeRequest purge{};
     bool now = false;
     bool yes = false;
@@ -59,7 +59,7 @@ PurgeReport purge_one_by_one(Session& session, PurgeRequest request) {
     return report;
 }
 
-int purge(Session& session, const Options& options) {
+int purge(Session& session, const RetiringOptions& options) {
     auto request = options.purge;
     // Left out otherwise, since a coordinator of the first release would refuse the field.
     if (options.now) request.now = true;
@@ -86,7 +86,7 @@ int purge(Session& session, const Options& options) {
     return unconfirmed ? failed : status;
 }
 
-std::string describe(const DeletionReport& report) {
+std::string text_of(const DeletionReport& report) {
     std::vector<Row> rows;
     std::map<std::string, std::size_t> counts;
     for (const auto& reason : report.reasons) {
@@ -112,7 +112,7 @@ int safe_to_delete(Session& session, const DeletionRequest& request) {
     try {
         const auto report =
             session.post<DeletionReport>("/v1/deletion-checks", request, longest_check);
-        session.print(encode(report), describe(report));
+        session.print(encode(report), text_of(report));
         return std::array{done, unreachable, failed}.at(std::size_t(report.verdict));
     } catch (const Error& error) {
         if (exit_status_of(error) != failed) throw;
@@ -126,7 +126,7 @@ int safe_to_delete(Session& session, const DeletionRequest& request) {
 }  // namespace
 
 void add_retiring_commands(Command& root, Session& session) {
-    static Options options;
+    static RetiringOptions options;
     auto& ids = options.purge.ids;
     session
         .add(root, "purge", "Remove retired sources whose deferment has ended",

@@ -1,11 +1,9 @@
-// The commands that hand out identities: `init`, `token`, `join`, `renew` and `authority`.
+// The commands that hand out identities: `token`, `join`, `renew` and `authority`.
 
 #include <fmt/core.h>
 
 #include "coordinator/cli/commands.hpp"
-#include "coordinator/fleet/enrolment.hpp"
-#include "coordinator/journal/journal.hpp"
-#include "poolshift/ceph/ceph.hpp"
+#include "coordinator/cli/identities.hpp"
 #include "poolshift/support/files.hpp"
 #include "poolshift/support/text.hpp"
 #include "poolshift/support/units.hpp"
@@ -14,86 +12,14 @@
 namespace poolshift::cli {
 namespace {
 
-struct Options {
-    std::string coordinator = own_host_name() + "-coordinator";
-    std::string admin = "admin";
-    bool no_authority = false;
+struct TrustOptions {
     TokenRequest request{};
     std::string token{};
     std::string into{};
     FinishRequest finish{};
 };
 
-Enrolled enrolled(const std::filesystem::path& folder, const std::string& certificate) {
-    const auto peer = trust::describe(certificate);
-    return {peer.name, peer.role, folder, peer.expires};
-}
-
-int print(const Session& session, const EnrolledList& list, std::string text = {}) {
-    for (const auto& one : list.identities) {
-        text += fmt::format("{} is enrolled as {} until {}, in {}\n", one.name, name_of(one.role),
-                            to_string(one.expires), printable(one.folder));
-    }
-    session.print(encode(list), text);
-    return done;
-}
-
-/// An identity that is there keeps its name and key, so that running `init` again only renews it.
-Enrolled issue_here(const trust::Authority& authority, trust::Grant grant,
-                    const std::filesystem::path& folder) {
-    trust::Identity identity{authority.trusted(), "", trust::new_key()};
-    if (exists(folder / "cert.pem")) {
-        const auto old = trust::load_identity(folder);
-        const auto peer = trust::describe(old.certificate);
-        const bool of_this_fleet =
-            old.authority.starts_with(authority.certificate) || old.authority == authority.previous;
-        if (of_this_fleet && peer.role == grant.role) {
-            identity.key = old.key;
-            grant.name = peer.name;
-        }
-    }
-    identity.certificate =
-        trust::issue(authority, grant, trust::public_part(identity.key), real_clock().now());
-    trust::save_identity(folder, identity);
-    return enrolled(folder, identity.certificate);
-}
-
-int init(const Session& session, const Options& options) {
-    const auto config = session.config();
-    if (!config.coordinator) {
-        throw Error(code::bad_config, "the configuration has no [coordinator] section",
-                    "Run `poolshift init` on the first coordinator.");
-    }
-    for (const auto& name : {options.coordinator, options.admin}) trust::check_member_name(name);
-    const auto& own = *config.coordinator;
-    const auto store = ceph::open_store(config.clusters, own.journal_pool);
-    const auto now = real_clock().now();
-    const auto levels = stored_levels(*store);
-    if (levels) adopt_level(*levels);
-    // A journal that a coordinator has led keeps the kind of authority that it has.
-    const bool unused = !levels || stored_leader(*store).value_or(Member{}).url.empty();
-    if (!levels || (unused && !options.no_authority && !stored_authority(*store))) {
-        // From the clock, so that agents which knew an earlier journal obey this one.
-        Journal journal(*store, {}, Epoch(now.time_since_epoch() / std::chrono::seconds(1)));
-        if (!options.no_authority && !journal.fleet.authority())
-            journal.fleet.put_authority([&] { return trust::new_authority(now); });
-    }
-    EnrolledList list;
-    if (const auto authority = stored_authority(*store); authority && !options.no_authority) {
-        list.identities = {
-            issue_here(
-                *authority,
-                {options.coordinator, Role::coordinator, own.hosts(), own.certificate_lifetime},
-                own.identity),
-            issue_here(*authority, {options.admin, Role::admin, {}, own.certificate_lifetime},
-                       config.identity)};
-    }
-    return print(session, list,
-                 fmt::format("The journal {} in the pool {}.\n", levels ? "is already" : "is now",
-                             printable(own.journal_pool)));
-}
-
-int join(Session& session, const Options& options) {
+int join_fleet(Session& session, const TrustOptions& options) {
     const auto token =
         parse_token(options.token == "-" ? read_input("-", 64 * kib) : options.token);
     const auto invited = trust::describe(token.certificate);
@@ -125,18 +51,19 @@ int join(Session& session, const Options& options) {
     identity.certificate = issued.certificate;
     identity.authority = issued.authorities.value_or(token.authority);
     trust::save_identity(folder, identity);
-    return print(session, {{enrolled(folder, identity.certificate)}});
+    return print_identities(session, {{enrolled(folder, identity.certificate)}});
 }
 
 int renew(Session& session) {
     session.call({"GET", "/v1/leader"});
     session.client().renew({});
     const auto folder = session.tls().folder();
-    return print(session, {{enrolled(folder, trust::load_identity(folder).certificate)}});
+    return print_identities(session,
+                            {{enrolled(folder, trust::load_identity(folder).certificate)}});
 }
 
 int print(const Session& session, const AuthorityStatus& status) {
-    const auto names = printable(poolshift::join(status.waiting_for));
+    const auto names = printable(join(status.waiting_for));
     std::string text;
     if (!status.replacing) {
         text = names.empty() ? "The fleet trusts one authority.\n"
@@ -176,15 +103,7 @@ int change_authority(Session& session, bool begin, const Request& request) {
 }  // namespace
 
 void add_trust_commands(Command& root, Session& session) {
-    static Options options;
-    session
-        .add(root, "init",
-             "Create the journal and the authority, and enrol this coordinator and an admin",
-             [&] { return init(session, options); })
-        .text("--name", "NAME", "The coordinator's; default: HOST-coordinator", options.coordinator)
-        .text("--admin", "NAME", "Default: admin", options.admin)
-        .flag("--no-authority", "Certificates will come from an authority of your own",
-              options.no_authority);
+    static TrustOptions options;
     session
         .add(root, "token", "Make a one-use token with which a host or a user can join",
              [&] {
@@ -203,7 +122,7 @@ void add_trust_commands(Command& root, Session& session) {
              [](const auto& text) { options.request.lifetime_ms = parse_duration(text); });
     session
         .add(root, "join", "Make a key here, and exchange a token for its certificate",
-             [&] { return join(session, options); })
+             [&] { return join_fleet(session, options); })
         .text("TOKEN", "", "- for standard input, which keeps it out of the process list",
               options.token)
         .required()

@@ -5,7 +5,7 @@
 #include "coordinator/cli/commands.hpp"
 #include "coordinator/cli/describe.hpp"
 #include "coordinator/cli/table.hpp"
-#include "coordinator/fleet/fleet.hpp"
+#include "coordinator/records/fleet.hpp"
 #include "poolshift/support/text.hpp"
 #include "poolshift/support/units.hpp"
 

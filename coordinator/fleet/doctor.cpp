@@ -4,14 +4,14 @@
 
 #include <algorithm>
 
-#include "coordinator/move/planner.hpp"
+#include "poolshift/model/storage/readers.hpp"
 #include "poolshift/support/parallel.hpp"
 #include "poolshift/support/text.hpp"
 
 namespace poolshift {
 namespace {
 
-constexpr std::size_t concurrent_hosts = 32;
+constexpr std::size_t examined_at_once = 32;
 
 class Checks {
 public:
@@ -142,11 +142,19 @@ void examine_member(Checks& checks, const MemberStatus& member, const Config& co
 
 }  // namespace
 
-HealthReport examine(const Config& config, Members& members, PoolReader& storage,
-                     const ClusterReleases& releases, Time now) {
+HealthReport examine(const Config& config, Members& members, const Issuer& issuer,
+                     PoolReader& storage, const ClusterReleases& releases, Time now) {
     const auto fleet = members.status();
     Checks own(fleet.leader);
     examine_ceph(own, config, storage, releases);
+    if (issuer.journal.authority()) {
+        own.add("authority", [&] {
+            issuer.with_key();
+            return issuer.stored().key.empty()
+                       ? "the coordinators have its key"
+                       : "its key is in the journal until `upgrade finalize`";
+        });
+    }
     own.add("agents", [&] {
         const auto agents = std::ranges::count(fleet.members, Role::agent, &MemberStatus::role);
         return require(agents > 0, fmt::format("{} have joined", agents), "no agent has joined",
@@ -154,7 +162,7 @@ HealthReport examine(const Config& config, Members& members, PoolReader& storage
     });
     std::vector<Checks> each;
     for (const auto& member : fleet.members) each.emplace_back(member.name);
-    for_each_index(each.size(), concurrent_hosts, [&](std::size_t index) {
+    for_each_index(each.size(), examined_at_once, [&](std::size_t index) {
         examine_member(each[index], fleet.members[index], config, members, now);
     });
     for (const auto& checks : each)

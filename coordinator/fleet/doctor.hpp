@@ -1,5 +1,6 @@
 #pragma once
 
+#include "coordinator/fleet/issuer.hpp"
 #include "coordinator/fleet/members.hpp"
 #include "poolshift/config/config.hpp"
 #include "poolshift/model/storage/readers.hpp"
@@ -9,7 +10,7 @@ namespace poolshift {
 using ClusterReleases = std::function<std::vector<Release>(const std::string& cluster)>;
 
 /// Tries all that a move will need of Ceph and of each member. It changes nothing.
-HealthReport examine(const Config& config, Members& members, PoolReader& storage,
-                     const ClusterReleases& releases, Time now);
+HealthReport examine(const Config& config, Members& members, const Issuer& issuer,
+                     PoolReader& storage, const ClusterReleases& releases, Time now);
 
 }  // namespace poolshift

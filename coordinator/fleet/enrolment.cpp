@@ -13,7 +13,7 @@ constexpr std::size_t max_invitations = 2000;
 constexpr std::size_t max_hosts = 16;
 constexpr Millis longest_token = std::chrono::days(7);
 
-Certificate issue(const FleetJournal& journal, const std::string& name, Role role,
+Certificate issue(const Issuer& issuer, const std::string& name, Role role,
                   const CertificateRequest& request, Millis lifetime, Time now) {
     if (request.hosts.size() > max_hosts)
         throw Error(code::bad_request,
@@ -22,12 +22,12 @@ Certificate issue(const FleetJournal& journal, const std::string& name, Role rol
     const auto hosts = role == Role::coordinator ? request.hosts : std::vector<std::string>();
     trust::Grant grant{name, role, hosts, lifetime};
     // An agent may have heard of a coordinator's removal, and not yet of its return.
-    for (const auto& revocation : journal.revoked()) {
+    for (const auto& revocation : issuer.journal.revoked()) {
         if (role == Role::coordinator && revocation.name == name)
             grant.not_before = revocation.at + std::chrono::seconds(1);
     }
+    const auto authority = issuer.with_key();
     try {
-        const auto authority = authority_of(journal);
         return {trust::issue(authority, grant, request.public_key, now), authority.announced()};
     } catch (const Error& error) {
         if (error.code() != code::untrusted) throw;
@@ -37,17 +37,13 @@ Certificate issue(const FleetJournal& journal, const std::string& name, Role rol
 
 }  // namespace
 
-trust::Authority authority_of(const FleetJournal& journal) {
-    if (auto authority = journal.authority()) return std::move(*authority);
-    throw Error(code::no_authority, "this fleet's certificates come from an authority of your own");
-}
-
-TokenReply make_token(FleetJournal& journal, const TokenRequest& request, Time now) {
+TokenReply make_token(const Issuer& issuer, const TokenRequest& request, Time now) {
+    auto& journal = issuer.journal;
     trust::check_member_name(request.name);
     if (request.role == Role::joining) throw Error(code::bad_request, "a token needs another role");
     if (request.lifetime_ms < std::chrono::seconds(1) || request.lifetime_ms > longest_token)
         throw Error(code::bad_request, "a token lasts from 1s to 7d");
-    Token token{authority_of(journal).trusted(), "", trust::new_key(), request.role};
+    Token token{issuer.stored().trusted(), "", trust::new_key(), request.role};
     for (const auto& member : journal.members()) {
         if (member.role == Role::coordinator) token.coordinators.push_back(member.url);
         if (member.name != request.name || member.role == request.role) continue;
@@ -56,7 +52,7 @@ TokenReply make_token(FleetJournal& journal, const TokenRequest& request, Time n
                                 member.url, member.name),
                     "Choose another name.");
     }
-    token.certificate = issue(journal, request.name, Role::joining, {trust::public_part(token.key)},
+    token.certificate = issue(issuer, request.name, Role::joining, {trust::public_part(token.key)},
                               request.lifetime_ms, now)
                             .certificate;
     const auto expires = now + request.lifetime_ms;
@@ -72,10 +68,10 @@ TokenReply make_token(FleetJournal& journal, const TokenRequest& request, Time n
     return {std::string(token_prefix) + to_base64(encode(token)), expires};
 }
 
-Certificate redeem_token(FleetJournal& journal, const Peer& peer, const CertificateRequest& request,
+Certificate redeem_token(const Issuer& issuer, const Peer& peer, const CertificateRequest& request,
                          Millis lifetime, Time now) {
     Certificate issued;
-    journal.modify([&](FleetRecord& fleet) {
+    issuer.journal.modify([&](FleetRecord& fleet) {
         const auto refuse = [](const char* why) {
             return Error(code::forbidden, why, "Make another with `poolshift token`.");
         };
@@ -83,7 +79,7 @@ Certificate redeem_token(FleetJournal& journal, const Peer& peer, const Certific
         if (found == fleet.invitations.end() || found->second.expires < now)
             throw refuse("the token has expired or was taken back");
         auto& invitation = found->second;
-        issued = issue(journal, invitation.name, invitation.role, request, lifetime, now);
+        issued = issue(issuer, invitation.name, invitation.role, request, lifetime, now);
         const auto key = trust::describe(issued.certificate).key;
         if (!invitation.used_by.empty() && invitation.used_by != key)
             throw refuse("the token has been used");
@@ -95,9 +91,9 @@ Certificate redeem_token(FleetJournal& journal, const Peer& peer, const Certific
     return issued;
 }
 
-Certificate renew_certificate(const FleetJournal& journal, const Peer& peer,
+Certificate renew_certificate(const Issuer& issuer, const Peer& peer,
                               const CertificateRequest& request, Millis lifetime, Time now) {
-    const auto authority = authority_of(journal);
+    const auto authority = issuer.stored();
     // The caller would give up a certificate that the fleet trusts for one that it does not.
     if (peer.issuer != trust::key_id(authority) &&
         (!authority.previous || peer.issuer != trust::key_id({*authority.previous}))) {
@@ -105,7 +101,7 @@ Certificate renew_certificate(const FleetJournal& journal, const Peer& peer,
                     "Restore a backup from after the last `poolshift authority replace`, or run "
                     "`poolshift init` and have everyone join again.");
     }
-    auto issued = issue(journal, peer.name, peer.role, request, lifetime, now);
+    auto issued = issue(issuer, peer.name, peer.role, request, lifetime, now);
     if (trust::describe(issued.certificate).key == peer.key) return issued;
     throw Error(code::bad_request, "a renewal keeps its key",
                 "For a new key, run `poolshift fleet remove` and join again.");
@@ -126,22 +122,6 @@ void revoke(FleetJournal& journal, const std::string& name, Time now) {
         std::erase_if(fleet.invitations,
                       [&](const auto& one) { return !member || one.second.name == name; });
     });
-}
-
-Token parse_token(std::string_view bytes) {
-    const auto decoded = decode_text(bytes);
-    const auto text = trim(decoded);
-    try {
-        if (text.starts_with(token_prefix)) {
-            auto token = decode<Token>(from_base64(text.substr(token_prefix.size())));
-            trust::describe(token.certificate);
-            return token;
-        }
-    } catch (const Error& /*it would quote the secret*/) {
-        throw Error(code::bad_request, "the token is damaged or cut short", "Copy all of it.");
-    }
-    throw Error(code::bad_request, fmt::format("a token begins with '{}'", token_prefix),
-                "Make one with `poolshift token`.");
 }
 
 }  // namespace poolshift

@@ -1,6 +1,6 @@
 #include "coordinator/fleet/heartbeats.hpp"
 
-#include "coordinator/move/guard_list.hpp"
+#include "coordinator/fleet/guard_list.hpp"
 #include "poolshift/support/encoding.hpp"
 
 namespace poolshift {

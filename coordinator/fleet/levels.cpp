@@ -16,7 +16,7 @@ void require_support(int level, const std::vector<Member>& members, const char* 
             lacking.push_back(fmt::format("{} ({})", member.name, member.version));
     }
     if (lacking.empty() && !members.empty()) return;
-    throw Error(code::level_unsupported,
+    throw Error(code::cannot_change_level,
                 fmt::format("level {} is not supported by {:.2000}", level, join(lacking)), remedy);
 }
 
@@ -39,7 +39,7 @@ FleetLevel finalized(FleetLevel levels, const std::vector<Member>& members) {
 
 FleetLevel downgrading(FleetLevel levels, int to, const std::vector<Member>& members) {
     if (to < 2 || to != levels.level - 1) {
-        throw Error(code::level_unsupported,
+        throw Error(code::cannot_change_level,
                     fmt::format("the fleet is at level {}, and cannot go to {}", levels.level, to),
                     levels.level == 2 ? "No version from 0.3.0 on runs at an earlier level."
                                       : "Go down one level at a time.");

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "coordinator/fleet/enrolment.hpp"
-#include "coordinator/move/request.hpp"
 #include "poolshift/model/codec.hpp"
 #include "poolshift/support/encoding.hpp"
 #include "poolshift/support/log.hpp"
@@ -82,8 +81,7 @@ void Members::called_by(const Peer& user) {
     users_[user.name] = user.issuer;
 }
 
-AuthorityStatus Members::authority_status() const {
-    const auto authority = authority_of(journal_.fleet);
+AuthorityStatus Members::authority_status(const trust::Authority& authority) const {
     AuthorityStatus status{authority.previous.has_value()};
     if (!authority.link) return status;
     for (const auto& one : journal_.fleet.members()) {

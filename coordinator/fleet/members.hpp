@@ -5,11 +5,11 @@
 #include <mutex>
 #include <string>
 
-#include "coordinator/fleet/fleet.hpp"
+#include "coordinator/fleet/hosts.hpp"
 #include "coordinator/fleet/rounds.hpp"
 #include "coordinator/fleet/sightings.hpp"
 #include "coordinator/journal/journal.hpp"
-#include "coordinator/move/hosts.hpp"
+#include "coordinator/records/fleet.hpp"
 #include "poolshift/http/http.hpp"
 #include "poolshift/model/storage_pools.hpp"
 
@@ -26,7 +26,7 @@ public:
     HeartbeatReply heard_from(const Heartbeat& heartbeat, const Peer& peer);
     /// Notes the authority of a user's certificate.
     void called_by(const Peer& user);
-    AuthorityStatus authority_status() const;
+    AuthorityStatus authority_status(const trust::Authority& authority) const;
     /// Whether the programs that call every so often have had the time to call this leader.
     bool knows_users() const { return clock_.now() - began_ > std::chrono::minutes(1); }
     /// Between heartbeats. A large fleet sends them less often.

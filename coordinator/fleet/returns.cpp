@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "coordinator/move/undo.hpp"
 #include "poolshift/model/managers.hpp"
+#include "poolshift/model/storage/storage.hpp"
 #include "poolshift/support/log.hpp"
 
 namespace poolshift {

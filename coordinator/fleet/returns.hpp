@@ -2,8 +2,8 @@
 
 // A host that was down may name images that have been moved without it.
 
+#include "coordinator/fleet/hosts.hpp"
 #include "coordinator/journal/journal.hpp"
-#include "coordinator/move/hosts.hpp"
 #include "poolshift/model/storage/readers.hpp"
 
 namespace poolshift {

@@ -7,7 +7,7 @@
 
 #include <set>
 
-#include "coordinator/fleet/fleet.hpp"
+#include "coordinator/records/fleet.hpp"
 
 namespace poolshift {
 

@@ -1,6 +1,6 @@
 #include "coordinator/fleet/sightings.hpp"
 
-#include "coordinator/move/absence.hpp"
+#include "coordinator/fleet/absence.hpp"
 
 namespace poolshift {
 namespace {

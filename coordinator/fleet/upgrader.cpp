@@ -7,6 +7,7 @@
 #include <csignal>
 #include <thread>
 
+#include "coordinator/fleet/issuer.hpp"
 #include "coordinator/fleet/levels.hpp"
 #include "poolshift/support/log.hpp"
 #include "poolshift/support/process.hpp"
@@ -205,6 +206,7 @@ LevelStatus Upgrader::level_status() const {
             status.waiting_for.push_back("the cutover of move " + move.id);
     }
     if (rewritten_for_ != levels.generation) status.waiting_for.emplace_back("the journal");
+    if (!key_follows_level(journal_.fleet)) status.waiting_for.emplace_back("the authority's key");
     return status;
 }
 

@@ -15,7 +15,7 @@ namespace {
 
 using Contents = std::map<JournalObject, std::map<std::string, std::string>>;
 
-constexpr std::size_t written_at_a_time = 1000;
+constexpr std::size_t restored_at_a_time = 1000;
 
 Contents read_all(Store& store) {
     Contents contents;
@@ -163,6 +163,13 @@ std::map<JournalObject, std::vector<std::string>> drop_damaged(Contents& content
     return dropped;
 }
 
+void change_authority(Contents& contents,
+                      const std::function<trust::Authority(const trust::Authority&)>& change) {
+    auto& live = contents[JournalObject::journal];
+    if (live.contains(key::authority))
+        live[key::authority] = encode(change(decode<trust::Authority>(live[key::authority])));
+}
+
 std::optional<FleetLevel> readable_levels(Store& store) {
     try {
         const auto levels = stored_levels(store);
@@ -182,13 +189,16 @@ std::optional<FleetLevel> readable_levels(Store& store) {
 
 }  // namespace
 
-std::string make_backup(Store& store, Time now) {
+std::string make_backup(Store& store, const std::filesystem::path& keys, Time now) {
     const auto levels = stored_levels(store);
     if (!levels) throw Error(code::not_found, "there is no journal", "Run `poolshift init`.");
     adopt_level(*levels);
     BackupMark mark{*levels, now};
     std::string lines;
-    for (const auto& [object, records] : read_all(store)) {
+    auto contents = read_all(store);
+    change_authority(contents,
+                     [&](const auto& stored) { return trust::require_key(stored, keys); });
+    for (const auto& [object, records] : contents) {
         for (const auto& [name, text] : records) {
             check_record(object, name, text);
             const auto line = encode(BackupLine{std::string(name_of(object)), name, text});
@@ -207,7 +217,8 @@ void check_backup(std::string_view backup) {
     parse(backup, mark);
 }
 
-std::size_t restore_backup(Store& store, std::string_view backup, Time now) {
+std::size_t restore_backup(Store& store, std::string_view backup, const std::filesystem::path& keys,
+                           Time now) {
     BackupMark mark;
     auto restored = parse(backup, mark);
     // A restore is no way to change the level, which agents have on their disks too.
@@ -221,7 +232,10 @@ std::size_t restore_backup(Store& store, std::string_view backup, Time now) {
     levels.generation =
         std::max(levels.generation + 1, std::uint64_t(now.time_since_epoch().count()));
     adopt_level(levels);
-
+    change_authority(restored, [&](const auto& saved) {
+        if (!keys.empty()) trust::save_key(saved, keys);
+        return trust::for_journal(saved);
+    });
     JournalWriter writer(store, Epoch(now.time_since_epoch() / std::chrono::seconds(1)));
     auto present = read_all(store);
     auto dropped = drop_damaged(present);
@@ -241,7 +255,7 @@ std::size_t restore_backup(Store& store, std::string_view backup, Time now) {
         }
         for (const auto& [name, text] : wanted) {
             writes.set[name] = relevel(text);
-            if (object != JournalObject::journal && writes.set.size() == written_at_a_time)
+            if (object != JournalObject::journal && writes.set.size() == restored_at_a_time)
                 writer.commit(object, std::exchange(writes, {}));
         }
         writer.commit(object, std::move(writes));

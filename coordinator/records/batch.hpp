@@ -33,6 +33,10 @@ struct BatchEntry {
     std::uint64_t bytes_to_copy = 0;
     /// Why it waits, or is not complete.
     std::optional<Problem> reason{};
+
+    void refuse(const Problem& why) {
+        *this = {source, destination, EntryState::refused, "", 0, why};
+    }
 };
 POOLSHIFT_FIELDS(BatchEntry, source, destination, state, move, bytes_to_copy, reason)
 
@@ -45,7 +49,7 @@ struct BatchRequest {
     std::vector<std::string> exclude{};
     /// For each image; it has no source.
     MoveRequest move{};
-    /// As Window reads it.
+    /// As CutoverWindow reads it.
     std::string window{};
     /// Zero for no limit.
     std::size_t max_failures = 0;

@@ -14,12 +14,12 @@ struct DeletionRequest {
 POOLSHIFT_FIELDS(DeletionRequest, pool)
 
 /// In rising order: one thing that needs the pool settles it, whatever is unknown.
-BOOST_DEFINE_ENUM_CLASS(Verdict, safe, unknown, needed)
+BOOST_DEFINE_ENUM_CLASS(DeletionVerdict, safe, unknown, needed)
 
 struct DeletionReason {
     /// Stable across releases.
     std::string code{};
-    Verdict verdict = Verdict::needed;
+    DeletionVerdict verdict = DeletionVerdict::needed;
     std::string subject{};
     std::string message{};
     std::string remedy{};
@@ -29,7 +29,7 @@ POOLSHIFT_FIELDS(DeletionReason, code, verdict, subject, message, remedy)
 struct DeletionReport {
     PoolSpec pool{};
     /// A reply that lacks it must not read as safe.
-    Verdict verdict = Verdict::unknown;
+    DeletionVerdict verdict = DeletionVerdict::unknown;
     std::vector<DeletionReason> reasons{};
     std::vector<std::string> checked{};
     std::vector<Gap> unchecked{};

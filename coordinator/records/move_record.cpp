@@ -47,6 +47,15 @@ CutoverRequest MoveRecord::cutover() const {
             .destination = destination()};
 }
 
+std::string MoveRecord::present_name_of(const PoolSpec& pool, PoolReader& storage) const {
+    const auto whole = to_string(PoolSpec{pool.cluster, pool.name});
+    if (!extra.pool_ids || !extra.pool_ids->contains(whole)) return pool.name;
+    for (const auto& [name, pool_id] : storage.pool_ids(pool.cluster)) {
+        if (pool_id == extra.pool_ids->at(whole)) return name;
+    }
+    return pool.name;
+}
+
 void MoveRecord::set_check(Check check) {
     const auto found = std::ranges::find(checks, check.name, &Check::name);
     (found == checks.end() ? checks.emplace_back() : *found) = std::move(check);

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "coordinator/records/job.hpp"
-#include "poolshift/model/names.hpp"
+#include "poolshift/cutover/names.hpp"
 #include "poolshift/model/storage/client.hpp"
 
 namespace poolshift {
@@ -187,6 +187,8 @@ struct MoveRecord {
     ImageSpec overlay() const;
     /// The latest attempt's request. Without one, it has only the images and their names.
     CutoverRequest cutover() const;
+    /// Gives the name that one of its pools has now, which differs if the pool has been renamed.
+    std::string present_name_of(const PoolSpec& pool, PoolReader& storage) const;
     bool in_place() const { return request.source == route.destination.image; }
     /// The state, or the one that it halted in.
     MoveState stage() const { return state == MoveState::needs_attention ? halted_in : state; }

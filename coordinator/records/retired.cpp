@@ -21,9 +21,13 @@ std::string Retired::name_in_trash() const {
                           : MoveNames(move).retired(name.name);
 }
 
-std::string Retired::seal_of(ImageInfo info, const std::string& versions) const {
+std::string Retired::digest_with(ImageInfo info, const std::string& versions) const {
     info.trashed = false;
     return fingerprint(info, MoveNames(move)) + versions;
+}
+
+bool has_changed(const Retired& retired, ImageReader& storage) {
+    return retired.digest && !retired.digest->ends_with(storage.version_digest(retired.image));
 }
 
 std::vector<ReplayedSnapshot> reversed(std::vector<ReplayedSnapshot> snapshots) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "coordinator/records/move_record.hpp"
+#include "poolshift/model/storage/readers.hpp"
 
 namespace poolshift {
 
@@ -23,8 +24,8 @@ struct Retired {
     bool guarded = true;
     /// When it was retired.
     std::optional<Time> at{};
-    /// Its `seal_of` as poolshift left it. Level 1 keeps none.
-    std::optional<std::string> seal{};
+    /// Its `digest_with` as poolshift left it. Level 1 keeps none.
+    std::optional<std::string> digest{};
     /// An undo that has backed out, and has trashed the image under its own staging name.
     std::optional<std::string> overwritten_by{};
     /// The move that this one undid.
@@ -33,10 +34,14 @@ struct Retired {
     std::string name_in_trash() const;
     /// Changes with any write to the image, and with its size, snapshots and settings. `versions`
     /// is its `version_digest`.
-    std::string seal_of(ImageInfo info, const std::string& versions) const;
+    std::string digest_with(ImageInfo info, const std::string& versions) const;
 };
 POOLSHIFT_FIELDS(Retired, move, name, image, location, successor, snapshots, expires, guarded, at,
-                 seal, overwritten_by, undid)
+                 digest, overwritten_by, undid)
+
+/// Whether the head of a source that still exists differs from what poolshift left, if that is
+/// known.
+bool has_changed(const Retired& retired, ImageReader& storage);
 
 /// The same snapshots, for a move in the other direction.
 std::vector<ReplayedSnapshot> reversed(std::vector<ReplayedSnapshot> snapshots);

@@ -74,8 +74,8 @@ Millis offset_in(const std::u16string& zone, Time time) {
 
 }  // namespace
 
-Window Window::parse(std::string_view text) try {
-    Window window;
+CutoverWindow CutoverWindow::parse(std::string_view text) try {
+    CutoverWindow window;
     if (text.empty()) return window;
     const auto start = std::min(text.find_first_of("0123456789"), text.size());
     const auto end = std::min(text.find_first_not_of("0123456789:- \t", start), text.size());
@@ -97,13 +97,13 @@ Window Window::parse(std::string_view text) try {
                 "'Mon-Fri 22:00-04:00 Europe/Berlin'.");
 }
 
-bool Window::is_open(std::string_view text, Time time) try {
+bool CutoverWindow::is_open(std::string_view text, Time time) try {
     return parse(text).holds(time);
 } catch (const Error&) {
     return false;
 }
 
-bool Window::holds(Time time) const {
+bool CutoverWindow::holds(Time time) const {
     const auto begun = time + (zone_.empty() ? Millis(0) : offset_in(zone_, time)) - from_;
     const auto date = std::chrono::floor<std::chrono::days>(begun);
     return begun - date < length_ && days_.test(std::chrono::weekday(date).c_encoding());

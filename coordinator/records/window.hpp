@@ -8,10 +8,10 @@ namespace poolshift {
 
 /// A part of some days of the week, by the clocks of one time zone. It may span midnight, and then
 /// belongs to the day on which it begins.
-class Window {
+class CutoverWindow {
 public:
     /// "[Mon-Fri,Sun] 22:00-04:00 [Europe/Berlin]", or empty for always.
-    static Window parse(std::string_view text);
+    static CutoverWindow parse(std::string_view text);
     /// For a stored one. Its zone may be newer than this host's list, and it then stays shut.
     static bool is_open(std::string_view text, Time time);
 

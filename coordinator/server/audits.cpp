@@ -1,6 +1,6 @@
 #include "coordinator/server/audits.hpp"
 
-#include "coordinator/server/purge.hpp"
+#include "coordinator/purge/purge.hpp"
 #include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift {

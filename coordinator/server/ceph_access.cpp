@@ -14,11 +14,6 @@ std::unique_ptr<Storage> CephAccess::connect() const {
     return ceph::open_storage(daemon_.config()->clusters);
 }
 
-std::unique_ptr<Storage> CephAccess::connect_as_rescuer() const {
-    return connections_.open_storage(daemon_.config()->clusters,
-                                     [](const CephClient& /*client*/) {});
-}
-
 void CephAccess::reconnect() {
     std::shared_ptr<ImageReader> fresh = connect();
     const std::scoped_lock lock(mutex_);

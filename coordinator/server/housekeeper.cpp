@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "coordinator/server/reused_names.hpp"
+#include "coordinator/purge/reused_names.hpp"
 #include "poolshift/support/log.hpp"
 
 namespace poolshift {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "coordinator/batch/dispatcher.hpp"
 #include "coordinator/server/audits.hpp"
-#include "coordinator/server/dispatcher.hpp"
 
 namespace poolshift {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "coordinator/move/undo.hpp"
+#include "coordinator/move/plan/undo.hpp"
 #include "poolshift/model/storage/storage.hpp"
 #include "poolshift/support/log.hpp"
 
@@ -35,10 +35,12 @@ void Intake::plan(const std::function<void(const Planning&)>& use) const {
          dispatcher.promised()});
 }
 
-Route Intake::route(const MoveRequest& asked) const {
-    const auto request = completed(asked, journal);
-    if (const auto taken =
-            journal.moves.taken(request.source, destination_of(request, daemon.config()->types)))
+ResolvedRequest Intake::resolved(const MoveRequest& asked) const {
+    return resolve(completed(asked, journal), daemon.config()->types);
+}
+
+Route Intake::route(const ResolvedRequest& request) const {
+    if (const auto taken = journal.moves.taken(request.asked.source, request.destination))
         throw Error(*taken);
     Route route;
     plan([&](const Planning& planning) { route = plan_move(request, planning).route; });
@@ -50,14 +52,14 @@ MoveRecord Intake::submit(const MoveRequest& asked, const std::string& key,
     auto record = journal.moves.find_by_key(key);
     if (!record) {
         try {
-            const auto request = completed(asked, journal);
-            const auto planned = route(asked);
-            auto fresh = new_move(journal.moves.new_id(order.at), request, planned, order);
+            const auto request = resolved(asked);
+            const auto planned = route(request);
+            auto fresh = new_move(journal.moves.new_id(order.at), request.asked, planned, order);
             fresh.key = key;
             record = journal.moves.add(fresh);
-            log::info(log::job(record->id),
-                      fmt::format("{} asks to move {} to {}", order.by, to_string(request.source),
-                                  to_string(planned.destination.image)));
+            log::info(log::job(record->id), fmt::format("{} asks to move {} to {}", order.by,
+                                                        to_string(request.asked.source),
+                                                        to_string(planned.destination.image)));
         } catch (const Error&) {
             // A repeat of this request may have got in meanwhile, and be what stands in the way.
             record = journal.moves.find_by_key(key);

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "coordinator/batch/dispatcher.hpp"
 #include "coordinator/journal/journal.hpp"
-#include "coordinator/move/planner.hpp"
+#include "coordinator/move/plan/planner.hpp"
 #include "coordinator/server/ceph_access.hpp"
-#include "coordinator/server/dispatcher.hpp"
 
 namespace poolshift {
 
@@ -17,7 +17,8 @@ struct Intake {
 
     /// Calls `use` with what planning needs.
     void plan(const std::function<void(const Planning&)>& use) const;
-    Route route(const MoveRequest& asked) const;
+    ResolvedRequest resolved(const MoveRequest& asked) const;
+    Route route(const ResolvedRequest& request) const;
     MoveRecord submit(const MoveRequest& asked, const std::string& key, const Order& order) const;
 };
 

@@ -1,12 +1,13 @@
 #pragma once
 
 #include "coordinator/fleet/heartbeats.hpp"
+#include "coordinator/fleet/issuer.hpp"
 #include "coordinator/fleet/upgrader.hpp"
+#include "coordinator/fleet/workflows.hpp"
 #include "coordinator/server/housekeeper.hpp"
 #include "coordinator/server/intake.hpp"
 #include "coordinator/server/webhook.hpp"
 #include "coordinator/server/workers.hpp"
-#include "coordinator/server/workflows.hpp"
 
 namespace poolshift {
 
@@ -14,14 +15,14 @@ namespace poolshift {
 /// at their next step once the journal is closed.
 struct Leader : std::enable_shared_from_this<Leader> {
     Leader(std::shared_ptr<Store> opened, const Member& self, const Daemon& program, http::Tls& tls,
-           ceph::OwnConnections& connections, Effects& observer)
+           Effects& observer)
         : daemon(program),
           effects(observer),
           store(std::move(opened)),
           journal(*store, self),
           members(journal, self.name, tls, real_clock()),
-          ceph(daemon, connections),
-          workers(daemon, journal, dispatcher, members, connections, effects) {}
+          ceph(daemon),
+          workers(daemon, journal, dispatcher, members, effects) {}
 
     std::shared_ptr<const Config> config() const { return daemon.config(); }
     void schedule() { workers.start_due(shared_from_this()); }
@@ -30,6 +31,7 @@ struct Leader : std::enable_shared_from_this<Leader> {
     Effects& effects;
     std::shared_ptr<Store> store;
     Journal journal;
+    Issuer issuer{journal.fleet, daemon.own().identity};
     Members members;
     CephAccess ceph;
     Dispatcher dispatcher{journal, real_clock()};

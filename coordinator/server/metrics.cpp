@@ -9,7 +9,7 @@
 namespace poolshift {
 namespace {
 
-double seconds(Millis duration) { return std::chrono::duration<double>(duration).count(); }
+double in_seconds(Millis duration) { return std::chrono::duration<double>(duration).count(); }
 
 class Metrics {
 public:
@@ -58,7 +58,7 @@ public:
                            .Register(registry_)
                            .Add({}, std::vector<double>{0.1, 0.2, 0.35, 0.5, 1, 2, 5, 15, 60});
         for (const auto& [pause, times] : tally.pauses) {
-            for (std::uint64_t time = 0; time < times; ++time) pauses.Observe(seconds(pause));
+            for (std::uint64_t time = 0; time < times; ++time) pauses.Observe(in_seconds(pause));
         }
     }
 
@@ -77,11 +77,11 @@ public:
             earliest = std::min(earliest, member.certificate_expires.value_or(earliest));
         }
         set("certificate_remaining_seconds", "Until the first member's certificate expires.",
-            seconds(earliest - now));
+            in_seconds(earliest - now));
         auto& suspended =
             gauge("guest_suspended_seconds", "For how long a cutover has held a guest.");
         for (const auto& [host, duration] : members.suspensions())
-            suspended.Add({{"host", host}}).Set(seconds(duration));
+            suspended.Add({{"host", host}}).Set(in_seconds(duration));
     }
 
     void add_findings(const AuditSummary& audit) {
@@ -89,7 +89,7 @@ public:
         for (const auto& [severity, count] : audit.findings)
             findings.Add({{"severity", std::string(name_of(severity))}}).Set(double(count));
         set("audit_timestamp_seconds", "When that audit ran.",
-            seconds(audit.at.time_since_epoch()));
+            in_seconds(audit.at.time_since_epoch()));
     }
 
     std::string text() { return prometheus::TextSerializer().Serialize(registry_.Collect()); }

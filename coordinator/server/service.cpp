@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "coordinator/api/api.hpp"
 #include "coordinator/journal/migration.hpp"
+#include "coordinator/server/api/api.hpp"
 #include "coordinator/server/host_watch.hpp"
 #include "coordinator/server/metrics.hpp"
 #include "poolshift/ceph/ceph.hpp"
@@ -25,6 +25,7 @@ constexpr Millis longest_wind_down = std::chrono::seconds(15);
 
 constexpr std::string_view alert_rules =
 #include "alerts.inc"
+#include "coordinator/records/fleet.hpp"
     ;
 
 void write_alert_rules(const Config& config) {
@@ -52,9 +53,6 @@ public:
         log::info("coordinator", name_ + " listens on " + own_.listen);
         const Periodic election("election", tick, [this] { elect(); });
         const Periodic renewal("trust", 2 * tick, [this] { renew(); });
-        const Periodic lifting("blocklist", 4 * tick, [this] {
-            connections_.lift_blocklistings(daemon_.config()->clusters);
-        });
         const auto pools = while_leading("housekeeping", [](Leader& held) {
             held.workers.close_idle_connections();
             held.housekeeper.watch_pools(held.dispatcher);
@@ -74,7 +72,8 @@ public:
             held.webhook.deliver(held.config()->coordinator->webhook);
         });
         const auto upgrade = while_leading("upgrade", [this](Leader& held) {
-            if (held.upgrader.roll(held.config()->coordinator.value())) hand_over(held);
+            if (held.upgrader.roll(held.config()->coordinator.value())) return hand_over(held);
+            held.issuer.follow_level();
         });
         daemon_.run_until_stopped();
         if (const auto held = leader()) wind_down(*held);
@@ -108,7 +107,7 @@ private:
         return {.member = self(), .trusts = digest_of(tls_.identity().authority)};
     }
 
-    void obey(const HeartbeatReply& reply) {
+    void follow_leader(const HeartbeatReply& reply) {
         asked_to_renew_ = reply.renew.value_or(false);
         if (reply.deploy) daemon_.try_to_deploy();
     }
@@ -176,7 +175,7 @@ private:
 
     void keep_leading() {
         if (!leader_->journal.open() || !store_->renew_lease(lease)) return step_down();
-        obey(leader_->members.heard_from(heartbeat(), tls_.self()));
+        follow_leader(leader_->members.heard_from(heartbeat(), tls_.self()));
         leader_->schedule();
     }
 
@@ -197,18 +196,35 @@ private:
                                         .target = "/v1/fleet/heartbeat",
                                         .body = encode(heartbeat()),
                                         .repeatable = true};
-            obey(decode<HeartbeatReply>(
+            follow_leader(decode<HeartbeatReply>(
                 http::body_of(client_.send(callee, request, heartbeat_interval))));
+            share_key(callee);
         } catch (const Error& error) {
             if (error.code() == code::conflict || error.code() == code::forbidden) throw;
+            // The leader may come back with an empty disk.
+            key_shared_ = {};
             log::debug("election", error.what());
         }
     }
 
+    /// Whichever of the two has the authority's key gives it to the other, once for each leader.
+    void share_key(const http::Callee& leader) {
+        const auto stored = stored_authority(*store_);
+        if (!stored || !stored->key.empty()) return;
+        auto authority = trust::with_saved_key(*stored, own_.identity);
+        if (!authority.key.empty() && key_shared_ == std::pair(leader.url, authority.key)) return;
+        const http::Request request{"POST", "/v1/authority/key",
+                                    encode(AuthorityKey{authority.key})};
+        authority.key =
+            decode<AuthorityKey>(http::body_of(client_.send(leader, request, heartbeat_interval)))
+                .key;
+        trust::save_key(authority, own_.identity);
+        key_shared_ = {leader.url, authority.key};
+    }
+
     void lead() {
         require_unrevoked(tls_.self(), stored_fleet(*store_).revoked);
-        const auto made =
-            std::make_shared<Leader>(store_, self(), daemon_, tls_, connections_, effects_);
+        const auto made = std::make_shared<Leader>(store_, self(), daemon_, tls_, effects_);
         made->members.heard_from(heartbeat(), tls_.self());
         {
             const std::scoped_lock lock(mutex_);
@@ -300,7 +316,6 @@ private:
     /// As it was at the start.
     const CoordinatorConfig own_;
     Effects& effects_;
-    ceph::OwnConnections connections_{own_};
     http::Tls tls_{own_.identity};
     http::Client client_{tls_};
     const std::string name_ = tls_.self().name;
@@ -309,6 +324,7 @@ private:
     std::atomic<Time> reached_journal_{};
     std::mutex election_mutex_;
     Time abstain_until_{};
+    std::pair<std::string, std::string> key_shared_;
     std::shared_ptr<Store> store_;
     /// Only the election changes what follows, so it reads without this.
     mutable std::mutex mutex_;

@@ -24,11 +24,10 @@ std::unique_ptr<Storage> SpareConnections::Lender::open(const Settings& settings
     use_->on_connect = std::move(on_connect);
     for (const auto& client : use_->clients) use_->on_connect(client);
     if (spare.storage) return std::move(spare.storage);
-    return spares_.connections_.open_storage(settings->clusters,
-                                             [use = use_](const CephClient& client) {
-                                                 use->on_connect(client);
-                                                 use->clients.push_back(client);
-                                             });
+    return ceph::open_storage(settings->clusters, [use = use_](const CephClient& client) {
+        use->on_connect(client);
+        use->clients.push_back(client);
+    });
 }
 
 void SpareConnections::Lender::give_back(std::unique_ptr<Storage> storage) {

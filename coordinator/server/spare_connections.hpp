@@ -3,7 +3,7 @@
 #include <list>
 #include <mutex>
 
-#include "poolshift/ceph/own_connections.hpp"
+#include "poolshift/ceph/ceph.hpp"
 #include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift {
@@ -41,8 +41,6 @@ public:
         std::shared_ptr<Use> use_;
     };
 
-    explicit SpareConnections(ceph::OwnConnections& connections) : connections_(connections) {}
-
     /// Closes those that no move has taken for a few seconds.
     void close_idle();
 
@@ -53,7 +51,6 @@ private:
         Time since{};
     };
 
-    ceph::OwnConnections& connections_;
     std::mutex mutex_;
     std::list<Spare> newest_first_;
 };

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "poolshift/http/web.hpp"
+#include "poolshift/http/http.hpp"
 #include "poolshift/support/log.hpp"
 
 namespace poolshift {

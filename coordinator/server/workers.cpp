@@ -5,7 +5,7 @@
 
 #include <thread>
 
-#include "coordinator/move/mover.hpp"
+#include "coordinator/move/act/mover.hpp"
 
 namespace poolshift {
 namespace {
@@ -40,7 +40,7 @@ void Workers::start_due(const std::shared_ptr<void>& owner) {
 
 void Workers::work(const std::string& id, const std::shared_ptr<void>& owner) {
     SpareConnections::Lender lender(connections_, pools_of(id, journal_.moves));
-    const Fleet fleet{
+    const MoveServices services{
         journal_,
         hosts_,
         [&](OnConnect on_connect) { return lender.open(daemon_.config(), std::move(on_connect)); },
@@ -54,7 +54,7 @@ void Workers::work(const std::string& id, const std::shared_ptr<void>& owner) {
     std::optional<Mover> mover;
     bool rested = false;
     try {
-        for (mover.emplace(fleet, id); mover->step();) {
+        for (mover.emplace(services, id); mover->step();) {
         }
         rested = true;
         lender.give_back(mover->spare_storage());

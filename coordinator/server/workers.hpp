@@ -1,9 +1,9 @@
 #pragma once
 
-#include "coordinator/move/hosts.hpp"
-#include "coordinator/move/pacer.hpp"
-#include "coordinator/move/version_cache.hpp"
-#include "coordinator/server/dispatcher.hpp"
+#include "coordinator/batch/dispatcher.hpp"
+#include "coordinator/fleet/hosts.hpp"
+#include "coordinator/move/act/pacer.hpp"
+#include "coordinator/move/act/version_cache.hpp"
 #include "coordinator/server/spare_connections.hpp"
 #include "poolshift/model/effects.hpp"
 #include "poolshift/program/daemon.hpp"
@@ -14,12 +14,12 @@ namespace poolshift {
 class Workers {
 public:
     Workers(const Daemon& daemon, Journal& journal, Dispatcher& dispatcher, Hosts& hosts,
-            ceph::OwnConnections& connections, Effects& effects)
+            Effects& effects)
         : daemon_(daemon),
           journal_(journal),
           dispatcher_(dispatcher),
           hosts_(hosts),
-          connections_(connections),
+
           effects_(effects) {}
 
     /// The threads keep `owner` alive.

@@ -17,7 +17,7 @@ def test_an_agent_that_claims_success_without_pivoting(lab, ceph, scene):
             return forward()
         return 200, json.dumps({
             "kind": "cutover-status", "level": 2, "outcome": "switched", "committed": True, "destination_written": True,
-            "overlay_spent": True, "seal": "0", "bytes_written": 0, "pause_ms": 1}).encode()
+            "overlay_spent": True, "proof": "0", "bytes_written": 0, "pause_ms": 1}).encode()
 
     with agent_behind_proxy(lab, "agent-a", lie):
         job = lab.wait(scene.start())

@@ -15,7 +15,7 @@ from harness.guest import auth_xml, disk_xml
 from harness.lab import AGENTS, COORDINATORS, ROOT, request, tls, until
 from scene import assert_proved
 
-DOCUMENT = yaml.safe_load((ROOT / "coordinator/api/openapi.yaml").read_text())
+DOCUMENT = yaml.safe_load((ROOT / "coordinator/server/api/openapi.yaml").read_text())
 OPERATIONS = {f"{method.upper()} {path}": operation
               for path, methods in DOCUMENT["paths"].items() for method, operation in methods.items()}
 # Stricter than the document, which leaves room for later releases.
@@ -103,7 +103,7 @@ def test_the_manuals_curl_example_retypes_a_volume(lab, image, identities):
 
 
 def test_an_agent_obeys_only_coordinators_and_speaks_only_for_itself(lab, identities):
-    routes = re.findall(r'match\("(\w+) (/v1/[\w-]+)"', (ROOT / "agents/host/service.cpp").read_text())
+    routes = re.findall(r'match\("(\w+) (/v1/[\w-]+)"', (ROOT / "agents/host/daemon/service.cpp").read_text())
     url = lab.url("agent-a")
     assert len(routes) >= 8
     for role, identity in identities.items():

@@ -1,4 +1,4 @@
-#include "ancestry.hpp"
+#include "lib/ceph/ancestry.hpp"
 
 #include <fmt/core.h>
 

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "metadata.hpp"
+#include "lib/ceph/metadata.hpp"
 
 namespace poolshift::ceph {
 

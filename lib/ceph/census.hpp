@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rados.hpp"
+#include "lib/ceph/rados.hpp"
 
 namespace poolshift::ceph {
 

@@ -1,4 +1,4 @@
-#include "image.hpp"
+#include "lib/ceph/image.hpp"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 #include <array>
 #include <bit>
 
-#include "metadata.hpp"
+#include "lib/ceph/metadata.hpp"
 
 namespace poolshift::ceph {
 namespace {

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "lib/ceph/rados.hpp"
 #include "poolshift/model/storage/progress.hpp"
 #include "poolshift/model/storage/writer.hpp"
-#include "rados.hpp"
 
 namespace poolshift::ceph {
 

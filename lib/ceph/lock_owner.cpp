@@ -1,4 +1,4 @@
-#include "lock_owner.hpp"
+#include "lib/ceph/lock_owner.hpp"
 
 #include <algorithm>
 #include <thread>
@@ -28,7 +28,7 @@ void blocklist_self_unless_stopped(const std::stop_token& stop, const Cluster& c
     for (auto wait = longest_operation; sleep_unless_stopped(stop, wait);
          wait = std::chrono::seconds(1)) {
         try {
-            cluster.blocklist(cluster.address(), blocklist_time);
+            cluster.blocklist(cluster.address());
             return;
         } catch (const Error& error) {
             log::warning("ceph", error.what());

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "image.hpp"
+#include "lib/ceph/image.hpp"
 
 namespace poolshift::ceph {
 

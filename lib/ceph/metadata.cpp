@@ -1,4 +1,4 @@
-#include "metadata.hpp"
+#include "lib/ceph/metadata.hpp"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 #include <bit>
 #include <boost/endian/conversion.hpp>
 
-#include "pending_read.hpp"
+#include "lib/ceph/pending_read.hpp"
 #include "poolshift/support/text.hpp"
 
 namespace poolshift::ceph {
@@ -15,7 +15,7 @@ namespace {
 
 constexpr auto directory = "rbd_directory";
 constexpr auto claim_key = "poolshift.claim";
-constexpr auto note_prefix = "poolshift.note.";
+
 /// As the length of an id, it is longer than the object.
 constexpr std::string_view tombstone = "\xff\xff\xff\xff";
 
@@ -263,8 +263,7 @@ std::optional<PlainImage> read_plain_image(const Pool& pool, const std::string& 
     PlainImage image{listed.values.begin()->second.to_str().substr(length_bytes), "",
                      header.read.value().version()};
     for (const auto& [key, value] : header.values) {
-        if (key != "access_timestamp" && key != "modify_timestamp" && key != claim_key &&
-            !key.starts_with(note_prefix))
+        if (key != "access_timestamp" && key != "modify_timestamp" && key != claim_key)
             image.header += encoded(key) + encoded(value.to_str());
     }
     return image;
@@ -289,19 +288,6 @@ bool swap_claim(const Pool& pool, const std::string& id, const std::string& expe
         set_key(operation, claim_key, next);
     });
     return result != -ECANCELED && found(result, "write the cutover's claim");
-}
-
-std::string read_note(const Pool& pool, const std::string& id, const std::string& name) {
-    return pool.read_key(header_of(id), note_prefix + name).value_or("");
-}
-
-void write_note(const Pool& pool, const std::string& id, const std::string& name,
-                const std::string& text) {
-    const int result = write(pool, header_of(id), [&](rados_write_op_t operation) {
-        rados_write_op_assert_exists(operation);
-        set_key(operation, note_prefix + name, text);
-    });
-    found(result, "write a note on the cutover");
 }
 
 }  // namespace poolshift::ceph

@@ -6,8 +6,8 @@
 
 #include <string>
 
+#include "lib/ceph/rados.hpp"
 #include "poolshift/model/storage/writer.hpp"
-#include "rados.hpp"
 
 namespace poolshift::ceph {
 
@@ -73,12 +73,8 @@ std::optional<PlainImage> read_plain_image(const Pool& pool, const std::string& 
 /// Any write to the header changes it.
 std::uint64_t header_version(const Pool& pool, const std::string& id);
 
-/// Keys of ours among those of the image's header, which librbd passes over.
+/// The claim is a key of ours in the image's header, which librbd passes over.
 std::string read_claim(const Pool& pool, const std::string& id);
 bool swap_claim(const Pool& pool, const std::string& id, const std::string& expected,
                 const std::string& next);
-std::string read_note(const Pool& pool, const std::string& id, const std::string& name);
-void write_note(const Pool& pool, const std::string& id, const std::string& name,
-                const std::string& text);
-
 }  // namespace poolshift::ceph

@@ -1,4 +1,4 @@
-#include "obstacles.hpp"
+#include "lib/ceph/obstacles.hpp"
 
 #include <fmt/core.h>
 
@@ -6,9 +6,9 @@
 #include <array>
 #include <charconv>
 
-#include "data_objects.hpp"
-#include "metadata.hpp"
-#include "objects.hpp"
+#include "lib/ceph/data/data_objects.hpp"
+#include "lib/ceph/data/objects.hpp"
+#include "lib/ceph/metadata.hpp"
 #include "poolshift/support/text.hpp"
 
 namespace poolshift::ceph {
@@ -37,24 +37,19 @@ bool has_own_encryption(Image image) {
 }
 
 IndexSet listed_objects(const Image& image, const OnProgress& progress) {
-    const auto pool = image.data_pool();
     const auto prefix = image.object_prefix() + ".";
-    const auto action = "list the objects of " + pool.spec().name;
-    rados_list_ctx_t raw = nullptr;
-    check(rados_nobjects_list_open(pool.get(), &raw), action);
-    const Handle<rados_list_ctx_t, rados_nobjects_list_close> listing(raw);
     const auto end = Geometry(image).objects();
     IndexSet objects;
-    const char* text = nullptr;
-    for (std::size_t seen = 1;
-         found(rados_nobjects_list_next(raw, &text, nullptr, nullptr), action); ++seen) {
-        if (seen % batch_objects == 0) progress({});
-        const std::string_view name(text);
-        if (!name.starts_with(prefix)) continue;
-        auto number = end;
-        std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number, 16);
-        if (number < end) objects.set(number);
-    }
+    std::size_t seen = 0;
+    image.data_pool().for_each_object(
+        [&](std::string_view name, const char* /*space*/, const char* /*locator*/) {
+            if (++seen % batch_objects == 0) progress({});
+            auto number = end;
+            if (name.starts_with(prefix))
+                std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number, 16);
+            if (number < end) objects.set(number);
+            return true;
+        });
     return objects;
 }
 

@@ -2,7 +2,7 @@
 
 // What stands against the move of an image, and does not show in its description.
 
-#include "image.hpp"
+#include "lib/ceph/image.hpp"
 #include "poolshift/model/storage/progress.hpp"
 
 namespace poolshift::ceph {

@@ -1,8 +1,8 @@
-#include "open_images.hpp"
+#include "lib/ceph/open_images.hpp"
 
 #include <algorithm>
 
-#include "metadata.hpp"
+#include "lib/ceph/metadata.hpp"
 
 namespace poolshift::ceph {
 namespace {

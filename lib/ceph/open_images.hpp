@@ -7,7 +7,7 @@
 #include <memory>
 #include <mutex>
 
-#include "image.hpp"
+#include "lib/ceph/image.hpp"
 
 namespace poolshift::ceph {
 

@@ -2,7 +2,7 @@
 
 #include <rados/librados.hpp>
 
-#include "rados.hpp"
+#include "lib/ceph/rados.hpp"
 
 namespace poolshift::ceph {
 

@@ -1,4 +1,4 @@
-#include "pool_map.hpp"
+#include "lib/ceph/pool_map.hpp"
 
 #include <fmt/core.h>
 

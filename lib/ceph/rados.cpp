@@ -1,4 +1,4 @@
-#include "rados.hpp"
+#include "lib/ceph/rados.hpp"
 
 #include <fmt/core.h>
 
@@ -249,19 +249,6 @@ std::string Cluster::pool_name(std::int64_t id) const {
     throw Error(code::missing_data_pool, fmt::format("an image's data pool (id {}) is gone", id));
 }
 
-std::set<std::string> Cluster::blocklisted() const {
-    // As text: some releases print two JSON documents in a row.
-    const auto text = command(R"({"prefix":"osd blocklist ls"})");
-    std::set<std::string> all;
-    for (const auto line : lines_of(text)) all.emplace(line.substr(0, line.find(' ')));
-    return all;
-}
-
-void Cluster::unblocklist(const std::string& address) const {
-    command(nlohmann::json{{"prefix", "osd blocklist"}, {"blocklistop", "rm"}, {"addr", address}}
-                .dump());
-}
-
 void Cluster::blocklist(std::string address, std::chrono::seconds time) const {
     check(rados_blocklist_add(get(), address.data(), std::uint32_t(time.count())),
           "blocklist " + address);
@@ -308,6 +295,21 @@ std::map<std::string, std::string> Pool::list_keys(const std::string& object,
             }));
     }
     return all;
+}
+
+void Pool::for_each_object(const OnObject& visit) const {
+    const auto action = "list the objects of " + spec_.name;
+    rados_list_ctx_t raw = nullptr;
+    check(rados_nobjects_list_open(get(), &raw), action);
+    const Handle<rados_list_ctx_t, rados_nobjects_list_close> listing(raw);
+    const char* name = nullptr;
+    const char* locator = nullptr;
+    const char* space = nullptr;
+    std::size_t length = 0;
+    while (found(rados_nobjects_list_next2(raw, &name, &locator, &space, &length, nullptr, nullptr),
+                 action)) {
+        if (!visit({name, length}, space, locator)) return;
+    }
 }
 
 std::optional<std::string> Pool::read_key(const std::string& object, const std::string& key) const {

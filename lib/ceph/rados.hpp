@@ -11,7 +11,8 @@
 #include <string_view>
 #include <vector>
 
-#include "pool_map.hpp"
+#include <functional>
+#include "lib/ceph/pool_map.hpp"
 #include "poolshift/config/config.hpp"
 #include "poolshift/model/storage/readers.hpp"
 #include "poolshift/support/handle.hpp"
@@ -29,9 +30,6 @@ Result check(Result result, std::string_view action) {
 
 /// False for ENOENT. Any other failure throws.
 bool found(std::int64_t result, std::string_view action);
-
-/// Longer than any stall that a process could wake from and carry on.
-inline constexpr std::chrono::seconds blocklist_time = std::chrono::days(30);
 
 class Cluster {
 public:
@@ -63,11 +61,8 @@ public:
     std::optional<std::string> find_pool(std::int64_t id) const;
     /// Of an image's data pool.
     std::string pool_name(std::int64_t id) const;
-    std::set<std::string> blocklisted() const;
-    /// An address that is listed already keeps its time.
-    void blocklist(std::string address, std::chrono::seconds time) const;
-    /// `profile rbd` alone does not allow this.
-    void unblocklist(const std::string& address) const;
+    /// No process is expected to wake from a stall of over 30 days and carry on.
+    void blocklist(std::string address, std::chrono::seconds time = std::chrono::days(30)) const;
 
     /// To the monitors.
     std::string command(const std::string& json) const;
@@ -116,6 +111,10 @@ public:
                                                  std::size_t limit = SIZE_MAX) const;
     std::optional<std::string> read_key(const std::string& object, const std::string& key) const;
 
+    using OnObject =
+        std::function<bool(std::string_view name, const char* space, const char* locator)>;
+    /// Lists its objects, for as long as `visit` returns true.
+    void for_each_object(const OnObject& visit) const;
     /// The id that opening this name would find. It is in metadata.cpp.
     std::optional<std::string> image_id(const std::string& name) const;
     std::vector<Watcher> watchers(const std::string& image_id) const;

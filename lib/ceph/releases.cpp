@@ -1,7 +1,7 @@
 #include <rbd/librbd.h>
 
+#include "lib/ceph/rados.hpp"
 #include "poolshift/ceph/ceph.hpp"
-#include "rados.hpp"
 
 namespace poolshift::ceph {
 

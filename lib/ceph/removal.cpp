@@ -1,9 +1,9 @@
-#include "removal.hpp"
+#include "lib/ceph/removal.hpp"
 
 #include <algorithm>
 
-#include "metadata.hpp"
-#include "obstacles.hpp"
+#include "lib/ceph/metadata.hpp"
+#include "lib/ceph/obstacles.hpp"
 
 namespace poolshift::ceph {
 namespace {

@@ -2,7 +2,7 @@
 
 // The ways in which an image leaves its pool. They are ImageWriter's remove, trash and purge.
 
-#include "image.hpp"
+#include "lib/ceph/image.hpp"
 
 namespace poolshift::ceph {
 

@@ -3,24 +3,24 @@
 #include <algorithm>
 #include <mutex>
 
-#include "allocation.hpp"
-#include "census.hpp"
-#include "changes.hpp"
-#include "differences.hpp"
-#include "head_copier.hpp"
-#include "lock_owner.hpp"
-#include "metadata.hpp"
-#include "object_pairs.hpp"
-#include "obstacles.hpp"
-#include "open_images.hpp"
-#include "overlay.hpp"
+#include "lib/ceph/census.hpp"
+#include "lib/ceph/data/allocation.hpp"
+#include "lib/ceph/data/comparer.hpp"
+#include "lib/ceph/data/differences.hpp"
+#include "lib/ceph/data/head_copier.hpp"
+#include "lib/ceph/data/object_pairs.hpp"
+#include "lib/ceph/data/overlay.hpp"
+#include "lib/ceph/data/qcow2.hpp"
+#include "lib/ceph/lock_owner.hpp"
+#include "lib/ceph/metadata.hpp"
+#include "lib/ceph/obstacles.hpp"
+#include "lib/ceph/open_images.hpp"
+#include "lib/ceph/removal.hpp"
+#include "lib/ceph/survey.hpp"
 #include "poolshift/ceph/ceph.hpp"
 #include "poolshift/model/storage/storage.hpp"
 #include "poolshift/support/text.hpp"
 #include "poolshift/support/units.hpp"
-#include "qcow2.hpp"
-#include "removal.hpp"
-#include "survey.hpp"
 
 namespace poolshift::ceph {
 namespace {
@@ -33,10 +33,8 @@ std::vector<std::string> addresses_of(const std::vector<Watcher>& watchers) {
 
 class CephStorage : public Storage {
 public:
-    CephStorage(Clusters clusters, OnConnect on_connect, IsClosed is_closed)
-        : configs_(std::move(clusters)),
-          on_connect_(std::move(on_connect)),
-          is_closed_(std::move(is_closed)) {}
+    CephStorage(Clusters clusters, OnConnect on_connect)
+        : configs_(std::move(clusters)), on_connect_(std::move(on_connect)) {}
 
     ClusterMap clusters() override {
         const std::scoped_lock lock(mutex_);
@@ -63,12 +61,7 @@ public:
     CephClient self(const std::string& name) override { return {name, cluster(name).address()}; }
 
     void blocklist(const std::vector<CephClient>& clients) override {
-        for (const auto& client : clients) {
-            cluster(client.cluster)
-                .blocklist(client.address, is_closed_ && is_closed_(client)
-                                               ? std::chrono::minutes(5)
-                                               : blocklist_time);
-        }
+        for (const auto& client : clients) cluster(client.cluster).blocklist(client.address);
     }
 
     Survey survey(const std::vector<PoolSpec>& also) override {
@@ -283,8 +276,7 @@ public:
             first = extent.offset;
             return false;
         };
-        for_each_difference(left, right, 0, sides.exhaustive, note,
-                            [&](std::uint64_t offset) { progress({offset, 0}); });
+        (sides.exhaustive ? compare_bytes : compare_checksums)(left, right, note, progress);
         // A snapshot that has gone meanwhile is an error, not a difference.
         left.reopened(sides.source_snapshot);
         return first;
@@ -319,9 +311,10 @@ public:
         return ceph::version_digest(*opened, existing_objects(*opened));
     }
 
-    std::string overlay_digest(const ImageRef& overlay) override {
-        const auto opened = describing(overlay);
-        return ceph::version_digest(*opened, flushed_objects(*opened));
+    TakeDigest prepare_digest(const ImageRef& overlay) override {
+        return [opened = describing(overlay)] {
+            return ceph::version_digest(*opened, flushed_objects(*opened));
+        };
     }
 
     bool disks_differ(const JobSides& sides, const ImageRef& base, std::uint64_t written_after,
@@ -399,18 +392,9 @@ public:
         return ceph::swap_claim(pool(image.pool), image.id, expected, next);
     }
 
-    std::string read_note(const ImageRef& image, const std::string& name) override {
-        return ceph::read_note(pool(image.pool), image.id, name);
-    }
-
-    void write_note(const ImageRef& image, const std::string& name,
-                    const std::string& text) override {
-        ceph::write_note(pool(image.pool), image.id, name, text);
-    }
-
-    OverlayState overlay_state(const ImageRef& overlay, const ImageRef& base) override {
-        return ceph::overlay_state(Image::reading(pool(overlay.pool), overlay.id),
-                                   Image::reading(pool(base.pool), base.id));
+    bool overlay_is_ahead(const ImageRef& overlay, const ImageRef& base) override {
+        return ceph::overlay_is_ahead(Image::reading(pool(overlay.pool), overlay.id),
+                                      Image::reading(pool(base.pool), base.id));
     }
 
     void merge_overlay(const ImageRef& overlay, const ImageRef& base,
@@ -465,7 +449,7 @@ private:
     const Clusters configs_;
     /// Before the connections, so that it outlives them.
     const OnConnect on_connect_;
-    const IsClosed is_closed_;
+
     std::mutex mutex_;
     std::map<std::string, Cluster> connected_;
     ClusterMap from_conf_;
@@ -476,9 +460,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Storage> open_storage(Clusters clusters, OnConnect on_connect, IsClosed is_closed) {
-    return std::make_unique<CephStorage>(std::move(clusters), std::move(on_connect),
-                                         std::move(is_closed));
+std::unique_ptr<Storage> open_storage(Clusters clusters, OnConnect on_connect) {
+    return std::make_unique<CephStorage>(std::move(clusters), std::move(on_connect));
 }
 
 }  // namespace poolshift::ceph

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include "metadata.hpp"
+#include "lib/ceph/metadata.hpp"
+#include "lib/ceph/rados.hpp"
 #include "poolshift/ceph/ceph.hpp"
-#include "rados.hpp"
 
 namespace poolshift::ceph {
 namespace {

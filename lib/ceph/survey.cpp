@@ -1,11 +1,11 @@
-#include "survey.hpp"
+#include "lib/ceph/survey.hpp"
 
 #include <algorithm>
 #include <cstring>
 
-#include "ancestry.hpp"
-#include "image.hpp"
-#include "overlay.hpp"
+#include "lib/ceph/ancestry.hpp"
+#include "lib/ceph/data/overlay.hpp"
+#include "lib/ceph/image.hpp"
 #include "poolshift/support/parallel.hpp"
 
 namespace poolshift::ceph {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "lib/ceph/rados.hpp"
 #include "poolshift/model/survey.hpp"
-#include "rados.hpp"
 
 namespace poolshift::ceph {
 

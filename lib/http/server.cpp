@@ -6,12 +6,37 @@
 #include <boost/asio/thread_pool.hpp>
 #include <thread>
 
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/ssl.hpp>
+#include <boost/asio/use_awaitable.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/core/tcp_stream.hpp>
+#include <boost/beast/http.hpp>
+#include "poolshift/http/http.hpp"
+#include "poolshift/http/tls.hpp"
 #include "poolshift/support/log.hpp"
 #include "poolshift/support/text.hpp"
-#include "wire.hpp"
+#include "poolshift/support/url.hpp"
 
 namespace poolshift::http {
 namespace {
+
+namespace asio = boost::asio;
+namespace beast = boost::beast;
+namespace wire = beast::http;
+using asio::awaitable;
+using asio::use_awaitable;
+using asio::ip::tcp;
+
+constexpr unsigned http_1_1 = 11;
+
+tcp::endpoint endpoint_of(asio::io_context& context, const Url& url) {
+    return tcp::resolver(context)
+        .resolve(url.host, std::to_string(url.port), tcp::resolver::numeric_service)
+        .begin()
+        ->endpoint();
+}
 
 Request from_wire(wire::request<wire::string_body> message) {
     Request request{std::string(message.method_string()), std::string(message.target()),
@@ -58,7 +83,7 @@ public:
         : tls_(tls),
           handler_(std::move(handler)),
           pulse_(std::move(pulse)),
-          acceptor_(context_, resolve(context_, url).begin()->endpoint()) {
+          acceptor_(context_, endpoint_of(context_, url)) {
         asio::co_spawn(context_, accept(), asio::detached);
         if (pulse_) asio::co_spawn(context_, beat(), asio::detached);
         thread_ = std::thread([this] { context_.run(); });
@@ -156,7 +181,9 @@ private:
             } catch (const boost::system::system_error& error) {
                 log::debug("http", error.what());
             }
-            const std::function<Peer()> peer = [&] { return peer_of(secure); };
+            const std::function<Peer()> peer = [&] {
+                return trust::describe(*SSL_get0_peer_certificate(secure.native_handle()));
+            };
             for (bool more = connection.known; more;)
                 more = co_await exchange(secure, connection, &peer);
         }
@@ -206,7 +233,9 @@ private:
         if (!response.location.empty()) message.set(wire::field::location, response.location);
         message.body() = std::move(response.body);
         if (!message.body().ends_with('\n')) message.body() += '\n';
-        finish(message, response.type, keep);
+        message.set(wire::field::content_type, response.type);
+        message.keep_alive(keep);
+        message.prepare_payload();
         connection.stream.expires_after(transfer_time);
         co_await wire::async_write(stream, message, use_awaitable);
         connection.stream.expires_after(transfer_time);

@@ -1,4 +1,4 @@
-#include "connection.hpp"
+#include "lib/hypervisor/connection.hpp"
 
 #include <fmt/core.h>
 #include <libvirt/virterror.h>

@@ -10,10 +10,10 @@
 #include <map>
 #include <mutex>
 
-#include "connection.hpp"
+#include "lib/hypervisor/connection.hpp"
+#include "lib/hypervisor/qmp.hpp"
 #include "poolshift/hypervisor/disk_xml.hpp"
 #include "poolshift/support/units.hpp"
-#include "qmp.hpp"
 
 namespace poolshift {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <span>
 
-#include "connection.hpp"
-#include "document.hpp"
+#include "lib/hypervisor/connection.hpp"
+#include "lib/hypervisor/xml/document.hpp"
 #include "poolshift/hypervisor/libvirt.hpp"
 
 namespace poolshift {

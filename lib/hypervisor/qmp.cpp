@@ -1,4 +1,4 @@
-#include "qmp.hpp"
+#include "lib/hypervisor/qmp.hpp"
 
 #include <fmt/core.h>
 

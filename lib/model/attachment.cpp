@@ -130,6 +130,14 @@ void keep_paths(const std::vector<std::string>& paths, Sighting& seen) {
                   [&](const SeenDisk& disk) { return std::ranges::count(paths, disk.path) == 0; });
 }
 
+Problem cluster_unclear(const Attachment& attachment, const std::string& path) {
+    return {code::unknown_cluster,
+            fmt::format("{} names {}, and its monitors do not tell in which cluster",
+                        to_string(attachment), path),
+            "Correct the XML, or list its monitors under `monitors` of their cluster in "
+            "poolshift.toml."};
+}
+
 std::string to_string(const Attachment& attachment) {
     constexpr auto documents = std::to_array<std::string_view>(
         {"the live XML", "the persistent XML", "the managed save image", "a snapshot"});

@@ -8,18 +8,24 @@ namespace {
 using json::Value;
 
 /// One of the objects in a document that differ between the levels.
-enum class Part { request, claim, move, route, copy, disk, heartbeat_reply };
+enum class Part { request, claim, move, route, copy, disk, heartbeat_reply, status, retired, qemu };
 
 template <class Visit>
 void for_each_part(std::string_view kind, Value& document, const Visit& visit) {
     if (kind == "cutover-request") visit(Part::request, document);
+    if (kind == "cutover-status") visit(Part::status, document);
+    if (kind == "retired") visit(Part::retired, document);
     if (kind == "claim") {
         visit(Part::claim, document);
         visit(Part::request, document.at("request"));
     }
     if (kind == "heartbeat-reply") visit(Part::heartbeat_reply, document);
     if (kind == "guest-cutover") {
-        for (auto& disk : document.at("disks")) visit(Part::request, disk.at("request"));
+        for (auto& disk : document.at("disks")) {
+            visit(Part::request, disk.at("request"));
+            visit(Part::status, disk.at("status"));
+        }
+        if (document.contains("qemu")) visit(Part::qemu, document["qemu"]);
     }
     if (kind == "host-report") {
         for (auto& domain : document.at("domains")) {
@@ -30,10 +36,15 @@ void for_each_part(std::string_view kind, Value& document, const Visit& visit) {
     visit(Part::move, document);
     visit(Part::route, document.at("route"));
     visit(Part::copy, document.at("copy"));
-    if (document.contains("attempt")) visit(Part::request, document["attempt"].at("request"));
+    if (!document.contains("attempt")) return;
+    auto& attempt = document["attempt"];
+    visit(Part::request, attempt.at("request"));
+    visit(Part::status, attempt.at("status"));
+    if (!attempt.contains("readers")) return;
+    for (auto& reader : attempt["readers"]) visit(Part::status, reader.at("status"));
 }
 
-/// The fields of level 1's engine. Level 2 demands them, and is given them at rest.
+/// Level 2 demands these fields, which level 3 has no use for. It is given them at rest.
 Value dropped_from(Part part) {
     switch (part) {
         case Part::request: return {{"base", 0}};
@@ -52,9 +63,19 @@ Value dropped_from(Part part) {
                       {"total_bytes", 0},
                       {"read_iops", 0},
                       {"read_bytes", 0}}}};
+        case Part::qemu: return {{"clients", Value::array()}};
         case Part::heartbeat_reply: return {{"throttles", Value::array()}};
         default: return Value::object();
     }
+}
+
+/// Level 2 calls this field `seal`.
+const char* renamed_in(Part part) { return part == Part::status ? "proof" : "digest"; }
+
+void rename_field(Part part, Value& object, const char* from, const char* to) {
+    if ((part != Part::status && part != Part::retired) || !object.contains(from)) return;
+    object[to] = object[from];
+    object.erase(from);
 }
 
 /// The optional fields of level 3 that one can do without. Level 2 has them among the extra ones,
@@ -98,6 +119,7 @@ void from_level_2(std::string_view kind, Value& document) {
     for_each_part(kind, document, [](Part part, Value& object) {
         const auto dropped = dropped_from(part);
         for (const auto& field : dropped.items()) object.erase(field.key());
+        rename_field(part, object, "seal", renamed_in(part));
         if (part == Part::request) object.at("terms")["tombstone"] = false;
         if (added_to(part).empty() || !object.contains(extra_key)) return;
         for (const char* key : added_to(part)) {
@@ -113,6 +135,7 @@ int to_level_2_or_3(int level, std::string_view kind, Value& document) {
     if (!lasts && (level == 3 || needs_level_3(kind, document))) return 3;
     for_each_part(kind, document, [](Part part, Value& object) {
         object.update(dropped_from(part));
+        rename_field(part, object, renamed_in(part), "seal");
         if (part == Part::request) {
             for (const char* key : {"tombstone", "background"}) object.at("terms").erase(key);
         }

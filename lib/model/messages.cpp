@@ -1,6 +1,5 @@
 #include "poolshift/model/messages.hpp"
 
-#include "poolshift/model/claim.hpp"
 #include "poolshift/model/json.hpp"
 #include "poolshift/model/storage_pools.hpp"
 
@@ -17,8 +16,7 @@ Member Member::self(const Peer& peer, std::string url, std::string deployed_by) 
 }
 
 POOLSHIFT_FORMAT(AccessRequest, "access-request");
-POOLSHIFT_FORMAT(Claim, "claim");
-POOLSHIFT_FORMAT(QemuNote, "qemu-note");
+
 POOLSHIFT_FORMAT(CutoverRequest, "cutover-request");
 POOLSHIFT_FORMAT(CutoverStatus, "cutover-status");
 POOLSHIFT_FORMAT(Heartbeat, "heartbeat");

@@ -6,6 +6,13 @@
 
 namespace poolshift {
 
+void require_pool(PoolReader& storage, const PoolSpec& pool) {
+    if (storage.exists(pool)) return;
+    throw Error(code::no_such_pool,
+                fmt::format("there is no {} {}", pool.space.empty() ? "pool" : "namespace",
+                            to_string(pool)));
+}
+
 Naming naming_of(ImageReader& storage, const ImageRef& image, const std::string& permanent,
                  const std::string& temporary) {
     const bool has_permanent = storage.find({image.pool, permanent}) == image;

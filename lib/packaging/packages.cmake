@@ -32,7 +32,7 @@ install(PROGRAMS coordinator/cli/openstack/poolshift-openstack-api TYPE BIN COMP
 install(FILES coordinator/cli/poolshift.1 coordinator/cli/openstack/poolshift-openstack-api.1
   DESTINATION share/man/man1 COMPONENT cli)
 install(FILES coordinator/cli/poolshift.toml.5 DESTINATION share/man/man5 COMPONENT cli)
-install(FILES coordinator/cli/cli.toml coordinator/api/openapi.yaml DESTINATION share/poolshift COMPONENT cli)
+install(FILES coordinator/cli/cli.toml coordinator/server/api/openapi.yaml DESTINATION share/poolshift COMPONENT cli)
 install(FILES coordinator/cli/completion.bash DESTINATION share/bash-completion/completions
   RENAME poolshift COMPONENT cli)
 install(DIRECTORY docs DESTINATION share/doc/poolshift COMPONENT cli)

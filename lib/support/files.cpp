@@ -67,13 +67,6 @@ void write_file(const std::filesystem::path& path, std::string_view content,
     check(folder && fsync(fileno(folder.get())) == 0, "sync the folder of", path);
 }
 
-void append_to_file(const std::filesystem::path& path, std::string_view content) {
-    const File file(std::fopen(path.c_str(), "ae"));
-    check(file && std::fwrite(content.data(), 1, content.size(), file.get()) == content.size() &&
-              std::fflush(file.get()) == 0 && fdatasync(fileno(file.get())) == 0,
-          "write", path);
-}
-
 void make_private_folder(const std::filesystem::path& path) {
     std::error_code error;
     if (create_directories(path, error))

@@ -178,6 +178,11 @@ std::string key_id(const Authority& authority) {
     return id_text(X509_get0_subject_key_id(certificate_in(authority.certificate).get()));
 }
 
+bool has_own_key(const Authority& authority) {
+    return X509_check_private_key(certificate_in(authority.certificate).get(),
+                                  private_key(authority.key).get()) == 1;
+}
+
 std::string issue(const Authority& authority, const Grant& grant, const std::string& public_key,
                   Time now) {
     check_member_name(grant.name);

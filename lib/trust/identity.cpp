@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "poolshift/model/levels.hpp"
 #include "poolshift/support/encoding.hpp"
 #include "poolshift/support/error.hpp"
 #include "poolshift/support/files.hpp"
@@ -25,6 +26,21 @@ void give_away(const std::filesystem::path& path, const std::filesystem::path& m
         throw Error(code::file_error, "cannot change the owner of " + path.string());
 }
 
+/// Root gives the folder and the file to the owner of the folder's parent.
+void save_privately(const std::filesystem::path& folder, const std::string& name,
+                    const std::string& text) {
+    const auto parent = absolute(folder / "").parent_path().parent_path();
+    make_private_folder(folder);
+    give_away(folder, parent);
+    if (read_file(folder / name, mib) == text) return;
+    write_file(folder / name, text, std::filesystem::perms(S_IRUSR | S_IWUSR));
+    give_away(folder / name, parent);
+}
+
+std::string key_file(const Authority& authority) {
+    return fmt::format("authority-{}.pem", digest_of(authority.certificate));
+}
+
 }  // namespace
 
 Identity load_identity(const std::filesystem::path& folder) {
@@ -42,14 +58,32 @@ Identity load_identity(const std::filesystem::path& folder) {
 }
 
 void save_identity(const std::filesystem::path& folder, const Identity& identity) {
-    const auto parent = absolute(folder / "").parent_path().parent_path();
-    make_private_folder(folder);
-    give_away(folder, parent);
-    for (const auto& [name, part] : files) {
-        if (read_file(folder / name, mib) == identity.*part) continue;
-        write_file(folder / name, identity.*part, std::filesystem::perms(S_IRUSR | S_IWUSR));
-        give_away(folder / name, parent);
-    }
+    for (const auto& [name, part] : files) save_privately(folder, name, identity.*part);
+}
+
+void save_key(const Authority& authority, const std::filesystem::path& folder) {
+    if (authority.key.empty()) return;
+    if (!has_own_key(authority)) throw Error(code::untrusted, "that is another authority's key");
+    save_privately(folder, key_file(authority), authority.key);
+}
+
+Authority with_saved_key(Authority authority, const std::filesystem::path& folder) {
+    if (authority.key.empty())
+        authority.key = read_file(folder / key_file(authority), mib).value_or("");
+    return authority;
+}
+
+Authority require_key(Authority authority, const std::filesystem::path& folder) {
+    authority = with_saved_key(std::move(authority), folder);
+    if (!authority.key.empty()) return authority;
+    throw Error(code::no_authority_key,
+                fmt::format("the authority's key is not in {}, and only coordinators have it",
+                            folder.string()));
+}
+
+Authority for_journal(Authority authority) {
+    if (fleet_level().writing >= 3) authority.key.clear();
+    return authority;
 }
 
 }  // namespace poolshift::trust

@@ -1,4 +1,4 @@
-#include "agents/host/service.hpp"
+#include "agents/host/daemon/service.hpp"
 #include "tests/failpoints/failpoints.hpp"
 
 int main(int argc, char** argv) {

@@ -224,7 +224,7 @@ public:
             seen.at(block) = image(pass.source).at(pass.at).at(block);
             if (image(pass.destination).head.at(block) == seen.at(block)) continue;
             write(pass.destination, block, seen.at(block));
-            progress({0, (block + 1) * 32 * mib});
+            progress({(block + 1) * 32 * mib});
         }
         image(pass.source).at(pass.at);
         return text_of(seen);
@@ -244,9 +244,11 @@ public:
         return text_of(image(ref).head);
     }
 
-    std::string overlay_digest(const ImageRef& overlay) override {
-        step("overlay's digest");
-        return std::to_string(image(overlay).version);
+    TakeDigest prepare_digest(const ImageRef& overlay) override {
+        return [this, overlay] {
+            step("overlay's digest");
+            return std::to_string(image(overlay).version);
+        };
     }
 
     bool disks_differ(const JobSides& sides, const ImageRef& base, std::uint64_t written_after,
@@ -315,27 +317,11 @@ public:
         return true;
     }
 
-    std::string read_note(const ImageRef& ref, const std::string& name) override {
-        step("read note");
-        if (!ceph_.images.contains(ref.id) || !image(ref).notes.contains(name)) return "";
-        return image(ref).notes.at(name);
-    }
-
-    void write_note(const ImageRef& ref, const std::string& name,
-                    const std::string& text) override {
-        step("write note");
-        if (ceph_.images.contains(ref.id)) image(ref).notes[name] = text;
-    }
-
-    OverlayState overlay_state(const ImageRef& overlay, const ImageRef& base) override {
+    bool overlay_is_ahead(const ImageRef& overlay, const ImageRef& base) override {
         step("read overlay");
-        auto state = OverlayState::unwritten;
-        for (const auto& [block, value] : image(overlay).clusters) {
-            state =
-                std::max(state, image(base).head.at(block) == value ? OverlayState::same_as_base
-                                                                    : OverlayState::ahead_of_base);
-        }
-        return state;
+        return std::ranges::any_of(image(overlay).clusters, [&](const auto& cluster) {
+            return image(base).head.at(cluster.first) != cluster.second;
+        });
     }
 
     void merge_overlay(const ImageRef& overlay, const ImageRef& base,

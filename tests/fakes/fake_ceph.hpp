@@ -22,7 +22,6 @@ struct FakeImage {
     /// Each watcher, with the time at which its watch lapses.
     std::map<std::string, Time> watchers{};
     std::string claim{};
-    std::map<std::string, std::string> notes{};
     Time written{};
     /// Grows with each write of QEMU's.
     int version = 0;

@@ -5,16 +5,16 @@
 #include <cstdlib>
 
 #include "agents/host/cutover/record.hpp"
-#include "coordinator/cli/lists.hpp"
+#include "coordinator/cli/input/lists.hpp"
 #include "coordinator/fleet/enrolment.hpp"
 #include "coordinator/journal/backup.hpp"
 #include "coordinator/records/batch_record.hpp"
 #include "coordinator/records/window.hpp"
-#include "lib/ceph/qcow2.hpp"
+#include "lib/ceph/data/qcow2.hpp"
 #include "poolshift/config/config.hpp"
+#include "poolshift/cutover/claim.hpp"
 #include "poolshift/http/http.hpp"
 #include "poolshift/hypervisor/disk_xml.hpp"
-#include "poolshift/model/claim.hpp"
 #include "poolshift/support/units.hpp"
 #include "poolshift/support/url.hpp"
 
@@ -94,7 +94,7 @@ constexpr std::array<void (*)(const std::string&), 21> parsers{
     [](const std::string& text) { cli::parse_list(text); },
     [](const std::string& text) { check_backup(text); },
     [](const std::string& text) { parse_token(text); },
-    [](const std::string& text) { Window::parse(text); },
+    [](const std::string& text) { CutoverWindow::parse(text); },
     [](const std::string& text) { format_duration(parse_duration(text)); },
     [](const std::string& text) { format_size(parse_size(text)); },
     [](const std::string& text) { parse_time(text); }};

@@ -17,8 +17,7 @@ AgentProcess::AgentProcess(Scene& scene, FakeHost& libvirt, FakeFolder& folder)
             },
             resumer_,
             [this](const std::string& /*uuid*/) { return find_lost_guest(); },
-            [this](const Domain& /*domain*/) { return find_qemu(); },
-            [](const agent::QemuProcess& /*qemu*/) {}} {
+            [this](const Domain& /*domain*/) { return find_qemu(); }} {
     resumer_.withdraw = [&scene](const ImageRef& source) {
         try {
             withdraw_name(*scene.ceph_.connect(), source);
@@ -87,7 +86,7 @@ void AgentProcess::call(Epoch epoch, const std::function<void(agent::Agent&)>& r
     if (!agent_ || scene_.fault(60)) throw Error(code::unreachable, "the request was lost");
     for (int copies = scene_.chance(10) ? 2 : 1; copies > 0; --copies) {
         work([&] {
-            agent_.value().obey(epoch);
+            agent_.value().accept_epoch(epoch);
             request(agent_.value());
         });
     }

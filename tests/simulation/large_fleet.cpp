@@ -7,8 +7,8 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
+#include "coordinator/batch/dispatcher.hpp"
 #include "coordinator/fleet/heartbeats.hpp"
-#include "coordinator/server/dispatcher.hpp"
 #include "poolshift/support/units.hpp"
 #include "tests/fakes/fake_store.hpp"
 

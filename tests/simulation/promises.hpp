@@ -1,7 +1,7 @@
 #pragma once
 
 #include "coordinator/journal/journal.hpp"
-#include "poolshift/model/claim.hpp"
+#include "poolshift/cutover/claim.hpp"
 #include "tests/fakes/fake_host.hpp"
 
 namespace poolshift::testing {

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "agents/host/starts.hpp"
-#include "coordinator/move/guard_list.hpp"
-#include "coordinator/move/mover.hpp"
-#include "coordinator/move/planner.hpp"
+#include "coordinator/fleet/guard_list.hpp"
+#include "coordinator/move/act/mover.hpp"
+#include "coordinator/move/plan/planner.hpp"
 #include "tests/simulation/agent_process.hpp"
 
 namespace poolshift::testing {
@@ -22,7 +22,7 @@ struct Leadership {
     Journal journal;
     Pacer pacer;
     VersionCache versions;
-    std::map<std::string, Fleet> fleets;
+    std::map<std::string, MoveServices> services;
     std::map<std::string, Mover> movers;
 };
 
@@ -81,7 +81,7 @@ public:
             guard_list({}, journal.moves.unfinished(), journal.retired.index()), moves};
         for (const auto& [name, process] : agents_) {
             try {
-                call(name, [&](agent::Agent& agent) { agent.hear(reply); });
+                call(name, [&](agent::Agent& agent) { agent.take_reply(reply); });
             } catch (const Error& error) {
                 note(error.what());
             }
@@ -149,7 +149,8 @@ private:
             if (chance(4)) request.undo = disk.retire_older_copy(journal);
             if (disk.source == disk.destination && !request.undo) request.data_pool = "coded";
             const auto planned =
-                plan_move(request, {{}, journal.retired.index(), *ceph_.connect(), *this, level_});
+                plan_move(resolve(request, {}),
+                          {{}, journal.retired.index(), *ceph_.connect(), *this, level_});
             journal.moves.add({.id = disk.move, .request = request, .route = planned.route});
         }
 
@@ -234,16 +235,17 @@ private:
     }
 
     Mover& mover(Leadership& leadership, const std::string& move) {
-        const auto fleet = leadership.fleets.try_emplace(
-            move, Fleet{leadership.journal,
-                        *this,
-                        agents_.at("host").host().open_storage,
-                        world_,
-                        effects_,
-                        {.coordinator = CoordinatorConfig{}},
-                        [this, &leadership, move] { return permit(leadership.journal, move); },
-                        leadership.pacer,
-                        leadership.versions});
+        const auto fleet = leadership.services.try_emplace(
+            move,
+            MoveServices{leadership.journal,
+                         *this,
+                         agents_.at("host").host().open_storage,
+                         world_,
+                         effects_,
+                         {.coordinator = CoordinatorConfig{}},
+                         [this, &leadership, move] { return permit(leadership.journal, move); },
+                         leadership.pacer,
+                         leadership.versions});
         return leadership.movers.try_emplace(move, fleet.first->second, move).first->second;
     }
 

@@ -1,4 +1,4 @@
-#include "coordinator/move/absence.hpp"
+#include "coordinator/fleet/absence.hpp"
 
 #include <fmt/core.h>
 
@@ -116,9 +116,9 @@ TEST_F(Absence, ItsDisksTakeNoWorker) {
 
 TEST_F(Absence, ARestoredJournalHasNoInventory) {
     answers({});
-    const auto backup = make_backup(store, world.now());
+    const auto backup = make_backup(store, {}, world.now());
     FakeStore empty(world);
-    restore_backup(empty, backup, world.now());
+    restore_backup(empty, backup, {}, world.now());
     EXPECT_FALSE(Journal(empty, {"next"}).hosts.get("b"));
 }
 
@@ -139,7 +139,7 @@ TEST_F(Absence, ASourceThatWasWrittenToMeanwhileMayBeTheGoodCopy) {
     const auto source = ceph.add(name);
     miss("a/x", "a/x");
     Retired retired{journal.hosts.missed_by("b").at(0).move, name, source};
-    retired.seal = retired.seal_of({}, ceph.connect()->version_digest(source));
+    retired.digest = retired.digest_with({}, ceph.connect()->version_digest(source));
     journal.retired.put(retired);
     ceph.put(source.id, 0, 1);
     returns(naming({"a/x"}));

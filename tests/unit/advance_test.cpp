@@ -10,7 +10,7 @@ using std::chrono::seconds;
 TEST(Advance, ACopyIsProvedOnlyOnceItsLastJobIsReady) {
     Progress disk{.phase = Phase::converging, .live = Side::overlay};
     EXPECT_EQ(next_advance(disk), Advance::start_copy);
-    disk.job = Job::copy;
+    disk.job = JobKind::copy;
     disk.by_staging_name = true;
     EXPECT_EQ(next_advance(disk), Advance::follow_copy);
     disk.job_followed = true;
@@ -36,7 +36,7 @@ TEST(Advance, ACommitPointIsWithdrawnOnlyIfLibvirtIsSureThatThereWasNoPivot) {
     Progress disk{.phase = Phase::switching,
                   .data = DataIn::switching,
                   .live = Side::overlay,
-                  .job = Job::copy,
+                  .job = JobKind::copy,
                   .ready = true};
     EXPECT_EQ(next_advance(disk), Advance::withdraw);
     disk.libvirt_in_doubt = true;

@@ -1,5 +1,5 @@
-#include "coordinator/cli/openstack/compare.hpp"
-#include "coordinator/cli/openstack/obstacles.hpp"
+#include "coordinator/cli/openstack/checks/compare.hpp"
+#include "coordinator/cli/openstack/checks/obstacles.hpp"
 #include "tests/unit/expect.hpp"
 
 namespace poolshift::testing {

@@ -69,8 +69,7 @@ struct CuttingOver : ::testing::Test {
         .set_alarm = [](Time, const std::function<bool()>&) { return nullptr; },
         .resumer = resumer,
         .find_lost_guest = {},
-        .find_qemu = [](const Domain&) { return std::nullopt; },
-        .unblocklist_if_ended = [](const agent::QemuProcess&) {}};
+        .find_qemu = [](const Domain&) { return std::nullopt; }};
     std::deque<agent::Cutover> cutovers;
 };
 

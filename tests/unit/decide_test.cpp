@@ -1,4 +1,4 @@
-#include "coordinator/move/decide.hpp"
+#include "coordinator/move/decide/decide.hpp"
 
 #include "poolshift/support/units.hpp"
 #include "tests/unit/expect.hpp"
@@ -14,7 +14,7 @@ struct Proof : ::testing::Test {
         record.attempt =
             Attempt{"host",
                     {.source_fingerprint = fingerprint({}, record.names())},
-                    {.outcome = CutoverOutcome::switched, .committed = true, .seal = "seal"},
+                    {.outcome = CutoverOutcome::switched, .committed = true, .proof = "proof"},
                     true};
     }
 
@@ -38,7 +38,7 @@ struct Proof : ::testing::Test {
                       .route = {.destination = {ImageSpec::parse("fast/x")}}};
     MoveView view{.source = {ImageInfo(), Naming::temporary},
                   .destination = {ImageInfo(), Naming::permanent, {"qemu"}},
-                  .source_digest = "seal"};
+                  .source_digest = "proof"};
     Domain domain{.disks = {{Definition::live, "vda", {"fast/x"}},
                             {Definition::persistent, "vda", {"fast/x"}}}};
     std::optional<Problem> failure;
@@ -98,7 +98,7 @@ TEST_F(Proof, WaitsForAHostThatCannotBeAskedAndThenNeedsAttention) {
 }
 
 TEST_F(Proof, ThatHasFailedForGoodIsNotToBeRetried) {
-    record.attempt.value().status.seal.clear();
+    record.attempt.value().status.proof.clear();
     next();
     const auto remedy = record.error.value_or(Problem{}).remedy;
     EXPECT_TRUE(mentions(remedy, "poolshift recover 01 --keep"));

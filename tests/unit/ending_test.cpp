@@ -25,7 +25,7 @@ TEST(Ending, AQemuThatARescuerHasBlocklistedIsNotSavedAndRestored) {
 TEST(Ending, SomeoneElsesBlockJobIsAwaitedAndKeepsNoStrayOpen) {
     DiskView view{.data = DataIn::overlay,
                   .live = Side::overlay,
-                  .job = Job::someone_elses,
+                  .job = JobKind::someone_elses,
                   .libvirt_in_doubt = true};
     EXPECT_EQ(next_step(view), Step::close_strays);
     view.strays_closed = true;
@@ -37,7 +37,7 @@ TEST(Ending, SomeoneElsesBlockJobIsAwaitedAndKeepsNoStrayOpen) {
 TEST(Ending, AnOverlayUnderSomeonesSnapshotIsCommittedOutOfTheChain) {
     DiskView view{.data = DataIn::overlay, .live = Side::overlay, .covered = true};
     EXPECT_EQ(next_step(view), Step::commit_layer);
-    view.job = Job::someone_elses;
+    view.job = JobKind::someone_elses;
     EXPECT_EQ(next_step(view), Step::wait);
     view.live = Side::source;
     EXPECT_EQ(next_step(view), Step::note_backed_out);

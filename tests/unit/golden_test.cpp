@@ -10,7 +10,7 @@
 #include "agents/host/seen.hpp"
 #include "coordinator/journal/backup.hpp"
 #include "coordinator/journal/journal.hpp"
-#include "poolshift/model/claim.hpp"
+#include "poolshift/cutover/claim.hpp"
 #include "poolshift/support/files.hpp"
 #include "poolshift/support/text.hpp"
 #include "poolshift/support/units.hpp"
@@ -21,8 +21,7 @@ namespace poolshift::testing {
 namespace {
 
 std::string golden(int level, const char* name) {
-    return read_file(fmt::format(POOLSHIFT_SOURCE "/tests/golden/level-{}/{}", level, name), mib)
-        .value_or("");
+    return read_file(fmt::format("tests/golden/level-{}/{}", level, name), mib).value_or("");
 }
 
 std::string kind_in(std::string_view line) { return nlohmann::json::parse(line).at("kind"); }
@@ -39,10 +38,11 @@ std::set<std::string> fields_in(std::string_view line) {
     return fields;
 }
 
-/// The messages and the agent's records of level 1's engine: see migration_test.cpp.
-bool is_of_level_1s_engine(std::string_view line) {
+/// This release reads neither the messages and the agent's records of level 1's engine (see
+/// migration_test.cpp), nor the notes with which version 0.2 lifted blocklist entries.
+bool is_no_longer_read(std::string_view line) {
     const auto kind = kind_in(line);
-    return kind == "throttle" || kind == "cutover" ||
+    return kind == "throttle" || kind == "cutover" || kind == "qemu-note" ||
            (kind == "cutover-request" && !mentions(std::string(line), "terms"));
 }
 
@@ -92,7 +92,7 @@ struct Samples {
             HostReport, InventoryRequest, Member, RepointRequest, GuardEntry, GuardList,
             agent::SeenEpoch, agent::SeenLevel, BackupLine, BackupMark, BatchRecord, FleetRecord,
             MoveKey, MoveRecord, Notice, Retired, StoredAudit, StoredEntry, StoredLevel,
-            trust::Authority, Claim, agent::CutoverRecord, HostRecord, MissedMove, QemuNote>();
+            trust::Authority, Claim, agent::CutoverRecord, HostRecord, MissedMove>();
     }
 
     std::string lines;
@@ -111,7 +111,7 @@ std::string sample_backup() {
                             made.entries = {{ImageSpec::parse("a/y")}};
                         });
     journal.retired.put({"00", ImageSpec::parse("a/z")});
-    return make_backup(store, world.now());
+    return make_backup(store, {}, world.now());
 }
 
 TEST(GoldenFiles, AreWhatThisProgramWritesSoAChangeOfFormatNeedsANewLevel) {
@@ -134,7 +134,7 @@ TEST(GoldenFiles, OfLevel2HaveTheFieldsThatThisProgramWritesUntilTheFleetIsFinal
     const Samples samples;
     const auto released = golden(2, "formats.jsonl");
     for (const auto line : lines_of(released)) {
-        if (is_of_level_1s_engine(line)) continue;
+        if (is_no_longer_read(line)) continue;
         const auto rewrite = samples.rewriters.at(kind_in(line));
         write_at(3);
         const auto raised = rewrite(line);
@@ -197,9 +197,8 @@ TEST(GoldenFiles, ADamagedRecordIsRefusedInAChangeOfLevel) {
 
 TEST(GoldenFiles, CoverEveryKindInTheSource) {
     std::size_t kinds = 0;
-    for (const char* folder : {"/agents", "/coordinator", "/lib"}) {
-        for (const auto& file : std::filesystem::recursive_directory_iterator(
-                 POOLSHIFT_SOURCE + std::string(folder))) {
+    for (const char* folder : {"agents", "coordinator", "lib"}) {
+        for (const auto& file : std::filesystem::recursive_directory_iterator(folder)) {
             if (file.path().extension() != ".cpp") continue;
             const auto text = read_file(file, mib).value();
             for (const auto line : lines_of(text))
@@ -218,11 +217,11 @@ TEST(GoldenFiles, OfEveryLevelOpenWhole) {
         ASSERT_FALSE(lines.empty());
         const Samples samples;
         for (const auto line : lines) {
-            if (!is_of_level_1s_engine(line)) samples.rewriters.at(kind_in(line))(line);
+            if (!is_no_longer_read(line)) samples.rewriters.at(kind_in(line))(line);
         }
         World world;
         FakeStore store(world);
-        EXPECT_GT(restore_backup(store, golden(level, "backup.jsonl"), world.now()), 0U);
+        EXPECT_GT(restore_backup(store, golden(level, "backup.jsonl"), {}, world.now()), 0U);
         const Journal journal(store, {"leader"});
         EXPECT_FALSE(journal.retired.index().newest().empty());
         EXPECT_FALSE(journal.batches.entries(journal.history.batches("", 1).at(0).id).empty());

@@ -3,9 +3,9 @@
 #include <rbd/features.h>
 
 #include "agents/host/starts.hpp"
-#include "coordinator/move/guard_list.hpp"
-#include "coordinator/move/mover.hpp"
-#include "coordinator/move/planner.hpp"
+#include "coordinator/fleet/guard_list.hpp"
+#include "coordinator/move/act/mover.hpp"
+#include "coordinator/move/plan/planner.hpp"
 #include "tests/fakes/fake_host.hpp"
 #include "tests/fakes/fake_store.hpp"
 #include "tests/unit/expect.hpp"
@@ -29,8 +29,8 @@ struct Detached : ::testing::Test, Hosts {
         image().head[0] = 1;
         image().info.layout.features = RBD_FEATURE_EXCLUSIVE_LOCK;
         const MoveRequest request{.source = name, .to = PoolSpec{.name = "fast"}};
-        const auto planned =
-            plan_move(request, {{}, journal.retired.index(), *ceph.connect(), *this, level});
+        const auto planned = plan_move(
+            resolve(request, {}), {{}, journal.retired.index(), *ceph.connect(), *this, level});
         journal.moves.add({.id = "01", .request = request, .route = planned.route});
         mover.emplace(fleet, "01");
     }
@@ -74,15 +74,15 @@ struct Detached : ::testing::Test, Hosts {
     int level = 3;
     Pacer pacer;
     VersionCache versions;
-    Fleet fleet{journal,
-                *this,
-                host.open_storage,
-                world,
-                effects,
-                {.coordinator = CoordinatorConfig{}},
-                [this] { return Permit{.level = level}; },
-                pacer,
-                versions};
+    MoveServices fleet{journal,
+                       *this,
+                       host.open_storage,
+                       world,
+                       effects,
+                       {.coordinator = CoordinatorConfig{}},
+                       [this] { return Permit{.level = level}; },
+                       pacer,
+                       versions};
     std::optional<Mover> mover;
     std::optional<RepointRequest> afterwards;
 };

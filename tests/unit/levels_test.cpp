@@ -93,9 +93,9 @@ TEST_F(Levels, TheLevelRisesAtOnceAndDropsOnlyWhenItHasSettled) {
     EXPECT_EQ(settled(downgrade_cancelled(lowering)), (FleetLevel{3, 3, 3}));
     EXPECT_TRUE(mentions(
         problem_of([&] { downgrading({3, 3, 3}, 2, {supporting("z", 3, 4)}); }).message, "z (v)"));
-    EXPECT_EQ(problem_of([&] { downgrading({4, 4, 4}, 2, members); }).code, "level-unsupported");
+    EXPECT_EQ(problem_of([&] { downgrading({4, 4, 4}, 2, members); }).code, "cannot-change-level");
     EXPECT_EQ(problem_of([&] { downgrading(second, 1, {supporting("a", 1, 2)}); }).code,
-              "level-unsupported");
+              "cannot-change-level");
 }
 
 TEST_F(Levels, Etcd_AMemberThatSkipsALevelIsRefusedAndChangesNothing) {
@@ -124,7 +124,7 @@ TEST_F(Levels, Etcd_ARecordOfUnknownLevelKindOrKeyStopsItsReaderAndIsNotRewritte
 }
 
 TEST_F(Levels, Etcd_TheCompatibilityTableIsTheCodes) {
-    const auto page = read_file(POOLSHIFT_SOURCE "/docs/upgrading.md", mib).value();
+    const auto page = read_file("docs/upgrading.md", mib).value();
     const auto range = supported_levels();
     EXPECT_TRUE(
         mentions(page, fmt::format("| {} | {} | {} |", version(), range.oldest, range.newest)));
@@ -152,7 +152,7 @@ struct Backups : Levels {
                            .request = {ImageSpec::parse("a/x")},
                            .route = {.destination = {ImageSpec::parse("b/x")}},
                            .key = "key"});
-        backup = make_backup(store, world.now());
+        backup = make_backup(store, {}, world.now());
     }
 
     std::string backup;
@@ -162,7 +162,7 @@ TEST_F(Backups, BringBackEveryRecordAndMarkUnfinishedMoves) {
     store.objects.clear();
     std::string on_windows = "\xef\xbb\xbf";
     for (const auto line : lines_of(backup)) on_windows += std::string(line) + "\r\n\r\n";
-    EXPECT_EQ(restore_backup(store, on_windows, world.now()), 1U);
+    EXPECT_EQ(restore_backup(store, on_windows, {}, world.now()), 1U);
     const Journal restored(store, {"second"});
     EXPECT_TRUE(restored.moves.find_by_key("key").value().restored);
     EXPECT_TRUE(restored.fleet.member("host"));
@@ -173,7 +173,7 @@ TEST_F(Backups, DoNotBringBackARemovedMemberOrDropANewOne) {
     journal.fleet.erase_member(
         "host", [&](FleetRecord& fleet) { fleet.revoked.push_back({"host", world.now()}); });
     journal.fleet.put_member(supporting("later", 2, 2));
-    restore_backup(store, backup, world.now());
+    restore_backup(store, backup, {}, world.now());
     const Journal restored(store, {"second"});
     EXPECT_FALSE(restored.fleet.member("host"));
     EXPECT_TRUE(restored.fleet.member("later"));
@@ -187,7 +187,7 @@ TEST_F(Backups, KeepLaterMovesAndDoNotReviveAForgottenOne) {
     });
     journal.moves.add(
         {.id = "02", .request = {ImageSpec::parse("a/y")}, .clients = {{"ceph", "address"}}});
-    restore_backup(store, backup, world.now());
+    restore_backup(store, backup, {}, world.now());
     const Journal restored(store, {"second"});
     EXPECT_EQ(restored.moves.get("01").state, MoveState::needs_attention);
     EXPECT_EQ(restored.moves.get("02").clients.size(), 1U);
@@ -200,9 +200,10 @@ TEST_F(Backups, ThatAreCutShortDamagedOrNewerAreRefusedWithNothingChanged) {
     };
     for (const auto& bad : {backup.substr(0, backup.size() / 2), with("a/x", "a/y"), std::string(),
                             std::string("text")})
-        EXPECT_EQ(problem_of([&] { restore_backup(store, bad, world.now()); }).code, "bad-backup");
+        EXPECT_EQ(problem_of([&] { restore_backup(store, bad, {}, world.now()); }).code,
+                  "bad-backup");
     EXPECT_EQ(problem_of([&] {
-                  restore_backup(store, with(R"("level":2)", R"("level":4)"), world.now());
+                  restore_backup(store, with(R"("level":2)", R"("level":4)"), {}, world.now());
               }).code,
               code::unsupported_level);
     EXPECT_EQ(store.objects, before);

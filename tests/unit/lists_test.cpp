@@ -1,4 +1,4 @@
-#include "coordinator/cli/lists.hpp"
+#include "coordinator/cli/input/lists.hpp"
 
 #include "tests/unit/expect.hpp"
 

@@ -17,8 +17,7 @@ namespace poolshift::testing {
 namespace {
 
 nlohmann::json released(std::string_view kind) {
-    const auto text =
-        read_file(POOLSHIFT_SOURCE "/tests/golden/level-1/formats.jsonl", mib).value();
+    const auto text = read_file("tests/golden/level-1/formats.jsonl", mib).value();
     for (const auto line : lines_of(text)) {
         if (auto document = nlohmann::json::parse(line); document.at("kind") == kind)
             return document;

@@ -29,36 +29,23 @@ struct GuestProcess : ::testing::Test {
     GuestProcess() {
         std::filesystem::create_directories(folder);
         write_file(pid_file, std::to_string(pid));
-        write_file(folder / "driver.pid", std::to_string(libvirtd));
     }
 
     ~GuestProcess() override {
         end(pid);
-        end(libvirtd);
         std::filesystem::remove_all(folder);
     }
 
     const Domain domain{"6f1c0e52", "web"};
     const pid_t pid = stand_in("-uuid", domain.uuid);
-    const pid_t libvirtd = stand_in("libvirtd", "--listen");
     const std::filesystem::path folder = ::testing::TempDir() + "qemu-" + std::to_string(pid);
     const std::filesystem::path pid_file = folder / "web.pid";
 };
 
-TEST_F(GuestProcess, HasEndedWhenTheKernelSaysSoWhateverLibvirtLists) {
-    const auto qemu = agent::find_qemu(folder, domain).value();
-    std::filesystem::remove(pid_file);
-    EXPECT_FALSE(agent::has_ended(folder, qemu));
-    write_file(pid_file, std::to_string(pid));
+TEST_F(GuestProcess, IsFoundUntilItEndsWhateverLibvirtLists) {
+    EXPECT_EQ(agent::find_qemu(folder, domain).value().pid, pid);
     end(pid);
-    EXPECT_TRUE(agent::has_ended(folder, qemu));
-}
-
-TEST_F(GuestProcess, IsNotKnownToHaveEndedWhereLibvirtCannotBeSeenEither) {
-    const auto qemu = agent::find_qemu(folder, domain).value();
-    end(pid);
-    end(libvirtd);
-    EXPECT_FALSE(agent::has_ended(folder, qemu));
+    EXPECT_FALSE(agent::find_qemu(folder, domain));
 }
 
 TEST_F(GuestProcess, IsNotAnotherProcessWithItsNumber) {

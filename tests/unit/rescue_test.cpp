@@ -1,4 +1,5 @@
-#include "coordinator/move/claims.hpp"
+#include "poolshift/cutover/rescue.hpp"
+#include "coordinator/move/recover/claims.hpp"
 #include "tests/fakes/fake_ceph.hpp"
 #include "tests/unit/expect.hpp"
 
@@ -33,7 +34,7 @@ struct Rescuing : ::testing::Test {
         ceph.images[request.destination.id].head[0] = 2;
         note(DataIn::switching, agent->time_of_day());
         claim.value().change(*agent, [&](Claim& stored) {
-            stored.overlay_versions = agent->overlay_digest(request.overlay);
+            stored.overlay_versions = agent->prepare_digest(request.overlay)();
         });
     }
 
@@ -76,18 +77,11 @@ TEST_F(Rescuing, MergesIntoTheSourceAndStopsTheAgentAndQemu) {
               code::claim_lost);
 }
 
-TEST_F(Rescuing, BlocklistsEveryWatcherAndTakesOnlyASilentOneForQemus) {
+TEST_F(Rescuing, BlocklistsEveryWatcher) {
     ceph.images[request.overlay.id].watchers["qemu-too"] = world.now() + seconds(30);
     ceph.images[request.destination.id].watchers["stranger"] = Time::max();
     rescue();
     EXPECT_TRUE(ceph.blocklist.contains("qemu-too") && ceph.blocklist.contains("stranger"));
-
-    const auto storage = ceph.connect();
-    StoredClaim::read(*storage, request).value().erase(*storage);
-    EXPECT_EQ(QemuNote::read(*storage, request).clients,
-              (std::vector<CephClient>{{"ceph", "qemu-too"}}));
-    ++request.attempt;
-    EXPECT_TRUE(QemuNote::read(*storage, request).clients.empty());
 }
 
 TEST_F(Rescuing, LeavesNoOverlayThatAGuestCouldBeGiven) {

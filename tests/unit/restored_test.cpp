@@ -1,4 +1,4 @@
-#include "coordinator/move/decide.hpp"
+#include "coordinator/move/decide/decide.hpp"
 #include "tests/unit/expect.hpp"
 
 namespace poolshift::testing {

@@ -2,7 +2,7 @@
 
 #include "coordinator/audit/deletion.hpp"
 #include "coordinator/batch/estimate.hpp"
-#include "coordinator/cli/csv.hpp"
+#include "coordinator/cli/input/csv.hpp"
 #include "coordinator/records/batch_record.hpp"
 #include "coordinator/records/move_filter.hpp"
 #include "coordinator/records/window.hpp"
@@ -18,17 +18,17 @@ using std::chrono::seconds;
 Time at(const std::string& minute) { return parse_time(minute + ":00.000Z"); }
 
 TEST(Windows, BelongToTheDayOnWhichTheyBeginByTheZonesClocks) {
-    const auto night = Window::parse("Fri-Mon, wednesday 22:00-04:00 Europe/Berlin");
+    const auto night = CutoverWindow::parse("Fri-Mon, wednesday 22:00-04:00 Europe/Berlin");
     // The clocks go forward on Sunday, the 29th.
     for (const char* open : {"2026-03-27T21:00", "2026-03-29T01:59", "2026-03-31T01:59"})
         EXPECT_TRUE(night.holds(at(open))) << open;
     for (const char* shut : {"2026-03-27T20:59", "2026-03-29T02:00", "2026-03-31T21:00"})
         EXPECT_FALSE(night.holds(at(shut))) << shut;
-    EXPECT_TRUE(Window::parse("Sat 00:00-24:00").holds(at("2026-03-28T23:59")));
-    EXPECT_FALSE(Window::is_open("00:00-23:59 Mars/Olympus", at("2026-03-28T12:00")));
+    EXPECT_TRUE(CutoverWindow::parse("Sat 00:00-24:00").holds(at("2026-03-28T23:59")));
+    EXPECT_FALSE(CutoverWindow::is_open("00:00-23:59 Mars/Olympus", at("2026-03-28T12:00")));
     for (const char* text : {"Mon", "T 1:00-2:00", "Mon-Tue-Wed 1:00-2:00", "1:00-2:00 BST",
                              "1:00-2:00 Berlin", "1:00-2:00 Mon", "Mon, 1:00-2:00"})
-        EXPECT_EQ(problem_of([&] { Window::parse(text); }).code, code::bad_request) << text;
+        EXPECT_EQ(problem_of([&] { CutoverWindow::parse(text); }).code, code::bad_request) << text;
 }
 
 MoveRecord copied(const char* from, std::uint64_t bytes, Time start, Millis copying) {
@@ -93,14 +93,14 @@ TEST(Deletion, IsUnknownUnlessAllAnsweredOrSomethingNeedsThePool) {
     DeletionFacts facts{.pool = PoolSpec::parse("old"), .census = PoolCensus{}};
     const auto verdict = [&] { return judge_deletion(facts, {}, {}).verdict; };
     facts.pools = {{PoolSpec::parse("older"), {}, {{"1", "a"}}}};
-    EXPECT_EQ(verdict(), Verdict::safe);
+    EXPECT_EQ(verdict(), DeletionVerdict::safe);
     facts.census->whole = false;
-    EXPECT_EQ(verdict(), Verdict::unknown);
+    EXPECT_EQ(verdict(), DeletionVerdict::unknown);
     facts.census->whole = true;
     facts.pools.push_back({PoolSpec::parse("locked"), Problem{code::no_access, "denied"}});
-    EXPECT_EQ(verdict(), Verdict::unknown);
+    EXPECT_EQ(verdict(), DeletionVerdict::unknown);
     facts.pools[0].images[0].data_pool = "old";
-    EXPECT_EQ(verdict(), Verdict::needed);
+    EXPECT_EQ(verdict(), DeletionVerdict::needed);
 }
 
 TEST(Deletion, NamesTheMoveThatIsFreeingACloneOfItsParent) {

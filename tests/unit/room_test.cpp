@@ -1,6 +1,6 @@
 // How much a move may write, and to which pools.
 
-#include "coordinator/move/room.hpp"
+#include "coordinator/move/plan/room.hpp"
 
 #include "lib/ceph/pool_map.hpp"
 #include "poolshift/support/units.hpp"

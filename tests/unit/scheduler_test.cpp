@@ -1,6 +1,6 @@
 #include "coordinator/batch/scheduler.hpp"
 
-#include "coordinator/move/pacer.hpp"
+#include "coordinator/move/act/pacer.hpp"
 #include "coordinator/records/window.hpp"
 #include "tests/unit/expect.hpp"
 
@@ -139,12 +139,12 @@ TEST(Batches, NameEachStoppedGuestOnceAndOnlyTheFirstFew) {
 }
 
 TEST(Windows, SpanMidnightAndRefuseNonsense) {
-    const auto night = Window::parse(" 22:00 - 4:30");
+    const auto night = CutoverWindow::parse(" 22:00 - 4:30");
     EXPECT_TRUE(night.holds(Time(hours(24 * 900 + 22))));
     EXPECT_TRUE(night.holds(Time(hours(24 * 900 + 4))));
     EXPECT_FALSE(night.holds(Time(hours(24 * 900 + 4) + std::chrono::minutes(30))));
     for (const char* text : {"22:00", "25:00-01:00", "01:00-01:00", "1-2", "a:b-c:d"})
-        EXPECT_EQ(problem_of([&] { Window::parse(text); }).code, code::bad_request) << text;
+        EXPECT_EQ(problem_of([&] { CutoverWindow::parse(text); }).code, code::bad_request) << text;
 }
 
 TEST(Pacing, HoldsTheRateAndFollowsAChangeOfIt) {

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "coordinator/fleet/rounds.hpp"
-#include "lib/ceph/window.hpp"
+#include "lib/ceph/data/window.hpp"
 #include "poolshift/support/parallel.hpp"
 
 namespace poolshift::testing {

@@ -1,15 +1,15 @@
-#include "coordinator/move/planner.hpp"
+#include "coordinator/move/plan/planner.hpp"
 #include "tests/fakes/fake_ceph.hpp"
 #include "tests/unit/expect.hpp"
 
 namespace poolshift::testing {
 namespace {
 
-const ImageSpec source{{.name = "slow"}, "disk"};
+const ImageSpec disk_to_move{{.name = "slow"}, "disk"};
 
 struct OneHost : Inspection {
     std::vector<HostReport> inventory(const InventoryRequest& /*request*/) override {
-        const Disk disk{definition, "vda", {source.path()}};
+        const Disk disk{definition, "vda", {disk_to_move.path()}};
         return {{.host = "host-a", .domains = {{.uuid = "1", .name = "web", .disks = {disk}}}}};
     }
     void check_access(const std::string& /*host*/, const AccessRequest& /*request*/) override {}
@@ -23,10 +23,12 @@ struct OneHost : Inspection {
 std::string refusal(OneHost& host, Method method) try {
     World world;
     FakeCeph ceph(world);
-    ceph.add(source);
-    if (host.definition == Definition::live) ceph.named(source)->watchers["qemu"] = Time::max();
-    plan_move({.source = source, .to = PoolSpec{.name = "fast"}, .method = method},
-              {{}, {}, *ceph.connect(), host});
+    ceph.add(disk_to_move);
+    if (host.definition == Definition::live)
+        ceph.named(disk_to_move)->watchers["qemu"] = Time::max();
+    plan_move(
+        resolve({.source = disk_to_move, .to = PoolSpec{.name = "fast"}, .method = method}, {}),
+        {{}, {}, *ceph.connect(), host});
     return {};
 } catch (const Error& error) {
     return error.code();

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "coordinator/move/monitor_names.hpp"
+#include "coordinator/move/plan/monitor_names.hpp"
 #include "poolshift/hypervisor/disk_xml.hpp"
 #include "poolshift/model/managers.hpp"
 #include "tests/unit/expect.hpp"

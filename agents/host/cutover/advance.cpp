@@ -11,17 +11,17 @@ constexpr Millis shortest_race = std::chrono::seconds(20);
 constexpr int least_looks_with_work = 10;
 
 Advance copy_by_qemu(const Progress& disk) {
-    if (disk.job == Job::none) {
+    if (disk.job == JobKind::none) {
         // A second copy, or a late one, could zero a shared image under guests that have switched.
         const bool has_had_one =
             disk.job_started || (disk.way == Way::shared && disk.libvirt_in_doubt);
         return has_had_one ? Advance::job_is_gone : Advance::start_copy;
     }
-    if (disk.job != Job::copy) return Advance::job_is_anothers;
+    if (disk.job != JobKind::copy) return Advance::job_is_anothers;
     if (!disk.job_followed) return Advance::follow_copy;
     if (disk.by_staging_name) return Advance::copy_by_name;
     if (disk.proved) return Advance::done;
-    return disk.way == Way::shared ? Advance::await_word : Advance::compare;
+    return disk.way == Way::shared ? Advance::await_coordinator : Advance::compare;
 }
 
 /// Before the commit point it is all or none. After it, a disk that cannot go on backs out alone,
@@ -29,7 +29,7 @@ Advance copy_by_qemu(const Progress& disk) {
 Advance switch_over(const Progress& disk) {
     if (disk.live == Side::destination)
         return disk.data == DataIn::destination ? Advance::done : Advance::note_switched;
-    if (disk.job != Job::copy || !disk.ready || disk.failed_pivots >= most_pivots)
+    if (disk.job != JobKind::copy || !disk.ready || disk.failed_pivots >= most_pivots)
         return disk.committed ? Advance::done : Advance::job_is_gone;
     // While the claim allows a pivot, a rescuer cannot tell on which side the guest has gone on.
     return disk.data == DataIn::switching && !disk.libvirt_in_doubt ? Advance::withdraw

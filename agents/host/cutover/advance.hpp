@@ -23,7 +23,7 @@ struct Progress {
 
     /// What libvirt says.
     Side live = Side::elsewhere;
-    Job job = Job::none;
+    JobKind job = JobKind::none;
     bool ready = false;
     /// In a move in place, the job has opened the copy by its staging name.
     bool by_staging_name = false;
@@ -55,7 +55,7 @@ enum class Advance {
     /// Proves what the job has copied.
     compare,
     /// Waits until the coordinator says that the copies of all readers are ready and proved.
-    await_word,
+    await_coordinator,
     /// Takes the claim back from `switching`, since a suspension has ended before the pivot.
     withdraw,
     /// The commit point. One suspension serves all such disks.

@@ -28,7 +28,10 @@ constexpr int most_overruns = 3;
 
 using Differences = std::vector<Difference>;
 
-bool is_whole(const CutoverDisk& disk) { return way_of(disk.request) != Way::overlay; }
+bool is_mirror(const CutoverDisk& disk) { return way_of(disk.request) != Way::overlay; }
+/// The job copies from this image.
+Side copied_side(const CutoverDisk& disk) { return is_mirror(disk) ? Side::source : Side::overlay; }
+
 bool in_background(const CutoverDisk& disk) { return disk.request.terms.background.has_value(); }
 
 /// The next attempt's job is synchronous.
@@ -49,12 +52,12 @@ void await_ready(CutoverDisk& disk) {
         const bool ready = is_ready(disk.live_in(cutover.guest().domain()));
         // From then on it copies only what the guest writes.
         if (const auto wanted = ready ? 0 : cutover.latest_request(disk.index).bandwidth;
-            is_whole(disk) && bandwidth != wanted) {
+            is_mirror(disk) && bandwidth != wanted) {
             hypervisor.set_bandwidth(disk.request.disk, wanted);
             bandwidth = wanted;
         }
         const auto progress = hypervisor.job_progress(disk.request.disk).value_or(JobProgress{});
-        report({0, disk.job_followed ? 0 : progress.done});
+        report({disk.job_followed ? 0 : progress.done});
         if (ready &&
             (!in_background(disk) || progress.total - progress.done <= backlog_in_suspension))
             return;
@@ -102,7 +105,7 @@ std::optional<Differences> look_suspended(CutoverDisk& disk, const JobSides& sid
         await_drained(disk);
         found = disk.cutover.storage().differences(sides, Differences(left.begin(), end),
                                                    [](const auto&) {});
-        if (!found.empty()) guest.while_suspended([](const Domain& /*domain*/) {});
+        if (!found.empty()) guest.require_suspended();
     });
     if (!looked) return std::nullopt;
     if (in_background(disk) && !found.empty()) return lasting(disk, std::move(found), earlier);
@@ -132,17 +135,17 @@ Differences after_ageing(CutoverDisk& disk, const JobSides& sides, Differences l
 
 /// QEMU will connect afresh, and can do nothing else until the monitors and the pool answer.
 void require_reachable(CutoverDisk& disk) {
-    disk.cutover.host().open_storage({})->watchers(disk.request.destination);
+    require_answer(*disk.cutover.host().open_storage({}), disk.request.destination);
 }
 
 /// Within a suspension.
 void start_job(CutoverDisk& disk, std::string_view effect, const Location& to) {
     const auto& request = disk.request;
     const CopyOptions options{
-        !is_whole(disk), !in_background(disk),
-        is_whole(disk) ? disk.cutover.latest_request(disk.index).bandwidth : 0};
+        !is_mirror(disk), !in_background(disk),
+        is_mirror(disk) ? disk.cutover.latest_request(disk.index).bandwidth : 0};
     disk.cutover.guest().while_suspended([&](const Domain& domain) {
-        disk.require_on(domain, is_whole(disk) ? Side::source : Side::overlay);
+        disk.require_on(domain, copied_side(disk));
         disk.job_started = true;
         disk.change_qemu(effect, [&](BlockJobs& jobs) {
             jobs.start_copy(request.disk, disk.record.original, to, options);
@@ -172,7 +175,7 @@ Differences real_differences(CutoverDisk& disk, const JobSides& sides, const OnP
     auto& cutover = disk.cutover;
     auto& clock = cutover.host().clock;
     // So that the tables in the image show every write from the job's start on.
-    if (sides.format != DiskFormat::raw) cutover.guest().suspended([] {});
+    if (sides.format != DiskFormat::raw) cutover.guest().flush();
     auto left = cutover.storage().differences(sides, std::nullopt, progress);
     if (disk.live_in(cutover.guest().domain()).unflushed)
         return after_ageing(disk, sides, std::move(left), progress);
@@ -184,7 +187,7 @@ Differences real_differences(CutoverDisk& disk, const JobSides& sides, const OnP
                 return *found;
         } else if (sides.format == DiskFormat::qcow2) {
             // Nothing else makes QEMU store the destination's tables.
-            cutover.guest().suspended([] {});
+            cutover.guest().flush();
         }
         if (left.empty()) break;
         clock.sleep(longest_poll);
@@ -203,7 +206,7 @@ void start_copy(CutoverDisk& disk) {
     const auto& request = disk.request;
     const bool in_place = request.relocation.in_place();
     const auto domain = cutover.guest().domain();
-    disk.require_on(domain, is_whole(disk) ? Side::source : Side::overlay);
+    disk.require_on(domain, copied_side(disk));
     disk.require_no_job();
     disk.recheck_destination(0);
     disk.job_followed = false;
@@ -213,8 +216,8 @@ void start_copy(CutoverDisk& disk) {
         require(cutover.storage().find(request.relocation.from) == request.source,
                 "the block copy failed or was aborted");
     } else {
-        require(!in_place || !is_whole(disk), "the disk became unfit for an overlay");
-        disk.record.status.seal.clear();
+        require(!in_place || !is_mirror(disk), "the disk became unfit for an overlay");
+        disk.record.status.proof.clear();
         cutover.save();
         if (disk.claim().synced_at != 0)
             disk.change_claim([](Claim& claim) { claim.synced_at = 0; });
@@ -237,10 +240,10 @@ void follow_copy(CutoverDisk& disk) {
     }
     disk.job_started = true;
     // libvirt starts it on whatever is on top by then, which may be someone's snapshot.
-    disk.require_on(cutover.guest().domain(), is_whole(disk) ? Side::source : Side::overlay);
+    disk.require_on(cutover.guest().domain(), copied_side(disk));
     await_ready(disk);
     // QEMU sees no holes without fast-diff, or through encryption, and writes them all.
-    if (is_whole(disk)) {
+    if (is_mirror(disk)) {
         disk.effect("drop-filler", [&] {
             cutover.storage().drop_filler(copy_sides(disk.request), disk.progress());
         });
@@ -273,7 +276,7 @@ void copy_by_name(CutoverDisk& disk) {
             disk.abort_job();
             resumer.watch_name(uuid, disk.request.source,
                                cutover.host().clock.now() + cutover.guest().max_pause());
-            cutover.guest().while_suspended([](const Domain& /*domain*/) {});
+            cutover.guest().require_suspended();
             disk.effect("publish", [&] { publish(cutover.storage(), disk.request); });
             start_job(disk, "start-copy-by-name", disk.request.relocation.to);
             resumer.leave_name(uuid);
@@ -289,7 +292,7 @@ void copy_by_name(CutoverDisk& disk) {
 }
 
 void check_copy(CutoverDisk& disk) {
-    if (is_whole(disk)) {
+    if (is_mirror(disk)) {
         // Before the comparison: QEMU would not mirror what another client wrote after it.
         disk.fence_source();
         disk.recheck_source();
@@ -298,7 +301,7 @@ void check_copy(CutoverDisk& disk) {
     disk.effect("check-copy",
                 [&] { found = real_differences(disk, copy_sides(disk.request), disk.progress()); });
     if (found.empty()) {
-        disk.record.status.seal = is_whole(disk) ? "mirrored" : disk.record.source_digest;
+        disk.record.status.proof = is_mirror(disk) ? "mirrored" : disk.record.source_digest;
         return disk.cutover.save();
     }
     const bool unflushed = disk.live_in(disk.cutover.guest().domain()).unflushed.has_value();
@@ -311,7 +314,7 @@ void check_copy(CutoverDisk& disk) {
     disk.abort_job();
 }
 
-void await_word(CutoverDisk& disk) {
+void await_coordinator(CutoverDisk& disk) {
     auto& cutover = disk.cutover;
     disk.record.status.awaiting = true;
     for (; !cutover.latest_request(disk.index).terms.proceed;
@@ -321,7 +324,7 @@ void await_word(CutoverDisk& disk) {
         is_ready(disk.live_in(cutover.guest().domain()));
     }
     disk.record.request.terms.proceed = disk.record.status.committed = true;
-    disk.record.status.seal = "compared by the coordinator";
+    disk.record.status.proof = "compared by the coordinator";
 }
 
 void prepare_pivot(CutoverDisk& disk) {
@@ -330,12 +333,10 @@ void prepare_pivot(CutoverDisk& disk) {
     auto& storage = disk.cutover.storage();
     const auto sides = copy_sides(disk.request);
     require(
-        is_whole(disk) || storage.version_digest(disk.request.source) == disk.record.source_digest,
+        is_mirror(disk) || storage.version_digest(disk.request.source) == disk.record.source_digest,
         "the source was written to");
     disk.require_past_writes(sides.top, sides.format);
     if (in_background(disk)) await_ready(disk);
-    // The connection keeps it open. Opening it at the commit point would take twenty requests.
-    if (!is_whole(disk)) storage.inspect(disk.request.overlay);
     disk.require_room();
     // Last, so that both pools are known to answer: a suspension waits for the guest's writes.
     disk.recheck_source();

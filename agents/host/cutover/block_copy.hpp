@@ -14,10 +14,10 @@ void start_copy(CutoverDisk& disk);
 void follow_copy(CutoverDisk& disk);
 void copy_by_name(CutoverDisk& disk);
 void take_name_away(CutoverDisk& disk);
-/// Compares what the job has copied, and gives the disk's status its seal. Or it ends the job, so
+/// Compares what the job has copied, and gives the disk's status its proof. Or it ends the job, so
 /// that another is started. Throws `data-mismatch`.
 void check_copy(CutoverDisk& disk);
-void await_word(CutoverDisk& disk);
+void await_coordinator(CutoverDisk& disk);
 /// Looks at both images again, and gives the destination its final name.
 void prepare_pivot(CutoverDisk& disk);
 

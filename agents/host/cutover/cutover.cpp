@@ -57,7 +57,7 @@ CutoverStatus Cutover::await_outcome(std::size_t disk, Millis longest) const {
     return status;
 }
 
-void Cutover::hear(std::size_t disk, const CutoverRequest& request) {
+void Cutover::update_request(std::size_t disk, const CutoverRequest& request) {
     const std::scoped_lock lock(mutex_);
     auto& latest = latest_.at(disk);
     latest.bandwidth = request.bandwidth;

@@ -25,7 +25,7 @@ public:
     CutoverRecord snapshot() const;
     CutoverStatus await_outcome(std::size_t disk, Millis longest) const;
     /// Takes what may change in a repeated request: the bandwidth, `abandon` and `proceed`.
-    void hear(std::size_t disk, const CutoverRequest& request);
+    void update_request(std::size_t disk, const CutoverRequest& request);
     CutoverRequest latest_request(std::size_t disk) const;
     void abandon() { abandoned_ = true; }
     /// Its moves have ended without it.

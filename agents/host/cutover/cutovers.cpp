@@ -130,7 +130,7 @@ bool Cutovers::follow(const Place& place, const CutoverRequest& request) {
     }
     // A cancel asks for another look too, but is no operator's word for a save.
     const bool cancels = request.abandon && !cutover->latest_request(place.disk).abandon;
-    cutover->hear(place.disk, request);
+    cutover->update_request(place.disk, request);
     auto& asked = record.disks.at(place.disk);
     if (!record.at_rest() || record.phase == Phase::ended || request.look <= asked.request.look)
         return false;
@@ -160,8 +160,7 @@ CutoverStatus Cutovers::submit(const CutoverRequest& request, Millis longest_wai
 }
 
 void Cutovers::prune(const std::vector<std::string>& unfinished) {
-    std::vector<QemuProcess> given_up;
-    std::unique_lock lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     std::erase_if(cutovers_, [&](const Shared& cutover) {
         auto record = cutover->snapshot();
         if (host_.clock.now() - record.updated < list_age ||
@@ -173,13 +172,10 @@ void Cutovers::prune(const std::vector<std::string>& unfinished) {
             cutover->forget();
             return false;
         }
-        if (record.qemu && record.phase != Phase::ended) given_up.push_back(*record.qemu);
         host_.folder.remove(cutover->file());
         if (std::exchange(record.phase, Phase::ended) != Phase::ended) changed_(record);
         return true;
     });
-    lock.unlock();
-    for (const auto& qemu : given_up) host_.unblocklist_if_ended(qemu);
 }
 
 void Cutovers::stop(Millis longest_wait) {

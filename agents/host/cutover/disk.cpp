@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "agents/host/cutover/cutover.hpp"
+#include "poolshift/cutover/rescue.hpp"
 #include "poolshift/support/units.hpp"
 
 namespace poolshift::agent {
@@ -130,10 +131,7 @@ void CutoverDisk::watch_room() {
 const Claim& CutoverDisk::claim() {
     if (!holds_claim()) return local_;
     auto& storage = cutover.storage();
-    if (!stored_) {
-        stored_ = StoredClaim::read(storage, request);
-        if (!stored_ || (*stored_)->rescued) take_note();
-    }
+    if (!stored_) stored_ = StoredClaim::read(storage, request);
     if (!stored_) return local_ = {.request = request, .holder = Holder::nobody, .rescued = true};
     const auto& clients = cutover.record().clients;
     if ((*stored_)->holder == Holder::agent && (*stored_)->clients != clients) {
@@ -183,33 +181,7 @@ bool CutoverDisk::try_to_note_qemu_on(const ImageRef& image) {
         }
         claim.opening = false;
     });
-    if (watchers.size() != 1) return true;
-    // QEMU has the image open, if it is still the same run.
-    cutover.guest().domain();
-    if (remember_qemu({image.pool.cluster, watchers.front()})) cutover.try_to_save();
     return true;
-}
-
-bool CutoverDisk::remember_qemu(const CephClient& client) {
-    const auto ip = [](const std::string& address) {
-        return address.substr(0, address.rfind(':'));
-    };
-    auto& qemu = cutover.record().qemu;
-    if (!qemu || ip(client.address) != ip(request.watcher) ||
-        std::ranges::count(qemu->clients, client) > 0)
-        return false;
-    qemu->clients.push_back(client);
-    return true;
-}
-
-void CutoverDisk::take_note() try {
-    const auto clients = QemuNote::read(cutover.storage(), request).clients;
-    if (clients.empty()) return;
-    for (const auto& client : clients) remember_qemu(client);
-    cutover.try_to_save();
-    QemuNote{}.write(cutover.storage(), request);
-} catch (const Error& error) {
-    log::warning(log::job(request.move), error.what());
 }
 
 void CutoverDisk::close_claim() {

@@ -2,7 +2,7 @@
 
 #include "agents/host/cutover/record.hpp"
 #include "agents/host/host.hpp"
-#include "poolshift/model/claim.hpp"
+#include "poolshift/cutover/claim.hpp"
 #include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift::agent {
@@ -49,9 +49,6 @@ public:
     void note_qemu_on(const ImageRef& image);
     /// The same, but false while there are none.
     bool try_to_note_qemu_on(const ImageRef& image);
-    /// For `unblocklist_if_ended`, so it must be no one else's. One on another host is left out.
-    /// True if the record has changed.
-    bool remember_qemu(const CephClient& client);
     void close_claim();
     /// `defined` is what the persistent XML names.
     void rescue(Side defined);
@@ -106,7 +103,6 @@ public:
     bool commit_checked = false;
 
 private:
-    void take_note();
     void watch_room();
 
     Effects& effects_;

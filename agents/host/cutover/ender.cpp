@@ -105,13 +105,13 @@ private:
         view.misnamed = disk.is_staging(live->source);
         const auto target = live->job ? disk.target_of(*live->job) : Side::elsewhere;
         if (target == Side::destination && view.live != target) {
-            view.job = Job::copy;
+            view.job = JobKind::copy;
         } else if (!view.covered && target == Side::source && view.live == Side::overlay) {
-            view.job = Job::commit;
+            view.job = JobKind::commit;
         } else if (live->job ||
                    (!claim.closed() &&
                     !hypervisor_.job_progress(disk.request.disk).value_or(JobProgress{}).pivots)) {
-            view.job = Job::someone_elses;
+            view.job = JobKind::someone_elses;
         }
         return view;
     }
@@ -149,7 +149,7 @@ private:
         switch (step) {
             case Step::close_strays:
                 disk.effect("close-strays", [&] {
-                    if (view.job == Job::none) hypervisor_.end_forgotten_jobs(request.disk);
+                    if (view.job == JobKind::none) hypervisor_.end_forgotten_jobs(request.disk);
                     hypervisor_.close_strays(
                         request.disk,
                         {request.relocation.from.path(), request.relocation.to.image.path(),
@@ -423,8 +423,6 @@ private:
                       fmt::format("cutover {}: {}{}", disk.request.attempt, name_of(status.outcome),
                                   status.problem ? ": " + status.problem->message : ""));
         }
-        // Last, since a look at a QEMU that hangs in the kernel can hang too.
-        if (record_.qemu) cutover_.host().unblocklist_if_ended(*record_.qemu);
         return true;
     }
 

@@ -25,7 +25,7 @@ Step with_qemu_on(Side side, const DiskView& view) {
         case Side::source:
             return view.data == DataIn::source ? Step::close_claim : Step::note_backed_out;
         case Side::overlay:
-            if (view.job == Job::someone_elses) return Step::wait;
+            if (view.job == JobKind::someone_elses) return Step::wait;
             if (view.covered && view.live == Side::overlay) return Step::commit_layer;
             return view.live == Side::overlay ? Step::start_commit : Step::restart_guest;
         case Side::elsewhere: break;
@@ -42,8 +42,8 @@ Step next_step(const DiskView& view) {
     if (view.lost) return Step::find_guest;
     if (view.live == Side::elsewhere) return after_qemu_left(view);
     if (view.live == Side::overlay && view.copy_may_have_name) return Step::unpublish;
-    if (view.job == Job::copy) return Step::abort_job;
-    if (view.job == Job::commit) return Step::leave_overlay;
+    if (view.job == JobKind::copy) return Step::abort_job;
+    if (view.job == JobKind::commit) return Step::leave_overlay;
     if (!view.libvirt_in_doubt) return with_qemu_on(view.live, view);
     // A job that libvirt has forgotten could still switch the disk after QEMU has answered.
     if (!view.strays_closed) return Step::close_strays;

@@ -4,11 +4,11 @@
 // that was stopped, and recover one that a crash left at any point. They do no I/O.
 
 #include "agents/host/host.hpp"
-#include "poolshift/model/claim.hpp"
+#include "poolshift/cutover/claim.hpp"
 
 namespace poolshift::agent {
 
-enum class Job { none, copy, commit, someone_elses };
+enum class JobKind { none, copy, commit, someone_elses };
 
 struct DiskView {
     DataIn data = DataIn::source;
@@ -24,7 +24,7 @@ struct DiskView {
     bool covered = false;
     /// Someone has pivoted the guest to the copy by its staging name.
     bool misnamed = false;
-    Job job = Job::none;
+    JobKind job = JobKind::none;
     /// libvirt no longer lists the cutover's QEMU, and the kernel does.
     bool lost = false;
     /// A libvirtd that dies in a call forgets what QEMU has done.

@@ -8,8 +8,8 @@
 namespace poolshift::agent {
 namespace {
 
-constexpr Millis shortest_rest{100};
-constexpr Millis longest_rest = std::chrono::seconds(2);
+constexpr Millis first_retry{100};
+constexpr Millis slowest_retry = std::chrono::seconds(2);
 /// Of failures in a row that may pass. With overlays, their own limit holds too.
 constexpr Millis patience = std::chrono::minutes(5);
 
@@ -24,7 +24,7 @@ public:
 
     void run() {
         std::optional<Time> failing_since;
-        for (auto rest = shortest_rest; record_.phase < Phase::ending;) {
+        for (auto rest = first_retry; record_.phase < Phase::ending;) {
             const auto written = bytes_written();
             try {
                 step();
@@ -37,7 +37,7 @@ public:
                     return stop(error.problem());
                 cutover_.report(error.problem());
                 clock_.sleep(rest);
-                rest = std::min(2 * rest, longest_rest);
+                rest = std::min(2 * rest, slowest_retry);
             }
         }
     }
@@ -77,7 +77,7 @@ private:
                       .rest_copied = !disk.record.source_digest.empty(),
                       .job_started = disk.job_started,
                       .job_followed = disk.job_followed,
-                      .proved = !disk.record.status.seal.empty(),
+                      .proved = !disk.record.status.proof.empty(),
                       .failed_pivots = disk.pivots,
                       .libvirt_in_doubt = disk.libvirt_in_doubt,
                       .committed = cutover_.committed()};
@@ -86,7 +86,8 @@ private:
         if (live == nullptr) return seen;
         seen.live = disk.side_of(*live);
         if (const auto& job = live->job) {
-            seen.job = disk.target_of(*job) == Side::destination ? Job::copy : Job::someone_elses;
+            seen.job =
+                disk.target_of(*job) == Side::destination ? JobKind::copy : JobKind::someone_elses;
             seen.ready = job->ready;
             seen.by_staging_name = disk.is_staging(job->target);
         }
@@ -102,7 +103,7 @@ private:
             case Advance::follow_copy: follow_copy(disk); break;
             case Advance::copy_by_name: copy_by_name(disk); break;
             case Advance::compare: check_copy(disk); break;
-            case Advance::await_word: await_word(disk); break;
+            case Advance::await_coordinator: await_coordinator(disk); break;
             case Advance::withdraw: withdraw(disk); break;
             case Advance::note_switched: note_switched(disk); break;
             case Advance::job_is_gone:
@@ -145,10 +146,6 @@ private:
         }
         record_.run = domain.run;
         record_.qemu = cutover_.host().find_qemu(domain);
-        for (auto& disk : cutover_.disks()) {
-            if (disk.holds_claim())
-                disk.remember_qemu({disk.request.source.pool.cluster, disk.request.watcher});
-        }
         try {
             cutover_.enter(Phase::mirroring);
         } catch (const Error&) {
@@ -187,12 +184,24 @@ private:
 
     void switch_disks(const std::vector<CutoverDisk*>& disks) {
         try {
-            for (auto* disk : disks) prepare_pivot(*(current_ = disk));
+            std::map<const CutoverDisk*, TakeDigest> digests;
+            for (auto* disk : disks) {
+                current_ = disk;
+                if (way_of(disk->request) == Way::overlay)
+                    digests[disk] = cutover_.storage().prepare_digest(disk->request.overlay);
+                prepare_pivot(*disk);
+            }
             cutover_.check_going_on();
             guest_.suspended([&] {
-                for (auto* disk : disks) pivot(*(current_ = disk));
-                // Before the guest writes there, if there is time.
-                for (auto* disk : disks) note_switched(*disk);
+                for (auto* disk : disks) {
+                    current_ = disk;
+                    pivot(*disk, digests[disk]);
+                }
+                // A mirror has no digest that would tell a rescuer of its pivot, so its claim must
+                // say so before the guest writes to the destination.
+                for (auto* disk : disks) {
+                    if (!digests[disk]) note_switched(*disk);
+                }
             });
         } catch (const Error& error) {
             if (!cutover_.committed() || may_pass(error) || error.outcome() == Outcome::unknown ||
@@ -207,26 +216,24 @@ private:
     /// The commit point. The guest is suspended and flushed, and the job is in sync, so the
     /// destination has every write. It keeps them all for as long as the overlay keeps its
     /// versions.
-    void pivot(CutoverDisk& disk) {
+    void pivot(CutoverDisk& disk, const TakeDigest& overlay_digest) {
         await_drained(disk);
         disk.effect("commit", [&] {
-            const auto& overlay = disk.request.overlay;
-            std::optional<std::string> versions;
-            if (!overlay.id.empty()) versions = cutover_.storage().overlay_digest(overlay);
+            const auto versions = overlay_digest ? std::optional(overlay_digest()) : std::nullopt;
             // Those must be the versions that the overlay had when the destination was flushed.
-            guest_.while_suspended([](const Domain& /*domain*/) {});
+            guest_.require_suspended();
             const auto now = cutover_.storage().time_of_day();
             disk.change_claim([&](Claim& claim) {
                 claim.data = DataIn::switching;
                 claim.synced_at = now;
                 claim.overlay_versions = versions;
-                claim.digest = disk.record.status.seal;
+                claim.digest = disk.record.status.proof;
             });
             disk.record.status.committed = true;
             cutover_.report();
         });
         // A pivot onto a pool that is down hangs in libvirt, where the watchdog cannot end it.
-        cutover_.storage().watchers(disk.request.destination);
+        require_answer(cutover_.storage(), disk.request.destination);
         guest_.while_suspended([&](const Domain& domain) {
             disk.require_ready(domain, Side::destination);
             disk.change_qemu("pivot", [&](BlockJobs& jobs) { jobs.pivot(disk.request.disk); });

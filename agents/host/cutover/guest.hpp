@@ -30,6 +30,14 @@ public:
     /// Within `work`: makes a call that the watchdog cannot come before. Throws `over-budget`
     /// instead if the suspension has ended, or too little of it is left.
     void while_suspended(const std::function<void(const Domain&)>& call);
+    /// Within `work`: throws `over-budget` unless the suspension still holds.
+    void require_suspended() {
+        while_suspended([](const Domain& /*domain*/) {});
+    }
+    /// Has QEMU flush the guest's disks, which it does as it suspends the guest.
+    void flush() {
+        suspended([] {});
+    }
     Millis max_pause() const;
     /// For backing out, which must end somehow: lets suspensions grow if they keep overrunning.
     void relax_limit() { relaxed_ = true; }

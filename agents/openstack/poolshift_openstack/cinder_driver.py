@@ -13,7 +13,7 @@ from oslo_utils import importutils
 
 from . import cinder_records as records
 from .client import Json, Refused, Unavailable
-from .hand_over import (FENCED, GLANCE_SNAPSHOT, OWN_PREFIX, WAY_OUT, HandOvers, details_of, is_left_over,
+from .hand_over import (CINDER, FENCED, GLANCE_SNAPSHOT, OWN_PREFIX, WAY_OUT, HandOvers, details_of, is_left_over,
                         is_moved_source, is_on_source, monitors_of, parties_of)
 from .options import BACKEND_OPTIONS, settings
 from .releases import require_fit
@@ -175,8 +175,8 @@ class PoolshiftDriver(rbd.RBDDriver):
             while job := self.hand_overs.moving(f"{self.pool}/{volume.name}") or self._move_within_pool(volume.name):
                 if "hand_over" in job and "agreement" not in job:
                     return
-                in_cutover = "hand_over" not in job and job["state"] not in OUTSIDE_CUTOVER
-                if in_cutover or parties_of(job) or time.monotonic() > end:
+                # Cinder may cancel only its own moves.
+                if job.get("hand_over", {}).get("owner") != CINDER or parties_of(job) or time.monotonic() > end:
                     raise exception.VolumeIsBusy(volume_name=volume.name)
                 self.hand_overs.call("POST", f"/v1/moves/{job['id']}/cancel")
                 time.sleep(1)

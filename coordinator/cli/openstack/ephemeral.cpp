@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "coordinator/cli/openstack/checks/obstacles.hpp"
 #include "coordinator/cli/openstack/cloud.hpp"
-#include "coordinator/cli/openstack/obstacles.hpp"
 #include "coordinator/cli/openstack/retype.hpp"
 #include "poolshift/support/text.hpp"
 

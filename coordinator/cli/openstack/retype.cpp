@@ -6,7 +6,7 @@
 #include <set>
 
 #include "coordinator/cli/describe.hpp"
-#include "coordinator/cli/openstack/obstacles.hpp"
+#include "coordinator/cli/openstack/checks/obstacles.hpp"
 #include "poolshift/support/text.hpp"
 
 namespace poolshift::cli::openstack {

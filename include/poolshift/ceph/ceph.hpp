@@ -10,12 +10,8 @@
 
 namespace poolshift::ceph {
 
-using IsClosed = std::function<bool(const CephClient&)>;
-
 /// Connects to each cluster when it is first needed. Threads may share the result.
-/// A client that `is_closed` is blocklisted only for as long as its last requests could take.
-std::unique_ptr<Storage> open_storage(Clusters clusters, OnConnect on_connect = {},
-                                      IsClosed is_closed = {});
+std::unique_ptr<Storage> open_storage(Clusters clusters, OnConnect on_connect = {});
 
 Release librbd_release();
 /// Those that its monitors and OSDs run, oldest first.

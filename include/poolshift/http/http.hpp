@@ -28,6 +28,9 @@ inline constexpr std::chrono::seconds keep_time{30};
 
 inline constexpr auto json_type = "application/json";
 
+/// Whether a connection may wait for another request, which must come before `limit`.
+inline bool can_idle_before(Time limit) { return real_clock().now() + transfer_time < limit; }
+
 class Tls;
 
 struct Parameter {
@@ -117,5 +120,10 @@ private:
     std::mutex mutex_;
     std::vector<std::unique_ptr<Channel>> kept_;
 };
+
+/// Posts to a service that is not poolshift's, and returns the answer's status. `request.target` is
+/// a whole http or https URL. That may hold a secret, so no error names it. No redirect is
+/// followed.
+unsigned post_to_web(const Request& request, Millis timeout);
 
 }  // namespace poolshift::http

@@ -200,6 +200,8 @@ void keep_users_of(const std::vector<std::string>& paths, std::vector<Domain>& d
 void keep_paths(const std::vector<std::string>& paths, Sighting& seen);
 /// "the live XML of web-1 (vda) on host-a"
 std::string to_string(const Attachment& attachment);
+/// The disk names that path, and its monitors belong to none of the configured clusters.
+Problem cluster_unclear(const Attachment& attachment, const std::string& path);
 
 /// What a disk's XML must say to reach an image. What is left empty stays as each disk has it.
 struct Location {

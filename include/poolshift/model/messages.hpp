@@ -85,7 +85,7 @@ struct CutoverStatus {
     /// The agent saw to it that the overlay holds nothing that the guest's image lacks.
     bool overlay_spent = false;
     /// Set once the data is proved: for precopy, a digest that shows any later write to the source.
-    std::string seal{};
+    std::string proof{};
     std::uint64_t bytes_written = 0;
     /// The longest single suspension.
     Millis pause_ms{};
@@ -96,7 +96,7 @@ struct CutoverStatus {
     /// A shared image's copy is ready, and the agent waits to be told to proceed.
     std::optional<bool> awaiting{};
 };
-POOLSHIFT_FIELDS(CutoverStatus, outcome, committed, destination_written, overlay_spent, seal,
+POOLSHIFT_FIELDS(CutoverStatus, outcome, committed, destination_written, overlay_spent, proof,
                  bytes_written, pause_ms, problem, overlay_ms, awaiting)
 
 struct InventoryRequest {

@@ -31,6 +31,10 @@ constexpr Code forbidden{"forbidden"};
 constexpr Code untrusted{"untrusted"};
 constexpr Code no_authority{"no-authority",
                             "Issue the certificate there, and replace the identity's files."};
+constexpr Code no_authority_key{
+    "no-authority-key",
+    "Start a coordinator that has it, or run `poolshift state restore` on one. If it is lost for "
+    "good, run `poolshift init --new-authority`."};
 constexpr Code internal{"internal", "See the daemon's log."};
 constexpr Code interrupted{"interrupted"};
 constexpr Code cancelled{"cancelled"};
@@ -52,7 +56,7 @@ constexpr Code unhealthy{"unhealthy"};
 
 // Levels and upgrades.
 constexpr Code unsupported_level{"unsupported-level"};
-constexpr Code level_unsupported{"level-unsupported"};
+constexpr Code cannot_change_level{"cannot-change-level"};
 constexpr Code needs_level_3{"needs-level-3",
                              "Upgrade every member, and run `poolshift upgrade finalize`."};
 constexpr Code no_upgrade_command{

@@ -16,9 +16,6 @@ std::optional<std::string> read_file(const std::filesystem::path& path, std::siz
 void write_file(const std::filesystem::path& path, std::string_view content,
                 std::filesystem::perms mode = std::filesystem::perms(0644));
 
-/// Creates the file if need be, and returns once the addition is on the disk.
-void append_to_file(const std::filesystem::path& path, std::string_view content);
-
 /// Creates it with its parents, for its owner alone, unless it is there.
 void make_private_folder(const std::filesystem::path& path);
 

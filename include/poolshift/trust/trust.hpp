@@ -19,6 +19,7 @@ inline constexpr Millis default_lifetime = std::chrono::days(90);
 
 struct Authority {
     std::string certificate{};
+    /// From level 3 on, the journal has this empty: see `save_key`.
     std::string key{};
     /// Its key, signed by the authority that it has replaced. It follows each certificate that this
     /// one issues, so that those who trust only the earlier one accept them too.
@@ -51,6 +52,8 @@ Authority new_authority(Time now);
 Authority successor_of(const Authority& old, Time now);
 /// What the certificates that it issues have as their `issuer`.
 std::string key_id(const Authority& authority);
+/// Whether its key is the one that its certificate names.
+bool has_own_key(const Authority& authority);
 std::string issue(const Authority& authority, const Grant& grant, const std::string& public_key,
                   Time now);
 /// These two throw `untrusted` if the certificate has no name or no role.
@@ -71,5 +74,15 @@ struct Identity {
 Identity load_identity(const std::filesystem::path& folder);
 /// Writes the files that differ. Root gives them to the owner of the folder's parent.
 void save_identity(const std::filesystem::path& folder, const Identity& identity);
+
+/// Stores the authority's key in the folder of a coordinator's identity. Any Ceph user with an
+/// unrestricted `profile rbd` could read it in the journal. Does nothing if the key is empty.
+void save_key(const Authority& authority, const std::filesystem::path& folder);
+/// Adds the key from that folder, if the authority lacks it and the folder has it.
+Authority with_saved_key(Authority authority, const std::filesystem::path& folder);
+/// Does the same, and throws `no-authority-key` if the key is still missing.
+Authority require_key(Authority authority, const std::filesystem::path& folder);
+/// Drops the key, unless the fleet writes level 2, whose coordinators look for it in the journal.
+Authority for_journal(Authority authority);
 
 }  // namespace poolshift::trust

@@ -15,10 +15,6 @@ public:
     /// False, with nothing changed, if the claim is not `expected`.
     virtual bool swap_claim(const ImageRef& image, const std::string& expected,
                             const std::string& next) = 0;
-    /// A text beside the claim, which outlasts it. An image that is gone has none, and takes none.
-    virtual std::string read_note(const ImageRef& image, const std::string& name) = 0;
-    virtual void write_note(const ImageRef& image, const std::string& name,
-                            const std::string& text) = 0;
 
     /// This connection to the cluster.
     virtual CephClient self(const std::string& cluster) = 0;

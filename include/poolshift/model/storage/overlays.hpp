@@ -1,10 +1,11 @@
 #pragma once
 
-#include "poolshift/model/storage/live_copies.hpp"
+#include "poolshift/model/storage/copies.hpp"
 
 namespace poolshift {
 
-enum class OverlayState { unwritten, same_as_base, ahead_of_base };
+/// Gives a digest of the versions that an overlay's objects have now, in two round trips.
+using TakeDigest = std::function<std::string()>;
 
 /// The images that take a guest's writes during a cutover.
 class Overlays {
@@ -20,7 +21,10 @@ public:
     virtual void merge_overlay(const ImageRef& overlay, const ImageRef& base,
                                const OnProgress& progress) = 0;
     virtual void remove_overlay(const ImageSpec& overlay) = 0;
-    virtual OverlayState overlay_state(const ImageRef& overlay, const ImageRef& base) = 0;
+    /// Opens the overlay, which takes too long for a guest's pause. The result must not outlive
+    /// this
+    /// storage.
+    virtual TakeDigest prepare_digest(const ImageRef& overlay) = 0;
 };
 
 }  // namespace poolshift

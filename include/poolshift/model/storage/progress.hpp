@@ -13,7 +13,6 @@ struct Extent {
 };
 
 struct PassProgress {
-    std::uint64_t offset = 0;
     std::uint64_t bytes_written = 0;
     std::uint64_t objects_compared = 0;
     /// Those that no earlier pass had found equal, and that no later one need copy again.

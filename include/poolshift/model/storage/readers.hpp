@@ -58,6 +58,9 @@ public:
     virtual bool may_read(const PoolSpec& pool, const std::optional<CephKey>& key) = 0;
 };
 
+/// Throws `no-such-pool` unless the pool or the namespace exists.
+void require_pool(PoolReader& storage, const PoolSpec& pool);
+
 class ImageReader : public PoolReader {
 public:
     virtual std::optional<ImageRef> find(const ImageSpec& image) = 0;
@@ -72,9 +75,6 @@ public:
     virtual std::vector<std::string> lock_owners(const ImageRef& image) = 0;
     /// A digest of the versions of the head's objects. Any write changes it.
     virtual std::string version_digest(const ImageRef& image) = 0;
-    /// The same for an overlay, which has no object map. It takes a few requests, whatever its
-    /// size.
-    virtual std::string overlay_digest(const ImageRef& overlay) = 0;
     /// None also if there is no such image.
     virtual std::vector<std::string> children(const ImageRef& image) = 0;
     /// Bytes in allocated objects, over all snapshots. An upper bound.
@@ -83,6 +83,9 @@ public:
     /// which a mirror would lose, or which `differences` cannot read.
     virtual std::uint64_t qcow2_size(const ImageRef& image) = 0;
 };
+
+/// Throws unless the OSD that has the image's header answers.
+inline void require_answer(ImageReader& storage, const ImageRef& image) { storage.watchers(image); }
 
 /// Which of two names an image has. An RBD rename is three writes, and can be torn between them.
 /// Then both names open it, or neither does although the pool lists it under one.

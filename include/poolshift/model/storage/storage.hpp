@@ -2,7 +2,7 @@
 
 #include "poolshift/model/storage/claims.hpp"
 #include "poolshift/model/storage/comparisons.hpp"
-#include "poolshift/model/storage/live_copies.hpp"
+#include "poolshift/model/storage/copies.hpp"
 #include "poolshift/model/storage/overlays.hpp"
 #include "poolshift/model/storage/writer.hpp"
 
@@ -11,7 +11,7 @@ namespace poolshift {
 /// The RBD images of the configured clusters. Whoever needs only a part of it is given that part.
 class Storage : public ImageWriter,
                 public Comparisons,
-                public LiveCopies,
+                public Copies,
                 public Overlays,
                 public Claims {};
 

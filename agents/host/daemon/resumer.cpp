@@ -1,0 +1,232 @@
+#include "agents/host/daemon/resumer.hpp"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <future>
+#include <iomanip>
+#include <sstream>
+
+#include "poolshift/ceph/ceph.hpp"
+#include "poolshift/cutover/claim.hpp"
+#include "poolshift/hypervisor/libvirt.hpp"
+#include "poolshift/model/storage/storage.hpp"
+#include "poolshift/support/files.hpp"
+
+namespace poolshift::agent {
+namespace {
+
+using SteadyClock = std::chrono::steady_clock;
+
+constexpr Millis poll_interval{20};
+/// systemd starts the next agent only once this process has gone.
+constexpr unsigned seconds_after_agent = 10;
+/// The guest is resumed also while Ceph is out of reach.
+constexpr Millis longest_withdrawal = std::chrono::seconds(1);
+constexpr std::size_t longest_message = 4096;
+
+std::filesystem::path stamp_of(const std::filesystem::path& folder, const std::string& uuid) {
+    return folder / (uuid + ".resumed");
+}
+
+/// It obeys these messages:
+/// - "arm UUID MILLISECONDS TARGET RUN ARMED-AT", and "disarm UUID"
+/// - "watch UUID MILLISECONDS POOL ID", and "leave UUID"
+class Child {
+public:
+    Child(const Config& config, int socket)
+        : folder_(config.agent.value().state_dir),
+          clusters_(config.clusters),
+          hypervisor_(open_libvirt(config.agent.value().libvirt_uri)),
+          socket_(socket) {}
+
+    [[noreturn]] void run() {
+        while (agent_lives_ || !is_idle()) {
+            listen(is_idle() ? -1 : int(poll_interval.count()));
+            for (const auto& [uuid, name] : std::map(names_)) {
+                if (!agent_lives_ || (SteadyClock::now() >= name.deadline && runs(uuid)))
+                    withdraw(uuid);
+            }
+            for (const auto& [uuid, suspension] : std::map(suspensions_)) {
+                if (is_due(uuid)) resume({uuid, suspension.target});
+            }
+        }
+        for (const auto& done : withdrawals_) done.wait();
+        std::_Exit(EXIT_SUCCESS);
+    }
+
+private:
+    struct Suspension {
+        SteadyClock::time_point deadline{};
+        std::string target{};
+        int run = 0;
+        std::string armed_at{};
+    };
+
+    struct Name {
+        SteadyClock::time_point deadline{};
+        ImageRef source{};
+    };
+
+    bool is_idle() const { return suspensions_.empty() && names_.empty(); }
+
+    /// Takes all the messages that there are, after waiting that long for the first.
+    void listen(int milliseconds) {
+        if (!agent_lives_) return real_clock().sleep(poll_interval);
+        for (pollfd ready{socket_, POLLIN, 0}; agent_lives_ && poll(&ready, 1, milliseconds) > 0;
+             milliseconds = 0) {
+            std::array<char, longest_message> message{};
+            agent_lives_ = recv(socket_, message.data(), message.size() - 1, 0) > 0;
+            accept_epoch(std::istringstream(message.data()));
+        }
+        if (!agent_lives_) alarm(seconds_after_agent);
+    }
+
+    void accept_epoch(std::istringstream words) {
+        std::string verb;
+        std::string uuid;
+        Millis::rep left = 0;
+        words >> verb >> uuid >> left;
+        const auto deadline = SteadyClock::now() + Millis(left);
+        if (verb == "arm") {
+            auto& next = suspensions_[uuid] = {deadline};
+            words >> next.target >> next.run >> next.armed_at;
+        } else if (verb == "watch") {
+            std::string pool;
+            std::string id;
+            words >> std::quoted(pool) >> id;
+            names_[uuid] = {deadline, {PoolSpec::parse(pool), id}};
+        } else if (verb == "disarm") {
+            suspensions_.erase(uuid);
+        } else {
+            names_.erase(uuid);
+        }
+    }
+
+    bool runs(const std::string& uuid) const try {
+        return hypervisor_->domain(uuid).value_or(Domain{}).state == DomainState::running;
+    } catch (const Error&) {
+        return false;
+    }
+
+    bool is_due(const std::string& uuid) const {
+        const auto found = suspensions_.find(uuid);
+        return found != suspensions_.end() &&
+               (!agent_lives_ || SteadyClock::now() >= found->second.deadline);
+    }
+
+    void withdraw(const std::string& uuid) {
+        const auto name = names_.extract(uuid);
+        if (name.empty()) return;
+        std::erase_if(withdrawals_, [](const auto& done) {
+            return done.wait_for(Millis(0)) == std::future_status::ready;
+        });
+        withdrawals_
+            .emplace_back(std::async(std::launch::async,
+                                     [this, source = name.mapped().source] {
+                                         withdraw_name(*ceph::open_storage(clusters_), source);
+                                     }))
+            .wait_for(longest_withdrawal);
+    }
+
+    void resume(const DiskRef& disk) try {
+        const auto& uuid = disk.domain;
+        // The suspension itself may have taken all this time, and the agent then asks for more.
+        hypervisor_->await_earlier_calls(disk);
+        const auto domain = hypervisor_->domain(uuid).value_or(Domain{});
+        listen(int(poll_interval.count()));
+        if (!is_due(uuid)) return;
+        const auto suspension = suspensions_.at(uuid);
+        const bool same_run = domain.active() && domain.run == suspension.run;
+        if (same_run && domain.state == DomainState::paused) {
+            // An agent that is only slow may go on to another suspension meanwhile, so this one is
+            // looked at anew.
+            if (names_.contains(uuid)) return withdraw(uuid);
+            hypervisor_->resume(uuid);
+            log::warning("resumer", domain.name + " is resumed, since the agent has not done that");
+        } else if (same_run && agent_lives_) {
+            // It may yet suspend the guest.
+            return;
+        }
+        suspensions_.erase(uuid);
+        if (same_run) write_file(stamp_of(folder_, uuid), suspension.armed_at);
+    } catch (const Error& error) {
+        log::debug("resumer", error.what());
+    }
+
+    std::filesystem::path folder_;
+    Clusters clusters_;
+    std::unique_ptr<Hypervisor> hypervisor_;
+    int socket_;
+    bool agent_lives_ = true;
+    std::map<std::string, Suspension> suspensions_;
+    std::map<std::string, Name> names_;
+    std::vector<std::future<void>> withdrawals_;
+};
+
+bool tell(int socket, const std::string& message) {
+    return send(socket, message.data(), message.size(), MSG_NOSIGNAL | MSG_DONTWAIT) >= 0;
+}
+
+[[noreturn]] void throw_gone() {
+    throw Error(code::internal, "the process that resumes guests in the agent's place is not there",
+                "Start the agent again.");
+}
+
+}  // namespace
+
+ResumerProcess::ResumerProcess(const Config& config) : folder_(config.agent.value().state_dir) {
+    std::array<int, 2> ends{};
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) throw_gone();
+    pid_ = fork();
+    if (pid_ < 0) throw_gone();
+    socket_ = ends.at(pid_ == 0 ? 1 : 0);
+    close(ends.at(pid_ == 0 ? 0 : 1));
+    if (pid_ > 0) return;
+    // It keeps the agent's mask, so the SIGTERM for a dead service's other processes passes it by.
+    setsid();
+    Child(config, socket_).run();
+}
+
+void ResumerProcess::arm(const DiskRef& disk, int run, Time deadline) {
+    const std::lock_guard lock(mutex_);
+    std::filesystem::remove(stamp_of(folder_, disk.domain));
+    const auto now = real_clock().now();
+    armed_at_[disk.domain] = last_armed_at_ = std::max(now, last_armed_at_ + Millis(1));
+    if (!tell(socket_, fmt::format("arm {} {} {} {} {}", disk.domain, (deadline - now).count(),
+                                   disk.target, run, to_string(last_armed_at_))))
+        throw_gone();
+}
+
+void ResumerProcess::disarm(const std::string& uuid) {
+    const std::lock_guard lock(mutex_);
+    armed_at_.erase(uuid);
+    tell(socket_, "disarm " + uuid);
+    std::filesystem::remove(stamp_of(folder_, uuid));
+}
+
+bool ResumerProcess::has_resumed(const std::string& uuid, Time since) {
+    const std::lock_guard lock(mutex_);
+    const auto stamp = read_file(stamp_of(folder_, uuid), 64);
+    // Otherwise it was an earlier agent that armed it. Such times sort as text.
+    return stamp >= to_string(armed_at_.contains(uuid) ? armed_at_.at(uuid) : since);
+}
+
+void ResumerProcess::watch_name(const std::string& uuid, const ImageRef& source, Time deadline) {
+    std::ostringstream message;
+    message << "watch " << uuid << ' ' << (deadline - real_clock().now()).count() << ' '
+            << std::quoted(to_string(source.pool)) << ' ' << source.id;
+    if (!tell(socket_, message.str())) throw_gone();
+}
+
+void ResumerProcess::leave_name(const std::string& uuid) { tell(socket_, "leave " + uuid); }
+
+void ResumerProcess::require_alive() const {
+    if (waitpid(pid_, nullptr, WNOHANG) != 0) throw_gone();
+}
+
+}  // namespace poolshift::agent

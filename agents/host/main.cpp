@@ -1,6 +1,0 @@
-#include "agents/host/service.hpp"
-
-int main(int argc, char** argv) {
-    poolshift::Effects effects;
-    return poolshift::agent::run(argc, argv, effects);
-}

@@ -1,0 +1,332 @@
+// What each of the state machine's actions does. Any of them may be repeated after a crash.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "coordinator/move/act/mover.hpp"
+#include "coordinator/move/decide/methods/method.hpp"
+#include "coordinator/move/plan/placeholder.hpp"
+#include "coordinator/move/plan/planner.hpp"
+#include "poolshift/cutover/claim.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
+
+namespace poolshift {
+namespace {
+
+constexpr std::uint64_t checkpoint_bytes = 64 * mib;
+constexpr Millis checkpoint_interval{500};
+/// So that a new limit or a cancel is soon seen.
+constexpr Millis longest_nap{100};
+
+}  // namespace
+
+void Mover::perform(const Decision& decision, const MoveView& view) {
+    const auto& source = record_.route.source;
+    const auto& snapshot = decision.snapshot;
+    switch (decision.action) {
+        case Action::plan: return plan();
+        case Action::create_destination: return create_destination(view.source.info.value());
+        case Action::reclaim_source: return reclaim_source(view.source.info.value());
+        case Action::return_source: return return_source();
+        case Action::resize_destination:
+            return storage().resize(record_.destination(), view.source.info.value().size);
+        case Action::configure_destination:
+            return storage().configure(record_.destination(), view.source.info.value().settings);
+        case Action::replay_snapshot: return replay(snapshot);
+        case Action::relabel_snapshot:
+            return storage().relabel_snapshot(record_.destination(), snapshot);
+        case Action::remove_destination_snapshot:
+            return storage().remove_snapshot(record_.destination(), snapshot.id, decision.lock);
+        case Action::remove_work_snapshot:
+            return storage().remove_snapshot(source, snapshot.id, decision.lock);
+        case Action::copy: return copy(snapshot);
+        case Action::copy_head: copy_head(); return;
+        case Action::format_destination:
+            storage().format_like(source, record_.destination());
+            formatted_ = true;
+            return;
+        case Action::compare: return compare();
+        case Action::create_overlay: return create_overlay(view.source.info.value().size);
+        case Action::create_claim: return create_claim();
+        case Action::hold_claim: return hold_claim();
+        case Action::ask_agent: return ask_agent();
+        case Action::ask_readers: return ask_readers();
+        case Action::fence_source: return fence(storage(), record_.attempt.value().request);
+        case Action::copy_final: return copy_final();
+        case Action::publish_destination:
+            return publish(storage(), record_.attempt.value().request);
+        case Action::end_cutover: return end_cutover();
+        case Action::repoint: return repoint(view);
+        case Action::remove_overlay: return remove_overlay(view);
+        case Action::retire_source: return retire_source(view);
+        case Action::trash_source:
+            return storage().trash(source, record_.source().name_for_trash(storage()),
+                                   trash_deferment(own().deferment));
+        case Action::bar_source:
+            storage().bar_writes(source);
+            record_.extra.barred = true;
+            return;
+        case Action::trash_remains: return trash_remains();
+        case Action::remove_destination: return remove_destination();
+        default:
+            throw std::logic_error(fmt::format("{} is not an action", name_of(decision.action)));
+    }
+}
+
+void Mover::plan() {
+    auto planned = plan_move(resolve(record_.request, services_.config.types),
+                             {services_.config, services_.journal.retired.index(), storage(),
+                              services_.hosts, services_.permit().level, services_.promised()});
+    if (planned.route.source != record_.route.source ||
+        planned.route.destination.image != record_.route.destination.image) {
+        throw Error(
+            code::changed,
+            "the source was replaced, or its volume type changed, after the move was asked for",
+            "Move again.");
+    }
+    if (planned.delay && planned.delay->code == code::host_unreachable) throw Error(*planned.delay);
+    if (planned.delay) throw Error(code::busy, planned.delay->message, planned.delay->remedy);
+    // On a second planning it has been set aside.
+    if (!planned.route.placeholder) planned.route.placeholder = record_.route.placeholder;
+    record_.route = std::move(planned.route);
+    note_pool_ids();
+    if (storage().has_unmapped_object(record_.route.source, checkpoints())) {
+        const auto& source = record_.request.source;
+        throw Error(code::object_map_wrong,
+                    to_string(source) + " has an object that its object map lacks",
+                    fmt::format("Run `rbd object-map rebuild {}`, and move again.",
+                                shell_word(source.path())));
+    }
+    record_.note_guests(std::move(planned.guests));
+    record_.enter(MoveState::copying, services_.clock.now());
+}
+
+void Mover::create_destination(const ImageInfo& source) {
+    if (const auto& placeholder = record_.route.placeholder) {
+        const auto& name = record_.route.destination.image;
+        const auto aside = record_.names().placeholder();
+        // Its owner may have deleted it. Once it is aside, nobody can open it by name.
+        if (naming_of(storage(), *placeholder, name.name, aside) != Naming::neither) {
+            storage().rename(*placeholder, name.name, aside);
+            require_empty(storage(), *placeholder, name);
+        }
+    }
+    if (const auto& pool = record_.route.destination.image.pool;
+        record_.request.vacates() && !pool.space.empty())
+        storage().create_namespace(pool);
+    storage().remove(record_.staging());
+    versions_ = {};
+    passes_ = {};
+    record_.copy.layout = source.layout;
+    // Each pass sets the size. A thin image costs little to grow, and much to shrink.
+    const bool head_is_first =
+        source.snapshots.empty() && record_.route.plan.method == Method::precopy;
+    record_.copy.destination_id =
+        storage()
+            .create({record_.staging(), head_is_first ? source.size : 0, source.layout,
+                     record_.route.plan.data_pool, record_.route.destination_parent})
+            .id;
+    // The other settings come last. This one says how the data is stored.
+    if (const auto hint = source.settings.meta.find(fmt::format("conf_{}", compression_hint));
+        hint != source.settings.meta.end())
+        storage().configure(record_.destination(), {{*hint}});
+}
+
+/// Its own limit, or its share of the fleet's if that is lower.
+std::uint64_t Mover::bandwidth() const {
+    const auto permit = services_.permit();
+    const auto share = permit.fleet_bandwidth / permit.sharers;
+    return share > 0 && (record_.asked.bandwidth == 0 || share < record_.asked.bandwidth)
+               ? share
+               : record_.asked.bandwidth;
+}
+
+Millis Mover::delay_for(std::uint64_t bytes) {
+    const auto now = services_.clock.now();
+    return std::max(pacer_.delay_for(bytes, record_.asked.bandwidth, now),
+                    services_.pacer.delay_for(bytes, services_.permit().fleet_bandwidth, now));
+}
+
+OnProgress Mover::checkpoints() {
+    return [this, before = record_.bytes_copied, saved = PassProgress(),
+            saved_at = services_.clock.now()](const PassProgress& progress) mutable {
+        const auto fresh = before + progress.bytes_written - record_.bytes_copied;
+        record_.bytes_copied += fresh;
+        for (auto debt = fresh > 0 ? delay_for(fresh) : Millis(0);; debt = delay_for(0)) {
+            const bool wrote_much =
+                progress.bytes_written - saved.bytes_written >= checkpoint_bytes;
+            if (wrote_much || services_.clock.now() - saved_at >= checkpoint_interval) {
+                services_.effects.run(record_.id, "checkpoint", [&] {
+                    // A pass that starts again from nothing, or fails at one place, must run out of
+                    // patience.
+                    if (wrote_much || progress.objects_gained > saved.objects_gained)
+                        record_.waiting.reset();
+                    save();
+                });
+                saved = progress;
+                saved_at = services_.clock.now();
+                if (record_.asked.cancel_requested ||
+                    (can_park(record_) && !services_.permit().copy))
+                    throw Error(code::interrupted, "the move was cancelled or held");
+            }
+            if (debt == Millis(0)) return;
+            services_.clock.sleep(std::min(debt, longest_nap));
+        }
+    };
+}
+
+void Mover::copy(const Snapshot& snapshot) {
+    storage().copy_head({record_.route.source, record_.destination(), bandwidth(), snapshot.id},
+                        versions_, checkpoints());
+    passes_ = {};
+    formatted_ = false;
+    record_.copy.base = std::exchange(record_.copy.target, no_snapshot);
+    record_.copy.dirty = false;
+}
+
+std::string Mover::copy_head() {
+    const auto start = services_.clock.now();
+    const auto checkpoint = checkpoints();
+    std::uint64_t objects = 0;
+    auto digest = storage().copy_head({record_.route.source, record_.destination(), bandwidth()},
+                                      versions_, [&](const PassProgress& progress) {
+                                          objects = progress.objects_compared;
+                                          checkpoint(progress);
+                                      });
+    const auto now = services_.clock.now();
+    passes_ = {passes_.count + 1, now - start, passes_.last, now, objects};
+    formatted_ = false;
+    return digest;
+}
+
+void Mover::copy_final() {
+    auto digest = copy_head();
+    record_.attempt.value().status.proof = std::move(digest);
+    // Each object was compared as it landed.
+    record_.copy.compared = record_.request.verify != Verification::full;
+}
+
+/// A copy that is not noted in the record is removed, and made again.
+void Mover::replay(const Snapshot& snapshot) {
+    const auto made = storage().create_snapshot(record_.destination(), snapshot.name);
+    compare_snapshot(snapshot, {record_.destination(), made});
+    record_.copy.replayed.push_back({snapshot.id, made});
+}
+
+void Mover::compare_snapshot(const Snapshot& snapshot, const Parent& copy) {
+    if (record_.request.verify != Verification::full) return;
+    require_identical(storage(),
+                      {.source = record_.route.source,
+                       .source_snapshot = snapshot.id,
+                       .destination = copy.image,
+                       .destination_snapshot = copy.snapshot,
+                       .exhaustive = true},
+                      "the snapshot " + snapshot.name, checkpoints());
+}
+
+/// The read-back showed that the writes arrived. This shows that none was left out, and that
+/// nothing has touched the copy since.
+void Mover::compare() {
+    const Comparison sides{.source = record_.route.source,
+                           .destination = record_.destination(),
+                           .exhaustive = record_.request.verify == Verification::full};
+    require_identical(storage(), sides, to_string(record_.request.source), checkpoints());
+    record_.copy.compared = true;
+}
+
+void Mover::repoint(const MoveView& view) {
+    repoint_overlay(view);
+    const Relocation relocation{record_.request.source, record_.route.destination, view.clusters};
+    for (const auto& attachment :
+         attachments_of(relocation.from, view.hosts.value(), view.clusters)) {
+        services_.hosts.repoint(attachment.host->host, {attachment.domain->uuid, relocation});
+    }
+    record_.attempt.value().repointed = true;
+}
+
+std::string Mover::source_versions() {
+    const auto& attempt = record_.attempt.value();
+    return method_of(attempt).source_stands_still()
+               ? attempt.status.proof
+               : storage().version_digest(record_.route.source);
+}
+
+/// Ceph's own purge makes none of `purge`'s checks, so the real deferment is in the journal alone.
+/// Version 0.2 heeds the trash's too.
+Millis Mover::trash_deferment(Millis real) const {
+    return services_.permit().level < 3 ? real : until_purged;
+}
+
+void Mover::retire_source(const MoveView& view) {
+    const auto& destination = record_.route.destination.image;
+    // A record from a backup may be from before the copy was made.
+    if (record_.restored)
+        record_.copy.destination_id =
+            storage().find(destination).value_or(record_.destination()).id;
+    // One that someone has used meanwhile is left, and `verify` lists it.
+    const ImageSpec aside{destination.pool, record_.names().placeholder()};
+    if (const auto& placeholder = record_.route.placeholder;
+        placeholder && storage().find(aside).value_or(*placeholder) == *placeholder &&
+        is_empty(storage(), *placeholder))
+        storage().remove(aside);
+    // An image that has come back to an earlier name may be started on again.
+    for (auto earlier : services_.journal.retired.index().named(destination)) {
+        if (!earlier.guarded || record_.restored) continue;
+        earlier.guarded = false;
+        services_.journal.retired.put(earlier);
+    }
+    if (const auto& undone = record_.request.undo) services_.journal.retired.erase(*undone);
+    Retired retired{.move = record_.id,
+                    .name = record_.request.source,
+                    .image = record_.route.source,
+                    .location = record_.route.destination,
+                    .successor = record_.destination(),
+                    .snapshots = record_.copy.replayed,
+                    .expires = services_.clock.now() + own().deferment,
+                    .guarded = !record_.in_place(),
+                    .at = services_.clock.now(),
+                    .undid = record_.request.undo};
+    if (view.source.info && !record_.restored)
+        retired.digest = retired.digest_with(*view.source.info, source_versions());
+    // After a restore, the journal may still have the fuller record of the real retirement.
+    if (!record_.restored || !services_.journal.retired.index().find(record_.route.source))
+        services_.journal.retired.put(retired);
+    if (record_.unasked) {
+        services_.journal.hosts.put_missed({retired.move, retired.name, retired.image,
+                                            retired.location, retired.successor, *record_.unasked});
+    }
+    storage().remove_tombstone(record_.request.source);
+    record_.cleanup.source_retired = true;
+    save();
+    services_.hosts.wake();
+}
+
+/// Of a source that someone has removed. Any other has its name back.
+void Mover::lift_tombstone() {
+    if (storage().exists(record_.request.source.pool) && !storage().inspect(record_.route.source))
+        storage().remove_tombstone(record_.request.source);
+}
+
+void Mover::trash_remains() {
+    const auto overlay = present_name(storage(), record_.overlay());
+    if (const auto image = storage().find(overlay))
+        storage().trash(*image, overlay.name, until_purged);
+    record_.cutovers.overlay_exists = false;
+    if (record_.route.reused) return return_source();
+    storage().trash(record_.destination(), record_.staging().name, until_purged);
+}
+
+void Mover::remove_destination() {
+    lift_tombstone();
+    if (storage().exists(record_.route.destination.image.pool)) {
+        // Without a source, a copy is in the trash by now.
+        if (record_.copy.destination_id.empty() || storage().inspect(record_.route.source))
+            storage().remove(record_.staging());
+        return_placeholder(storage(), record_);
+    }
+    record_.cleanup.destination_removed = true;
+}
+
+}  // namespace poolshift

@@ -1,0 +1,194 @@
+// The actions of a cutover. Any of them may be repeated after a crash.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "coordinator/move/act/mover.hpp"
+#include "coordinator/move/recover/claims.hpp"
+#include "poolshift/cutover/rescue.hpp"
+
+namespace poolshift {
+namespace {
+
+/// An agent that is only restarting knows more of its cutover than the claim does.
+constexpr Millis agent_restart_time = std::chrono::seconds(10);
+
+void require_going_on(const std::string& host, const CutoverStatus& status) {
+    if (status.outcome != CutoverOutcome::running || !status.problem) return;
+    throw Error(code::cutover_stuck,
+                fmt::format("{} cannot end the cutover yet: {}", host, status.problem->message),
+                status.problem->remedy);
+}
+
+}  // namespace
+
+void Mover::create_overlay(std::uint64_t disk_size) {
+    // After a change of leader. The agent would else compare all of it with the overlay on.
+    if (passes_.count == 0) copy_head();
+    storage().remove_overlay(record_.overlay());
+    const auto made = storage().create_overlay(record_.overlay(), disk_size, versions_);
+    record_.attempt.value().request.overlay = made;
+}
+
+void Mover::create_claim() {
+    StoredClaim::create(storage(), record_.attempt.value().request);
+    if (!record_.attempt.value().agent_leads()) return;
+    record_.attempt.value().sent = true;
+    // The agent changes the destination from here on.
+    passes_ = {};
+    formatted_ = false;
+}
+
+/// Whoever takes the claim then blocklists the connections with which this worker changes the
+/// images.
+void Mover::hold_claim() {
+    auto claim = claim_of(storage(), record_);
+    if (claim && (*claim)->holder == Holder::agent)
+        claim->change(storage(), [&](Claim& held) { held.clients = record_.clients; });
+}
+
+/// Of a cutover that the coordinator leads, or that has left its source fenced. A rescuer's verdict
+/// goes before the record's.
+void Mover::end_cutover() {
+    const auto request = record_.cutover();
+    auto data = record_.committed() ? DataIn::destination : DataIn::source;
+    auto claim = read_claim();
+    if (!claim || !(*claim)->is_of(request)) {
+        settle_names(storage(), services_.effects, request, data);
+    } else if (!(*claim)->closed()) {
+        if (request.has_writer()) throw cutover_not_ended(record_.id);
+        claim->change(storage(), [&](Claim& verdict) {
+            if (verdict.data != DataIn::destination) verdict.data = data;
+            verdict.digest = record_.attempt.value().status.proof;
+            verdict.clients = record_.clients;
+        });
+        claim->close(storage(), services_.effects);
+    }
+    if (record_.state != MoveState::cutting_over) return;
+    auto& attempt = record_.attempt.value();
+    if (claim && (*claim)->is_of(request)) data = (*claim)->data;
+    attempt.status.committed = data == DataIn::destination;
+    if (attempt.status.committed) {
+        attempt.request.terms.proceed = attempt.readers.has_value();
+        if (!attempt.readers) attempt.status.outcome = CutoverOutcome::switched;
+        return;
+    }
+    attempt.status.outcome = CutoverOutcome::backed_out;
+    if (!attempt.status.problem)
+        attempt.status.problem = status_of(claim ? **claim : Claim{}).problem;
+    record_.cutovers.overlay_exists = attempt.claimed();
+}
+
+CutoverStatus Mover::ask(const std::string& host, const CutoverStatus& before) {
+    auto& request = record_.attempt.value().request;
+    request.bandwidth = bandwidth();
+    auto status = services_.hosts.cutover(host, request);
+    const auto fresh = status.bytes_written - std::min(status.bytes_written, before.bytes_written);
+    record_.bytes_copied += fresh;
+    // QEMU keeps a mirror to its share, and the other moves get what is left. Its count includes
+    // holes, which it passes at any speed, and this call takes about a second.
+    delay_for(std::min(fresh, request.bandwidth * 2));
+    record_.cutovers.pause_ms = std::max(record_.cutovers.pause_ms, status.pause_ms);
+    record_.extra.overlay_ms = std::max(record_.extra.overlay_ms, status.overlay_ms);
+    return status;
+}
+
+/// A rescue that someone began, and did not live to end, is ended first.
+std::optional<StoredClaim> Mover::read_claim() {
+    auto claim = claim_of(storage(), record_);
+    if (!claim || (*claim)->holder != Holder::rescuer) return claim;
+    Rescue{storage(), services_.clock, services_.effects}.run((*claim)->request);
+    return claim_of(storage(), record_);
+}
+
+/// The guest's host may never return.
+std::optional<CutoverStatus> Mover::rescued_status() {
+    const auto delay = std::min(agent_restart_time, own().patience / 2);
+    if (!record_.waiting || services_.clock.now() - record_.waiting_since < delay)
+        return std::nullopt;
+    try {
+        const auto claim = read_claim();
+        if (!claim || !(*claim)->closed()) return std::nullopt;
+        if ((*claim)->rescued && (*claim)->data == DataIn::destination)
+            record_.extra.rescued = true;
+        return status_of(**claim);
+    } catch (const Error& error) {
+        if (!services_.journal.open() || error.code() == code::images_diverged) throw;
+        if (error.outcome() == Outcome::unknown) storage_.reset();
+    }
+    return std::nullopt;
+}
+
+void Mover::ask_agent() {
+    auto& attempt = record_.attempt.value();
+    try {
+        attempt.status = ask(attempt.host, attempt.status);
+    } catch (const Error& error) {
+        const auto rescued = rescued_status();
+        if (!rescued) {
+            throw Error(
+                {error.code()}, fmt::format("{} cannot be asked: {}", attempt.host, error.what()),
+                fmt::format(
+                    "If the guest has died with its host, start the guest on another, or run "
+                    "`poolshift recover {}`. Otherwise start that host's agent.",
+                    record_.id));
+        }
+        attempt.status = *rescued;
+    }
+    if (attempt.status.outcome == CutoverOutcome::switched) attempt.status.committed = true;
+    require_going_on(attempt.host, attempt.status);
+}
+
+void Mover::ask_readers() {
+    auto& attempt = record_.attempt.value();
+    const bool deciding = attempt.request.abandon || attempt.status.committed;
+    std::exception_ptr failure;
+    for (auto& reader : attempt.readers.value()) {
+        // Each call waits for news, and one that is ready has none until the decision.
+        if (!reader.running() || (reader.status.awaiting && !deciding)) continue;
+        try {
+            attempt.request.disk = reader.disk;
+            reader.status = ask(reader.host, reader.status);
+            require_going_on(reader.host, reader.status);
+        } catch (const Error& error) {
+            // Its host has been removed from the fleet.
+            if (error.code() == code::not_found) {
+                reader.status = {.outcome = CutoverOutcome::backed_out, .problem = error.problem()};
+                continue;
+            }
+            // The other hosts must hear the decision all the same.
+            failure = std::current_exception();
+        }
+    }
+    if (failure) std::rethrow_exception(failure);
+}
+
+void Mover::repoint_overlay(const MoveView& view) {
+    if (!view.hosts) return;
+    const bool switched =
+        record_.state == MoveState::verifying || record_.state == MoveState::retiring;
+    const Relocation relocation{
+        record_.overlay(), switched ? record_.route.destination : Location{record_.request.source},
+        view.clusters};
+    for (const auto& user : attachments_of(relocation.from, *view.hosts, view.clusters))
+        services_.hosts.repoint(user.host->host, {user.domain->uuid, relocation});
+}
+
+void Mover::remove_overlay(const MoveView& view) {
+    const auto& attempt = record_.attempt;
+    const auto overlay = record_.overlay();
+    auto claim = read_claim();
+    const bool vouched_for = claim || !attempt || !attempt->sent || attempt->status.overlay_spent;
+    require_spent(storage(), record_, claim ? std::optional(**claim) : std::nullopt, vouched_for);
+    repoint_overlay(view);
+    // First, so that no agent can take it up. After a switch it stays, for a host that returns
+    // late.
+    if (claim && (*claim)->data == DataIn::source) claim->erase(storage());
+    // By both names, since a removal that was interrupted has left it with neither.
+    storage().remove_overlay({overlay.pool, MoveNames::spent(overlay.name)});
+    storage().remove_overlay(overlay);
+    record_.cutovers.overlay_exists = false;
+}
+
+}  // namespace poolshift

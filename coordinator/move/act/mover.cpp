@@ -1,0 +1,234 @@
+#include "coordinator/move/act/mover.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "coordinator/fleet/absence.hpp"
+#include "coordinator/move/recover/claims.hpp"
+#include "poolshift/support/text.hpp"
+
+namespace poolshift {
+namespace {
+
+constexpr Millis shortest_rest{100};
+constexpr Millis longest_rest{1000};
+
+}  // namespace
+
+Mover::Mover(const MoveServices& services, const std::string& id)
+    : services_(services),
+      record_(services.journal.moves.get(id)),
+      versions_(services.parked_versions.take(id)) {}
+
+Storage& Mover::storage() {
+    if (!storage_) {
+        predecessors_ = record_.clients;
+        storage_ = services_.open_storage([this](const CephClient& client) {
+            record_.clients.push_back(client);
+            save();
+        });
+    }
+    // A deposed leader, or a request of our own that timed out, could still write to the copy.
+    for (; !predecessors_.empty(); predecessors_.pop_back()) {
+        storage_->blocklist({predecessors_.back()});
+        std::erase(record_.clients, predecessors_.back());
+    }
+    return *storage_;
+}
+
+void Mover::save() {
+    const auto stored = services_.journal.moves.put(record_);
+    // Not by assigning all of it: callers hold references into the record.
+    record_.asked = stored.asked;
+    // A batch's cancel ends a queued move without asking its worker.
+    if (has_ended(stored.state)) record_.state = stored.state;
+}
+
+void Mover::adopt(MoveRecord record) {
+    const bool guard_changes = guards_source(record) != guards_source(record_);
+    if (record.state != record_.state) {
+        log::info(log::job(record.id),
+                  fmt::format("{}{}", name_of(record.state),
+                              record.error ? ": " + record.error->message : ""));
+    } else if (record.waiting && record.waiting != record_.waiting) {
+        log::warning(log::job(record.id), "waiting: " + record.waiting->message);
+    }
+    // Observing may have opened a connection since the decision copied the record.
+    record.clients = record_.clients;
+    record_ = std::move(record);
+    save();
+    if (guard_changes) services_.hosts.wake();
+}
+
+void Mover::rest() {
+    rest_ = std::clamp(rest_ * 2, shortest_rest, longest_rest);
+    services_.clock.sleep(rest_);
+}
+
+void Mover::park() {
+    services_.parked_versions.keep(record_.id, std::exchange(versions_, {}));
+    // A connection that has met no unknown outcome, and is closed, needs no blocklisting.
+    if (!storage_ || !predecessors_.empty()) return;
+    storage_.reset();
+    record_.clients.clear();
+    save();
+}
+
+bool Mover::step() {
+    record_.asked = services_.journal.moves.get(record_.id).asked;
+    if (is_at_rest(record_.state)) return false;
+    try {
+        MoveView view;
+        const auto decision = observe_and_decide(view);
+        adopt(decision.record);
+        if (decision.action == Action::wait) {
+            rest();
+        } else if (decision.action == Action::park) {
+            park();
+            return false;
+        } else if (decision.action != Action::note) {
+            services_.effects.run(record_.id, name_of(decision.action),
+                                  [&] { perform(decision, view); });
+            record_.waiting.reset();
+            rest_ = {};
+            save();
+        }
+    } catch (const std::exception& exception) {
+        if (!services_.journal.open()) throw;
+        const auto error = as_error(exception);
+        met_error_ = true;
+        if (error.outcome() == Outcome::unknown && (needs_view(record_) || can_park(record_)))
+            storage_.reset();
+        if (error.code() == code::interrupted) {
+            // Nobody has looked at how the writes in flight ended.
+            storage_.reset();
+            return true;
+        }
+        const auto decision = decide_after(error, record_, context());
+        adopt(decision.record);
+        if (decision.action == Action::wait) rest();
+    }
+    return !is_at_rest(record_.state);
+}
+
+std::unique_ptr<Storage> Mover::spare_storage() {
+    return record_.state == MoveState::complete && !met_error_ ? std::move(storage_) : nullptr;
+}
+
+Decision Mover::observe_and_decide(MoveView& view) {
+    if (needs_view(record_)) view = observe();
+    auto decision = decide(record_, view, context());
+    while (observe(decision.action, view)) decision = decide(record_, view, context());
+    return decision;
+}
+
+void Mover::note_pool_ids() {
+    auto& noted = record_.extra.pool_ids.emplace();
+    for (const auto& pool : {record_.route.source.pool, record_.route.destination.image.pool}) {
+        const auto ids = storage().pool_ids(pool.cluster);
+        if (ids.contains(pool.name))
+            noted[to_string(PoolSpec{pool.cluster, pool.name})] = ids.at(pool.name);
+    }
+}
+
+/// Its images would otherwise look removed. The guests' definitions name the pool too.
+void Mover::require_pool_names() {
+    for (const auto& pool : {record_.route.source.pool, record_.route.destination.image.pool}) {
+        const auto name = record_.present_name_of(pool, storage());
+        if (name == pool.name) continue;
+        throw Error(code::pool_renamed,
+                    fmt::format("the pool {} has been renamed to {}",
+                                to_string(PoolSpec{pool.cluster, pool.name}), name),
+                    fmt::format("Run `ceph osd pool rename {} {}` for the rest of the move.",
+                                shell_word(name), shell_word(pool.name)));
+    }
+}
+
+MoveView Mover::observe() {
+    try {
+        auto view = look();
+        if (view.source.info && (view.destination.info || record_.copy.destination_id.empty()))
+            return view;
+    } catch (const Error& error) {
+        // Ceph's capabilities go by a pool's name.
+        if (error.code() != code::ceph_error && error.code() != code::no_access) throw;
+    }
+    // That also brings the connection's OSD map up to date.
+    require_pool_names();
+    return look();
+}
+
+MoveView Mover::look() {
+    const auto watchers = [&](const ImageRef& image) {
+        auto listed = storage().watchers(image);
+        // A dead client's watch can fail to lapse until someone asks for its answer.
+        if (!listed.empty() && record_.waiting && rest_ == longest_rest)
+            storage().live_watchers(image);
+        return listed;
+    };
+    const auto view_of = [&](const ImageRef& image, const std::function<Naming()>& naming) {
+        ImageView seen{storage().inspect(image)};
+        if (!seen.info) return seen;
+        seen.naming = naming();
+        seen.watchers = watchers(image);
+        return seen;
+    };
+    const auto& destination = record_.route.destination.image;
+    MoveView view{.source = view_of(record_.route.source,
+                                    [&] { return record_.source().naming(storage()); })};
+    if (!record_.copy.destination_id.empty()) {
+        view.destination = view_of(record_.destination(), [&] {
+            return naming_of(storage(), record_.destination(), destination.name,
+                             record_.names().staging());
+        });
+    }
+    if (record_.state != MoveState::backing_out) {
+        const auto holder = storage().find(destination);
+        view.name_taken = holder && *holder != record_.destination() &&
+                          holder != record_.route.placeholder &&
+                          !(record_.in_place() && holder == record_.route.source);
+    }
+    if (record_.cutovers.overlay_exists) {
+        const auto overlay = storage().find(present_name(storage(), record_.overlay()));
+        view.overlay_watchers = overlay ? watchers(*overlay) : std::vector<std::string>();
+    }
+    if (const auto& attempt = record_.attempt;
+        attempt && attempt->claimed() &&
+        (record_.restored ||
+         (record_.state == MoveState::cutting_over && !attempt->agent_leads()))) {
+        if (const auto claim = claim_of(storage(), record_);
+            claim && (*claim)->is_of(attempt->request))
+            view.claim = **claim;
+    }
+    view.clusters = storage().clusters();
+    view.passes = passes_;
+    view.formatted = formatted_;
+    return view;
+}
+
+bool Mover::observe(Action action, MoveView& view) {
+    if (action == Action::observe_hosts) {
+        view.hosts = services_.hosts.inventory(
+            {{record_.request.source.path(), record_.route.destination.image.path(),
+              record_.overlay().path()}});
+        view.removed_hosts = services_.hosts.removed_hosts();
+        if (record_.state == MoveState::catching_up)
+            view.source_unfit = storage().unfit_to_move(record_.request.source);
+        if (view.source.info && unreachable_host(*view.hosts))
+            view.source_lock_owners = storage().lock_owners(record_.route.source);
+    } else if (action == Action::observe_changes) {
+        view.change_ages = storage().change_ages({record_.route.source, record_.destination()},
+                                                 versions_, checkpoints());
+    } else if (action == Action::observe_digest) {
+        view.source_digest = storage().version_digest(record_.route.source);
+    } else if (action == Action::observe_room) {
+        view.room = {storage().space(record_.route.source.pool).free,
+                     storage().space(record_.destination().pool).free};
+    } else {
+        return false;
+    }
+    return true;
+}
+
+}  // namespace poolshift

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "coordinator/fleet/hosts.hpp"
+#include "coordinator/journal/journal.hpp"
+#include "coordinator/move/act/pacer.hpp"
+#include "coordinator/move/act/version_cache.hpp"
+#include "coordinator/move/decide/decide.hpp"
+#include "coordinator/move/plan/room.hpp"
+#include "poolshift/config/config.hpp"
+#include "poolshift/cutover/claim.hpp"
+#include "poolshift/model/storage/storage.hpp"
+
+namespace poolshift {
+
+/// All that a move acts on.
+struct MoveServices {
+    Journal& journal;
+    Hosts& hosts;
+    OpenStorage open_storage;
+    Clock& clock;
+    Effects& effects;
+    /// Has a [coordinator] section.
+    Config config;
+    std::function<Permit()> permit;
+    /// Shared by all moves.
+    Pacer& pacer;
+    VersionCache& parked_versions;
+    /// By the moves that come before this one.
+    std::function<Promises()> promised = [] { return Promises(); };
+};
+
+/// Carries one move on from its record: observe, decide, journal the intent, act.
+class Mover {
+public:
+    Mover(const MoveServices& services, const std::string& id);
+
+    /// False once the move is at rest or parked. Throws if the journal is no longer ours.
+    bool step();
+    /// After the last step: its connections, if it is complete and nothing on them ever failed.
+    std::unique_ptr<Storage> spare_storage();
+
+private:
+    const CoordinatorConfig& own() const { return services_.config.coordinator.value(); }
+    MoveContext context() const {
+        return {services_.clock.now(), own().patience, services_.permit(), own().max_overlay_time};
+    }
+    Storage& storage();
+    void save();
+    void adopt(MoveRecord record);
+    void rest();
+    void park();
+
+    Decision observe_and_decide(MoveView& view);
+    void note_pool_ids();
+    void require_pool_names();
+    MoveView observe();
+    MoveView look();
+    bool observe(Action action, MoveView& view);
+
+    // In actions.cpp.
+    void perform(const Decision& decision, const MoveView& view);
+    OnProgress checkpoints();
+    std::uint64_t bandwidth() const;
+    Millis delay_for(std::uint64_t bytes);
+    void plan();
+    void create_destination(const ImageInfo& source);
+    void copy(const Snapshot& snapshot);
+    std::string copy_head();
+    void copy_final();
+    void replay(const Snapshot& snapshot);
+    void compare();
+    void repoint(const MoveView& view);
+    /// Does nothing unless the verification is full.
+    void compare_snapshot(const Snapshot& snapshot, const Parent& copy);
+    void retire_source(const MoveView& view);
+    std::string source_versions();
+    Millis trash_deferment(Millis real) const;
+    void lift_tombstone();
+    void trash_remains();
+    void remove_destination();
+
+    // In undo_actions.cpp.
+    bool has_reclaimed(const ImageInfo& reused);
+    void reclaim_source(const ImageInfo& source);
+    void roll_back(const ImageInfo& reused);
+    void return_source();
+
+    // In cutover_actions.cpp.
+    void create_overlay(std::uint64_t disk_size);
+    void create_claim();
+    void hold_claim();
+    void end_cutover();
+    void ask_agent();
+    void ask_readers();
+    CutoverStatus ask(const std::string& host, const CutoverStatus& before);
+    std::optional<StoredClaim> read_claim();
+    std::optional<CutoverStatus> rescued_status();
+    void remove_overlay(const MoveView& view);
+    /// Takes the overlay out of the definitions that name it.
+    void repoint_overlay(const MoveView& view);
+
+    const MoveServices& services_;
+    MoveRecord record_;
+    std::unique_ptr<Storage> storage_;
+    std::vector<CephClient> predecessors_;
+    Millis rest_{};
+    Pacer pacer_;
+    Versions versions_;
+    Passes passes_;
+    bool formatted_ = false;
+    bool met_error_ = false;
+};
+
+}  // namespace poolshift

@@ -1,0 +1,59 @@
+#pragma once
+
+// What the parts of the state machine share.
+
+#include <optional>
+
+#include "coordinator/move/decide/decide.hpp"
+#include "coordinator/move/plan/placement.hpp"
+
+namespace poolshift {
+
+/// One decision in the making. `record` is a copy that becomes the decision's.
+struct Decider {
+    MoveRecord record;
+    const MoveView& view;
+    MoveContext context;
+
+    Decision act(Action action, Snapshot snapshot = {}, StaleLock lock = StaleLock::leave) const;
+    Decision go(MoveState state);
+    /// Needs attention once it has waited too long.
+    Decision wait(Problem why);
+    Decision halt(Problem why);
+    Decision back_out(Problem why);
+    Decision park();
+    bool waited(Millis duration) const;
+
+    /// The parts of the view and the record that the caller has seen to be there.
+    const ImageInfo& source() const;
+    const ImageInfo& destination() const;
+    const std::vector<HostReport>& hosts() const;
+    Attempt& attempt();
+
+    Placement placement() const;
+    /// An image's lock may be taken from a dead owner only if no guest can be that owner.
+    StaleLock lock_for(const ImageSpec& image) const;
+    /// A step toward removing the last attempt's overlay, if there is one.
+    std::optional<Decision> clear_overlay();
+    /// A step toward giving the source its name back, if it is fenced.
+    std::optional<Decision> clear_fence();
+    /// A step toward removing the snapshots of the source that a move of level 1 has left.
+    std::optional<Decision> clear_work_snapshots() const;
+};
+
+/// A dead client's watch lapses after 30 s.
+inline constexpr Millis watch_lingers = std::chrono::seconds(45);
+
+Decision decide_copy(Decider& decider);
+Decision decide_catch_up(Decider& decider);
+Decision decide_verifying(Decider& decider);
+Decision decide_retiring(Decider& decider);
+Decision decide_backing_out(Decider& decider);
+Decision decide_restored(Decider& decider);
+
+/// Unless the copy has its data in the pool that the plan names.
+std::optional<Problem> wrong_place(const Decider& decider);
+/// Compares names, order, sizes and protection, and image-meta.
+Check check_snapshots(const Decider& decider);
+
+}  // namespace poolshift

@@ -1,0 +1,75 @@
+#pragma once
+
+#include "coordinator/move/decide/decider.hpp"
+#include "poolshift/model/storage/readers.hpp"
+
+namespace poolshift {
+
+struct PlannedDisk {
+    ImageSpec source{};
+    ImageSpec destination{};
+    std::uint64_t size = 0;
+    const Placement& placement;
+    ImageReader& storage;
+};
+
+/// One way of getting the head across, once the snapshots are copied. Only `add_notes`, which
+/// serves planning, does I/O.
+class MoveMethod {
+public:
+    virtual ~MoveMethod() = default;
+
+    virtual void add_notes(std::vector<std::string>& /*notes*/, const PlannedDisk& /*disk*/) const {
+    }
+
+    /// A step that is worth taking while the cutover has to wait, if there is one.
+    virtual std::optional<Decision> copy_ahead(Decider& /*decider*/) const { return std::nullopt; }
+    /// A step that must come before the cutover, if there is one.
+    virtual std::optional<Decision> prepare(Decider& decider, const Placement& placement) const = 0;
+    /// Adds what is particular to the method to the new attempt.
+    virtual void begin(Decider& /*decider*/, const Placement& /*placement*/) const {}
+    virtual Decision cut_over(Decider& decider) const = 0;
+
+    /// Whether the coordinator has made its own part of the comparison.
+    virtual bool compared(const MoveRecord& /*record*/) const { return true; }
+    /// `extent` is such as "every allocated object was".
+    virtual std::string data_proof(std::string_view extent) const = 0;
+    /// Whether the source stands still once the data is proved, so that its digest can be taken
+    /// again.
+    virtual bool source_stands_still() const { return true; }
+    virtual std::string source_proof() const = 0;
+};
+
+const MoveMethod& offline_method();
+const MoveMethod& precopy_method();
+const MoveMethod& mirror_method();
+const MoveMethod& shared_method();
+
+const MoveMethod& method_for(const Placement& placement);
+const MoveMethod& method_of(const Attempt& attempt);
+
+// What the methods share.
+
+/// A pass over the head, unless this worker has made one.
+std::optional<Decision> first_pass(Decider& decider);
+/// Another, for as long as that shortens what is left for the cutover.
+std::optional<Decision> next_pass(Decider& decider);
+bool overlay_goes_to_destination(Room room, std::uint64_t disk_size);
+/// Waits while QEMU would hang on the source's pool.
+std::optional<Decision> await_room(Decider& decider);
+/// Why a host of the permit's `held_hosts` takes no cutover.
+Problem host_held(const std::string& host);
+/// The agent's cutover, with or without an overlay.
+Decision with_agent(Decider& decider, bool overlay);
+/// Ends an attempt that has backed out.
+Decision try_again(Decider& decider, Problem why);
+/// For a cutover that the coordinator leads: a step toward holding its claim, or toward its end if
+/// it has been called off or taken over.
+std::optional<Decision> lead_cutover(Decider& decider);
+/// What stands against the commit point of a cutover that the coordinator leads.
+std::optional<Problem> obstacle_to_commit(Decider& decider, const Placement& placement);
+
+inline constexpr auto unchanged_versions =
+    "every object of the source has the version that was copied";
+
+}  // namespace poolshift

@@ -1,0 +1,53 @@
+#include "coordinator/move/plan/parents.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace poolshift {
+namespace {
+
+/// The parent's snapshot, or its copy if the parent has been moved: only an image that has a name
+/// can be cloned.
+std::optional<Parent> present_copy(Parent parent, const RetiredIndex& retired) {
+    for (const auto& old : retired.since(parent.image)) {
+        const auto copy =
+            std::ranges::find(old.snapshots, parent.snapshot, &ReplayedSnapshot::source);
+        if (copy == old.snapshots.end()) return std::nullopt;
+        parent = {old.successor, copy->destination};
+    }
+    return parent;
+}
+
+}  // namespace
+
+void choose_parent(Route& route, const MoveRequest& request, const ImageInfo& image,
+                   const Ancestors& ancestors) {
+    auto& notes = route.plan.notes;
+    if (image.partly_flattened)
+        notes.emplace_back("Its older snapshots read from a parent; their copies are flattened.");
+    if (!image.parent || request.flatten) return;
+    const auto& cluster = route.plan.destination.pool.cluster;
+    const auto parent = present_copy(*image.parent, ancestors.retired);
+    const auto& goes = ancestors.parent_goes;
+    const bool in_reach = parent && (goes ? goes->pool : parent->image.pool).cluster == cluster;
+    const auto info = in_reach ? ancestors.storage.inspect(parent->image) : std::nullopt;
+    if (const auto* snapshot =
+            info && !info->trashed ? info->snapshot(parent->snapshot) : nullptr) {
+        if (snapshot->name != request.keep_parent.value_or(snapshot->name)) return;
+        route.source_parent = image.parent;
+        route.destination_parent = parent;
+        notes.push_back(fmt::format(
+            "It stays a clone, of {}@{}.",
+            to_string(goes.value_or(ImageSpec{parent->image.pool, info->name})), snapshot->name));
+        return;
+    }
+    if (request.vacates() || request.keep_parent) return;
+    throw Error(
+        code::parent_unavailable,
+        to_string(request.source) +
+            " is a clone, and its parent's snapshot is removed, in the trash, or not in the "
+            "destination's cluster");
+}
+
+}  // namespace poolshift

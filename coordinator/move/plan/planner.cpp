@@ -1,0 +1,375 @@
+#include "coordinator/move/plan/planner.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "coordinator/move/decide/methods/method.hpp"
+#include "coordinator/move/plan/monitor_names.hpp"
+#include "coordinator/move/plan/owners.hpp"
+#include "coordinator/move/plan/parents.hpp"
+#include "coordinator/move/plan/placeholder.hpp"
+#include "coordinator/move/plan/pool_settings.hpp"
+#include "coordinator/move/plan/undo.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
+
+namespace poolshift {
+namespace {
+
+std::vector<VolumeUser> guests_of(const Placement& placement,
+                                  const std::vector<HostReport>& hosts) {
+    std::vector<VolumeUser> guests;
+    // A domain's disks follow one another.
+    const auto add = [&](const VolumeUser& guest) {
+        if (!guests.empty() && std::tie(guests.back().domain, guests.back().host) ==
+                                   std::tie(guest.domain, guest.host))
+            guests.pop_back();
+        guests.push_back(guest);
+    };
+    for (const auto& [host, domain, disk] : placement.attachments)
+        add({domain->name, host->host, domain->active()});
+    for (const auto& host : hosts) {
+        for (const auto& disk : host.last_seen.value_or(Sighting{}).disks)
+            add({disk.domain, host.host, disk.open});
+    }
+    return guests;
+}
+
+class Planner {
+public:
+    Planner(const ResolvedRequest& request, const Planning& planning,
+            std::optional<ImageSpec> parent_goes)
+        : request_(request.asked),
+          parent_goes_(std::move(parent_goes)),
+          storage_(planning.storage),
+          hosts_(planning.hosts),
+          level_(planning.level),
+          promised_(planning.promised),
+          route_{.plan = {request_.source, request.destination, request.data_pool},
+                 .destination = {request.destination, request_.monitors, request.credentials}} {}
+
+    Planned run(const RetiredIndex& retired, const std::string& journal_pool) {
+        if (request_.undo) require_pool(storage_, plan().destination.pool);
+        const auto undone =
+            request_.undo ? std::optional(undone_by(request_, retired)) : std::nullopt;
+        find_source(retired);
+        if (undone) reuse(*undone);
+        check_pools();
+        check_destination();
+        if (!undone) choose_parent(route_, request_, image_, {storage_, retired, parent_goes_});
+        if (in_place() && !undone) require_change();
+        if (const auto low = level_obstacle(in_place(), level_)) throw Error(*low);
+        const auto reports =
+            hosts_.inventory({{request_.source.path(), plan().destination.path()}});
+        const auto placement = place(request_, plan().destination, storage_.watchers(route_.source),
+                                     reports, storage_.clusters());
+        if (placement.refusal) throw Error(*placement.refusal);
+        if (const auto odd = size_obstacle(request_.source, image_, placement)) throw Error(*odd);
+        // Until an absent host answers, it is unknown whose its guests are.
+        if (!awaited_host(reports)) refuse_managed_image(request_, placement.attachments);
+        // Whoever hands a move over is waiting for it.
+        const bool awaited = request_.hand_over && !request_.asks_first();
+        if (const auto host = awaited ? awaited_host(reports) : unknown_host(reports))
+            throw Error(*host);
+        // An undo lifts the bar on its source, which is there for a guest on such a host.
+        if (const auto host = unreachable_host(reports);
+            host && undone && !storage_.lock_owners(undone->image).empty())
+            throw Error(*host);
+        if (placement.delay)
+            note_delay(*placement.delay,
+                       std::max<std::size_t>(placement.readers.size(), placement.guest ? 1 : 0));
+        // It throws for one that cannot be mirrored.
+        if (placement.guest && placement.guest->disk->qcow2) storage_.qcow2_size(route_.source);
+        // The overlay lies there, and a rescue writes there.
+        if (placement.guest) require_uncached(storage_, request_.source.pool);
+        check_guests_access(placement);
+        check_releases(placement);
+        describe(placement);
+        check_space(placement);
+        auto warnings = warn(placement, reports, journal_pool);
+        for (const auto& warning : warnings) plan().notes.push_back("Warning: " + warning);
+        return {route_,
+                placement.delay,
+                std::move(warnings),
+                guests_of(placement, reports),
+                {image_.size, image_.data_pool}};
+    }
+
+private:
+    Plan& plan() { return route_.plan; }
+    bool in_place() const { return route_.plan.destination == request_.source; }
+    bool other_cluster() const {
+        return route_.plan.destination.pool.cluster != request_.source.pool.cluster;
+    }
+
+    void find_source(const RetiredIndex& retired) {
+        require_pool(storage_, request_.source.pool);
+        if (const auto flaw = storage_.unfit_to_move(request_.source)) throw Error(*flaw);
+        const auto source = storage_.find(request_.source);
+        const auto image = source ? storage_.inspect(*source) : std::nullopt;
+        if (!source || !image) {
+            const auto name = to_string(request_.source);
+            if (source) throw Error(code::unreadable_image, name + " cannot be opened");
+            if (const auto old = retired.find(request_.source)) {
+                throw Error(
+                    code::no_such_image,
+                    fmt::format("there is no image {}: it was {}", name, retired.whereabouts(*old)),
+                    fmt::format("It was moved to {}.",
+                                to_string(retired.latest(*old).location.image)));
+            }
+            throw Error(code::no_such_image, "there is no image " + name,
+                        fmt::format("See `rbd ls {}`.", shell_word(request_.source.pool.name)));
+        }
+        route_.source = *source;
+        image_ = *image;
+        if (const auto obstacle = image_obstacle(request_.source, image_)) throw Error(*obstacle);
+    }
+
+    void reuse(const Retired& undone) {
+        reused_ = reusable(undone, request_, route_.source, image_, storage_);
+        route_.reused = undone.image;
+        route_.reused_settings = reused_->settings;
+        plan().data_pool = pool_with_data(undone.image.pool, reused_->data_pool).name;
+        plan().notes.push_back(fmt::format(
+            "It goes back onto the source that move {} retired. Only what differs is written.",
+            undone.move));
+    }
+
+    void require_change() {
+        const auto& pool = request_.source.pool;
+        const bool leaves_parent =
+            image_.partly_flattened || route_.destination_parent != image_.parent || parent_goes_;
+        if (pool_with_data(pool, plan().data_pool) == pool_with_data(pool, image_.data_pool) &&
+            !(request_.vacates() && leaves_parent))
+            throw there_already(request_.source);
+        plan().notes.emplace_back("The copy takes the image's own name, with a new id.");
+    }
+
+    std::vector<PoolSpec> destination_pools() const {
+        std::vector pools{route_.plan.destination.pool};
+        if (!route_.plan.data_pool.empty())
+            pools.push_back({pools[0].cluster, route_.plan.data_pool, pools[0].space});
+        return pools;
+    }
+
+    void require_access(const PoolSpec& pool) {
+        if (storage_.may_write(pool, std::nullopt)) return;
+        throw Error(code::no_access,
+                    "the coordinator's Ceph user may not write to " + to_string(pool),
+                    "Extend its capabilities with `ceph auth caps`.");
+    }
+
+    void check_pools() {
+        const auto& pool = plan().destination.pool;
+        auto& data_pool = plan().data_pool;
+        const bool makes_namespace = request_.vacates() && pool.space == request_.source.pool.space;
+        require_pool(storage_, makes_namespace ? PoolSpec{pool.cluster, pool.name} : pool);
+        require_access(pool);
+        require_access(request_.source.pool);
+        if (const auto flaw = storage_.unfit_for_images(pool, {})) throw Error(*flaw);
+        require_uncached(storage_, pool);
+        const bool asked = !data_pool.empty();
+        if (!asked) data_pool = default_data_pool(storage_, request_.source, image_, pool);
+        if (data_pool == pool.name) data_pool.clear();
+        if (data_pool.empty()) return;
+        require_pool(storage_, {pool.cluster, data_pool});
+        require_access(destination_pools().back());
+        if (const auto flaw = storage_.unfit_for_images(pool, data_pool)) throw Error(*flaw);
+        if (!asked) {
+            plan().notes.push_back(fmt::format(
+                "The data goes to {}, the rbd_default_data_pool of {}.", data_pool, pool.name));
+        }
+    }
+
+    void check_destination() {
+        const auto& destination = plan().destination;
+        if (!in_place()) route_.placeholder = storage_.find(destination);
+        if (route_.placeholder && !request_.adopt) {
+            throw Error(code::name_taken, to_string(destination) + " exists already",
+                        request_.undo ? "Rename that image."
+                                      : "Choose another --name, or rename that image.");
+        }
+        if (route_.placeholder) {
+            require_empty(storage_, *route_.placeholder, destination);
+            if (storage_.inspect(*route_.placeholder).value_or(ImageInfo{}).size != image_.size) {
+                throw Error(code::size_differs,
+                            to_string(destination) + " is not of the source's size");
+            }
+        }
+        if (!request_.monitors.empty() &&
+            cluster_of(request_.monitors, storage_.clusters()) != destination.pool.cluster) {
+            throw Error(code::unknown_cluster, "those monitors are not known as the destination's",
+                        "List them under `monitors` of their cluster in poolshift.toml.");
+        }
+        if (other_cluster() && request_.monitors.empty())
+            route_.destination.monitors = storage_.monitors(destination.pool.cluster);
+    }
+
+    void note_delay(const Problem& delay, std::size_t guests) {
+        const bool passing = delay.code == code::guest_migrating ||
+                             delay.code == code::host_unreachable ||
+                             (delay.code == code::unaccounted_watcher &&
+                              storage_.live_watchers(route_.source).size() <= guests);
+        if (!passing) throw Error(delay);
+        if (delay.code == code::host_unreachable)
+            plan().notes.push_back("It waits, since " + delay.message + ".");
+        if (delay.code == code::unaccounted_watcher) {
+            plan().notes.emplace_back(
+                "A watcher does not answer. The move waits the 30 s in which a dead client's watch "
+                "lapses.");
+        }
+    }
+
+    void check_guests_access(const Placement& placement) {
+        std::vector<std::pair<std::string, Credentials>> asked;
+        std::optional<PoolSpec> parents;
+        if (const auto& parent = reused_ ? reused_->parent : route_.destination_parent)
+            parents = parent_goes_ && !reused_ ? parent_goes_->pool : parent->image.pool;
+        for (const auto& attachment : placement.attachments) {
+            const auto credentials = route_.destination.credentials.value_or(
+                attachment.disk->credentials.value_or(Credentials{}));
+            const auto& host = attachment.host->host;
+            if (std::ranges::count(asked, std::pair(host, credentials)) > 0) continue;
+            asked.emplace_back(host, credentials);
+            try {
+                hosts_.check_access(host, {credentials, destination_pools(), parents});
+            } catch (const Error& error) {
+                throw Error({error.code()}, fmt::format("on {}, {}", host, error.what()),
+                            error.problem().remedy);
+            }
+        }
+    }
+
+    void check_releases(const Placement& placement) {
+        for (const auto& attachment : placement.attachments) {
+            const auto& host = attachment.host->host;
+            const auto stack = attachment.live() ? hosts_.stack(host) : std::nullopt;
+            if (const auto hazard = stack ? block_copy_hazard(*stack) : std::nullopt)
+                throw Error({hazard->code}, fmt::format("on {}, {}", host, hazard->message),
+                            hazard->remedy);
+        }
+    }
+
+    void describe(const Placement& placement) {
+        plan().method = placement.method;
+        plan().reason = placement.reason;
+        auto& notes = plan().notes;
+        if (placement.guest) {
+            plan().host = placement.guest->host->host;
+            plan().domain = placement.guest->domain->name;
+            plan().shortest_pause_ms = shortest_pause;
+        }
+        if (placement.guest && placement.guest->disk->extra.detects_zeroes) {
+            notes.emplace_back(
+                "With libvirt before 11.10, detect_zeroes has no effect from the switch until the "
+                "guest's next start.");
+        }
+        if (!image_.snapshots.empty() && !reused_)
+            notes.emplace_back("The snapshots get new ids and timestamps.");
+        method_for(placement).add_notes(
+            notes, {request_.source, plan().destination, image_.size, placement, storage_});
+        if (!image_.data_pool.empty() && plan().data_pool.empty() && !in_place() && !reused_) {
+            notes.push_back(fmt::format(
+                "The data pool {} does not carry over; --data-pool names one.", image_.data_pool));
+        }
+        if (const auto children = storage_.children(route_.source); !children.empty()) {
+            notes.push_back(fmt::format(
+                "The retired source is kept for as long as its children need it: {:.500}.",
+                join(children)));
+        }
+    }
+
+    std::vector<std::string> warn(const Placement& placement,
+                                  const std::vector<HostReport>& reports,
+                                  const std::string& journal_pool) {
+        std::vector<std::string> warnings;
+        if (auto warning = manager_warning(request_, placement.attachments);
+            warning && !keeps_its_address(request_, plan().destination))
+            warnings.push_back(std::move(*warning));
+        if (image_.parent && !route_.destination_parent && !request_.flatten &&
+            !request_.keep_parent && !reused_) {
+            warnings.push_back(to_string(request_.source) +
+                               " is flattened, since its parent's snapshot is removed, in the "
+                               "trash, or in another cluster.");
+        }
+        if (const auto absent = unasked_hosts(reports); !absent.empty()) {
+            warnings.push_back(
+                fmt::format("{:.500} could not be asked for the plan. Only the disks that were "
+                            "last seen there wait for an answer.",
+                            join(absent)));
+        }
+        if (auto warning = check_monitor_names(placement.attachments,
+                                               storage_.clusters()[request_.source.pool.cluster]))
+            warnings.push_back(std::move(*warning));
+        const auto has_journal = [&](const PoolSpec& pool) {
+            return pool.cluster == default_cluster && pool.name == journal_pool;
+        };
+        if (has_journal(request_.source.pool)) {
+            warnings.push_back(journal_pool +
+                               " holds poolshift's journal, which no move takes along. "
+                               "Do not delete that pool when its images have gone.");
+        }
+        if (std::ranges::any_of(destination_pools(), has_journal)) {
+            warnings.push_back(journal_pool +
+                               " holds poolshift's journal. If volumes fill it, or "
+                               "reach its quota, no coordinator can lead.");
+        }
+        if (const auto removed = hosts_.removed_hosts(); !removed.empty())
+            warnings.push_back(describe_removed(removed) +
+                               ". A guest that is defined there will not find its disk.");
+        return warnings;
+    }
+
+    void check_space(const Placement& placement) {
+        const bool mirrors = placement.method == Method::mirror;
+        const bool stays_a_clone =
+            reused_ ? reused_->parent && image_.parent : route_.destination_parent.has_value();
+        auto bytes = storage_.used_bytes(route_.source, !stays_a_clone || mirrors);
+        auto head = std::min(bytes, image_.size);
+        if (const auto& guest = placement.guest;
+            mirrors && guest && !guest->disk->qcow2 &&
+            (guest->disk->encrypted || !image_.valid_fast_diff) && head < image_.size) {
+            head = image_.size;
+            plan().notes.push_back(fmt::format(
+                "QEMU sees no holes without fast-diff or through encryption, so the mirror writes "
+                "all {}. The holes are freed again before the switch.",
+                format_size(head)));
+        }
+        // The head is written whole, on top of the snapshots.
+        if (mirrors) bytes = image_.snapshots.empty() ? head : bytes + head;
+        plan().bytes_to_copy = plan().space_needed = bytes;
+        // Only a comparison would tell how much has been overwritten, and a full pool ends the
+        // move.
+        if (reused_ && !mirrors)
+            plan().space_needed -=
+                std::min(bytes, storage_.used_bytes(route_.reused.value(), false));
+        const auto pool = filled_pool(plan());
+        Spaces spaces;
+        look_up(spaces, pool, promised_, storage_);
+        plan().space_free = room_in(pool, promised_, spaces);
+        if (const auto lack = lack_of_room(pool, plan().space_needed, promised_, spaces))
+            throw Error(*lack);
+    }
+
+    const MoveRequest& request_;
+    std::optional<ImageSpec> parent_goes_;
+    ImageReader& storage_;
+    Inspection& hosts_;
+    int level_;
+    const Promises& promised_;
+    Route route_;
+    ImageInfo image_;
+    std::optional<ImageInfo> reused_;
+};
+
+}  // namespace
+
+Planned plan_move(const ResolvedRequest& request, const Planning& planning,
+                  const std::optional<ImageSpec>& parent_goes) {
+    refuse_cinder_volume(request.asked, planning.config.openstack_pools);
+    const auto own = planning.config.coordinator.value_or(default_coordinator());
+    return Planner(request, planning, parent_goes).run(planning.retired, own.journal_pool);
+}
+
+}  // namespace poolshift

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <vector>
+
+#include "coordinator/fleet/hosts.hpp"
+#include "coordinator/move/plan/request.hpp"
+#include "coordinator/move/plan/room.hpp"
+#include "coordinator/records/retired.hpp"
+#include "poolshift/model/storage/readers.hpp"
+
+namespace poolshift {
+
+/// All that planning looks at.
+struct Planning {
+    const Config& config;
+    const RetiredIndex& retired;
+    ImageReader& storage;
+    Inspection& hosts;
+    int level = fleet_level().writing;
+    /// By other moves.
+    Promises promised{};
+};
+
+struct Planned {
+    Route route{};
+    /// Something that should pass by itself, and has to before the copy starts.
+    std::optional<Problem> delay{};
+    /// The plan's notes have these too.
+    std::vector<std::string> warnings{};
+    std::vector<VolumeUser> guests{};
+    struct {
+        std::uint64_t size = 0;
+        std::string data_pool{};
+    } source{};
+};
+
+/// Runs every check and changes nothing. Throws the reason if the move is refused. `parent_goes` is
+/// where an earlier move of the same batch will have taken the parent of a clone.
+Planned plan_move(const ResolvedRequest& request, const Planning& planning,
+                  const std::optional<ImageSpec>& parent_goes = {});
+
+}  // namespace poolshift

@@ -1,0 +1,88 @@
+#include "coordinator/move/plan/request.hpp"
+
+#include <fmt/core.h>
+
+#include "coordinator/move/plan/owners.hpp"
+#include "poolshift/model/codec.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
+
+namespace poolshift {
+namespace {
+
+constexpr Millis longest_max_pause = std::chrono::hours(1);
+constexpr std::uint64_t least_bandwidth = 64 * kib;
+/// It is written again with each checkpoint.
+constexpr std::size_t max_request_bytes = 16 * kib;
+
+/// Gives the named type, or else what the types say of the pool's credentials.
+VolumeType type_of(const MoveRequest& request, const VolumeTypes& types) {
+    if (request.to) {
+        VolumeType type{*request.to};
+        for (const auto& [name, known] : types) {
+            if (known.pool == type.pool && !type.credentials) type.credentials = known.credentials;
+        }
+        return type;
+    }
+    if (const auto found = types.find(request.type); found != types.end()) return found->second;
+    std::vector<std::string> names;
+    for (const auto& [name, type] : types) names.push_back(name);
+    throw Error(code::unknown_type, fmt::format("there is no volume type '{}'", request.type),
+                names.empty() ? "Add [types.NAME] to the coordinators' configuration."
+                              : "The types are: " + join(names) + ".");
+}
+
+}  // namespace
+
+Error there_already(const ImageSpec& image) {
+    return {code::same_place, to_string(image) + " is there already",
+            "Choose another pool, another --data-pool, or another --name."};
+}
+
+ResolvedRequest resolve(const MoveRequest& request, const VolumeTypes& types) {
+    const auto require = [](bool holds, const char* what) {
+        if (!holds) throw Error(code::bad_request, what);
+    };
+    require(!request.source.name.empty(), "a move needs a source");
+    require(request.to.has_value() == request.type.empty() &&
+                (!request.to || !request.to->name.empty()),
+            "a move needs either `to` or `type`");
+    require(request.max_pause_ms > Millis(0) && request.max_pause_ms <= longest_max_pause,
+            "the longest pause must be from 1ms to 1h");
+    check_bandwidth(request.bandwidth);
+    require(!request.credentials || (!request.credentials->user.empty() &&
+                                     request.credentials->secret_uuid.empty() !=
+                                         request.credentials->secret_usage.empty()),
+            "credentials need a `user`, and one of `secret_uuid` and `secret_usage`");
+    require(!request.undo || (request.data_pool.empty() && !request.flatten && !request.adopt &&
+                              !request.vacates()),
+            "an undo cannot have a `data_pool`, `flatten`, `adopt` or `vacating`");
+    require(encode(request).size() <= max_request_bytes,
+            "a move's fields may hold 16 KiB together");
+    if (!request.data_pool.empty()) check_name("data pool", request.data_pool);
+    const auto type = type_of(request, types);
+    ImageSpec destination{type.pool, request.name.empty() ? request.source.name : request.name};
+    try {
+        check_name("image", request.source.name);
+    } catch (const Error& error) {
+        throw Error(code::bad_request, error.what(), "Give it another name with `rbd rename`.");
+    }
+    check_name("image", destination.name);
+    require(!MoveNames::move_of(request.source.name) && !MoveNames::move_of(destination.name),
+            "that name belongs to a move of poolshift's own");
+    ResolvedRequest resolved{request, destination,
+                             request.data_pool.empty() ? type.data_pool : request.data_pool};
+    if (destination == request.source && resolved.data_pool.empty() && !request.vacates() &&
+        !request.undo)
+        throw there_already(destination);
+    if (!keeps_its_address(request, destination))
+        resolved.credentials = request.credentials ? request.credentials : type.credentials;
+    return resolved;
+}
+
+void check_bandwidth(std::uint64_t bandwidth) {
+    if (bandwidth == 0 || (bandwidth >= least_bandwidth && bandwidth <= tib)) return;
+    throw Error(code::bad_request, "the bandwidth must be from 64K to 1T a second, or 0");
+}
+
+}  // namespace poolshift

@@ -1,0 +1,26 @@
+#pragma once
+
+// What a request for a move means, without a look at Ceph or the hosts.
+
+#include "coordinator/records/job.hpp"
+#include "poolshift/config/config.hpp"
+
+namespace poolshift {
+
+/// A request that makes sense, with what its volume type adds to it.
+struct ResolvedRequest {
+    MoveRequest asked{};
+    ImageSpec destination{};
+    /// If this is empty, the destination pool's own settings decide.
+    std::string data_pool{};
+    /// Without these, each disk keeps its own.
+    std::optional<Credentials> credentials{};
+};
+
+/// Throws if the request itself is wrong.
+ResolvedRequest resolve(const MoveRequest& request, const VolumeTypes& types);
+Error there_already(const ImageSpec& image);
+
+void check_bandwidth(std::uint64_t bandwidth);
+
+}  // namespace poolshift

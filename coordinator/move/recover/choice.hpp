@@ -1,0 +1,29 @@
+#pragma once
+
+// Ending a move whose images have diverged, on an operator's word.
+
+#include "coordinator/fleet/hosts.hpp"
+#include "coordinator/journal/moves.hpp"
+#include "poolshift/cutover/claim.hpp"
+#include "poolshift/cutover/rescue.hpp"
+
+namespace poolshift {
+
+struct Recovery {
+    MoveJournal& journal;
+    Hosts& hosts;
+    Rescue rescue;
+    Order order;
+};
+
+/// Whether the move has stopped where only an operator can tell which image counts.
+bool awaits_choice(const MoveRecord& move);
+
+/// Throws if that image cannot be kept.
+void check_choice(const Recovery& recovery, const MoveRecord& move, Kept kept);
+
+/// Gives the kept image its name, points the definitions at it, trashes the others, and fails the
+/// move. The move must have no open claim. After a crash it can be asked for again.
+void keep_only(const Recovery& recovery, const MoveRecord& move, Kept kept);
+
+}  // namespace poolshift

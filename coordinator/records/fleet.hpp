@@ -1,0 +1,166 @@
+#pragma once
+
+// What the API says about the fleet. These fields are a contract with users' programs.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "poolshift/model/messages.hpp"
+
+namespace poolshift {
+
+struct MemberStatus {
+    std::string name{};
+    Role role = Role::agent;
+    std::string url{};
+    std::string version{};
+    std::string deployed_by{};
+    bool online = false;
+    int min_level = 0;
+    int max_level = 0;
+    /// "version" if it is not the rollout's target, or else the leader's; "deployed_by" if that
+    /// is not its version.
+    std::vector<std::string> behind{};
+    /// Nothing if this leader has not heard from it.
+    std::optional<Time> certificate_expires{};
+    bool maintenance = false;
+    /// The moves whose cutovers it has.
+    std::vector<std::string> cutovers{};
+    /// Of the inventory that stands in for it while it cannot be asked.
+    std::optional<Time> inventory_at{};
+    /// Those that it has yet to learn of, and what it found when it last did.
+    std::size_t missed_moves = 0;
+    std::vector<std::string> notes{};
+};
+POOLSHIFT_FIELDS(MemberStatus, name, role, url, version, deployed_by, online, min_level, max_level,
+                 behind, certificate_expires, maintenance, cutovers, inventory_at, missed_moves,
+                 notes)
+
+struct FleetStatus {
+    std::string leader{};
+    std::vector<MemberStatus> members{};
+};
+POOLSHIFT_FIELDS(FleetStatus, leader, members)
+
+struct ClusterList {
+    ClusterMap clusters{};
+};
+POOLSHIFT_FIELDS(ClusterList, clusters)
+
+struct TokenRequest {
+    std::string name{};
+    Role role = Role::agent;
+    Millis lifetime_ms = std::chrono::hours(1);
+};
+POOLSHIFT_FIELDS(TokenRequest, name, role, lifetime_ms)
+
+struct TokenReply {
+    std::string token{};
+    Time expires{};
+};
+POOLSHIFT_FIELDS(TokenReply, token, expires)
+
+/// What a token holds: an identity of the role `joining`, and where to exchange it.
+struct Token {
+    std::string authority{};
+    std::string certificate{};
+    std::string key{};
+    Role role = Role::agent;
+    std::vector<std::string> coordinators{};
+};
+POOLSHIFT_FIELDS(Token, authority, certificate, key, role, coordinators)
+
+inline constexpr std::string_view token_prefix = "poolshift-token:";
+
+Token parse_token(std::string_view bytes);
+
+struct Enrolled {
+    std::string name{};
+    Role role = Role::agent;
+    std::string folder{};
+    Time expires{};
+};
+POOLSHIFT_FIELDS(Enrolled, name, role, folder, expires)
+
+struct EnrolledList {
+    std::vector<Enrolled> identities{};
+};
+POOLSHIFT_FIELDS(EnrolledList, identities)
+
+struct AuthorityStatus {
+    /// The earlier authority is still trusted.
+    bool replacing = false;
+    /// The members whose files are not up to date, and the users whose last request to this leader
+    /// came with a certificate of the earlier authority.
+    std::vector<std::string> waiting_for{};
+};
+POOLSHIFT_FIELDS(AuthorityStatus, replacing, waiting_for)
+
+/// Only coordinators send this to each other.
+struct AuthorityKey {
+    /// A standby that lacks the key sends this empty.
+    std::string key{};
+};
+POOLSHIFT_FIELDS(AuthorityKey, key)
+
+struct FinishRequest {
+    /// Even if that locks some out.
+    bool force = false;
+};
+POOLSHIFT_FIELDS(FinishRequest, force)
+
+struct BackupSummary {
+    std::size_t records = 0;
+    std::size_t unfinished = 0;
+};
+POOLSHIFT_FIELDS(BackupSummary, records, unfinished)
+
+struct UpgradeRequest {
+    std::string to{};
+};
+POOLSHIFT_FIELDS(UpgradeRequest, to)
+
+BOOST_DEFINE_ENUM_CLASS(UpgradeState, none, running, blocked, paused, stopped, done)
+
+struct UpgradeStatus {
+    UpgradeState state = UpgradeState::none;
+    std::string target{};
+    /// What it does or waits for.
+    std::string step{};
+    std::vector<std::string> remaining{};
+    std::optional<Problem> error{};
+};
+POOLSHIFT_FIELDS(UpgradeStatus, state, target, step, remaining, error)
+
+struct DowngradeRequest {
+    int to = 0;
+};
+POOLSHIFT_FIELDS(DowngradeRequest, to)
+
+/// Its "level" is the fleet's.
+struct LevelStatus {
+    int writing = 0;
+    bool downgrading = false;
+    /// Every record is at the fleet's level.
+    bool settled = true;
+    /// The members, or "the journal", whose records are still to be rewritten.
+    std::vector<std::string> waiting_for{};
+};
+POOLSHIFT_FIELDS(LevelStatus, writing, downgrading, settled, waiting_for)
+
+struct HealthCheck {
+    std::string check{};
+    std::string member{};
+    bool ok = true;
+    std::string detail{};
+    std::string fix{};
+};
+POOLSHIFT_FIELDS(HealthCheck, check, member, ok, detail, fix)
+
+struct HealthReport {
+    std::vector<HealthCheck> checks{};
+};
+POOLSHIFT_FIELDS(HealthReport, checks)
+
+}  // namespace poolshift

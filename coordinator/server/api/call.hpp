@@ -1,0 +1,78 @@
+#pragma once
+
+// What the routes share.
+
+#include <span>
+
+#include "coordinator/fleet/rights.hpp"
+#include "coordinator/server/leader.hpp"
+#include "poolshift/http/http.hpp"
+#include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
+
+namespace poolshift::api {
+
+inline constexpr unsigned accepted = 202;
+
+struct Call {
+    Leader& leader;
+    const http::Request& request;
+    /// What stood for the route's star.
+    std::string id;
+    Time now = real_clock().now();
+    /// Those that the route has asked for.
+    mutable std::vector<http::Parameter> parameters{};
+
+    template <class Value>
+    Value body() const {
+        return decode<Value>(trim(request.body).empty() ? "{}" : request.body, Reading::request);
+    }
+
+    std::optional<std::string> text(const char* name) const {
+        parameters.push_back({name});
+        return request.query(name);
+    }
+
+    bool flag(const char* name) const {
+        parameters.push_back({name, true});
+        return request.flag(name);
+    }
+
+    std::size_t number(const char* name, std::size_t fallback, std::size_t least,
+                       std::size_t most) const {
+        const auto text = this->text(name);
+        return text ? parse_count(name, *text, least, most) : fallback;
+    }
+
+    Job job() const { return leader.dispatcher.describe(leader.journal.moves.get(id)); }
+
+    Caller caller(const Job& about) const {
+        return {request.peer,
+                [this, paths = InventoryRequest{{about.source.path(), about.destination.path()}}] {
+                    return leader.members.inventory(paths);
+                }};
+    }
+
+    Order order(std::string what) const { return {std::move(what), request.peer.name, now}; }
+};
+
+template <class Value>
+http::Response ok(const Value& value) {
+    return {200, encode(value)};
+}
+
+/// Who may call a route. Each of the first three takes in those before it.
+enum class Access { admin, workflow, read_only, member, coordinator, token, enrolled };
+
+struct Endpoint {
+    const char* route;
+    Access access;
+    http::Response (*serve)(const Call&);
+};
+
+std::span<const Endpoint> job_endpoints();
+std::span<const Endpoint> hand_over_endpoints();
+std::span<const Endpoint> fleet_endpoints();
+std::span<const Endpoint> trust_endpoints();
+
+}  // namespace poolshift::api

@@ -1,0 +1,244 @@
+// The routes about moves and batches.
+
+#include <fmt/core.h>
+
+#include "coordinator/batch/orders.hpp"
+#include "coordinator/batch/summary.hpp"
+#include "coordinator/move/recover/recover.hpp"
+#include "coordinator/records/move_filter.hpp"
+#include "coordinator/server/api/call.hpp"
+#include "poolshift/model/storage/storage.hpp"
+#include "poolshift/support/text.hpp"
+
+namespace poolshift::api {
+namespace {
+
+constexpr std::size_t max_key_bytes = 200;
+constexpr std::size_t max_page = 1000;
+constexpr std::size_t max_searched = 5000;
+constexpr std::size_t max_wait_ms = 1000;
+
+http::Response submit_move(const Call& call) {
+    require_may_start(call.request.peer);
+    const auto key = call.request.header("idempotency-key");
+    if (key.size() > max_key_bytes || printable(key) != key) {
+        throw Error(
+            code::bad_request,
+            fmt::format("an idempotency key is printable text of at most {} bytes", max_key_bytes));
+    }
+    const auto request = call.body<MoveRequest>();
+    const auto move =
+        call.leader.intake.submit(request, key, call.order(request.undo ? "undo" : "move"));
+    call.leader.schedule();
+    return {accepted, encode(call.leader.dispatcher.describe(move)), "/v1/moves/" + move.id};
+}
+
+std::size_t page_limit(const Call& call) { return call.number("limit", 100, 1, max_page); }
+
+/// A search that has read `max_searched` records stops, and its page then has a `next` however
+/// short it is.
+http::Response list_moves(const Call& call) {
+    const auto limit = page_limit(call);
+    MoveFilter::Terms terms;
+    for (const auto* key : MoveFilter::keys) {
+        if (auto text = call.text(key)) terms[key] = std::move(*text);
+    }
+    const MoveFilter filter(terms, call.now);
+    const auto step = terms.empty() ? limit + 1 : max_page;
+    auto after = call.text("after").value_or("");
+    std::vector<Job> found;
+    for (std::size_t read = 0; read < max_searched; read += step) {
+        const auto records = call.leader.journal.history.moves(after, step);
+        for (const auto& record : records) {
+            if (filter.has_passed(record.id)) return ok(JobList{std::move(found)});
+            if (auto job = call.leader.dispatcher.describe(record); filter.admits(job)) {
+                if (found.size() == limit) return ok(JobList{std::move(found), after});
+                found.push_back(std::move(job));
+            }
+            after = record.id;
+        }
+        if (records.size() < step) return ok(JobList{std::move(found)});
+    }
+    return ok(JobList{std::move(found), after});
+}
+
+http::Response list_batches(const Call& call) {
+    const auto limit = page_limit(call);
+    auto records = call.leader.journal.history.batches(call.text("after").value_or(""), limit + 1);
+    BatchList page;
+    if (records.size() > limit) {
+        records.pop_back();
+        page.next = records.back().id;
+    }
+    for (const auto& record : records)
+        page.batches.push_back(call.leader.dispatcher.describe(record));
+    return ok(page);
+}
+
+void await_rest(const Call& call) {
+    // From its arrival, so that those which had to queue do not hold up the ones behind them.
+    const auto end = call.request.arrived + Millis(call.number("wait_ms", 0, 0, max_wait_ms));
+    call.leader.journal.moves.await_rest(call.id, end - call.now);
+}
+
+http::Response show_move(const Call& call) {
+    await_rest(call);
+    return ok(call.job());
+}
+
+/// The last part of the route.
+Order order_in(const Call& call) {
+    const auto path = call.request.path();
+    return call.order(path.substr(path.rfind('/') + 1));
+}
+
+std::uint64_t bandwidth_in(const Call& call) {
+    const auto bandwidth = call.body<Limit>().bandwidth;
+    check_bandwidth(bandwidth);
+    return bandwidth;
+}
+
+/// What an operator can ask of a move or a batch that is under way.
+enum class Verb { cancel, retry, forget, pause, resume, limit };
+
+template <Verb verb>
+http::Response order_move(const Call& call) {
+    const auto job = call.job();
+    require_part(call.caller(job), job);
+    const auto order = order_in(call);
+    const auto move = call.leader.journal.moves.modify(call.id, [&](MoveRecord& stored) {
+        if (verb == Verb::cancel) request_cancel(stored, call.now);
+        if (verb == Verb::retry) request_retry(stored, call.now);
+        if (verb == Verb::forget) request_forget(stored, call.now);
+        if (verb == Verb::pause || verb == Verb::resume) request_pause(stored, verb == Verb::pause);
+        if (verb == Verb::limit) request_limit(stored, bandwidth_in(call));
+        note_order(stored.asked.orders, order);
+    });
+    log::info(log::job(move.id), fmt::format("{} asks: {}", order.by, order.what));
+    call.leader.schedule();
+    return {accepted, encode(call.leader.dispatcher.describe(move))};
+}
+
+http::Response recover_move(const Call& call) {
+    auto& leader = call.leader;
+    const auto request = call.body<RecoverRequest>();
+    recover_guest({leader.journal.moves,
+                   leader.members,
+                   {*leader.ceph.connect(), real_clock(), leader.effects},
+                   order_in(call)},
+                  call.id, request);
+    leader.schedule();
+    return ok(call.job());
+}
+
+http::Response plan_of_batch(const Call& call) {
+    const auto request = call.body<BatchRequest>();
+    BatchPlan plan;
+    call.leader.intake.plan([&](const Planning& planning) {
+        const auto& journal = call.leader.journal;
+        const auto selection = select_sources(request, planning, journal.batches);
+        auto planned =
+            plan_batch(selection.images, requests_of(request, planning, journal.batches), planning);
+        for (auto& one : planned) refuse_if_taken(one.entry, journal.moves);
+        add_left_out(planned, request);
+        plan = summarise(planned, planning, journal.history.moves({}, max_page),
+                         journal.fleet.bandwidth());
+        plan.warnings = warnings_of(selection, planned);
+    });
+    return ok(plan);
+}
+
+http::Response batch_accepted(const Call& call, const std::string& id, const std::string& what) {
+    log::info(log::job(id), fmt::format("{} asks: {}", call.request.peer.name, what));
+    call.leader.schedule();
+    return {accepted, encode(call.leader.dispatcher.describe(call.leader.journal.batches.get(id))),
+            "/v1/batches/" + id};
+}
+
+http::Response submit_as_batch(const Call& call) {
+    require_may_start(call.request.peer);
+    const auto request = call.body<BatchRequest>();
+    const auto order = call.order(request.drain ? "drain" : request.undo ? "undo" : "move");
+    std::string id;
+    call.leader.intake.plan([&](const Planning& planning) {
+        id = submit_batch(call.leader.journal, request, order, planning);
+    });
+    return batch_accepted(call, id, order.what);
+}
+
+http::Response show_batch(const Call& call) {
+    await_rest(call);
+    const auto& journal = call.leader.journal;
+    const auto record = journal.batches.get(call.id);
+    auto batch = call.leader.dispatcher.describe(record);
+    if (!call.flag("entries")) return ok(batch);
+    batch.entries = journal.batches.entries(call.id);
+    call.leader.dispatcher.explain(batch.entries);
+    if (record.request.drain && batch.counts.unfinished() == 0)
+        batch.pins = blockers_of(*record.request.drain, batch.entries, journal.retired.index(),
+                                 *call.leader.ceph.connect());
+    return ok(batch);
+}
+
+template <Verb verb>
+http::Response order_batch(const Call& call) {
+    const auto order = order_in(call);
+    auto& journal = call.leader.journal;
+    const auto batch = journal.batches.get(call.id);
+    require_owner(call.request.peer, batch.id, batch.orders, batch.request.move.hand_over);
+    if (verb == Verb::cancel) cancel_batch(journal, call.id, order);
+    if (verb == Verb::pause || verb == Verb::resume)
+        pause_batch(journal, call.id, order, verb == Verb::pause);
+    if (verb == Verb::limit) limit_batch(journal, call.id, order, bandwidth_in(call));
+    if (verb == Verb::retry)
+        call.leader.intake.plan(
+            [&](const Planning& planning) { retry_batch(journal, call.id, order, planning); });
+    return batch_accepted(call, call.id, order.what);
+}
+
+http::Response show_limit(const Call& call) {
+    return ok(Limit{call.leader.journal.fleet.bandwidth()});
+}
+
+http::Response set_limit(const Call& call) {
+    call.leader.journal.fleet.modify(
+        [&](FleetRecord& fleet) { fleet.bandwidth = bandwidth_in(call); });
+    return show_limit(call);
+}
+
+constexpr Endpoint job_routes[]{
+    {"POST /v1/plans", Access::read_only,
+     [](const Call& call) {
+         const auto& intake = call.leader.intake;
+         return ok(intake.route(intake.resolved(call.body<MoveRequest>())).plan);
+     }},
+    {"POST /v1/moves", Access::workflow, submit_move},
+    {"GET /v1/moves", Access::read_only, list_moves},
+    {"GET /v1/moves/*", Access::read_only, show_move},
+    {"POST /v1/moves/*/cancel", Access::workflow, order_move<Verb::cancel>},
+    {"POST /v1/moves/*/retry", Access::workflow, order_move<Verb::retry>},
+    {"POST /v1/moves/*/pause", Access::workflow, order_move<Verb::pause>},
+    {"POST /v1/moves/*/resume", Access::workflow, order_move<Verb::resume>},
+    {"POST /v1/moves/*/limit", Access::workflow, order_move<Verb::limit>},
+    {"POST /v1/moves/*/forget", Access::admin, order_move<Verb::forget>},
+    {"POST /v1/moves/*/recover", Access::admin, recover_move},
+    {"POST /v1/batch-plans", Access::read_only, plan_of_batch},
+    {"POST /v1/batches", Access::workflow, submit_as_batch},
+    {"GET /v1/batches", Access::read_only, list_batches},
+    {"GET /v1/batches/*", Access::read_only, show_batch},
+    {"POST /v1/batches/*/cancel", Access::workflow, order_batch<Verb::cancel>},
+    {"POST /v1/batches/*/retry", Access::workflow, order_batch<Verb::retry>},
+    {"POST /v1/batches/*/pause", Access::workflow, order_batch<Verb::pause>},
+    {"POST /v1/batches/*/resume", Access::workflow, order_batch<Verb::resume>},
+    {"POST /v1/batches/*/limit", Access::workflow, order_batch<Verb::limit>},
+    {"GET /v1/activity", Access::read_only,
+     [](const Call& call) { return ok(call.leader.dispatcher.activity()); }},
+    {"GET /v1/limit", Access::read_only, show_limit},
+    {"POST /v1/limit", Access::admin, set_limit},
+};
+
+}  // namespace
+
+std::span<const Endpoint> job_endpoints() { return job_routes; }
+
+}  // namespace poolshift::api

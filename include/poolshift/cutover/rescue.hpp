@@ -1,0 +1,30 @@
+#pragma once
+
+// A rescue ends a cutover from what Ceph holds alone, on any host. verdict.hpp decides which image
+// it keeps.
+
+#include "poolshift/cutover/claim.hpp"
+
+namespace poolshift {
+
+struct Rescue {
+    Storage& storage;
+    Clock& clock;
+    Effects& effects;
+    /// An operator's word on where the data is, in place of what the images show.
+    std::optional<DataIn> verdict{};
+    /// Only a start on another host speaks for QEMU's end, so its own host may be just cut off.
+    bool from_afar = false;
+    /// The guest's own agent has followed the block copy, and libvirt shows no pivot.
+    bool seen_unpivoted = false;
+
+    /// Ends a cutover whose QEMU is gone: blocklists its connections and the agent's, and leaves
+    /// every acknowledged write in one image that has its name. Returns the closed claim, or
+    /// nothing if the attempt has none. Throws `guest-alive` if QEMU answers.
+    ///
+    /// Silence is no proof of death. Call it only if libvirt says that QEMU has ended, someone is
+    /// starting the same guest again, or an operator asks.
+    std::optional<Claim> run(const CutoverRequest& request) const;
+};
+
+}  // namespace poolshift

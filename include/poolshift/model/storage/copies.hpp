@@ -1,0 +1,71 @@
+#pragma once
+
+// Copying and checking an image that a guest may be writing to. Nothing here takes a snapshot or
+// asks for the lock of an image that a guest has open.
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "poolshift/model/image.hpp"
+#include "poolshift/model/storage/comparisons.hpp"
+#include "poolshift/model/storage/progress.hpp"
+#include "poolshift/support/time.hpp"
+
+namespace poolshift {
+
+/// For each object that was found equal in the source and the copy, a digest of the RADOS
+/// versions that both had then. Zero stands for an object that has not been compared.
+struct Versions {
+    static constexpr std::size_t page_objects = 512;
+    using Page = std::array<std::uint64_t, page_objects>;
+
+    std::map<std::uint64_t, Page> pages{};
+
+    std::uint64_t of(std::uint64_t object) const {
+        const auto page = pages.find(object / page_objects);
+        return page == pages.end() ? 0 : page->second.at(object % page_objects);
+    }
+    void set(std::uint64_t object, std::uint64_t digest) {
+        pages[object / page_objects].at(object % page_objects) = digest;
+    }
+    std::size_t bytes() const { return pages.size() * sizeof(Page); }
+};
+
+/// One pass, which makes the destination's head equal to the source's, or to a snapshot of it.
+struct HeadPass {
+    ImageRef source{};
+    ImageRef destination{};
+    /// The limit that the caller keeps by waiting in its OnProgress, or zero.
+    std::uint64_t bandwidth = 0;
+    SnapshotId at = no_snapshot;
+};
+
+class Copies {
+public:
+    virtual ~Copies() = default;
+
+    /// Copies and checks each object whose versions are not those in `versions`, and notes the new
+    /// ones there. If the source stood still, the heads are then equal, and the result is its
+    /// `version_digest`.
+    virtual std::string copy_head(const HeadPass& pass, Versions& versions,
+                                  const OnProgress& progress) = 0;
+    /// Whether the head has an object that its object map lacks, and that no pass would copy.
+    virtual bool has_unmapped_object(const ImageRef& image, const OnProgress& progress) = 0;
+    /// For each object that such a pass over the head would look into, how long ago the source's
+    /// was written. The writer's clock and ours may differ, so this serves only for a guess.
+    virtual std::vector<Millis> change_ages(const HeadPass& pass, const Versions& versions,
+                                            const OnProgress& progress) = 0;
+
+    /// Frees the objects of the target that hold only zeros and that `top` lacks. It changes
+    /// nothing that anyone reads, nor any object's time, so QEMU may have both images open.
+    virtual void drop_filler(const JobSides& sides, const OnProgress& progress) = 0;
+
+    /// Replaces the head of `destination` by an empty qcow2 disk of the size of that in `source`.
+    virtual void format_like(const ImageRef& source, const ImageRef& destination) = 0;
+};
+
+}  // namespace poolshift

@@ -1,0 +1,92 @@
+#include "lib/ceph/data/allocation.hpp"
+
+#include <mutex>
+#include <numeric>
+
+#include "lib/ceph/data/blocks.hpp"
+#include "lib/ceph/data/data_objects.hpp"
+#include "poolshift/support/parallel.hpp"
+
+namespace poolshift::ceph {
+namespace {
+
+constexpr std::uint64_t sizes_at_once = 1024;
+constexpr std::size_t fillers_at_once = 4;
+
+bool only_zeros(librados::bufferlist& data) {
+    for (std::uint64_t at = 0; at < data.length(); at += block_bytes) {
+        if (!all_zero(data.c_str() + at, std::min<std::uint64_t>(block_bytes, data.length() - at)))
+            return false;
+    }
+    return true;
+}
+
+}  // namespace
+
+bool is_thick(const Image& image, const IndexSet& existing) {
+    const Geometry geometry(image);
+    const auto size = image.size();
+    // A striped image may have no use for some objects of its last period.
+    if (size == 0 || existing.count() + geometry.objects_per_period() <= geometry.objects())
+        return false;
+    const DataObjects objects(image);
+    for (std::uint64_t first = 0; first < geometry.objects(); first += sizes_at_once) {
+        std::vector<std::uint64_t> batch(std::min(sizes_at_once, geometry.objects() - first));
+        std::iota(batch.begin(), batch.end(), first);
+        auto object = first;
+        for (const auto& seen : objects.versions(batch)) {
+            if (seen.size < geometry.bytes_before(object++, size)) return false;
+        }
+    }
+    return true;
+}
+
+std::uint64_t used_bytes(const Image& head, bool with_parent) {
+    const Geometry geometry(head);
+    std::uint64_t objects = 0;
+    IndexSet seen;
+    std::optional<std::uint64_t> inherited;
+    const auto add = [&](const Image& view) {
+        // Without fast-diff, only objects that are new can be told from those that are shared.
+        const auto before = seen.count();
+        seen |= existing_objects(view);
+        objects += std::max(seen.count() - before, rewritten_objects(view).count());
+        if (with_parent && !inherited) inherited = inherited_periods(view).count();
+    };
+    if (const auto snapshots = head.snapshots(); !snapshots.empty()) {
+        // Opening an image reads all of its snapshots.
+        auto view = head.reopened(no_snapshot);
+        for (const auto& snapshot : snapshots) add(view.turn_to(snapshot.id));
+    }
+    add(head);
+    return objects * head.layout().object_size + inherited.value_or(0) * geometry.period_bytes();
+}
+
+void drop_filler(const Image& source, const Image& copy, const OnProgress& progress) {
+    const Geometry geometry(copy);
+    const auto object_size = copy.layout().object_size;
+    const auto wanted = existing_objects(source);
+    const auto inherited = inherited_periods(source);
+    const auto present = existing_objects(copy);
+    std::vector<std::uint64_t> extra;
+    for (auto object = present.next(0); object != IndexSet::none;
+         object = present.next(object + 1)) {
+        if (!wanted.test(object) && !inherited.test(object / geometry.objects_per_period()))
+            extra.push_back(object);
+    }
+    // An object map would go on listing a removed object, and a clone would show its parent there.
+    const bool keep_object =
+        (copy.layout().features & RBD_FEATURE_OBJECT_MAP) != 0 || copy.parent().has_value();
+    const DataObjects objects(copy);
+    std::mutex mutex;
+    for_each_index(extra.size(), fillers_at_once, [&](std::size_t index) {
+        librados::bufferlist data;
+        const auto seen = objects.read(extra[index], object_size, data);
+        if (seen.size > 0 && seen.size == data.length() && only_zeros(data))
+            objects.empty(extra[index], seen, keep_object);
+        const std::scoped_lock lock(mutex);
+        progress({});
+    });
+}
+
+}  // namespace poolshift::ceph

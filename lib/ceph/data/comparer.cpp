@@ -1,0 +1,78 @@
+#include "lib/ceph/data/comparer.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+
+#include "lib/ceph/data/blocks.hpp"
+#include "lib/ceph/data/object_pairs.hpp"
+#include "poolshift/support/parallel.hpp"
+
+namespace poolshift::ceph {
+namespace {
+
+constexpr std::size_t objects_compared_at_once = 8;
+
+bool report_part(const Geometry& geometry, std::uint64_t object, Extent part,
+                 const OnExtent& report) {
+    return std::ranges::all_of(geometry.image_extents(object, part), report);
+}
+
+/// Without the image's lock, librbd heeds the object map only at a snapshot. This reads likewise.
+librados::bufferlist bytes_of(const Image& image, const ObjectView& view, std::uint64_t object,
+                              std::uint64_t length) {
+    auto seen = image.at() == no_snapshot || view.listed().test(object) ? ObjectVersion::unknown()
+                                                                        : ObjectVersion();
+    return view.content(object, length, seen);
+}
+
+}  // namespace
+
+void compare_checksums(const Image& left, const Image& right, const OnExtent& report,
+                       const OnProgress& progress) {
+    const Geometry geometry(left);
+    const ObjectPairs pairs(left, right);
+    std::mutex mutex;
+    std::atomic<bool> going_on = true;
+    pairs.for_each_changed({}, [&](std::vector<ObjectPair>& batch) {
+        for_each_index(batch.size(), objects_compared_at_once, [&](std::size_t index) {
+            if (!going_on) return;
+            auto& pair = batch[index];
+            const auto differing =
+                patches(pairs.from().any_sums(pair.object, pair.length, pair.source),
+                        pairs.to().any_sums(pair.object, pair.length, pair.copy), Zeros::write,
+                        block_bytes);
+            const std::scoped_lock lock(mutex);
+            for (const auto& patch : differing)
+                going_on = going_on && report_part(geometry, pair.object, patch.part, report);
+            progress({});
+        });
+    });
+}
+
+void compare_bytes(const Image& left, const Image& right, const OnExtent& report,
+                   const OnProgress& progress) {
+    const Geometry geometry(left);
+    const ObjectView ours(left);
+    const ObjectView theirs(right);
+    IndexSet periods;
+    for (const auto* image : {&left, &right}) {
+        periods |= geometry.periods_of(probe_objects(*image));
+        periods |= inherited_periods(*image);
+    }
+    for (std::uint64_t object = 0; object < geometry.objects(); ++object) {
+        if (!periods.test(object / geometry.objects_per_period())) continue;
+        const auto length = geometry.bytes_before(object, left.size());
+        if (length == 0) continue;
+        auto one = bytes_of(left, ours, object, length);
+        auto other = bytes_of(right, theirs, object, length);
+        progress({});
+        if (one.contents_equal(other)) continue;
+        const char* start = one.c_str();
+        auto at = std::uint64_t(std::mismatch(start, start + length, other.c_str()).first - start);
+        at -= at % block_bytes;
+        if (!report_part(geometry, object, {at, length - at}, report)) return;
+    }
+}
+
+}  // namespace poolshift::ceph

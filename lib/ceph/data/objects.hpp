@@ -1,0 +1,46 @@
+#pragma once
+
+// Which RADOS objects an image has.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/ceph/data/index_set.hpp"
+#include "lib/ceph/image.hpp"
+
+namespace poolshift::ceph {
+
+/// A period is the run of bytes that one set of striped objects holds: one object, by default.
+class Geometry {
+public:
+    explicit Geometry(const Image& image);
+
+    std::uint64_t period_bytes() const { return layout_.object_size * layout_.stripe_count; }
+    std::uint64_t objects_per_period() const { return layout_.stripe_count; }
+    std::uint64_t periods() const { return (size_ + period_bytes() - 1) / period_bytes(); }
+    std::uint64_t objects() const { return periods() * objects_per_period(); }
+    /// The bytes of `count` periods, cut off at the image's end.
+    Extent extent(std::uint64_t period, std::uint64_t count = 1) const;
+    IndexSet periods_of(const IndexSet& objects) const;
+    /// The parts of the image that this part of an object holds, in order, up to the image's end.
+    std::vector<Extent> image_extents(std::uint64_t object, Extent part) const;
+    /// How many of an object's bytes lie before that offset of the image.
+    std::uint64_t bytes_before(std::uint64_t object, std::uint64_t offset) const;
+
+private:
+    Layout layout_;
+    std::uint64_t size_;
+};
+
+/// From the object map if it is valid, and otherwise from the OSDs.
+IndexSet existing_objects(const Image& image);
+/// From the OSDs: one request for each object that the image could have.
+IndexSet probe_objects(const Image& image);
+/// The objects that fast-diff marks as written since the snapshot before. Only for estimates.
+IndexSet rewritten_objects(const Image& image);
+/// The periods in which an ancestor of a clone has data.
+IndexSet inherited_periods(const Image& image);
+
+}  // namespace poolshift::ceph

@@ -1,0 +1,75 @@
+#include "poolshift/cutover/verdict.hpp"
+
+namespace poolshift {
+namespace {
+
+struct Judge {
+    const Claim& claim;
+    const Answers& answers;
+
+    Verdict ask(Question question, const Verdict& if_yes, const Verdict& if_no) const {
+        const auto answer = answers.find(question);
+        if (answer == answers.end()) return question;
+        return answer->second ? if_yes : if_no;
+    }
+
+    /// The destination was whole and flushed at the commit point.
+    Verdict switching() const {
+        const auto by_content =
+            ask(Question::disks_differ,
+                Doubt{"the guest ran at the moment of its switch, and its old disk differs from "
+                      "the destination"},
+                DataIn::destination);
+        return claim.overlay_versions
+                   ? ask(Question::overlay_changed, by_content, DataIn::destination)
+                   : by_content;
+    }
+
+    /// Until `synced_at` is set, the agent has asked for no pivot.
+    Verdict leaving() const {
+        if (claim.synced_at == 0) return DataIn::overlay;
+        return ask(Question::overlay_is_ahead,
+                   Doubt{"the guest was leaving the overlay, which differs from the source"},
+                   DataIn::source);
+    }
+
+    /// Someone may have committed the overlay by hand, and the guest have gone on in the source.
+    Verdict overlay() const {
+        return ask(Question::source_is_later,
+                   ask(Question::overlay_is_ahead,
+                       Doubt{"the source was written to after its overlay"}, DataIn::source),
+                   DataIn::overlay);
+    }
+
+    /// Anyone can pivot a block copy that is ready.
+    Verdict unless_pivoted(const Verdict& usual) const {
+        if (claim.synced_at == 0) return usual;
+        const Doubt doubt{claim.request.terms.background
+                              ? "the destination differs, and lacks writes unless someone has "
+                                "pivoted its mirror by hand"
+                              : "the destination was written to after the guest's own disk"};
+        return ask(Question::shown_unpivoted, usual,
+                   ask(Question::later_writes_differ, doubt, usual));
+    }
+};
+
+}  // namespace
+
+Verdict verdict_on(const Claim& claim, const Answers& answers) {
+    const Judge judge{claim, answers};
+    if (claim.on_snapshot && (claim.data == DataIn::overlay || claim.data == DataIn::leaving))
+        return Doubt{"the overlay lay on someone's external snapshot of the source"};
+    switch (claim.data) {
+        case DataIn::source:
+            // With an overlay, the guest has never been on that, or has left it.
+            return claim.request.overlay.id.empty() ? judge.unless_pivoted(DataIn::source)
+                                                    : DataIn::source;
+        case DataIn::overlay: return judge.unless_pivoted(judge.overlay());
+        case DataIn::switching: return judge.switching();
+        case DataIn::leaving: return judge.leaving();
+        case DataIn::destination: break;
+    }
+    return DataIn::destination;
+}
+
+}  // namespace poolshift

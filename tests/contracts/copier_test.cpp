@@ -1,0 +1,302 @@
+// Random histories on real Ceph. RC_PARAMS sets the seed and the number of them.
+
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include <algorithm>
+#include <atomic>
+#include <random>
+
+#include "lib/ceph/data/allocation.hpp"
+#include "lib/ceph/data/data_objects.hpp"
+#include "lib/ceph/data/overlay.hpp"
+#include "lib/ceph/image.hpp"
+#include "lib/ceph/metadata.hpp"
+#include "poolshift/model/storage/storage.hpp"
+#include "poolshift/support/units.hpp"
+#include "tests/contracts/lab.hpp"
+#include "tests/unit/expect.hpp"
+
+namespace poolshift::testing {
+namespace {
+
+using ceph::Image;
+using Random = std::mt19937_64;
+
+constexpr std::uint64_t largest = mib;
+const OnProgress quietly = [](const PassProgress& /*progress*/) {};
+
+struct Lab {
+    ceph::Cluster cluster{std::string(default_cluster), lab_clusters().begin()->second};
+    ceph::Pool slow{cluster, {.name = "volumes.hdd"}};
+    ceph::Pool fast{cluster, {.name = "volumes"}};
+    std::unique_ptr<Storage> storage = ceph::open_storage(lab_clusters());
+};
+
+std::vector<char> content(const Image& image) {
+    std::vector<char> bytes(image.size());
+    if (!bytes.empty()) image.read(0, bytes);
+    return bytes;
+}
+
+/// A write, a discard or a resize. Half are aligned, so that whole objects come and go.
+void change(const Image& image, Random& random) {
+    const std::uint64_t unit = random() % 2 == 0 ? 64 * kib : 512;
+    const auto kind = random() % 8;
+    if (kind == 0 || image.size() == 0) return image.resize(random() % (largest + 1) / unit * unit);
+    const auto offset = random() % image.size() / unit * unit;
+    const auto length = std::min(image.size() - offset, (random() % (200 * kib) / unit + 1) * unit);
+    if (kind < 4) {
+        ceph::check(rbd_discard(image.get(), offset, length), "discard");
+        return;
+    }
+    std::vector<char> data(length);
+    if (kind > 4) std::ranges::generate(data, [&] { return char(random()); });
+    image.write(offset, data);
+}
+
+/// A source with a history, and a destination that the same passes as a move's bring level.
+class History {
+public:
+    History(Lab& lab, std::uint64_t seed) : lab_(lab), storage_(*lab.storage), random_(seed) {
+        const auto features = random_() % 4 == 0 ? RBD_FEATURE_LAYERING : RBD_FEATURES_DEFAULT;
+        const bool striped = random_() % 3 == 0;
+        layout_ = {features, 64 * kib, striped ? 16 * kib : 64 * kib, striped ? 3U : 1U};
+        if (random_() % 2 == 0) {
+            const auto parent = storage_.create({{lab.slow.spec(), unique_name()},
+                                                 largest,
+                                                 {RBD_FEATURES_DEFAULT, 128 * kib, 128 * kib, 1}});
+            run(parent, 6);
+            // Ceph clones no snapshot of size 0.
+            if (storage_.inspect(parent).value().size == 0) storage_.resize(parent, largest);
+            parent_ = {parent, storage_.create_snapshot(parent, "base")};
+        }
+        pass_.source =
+            storage_.create({{lab.slow.spec(), unique_name()}, largest, layout_, "", parent_});
+        const bool flatten = random_() % 3 == 0;
+        pass_.destination = storage_.create(
+            {{lab.fast.spec(), unique_name()}, 0, layout_, "", flatten ? std::nullopt : parent_});
+    }
+
+    void copy_and_check() {
+        std::vector<SnapshotId> originals;
+        for (auto count = random_() % 4; count > 0; --count) {
+            run(pass_.source, random_() % 7);
+            originals.push_back(storage_.create_snapshot(pass_.source, unique_name()));
+        }
+        run(pass_.source, random_() % 7);
+        originals.push_back(no_snapshot);
+
+        std::vector<SnapshotId> copies;
+        for (const auto original : originals) {
+            copy_by_objects(original);
+            copies.push_back(original == no_snapshot
+                                 ? no_snapshot
+                                 : storage_.create_snapshot(pass_.destination, unique_name()));
+        }
+        for (std::size_t index = 0; index < originals.size(); ++index) {
+            const bool same =
+                content(Image::reading(lab_.slow, pass_.source.id, originals[index])) ==
+                content(Image::reading(lab_.fast, pass_.destination.id, copies[index]));
+            RC_ASSERT(same);
+            RC_ASSERT(!storage_.compare({pass_.source, originals[index], pass_.destination,
+                                         copies[index], random_() % 2 == 0},
+                                        quietly));
+        }
+        check_fast_diff(copies);
+        check_that_a_flipped_byte_is_found();
+    }
+
+private:
+    void run(const ImageRef& ref, std::uint64_t changes) {
+        const auto image = Image::writing(lab_.slow, ref.id);
+        for (; changes > 0; --changes) change(image, random_);
+    }
+
+    /// The source changes under some passes and between them, and so does the destination.
+    void copy_by_objects(SnapshotId snapshot) {
+        const HeadPass pass{pass_.source, pass_.destination, random_() % 8 == 0 ? 64 * kib : 0,
+                            snapshot};
+        for (auto passes = random_() % 3; passes > 0; --passes) {
+            try {
+                storage_.copy_head(pass, versions_, [&](const PassProgress& /*progress*/) {
+                    if (random_() % 16 == 0) run(pass_.source, 1);
+                    if (random_() % 64 == 0) throw Error(code::interrupted, "as by a crash");
+                });
+            } catch (const Error& error) {
+                if (error.code() != code::interrupted) throw;
+            }
+            run(pass_.source, random_() % 4);
+            if (const auto destination = Image::writing(lab_.fast, pass_.destination.id);
+                random_() % 4 == 0 && destination.size() > 0)
+                destination.write(random_() % destination.size(), std::string_view("x"));
+        }
+        const auto digest = storage_.copy_head(pass, versions_, quietly);
+        if (snapshot != no_snapshot) return;
+        RC_ASSERT(digest == storage_.version_digest(pass_.source));
+        // With its versions lost, it is compared again, and no data is copied twice.
+        Versions lost;
+        std::atomic<std::uint64_t> written = 0;
+        storage_.copy_head(pass, lost,
+                           [&](const PassProgress& progress) { written = progress.bytes_written; });
+        RC_ASSERT(written.load() == 0U || refills_zeros());
+    }
+
+    /// No checksum shows whether a hole that a snapshot's copy left has been filled since.
+    bool refills_zeros() {
+        const auto source = Image::reading(lab_.slow, pass_.source.id);
+        const auto bytes = content(source);
+        return ceph::is_thick(source, ceph::existing_objects(source)) &&
+               !source.snapshots().empty() && !std::ranges::search_n(bytes, 512, 0).empty();
+    }
+
+    /// The OSDs' copies go past librbd. Every object must be in the map all the same, and marked
+    /// if it differs from the snapshot before.
+    void check_fast_diff(const std::vector<SnapshotId>& copies) {
+        const auto head = Image::reading(lab_.fast, pass_.destination.id);
+        if (!head.valid_fast_diff()) RC_ASSERT(layout_.features == RBD_FEATURE_LAYERING);
+        if (!head.valid_fast_diff()) return;
+        const auto listed = ceph::existing_objects(head);
+        const auto present = ceph::probe_objects(head);
+        const auto earlier = copies.size() > 1 ? copies[copies.size() - 2] : no_snapshot;
+        const auto marked = ceph::rewritten_objects(head);
+        const ceph::DataObjects now(head);
+        const ceph::DataObjects before(head.reopened(earlier));
+        for (auto object = present.next(0); object != ceph::IndexSet::none;
+             object = present.next(object + 1)) {
+            const std::array one{object};
+            RC_ASSERT(listed.test(object));
+            RC_ASSERT(marked.test(object) || now.versions(one) == before.versions(one));
+        }
+    }
+
+    void check_that_a_flipped_byte_is_found() {
+        const auto destination = Image::writing(lab_.fast, pass_.destination.id);
+        if (destination.size() == 0) return;
+        const auto offset = random_() % destination.size();
+        destination.write(offset, std::array{char(~content(destination).at(offset))});
+        ceph::check(rbd_flush(destination.get()), "flush");
+        RC_ASSERT(
+            storage_.compare({.source = pass_.source, .destination = pass_.destination}, quietly)
+                .value_or(largest) == offset / (4 * kib) * (4 * kib));
+    }
+
+    Lab& lab_;
+    Storage& storage_;
+    Random random_;
+    Layout layout_;
+    std::optional<Parent> parent_;
+    HeadPass pass_;
+    Versions versions_;
+};
+
+TEST(Copier, MakesEverySnapshotAndTheHeadIdenticalAfterAnyHistory) {
+    Lab lab;
+    EXPECT_TRUE(rc::check([&] {
+        const auto seed = *rc::gen::noShrink(
+            rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<std::uint64_t>()));
+        // RapidCheck reports only a second run, and a race need not fail twice.
+        try {
+            History(lab, seed).copy_and_check();
+        } catch (const rc::detail::CaseResult& failure) {
+            ADD_FAILURE() << failure.description;
+            throw;
+        } catch (const std::exception& failure) {
+            ADD_FAILURE() << failure.what();
+            throw;
+        }
+    }));
+}
+
+TEST(Rename, ThatWasTornIsFinishedOrUndone) {
+    Lab lab;
+    for (const bool nameless : {false, true}) {
+        for (const bool forward : {true, false}) {
+            const auto name = unique_name();
+            const auto other = name + "-new";
+            const auto image = lab.storage->create(
+                {{lab.fast.spec(), name}, mib, {RBD_FEATURES_DEFAULT, mib, mib, 1}});
+            nameless ? ceph::remove_name(lab.fast, name)
+                     : ceph::add_name(lab.fast, other, image.id);
+            ASSERT_EQ(naming_of(*lab.storage, image, name, other), Naming::torn);
+            const auto& wanted = forward ? other : name;
+            lab.storage->rename(image, forward ? name : other, wanted);
+            EXPECT_EQ(naming_of(*lab.storage, image, name, other),
+                      forward ? Naming::temporary : Naming::permanent);
+            rbd_image_t opened = nullptr;
+            ASSERT_EQ(rbd_open_read_only(lab.fast.get(), wanted.c_str(), &opened, nullptr), 0);
+            rbd_close(opened);
+        }
+    }
+}
+
+TEST(Overlay, CarriesTheVersionsAndIsRemovedQuicklyHoweverLargeItsDisk) {
+    Lab lab;
+    const ImageSpec name{lab.fast.spec(), unique_name()};
+    Versions versions;
+    for (const std::uint64_t object : {0U, 511U, 4'000'000U}) versions.set(object, object + 1);
+    const auto overlay = lab.storage->create_overlay(name, 16 * tib, versions);
+    EXPECT_GT(lab.storage->inspect(overlay).value().size, 16 * tib);
+    EXPECT_EQ(lab.storage->versions_in(overlay).pages, versions.pages);
+    ceph::cut_off_unused(lab.fast, name.name);
+    EXPECT_LT(lab.storage->inspect(overlay).value().size, 3 * gib);
+    lab.storage->remove_overlay(name);
+    EXPECT_FALSE(lab.storage->find(name));
+}
+
+TEST(Inspect, SeesEachChangeOfAnImageThatItHasSeenBefore) {
+    Lab lab;
+    auto name = unique_name();
+    const auto image =
+        lab.storage->create({{lab.fast.spec(), name}, mib, {RBD_FEATURES_DEFAULT, mib, mib, 1}});
+    const auto other = ceph::open_storage(lab_clusters());
+    const auto group = unique_name();
+    auto* pool = lab.fast.get();
+    Snapshot snapshot{.name = "renamed", .is_protected = true};
+    const std::vector<std::function<void()>> changes{
+        [&] { other->resize(image, 2 * mib); },
+        [&] { snapshot.id = other->create_snapshot(image, "one"); },
+        [&] { other->relabel_snapshot(image, snapshot); },
+        [&] { other->configure(image, {{{"key", "value"}}}); },
+        [&] { other->configure(image, {{{"key", "value"}}, 5}); },
+        [&] { other->rename(image, name, name + "-new"); },
+        [&] { other->rename(image, name + "-new", name); },
+        [&] { other->remove_snapshot(image, snapshot.id, StaleLock::take); },
+        [&] {
+            rbd_update_features(Image::writing(lab.fast, image.id).get(), RBD_FEATURE_FAST_DIFF, 0);
+        },
+        [&] {
+            rbd_group_create(pool, group.c_str());
+            rbd_group_image_add(pool, group.c_str(), pool, name.c_str());
+        },
+        [&] { rbd_group_remove(pool, group.c_str()); },
+        [&] { other->trash(image, name, {}); },
+        [&] { other->restore(image, name); }};
+    const auto facts = [](const ImageInfo& info) {
+        return std::tuple(info.name, info.size, info.layout, info.snapshots, info.settings,
+                          info.trashed, info.grouped);
+    };
+    for (const auto& change : changes) {
+        const auto before = facts(lab.storage->inspect(image).value());
+        change();
+        const auto after = facts(lab.storage->inspect(image).value());
+        EXPECT_TRUE(after == facts(Image::reading(lab.fast, image.id).info()));
+        EXPECT_FALSE(after == before) << &change - changes.data();
+    }
+    other->remove({lab.fast.spec(), name});
+    EXPECT_FALSE(lab.storage->inspect(image));
+}
+
+TEST(Purge, LeavesTheSnapshotsOfAnImageThatTheTrashStillDefers) {
+    Lab lab;
+    const auto name = unique_name();
+    const auto image =
+        lab.storage->create({{lab.fast.spec(), name}, mib, {RBD_FEATURES_DEFAULT, mib, mib, 1}});
+    lab.storage->create_snapshot(image, "kept");
+    lab.storage->trash(image, name, std::chrono::hours(1));
+    EXPECT_EQ(problem_of([&] { lab.storage->purge(image, Deferment::keep); }).code, code::conflict);
+    EXPECT_EQ(Image::reading(lab.fast, image.id).snapshots().size(), 1U);
+}
+
+}  // namespace
+}  // namespace poolshift::testing
