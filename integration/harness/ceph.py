@@ -145,12 +145,6 @@ class Ceph:
     def blocklisted(self, address: str) -> bool:
         return address in self.command("osd dump")["blocklist"]
 
-    def lasting_blocklistings(self) -> set[str]:
-        """The addresses whose entries expire in more than six minutes."""
-        soon = datetime.now(timezone.utc) + timedelta(minutes=6)
-        return {address for address, end in self.command("osd dump")["blocklist"].items()
-                if datetime.fromisoformat(end) > soon}
-
     def names(self, pool_spec: str) -> list[str]:
         with self.pool(pool_spec) as pool:
             return list(rbd.RBD().list(pool))

@@ -134,11 +134,10 @@ create_pools_and_users() {
     # The capabilities of docs/security.md. Only a coordinator may read the journal.
     local volumes='profile rbd pool=volumes, profile rbd pool=volumes.hdd, profile rbd pool=volumes.ec'
     volumes+=', profile rbd pool=retiring, profile rbd pool=images, profile rbd pool=backups'
-    local monitors='profile rbd, allow command "osd blocklist" with blocklistop=rm'
     ceph_in "$1" auth get-or-create client.cinder mon 'profile rbd' osd "$volumes" >"$home/cinder.keyring"
-    ceph_in "$1" auth get-or-create client.poolshift-agent mon "$monitors" \
+    ceph_in "$1" auth get-or-create client.poolshift-agent mon 'profile rbd' \
         osd "$volumes" >"$home/poolshift-agent.keyring"
-    ceph_in "$1" auth get-or-create client.poolshift mon "$monitors" \
+    ceph_in "$1" auth get-or-create client.poolshift mon 'profile rbd' \
         osd "$volumes, allow rwx pool=poolshift" >"$home/poolshift.keyring"
     if [ -d "$home/osd2" ]; then
         ceph_in "$1" osd erasure-code-profile set small k=2 m=1 crush-failure-domain=osd

@@ -19,6 +19,8 @@ token_check() {
 
 # service_defaults PROJECT HOST, which ends inside [DEFAULT].
 service_defaults() {
+    local workflow=cinder@lab
+    [[ $1 != nova || $2 = control ]] || workflow=nova@agent-${2##*-}
     cat <<CONF
 [oslo_concurrency]
 lock_path = $cloud/locks/$2
@@ -28,7 +30,7 @@ helper_command = privsep-helper --config-file $cloud/etc/$1.conf
 helper_command = privsep-helper --config-file $cloud/etc/$1.conf
 [poolshift]
 coordinators = $(url_of coordinator-1),$(url_of coordinator-2),$(url_of coordinator-3)
-identity = $dir/identities/openstack
+identity = $dir/identities/$workflow
 max_pause_ms = 60000
 reconcile_interval = 1
 lost_after = 10

@@ -117,8 +117,10 @@ start_openstack() {
     mkdir -p "$cloud"/{etc,commands,faults,locks,rabbitmq,glance,nova/{instances,host-{a,b}},{cinder,neutron}/control}
     [ -f "$cloud/password" ] || (umask 077; new_uuid | tr -d '\n-' >"$cloud/password")
     password=$(cat "$cloud/password")
-    [ -f "$dir/identities/openstack/cert.pem" ] ||
-        cli token openstack --role workflow | cli join - --into "$dir/identities/openstack" >/dev/null
+    for name in cinder@lab nova@agent-{a,b}; do
+        [ -f "$dir/identities/$name/cert.pem" ] ||
+            cli token "$name" --role workflow | cli join - --into "$dir/identities/$name" >/dev/null
+    done
     cp -r "$cloud/etc" "$cloud/etc.before"
     configure_openstack "$1"
     for name in cinder-volume:cinder nova-compute-{a:nova-compute-a,b:nova-compute-b}; do

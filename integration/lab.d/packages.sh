@@ -1,20 +1,16 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # The Debian packages that each kind of work needs.
 
 # 12 or 13, and nothing on any other system.
 # shellcheck source=/dev/null
 debian=$(. /etc/os-release && [[ $ID-${VERSION_ID:-} = debian-1[23] ]] && echo "$VERSION_ID") || true
-boost='' clang=19
-[ "$debian" != 12 ] || boost=1.81 clang=16
+clang=19
+[ "$debian" != 12 ] || clang=16
 
 packages_of() {
     case $1 in
     build)
-        echo g++ cmake ninja-build ccache pkg-config libvirt-dev librbd-dev librados-dev \
-            libradospp-dev "libboost$boost-dev" nlohmann-json3-dev libpugixml-dev \
-            libtomlplusplus-dev libcli11-dev libspdlog-dev libfmt-dev libxxhash-dev \
-            libssl-dev libcurl4-openssl-dev libsystemd-dev prometheus-cpp-dev zlib1g-dev \
-            "libboost-url$boost-dev" libicu-dev dpkg-dev file libgtest-dev librapidcheck-dev ;;
+        "$root/lib/packaging/build-packages" ;;
     lab)
         echo ceph-mon ceph-osd ceph-mgr ceph-common libvirt-daemon-system libvirt-clients \
             libvirt-daemon-driver-storage-rbd \

@@ -16,24 +16,26 @@
 #include "poolshift/support/fields.hpp"
 #include "poolshift/support/time.hpp"
 
-#define POOLSHIFT_CODEC(Type)                            \
-    template std::string poolshift::encode(const Type&); \
-    template Type poolshift::decode(std::string_view, Reading)
-
 /// For what members store or send to each other. A change to one needs a new level, unless it is to
 /// an `extra` member (fields.hpp).
-#define POOLSHIFT_FORMAT(Type, kind)                         \
-    template <>                                              \
-    constexpr std::string_view json::kind_of<Type> = (kind); \
-    POOLSHIFT_CODEC(Type)
+#define POOLSHIFT_FORMAT(Type, kind)                        \
+    template <>                                             \
+    const std::string_view json::Kind<Type>::name = (kind); \
+    template std::string poolshift::encode(const Type&);    \
+    template Type poolshift::decode(std::string_view, Reading)
+
+#define POOLSHIFT_CODEC(Type) POOLSHIFT_FORMAT(Type, "")
 
 namespace poolshift {
 namespace json {
 
 using Value = nlohmann::json;
 
+/// Only the macros above define a name, so no unit can encode a type with another kind.
 template <class T>
-constexpr std::string_view kind_of{};
+struct Kind {
+    static const std::string_view name;
+};
 
 /// Between a document of that level and the shape that this program's types have.
 void from_level(int level, std::string_view kind, Value& document);
@@ -173,14 +175,14 @@ void read(const Value& from, T& value, Place place) {
 
 template <class Value>
 std::string encode(const Value& value) {
-    return json::dump_document(json::write(value), json::kind_of<Value>);
+    return json::dump_document(json::write(value), json::Kind<Value>::name);
 }
 
 template <class Value>
 Value decode(std::string_view text, Reading reading) {
     Value value;
-    if (reading == Reading::exact && json::kind_of<Value>.empty()) reading = Reading::reply;
-    json::read(json::parse_document(text, reading, json::kind_of<Value>), value, {reading, {}});
+    if (reading == Reading::exact && json::Kind<Value>::name.empty()) reading = Reading::reply;
+    json::read(json::parse_document(text, reading, json::Kind<Value>::name), value, {reading, {}});
     return value;
 }
 

@@ -34,7 +34,6 @@ def test_a_cut_loses_what_an_agent_and_the_coordinators_send_each_other(lab):
 
 @pytest.mark.soak
 def test_ext4_on_two_disks_outlives_deaths_of_qemu_and_its_host(lab):
-    # Without the lab's limit on a command's time, since the blocklist takes up to seven minutes to empty.
     output = subprocess.check_output([CHAOS, *"--seed 2 --faults 4 --only kill-qemu host-death".split()], env=lab.env,
                                      text=True)
     tally = json.loads(output.rpartition("all passed:")[2])
