@@ -33,6 +33,11 @@ std::set<std::string> fields_in(std::string_view line) {
     for (const auto& field : flat.items()) {
         // Level 1's throttle is optional, and its lists are empty now.
         if (mentions(field.key(), "/throttle/") || mentions(field.key(), "/extra/")) continue;
+        // This list is always empty now.
+        if (mentions(field.key(), "/qemu/clients")) {
+            fields.insert("/qemu/clients");
+            continue;
+        }
         fields.insert(field.key().substr(0, field.key().find_last_not_of("/0") + 1));
     }
     return fields;

@@ -18,10 +18,10 @@
 
 /// For what members store or send to each other. A change to one needs a new level, unless it is to
 /// an `extra` member (fields.hpp).
-#define POOLSHIFT_FORMAT(Type, kind)                        \
-    template <>                                             \
-    const std::string_view json::Kind<Type>::name = (kind); \
-    template std::string poolshift::encode(const Type&);    \
+#define POOLSHIFT_FORMAT(Type, kind)                                   \
+    template <>                                                        \
+    const std::string_view poolshift::json::Kind<Type>::name = (kind); \
+    template std::string poolshift::encode(const Type&);               \
     template Type poolshift::decode(std::string_view, Reading)
 
 #define POOLSHIFT_CODEC(Type) POOLSHIFT_FORMAT(Type, "")
