@@ -4,7 +4,7 @@
 guest_files=$root/build/guest
 
 build_guest() (
-    local source=$root/integration/guest module program
+    local source=$root/integration/lab.d/guest module program
     local modules="virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci
         virtio_blk scsi_common scsi_mod virtio_scsi sd_mod"
     mkdir -p "$guest_files"

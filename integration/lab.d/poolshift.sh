@@ -117,7 +117,8 @@ all_online() { cli fleet status --format json | jq -e '[.members[] | select(.onl
 
 start_fleet() {
     local name
-    write_settings poolshift poolshift </dev/null
+    # The CLI runs as on the first coordinator's host, so `state backup` finds the authority's key.
+    printf '[coordinator]\nidentity = "%s"\n' "$dir/identities/coordinator-1" | write_settings poolshift poolshift
     for name in coordinator-{1,2,3} agent-{a,b}; do start_member "$name"; done
     await coordinator-1 all_online
 }

@@ -215,6 +215,11 @@ TEST_P(Contract, ANewOverlayHoldsNothingAndMergingItChangesNothing) {
     EXPECT_FALSE(storage->find(spec));
 }
 
+TEST(Connections, KeepAnObjectMapValidAfterATimeout) {
+    const ceph::Cluster cluster("ceph", lab_clusters().at("ceph"));
+    EXPECT_EQ(cluster.setting("rbd_invalidate_object_map_on_timeout"), "false");
+}
+
 INSTANTIATE_TEST_SUITE_P(, Contract, ::testing::Bool(),
                          [](const auto& one) { return one.param ? "Ceph" : "Fake"; });
 

@@ -60,9 +60,10 @@ struct KeptConnections : ::testing::Test {
     long handshakes(const trust::Identity& who, bool repeatable) {
         http::Tls tls(who);
         http::Client client(tls);
+        const Handle<SSL_CTX*, SSL_CTX_free> context(servers_side.new_reference());
+        const auto before = SSL_CTX_sess_accept_good(context.get());
         for (int count = 0; count < 3; ++count) ask(client, repeatable);
-        const Handle<SSL_CTX*, SSL_CTX_free> context(tls.new_reference());
-        return SSL_CTX_sess_connect_good(context.get());
+        return SSL_CTX_sess_accept_good(context.get()) - before;
     }
 
     trust::Authority authority = trust::new_authority(real_clock().now());
@@ -95,6 +96,23 @@ TEST_F(KeptConnections, CarryNothingToAPeerThatHasBeenRemoved) {
     revoked.push_back({"member", real_clock().now() + seconds(1)});
     EXPECT_EQ(problem_of([&] { ask(member, true); }).code, code::forbidden);
     EXPECT_EQ(arrivals, 1);
+}
+
+TEST_F(KeptConnections, AreMadeOnlyBetweenThoseWhoTrustEachOther) {
+    const auto own = identity(Role::coordinator);
+    authority = trust::new_authority(real_clock().now());
+    const auto foreign = identity(Role::coordinator);
+    const auto failure = [&](const trust::Identity& who) {
+        http::Tls tls(who);
+        http::Client client(tls);
+        return problem_of([&] { ask(client, true); });
+    };
+    const auto distrusting = failure({foreign.authority, own.certificate, own.key});
+    EXPECT_EQ(distrusting.code, code::untrusted);
+    EXPECT_TRUE(mentions(distrusting.message, "is refused"));
+    const auto distrusted = failure({own.authority, foreign.certificate, foreign.key});
+    EXPECT_EQ(distrusted.code, code::untrusted) << distrusted.message;
+    EXPECT_EQ(arrivals, 0);
 }
 
 TEST_F(KeptConnections, NeverGiveALateAnswerToTheNextRequest) {

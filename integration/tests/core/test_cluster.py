@@ -114,7 +114,14 @@ def test_a_pool_that_is_renamed_is_not_taken_for_gone(lab, ceph, new_pool):
             lab.run("ceph", "osd", "pool", "rename", "renamed", new_pool)
         assert why["code"] == "pool-renamed"
         assert_proved(lab.wait(move))
-        lab.poolshift("purge", move, "--now", "--yes")
+    lab.run("ceph", "osd", "pool", "rename", new_pool, "renamed")
+    try:
+        assert lab.poolshift("purge", move, "--now", "--yes", status=1)["sources"][0]["failed"]
+        with granted(ceph, "renamed"):
+            assert lab.poolshift("purge", move, "--now", "--yes")["sources"][0]["removed"]
+        assert lab.run("rbd", "trash", "ls", "renamed") == ""
+    finally:
+        lab.run("ceph", "osd", "pool", "rename", "renamed", new_pool)
 
 
 def test_any_name_that_ceph_allows_is_stored_and_read_back(lab, ceph, image, name, tmp_path):

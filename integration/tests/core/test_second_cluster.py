@@ -75,3 +75,14 @@ def test_an_operator_keeps_the_image_in_either_cluster(lab, ceph, second, image,
     assert home.digest(name) == digest and ceph.leftovers(move) == second.leftovers(move) == []
     assert ceph.exists(image) != second.exists(fast(image))
     defined.start_when_admitted().check_on(home, name)
+
+
+def test_zeros_are_freed_only_where_that_frees_space(lab, second, name):
+    for data_pool, written in (("volumes", 3 * MIB), ("volumes.ec", 4 * MIB)):
+        image = second.create(f"volumes.hdd/{name}-{data_pool}")
+        second.fill(image, 0, 4 * MIB)
+        with second.open(image) as opened:
+            opened.discard(MIB, MIB)
+        job = lab.poolshift("move", f"second::{image}", "--to", "second::volumes", "--data-pool", data_pool)
+        assert_proved(job)
+        assert job["bytes_copied"] == written

@@ -45,7 +45,7 @@ def with_identity(lab, identity, tmp_path):
 
 def test_the_document_lists_every_route_of_the_source():
     source = "".join(path.read_text()
-                     for path in [*ROOT.glob("coordinator/api/*.cpp"), ROOT / "coordinator/server/service.cpp"])
+                     for path in [*ROOT.glob("coordinator/server/api/*.cpp"), ROOT / "coordinator/server/service.cpp"])
     assert {route.replace("*", "{id}")
             for route in re.findall(r'"((?:GET|POST|DELETE) /v1/[^" ]+)"', source)} == set(OPERATIONS)
 
@@ -195,6 +195,59 @@ def test_only_a_coordinators_ceph_user_can_read_the_journal(lab):
         return lab.attempt("rados", "--id", user, "--keyring", lab.dir / f"ceph/{user}.keyring", "-p", "poolshift",
                            "listomapkeys", "poolshift.journal").returncode == 0
     assert [read(user) for user in ("poolshift", "poolshift-agent", "cinder")] == [True, False, False]
+
+
+def keys_of(lab, member):
+    return {file.read_text() for file in lab.identity(member).glob("authority-*.pem")}
+
+
+def test_the_authoritys_key_is_on_every_coordinator_and_in_backups_and_nowhere_else(lab, name, tmp_path):
+    stored = lab.run("rados", "-p", "poolshift", "getomapval", "poolshift.journal", "authority", "/dev/stdout")
+    assert "CERTIFICATE" in stored and "PRIVATE KEY" not in stored
+    lines = [json.loads(line) for line in lab.run("poolshift", "state", "backup", "-").splitlines()]
+    [key] = [json.loads(line["text"])["key"] for line in lines if line.get("key") == "authority"]
+    until(lambda: all(key in keys_of(lab, one) for one in COORDINATORS), "each coordinator to have the key")
+    assert not any(keys_of(lab, one) for one in [*AGENTS, "admin"])
+    elsewhere = lab.poolshift("state", "backup", tmp_path / "backup", "--config", lab.dir / "etc/coordinator-2.toml")
+    assert elsewhere["records"] > 0
+
+    leader = lab.leader()
+    others = [one for one in COORDINATORS if one != leader]
+    with lab.killed(*others):
+        for file in lab.identity(leader).glob("authority-*.pem"):
+            file.unlink()
+        config = "--config", lab.dir / f"etc/{leader}.toml"
+        for command in (["token", name], ["state", "backup", tmp_path / "backup", *config], ["init", *config]):
+            assert lab.poolshift(*command, status=1)["error"]["code"] == "no-authority-key"
+        assert not {one["check"]: one["ok"] for one in lab.poolshift("doctor", status=1)["checks"]}["authority"]
+    until(lambda: key in keys_of(lab, leader), "a standby to give the leader the key")
+    lab.enrol(name, "read-only")
+    assert "replace" in lab.poolshift("init", "--new-authority", *config, status=2)["error"]["remedy"]
+    lab.await_fleet()
+
+
+def test_a_workflow_steers_only_its_own_jobs_and_a_compute_host_only_its_servers(lab, scene, image, identities):
+    def status(who, path, body=None, method="POST"):
+        return request(who, method, lab.url(lab.leader()) + path, json.dumps(body or {}))[0]
+    flow, here, there = identities["workflow"], *(lab.enrol(f"nova@{agent}", "workflow") for agent in AGENTS)
+    assert status(here, "/v1/moves", {"source": image, "to": "volumes"}) == 403
+    batch = lab.poolshift("move", "--from-file", "/dev/null", image, "--to", "volumes", "--bandwidth", "64K",
+                          "--detach")["id"]
+    [entry] = lab.poolshift("show", batch)["entries"]
+    for path in (f"/v1/batches/{batch}/cancel", f"/v1/moves/{entry['move']}/cancel"):
+        assert status(flow, path) == status(here, path) == 403
+    lab.poolshift("cancel", batch)
+
+    asked = {"source": scene.image, "to": scene.other, "max_pause_ms": 60000,
+             "hand_over": {"owner": "test", "asks_first": True}}
+    scene.move = request(flow, "POST", lab.url(lab.leader()) + "/v1/moves", json.dumps(asked))[2]["id"]
+    route, server = f"/v1/hand-overs/{scene.move}", "server:" + scene.guest.domain().UUIDString()
+    assert status(flow, route, {"parties": {"test": "agreed", server: "asked"}}) == 200
+    assert status(there, route, {"parties": {server: "agreed"}}) == 403
+    assert status(there, f"/v1/moves/{scene.move}/cancel") == status(here, route, {"parties": {"test": "done"}}) == 403
+    assert status(here, route, {"parties": {server: "agreed"}}) == 200
+    scene.finish()
+    assert status(here, route, method="DELETE") == 403 and status(flow, route, method="DELETE") == 200
 
 
 def test_a_direct_audit_needs_only_the_capabilities_that_the_manual_lists(lab, scene, tmp_path):

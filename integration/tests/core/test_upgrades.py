@@ -61,6 +61,8 @@ class Versions:
     def stored_levels(self):
         backup = [json.loads(line) for line in self.lab.run("poolshift", "state", "backup", "-").splitlines()[1:-1]]
         files = [path for agent in AGENTS for path in (self.lab.dir / agent).iterdir() if not path.suffix]
+        stored = self.lab.run("rados", "-p", "poolshift", "getomapval", "poolshift.journal", "authority", "/dev/stdout")
+        assert ("PRIVATE KEY" in stored) == ('"level":2' in stored)
         texts = [line["text"] for line in backup] + [line for path in files for line in path.read_text().splitlines()]
         return {json.loads(text)["level"] for text in texts}
 

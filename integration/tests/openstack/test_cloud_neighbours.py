@@ -151,16 +151,16 @@ def test_nothing_is_deleted_in_the_cutover_of_a_move_in_place(lab, ceph, cloud, 
 
 
 @soak
-def test_the_deletion_of_a_volume_cancels_its_move_in_place(lab, ceph, cloud):
+def test_a_volume_is_not_deleted_under_someone_elses_move(lab, ceph, cloud):
     volume = filled(cloud)
     image = cloud.image(volume)
     with armed(lab, "coordinator", "after-copy-head") as point:
         move = move_in_place(cloud, image)
         point.reached()
         cloud.call("volumev3", f"/volumes/{volume}", method="DELETE")
-        until(lambda: len(lab.poolshift("show", move)["orders"]) > 1, "Cinder's cancel", 20)
-    assert lab.wait(move)["state"] == "cancelled"
-    until(lambda: volume not in str(cloud.volumes()), "the volume to go", slowest=1)
+        assert cloud.await_state("volumev3", "volume", volume, "available", "error_deleting")["status"] == "available"
+    assert_proved(lab.wait(move))
+    cloud.delete("volume", volume)
     assert not ceph.exists(image) and not ceph.leftovers(move)
 
 
