@@ -45,7 +45,7 @@ define_secrets() {
 
 start_host() {
     local home=$dir/host-$1 daemon=(/usr/sbin/libvirtd --pid-file /run/libvirt/libvirtd.pid)
-    [ "$modular" != 1 ] || daemon=("$root/integration/activate" "${modular_daemons[@]/#/$(modular_folder)/}")
+    [ "$modular" != 1 ] || daemon=("$root/integration/lab.d/activate" "${modular_daemons[@]/#/$(modular_folder)/}")
     [ -f "$home/etc/libvirtd.conf" ] || configure_host "$1"
     deploy_guard "$1"
     # shellcheck disable=SC2016

@@ -5,7 +5,7 @@ cloud=$dir/openstack
 
 # An empty environment keeps proxies out, and without eventlet's resolver no DNS query is sent.
 bare=(env -i -C "$cloud" PATH=/usr/sbin:/usr/bin "HOME=$cloud" LANG=C.UTF-8 EVENTLET_NO_GREENDNS=yes)
-launch=("${bare[@]}" "$root/integration/openstack-service")
+launch=("${bare[@]}" "$root/integration/lab.d/openstack-service")
 
 # offer_service NAME COMMAND...: so that `lab start NAME` can run it.
 offer_service() { printf '%q ' exec "${@:2}" >"$cloud/commands/$1"; }

@@ -57,7 +57,7 @@ def follow(cloud, page, title, **values):
     for name in ("a", "b"):
         script = script.replace(f"qemu+ssh://compute-{name}/system", f"'{cloud.lab.env[f'LAB_HOST_{name.upper()}']}'")
     assert script
-    manage = f"""nova-manage() {{ {ROOT}/integration/openstack-service nova-manage \
+    manage = f"""nova-manage() {{ {ROOT}/integration/lab.d/openstack-service nova-manage \
                      --config-file {cloud.lab.dir}/openstack/etc/nova.conf "$@"; }}\n"""
     return cloud.command(*(f"{name}={value}" for name, value in values.items()), "timeout", 180, "bash", "-ec",
                          manage + script)
