@@ -8,6 +8,14 @@ info:
     leader serves; a standby answers 307. A request may leave out any field that has a default, and
     may hold no unknown one. A reply names in `warnings` each query parameter that had no effect.
     Later releases may add fields to replies. api.md explains the fields.
+
+    A workflow, named SERVICE or SERVICE@HOST, steers only jobs that it owns or has a part in, and
+    otherwise gets 403. It owns the jobs that it asked for, and the hand-overs whose `owner` is its
+    service. Only the owner may steer a batch, name parties or close a hand-over. A party to a
+    hand-over may cancel, retry, pause, resume and limit that move, and answers only for itself.
+    `nova@AGENT` starts and owns nothing, and cannot change `details`. It answers for the servers on
+    that agent's host, and for servers that no host reports. Only Nova's workflows may announce names
+    that begin with `nova:`, and they may announce no others.
 servers: [{url: "https://coordinator.example:7470"}]
 security: [{certificate: []}]
 paths:
@@ -146,6 +154,9 @@ paths:
   /v1/authority:
     get: {summary: Who has yet to go over to a new authority, x-roles: [admin, workflow, read-only],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/AuthorityStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/authority/key:
+    post: {summary: 'For coordinators. Get the authority''s key, or give it to a leader that lacks it', x-roles: [coordinator],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/AuthorityKey'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/AuthorityKey'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/authority/replace:
     post: {summary: 'Issue from a new authority, and trust both', x-roles: [admin],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/AuthorityStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
@@ -213,6 +224,8 @@ components:
       findings: {type: array, items: {$ref: '#/components/schemas/Finding'}},
       observed: {$ref: '#/components/schemas/Observations'}, checked: {type: array, items: {type: string}},
       unchecked: {type: array, items: {$ref: '#/components/schemas/Gap'}}, level: {type: integer}}}
+    AuthorityKey: {type: object, properties: {
+      key: {type: string, description: A standby that lacks the key sends this empty}, level: {type: integer}}}
     AuthorityStatus: {type: object, properties: {
       replacing: {type: boolean}, waiting_for: {type: array, items: {type: string}}, level: {type: integer}}}
     Batch: {type: object, properties: {
