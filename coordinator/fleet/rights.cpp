@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
 namespace poolshift {
@@ -18,16 +19,23 @@ bool is_compute_host(const Peer& peer) {
     return peer.role != Role::admin && service_of(peer) == "nova";
 }
 
+/// Until `finalize`, the workflows may still have the names that version 0.2 let them have.
+bool is_unbound(const Peer& peer) {
+    return peer.role == Role::admin || (fleet_level().writing < 3 && !is_compute_host(peer));
+}
+
+enum class Purpose { steer, give_stance };
+
 bool owns(const Peer& peer, const std::vector<Order>& orders,
           const std::optional<HandOver>& hand_over) {
-    if (peer.role == Role::admin) return true;
+    if (is_unbound(peer)) return true;
     return !is_compute_host(peer) && ((!orders.empty() && orders.front().by == peer.name) ||
                                       (hand_over && hand_over->owner == service_of(peer)));
 }
 
 /// A server that no host is heard to have may have been deleted, or be evacuated to any host. So
 /// every compute host speaks for such a server.
-std::set<std::string> servers_of(const Caller& caller, const Job& job) {
+std::set<std::string> servers_of(const Caller& caller, const Job& job, Purpose purpose) {
     std::set<std::string> parties;
     const auto add = [&](const std::string& uuid) {
         parties.insert(std::string(server_party) + uuid);
@@ -42,8 +50,14 @@ std::set<std::string> servers_of(const Caller& caller, const Job& job) {
         for (const auto& disk : host.last_seen.value_or(Sighting{}).disks) add(disk.uuid);
     }
     for (const auto& host : hosts) {
-        for (const auto& domain : host.domains)
-            parties.erase(std::string(server_party) + domain.uuid);
+        for (const auto& domain : host.domains) {
+            // A server that is evacuated from a host whose agent still answers is shut off there.
+            if (purpose == Purpose::steer && !domain.active()) {
+                add(domain.uuid);
+            } else {
+                parties.erase(std::string(server_party) + domain.uuid);
+            }
+        }
     }
     for (const auto& host : hosts) {
         if (caller.peer.name != "nova@" + host.host) continue;
@@ -53,9 +67,9 @@ std::set<std::string> servers_of(const Caller& caller, const Job& job) {
 }
 
 /// Gives the parties for which the caller speaks.
-std::set<std::string> parties_of(const Caller& caller, const Job& job) {
+std::set<std::string> parties_of(const Caller& caller, const Job& job, Purpose purpose) {
     if (!job.hand_over) return {};
-    if (is_compute_host(caller.peer)) return servers_of(caller, job);
+    if (is_compute_host(caller.peer)) return servers_of(caller, job, purpose);
     std::set<std::string> parties;
     for (const auto& name : {caller.peer.name, service_of(caller.peer)}) {
         if (job.agreement && job.agreement->parties.contains(name)) parties.insert(name);
@@ -79,13 +93,15 @@ void require_owner(const Peer& peer, const std::string& job, const std::vector<O
 }
 
 void require_part(const Caller& caller, const Job& job) {
-    if (!owns(caller.peer, job.orders, job.hand_over) && parties_of(caller, job).empty())
+    if (!owns(caller.peer, job.orders, job.hand_over) &&
+        parties_of(caller, job, Purpose::steer).empty())
         forbid(caller.peer, "has no part in " + job.id);
 }
 
 void require_may_answer(const Caller& caller, const Job& job, const Answer& answer) {
     if (owns(caller.peer, job.orders, job.hand_over)) return;
-    const auto own = parties_of(caller, job);
+    const auto own =
+        parties_of(caller, job, answer.parties.empty() ? Purpose::steer : Purpose::give_stance);
     if (own.empty()) forbid(caller.peer, "has no part in " + job.id);
     for (const auto& [party, stance] : answer.parties) {
         if (!own.contains(party)) forbid(caller.peer, "does not speak for " + party);
@@ -95,9 +111,16 @@ void require_may_answer(const Caller& caller, const Job& job, const Answer& answ
         forbid(caller.peer, "may not change the details of " + job.id);
 }
 
-void require_may_announce(const Peer& peer, const Workflow& workflow) {
-    if (peer.role != Role::admin && is_compute_host(peer) != workflow.name.starts_with("nova:"))
+void require_may_announce(const Peer& peer, const Workflow& workflow,
+                          const std::vector<Member>& members) {
+    if (is_unbound(peer)) return;
+    if (is_compute_host(peer) != workflow.name.starts_with("nova:"))
         forbid(peer, "may not announce " + workflow.name);
+    const auto is_its_agent = [&](const Member& one) {
+        return one.role == Role::agent && peer.name == "nova@" + one.name;
+    };
+    if (is_compute_host(peer) && std::ranges::none_of(members, is_its_agent))
+        forbid(peer, "is named after no agent");
 }
 
 }  // namespace poolshift

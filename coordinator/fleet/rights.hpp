@@ -28,6 +28,7 @@ void require_owner(const Peer& peer, const std::string& job, const std::vector<O
 void require_part(const Caller& caller, const Job& job);
 /// Only the owner may name parties. Each party gives its own stance.
 void require_may_answer(const Caller& caller, const Job& job, const Answer& answer);
-void require_may_announce(const Peer& peer, const Workflow& workflow);
+void require_may_announce(const Peer& peer, const Workflow& workflow,
+                          const std::vector<Member>& members);
 
 }  // namespace poolshift

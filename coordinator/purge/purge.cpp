@@ -24,10 +24,9 @@ bool was_written(const Retired& retired, Storage& storage) {
            std::cmp_greater(storage.last_write(retired.image, DiskFormat::raw), retired_at.count());
 }
 
-/// The volume may have been moved again since, and each later source been retired in its turn.
-std::optional<std::string> is_last_copy(const Retired& retired, const RetiredIndex& all,
+/// `last` is the volume's last move, which may be a later one.
+std::optional<std::string> is_last_copy(const Retired& retired, const Retired& last,
                                         ImageReader& storage) {
-    const auto last = all.latest(retired);
     const auto copy = storage.inspect(last.successor);
     if (copy && !copy->trashed) return std::nullopt;
     return fmt::format(
@@ -128,7 +127,7 @@ public:
             const auto retired = journal_.retired.index().find(listed.image).value_or(listed);
             auto& entry = add_entry(retired);
             try {
-                purge(in_present_pools(retired, journal_.moves, storage_), entry);
+                purge(retired, entry);
             } catch (const Error& error) {
                 if (!journal_.open()) throw;
                 entry.detail = error.what();
@@ -195,7 +194,7 @@ private:
         auto children = storage_.children(retired.image);
         std::erase_if(children, [&](const auto& child) { return would_be_gone_.contains(child); });
         if (!children.empty()) return fmt::format("it has children: {:.500}", join(children));
-        return is_last_copy(retired, journal_.retired.index(), storage_);
+        return std::nullopt;
     }
 
     /// Without an object map, an exact figure would take as long as the removal.
@@ -204,31 +203,35 @@ private:
                                     : info.size * (1 + info.snapshots.size());
     }
 
-    void purge(const Retired& retired, PurgedSource& entry) {
+    /// The journal knows the images by the names that their pools had, and Ceph by the present
+    /// ones.
+    void purge(const Retired& stored, PurgedSource& entry) {
+        const auto retired = in_present_pools(stored, journal_.moves, storage_);
+        const auto last =
+            in_present_pools(journal_.retired.index().latest(stored), journal_.moves, storage_);
         const bool early = now_ < retired.expires;
         const bool has_pool = storage_.exists(retired.image.pool);
         const auto info = storage_.inspect(retired.image);
         std::optional<SurveyedImage> image;
         if (info) image = {retired.image.id, info->name, info->trashed};
         if (!info && has_pool) image = listing_of(retired.image, storage_);
-        auto keep = reason_to_wait(retired);
+        auto keep = reason_to_wait(stored);
         if (!keep && image) keep = reason_to_keep(retired, *image);
+        if (!keep && image) keep = is_last_copy(retired, last, storage_);
         if (!keep && info && was_written(retired, storage_))
             keep = "it has been written to since its move. If those writes are not wanted, " +
                    removal_by_hand(retired);
         const auto bytes = info && !keep ? most_bytes(retired.image, *info) : 0;
         // Again, since an undo may have begun meanwhile.
-        if (!keep) keep = reason_to_wait(retired);
+        if (!keep) keep = reason_to_wait(stored);
         if (!keep && early && !has_pool)
             keep = "its pool cannot be found, and its deferment has not ended";
         entry.detail = keep.value_or(
-            !image ? "it was gone already"
-                   : "the volume is now " +
-                         to_string(journal_.retired.index().latest(retired).location.image));
+            !image ? "it was gone already" : "the volume is now " + to_string(last.location.image));
         if (keep) return;
         if (!request_.dry_run) {
             if (image) storage_.purge(retired.image, early ? Deferment::end : Deferment::keep);
-            pass_on(journal_.retired, retired);
+            pass_on(journal_.retired, stored);
             journal_.retired.erase(retired.move);
         } else if (image) {
             would_be_gone_.insert(to_string(ImageSpec{retired.image.pool, image->name}));

@@ -210,7 +210,8 @@ private:
     /// Whichever of the two has the authority's key gives it to the other, once for each leader.
     void share_key(const http::Callee& leader) {
         const auto stored = stored_authority(*store_);
-        if (!stored || !stored->key.empty()) return;
+        if (!stored) return;
+        if (!stored->key.empty()) return trust::save_key(*stored, own_.identity);
         auto authority = trust::with_saved_key(*stored, own_.identity);
         if (!authority.key.empty() && key_shared_ == std::pair(leader.url, authority.key)) return;
         const http::Request request{"POST", "/v1/authority/key",

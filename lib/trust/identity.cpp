@@ -62,7 +62,8 @@ void save_identity(const std::filesystem::path& folder, const Identity& identity
 }
 
 void save_key(const Authority& authority, const std::filesystem::path& folder) {
-    if (authority.key.empty()) return;
+    if (authority.key.empty() || read_file(folder / key_file(authority), mib) == authority.key)
+        return;
     if (!has_own_key(authority)) throw Error(code::untrusted, "that is another authority's key");
     save_privately(folder, key_file(authority), authority.key);
 }

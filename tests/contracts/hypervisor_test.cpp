@@ -66,8 +66,10 @@ struct HostContract : ::testing::TestWithParam<bool> {
     bool is_open(const ImageRef& image) const { return !storage->watchers(image).empty(); }
 
     BlockJob await_ready() const {
-        for (int looks = 0; looks < 600 && !in(Definition::live).job.value().ready; ++looks)
+        for (int looks = 0; looks < 600 && !in(Definition::live).job.value().ready; ++looks) {
+            host->job_progress(disk);
             real_clock().sleep(Millis(50));
+        }
         return in(Definition::live).job.value();
     }
 

@@ -6,6 +6,7 @@ namespace poolshift::testing {
 namespace {
 
 struct Rights : ::testing::Test {
+    Rights() { write_at(3); }
     Caller caller(const std::string& name) const {
         return {{name, Role::workflow}, [this] { return hosts; }};
     }
@@ -36,7 +37,8 @@ struct Rights : ::testing::Test {
             .agreement = Agreement{.parties = {{"cinder", Stance::asked},
                                                {"billing", Stance::asked},
                                                {"server:web", Stance::asked}}}};
-    std::vector<HostReport> hosts{{.host = "a", .domains = {{"web"}}}, {.host = "b"}};
+    std::vector<HostReport> hosts{{.host = "a", .domains = {{"web", "web", DomainState::running}}},
+                                  {.host = "b"}};
 };
 
 TEST_F(Rights, AWorkflowSteersOnlyWhatItAskedForOrHasAPartIn) {
@@ -75,9 +77,23 @@ TEST_F(Rights, AComputeHostStartsNothingAndOwnsNoHandOverOfNovas) {
     EXPECT_EQ(problem_of([&] { require_may_start(host); }).code, code::forbidden);
     EXPECT_EQ(problem_of([&] { require_owner(host, "01", {}, HandOver{"nova"}); }).code,
               code::forbidden);
-    EXPECT_EQ(problem_of([&] { require_may_announce(caller("other").peer, {"nova:b"}); }).code,
+    EXPECT_EQ(problem_of([&] { require_may_announce(caller("other").peer, {"nova:b"}, {}); }).code,
               code::forbidden);
-    EXPECT_NO_THROW(require_may_announce(host, {"nova:b"}));
+    EXPECT_FALSE(passes([&] { require_may_announce(host, {"nova:b"}, {{"a"}}); }));
+    EXPECT_TRUE(passes([&] { require_may_announce(host, {"nova:b"}, {{"b"}}); }));
+}
+
+TEST_F(Rights, AnotherHostCanCallOffTheMoveOfAStoppedServerButNotAgreeToIt) {
+    hosts[0].domains[0].state = DomainState::stopped;
+    EXPECT_TRUE(may_steer("nova@b") && may_give("nova@b", {.refusal = Problem{}}));
+    EXPECT_FALSE(may_agree("nova@b", "server:web"));
+}
+
+TEST_F(Rights, TheNamesOfVersion02ServeUntilTheFleetIsFinalized) {
+    EXPECT_FALSE(may_agree("nova-compute-1", "server:web"));
+    write_at(2);
+    EXPECT_TRUE(may_agree("nova-compute-1", "server:web"));
+    EXPECT_FALSE(may_agree("nova@b", "server:web"));
 }
 
 }  // namespace

@@ -178,7 +178,9 @@ class PoolshiftDriver(rbd.RBDDriver):
                 # Cinder may cancel only its own moves.
                 if job.get("hand_over", {}).get("owner") != CINDER or parties_of(job) or time.monotonic() > end:
                     raise exception.VolumeIsBusy(volume_name=volume.name)
-                self.hand_overs.call("POST", f"/v1/moves/{job['id']}/cancel")
+                # A move that cannot be cancelled is still there at the next look.
+                with contextlib.suppress(Refused, Unavailable):
+                    self.hand_overs.call("POST", f"/v1/moves/{job['id']}/cancel")
                 time.sleep(1)
         except (Refused, Unavailable) as error:
             LOG.warning("Deleting volume %s without knowing whether poolshift copies it: %s", volume.id, error)

@@ -140,6 +140,7 @@ class HandOvers:
         def once() -> bool:
             try:
                 due = self.call("GET", "/v1/hand-overs?due=true")["moves"]
+                self._client.renew_if_due()
                 if workflow:
                     self.call("POST", "/v1/workflows", {**workflow, "lasts_ms": self._longest_silence_ms()})
                 for job in due:
@@ -148,9 +149,7 @@ class HandOvers:
                         LOG.error("An earlier release's driver has not finished poolshift move %s, of %s to %s, so "
                                   "OpenStack's records of it may be wrong. %s", job["id"], job["source"],
                                   job["destination"], WAY_OUT)
-                soon = look([job for job in due if not is_left_over(job)])
-                self._client.renew_if_due()
-                return soon
+                return look([job for job in due if not is_left_over(job)])
             except Exception as error:
                 LOG.warning("Cannot look at poolshift's hand-overs: %s", error)
                 return False

@@ -59,6 +59,11 @@ int init(const Session& session, const InitOptions& options) {
         throw Error(code::bad_request, "--new-authority is only for an authority whose key is lost",
                     "`poolshift authority replace` locks nobody out.");
     }
+    // One that leads may have the key.
+    if (options.new_authority && !store->acquire_lease(std::chrono::seconds(5)))
+        throw Error(code::conflict, "a coordinator leads",
+                    "See whether `poolshift doctor` finds the key there. If not, stop every "
+                    "coordinator first.");
     // A journal that a coordinator has led keeps the kind of authority that it has.
     const bool unused = !levels || stored_leader(*store).value_or(Member{}).url.empty();
     const bool makes_authority = options.new_authority || (unused && !options.no_authority && !old);

@@ -41,7 +41,7 @@ http::Response close_hand_over(const Call& call) {
 
 http::Response note_workflow(const Call& call) {
     const auto workflow = call.body<Workflow>();
-    require_may_announce(call.request.peer, workflow);
+    require_may_announce(call.request.peer, workflow, call.leader.journal.fleet.members());
     call.leader.workflows.note(workflow, call.now);
     return ok(Nothing{});
 }

@@ -114,11 +114,15 @@ def test_a_pool_that_is_renamed_is_not_taken_for_gone(lab, ceph, new_pool):
             lab.run("ceph", "osd", "pool", "rename", "renamed", new_pool)
         assert why["code"] == "pool-renamed"
         assert_proved(lab.wait(move))
+        # The volume passes through the pool once more, so that one source leads to another there.
+        lab.poolshift("move", f"volumes/{new_pool}", "--to", new_pool)
+        last = lab.poolshift("move", image, "--to", "volumes.hdd")["id"]
     lab.run("ceph", "osd", "pool", "rename", new_pool, "renamed")
     try:
         assert lab.poolshift("purge", move, "--now", "--yes", status=1)["sources"][0]["failed"]
         with granted(ceph, "renamed"):
-            assert lab.poolshift("purge", move, "--now", "--yes")["sources"][0]["removed"]
+            for one in (last, move):
+                assert lab.poolshift("purge", one, "--now", "--yes")["sources"][0]["removed"]
         assert lab.run("rbd", "trash", "ls", "renamed") == ""
     finally:
         lab.run("ceph", "osd", "pool", "rename", "renamed", new_pool)

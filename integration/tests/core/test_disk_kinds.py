@@ -14,7 +14,7 @@ from harness.guest import disk_xml
 from harness.lab import until
 from scene import assert_proved, fast
 
-# Those that other tests cover are in docs/volumes.md. Each is a target, attributes of <driver>, and elements.
+# Other tests cover encrypted, qcow2 and shared disks. Each is a target, attributes of <driver>, and elements.
 DISKS = {
     "policies": ("vda", "error_policy='stop' rerror_policy='report' io='threads' ioeventfd='on' event_idx='off'", ""),
     "queues": ("vda", "cache='directsync' queues='2' queue_size='128' iothread='1'", ""),
