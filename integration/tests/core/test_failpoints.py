@@ -64,7 +64,7 @@ def cases(role, effects, action):
 
 
 def test_the_lists_name_every_effect():
-    files = [path for folder in ("agents/host", "coordinator/move", "lib/model")
+    files = [path for folder in ("agents/host", "coordinator/move", "lib/cutover")
              for path in (ROOT / folder).rglob("*pp")]
     sources = "".join(path.read_text() for path in files)
     calls = r"effect\(|change_qemu\(|note\(|start_job\(disk, |effects\.run\([\w.]+,"
