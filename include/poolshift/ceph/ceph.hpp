@@ -14,10 +14,10 @@ namespace poolshift::ceph {
 std::unique_ptr<Storage> open_storage(Clusters clusters, OnConnect on_connect = {});
 
 Release librbd_release();
-/// Those that its monitors and OSDs run, oldest first.
+/// Returns the releases that the cluster's monitors and OSDs run, oldest first.
 std::vector<Release> cluster_releases(const Clusters& clusters, const std::string& name);
 
-/// Keeps its objects in RADOS omap, in a pool of the default cluster.
+/// Opens a store that keeps its objects in RADOS omap, in a pool of the default cluster.
 std::unique_ptr<Store> open_store(const Clusters& clusters, const std::string& pool);
 
 }  // namespace poolshift::ceph

@@ -13,7 +13,7 @@
 
 namespace poolshift {
 
-/// What is left empty is found as Ceph's own tools find it.
+/// A setting that is left empty is found as Ceph's own tools find it.
 struct ClusterConfig {
     std::string conf{};
     std::string user{};
@@ -33,12 +33,12 @@ using VolumeTypes = std::map<std::string, VolumeType>;
 
 struct DaemonConfig {
     std::string listen{};
-    /// Where the other members reach this one.
+    /// The other members reach this daemon at this URL.
     std::string url{};
     std::filesystem::path state_dir{};
     std::filesystem::path identity{};
 
-    /// What a coordinator's certificate names, for clients that check host names.
+    /// Returns the hosts that a coordinator's certificate names, for clients that check them.
     std::vector<std::string> hosts() const;
 };
 
@@ -50,19 +50,19 @@ struct MoveLimits {
 };
 
 struct CoordinatorConfig : DaemonConfig {
-    /// For /healthz and /metrics without TLS. Empty for none.
+    /// /healthz and /metrics are served here without TLS, unless this is empty.
     std::string status_listen{};
     std::string journal_pool = "poolshift";
     MoveLimits max_moves{};
     /// Copying holds off while the destination is fuller than this.
     std::size_t full_percent = 90;
     Millis deferment = std::chrono::days(7);
-    /// How long a move waits for something it cannot ask before it needs attention.
+    /// A move waits this long for something that it cannot ask, and then needs attention.
     Millis patience = std::chrono::minutes(10);
     Millis max_overlay_time = std::chrono::minutes(10);
-    /// Zero for never.
+    /// Zero means never.
     Millis verify_every{};
-    /// Zero for ever.
+    /// Zero means for ever.
     Millis keep_history = std::chrono::days(90);
     std::string webhook{};
     Millis certificate_lifetime = std::chrono::days(90);
@@ -73,12 +73,13 @@ struct CoordinatorConfig : DaemonConfig {
 struct AgentConfig : DaemonConfig {
     std::string libvirt_uri = "qemu:///system";
     std::filesystem::path hooks_dir = "/etc/libvirt/hooks";
-    /// Both serve to have libvirt find a guest that it has lost.
+    /// The agent uses this and `libvirt_restart` to make libvirt find a guest that it has lost. It
+    /// also reads guests' pid files here.
     std::filesystem::path libvirt_status_dir = "/run/libvirt/qemu";
-    /// As patterns, the names match only the daemon that the host has.
+    /// The units are patterns, so that they match only the daemon that the host has.
     std::vector<std::string> libvirt_restart{"systemctl", "try-restart", "libvirtd*.service",
                                              "virtqemud*.service"};
-    /// The release, such as "10.1.0", into which the distribution has put later fixes.
+    /// The distribution has put later fixes into this QEMU release, such as "10.1.0".
     std::string patched_qemu{};
 };
 
@@ -87,12 +88,12 @@ AgentConfig default_agent();
 
 struct Config {
     std::vector<std::string> coordinators{};
-    /// The CLI's.
+    /// The CLI uses this identity.
     std::filesystem::path identity = "/etc/poolshift/identity";
-    /// Always has the default cluster.
+    /// The default cluster is always present.
     Clusters clusters{{std::string(default_cluster), {}}};
     VolumeTypes types{};
-    /// The pools of Cinder's back ends.
+    /// Cinder's back ends use these pools.
     std::vector<PoolSpec> openstack_pools{};
     std::optional<CoordinatorConfig> coordinator{};
     std::optional<AgentConfig> agent{};
@@ -103,8 +104,8 @@ Config parse_config(std::string_view text, const std::string& origin);
 
 enum class IfAbsent { fail, use_defaults };
 
-/// Reads `option`, else $POOLSHIFT_CONF, else /etc/poolshift: a file, or a folder that holds
-/// poolshift.toml. Only the last of the three may be absent.
+/// Reads `option`, else $POOLSHIFT_CONF, else /etc/poolshift. Each is a file, or a folder that
+/// holds poolshift.toml. Only /etc/poolshift may be absent, and only with `use_defaults`.
 Config load_config(const std::string& option, IfAbsent absent = IfAbsent::fail);
 
 }  // namespace poolshift

@@ -1,7 +1,7 @@
 #pragma once
 
-// The one value in RADOS that says where a disk's data is during a cutover, and who may change
-// its images. It lies in the source's header, so it outlives the guest's host.
+// The claim is the one value in RADOS that says where a disk's data is during a cutover, and who
+// may change its images. It lies in the source's header, so it outlives the guest's host.
 
 #include <optional>
 #include <string>
@@ -19,40 +19,40 @@ namespace poolshift {
 //     |          |        ^    |                          A rescue leads from any of them to
 //     +----------|--------+    v                          `source` or `destination`.
 //                +-------> leaving -> source
-/// - `overlay`: The source with the overlay on top.
-/// - `switching`: The commit point. The destination was complete at `synced_at`, and QEMU may be on
-/// it.
-/// - `leaving`: The overlay's writes are being put into the source. With `synced_at`, it had them
-/// all then, and QEMU may be back on it.
+/// - `overlay`: The data is in the source with the overlay on top.
+/// - `switching`: This is the commit point. The destination was complete at `synced_at`, and QEMU
+///   may be using it.
+/// - `leaving`: The overlay is being merged into the source. If `synced_at` is set, the source had
+///   all of the overlay's writes then, and QEMU may be using the source again.
 BOOST_DEFINE_ENUM_CLASS(DataIn, source, overlay, switching, destination, leaving)
 
-/// `agent` is whoever leads the cutover: that is the coordinator if no guest writes to the disk. A
-/// rescuer ends it once QEMU is gone, or for a guest that is starting. With nobody, it has ended,
-/// and the image that has the data has its name.
+/// `agent` is whoever leads the cutover, which is the coordinator if no guest writes to the disk. A
+/// `rescuer` ends the cutover once QEMU is gone, or for a guest that is starting. `nobody` means
+/// that the cutover has ended, and that the image with the data has its name.
 BOOST_DEFINE_ENUM_CLASS(Holder, agent, rescuer, nobody)
 
 struct Claim {
     CutoverRequest request{};
     DataIn data = DataIn::source;
     Holder holder = Holder::agent;
-    /// The holder's connections. Whoever takes the claim from it blocklists them.
+    /// These are the holder's connections. Whoever takes over the claim blocklists them.
     std::vector<CephClient> clients{};
-    /// QEMU's connections: it has one for each image.
+    /// These are QEMU's connections, one for each image.
     std::vector<CephClient> qemu{};
-    /// In a move in place: QEMU may be about to open the volume's name as a block copy's target,
+    /// In a move in place, QEMU may be about to open the volume's name as a block copy's target,
     /// with a connection that nobody knows yet.
     bool opening = false;
-    /// When the block job's target was last known to be in sync, by `time_of_day` on the guest's
-    /// host; zero if it has not been. Only a rescuer of version 0.2 judges by the time itself.
+    /// The block job's target was last known to be in sync at this `time_of_day` of the guest's
+    /// host. Zero means never. Only a rescuer of version 0.2 judges by the time itself.
     std::uint64_t synced_at = 0;
-    /// The overlay's digest at the commit point.
+    /// The overlay had this digest at the commit point.
     std::optional<std::string> overlay_versions{};
     /// The overlay has landed on someone's snapshot of the source, and cannot be merged past that.
     std::optional<bool> on_snapshot{};
-    /// Set once the destination is proved. It becomes the status's `proof`.
+    /// This is set once the destination is proved, and becomes the status's `proof`.
     std::string digest{};
     bool rescued = false;
-    /// Grows while a rescuer works, so that no other takes over.
+    /// A rescuer raises this while it works, so that no other rescuer takes over.
     std::uint64_t beats = 0;
 
     bool closed() const { return holder == Holder::nobody; }
@@ -66,12 +66,12 @@ POOLSHIFT_FIELDS(Claim, request, data, holder, clients, qemu, opening, synced_at
 /// A claim as it was read. Each change is a compare-and-swap.
 class StoredClaim {
 public:
-    /// Nothing if the source has none, or is gone.
+    /// Returns nothing if the source has no claim, or is gone.
     static std::optional<StoredClaim> read(Claims& storage, const ImageRef& source);
-    /// Nothing also if the source's claim is of another move.
+    /// Also returns nothing if the claim belongs to another move.
     static std::optional<StoredClaim> read(Claims& storage, const ImageRef& source,
                                            const std::string& move);
-    /// Nothing also if it is of another attempt.
+    /// Also returns nothing if the claim belongs to another attempt.
     static std::optional<StoredClaim> read(Claims& storage, const CutoverRequest& request);
     /// Throws if an earlier cutover of the source may have left writes elsewhere.
     static void create(Claims& storage, const CutoverRequest& request);
@@ -79,7 +79,7 @@ public:
     const Claim& operator*() const { return claim_; }
     const Claim* operator->() const { return &claim_; }
 
-    /// Throws `claim-lost` if someone else has changed it.
+    /// Throws `claim-lost` if someone else has changed the claim.
     void change(Claims& storage, const std::function<void(Claim&)>& edit);
     /// Settles the names, and ends the claim.
     void close(Storage& storage, Effects& effects);
@@ -92,29 +92,29 @@ private:
     Claim claim_;
 };
 
-/// Gives the image that has the data its name, and takes the others' away. Every cutover ends with
-/// this, in this order. It can be repeated.
+/// Gives the image that has the data its name, and takes the other images' names away. Every
+/// cutover ends with these steps, in the same order. The call can be repeated.
 void settle_names(Storage& storage, Effects& effects, const CutoverRequest& request, DataIn data);
-/// Before the guest can start again. A definition may still name the overlay, and an agent that was
-/// held up may be about to put it on the guest's next QEMU.
+/// Takes the overlay's name away. Call it before the guest can start again: a definition may still
+/// name the overlay, and an agent that was held up may be about to put it on the guest's next QEMU.
 void spend_overlay(Storage& storage, Effects& effects, const CutoverRequest& request);
-/// For whoever resumes a guest in its agent's place. If the agent was just giving the volume's name
-/// to the copy, which no block job keeps up to date yet, this takes the name away again.
+/// Takes the volume's name from the destination, if the agent was just publishing it and no block
+/// job keeps it up to date yet. Whoever resumes a guest in place of its agent must call this.
 void withdraw_name(Storage& storage, const ImageRef& source);
 
-/// As in image.hpp, but without the size of a qcow2 image, which QEMU grows as it writes.
+/// Returns image.hpp's fingerprint, without a qcow2 image's size, which grows as QEMU writes.
 std::string fingerprint(ImageInfo image, const CutoverRequest& request);
-/// The names on which no guest may start without a word from its agent.
+/// Returns the names on which no guest may start unless its agent allows it.
 std::vector<GuardEntry> guard_entries(const CutoverRequest& request);
-/// For a definition that names the overlay, once the data is in the source or the destination.
+/// Returns the relocation that takes a definition off the overlay, to the source or destination.
 Relocation off_overlay(const CutoverRequest& request, DataIn data);
-/// The image that takes the guest's writes until the pivot, and the destination.
+/// Returns the image that takes the guest's writes until the pivot, and the destination.
 JobSides copy_sides(const CutoverRequest& request);
 
-/// For a move whose images may each have writes that the others lack.
+/// Returns the remedy for a move whose images may each have writes that the others lack.
 std::string remedy_by_choice(const std::string& move);
 
-/// What the coordinator would have heard from the agent.
+/// Returns the status that the agent would have reported for a closed claim.
 CutoverStatus status_of(const Claim& closed);
 
 }  // namespace poolshift

@@ -1,12 +1,12 @@
 #pragma once
 
-// Which image a volume's name opens during a cutover. It opens whole data, or nothing.
+// These functions set which image a volume's name opens in a cutover: whole data, or nothing.
 //
 // From level 3 on, a fence leaves a tombstone: a name that can be neither opened nor created. Nova
 // would make a blank disk in place of one that is not found, and Cinder would call it deleted.
 //
-// Images are followed by id. One that someone renames or trashes in a cutover still gets the name
-// that the guest's definitions will have.
+// Images are followed by id. An image that someone renames or trashes in a cutover still gets the
+// name that the guest's definitions will have.
 
 #include "poolshift/model/messages.hpp"
 #include "poolshift/model/storage/writer.hpp"
@@ -21,21 +21,21 @@ struct Source {
 
     static Source of(const CutoverRequest& request);
 
-    /// Whichever of the two levels' names its fence has given it.
+    /// Returns the name that the fence gave the source, which differs between levels 2 and 3.
     std::string fenced_name(ImageReader& storage) const;
-    /// Torn also if someone has renamed or trashed it behind its tombstone.
+    /// Also returns `torn` if someone has renamed or trashed the source behind its tombstone.
     Naming naming(ImageReader& storage) const;
     void unfence(ImageWriter& storage) const;
-    /// Gives it the name that it has in the trash, and returns that.
+    /// Gives the source the name that it will have in the trash, and returns that name.
     std::string name_for_trash(ImageWriter& storage) const;
 };
 
-// The source's name is taken away while its data may be stale, and the destination's likewise.
+// Neither the source nor the destination has its name while its data may be stale.
 void fence(ImageWriter& storage, const CutoverRequest& request);
 void publish(ImageWriter& storage, const CutoverRequest& request);
 void unpublish(ImageWriter& storage, const CutoverRequest& request);
 
-/// What the overlay is called now. It loses its name when its claim is closed.
+/// Returns what the overlay is called now. The overlay loses its name when the claim is closed.
 ImageSpec present_name(ImageReader& storage, const ImageSpec& overlay);
 
 }  // namespace poolshift

@@ -11,9 +11,9 @@ struct Rescue {
     Storage& storage;
     Clock& clock;
     Effects& effects;
-    /// An operator's word on where the data is, in place of what the images show.
+    /// An operator has chosen where the data is. This overrides what the images show.
     std::optional<DataIn> verdict{};
-    /// Only a start on another host speaks for QEMU's end, so its own host may be just cut off.
+    /// The only sign of QEMU's end is a start on another host, so QEMU's host may just be cut off.
     bool from_afar = false;
     /// The guest's own agent has followed the block copy, and libvirt shows no pivot.
     bool seen_unpivoted = false;

@@ -1,10 +1,10 @@
 #pragma once
 
-// Which image has a guest's last writes, once its QEMU is gone. This does no I/O.
+// The verdict says which image has a guest's last writes, once its QEMU is gone. It takes no I/O.
 //
-// Anyone may resume a guest at any moment, so QEMU may have switched images whenever the claim
-// allows that, and the guest may have written on either side of it. Only object versions and
-// content settle that. The times of writes can raise a doubt, and show where to look.
+// Anyone may resume a guest at any moment. So QEMU may have switched images whenever the claim
+// allows a switch, and the guest may have written to either image. Only object versions and content
+// settle which. The times of writes can raise a doubt, and show where to look.
 
 #include <map>
 #include <string_view>
@@ -15,11 +15,11 @@
 namespace poolshift {
 
 enum class Question {
-    /// Has the overlay other versions than at the commit point?
+    /// Have the overlay's object versions changed since the commit point?
     overlay_changed,
     /// Does the destination differ anywhere from the disk that the guest was on?
     disks_differ,
-    /// Does it differ in an object that was written to after that disk last was?
+    /// Does the destination differ in an object written after the last write to the guest's disk?
     later_writes_differ,
     /// Does anything show that nobody has pivoted? QEMU's lock on the source does, since a pivot
     /// closes the source.
@@ -37,8 +37,8 @@ struct Doubt {
     bool operator==(const Doubt&) const = default;
 };
 
-/// `DataIn::overlay` is the source with the overlay merged into it. A question is to be answered,
-/// and the verdict asked for again.
+/// `DataIn::overlay` means the source with the overlay merged into it. If the verdict is a
+/// question, the caller answers it and asks again.
 using Verdict = std::variant<DataIn, Question, Doubt>;
 
 Verdict verdict_on(const Claim& claim, const Answers& answers);

@@ -19,43 +19,43 @@ namespace poolshift::http {
 inline constexpr std::size_t max_request_bytes = 1U << 20U;
 inline constexpr std::size_t max_response_bytes = 256U << 20U;
 inline constexpr std::size_t max_connections = 512;
-/// For each of members, admins, other users, and requests that ask to wait.
+/// Members, admins, other users, and requests that ask to wait each get this many threads.
 inline constexpr std::size_t handler_threads = 32;
-/// For a client to send its request, and again to take the response.
+/// A client has this long to send its request, and as long again to take the response.
 inline constexpr std::chrono::seconds transfer_time{10};
-/// Of a connection that is kept for more requests. Only a handshake checks a certificate's chain.
+/// A connection is kept at most this long, since only a handshake checks a certificate's chain.
 inline constexpr std::chrono::seconds keep_time{30};
 
 inline constexpr auto json_type = "application/json";
 
-/// Whether a connection may wait for another request, which must come before `limit`.
+/// Returns whether a connection may wait for another request, which must come before `limit`.
 inline bool can_idle_before(Time limit) { return real_clock().now() + transfer_time < limit; }
 
 class Tls;
 
 struct Parameter {
     std::string_view name{};
-    /// It is `true` or `false`.
+    /// The parameter's value is `true` or `false`.
     bool flag = false;
 };
 
 struct Request {
     std::string method{};
-    /// The path and query, percent-encoded.
+    /// The target is the path and query, percent-encoded.
     std::string target{};
     std::string body{};
-    /// With names in lower case.
+    /// The headers' names are in lower case.
     std::map<std::string, std::string> headers{};
-    /// Who sent it, as the server found.
+    /// The server sets this to the sender.
     Peer peer{};
-    /// It does no harm if it arrives twice or late, so it may go over a kept connection.
+    /// The request does no harm if it arrives twice or late, so it may use a kept connection.
     bool repeatable = false;
     Time arrived{};
 
     std::string path() const;
     std::optional<std::string> query(std::string_view name) const;
     bool flag(std::string_view name) const { return query(name) == "true"; }
-    /// A warning for each query parameter that has no effect, given the names that have one.
+    /// Returns a warning for each query parameter that has no effect. `known` lists those that do.
     std::vector<std::string> passed_over(const std::vector<Parameter>& known) const;
     std::string header(const std::string& name) const;
     /// Matches a route such as "POST /v1/moves/*/cancel", and returns what stood for the star.
@@ -69,10 +69,10 @@ struct Response {
     std::string type = json_type;
 };
 
-/// The status for the problem's code, and {"error": {"code", "message", "remedy"}}.
+/// Returns the status for the problem's code, with {"error": {"code", "message", "remedy"}}.
 Response error_response(const Problem& problem);
 [[noreturn]] void throw_no_route(const Request& request);
-/// The body of a success. Otherwise throws the Error that the other side sent.
+/// Returns the body of a success. Otherwise throws the Error that the other side sent.
 std::string body_of(Response response);
 
 /// Keeps a connection open only for a member of the fleet. Handlers run on a pool of threads, where
@@ -98,7 +98,7 @@ struct Callee {
     std::function<void(const Peer&)> check{};
 };
 
-/// For any number of threads.
+/// Threads may share a client.
 class Client {
 public:
     explicit Client(Tls& tls);
@@ -121,9 +121,9 @@ private:
     std::vector<std::unique_ptr<Channel>> kept_;
 };
 
-/// Posts to a service that is not poolshift's, and returns the answer's status. `request.target` is
-/// a whole http or https URL. That may hold a secret, so no error names it. No redirect is
-/// followed.
+/// Posts to a service that is not poolshift's, and returns the answer's status. Follows no
+/// redirect. `request.target` is a whole http or https URL. It may hold a secret, so no error names
+/// it.
 unsigned post_to_web(const Request& request, Millis timeout);
 
 }  // namespace poolshift::http

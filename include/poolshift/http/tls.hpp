@@ -6,23 +6,23 @@
 
 #include "poolshift/trust/trust.hpp"
 
-// OpenSSL's SSL_CTX.
+// This is OpenSSL's SSL_CTX.
 struct ssl_ctx_st;
 
 namespace poolshift::http {
 
-/// One side of mutual TLS. For any number of threads.
+/// One side of mutual TLS. Threads may share it.
 class Tls {
 public:
-    /// Follows the folder's files as they change. While they do not fit together, as in the
-    /// middle of a rotation, the last ones that did stay in use.
+    /// Follows the folder's files as they change. While the files do not fit together, as in the
+    /// middle of a rotation, the last set that fitted stays in use.
     explicit Tls(std::filesystem::path folder);
     explicit Tls(const trust::Identity& identity);
 
     const std::filesystem::path& folder() const { return folder_; }
     trust::Identity identity();
     Peer self();
-    /// The caller owns a reference to it.
+    /// Returns the context with a new reference, which the caller owns.
     ssl_ctx_st* new_reference();
 
 private:

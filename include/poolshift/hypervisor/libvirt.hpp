@@ -9,18 +9,18 @@
 
 namespace poolshift {
 
-/// Connects when first used, and again after libvirtd has restarted. Threads may share it.
+/// Connects when first used, and again after libvirtd has restarted. Threads may share the result.
 ///
-/// A call waits for as long as libvirtd lives. A call that was given up on could still be
-/// carried out afterwards, and suspend a guest that nobody would resume.
+/// A call waits for as long as libvirtd lives. A call that was given up on could still be carried
+/// out afterwards, and suspend a guest that nobody would resume.
 std::unique_ptr<Hypervisor> open_libvirt(std::string uri);
 
-/// Its own and QEMU's.
+/// Returns the releases of libvirt and QEMU.
 HostStack ask_libvirt_releases(const std::string& uri);
-/// Active or not.
+/// Returns both active and inactive pools.
 StoragePoolList ask_storage_pools(const std::string& uri);
-/// libvirt's error for a transient domain of that name, whose kernel does not exist. Hooks run
-/// before QEMU finds that out.
+/// Tries to start a transient domain whose kernel does not exist, and returns libvirt's error.
+/// Hooks run before QEMU misses the kernel.
 std::string failure_to_start(const std::string& uri, const std::string& name);
 
 }  // namespace poolshift

@@ -15,7 +15,7 @@ namespace poolshift {
 
 struct Monitor {
     std::string host{};
-    /// Empty where the default ports are meant.
+    /// An empty port means the default ports.
     std::string port{};
 
     static Monitor parse(std::string_view text);
@@ -24,7 +24,7 @@ POOLSHIFT_FIELDS(Monitor, host, port)
 
 std::string to_string(const Monitor& monitor);
 
-/// Whether a numeric address is none of these. A host name cannot be judged, and is not missing.
+/// Returns whether `monitors` lacks this address. A host name cannot be judged, and gives false.
 bool is_missing_from(const Monitor& monitor, const std::vector<Monitor>& monitors);
 
 /// The addresses of each configured cluster's monitors.
@@ -42,33 +42,33 @@ POOLSHIFT_FIELDS(Credentials, user, secret_uuid, secret_usage)
 /// and does not change them.
 BOOST_DEFINE_ENUM_CLASS(Via, device, storage_pool, firmware, command_line)
 
-/// An image as a domain names it. Only its monitors tell its cluster.
+/// An image as a domain names it. Only the monitors tell which cluster it is in.
 struct DiskSource {
     std::string path{};
     std::vector<Monitor> monitors{};
     std::optional<Via> via{};
-    /// libvirt's number for what a running QEMU has opened. It tells two images of one name apart.
+    /// libvirt numbers each image that QEMU opens. The number tells two images of one name apart.
     std::optional<unsigned> node{};
 };
 POOLSHIFT_FIELDS(DiskSource, path, monitors, via, node)
 
-/// The cluster that these monitors belong to, or nothing if that cannot be told.
+/// Returns the cluster that these monitors belong to, or nothing if that cannot be told.
 std::optional<std::string> cluster_of(const std::vector<Monitor>& monitors,
                                       const ClusterMap& clusters);
 bool names_image(const DiskSource& source, const ImageSpec& image, const ClusterMap& clusters);
 
 struct BlockJob {
-    /// libvirt's word: "copy" or "active-commit".
+    /// The kind is libvirt's word: "copy" or "active-commit".
     std::string kind{};
     bool ready = false;
     DiskSource target{};
 };
 POOLSHIFT_FIELDS(BlockJob, kind, ready, target)
 
-/// Which of a domain's documents a disk stands in.
+/// Says which of a domain's XML documents a disk is in.
 BOOST_DEFINE_ENUM_CLASS(Definition, live, persistent, saved, snapshot)
 
-/// Each is there only if it holds. An agent of version 0.2 reports none.
+/// Each field is set only if it is true. An agent of version 0.2 reports none.
 struct DiskExtra {
     std::optional<bool> copies_on_read{};
     std::optional<bool> detects_zeroes{};
@@ -81,12 +81,12 @@ POOLSHIFT_FIELDS(DiskExtra, copies_on_read, detects_zeroes, librbd_encryption, s
 struct Disk {
     Definition definition = Definition::live;
     std::string target{};
-    /// Its path is empty if the top of the chain is not on RBD.
+    /// The path is empty if the top of the chain is not on RBD.
     DiskSource source{};
     std::vector<DiskSource> backing{};
     std::string snapshot{};
     std::optional<Credentials> credentials{};
-    /// Raw, and the whole image: the guest's bytes are the image's bytes.
+    /// The disk is raw and spans the whole image, so the guest's bytes are the image's bytes.
     bool raw = true;
     bool read_only = false;
     bool shareable = false;
@@ -98,7 +98,7 @@ struct Disk {
     std::optional<bool> unflushed{};
     DiskExtra extra{};
 
-    /// Its source, backing chain and block job's target.
+    /// Returns the disk's source, its backing chain and its block job's target.
     std::vector<DiskSource> all_sources() const;
 };
 POOLSHIFT_FIELDS(Disk, definition, target, source, backing, snapshot, credentials, raw, read_only,
@@ -107,7 +107,7 @@ POOLSHIFT_FIELDS(Disk, definition, target, source, backing, snapshot, credential
 BOOST_DEFINE_ENUM_CLASS(DomainState, stopped, paused, running)
 
 struct DomainExtra {
-    /// It has suspended itself to memory, and counts as paused.
+    /// The guest has suspended itself to memory, and counts as paused.
     std::optional<bool> asleep{};
 };
 POOLSHIFT_FIELDS(DomainExtra, asleep)
@@ -116,12 +116,12 @@ struct Domain {
     std::string uuid{};
     std::string name{};
     DomainState state = DomainState::stopped;
-    /// libvirt's id, which changes with each start.
+    /// This is libvirt's id of the domain, which changes with each start.
     int run = -1;
     bool persistent = false;
     bool managed_by_nova = false;
     std::vector<Disk> disks{};
-    /// Any other manager that has left its mark in the XML, by its name in managers.cpp.
+    /// This names any other manager that has marked the XML, as managers.cpp spells it.
     std::optional<std::string> manager{};
     DomainExtra extra{};
 
@@ -144,7 +144,7 @@ struct SeenDisk {
 };
 POOLSHIFT_FIELDS(SeenDisk, path, domain, uuid, open)
 
-/// What a host named when it last listed all of its domains, and in any answer since.
+/// The images that a host named in its last full inventory, and in any answer since.
 struct Sighting {
     Time at{};
     std::vector<SeenDisk> disks{};
@@ -153,15 +153,15 @@ POOLSHIFT_FIELDS(Sighting, at, disks)
 
 struct HostReport {
     std::string host{};
-    /// Set if the host could not be asked. Its domains are then unknown, not absent.
+    /// This is set if the host could not be asked. Its domains are then unknown, not absent.
     std::optional<Problem> failure{};
-    /// Nothing where that cannot be seen, as over a remote libvirt connection.
+    /// This is unset if the guard cannot be seen, as over a remote libvirt connection.
     std::optional<bool> guarded{};
     std::vector<Domain> domains{};
-    /// The moves whose cutovers hold one of its guests.
+    /// These moves have a cutover that holds one of the host's guests.
     std::vector<std::string> cutovers{};
-    /// With a failure, the coordinator adds this, for the images that it asked about. There is none
-    /// of a host that has never reported.
+    /// On a failure, the coordinator adds the host's sighting of the images that it asked about. A
+    /// host that has never reported has no sighting.
     std::optional<Sighting> last_seen{};
 };
 POOLSHIFT_FIELDS(HostReport, host, failure, guarded, domains, cutovers, last_seen)
@@ -172,7 +172,7 @@ struct DiskRef {
 };
 POOLSHIFT_FIELDS(DiskRef, domain, target)
 
-/// One disk of one domain on one host. It points into the reports it was found in.
+/// One disk of one domain on one host. It points into the reports in which it was found.
 struct Attachment {
     const HostReport* host = nullptr;
     const Domain* domain = nullptr;
@@ -191,19 +191,19 @@ void for_each_attachment(const std::vector<HostReport>& hosts, const Visit& visi
     }
 }
 
-/// Every disk that has the image anywhere in its chain.
+/// Returns every disk that has the image anywhere in its chain.
 std::vector<Attachment> attachments_of(const ImageSpec& image, const std::vector<HostReport>& hosts,
                                        const ClusterMap& clusters);
 /// Drops the domains that have none of these paths in any disk's chain. With no paths, drops none.
 void keep_users_of(const std::vector<std::string>& paths, std::vector<Domain>& domains);
-/// The same for what was seen of a host.
+/// Drops a sighting's disks that have none of these paths. With no paths, drops none.
 void keep_paths(const std::vector<std::string>& paths, Sighting& seen);
-/// "the live XML of web-1 (vda) on host-a"
+/// Returns text such as "the live XML of web-1 (vda) on host-a".
 std::string to_string(const Attachment& attachment);
-/// The disk names that path, and its monitors belong to none of the configured clusters.
+/// Returns the problem of a disk that names `path` with monitors of no configured cluster.
 Problem cluster_unclear(const Attachment& attachment, const std::string& path);
 
-/// What a disk's XML must say to reach an image. What is left empty stays as each disk has it.
+/// What a disk's XML must say to reach an image. Where a field is empty, each disk keeps its own.
 struct Location {
     ImageSpec image{};
     std::vector<Monitor> monitors{};
@@ -218,7 +218,7 @@ struct Relocation {
     Location to{};
     ClusterMap clusters{};
 
-    /// The copy takes the source's own name, so only one of the two can have it at a time.
+    /// Returns whether the destination takes the source's name. Only one can have it at a time.
     bool in_place() const { return from == to.image; }
 };
 POOLSHIFT_FIELDS(Relocation, from, to, clusters)

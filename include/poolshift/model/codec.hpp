@@ -1,10 +1,10 @@
 #pragma once
 
-// JSON for every record and message. Only declared here: json.hpp is slow to compile, so each
-// library instantiates its types once, in a source file that includes "poolshift/model/json.hpp".
+// This header only declares the JSON functions, because json.hpp is slow to compile. Each library
+// instantiates its types once, in a source file that includes "poolshift/model/json.hpp".
 //
-// What members store or send to each other has a "kind", and is read exactly. The documents of
-// the API have none: a later release may add fields to them, which an earlier one passes over.
+// What members store or send to each other has a "kind", and is read exactly. The API's documents
+// have no kind: a later release may add fields to them, which an earlier release ignores.
 
 #include <cstddef>
 #include <string>
@@ -18,29 +18,29 @@ namespace poolshift {
 inline constexpr std::size_t max_json_depth = 32;
 
 enum class Reading {
-    /// Written by poolshift. With a kind, it has a level and every field, and nothing else.
+    /// poolshift wrote the document. If it has a kind, it has a level, every field and no others.
     exact,
-    /// Written by a user: the level and any field may be left out, and unknown fields are refused.
+    /// A user wrote the document. The level and any field may be absent. Unknown keys are refused.
     request,
-    /// What `exact` comes to for a document without a kind.
+    /// A document without a kind is read this way instead of `exact`.
     reply,
 };
 
-/// The value's fields and "level", on one line.
+/// Returns the value's fields and "level" as one line of JSON.
 template <class Value>
 std::string encode(const Value& value);
 
 template <class Value>
 Value decode(std::string_view text, Reading reading = Reading::exact);
 
-/// The same document, at the level that the fleet writes now. One that this level cannot hold,
-/// such as a newer cutover in the middle of a downgrade, keeps its own.
+/// Returns the document at the level that the fleet writes now. A document that this level cannot
+/// hold, such as a newer cutover in the middle of a downgrade, keeps its own level.
 std::string relevel(std::string_view text);
 
-/// The same object, with these added to its "warnings".
+/// Returns the JSON object with `warnings` added to its "warnings".
 std::string with_warnings(std::string_view text, const std::vector<std::string>& warnings);
 
-/// The same JSON, indented.
+/// Returns the JSON indented.
 std::string pretty_json(std::string_view text);
 
 }  // namespace poolshift

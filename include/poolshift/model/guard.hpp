@@ -19,7 +19,7 @@ struct GuardEntry {
     GuardReason reason = GuardReason::moved;
     ImageSpec destination{};
     std::string move{};
-    /// The source's id, if the cutover has a claim there (claim.hpp). That is newer than any list.
+    /// This is the source's id, if the cutover has a claim there. The claim is newer than any list.
     std::optional<std::string> claimed{};
 };
 POOLSHIFT_FIELDS(GuardEntry, image, reason, destination, move, claimed)
@@ -39,15 +39,15 @@ POOLSHIFT_FIELDS(StartRequest, entry, domain)
 
 struct StartReply {
     bool allowed = false;
-    /// Why not. Empty if the entry says it all.
+    /// This says why the start is refused. It is empty if the entry is reason enough.
     std::string reason{};
 };
 POOLSHIFT_FIELDS(StartReply, allowed, reason)
 
-/// The guard's file: the clusters on the first line, then an entry a line, each a JSON object.
-/// One damaged line spoils no other, and the hook parses only lines that mention its disks.
+/// Formats the guard's file as one JSON object a line: the clusters first, then the entries. One
+/// damaged line spoils no other, and the guard parses only lines that mention the guest's disks.
 std::string format_guard_file(const GuardList& list);
-/// The entry that forbids this source, if one does.
+/// Returns the entry that forbids this source, if there is one.
 std::optional<GuardEntry> find_in_guard_file(std::string_view file, const DiskSource& source);
 
 }  // namespace poolshift

@@ -9,8 +9,8 @@
 
 namespace poolshift {
 
-/// A disk's elements before a cutover. libvirt rewrites the persistent one from the live one,
-/// or silently does not, so both are put back from here. Empty where there was none.
+/// A disk's <disk> elements before a cutover. libvirt rewrites the persistent element from the live
+/// one, or silently does not, so both are restored from here. An element that was absent is empty.
 struct OriginalDisk {
     std::string live{};
     std::string persistent{};
@@ -18,7 +18,7 @@ struct OriginalDisk {
 POOLSHIFT_FIELDS(OriginalDisk, live, persistent)
 
 struct CopyOptions {
-    /// Only what the top of the chain holds.
+    /// The job copies only what the top of the chain holds.
     bool shallow = false;
     /// Each of the guest's writes waits for the target too, so the job catches up with any writer.
     bool synchronous = true;
@@ -33,7 +33,7 @@ struct NewOverlay {
 struct JobProgress {
     std::uint64_t done = 0;
     std::uint64_t total = 0;
-    /// A copy or an active commit. If the XML does not show it, libvirt has half forgotten it.
+    /// The job is a copy or an active commit. If the XML lacks it, libvirt has half forgotten it.
     bool pivots = true;
 };
 
@@ -42,10 +42,10 @@ public:
     virtual ~DomainReader() = default;
 
     virtual std::uint64_t libvirt_version() = 0;
-    /// Every domain that has an RBD disk. Does not wait for any QEMU.
+    /// Returns every domain that has an RBD disk. Does not wait for any QEMU.
     virtual std::vector<Domain> domains() = 0;
     virtual std::optional<Domain> domain(const std::string& uuid) = 0;
-    /// The key in a secret, or nothing if libvirt keeps it private. Throws if there is none.
+    /// Returns a secret's key, or nothing if libvirt keeps it private. Throws if there is no key.
     virtual std::optional<std::string> secret(const Credentials& credentials) = 0;
 };
 
@@ -56,39 +56,39 @@ public:
     virtual void suspend(const std::string& uuid) = 0;
     virtual void resume(const std::string& uuid) = 0;
     virtual void save(const std::string& uuid) = 0;
-    /// Starts a saved guest, running or paused as it was saved. If it runs, removes its image.
+    /// Starts a saved guest, running or paused as it was saved. If the guest is already active,
+    /// removes its save image instead.
     virtual void restore(const std::string& uuid) = 0;
     /// Starts a stopped guest if libvirt is set to start it with the host.
     virtual void autostart(const std::string& uuid) = 0;
 };
 
-/// What QEMU has open for a disk.
+/// Reads and changes which images QEMU has open for a disk.
 class BlockJobs {
 public:
     virtual ~BlockJobs() = default;
 
-    /// On all of these disks, or on none.
+    /// Adds all of the overlays, or none.
     virtual void add_overlays(const std::string& uuid, const std::vector<NewOverlay>& overlays) = 0;
     virtual void start_copy(const DiskRef& disk, const OriginalDisk& original, const Location& to,
                             const CopyOptions& options) = 0;
     virtual void set_bandwidth(const DiskRef& disk, std::uint64_t bandwidth) = 0;
     virtual void start_commit(const DiskRef& disk) = 0;
-    /// Of the layer with that node, which has another on top, into the one below. It needs no
-    /// pivot.
+    /// Commits the layer `node`, which is not the top, into the layer below. No pivot is needed.
     virtual void commit_layer(const DiskRef& disk, unsigned node) = 0;
-    /// Whether libvirt has a job on the whole domain, such as a backup, a migration or a dump.
+    /// Returns whether libvirt has a job on the whole domain, such as a backup, migration or dump.
     virtual bool has_domain_job(const std::string& uuid) = 0;
-    /// Of any block job, also of one that the XML does not show, such as a backup's.
+    /// Reports any block job, even one that the XML does not show, such as a backup's.
     virtual std::optional<JobProgress> job_progress(const DiskRef& disk) = 0;
     virtual void pivot(const DiskRef& disk) = 0;
     virtual void abort_job(const DiskRef& disk) = 0;
 
-    /// What QEMU itself says it has open. This marks the domain as tainted.
+    /// Asks QEMU itself which image it has open. libvirt then marks the domain as tainted.
     virtual DiskSource ask_qemu(const DiskRef& disk) = 0;
-    /// Only for a disk on which libvirt lists no job.
+    /// Call this only for a disk on which libvirt lists no job.
     virtual void end_forgotten_jobs(const DiskRef& disk) = 0;
-    /// Closes what QEMU has open of these paths and does not use: a libvirtd that dies in the
-    /// middle of a call forgets it. QEMU refuses to close anything that the guest's disk needs.
+    /// Closes those of `paths` that QEMU has open and does not use. A libvirtd that dies in the
+    /// middle of a call forgets such images. QEMU refuses to close any that the guest's disk needs.
     virtual void close_strays(const DiskRef& disk, const std::vector<std::string>& paths) = 0;
 };
 

@@ -20,9 +20,9 @@ struct PoolSpec {
     std::string space{};
 
     static PoolSpec parse(std::string_view text);
-    /// What `to_string` has written. Ceph allows names that `parse` refuses.
+    /// Reads what `to_string` has written. Ceph allows names that `parse` refuses.
     static PoolSpec stored(std::string_view text);
-    /// Whether the other is this one, or a namespace of it.
+    /// Returns whether `other` is this pool, or one of its namespaces.
     bool holds(const PoolSpec& other) const {
         return cluster == other.cluster && name == other.name &&
                (space.empty() || space == other.space);
@@ -37,12 +37,12 @@ struct ImageSpec {
 
     static ImageSpec parse(std::string_view text);
     static ImageSpec stored(std::string_view text);
-    /// Without the cluster, as libvirt writes it.
+    /// Returns the spec without its cluster, as libvirt writes it.
     std::string path() const;
     auto operator<=>(const ImageSpec&) const = default;
 };
 
-/// The pool that has the data of an image in `home`, whose data pool may be empty.
+/// Returns the pool that has the data of an image in `home`. `data_pool` may be empty.
 inline PoolSpec pool_with_data(const PoolSpec& home, const std::string& data_pool) {
     return {home.cluster, data_pool.empty() ? home.name : data_pool};
 }
@@ -52,7 +52,7 @@ std::string to_string(const ImageSpec& image);
 /// Throws unless `name` can be one part of a spec. `what` names the part in the message.
 void check_name(std::string_view what, std::string_view name);
 
-/// Stands for every image of RBD's format 1, since those have no id.
+/// This id stands for every image of RBD's format 1, since those images have no id.
 inline constexpr std::string_view format_1_id = "(format 1)";
 std::string remedy_for_format_1(const ImageSpec& image);
 
@@ -83,7 +83,7 @@ struct Parent {
 };
 POOLSHIFT_FIELDS(Parent, image, snapshot)
 
-/// What an image is created with, and a copy of it keeps.
+/// The properties that an image is created with, and that its copy keeps.
 struct Layout {
     std::uint64_t features = 0;
     std::uint64_t object_size = 0;
@@ -92,7 +92,7 @@ struct Layout {
 };
 POOLSHIFT_FIELDS(Layout, features, object_size, stripe_unit, stripe_count)
 
-/// One of librbd's settings. In image-meta their keys begin with `conf_`.
+/// This is one of librbd's settings. In image-meta, their keys begin with `conf_`.
 inline constexpr std::string_view compression_hint = "rbd_compression_hint";
 
 struct ImageSettings {
@@ -106,7 +106,7 @@ struct ImageInfo {
     std::uint64_t size = 0;
     Layout layout{};
     std::string data_pool{};
-    /// Oldest first. Only those that `rbd snap ls` shows.
+    /// These are the snapshots that `rbd snap ls` shows, oldest first.
     std::vector<Snapshot> snapshots{};
     ImageSettings settings{};
     std::optional<Parent> parent{};
@@ -118,36 +118,38 @@ struct ImageInfo {
     bool grouped = false;
     bool mirrored = false;
     bool migrating = false;
-    /// Has a journal or a dirty write cache: acknowledged writes may lie outside its objects.
+    /// The image has an RBD journal or a dirty write cache, so acknowledged writes may lie outside
+    /// its objects.
     bool journaled = false;
-    /// Such as one that was removed, and is kept for its clones.
+    /// A snapshot is hidden if, for example, it was removed and is kept for its clones.
     bool has_hidden_snapshots = false;
-    /// Its move to the trash was cut short, and has to be made again.
+    /// Trashing the image was cut short, and has to be repeated.
     bool half_trashed = false;
 
     const Snapshot* snapshot(SnapshotId id) const;
     const Snapshot* snapshot_named(std::string_view wanted) const;
 };
 
-/// How the bytes of a disk lie in an image. An overlay is a qcow2 image with only a part of them.
+/// Says how a disk's bytes lie in an image. An overlay is a qcow2 image with only some of them.
 BOOST_DEFINE_ENUM_CLASS(DiskFormat, raw, qcow2, overlay)
 
-/// Stands in each name that a move makes.
+/// Every name that a move makes contains this text.
 inline constexpr std::string_view own_prefix = "poolshift-";
 
-/// The names that one move gives to what it makes. They hold its id, so nothing else has them.
+/// The names that one move gives to what it makes. Each contains the move's id, so none is taken.
 class MoveNames {
 public:
     explicit MoveNames(std::string_view move);
 
     std::string staging() const;
     std::string placeholder() const;
-    /// It begins with our mark, so that no clean-up of a server's images by prefix takes it.
+    /// The name begins with `own_prefix`, so a clean-up of a server's images by prefix misses it.
     std::string fenced() const;
-    /// The source's name in the trash. At level 2 it has this name from its fence on.
+    /// Returns the source's name in the trash. At level 2, the fence already gives it this name.
     std::string retired(std::string_view source) const;
     std::string overlay(int attempt) const;
-    /// An undo's snapshot of the retired source as it was, and its name for one that it may drop.
+    /// Names the snapshot that an undo takes of the retired source, to roll back to. `set_aside`
+    /// names a snapshot of that source which the undo may drop.
     std::string fallback_snapshot() const;
     std::string set_aside(std::string_view snapshot) const;
     bool owns_snapshot(std::string_view name) const;
@@ -155,14 +157,14 @@ public:
     static std::string spent(std::string_view overlay);
     static bool is_overlay(std::string_view name);
     static bool is_source(std::string_view name);
-    /// The move that made a name of one of the kinds above.
+    /// Returns the id of the move that made a name of one of the kinds above.
     static std::optional<std::string> move_of(std::string_view name);
 
 private:
     std::string prefix_;
 };
 
-/// A digest of all that a move must carry over except the data, and except its own snapshots.
+/// Returns a digest of all that a move must carry over, except data and the move's own snapshots.
 std::string fingerprint(const ImageInfo& image, const MoveNames& names);
 
 }  // namespace poolshift

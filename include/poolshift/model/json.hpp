@@ -1,6 +1,6 @@
 #pragma once
 
-// The definitions behind codec.hpp.
+// This header defines the templates that codec.hpp declares.
 
 #include <concepts>
 #include <map>
@@ -20,8 +20,8 @@
     template std::string poolshift::encode(const Type&); \
     template Type poolshift::decode(std::string_view, Reading)
 
-/// For what members store or send to each other. A change to one needs a new level, unless it is to
-/// an `extra` member (fields.hpp).
+/// Use this for a type that members store or send to each other. A change to such a type needs a
+/// new level, unless only its `extra` member changes (fields.hpp).
 #define POOLSHIFT_FORMAT(Type, kind)                         \
     template <>                                              \
     constexpr std::string_view json::kind_of<Type> = (kind); \
@@ -35,11 +35,11 @@ using Value = nlohmann::json;
 template <class T>
 constexpr std::string_view kind_of{};
 
-/// Between a document of that level and the shape that this program's types have.
+/// Converts a document of that level to the shape that this program's types have.
 void from_level(int level, std::string_view kind, Value& document);
-/// Returns the level that it has then, which is higher if `level` cannot say what it says.
+/// Converts back, and returns the document's level, which is higher if `level` cannot hold it.
 int to_level(int level, std::string_view kind, Value& document);
-/// Whether a move's record is of a move that has ended.
+/// Returns whether the record is of a move that has ended.
 bool has_ended(const Value& move);
 
 template <class T>

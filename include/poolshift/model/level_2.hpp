@@ -1,7 +1,7 @@
 #pragma once
 
-// The conversions between the levels 2 and 3. Level 2 only added optional fields to level 1, so
-// both are read in the same way. Every later release reads them too: backups and claims last.
+// These functions convert between levels 2 and 3. Level 2 only added optional fields to level 1, so
+// both are read alike. Every later release must read them too, because backups and claims last.
 
 #include "poolshift/model/json.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The one number that says which format records and messages have, for every role.
+// The level is the one number that fixes the format of every record and message, for every role.
 
 #include <cstdint>
 #include <string_view>
@@ -17,7 +17,7 @@ struct LevelRange {
 };
 
 std::string_view version();
-/// What this program reads, and can write.
+/// Returns the levels that this program can read and write.
 LevelRange supported_levels();
 
 //  settled at N --finalize--> oldest N, level N+1, writing N+1 --all rewritten--> settled at N+1
@@ -30,7 +30,7 @@ struct FleetLevel {
     /// No record is below this.
     int oldest = 1;
     int writing = 1;
-    /// Grows with each change, so that an old message cannot undo one.
+    /// The generation grows with each change, so that an old message cannot undo a change.
     std::uint64_t generation = 0;
 
     bool settled() const { return oldest == level; }
@@ -42,7 +42,7 @@ POOLSHIFT_FIELDS(FleetLevel, level, oldest, writing, generation)
 /// `who` names the program in the message.
 void require_level(const FleetLevel& fleet, LevelRange range, std::string_view who);
 
-/// What this process last heard. Until it hears, it writes its oldest level.
+/// Returns the level that this process last heard of. Until then, it writes its oldest level.
 FleetLevel fleet_level();
 /// Throws if this program cannot run at that level. Ignores a level that is out of date.
 void adopt_level(const FleetLevel& level);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Programs that keep their own record of where a disk is, and would not follow a move.
+// A manager is a program that keeps its own record of where a disk is, and would not follow a move.
 
 #include <span>
 #include <string_view>
@@ -9,27 +9,28 @@
 
 namespace poolshift {
 
-/// A mark that a manager does not leave is empty. The two patterns are fnmatch's extended globs.
+/// A field is empty if the manager leaves no such mark. `domains` and `images` are fnmatch's
+/// extended globs.
 struct Manager {
     std::string_view name{};
-    /// The start of the XML namespace of its <metadata>.
+    /// The XML namespace of the manager's <metadata> begins with this.
     std::string_view xml_namespace{};
-    /// A part of what it writes into <sysinfo>.
+    /// What the manager writes into <sysinfo> contains this.
     std::string_view sysinfo{};
     const char* domains = "";
     const char* images = "";
-    /// What its own record needs after a move, as a sentence.
+    /// This sentence tells the user what the manager's own record needs after a move.
     std::string_view needs{};
-    /// `--behind-openstack` covers its images.
+    /// `--behind-openstack` covers the manager's images.
     bool of_openstack = false;
 };
 
 inline constexpr std::string_view nova = "Nova";
 
 std::span<const Manager> managers();
-/// By the marks in its XML, or else by its name. Null if it has none.
+/// Returns the manager that the marks in the domain's XML show, or else its name, or null.
 const Manager* manager_of(const Domain& domain);
-/// The manager that an image's name suggests, or null.
+/// Returns the manager that an image's name suggests, or null.
 const Manager* manager_of(const ImageSpec& image);
 
 }  // namespace poolshift

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a coordinator and an agent say to each other.
+// A coordinator and an agent send these messages to each other.
 
 #include <cstdint>
 #include <optional>
@@ -16,7 +16,7 @@
 
 namespace poolshift {
 
-/// Counts leaderships. An agent refuses a request from an earlier one than it has seen.
+/// Counts leaderships. An agent refuses a request from an earlier epoch than it has seen.
 using Epoch = std::uint64_t;
 inline constexpr auto epoch_header = "poolshift-epoch";
 
@@ -24,22 +24,22 @@ inline constexpr Millis heartbeat_interval = std::chrono::seconds(1);
 
 BOOST_DEFINE_ENUM_CLASS(Method, precopy, mirror)
 
-/// What only some methods need to know of a cutover.
+/// The part of a cutover's request that only some methods need.
 struct CutoverTerms {
-    /// It has no image unless the method is precopy.
+    /// The overlay has no image unless the method is precopy.
     Location overlay{};
     DiskFormat format = DiskFormat::raw;
-    /// The moves of the guest's other disks. The agent waits for them, and switches all at once.
+    /// These moves have the guest's other disks. The agent waits for them and switches all at once.
     std::vector<std::string> together{};
-    /// For how long the overlays may hold the guest's writes before the agent backs out.
+    /// The agent backs out if the overlays hold the guest's writes for longer than this.
     Millis overlay_limit_ms{};
     /// Other guests read the image too. The coordinator then names and compares the images, and
     /// the agent pivots only once it is told to `proceed`.
     bool shared = false;
     bool proceed = false;
-    /// From level 3 on: the fence leaves a tombstone (names.hpp), and a name with our mark.
+    /// From level 3 on, the fence leaves a tombstone (names.hpp) and uses `MoveNames::fenced`.
     bool tombstone = false;
-    /// From level 3 on: the guest's writes do not wait for a mirror's destination.
+    /// From level 3 on, the guest's writes do not wait for a mirror's destination.
     std::optional<bool> background{};
 };
 POOLSHIFT_FIELDS(CutoverTerms, overlay, format, together, overlay_limit_ms, shared, proceed,
@@ -49,9 +49,9 @@ POOLSHIFT_FIELDS(CutoverTerms, overlay, format, together, overlay_limit_ms, shar
 struct CutoverRequest {
     std::string move{};
     int attempt = 0;
-    /// Raised by `poolshift retry`, to make the agent look again at one that needs attention.
+    /// `poolshift retry` raises this, so the agent looks again at a cutover that needs attention.
     int look = 0;
-    /// Back out, unless it is past the commit point; and never start, if it has not arrived yet.
+    /// The agent is to back out unless it is past the commit point, and not to start this attempt.
     bool abandon = false;
     Method method = Method::precopy;
     DiskRef disk{};
@@ -61,14 +61,15 @@ struct CutoverRequest {
     ImageRef overlay{};
     std::string source_fingerprint{};
     std::string destination_fingerprint{};
-    /// The guest's watch on the source.
+    /// This is the guest's watch on the source.
     std::string watcher{};
     Millis max_pause_ms{};
     std::uint64_t bandwidth = 0;
     bool exhaustive = false;
     CutoverTerms terms{};
 
-    /// A guest writes to the disk, so its agent holds the claim. Otherwise the coordinator does.
+    /// Returns whether a guest writes to the disk. If so its agent holds the claim, and otherwise
+    /// the coordinator does.
     bool has_writer() const { return !disk.domain.empty() && !terms.shared; }
 };
 POOLSHIFT_FIELDS(CutoverRequest, move, attempt, look, abandon, method, disk, relocation, source,
@@ -82,16 +83,17 @@ struct CutoverStatus {
     bool committed = false;
     /// The destination may no longer equal the source at the last snapshot that was copied.
     bool destination_written = false;
-    /// The agent saw to it that the overlay holds nothing that the guest's image lacks.
+    /// The agent has made sure that the overlay holds nothing that the guest's image lacks.
     bool overlay_spent = false;
-    /// Set once the data is proved: for precopy, a digest that shows any later write to the source.
+    /// This is set once the data is proved. For precopy, it is a digest that shows any later write
+    /// to the source.
     std::string proof{};
     std::uint64_t bytes_written = 0;
-    /// The longest single suspension.
+    /// This is the longest single suspension.
     Millis pause_ms{};
-    /// Why it backed out, needs attention, or is stuck for now.
+    /// This says why the cutover backed out, needs attention, or is stuck for now.
     std::optional<Problem> problem{};
-    /// For how long an overlay has held the guest's writes.
+    /// An overlay has held the guest's writes for this long.
     std::optional<Millis> overlay_ms{};
     /// A shared image's copy is ready, and the agent waits to be told to proceed.
     std::optional<bool> awaiting{};
@@ -100,7 +102,7 @@ POOLSHIFT_FIELDS(CutoverStatus, outcome, committed, destination_written, overlay
                  bytes_written, pause_ms, problem, overlay_ms, awaiting)
 
 struct InventoryRequest {
-    /// Only the domains that name one of these paths; all if it is empty.
+    /// The reply has only the domains that name one of these paths, or all if there are no paths.
     std::vector<std::string> paths{};
 };
 POOLSHIFT_FIELDS(InventoryRequest, paths)
@@ -111,20 +113,20 @@ struct RepointRequest {
 };
 POOLSHIFT_FIELDS(RepointRequest, domain, relocation)
 
-/// Can a guest on this host write to these pools?
+/// Asks whether a guest on this host can write to these pools.
 struct AccessRequest {
     Credentials credentials{};
     std::vector<PoolSpec> pools{};
-    /// And read this one, which has a clone's parent?
+    /// The guest must also be able to read this pool, which has a clone's parent.
     std::optional<PoolSpec> parent{};
 };
 POOLSHIFT_FIELDS(AccessRequest, credentials, pools, parent)
 
 struct HostHealth {
-    /// As libvirt counts: 9000000 is 9.0.0.
+    /// The number is in libvirt's form: 9000000 is 9.0.0.
     std::uint64_t libvirt_version = 0;
     bool guarded = false;
-    /// Those of its disks.
+    /// The host's disks use these credentials and pools.
     std::vector<AccessRequest> uses{};
 };
 POOLSHIFT_FIELDS(HostHealth, libvirt_version, guarded, uses)
@@ -134,12 +136,12 @@ struct Member {
     Role role = Role::agent;
     std::string url{};
     std::string version{};
-    /// The version that last wrote the member's generated files.
+    /// This version last wrote the member's generated files.
     std::string deployed_by{};
     int min_level = 0;
     int max_level = 0;
 
-    /// This program, as a member.
+    /// Describes this program as a member.
     static Member self(const Peer& peer, std::string url, std::string deployed_by);
     LevelRange levels() const { return {min_level, max_level}; }
 };
@@ -148,11 +150,11 @@ POOLSHIFT_FIELDS(Member, name, role, url, version, deployed_by, min_level, max_l
 struct Heartbeat {
     Member member{};
     std::string guard_revision{};
-    /// The generation of the fleet's level at which all of the member's own files are written.
+    /// All of the member's own files are written for this generation of the fleet's level.
     std::uint64_t rewritten_for = 0;
-    /// For how long one of its guests has now been suspended by a cutover.
+    /// A cutover has now kept one of the member's guests suspended for this long.
     Millis suspended_ms{};
-    /// A digest of its ca.pem.
+    /// This is a digest of the member's ca.pem.
     std::optional<std::string> trusts{};
 };
 POOLSHIFT_FIELDS(Heartbeat, member, guard_revision, rewritten_for, suspended_ms, trusts)
@@ -160,15 +162,15 @@ POOLSHIFT_FIELDS(Heartbeat, member, guard_revision, rewritten_for, suspended_ms,
 struct HeartbeatReply {
     Epoch epoch = 0;
     std::string guard_revision{};
-    /// Sent only when the revision is not the member's.
+    /// The list is sent only if the member has another revision.
     std::optional<GuardList> guard{};
-    /// The unfinished moves that have reached this member with a cutover.
+    /// These unfinished moves have sent this member a cutover.
     std::vector<std::string> cutovers{};
     FleetLevel levels{};
     std::vector<Revocation> revoked{};
     /// The member is to write its generated files again.
     bool deploy = false;
-    /// Longer in a large fleet.
+    /// The interval is longer in a large fleet.
     Millis interval_ms = heartbeat_interval;
     /// The member is to renew its certificate, since the authority has been replaced.
     std::optional<bool> renew{};
@@ -177,31 +179,31 @@ POOLSHIFT_FIELDS(HeartbeatReply, epoch, guard_revision, guard, cutovers, levels,
                  interval_ms, renew)
 
 struct Leadership {
-    /// Whether the coordinator that answers is the leader.
+    /// The coordinator that answers is the leader.
     bool leading = false;
     std::string leader{};
     std::string url{};
-    /// Only the leader's count.
+    /// The levels are valid only in the leader's answer.
     FleetLevel levels{};
-    /// What kept the coordinator that answers from the journal, the last time it tried.
+    /// This kept the answering coordinator from the journal, the last time it tried.
     std::optional<Problem> trouble{};
-    /// What each ca.pem is to hold, if the authority has ever been replaced. Only the leader says.
+    /// Each ca.pem is to hold this, if the authority was ever replaced. Only the leader sends it.
     std::optional<std::string> authorities{};
 };
 POOLSHIFT_FIELDS(Leadership, leading, leader, url, levels, trouble, authorities)
 
 struct CertificateRequest {
-    /// PEM.
+    /// The key is PEM text.
     std::string public_key{};
-    /// A coordinator's names and addresses.
+    /// A coordinator lists its host names and addresses here.
     std::vector<std::string> hosts{};
 };
 POOLSHIFT_FIELDS(CertificateRequest, public_key, hosts)
 
 struct Certificate {
-    /// PEM.
+    /// The certificate is PEM text.
     std::string certificate{};
-    /// As in Leadership.
+    /// Each ca.pem is to hold this, if the authority was ever replaced.
     std::optional<std::string> authorities{};
 };
 POOLSHIFT_FIELDS(Certificate, certificate, authorities)

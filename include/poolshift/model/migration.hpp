@@ -1,6 +1,6 @@
 #pragma once
 
-// What release 0.1 stored, at level 1. No fleet runs at that level, and its records still open.
+// Release 0.1 stored its records at level 1. No fleet runs at that level, but they are still read.
 
 #include <string_view>
 
@@ -8,7 +8,7 @@
 
 namespace poolshift {
 
-/// The levels that a fleet has once it has left level 1.
+/// Returns the levels that a fleet has once it has left level 1.
 FleetLevel migrated(FleetLevel levels);
 
 /// Throws `unsupported-level` if this record of a coordinator or an agent is about a cutover of

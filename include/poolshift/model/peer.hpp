@@ -8,7 +8,7 @@
 
 namespace poolshift {
 
-/// `joining` is the role of a token, which can do nothing but be exchanged.
+/// `joining` is the role of a token, which can only be exchanged for a certificate.
 BOOST_DEFINE_ENUM_CLASS(Role, coordinator, agent, admin, read_only, workflow, joining)
 
 constexpr bool is_member(Role role) { return role == Role::coordinator || role == Role::agent; }
@@ -17,25 +17,25 @@ constexpr bool is_member(Role role) { return role == Role::coordinator || role =
 struct Peer {
     std::string name{};
     Role role = Role::joining;
-    /// A digest of the public key.
+    /// This is a digest of the public key.
     std::string key{};
     Time issued{};
     Time expires{};
-    /// The id of the key that signed it.
+    /// This is the id of the key that signed the certificate.
     std::string issuer{};
 
-    /// From two thirds of its life on.
+    /// Returns true once two thirds of the certificate's life have passed.
     bool due_for_renewal(Time now) const { return now >= expires - (expires - issued) / 3; }
 };
 
-/// A name whose certificates, as issued until then, are refused.
+/// Refuses the certificates that were issued to `name` until `at`.
 struct Revocation {
     std::string name{};
     Time at{};
-    /// The key with which it has joined again. A certificate's start is set back to allow for
-    /// clock skew, so its date alone would not tell.
+    /// The name has joined again with this key. A certificate's start is set back to allow for
+    /// clock skew, so the date alone would not tell a new certificate from a revoked one.
     std::string rejoined{};
-    /// Known never to have been a coordinator, so agents need not hear of it.
+    /// The name is known never to have been a coordinator's, so agents need not be told.
     bool only_agent = false;
 };
 POOLSHIFT_FIELDS(Revocation, name, at, rejoined, only_agent)

@@ -1,4 +1,4 @@
-// The releases of libvirt, QEMU and Ceph that poolshift meets, and what is known of them.
+// This header has what poolshift knows about the releases of libvirt, QEMU and Ceph.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 
 namespace poolshift {
 
-/// As libvirt counts: 9002001 is 9.2.1.
+/// A release is numbered in libvirt's form: 9002001 is 9.2.1.
 using Release = std::uint64_t;
 
 constexpr Release release(Release major, Release minor, Release patch = 0) {
@@ -21,7 +21,7 @@ std::string release_text(Release number);
 struct HostStack {
     Release libvirt = 0;
     Release qemu = 0;
-    /// Of its interface, whose minor number is Ceph's major one.
+    /// This is the version of librbd's interface, whose minor number is Ceph's major number.
     Release librbd = 0;
     /// The operator says that this QEMU has the fixes that its number lacks.
     bool patched_qemu = false;
@@ -30,10 +30,10 @@ POOLSHIFT_FIELDS(HostStack, libvirt, qemu, librbd, patched_qemu)
 
 enum class StackPart { libvirt, qemu, librbd, ceph };
 
-/// Whether poolshift's tests have run on it, or on one that differs only in its last number.
+/// Returns whether poolshift was tested on this release, or one with another last number.
 bool is_tested(StackPart part, Release number);
 
-/// Why this host must not run a block copy with synchronous writes, if it must not.
+/// Returns why this host must not run a block copy with synchronous writes, if it must not.
 std::optional<Problem> block_copy_hazard(const HostStack& stack);
 
 }  // namespace poolshift

@@ -1,6 +1,6 @@
 #pragma once
 
-// libvirt's storage pools on RBD, through which guests can name images.
+// Guests can name images through libvirt's storage pools on RBD.
 
 #include "poolshift/model/attachment.hpp"
 
@@ -8,7 +8,7 @@ namespace poolshift {
 
 struct StoragePool {
     std::string name{};
-    /// Its path is the name of Ceph's pool.
+    /// The source's path is the name of the Ceph pool.
     DiskSource source{};
 };
 POOLSHIFT_FIELDS(StoragePool, name, source)

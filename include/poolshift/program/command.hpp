@@ -17,12 +17,12 @@ namespace poolshift {
 /// in one source file. A name without dashes is an argument.
 class Command {
 public:
-    /// It refuses a value by throwing.
+    /// Receives a value, and refuses it by throwing.
     using Take = std::function<void(const std::string&)>;
 
     static Command program(const std::string& name, const std::string& description,
                            const std::string& footer = {});
-    /// Without `chosen`, it is a group that needs a subcommand of its own.
+    /// Adds a subcommand. Without `chosen`, that is a group which needs a subcommand of its own.
     Command add(const std::string& name, const std::string& help,
                 const std::function<void()>& chosen = {});
 
@@ -33,11 +33,11 @@ public:
                  const Take& take);
     Command& many(const std::string& name, const std::string& kind, const std::string& help,
                   const Take& take);
-    // These two are about what was added last.
+    // These two apply to the option or argument that was added last.
     Command& required();
     Command& among(const std::vector<std::string>& choices);
 
-    /// The exit status, if the program has nothing more to do.
+    /// Returns the exit status if the program has nothing more to do.
     std::optional<int> parse(int argc, char** argv);
 
 private:

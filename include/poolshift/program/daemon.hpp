@@ -23,25 +23,25 @@ public:
 
     Daemon(Program program, std::string config_option);
 
-    /// As last loaded.
+    /// Returns the configuration as it was last loaded.
     std::shared_ptr<const Config> config() const;
-    /// This daemon's section as it was at the start: where it listens and keeps its files.
+    /// Returns this daemon's section as it was at the start: where it listens and keeps its files.
     const DaemonConfig& own() const { return own_; }
 
-    /// Empty if the files have never been written.
+    /// Returns the version that wrote the generated files, or an empty string if none has.
     std::string deployed_by() const;
     void deploy() const;
-    /// Logs a failure, which a rollout notices by the stamp.
+    /// Deploys, and only logs a failure. A rollout notices the failure by `deployed_by`.
     void try_to_deploy() const;
 
-    /// Says that it is ready, reloads on each SIGHUP, and returns on SIGTERM or SIGINT.
+    /// Tells systemd that the daemon is ready, reloads on SIGHUP, and returns on SIGTERM or SIGINT.
     void run_until_stopped();
     /// Feeds systemd's watchdog.
     static void pulse();
     /// Ends the process at once. The daemons recover from being killed at any moment, so threads
     /// that are blocked in Ceph or libvirt need not be waited for.
     [[noreturn]] static void exit_now();
-    /// Likewise, with the error's cause, remedy and exit status.
+    /// Prints the error's cause and remedy, and ends the process at once with the error's status.
     [[noreturn]] static void fail(const Error& error);
 
 private:
@@ -54,8 +54,8 @@ private:
     DaemonConfig own_;
 };
 
-/// A daemon's `main`. Its exit status is 2 for bad usage, 78 for a bad configuration or level,
-/// which systemd does not restart, and 1 for any other failure.
+/// Runs as a daemon's `main`. Returns 2 for bad usage, 78 for a bad configuration or level, after
+/// which systemd does not restart the daemon, and 1 for any other failure.
 int run_daemon(int argc, char** argv, const Daemon::Program& program);
 
 }  // namespace poolshift

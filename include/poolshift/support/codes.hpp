@@ -1,6 +1,6 @@
 #pragma once
 
-// Every error code. Users' programs act on the names, so a released one never changes.
+// These are all the error codes. Users' programs act on the names, so released names never change.
 
 #include <string_view>
 
@@ -16,7 +16,7 @@ struct Code {
 
 namespace code {
 
-// Any request.
+// Any request can fail with these.
 constexpr Code bad_request{"bad-request"};
 constexpr Code bad_config{"bad-config"};
 constexpr Code bad_record{"bad-record"};
@@ -39,7 +39,7 @@ constexpr Code internal{"internal", "See the daemon's log."};
 constexpr Code interrupted{"interrupted"};
 constexpr Code cancelled{"cancelled"};
 
-// Reaching Ceph, libvirt, a file or another member.
+// Reaching Ceph, libvirt, a file or another member can fail with these.
 constexpr Code unreachable{"unreachable"};
 constexpr Code host_unreachable{"host-unreachable"};
 constexpr Code no_coordinator{
@@ -54,7 +54,7 @@ constexpr Code no_space{"no-space"};
 constexpr Code no_access{"no-access"};
 constexpr Code unhealthy{"unhealthy"};
 
-// Levels and upgrades.
+// A change of level or an upgrade can fail with these.
 constexpr Code unsupported_level{"unsupported-level"};
 constexpr Code cannot_change_level{"cannot-change-level"};
 constexpr Code needs_level_3{"needs-level-3",
@@ -164,7 +164,7 @@ constexpr Code proof_failed{"proof-failed"};
 constexpr Code restored{"restored"};
 constexpr Code forgotten{"forgotten"};
 
-// The cutover.
+// A cutover can fail with these.
 constexpr Code over_budget{"over-budget"};
 constexpr Code outrun{"outrun"};
 constexpr Code stalled{"stalled", "Check libvirtd, the guest's QEMU and `ceph status`."};
@@ -181,7 +181,7 @@ constexpr Code libvirt_wrong{"libvirt-wrong"};
 constexpr Code agent_contradicted{"agent-contradicted"};
 constexpr Code images_diverged{"images-diverged"};
 
-// Retyping through OpenStack.
+// A retype through OpenStack can fail with these.
 constexpr Code openstack{"openstack"};
 constexpr Code volume_busy{"volume-busy", "Ask again when it is available or in use."};
 constexpr Code server_busy{"server-busy", "Ask again when that has ended."};

@@ -23,7 +23,7 @@ struct Problem {
 };
 POOLSHIFT_FIELDS(Problem, code, message, remedy)
 
-/// Whether a failed call is known to have had no effect that is still to come.
+/// Says whether a failed call is known to have no effect that is still to come.
 enum class Outcome { known, unknown };
 
 class Error : public std::runtime_error {
@@ -42,13 +42,13 @@ private:
     Outcome outcome_;
 };
 
-/// Nothing is known about what a foreign exception left undone.
+/// Gives any exception that is not an Error an unknown outcome: it may have left anything undone.
 inline Error as_error(const std::exception& exception) {
     if (const auto* error = dynamic_cast<const Error*>(&exception)) return *error;
     return {code::internal, exception.what(), {}, Outcome::unknown};
 }
 
-/// Starting a daemon again cannot help with such an error.
+/// Returns whether the error is one that restarting the daemon cannot cure.
 inline bool needs_operator(const Error& error) {
     return error.code() == code::bad_config || error.code() == code::bad_record ||
            error.code() == code::unsupported_level;

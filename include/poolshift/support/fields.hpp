@@ -52,7 +52,7 @@ void for_each_field(T& record, const Visit& visit) {
 template <class Enum>
 concept NamedEnum = boost::describe::has_describe_enumerators<Enum>::value;
 
-/// Its enumerators in their order, with dashes for underscores.
+/// Returns the enumerators' names in order, with dashes for underscores.
 template <NamedEnum Enum>
 const std::vector<std::string>& names() {
     static const auto all = [] {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-/// One logfmt line on standard error for each call.
+/// Each call writes one logfmt line to standard error.
 namespace poolshift::log {
 
 enum class Level { debug, info, warning, off };
@@ -29,7 +29,7 @@ struct Entry {
 using Sink = void (*)(Level, const Entry&);
 
 void set_level(Level level);
-/// Returns the one before.
+/// Returns the previous sink.
 Sink set_sink(Sink chosen);
 void debug(Subject subject, std::string_view message);
 void info(Subject subject, std::string_view message);

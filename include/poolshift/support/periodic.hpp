@@ -8,7 +8,7 @@
 
 namespace poolshift {
 
-/// False if it was stopped.
+/// Returns false if a stop was requested.
 bool sleep_unless_stopped(const std::stop_token& stop, Millis duration);
 
 /// Runs a task on a thread of its own, at once and then after each interval. A failure is logged

@@ -7,14 +7,14 @@
 namespace poolshift {
 
 std::string_view trim(std::string_view text);
-/// Of ASCII letters.
+/// Changes only ASCII letters.
 std::string lower_case(std::string text);
-/// At each of the separators. Empty parts are kept.
+/// Splits at each character of `separators`, and keeps empty parts.
 std::vector<std::string> split(std::string_view text, std::string_view separators);
-/// Trimmed, without blank lines.
+/// Returns the lines trimmed, and leaves out blank ones.
 std::vector<std::string_view> lines_of(std::string_view text);
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
-/// Not empty, and of nothing but ASCII letters, digits and these marks.
+/// Returns whether the text is not empty, and has only ASCII letters, digits and `marks`.
 bool is_plain(std::string_view text, std::string_view marks);
 /// Replaces control characters and invalid UTF-8 by \xNN, for terminals and logs.
 std::string printable(std::string_view text);

@@ -16,11 +16,11 @@ public:
     virtual void sleep(Millis duration) = 0;
 };
 
-/// The time of day when the program started, advanced by the boot clock: setting the machine's
-/// time neither ends nor stretches a deadline.
+/// Returns a clock that is the time of day at the program's start, advanced by the boot clock. So
+/// setting the machine's time neither ends nor stretches a deadline.
 Clock& real_clock();
 
-/// RFC 3339 in UTC, with milliseconds.
+/// Formats the time as RFC 3339 in UTC, with milliseconds.
 std::string to_string(Time time);
 Time parse_time(std::string_view text);
 

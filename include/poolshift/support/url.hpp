@@ -17,13 +17,13 @@ struct Url {
 
 std::string to_string(const Url& url);
 
-/// Whether it is an IPv4 or IPv6 address, and not a name.
+/// Returns whether the host is an IPv4 or IPv6 address, and not a name.
 bool is_address(const std::string& host);
-/// Throws unless it is an address or a plain host name.
+/// Throws unless the host is an address or a plain host name.
 void check_host(const std::string& host);
 std::string own_host_name();
 
-/// For one segment of a path, or one value of a query.
+/// Encodes one segment of a path, or one value of a query.
 std::string percent_encode(std::string_view text);
 std::string percent_decode(std::string_view text);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Keys and certificates, all as PEM text. A certificate's CN is its holder's name, and its OU
+// Keys and certificates are all PEM text. A certificate's CN is its holder's name, and its OU is
 // the role.
 
 #include <filesystem>
@@ -10,7 +10,7 @@
 
 #include "poolshift/model/peer.hpp"
 
-// OpenSSL's X509.
+// This is OpenSSL's X509.
 struct x509_st;
 
 namespace poolshift::trust {
@@ -19,17 +19,17 @@ inline constexpr Millis default_lifetime = std::chrono::days(90);
 
 struct Authority {
     std::string certificate{};
-    /// From level 3 on, the journal has this empty: see `save_key`.
+    /// From level 3 on, the key is empty in the journal: see `save_key`.
     std::string key{};
-    /// Its key, signed by the authority that it has replaced. It follows each certificate that this
-    /// one issues, so that those who trust only the earlier one accept them too.
+    /// The link is this authority's key, signed by the authority that it replaced. It follows each
+    /// issued certificate, so that peers who trust only the earlier authority accept that too.
     std::optional<std::string> link{};
-    /// That one's certificate, for as long as it is still trusted.
+    /// This is the replaced authority's certificate, for as long as it is still trusted.
     std::optional<std::string> previous{};
 
-    /// The content of a ca.pem.
+    /// Returns the content of a ca.pem.
     std::string trusted() const { return certificate + previous.value_or(""); }
-    /// Nothing while it is the fleet's first, which leaves each ca.pem to its owner.
+    /// Returns nothing for the fleet's first authority, which leaves each ca.pem to its owner.
     std::optional<std::string> announced() const {
         return link ? std::optional(trusted()) : std::nullopt;
     }
@@ -39,10 +39,10 @@ POOLSHIFT_FIELDS(Authority, certificate, key, link, previous)
 struct Grant {
     std::string name{};
     Role role = Role::joining;
-    /// Names and addresses, for clients such as curl that check them.
+    /// The certificate has these host names and addresses, for clients like curl that check them.
     std::vector<std::string> hosts{};
     Millis lifetime = default_lifetime;
-    /// Otherwise its start is set back, to allow for clock skew.
+    /// The certificate's start is set back to allow for clock skew, but never before this time.
     Time not_before{};
 };
 
@@ -50,16 +50,16 @@ std::string new_key();
 std::string public_part(const std::string& key);
 Authority new_authority(Time now);
 Authority successor_of(const Authority& old, Time now);
-/// What the certificates that it issues have as their `issuer`.
+/// Returns the `issuer` of the certificates that the authority issues.
 std::string key_id(const Authority& authority);
-/// Whether its key is the one that its certificate names.
+/// Returns whether the authority's key is the one that its certificate names.
 bool has_own_key(const Authority& authority);
 std::string issue(const Authority& authority, const Grant& grant, const std::string& public_key,
                   Time now);
 /// These two throw `untrusted` if the certificate has no name or no role.
 Peer describe(const std::string& certificate);
 Peer describe(const x509_st& certificate);
-/// A name must fit into a certificate, and be safe as a word of a command.
+/// Throws unless the name fits into a certificate, and is safe as a word of a command.
 void check_member_name(std::string_view name);
 
 /// The files ca.pem, cert.pem and key.pem of one folder.
@@ -72,7 +72,7 @@ struct Identity {
 };
 
 Identity load_identity(const std::filesystem::path& folder);
-/// Writes the files that differ. Root gives them to the owner of the folder's parent.
+/// Writes the files that differ. When run as root, gives them to the owner of the folder's parent.
 void save_identity(const std::filesystem::path& folder, const Identity& identity);
 
 /// Stores the authority's key in the folder of a coordinator's identity. Any Ceph user with an
@@ -80,7 +80,7 @@ void save_identity(const std::filesystem::path& folder, const Identity& identity
 void save_key(const Authority& authority, const std::filesystem::path& folder);
 /// Adds the key from that folder, if the authority lacks it and the folder has it.
 Authority with_saved_key(Authority authority, const std::filesystem::path& folder);
-/// Does the same, and throws `no-authority-key` if the key is still missing.
+/// Adds the key as `with_saved_key` does, and throws `no-authority-key` if it is still missing.
 Authority require_key(Authority authority, const std::filesystem::path& folder);
 /// Drops the key, unless the fleet writes level 2, whose coordinators look for it in the journal.
 Authority for_journal(Authority authority);

@@ -15,7 +15,7 @@ struct CephClient {
 };
 POOLSHIFT_FIELDS(CephClient, cluster, address)
 
-/// Called with each new connection before it is used, so that its owner can record it durably.
+/// Is called before each new connection is used, so that the owner can record it durably.
 using OnConnect = std::function<void(const CephClient&)>;
 
 class Storage;

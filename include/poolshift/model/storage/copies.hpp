@@ -1,7 +1,7 @@
 #pragma once
 
-// Copying and checking an image that a guest may be writing to. Nothing here takes a snapshot or
-// asks for the lock of an image that a guest has open.
+// These calls copy and check an image that a guest may be writing to. None takes a snapshot or asks
+// for the lock of an image that a guest has open.
 
 #include <array>
 #include <cstdint>
@@ -17,8 +17,8 @@
 
 namespace poolshift {
 
-/// For each object that was found equal in the source and the copy, a digest of the RADOS
-/// versions that both had then. Zero stands for an object that has not been compared.
+/// Holds, for each object that was found equal in the source and the destination, a digest of the
+/// RADOS versions that both had then. Zero means that the object has not been compared.
 struct Versions {
     static constexpr std::size_t page_objects = 512;
     using Page = std::array<std::uint64_t, page_objects>;
@@ -39,7 +39,7 @@ struct Versions {
 struct HeadPass {
     ImageRef source{};
     ImageRef destination{};
-    /// The limit that the caller keeps by waiting in its OnProgress, or zero.
+    /// The caller keeps to this limit by waiting in its OnProgress. Zero means no limit.
     std::uint64_t bandwidth = 0;
     SnapshotId at = no_snapshot;
 };
@@ -53,10 +53,10 @@ public:
     /// `version_digest`.
     virtual std::string copy_head(const HeadPass& pass, Versions& versions,
                                   const OnProgress& progress) = 0;
-    /// Whether the head has an object that its object map lacks, and that no pass would copy.
+    /// Returns whether the head has an object that its object map lacks. No pass would copy it.
     virtual bool has_unmapped_object(const ImageRef& image, const OnProgress& progress) = 0;
-    /// For each object that such a pass over the head would look into, how long ago the source's
-    /// was written. The writer's clock and ours may differ, so this serves only for a guess.
+    /// Returns how long ago each source object that a pass over the head would examine was written.
+    /// The writer's clock and ours may differ, so the ages serve only for a guess.
     virtual std::vector<Millis> change_ages(const HeadPass& pass, const Versions& versions,
                                             const OnProgress& progress) = 0;
 

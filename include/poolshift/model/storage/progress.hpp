@@ -15,11 +15,11 @@ struct Extent {
 struct PassProgress {
     std::uint64_t bytes_written = 0;
     std::uint64_t objects_compared = 0;
-    /// Those that no earlier pass had found equal, and that no later one need copy again.
+    /// This counts the objects found equal for the first time. No later pass need copy them again.
     std::uint64_t objects_gained = 0;
 };
 
-/// Called often, and by one thread at a time. It stops the work by throwing.
+/// Is called often, by one thread at a time. The callback stops the work by throwing.
 using OnProgress = std::function<void(const PassProgress&)>;
 
 }  // namespace poolshift

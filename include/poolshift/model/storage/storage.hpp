@@ -8,7 +8,7 @@
 
 namespace poolshift {
 
-/// The RBD images of the configured clusters. Whoever needs only a part of it is given that part.
+/// The RBD images of the configured clusters. Code that needs only one base class takes that class.
 class Storage : public ImageWriter,
                 public Comparisons,
                 public Copies,

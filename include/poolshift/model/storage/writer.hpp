@@ -13,30 +13,31 @@ struct NewImage {
     std::optional<Parent> parent{};
 };
 
-/// librbd takes over an exclusive lock whose owner has no watch.
+/// Says whether to let librbd take over an exclusive lock whose owner has no watch.
 enum class StaleLock { leave, take };
 enum class Deferment { keep, end };
-/// A deferment that Ceph's own purge of the trash never sees the end of, and that `purge` ignores.
+/// This deferment never ends for Ceph's own purge of the trash. Our `purge` ignores it.
 inline constexpr Millis until_purged = Millis::max();
-/// What a rename leaves of the old name.
+/// Says what a rename leaves under the old name.
 enum class Leave { nothing, tombstone };
 
 /// Changes images and their snapshots, but not their data.
 class ImageWriter : public ImageReader {
 public:
-    /// Does nothing if it is there.
+    /// Does nothing if the namespace exists.
     virtual void create_namespace(const PoolSpec& pool) = 0;
     virtual ImageRef create(const NewImage& image) = 0;
     /// Removes the image with its snapshots, or what an interrupted creation left of it.
     virtual void remove(const ImageSpec& image) = 0;
-    /// Can be repeated, and finishes or undoes a rename that was interrupted. It needs nothing of
-    /// whoever has the image open, and works in a full pool. The new name may be a tombstone.
+    /// Renames the image, and finishes or undoes an interrupted rename. The call can be repeated,
+    /// needs nothing from clients that have the image open, and works in a full pool. `to` may be a
+    /// tombstone.
     virtual void rename(const ImageRef& image, const std::string& from, const std::string& to,
                         Leave leave) = 0;
     void rename(const ImageRef& image, const std::string& from, const std::string& to) {
         rename(image, from, to, Leave::nothing);
     }
-    /// Does nothing to a name that is no tombstone.
+    /// Does nothing if the name is not a tombstone.
     virtual void remove_tombstone(const ImageSpec& name) = 0;
     virtual void resize(const ImageRef& image, std::uint64_t size) = 0;
     virtual void configure(const ImageRef& image, const ImageSettings& settings) = 0;
@@ -48,12 +49,12 @@ public:
     /// Removes a trashed image with its snapshots.
     virtual void purge(const ImageRef& image, Deferment deferment) = 0;
 
-    /// Of an image that no guest has open.
+    /// No guest may have the image open.
     virtual SnapshotId create_snapshot(const ImageRef& image, const std::string& name) = 0;
     virtual void remove_snapshot(const ImageRef& image, SnapshotId id, StaleLock lock) = 0;
-    /// Makes the head what it was at that snapshot. Nothing may have the image open.
+    /// Rolls the head back to the snapshot. No client may have the image open.
     virtual void roll_back(const ImageRef& image, const std::string& snapshot) = 0;
-    /// Gives the snapshot of that id this name and protection.
+    /// Gives the snapshot with `wanted.id` the name and protection of `wanted`.
     virtual void relabel_snapshot(const ImageRef& image, const Snapshot& wanted) = 0;
 };
 
