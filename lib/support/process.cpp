@@ -37,7 +37,7 @@ pid_t spawn(std::vector<std::string> words) {
 
 std::string failure_of(pid_t process) {
     int status = 0;
-    waitpid(process, &status, 0);
+    if (TEMP_FAILURE_RETRY(waitpid(process, &status, 0)) < 0) return "could not be waited for";
     if (status == 0) return {};
     return WIFEXITED(status) ? fmt::format("exited with {}", WEXITSTATUS(status)) : "was killed";
 }

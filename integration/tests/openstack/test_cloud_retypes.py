@@ -291,8 +291,9 @@ def test_a_driver_stops_on_a_release_that_it_does_not_fit(lab, cloud, project, o
 def test_the_drivers_follow_a_new_authority_by_themselves(lab, cloud):
     def waiting_for():
         return set(lab.poolshift("authority", "status")["waiting_for"])
-    trusted = lab.identity("openstack") / "ca.pem"
+    trusted = [lab.identity(name) / "ca.pem" for name in ("cinder@lab", "nova@agent-a")]
     lab.poolshift("authority", "replace")
-    until(lambda: trusted.read_text().count("BEGIN") == 2 and not waiting_for(), "everyone to go over")
+    until(lambda: all(one.read_text().count("BEGIN") == 2 for one in trusted) and not waiting_for(), "everyone")
     until(lambda: not lab.attempt("poolshift", "authority", "finish").returncode, "the finish", 90)
-    until(lambda: trusted.read_text() == (lab.identity() / "ca.pem").read_text(), "the drivers to drop the old one")
+    until(lambda: {one.read_text() for one in trusted} == {(lab.identity() / "ca.pem").read_text()},
+          "the drivers to drop the old one")
