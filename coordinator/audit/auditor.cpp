@@ -13,7 +13,7 @@ namespace poolshift {
 namespace {
 
 constexpr Millis leftover_deferment = std::chrono::days(7);
-/// Long enough for a guest that is starting or stopping to have done so.
+/// This is long enough for a guest that is starting or stopping to have done so.
 constexpr Millis second_look_after{1500};
 
 std::string aside_name(const Mend& mend) {
@@ -40,7 +40,7 @@ std::string describe(const Mend& mend) {
                        mend.host, to_string(relocation.from), to_string(relocation.to.image));
 }
 
-/// Pools that disks name, which Ceph may not have marked for RBD.
+/// Returns the pools that disks name. Ceph may not have marked them for RBD.
 std::vector<PoolSpec> pools_named(const std::vector<HostReport>& hosts,
                                   const ClusterMap& clusters) {
     std::set<PoolSpec> pools;
@@ -53,7 +53,7 @@ std::vector<PoolSpec> pools_named(const std::vector<HostReport>& hosts,
     return {pools.begin(), pools.end()};
 }
 
-/// A filter that matches nothing would otherwise say OK of a name that was mistyped.
+/// Throws if the filter matches nothing. The audit would otherwise say OK of a mistyped name.
 void require_known(const AuditFilter& filter, const Facts& facts) {
     const auto refuse = [](std::string_view kind, const std::string& name) {
         throw Error(code::not_found, fmt::format("the audit found no {} {}", kind, name),
@@ -172,7 +172,7 @@ Facts Auditor::gather(const AuditFilter& filter) {
     });
     named.insert(named.end(), filter.pools.begin(), filter.pools.end());
     if (!all_seen) facts.survey = storage_.survey(named);
-    // A move that ran at any time during the look accounts for what was seen of its images.
+    // A move that ran at any time during the audit accounts for what was seen of its images.
     facts.journal = journal_();
     std::erase_if(before,
                   [](const MoveRecord& move) { return move.state == MoveState::needs_attention; });

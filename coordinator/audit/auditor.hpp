@@ -15,7 +15,7 @@ public:
     Auditor(ImageWriter& storage, Definitions& hosts, std::function<JournalContents()> journal,
             Clock& clock);
 
-    /// Only reads.
+    /// An audit only reads.
     AuditReport audit(const AuditFilter& filter);
     RepairReport repair(const RepairRequest& request);
 

@@ -27,7 +27,7 @@ Catalog::Catalog(const Facts& facts) : facts_(facts), retired_(facts.journal.ret
     }
     for (const auto& move : facts.journal.moves) {
         unfinished_.insert(move.id);
-        // While it only copies, the source is audited like any image.
+        // Until a move attempts its cutover, its source is audited like any image.
         if (!move.attempt) continue;
         moving_.insert({move.request.source, move.route.destination.image});
     }

@@ -9,29 +9,29 @@
 
 namespace poolshift {
 
-/// Cinder adds it to the name of an image that it would delete, but for its clones.
+/// Cinder adds this to the name of a deleted volume's image that still has clones.
 inline constexpr std::string_view deleted_suffix = ".deleted";
 
-/// A surveyed image, and the disks that have it.
+/// An entry is a surveyed image, with the disks that use it.
 struct Entry {
     ImageSpec spec{};
     const SurveyedImage* image = nullptr;
-    /// The running guests' disks that are taken to have it open.
+    /// These disks of running guests are taken to have the image open.
     std::vector<Attachment> open_in{};
-    /// Every disk whose XML names it.
+    /// These disks name the image in their XML.
     std::vector<Attachment> named_by{};
 
     ImageRef ref() const { return {spec.pool, image->id}; }
-    /// Whether Cinder has renamed it from this.
+    /// Returns whether the image was called `name` until Cinder added `deleted_suffix`.
     bool was(const ImageSpec& name) const {
         return spec == ImageSpec{name.pool, name.name + std::string(deleted_suffix)};
     }
     bool has_stray_watcher() const { return image->watchers.size() > open_in.size(); }
-    /// One line of evidence.
+    /// Returns one line of evidence for a finding.
     std::string describe() const;
 };
 
-/// The facts, indexed so that an audit takes time in proportion to their size.
+/// The catalog indexes the facts, so that an audit takes time in proportion to their size.
 class Catalog {
 public:
     explicit Catalog(const Facts& facts);
@@ -41,18 +41,18 @@ public:
     const RetiredIndex& retired() const { return retired_; }
     bool every_host_answered() const { return every_host_answered_; }
 
-    /// Nothing if the path or the cluster makes no sense.
+    /// Returns nothing if the source's path is invalid or its cluster is unknown.
     std::optional<ImageSpec> resolve(const DiskSource& source) const;
     bool was_surveyed(const PoolSpec& pool) const;
-    /// The image that opening this name would find.
+    /// Returns the image that opening this name would find.
     const Entry* named(const ImageSpec& spec) const;
-    /// The image that a running guest with this XML has open, as far as watchers tell.
+    /// Returns the image that a running guest with this XML has open, as far as watchers tell.
     const Entry* opened_by(const ImageSpec& spec) const;
-    /// Every image, in any pool or trash, that has or had this name.
+    /// Returns every image, in any pool or trash, that has or had this name.
     std::vector<const Entry*> namesakes(const std::string& name) const;
     const Entry* by_ref(const ImageRef& image) const;
 
-    /// Whether an unfinished move accounts for whatever state the image is in.
+    /// Returns whether an unfinished move accounts for whatever state the image is in.
     bool in_move(const ImageSpec& spec) const;
     bool is_unfinished(const std::string& move) const { return unfinished_.contains(move); }
 

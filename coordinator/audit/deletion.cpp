@@ -245,9 +245,9 @@ private:
     const RetiredIndex& retired_;
     const PoolSpec& pool_;
     DeletionReport report_;
-    /// The unfinished moves that are reasons, which stand for the images that they have made.
+    /// These unfinished moves are listed as reasons, so the images that they made are not.
     std::set<std::string> moves_;
-    /// The ids of the images that are reasons, which stand for their objects.
+    /// The images with these ids are listed as reasons, so their objects are not.
     std::set<std::string> owners_;
     std::set<std::string> named_;
 };

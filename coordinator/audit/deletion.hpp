@@ -1,6 +1,6 @@
 #pragma once
 
-// Does anything need this pool? It does no I/O.
+// These rules decide whether anything needs a pool. They do no I/O.
 
 #include "coordinator/records/deletion.hpp"
 #include "coordinator/records/retired.hpp"
@@ -14,16 +14,16 @@ struct DeletionFacts {
     PoolSpec pool{};
     ClusterMap clusters{};
     std::vector<HostReport> hosts{};
-    /// By host.
+    /// The key is the host.
     std::map<std::string, StoragePoolList> storage_pools{};
     std::vector<Revocation> removed_hosts{};
-    /// Those of the pool's cluster.
+    /// These are the pools of the same cluster as `pool`.
     std::vector<SurveyedPool> pools{};
-    /// The `rbd_default_data_pool` of each pool that has one.
+    /// This has the `rbd_default_data_pool` of each pool that sets one.
     std::map<std::string, std::string> default_data_pools{};
     std::optional<PoolCensus> census{};
     std::vector<MoveRecord> unfinished{};
-    /// What else could not be asked, and why.
+    /// Each pair says what else could not be asked, and why.
     std::vector<std::pair<std::string, Problem>> failures{};
 };
 

@@ -44,7 +44,7 @@ void ask_ceph(DeletionFacts& facts, PoolReader& storage) {
                 storage.overrides(one.pool)["rbd_default_data_pool"];
         });
     }
-    // Last: an image that was made or renamed meanwhile shows by its objects.
+    // The census comes last, so an image that was made or renamed meanwhile shows by its objects.
     attempt(facts.pool, [&] { facts.census = storage.census(facts.pool); });
     facts.clusters = storage.clusters();
 }

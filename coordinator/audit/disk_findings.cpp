@@ -1,4 +1,4 @@
-// What can be wrong with one disk in one of a domain's documents.
+// These rules find what is wrong with one disk in a domain's live or persistent XML.
 
 #include <fmt/core.h>
 
@@ -104,7 +104,8 @@ private:
         }
     }
 
-    /// A device's name that ends like a partition's stands for either of two images.
+    /// A device name that ends like a partition's can mean two images. Returns whether `spec` is
+    /// the wrong one.
     bool is_other_reading(const DiskSource& source, const ImageSpec& spec) const {
         if (source.via != Via::device || catalog_.named(spec) != nullptr) return false;
         return std::ranges::any_of(disk_.all_sources(), [&](const DiskSource& other) {
@@ -115,8 +116,8 @@ private:
         });
     }
 
-    /// A running guest's own findings cover what its persistent XML has in common with it, and two
-    /// different images at the top.
+    /// The live disk's findings cover the sources that both definitions share, and the case of two
+    /// different images at the top of the chain.
     bool explained_by_live_disk(const DiskSource& source) const {
         const auto* live = attachment_.domain->disk(Definition::live, disk_.target);
         return disk_.definition == Definition::persistent && live != nullptr &&
@@ -124,7 +125,7 @@ private:
                 std::ranges::count(live->all_sources(), source.path, &DiskSource::path) > 0);
     }
 
-    /// Where only one of the two definitions has an image at the top of the disk's chain.
+    /// Reports a disk that has an RBD image at the top of its chain in only one definition.
     void check_top() {
         const auto* defined = attachment_.domain->disk(Definition::persistent, disk_.target);
         if (defined == nullptr || defined->source.path.empty() == disk_.source.path.empty()) return;
@@ -188,7 +189,7 @@ private:
         }
     }
 
-    /// Other images of this name, or earlier and later copies of this one, that something has open.
+    /// Returns the image's namesakes, and its earlier and later copies, that something has open.
     std::vector<const Entry*> suspects(const ImageSpec& spec, const Entry* entry) const {
         auto all = catalog_.namesakes(spec.name);
         if (const auto retired = catalog_.retired().find(spec)) {
@@ -314,7 +315,7 @@ private:
         const auto defined = persistent_spec();
         if (!defined || *defined == live) return;
         const auto* running = catalog_.opened_by(live);
-        // That finding tells of the stale copy, and its repair corrects this XML.
+        // `report_discarded` reports the stale copy, and its repair corrects this XML.
         if (is_discarded(running, live) && defined->name == live.name) return;
         auto& diagnosis = add("xml-mismatch", Severity::critical, live,
                               fmt::format("{} names {}, and after a restart the guest would use {}",

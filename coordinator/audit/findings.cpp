@@ -1,4 +1,4 @@
-// What can be wrong with a host, a pool, an image or a move.
+// These rules find what is wrong with a host, a pool, an image or a move.
 
 #include "coordinator/audit/findings.hpp"
 
@@ -235,7 +235,7 @@ void note_age(AuditReport& report, Time now, Millis verify_every) {
 
 bool passes(const Diagnosis& diagnosis, const AuditFilter& filter) {
     const auto& finding = diagnosis.finding;
-    // What could not be asked may hold anything that the filter is after.
+    // A pool or host that could not be asked may hold anything that the filter selects.
     if (finding.code == "pool-unreachable") return true;
     if (finding.code == "host-unreachable") return allowed(filter.hosts, finding.host);
     auto guests = diagnosis.guests;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Would every guest survive a reboot, on the right data? The rules, which do no I/O.
+// These rules decide whether every guest would survive a reboot on the right data. They do no I/O.
 
 #include <set>
 #include <string>
@@ -20,7 +20,7 @@ struct Facts {
     std::vector<Revocation> removed_hosts{};
 };
 
-/// One step of a repair. None deletes data.
+/// A mend is one step of a repair. No mend deletes data.
 struct Mend {
     enum class Kind { set_aside, restore, rename_back, repoint, trash, remove_snapshot };
 
@@ -35,17 +35,17 @@ struct Mend {
 
 struct Diagnosis {
     Finding finding{};
-    /// Besides the finding's own.
+    /// The finding concerns these images besides its own.
     std::vector<ImageSpec> involves{};
-    /// Empty if no safe repair is known.
+    /// This is empty if no safe repair is known.
     std::vector<Mend> mends{};
-    /// Why not, or what to do after them.
+    /// The note says why there is no repair, or what to do after the mends.
     std::string note{};
-    /// The host and the name of each guest that it concerns, besides the finding's own.
+    /// The finding concerns these guests besides its own. Each is a host and a name.
     std::set<std::pair<std::string, std::string>> guests{};
 };
 
-/// The gravest first.
+/// Returns the gravest finding first.
 std::vector<Diagnosis> diagnose(const Facts& facts);
 /// A scheduled audit that is long overdue says nothing of the present.
 void note_age(AuditReport& report, Time now, Millis verify_every);

@@ -1,4 +1,4 @@
-// The last word on a drain: could the pool be deleted now?
+// This file finds what still keeps a drained pool from being deleted.
 
 #include <fmt/core.h>
 
@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::size_t threads = 16;
 
-/// Those in the same pool are reported themselves, and a retired source goes with the purge.
+/// Leaves out clones in the same pool, which are reported themselves, and retired sources, which
+/// the purge removes.
 std::vector<std::string> children_elsewhere(const ImageRef& image, ImageReader& storage) {
     auto children = storage.children(image);
     std::erase_if(children, [&](const auto& child) {

@@ -5,7 +5,7 @@
 namespace poolshift {
 namespace {
 
-/// Only damaged headers make a loop.
+/// This bounds a loop of parents, which only damaged headers can make.
 constexpr int most_ancestors = 1000;
 
 /// An image's data objects are in the data pool's namespace of the same name as its own.

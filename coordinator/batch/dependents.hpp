@@ -1,6 +1,6 @@
 #pragma once
 
-// What else needs a pool that is drained, and where each of those goes. It does no I/O.
+// These functions find the images that need a drained pool, and where each goes. They do no I/O.
 
 #include "coordinator/records/batch.hpp"
 #include "coordinator/records/retired.hpp"
@@ -10,18 +10,18 @@ namespace poolshift {
 
 struct Dependent {
     ImageSpec image{};
-    /// Its own name if it is in the pool or has its data there. Otherwise that of the nearest
-    /// ancestor which does.
+    /// This is the image's own name if it is in the pool or has its data there. Otherwise it is the
+    /// name of the nearest such ancestor.
     std::string root{};
 };
 
-/// Each image with a name that is in the pool or a namespace of it, has its data there, or descends
-/// from one that does. Ancestors count in the trash too.
+/// Returns each named image that is in the pool or one of its namespaces, has its data there, or
+/// descends from such an image. Ancestors in the trash count too.
 std::vector<Dependent> dependents_of(const PoolSpec& pool, const std::vector<SurveyedPool>& pools,
                                      const RetiredIndex& retired);
 
-/// An image of a namespace goes to the destination's namespace of that name. One of another pool
-/// stays there, and only its parent or its data pool changes.
+/// An image in a namespace goes to the destination's namespace of that name. An image in another
+/// pool stays there, and only its parent or its data pool changes.
 MoveRequest dependent_request(const BatchRequest& batch, const ImageSpec& source,
                               const std::string& data_pool);
 

@@ -20,7 +20,7 @@ void add_progress(Batch& batch, const MoveRecord& move) {
 
 std::vector<std::string> Dispatcher::due(const MoveLimits& limits,
                                          std::map<std::string, Problem> absent) {
-    // By the host's inventory and not by the move's plan, since a guest may migrate away.
+    // This uses the host's inventory and not the move's plan, since a guest may migrate away.
     std::map<std::string, std::string> in_maintenance;
     for (const auto& host : journal_.fleet.in_maintenance()) {
         for (const auto& disk : journal_.hosts.get(host).value_or(HostRecord{}).seen.disks) {
@@ -73,7 +73,7 @@ Permit Dispatcher::permit(const std::string& id) const {
         const std::scoped_lock lock(mutex_);
         const auto hold = holds_.find(id);
         permit.awaits_host = hold != holds_.end() && hold->second == Hold::host_absent;
-        // A pass goes on, since the host's agent may only be restarting.
+        // A copy goes on while its host is absent, since the agent may only be restarting.
         permit.copy = hold == holds_.end() || lets_copy(hold->second) || permit.awaits_host;
         permit.cut_over = hold == holds_.end() && !stopping_;
         permit.sharers = std::max<std::size_t>(1, conditions_.working.size());
@@ -187,7 +187,7 @@ Batch Dispatcher::describe(const BatchRecord& given) const {
     Batch batch;
     journal_.moves.with_unfinished([&](const Unfinished& jobs) {
         const auto found = jobs.batches.find(given.id);
-        // It must be of the same moment as its moves.
+        // The batch's record must be read at the same moment as its moves.
         if (found == jobs.batches.end()) {
             batch = batch_of(given.ended() ? given : journal_.batches.get(given.id));
             if (const auto open = jobs.open_hand_overs_of(given.id); open > 0) {

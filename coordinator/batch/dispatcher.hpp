@@ -15,27 +15,27 @@ class Dispatcher {
 public:
     Dispatcher(const Journal& journal, Clock& clock) : journal_(journal), clock_(clock) {}
 
-    /// The moves that are due a worker now. Each counts as working until it is `finished`.
-    /// `absent` is as in Conditions.
+    /// Returns the moves that are due a worker now. Each counts as working until `finished` is
+    /// called for it. `absent` becomes Conditions::absent.
     std::vector<std::string> due(const MoveLimits& limits,
                                  std::map<std::string, Problem> absent = {});
     void finished(const std::string& id);
     Permit permit(const std::string& id) const;
 
-    /// Looks at how full the pools are that moves go to. For one thread.
+    /// Checks how full the moves' destination pools are. Only one thread may call this.
     void look_at_pools(PoolReader& storage, std::size_t full_percent);
-    /// As RecentWrites::promised.
+    /// See RecentWrites::promised.
     Promises promised(const std::string& before = {}) const;
     /// Starts no more cutovers, and says whether none is under way.
     bool wind_down();
 
     Job describe(const MoveRecord& move) const;
     Batch describe(const BatchRecord& given) const;
-    /// The open ones, without those that have yet to get their turn.
+    /// Returns the open hand-overs, except those that still wait for their turn.
     std::vector<std::string> due_hand_overs() const;
-    /// All unfinished batches and single moves, as if they were one batch.
+    /// Describes all unfinished batches and single moves as if they were one batch.
     Batch activity() const;
-    /// Adds why each of them waits.
+    /// Adds to each entry why its move waits.
     void explain(std::vector<BatchEntry>& entries) const;
 
 private:
@@ -45,7 +45,7 @@ private:
 
     const Journal& journal_;
     Clock& clock_;
-    /// Taken after the journal's.
+    /// This lock is taken after the journal's.
     mutable std::mutex mutex_;
     Conditions conditions_;
     std::map<std::string, Hold> holds_;

@@ -34,7 +34,7 @@ Time first_entered(const MoveRecord& move, MoveState state) {
     return change == move.timeline.end() ? move.timeline.back().at : change->at;
 }
 
-/// Bytes a second, of all that copied at the same time. One that was held or limited is left out.
+/// Returns the combined bytes a second of concurrent copies, without held or limited moves.
 std::optional<double> rate_of(const std::vector<const MoveRecord*>& moves) {
     std::vector<std::pair<Time, Time>> spans;
     double bytes = 0;
@@ -56,7 +56,7 @@ std::optional<double> rate_of(const std::vector<const MoveRecord*>& moves) {
     return busy.count() > 0 && bytes > 0 ? std::optional(bytes / busy.count()) : std::nullopt;
 }
 
-/// The median time of a move's planning and of all from its cutover on. A mirror copies there.
+/// Returns a move's median time outside its copy. Mirrors are left out: they copy in the cutover.
 Seconds overhead_of(const std::vector<const MoveRecord*>& moves) {
     std::vector<Millis> times;
     for (const auto* move : moves) {
@@ -100,7 +100,7 @@ Estimate estimate(const Workload& work, const std::vector<MoveRecord>& history) 
 }
 
 void Pace::note(Time now, const Batch& batch) {
-    // A retry takes what has failed out of the count.
+    // The counts can fall, since a retry takes the failed moves out of them.
     if (!samples_.empty() &&
         (batch.bytes_done < samples_.back().done || batch.bytes_copied < samples_.back().copied))
         samples_.clear();
@@ -116,7 +116,7 @@ void Pace::add_to(Batch& batch) const {
     batch.bytes_per_second = std::uint64_t(double(last.copied - first.copied) / span.count());
     if (last.done == first.done || batch.state != BatchState::running) return;
     const auto left = batch.bytes_to_copy - std::min(batch.bytes_to_copy, batch.bytes_done);
-    // What remains then is cutovers, or waits of unknown length.
+    // With nothing left to copy, only cutovers and waits of unknown length remain.
     if (left == 0) return;
     batch.left_ms = whole_seconds(span * double(left) / double(last.done - first.done));
 }

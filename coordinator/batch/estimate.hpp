@@ -1,6 +1,6 @@
 #pragma once
 
-// How long a batch will take: before it starts, and while it runs.
+// This file estimates how long a batch will take, before it starts and while it runs.
 
 #include <deque>
 
@@ -10,25 +10,25 @@
 namespace poolshift {
 
 struct Workload {
-    /// One of its moves.
+    /// The plan of one move stands for all of them.
     Plan like{};
     std::size_t moves = 0;
     std::uint64_t bytes = 0;
     std::size_t at_once = 1;
-    /// Of each move, and of all together. Zero is no limit.
+    /// These limit each move, and all moves together. Zero is no limit.
     std::uint64_t bandwidth = 0;
     std::uint64_t fleet_bandwidth = 0;
 };
 
-/// From the complete moves of `history` that went between the same pools, or else from all.
+/// Uses the complete moves of `history` between the same pools, or all if there are none.
 Estimate estimate(const Workload& work, const std::vector<MoveRecord>& history);
 
-/// What a running batch has done in the last minute.
+/// Remembers what a running batch has done in the last minute.
 class Pace {
 public:
-    /// Takes its `bytes_copied` and `bytes_done`.
+    /// Samples the batch's `bytes_copied` and `bytes_done`.
     void note(Time now, const Batch& batch);
-    /// Sets its rate and the time left, as far as they are known.
+    /// Sets the batch's rate and time left, as far as they are known.
     void add_to(Batch& batch) const;
 
 private:

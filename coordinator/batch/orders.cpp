@@ -8,7 +8,7 @@
 namespace poolshift {
 namespace {
 
-/// Under the journal's lock, since another move may have taken an image during the planning.
+/// Runs under the journal's lock, since another move may have taken an image during the planning.
 void add_planned(MoveJournal& moves, BatchChange& change, const std::vector<PlannedEntry>& planned,
                  const Order& order) {
     moves.require_room(planned.size());
@@ -111,7 +111,7 @@ void cancel_batch(Journal& journal, const std::string& id, const Order& order) {
     apply_order(journal, id, order, [&](BatchChange& change) {
         change.batch.paused = false;
         for (auto& move : change.moves) {
-            // One that needs attention may keep a last copy, which only its own cancel removes.
+            // A move that needs attention may keep a last copy, which only its own cancel removes.
             if (move.committed() || move.state == MoveState::needs_attention) continue;
             request_cancel(move, order.at);
             if (move.state == MoveState::queued && !move.restored)

@@ -1,6 +1,6 @@
 #pragma once
 
-// What an operator can do to a batch. Each changes it and its moves in one write.
+// These are an operator's orders for a batch. Each changes the batch and its moves in one write.
 
 #include "coordinator/batch/planner.hpp"
 #include "coordinator/journal/journal.hpp"
@@ -10,11 +10,11 @@ namespace poolshift {
 void refuse_if_taken(BatchEntry& entry, const MoveJournal& moves);
 void add_left_out(std::vector<PlannedEntry>& planned, const BatchRequest& request);
 
-/// Returns the id. A request that an unfinished batch was made from gives that batch.
+/// Returns the batch's id. If an unfinished batch has the same request, no new batch is made.
 std::string submit_batch(Journal& journal, const BatchRequest& request, const Order& order,
                          const Planning& planning);
 
-/// Looks again at its moves that need attention, and plans anew each image that was refused, has
+/// Retries the batch's moves that need attention, and plans anew each image that was refused, has
 /// failed or was cancelled.
 void retry_batch(Journal& journal, const std::string& id, const Order& order,
                  const Planning& planning);

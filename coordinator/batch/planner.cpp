@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::size_t planning_threads = 8;
 
-/// One look at the hosts, for a whole batch. Each move is planned again as it starts.
+/// Asks the hosts once for a whole batch. Each move is planned again as it starts.
 class OneLook : public Inspection {
 public:
     explicit OneLook(Inspection& hosts) : hosts_(hosts), reports_(hosts.inventory({})) {
@@ -76,13 +76,13 @@ private:
 
 struct Lineage {
     std::optional<ImageRef> image{};
-    /// As it is now, if it has been moved.
+    /// If the parent has been moved, this is its present image.
     std::optional<ImageRef> parent{};
     std::string data_pool{};
 };
 
-/// Throws `same-place` if poolshift has moved the image to that destination before. A namesake
-/// there proves nothing.
+/// Throws `same-place` if poolshift has moved the image to that destination before. An image of the
+/// same name there proves nothing.
 void skip_if_arrived(const BatchEntry& entry, const Planning& planning) {
     const auto old = planning.retired.find(entry.source);
     if (!old || planning.storage.find(entry.destination) != planning.retired.latest(*old).successor)
@@ -92,7 +92,7 @@ void skip_if_arrived(const BatchEntry& entry, const Planning& planning) {
                             planning.retired.whereabouts(*old)));
 }
 
-/// `parent` has been planned.
+/// The caller must have planned `parent` already.
 void plan_entry(PlannedEntry& planned, const Lineage& lineage, const BatchEntry* parent,
                 const Planning& planning) {
     auto& entry = planned.entry;
@@ -110,7 +110,7 @@ void plan_entry(PlannedEntry& planned, const Lineage& lineage, const BatchEntry*
         if (error.outcome() == Outcome::unknown) throw;
         entry.reason = error.problem();
         if (error.code() == code::same_place && planned.request.vacates() && lineage.image) {
-            // A retry takes again what is refused, and not what is skipped.
+            // A retry plans refused entries again, but not skipped ones.
             entry.reason =
                 parent_state == EntryState::refused
                     ? Problem{code::parent_first,
@@ -135,13 +135,13 @@ Lineage lineage_of(const ImageSpec& source, const Planning& planning) {
             lineage.parent = moves.empty() ? info->parent->image : moves.back().successor;
         }
     } catch (const Error& error) {
-        // Planning meets the same fault, and says it better.
+        // Planning will meet the same fault, and explain it better.
         if (error.outcome() == Outcome::unknown) throw;
     }
     return lineage;
 }
 
-/// The indices of those without a parent in the batch, then those of their clones, and so on.
+/// Returns the indices of the entries with no parent in the batch, then of their clones, and so on.
 std::vector<std::vector<std::size_t>> generations(const std::vector<PlannedEntry>& all) {
     std::vector<std::vector<std::size_t>> found;
     for (std::size_t index = 0; index < all.size(); ++index) {
@@ -168,7 +168,7 @@ std::vector<PlannedEntry> parents_first(std::vector<PlannedEntry> all) {
     return ordered;
 }
 
-/// Each of them fits alone.
+/// Refuses the entries that fit in their pool alone, but not after the earlier entries.
 void refuse_overflow(std::vector<PlannedEntry>& all, const Planning& planning) {
     auto promised = planning.promised;
     Spaces spaces;

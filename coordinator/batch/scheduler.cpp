@@ -11,7 +11,7 @@
 namespace poolshift {
 namespace {
 
-/// It may have a source fenced, or has only to clear up: nothing holds it.
+/// Nothing holds a move that may have fenced its source, or that has only to clear up.
 bool must_run(const MoveRecord& move) { return !can_park(move) || move.asked.cancel_requested; }
 
 PoolSpec whole(const PoolSpec& pool) { return {pool.cluster, pool.name}; }
@@ -74,7 +74,7 @@ public:
             }
         }
         for (const auto* move : urgent_) start_urgent(*move);
-        // Those that have begun go first: their copies fall behind while they wait.
+        // Moves that have begun go first, since their copies fall behind while they wait.
         for (const auto* move : begun) start_within_limits(*move);
         for (const auto* move : queued) start_within_limits(*move);
         return std::move(result_);
@@ -114,13 +114,13 @@ private:
         return agreement != nullptr && agreement->all_at_least(Stance::agreed);
     }
 
-    /// A workflow that is asked keeps its users from the volume, so few are asked at a time.
+    /// A workflow that is asked to agree keeps its users from the volume, so few ask at a time.
     bool take_turn(const MoveRecord& move) {
         if (!move.cutovers.ready) return false;
         return is_answered(move) || turns_[move.request.source.pool]++ < conditions_.limits.pool;
     }
 
-    /// A disk that is held, or past its cutover, keeps no other waiting.
+    /// A disk that is held, or past its cutover, keeps no other disk of its guest waiting.
     void group_by_guest() {
         using Guest = std::tuple<std::string_view, std::string_view, std::string_view>;
         std::map<Guest, std::vector<std::string>> guests;
@@ -155,8 +155,8 @@ private:
                });
     }
 
-    /// Once a guest's disks are all copied, they take their last steps together, whatever the
-    /// limits: those that have a worker would otherwise wait for those that cannot get one.
+    /// Once a guest's disks are all copied, their moves take the last steps together, whatever the
+    /// limits. The moves with a worker would otherwise wait for those that cannot get one.
     bool follows_other_disks(const MoveRecord& move) const {
         return !waits_for_other_disks(move) && any_other_disk(move, [&](const MoveRecord& other) {
             return working_.contains(other.id);
@@ -179,7 +179,7 @@ private:
         result_.start.push_back(move.id);
     }
 
-    /// After a restore or a cancel there can be thousands, and each worker has a connection.
+    /// A restore or a cancel can make thousands of moves urgent, and each worker has a connection.
     void start_urgent(const MoveRecord& move) {
         constexpr std::size_t most_clearing_up = 16;
         const bool can_wait = move.state <= MoveState::catching_up;
@@ -200,7 +200,7 @@ private:
         return std::nullopt;
     }
 
-    /// A move that has been agreed to has had its limit in `take_turn`.
+    /// A move that has its agreement was already limited in `take_turn`.
     void start_within_limits(const MoveRecord& move) {
         if (const auto limit = limit_on(move);
             limit && !follows_other_disks(move) && !(move.cutovers.ready && is_agreed(move))) {

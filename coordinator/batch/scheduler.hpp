@@ -1,6 +1,6 @@
 #pragma once
 
-// Which moves may go on now. It does no I/O, and takes time in proportion to the unfinished moves.
+// The scheduler picks the moves that may go on. It does no I/O, and is linear in unfinished moves.
 
 #include <map>
 #include <set>
@@ -16,10 +16,10 @@ enum class Hold {
     too_many_failures,
     pool_full,
     host_absent,
-    /// Under these five a move still copies, up to its cutover.
+    /// Under the next five holds a move still copies, up to its cutover.
     maintenance,
     window,
-    /// Its hand-over asks first, and its workflow is not to be asked yet, or is.
+    /// A hand-over that asks first waits for its `turn` to ask, and then for the `agreement`.
     turn,
     agreement,
     other_disks,
@@ -33,19 +33,19 @@ struct Conditions {
     MoveLimits limits{};
     Time now{};
     std::set<PoolSpec> full_pools{};
-    /// The moves that have a worker.
+    /// These moves have a worker.
     std::set<std::string> working{};
-    /// By an image's path: the host that was last seen with it and cannot be asked, and the host in
-    /// maintenance that has it open.
+    /// Both maps are keyed by an image's path. `absent` tells of a host that was last seen with the
+    /// image and cannot be asked. `in_maintenance` names the host that has it open.
     std::map<std::string, Problem> absent{};
     std::map<std::string, std::string> in_maintenance{};
 };
 
 struct Schedule {
     std::vector<std::string> start{};
-    /// Also of moves that have a worker, which is to heed it.
+    /// A move that has a worker can be held too, and the worker must heed that.
     std::map<std::string, Hold> holds{};
-    /// For a move that shares its cutover, the moves of the guest's other disks.
+    /// For a move that shares its cutover, this lists the moves of the guest's other disks.
     std::map<std::string, std::vector<std::string>> together{};
 };
 

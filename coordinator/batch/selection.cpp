@@ -16,7 +16,7 @@
 namespace poolshift {
 namespace {
 
-/// Those of every definition of the guest, on every host.
+/// Returns the images in every definition of the guest, on every host.
 std::vector<ImageSpec> disks_of(const GuestDisks& guest, const Planning& planning) {
     if (guest.pool) require_pool(planning.storage, *guest.pool);
     const auto is_it = [&](const std::string& name, const std::string& uuid) {
@@ -28,7 +28,7 @@ std::vector<ImageSpec> disks_of(const GuestDisks& guest, const Planning& plannin
         std::erase_if(host.last_seen->disks,
                       [&](const SeenDisk& disk) { return !is_it(disk.domain, disk.uuid); });
     }
-    // Its disks may have changed since.
+    // The guest's disks may have changed since an absent host was last seen.
     if (const auto host = awaited_host(hosts)) throw Error(*host);
     const auto clusters = planning.storage.clusters();
     std::map<std::string, std::string> matching;
@@ -64,7 +64,7 @@ bool matches(const std::vector<std::string>& globs, const std::string& name) {
         globs, [&](const auto& glob) { return fnmatch(glob.c_str(), name.c_str(), 0) == 0; });
 }
 
-/// A mistyped pattern would otherwise leave images behind, or move those that were to stay.
+/// Warns of patterns that match nothing. A typo would leave images behind, or move the wrong ones.
 std::vector<std::string> idle_patterns(const BatchRequest& request,
                                        const std::vector<Dependent>& images) {
     if (images.empty())
@@ -89,7 +89,7 @@ std::vector<std::string> idle_patterns(const BatchRequest& request,
     return warnings;
 }
 
-/// By the images that they would move.
+/// Returns the requests that undo a batch, keyed by the image that each would move.
 std::map<ImageSpec, MoveRequest> undos_of(const BatchRequest& request, const Planning& planning,
                                           const BatchJournal& batches) {
     const auto& id = request.undo.value();
@@ -109,7 +109,7 @@ std::map<ImageSpec, MoveRequest> undos_of(const BatchRequest& request, const Pla
     return undos;
 }
 
-/// Adds a warning for each pool that may hide some.
+/// Adds a warning for each pool that may hide dependents.
 std::vector<Dependent> with_dependents(const PoolSpec& pool, const Planning& planning,
                                        std::vector<std::string>& warnings) {
     auto pools = planning.storage.survey({{pool.cluster, pool.name}}).pools;

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a batch would take, for those who have to approve it.
+// A summary tells those who have to approve a batch what it would take.
 
 #include "coordinator/batch/planner.hpp"
 

@@ -1,4 +1,4 @@
-// The commands `verify` and `repair`.
+// This file has the commands `verify` and `repair`.
 
 #include <fmt/core.h>
 
@@ -41,7 +41,7 @@ std::string plugin_line(const AuditReport& report) {
     std::vector<std::string> gaps;
     for (const auto& gap : report.unchecked.value_or(std::vector<Gap>())) gaps.push_back(gap.name);
     if (!gaps.empty()) text += "; not checked: " + join(gaps);
-    // The bar begins the performance data.
+    // In a monitoring plug-in's output, `|` begins the performance data.
     std::ranges::replace(text, '|', '/');
     return fmt::format("{} | findings={} disks={} hosts={}\n", text, report.findings.size(),
                        report.disks, report.hosts);
@@ -71,14 +71,14 @@ std::string text_of(const AuditReport& report) {
     return table(rows) + explanations + "\n" + scope + summary(report) + "\n";
 }
 
-/// The exit statuses of monitoring plug-ins.
+/// Returns the exit status that a monitoring plug-in would.
 int print_audit(const Session& session, const AuditReport& report) {
     session.print(encode(report),
                   session.format() == Format::plugin ? plugin_line(report) : text_of(report));
     return std::array{0, 1, 3, 2}.at(std::size_t(report.status));
 }
 
-/// An audit that could not be made is unknown, whatever stopped it.
+/// An audit that could not be made has the status `unknown`, whatever stopped it.
 template <class Audit>
 int run_audit(const Session& session, const Audit& audit) {
     try {
@@ -102,7 +102,7 @@ AuditReport audit(Session& session, const AuditFilter& filter,
     return DirectAudit(session.config(IfAbsent::use_defaults), uris).auditor().audit(filter);
 }
 
-/// A filter on hosts or domains names what Cinder does not know, and so leaves Cinder out.
+/// Hosts and domains are not checked: a filter on either leaves Cinder out of the audit.
 bool passes(const Finding& finding, const AuditFilter& filter) {
     return finding.image.name.empty() ||
            ((filter.images.empty() ||
@@ -120,7 +120,7 @@ AuditReport audit_with_cinder(Session& session, AuditFilter filter,
         auto volumes = cloud.volumes();
         cloud.add_paths(volumes);
         report = audit(session, filter, uris);
-        // Only a volume that was the same before and after the audit can be held against it.
+        // A volume is compared with the audit only if it did not change during the audit.
         std::map<std::string, openstack::Volume> after;
         for (const auto& volume : cloud.volumes()) after[volume.id] = volume;
         std::erase_if(volumes, [&](const openstack::Volume& before) {

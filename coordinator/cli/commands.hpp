@@ -1,6 +1,6 @@
 #pragma once
 
-// Each of these adds its commands to the command line.
+// Each of these functions adds its commands to the command line.
 
 #include "coordinator/cli/session.hpp"
 

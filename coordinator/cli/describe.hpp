@@ -1,6 +1,6 @@
 #pragma once
 
-// Jobs and plans, as tables.
+// These functions show jobs and plans as tables.
 
 #include "coordinator/cli/table.hpp"
 #include "coordinator/records/batch.hpp"
@@ -13,12 +13,12 @@ std::string describe(const Job& job);
 std::string describe(const Batch& batch);
 std::string describe(const Plan& plan);
 std::string describe(const BatchPlan& plan);
-/// A line for each entry.
+/// Returns a line for each entry of the batch.
 std::string as_csv(const Batch& batch);
-/// Who asked for what, and each state, in order of time.
+/// Lists who asked for what, and each change of state, in order of time.
 std::string timeline(const std::vector<Order>& orders,
                      const std::vector<StateChange>& changes = {});
-/// "3 of 10 complete, 1 failed"
+/// Returns text such as "3 of 10 complete, 1 failed".
 std::string tally(const Batch& batch);
 
 }  // namespace poolshift::cli

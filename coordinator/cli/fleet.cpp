@@ -1,4 +1,4 @@
-// The commands about the fleet and its health.
+// This file has the commands about the fleet and its health.
 
 #include "coordinator/records/fleet.hpp"
 
@@ -16,7 +16,7 @@
 namespace poolshift::cli {
 namespace {
 
-/// What the table does not say of a host.
+/// Returns the remarks on a host that the table has no column for.
 std::vector<std::string> remarks_on(const MemberStatus& member) {
     auto remarks = member.notes;
     if (member.missed_moves > 0)
@@ -73,7 +73,7 @@ std::string maintenance_route(const std::string& host) {
     return fmt::format("/v1/fleet/members/{}/maintenance", percent_encode(host));
 }
 
-/// Whoever asks is about to stop the host, and must not do that in the middle of a cutover.
+/// Waits for the host's cutovers to end, since the operator is about to stop the host.
 int enter_maintenance(Session& session, const std::string& host, const WaitOptions& waiting) {
     auto json = session.call({"POST", maintenance_route(host)});
     const auto deadline = waiting.deadline();

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int interrupted = 128 + SIGINT;
 
-/// Only async-signal-safe calls are allowed here, so the text is made beforehand.
+/// A signal handler may make only async-signal-safe calls, so the text is made beforehand.
 void detach_on_interrupt(const std::string& id) {
     static std::string farewell;
     farewell =
@@ -66,7 +66,7 @@ std::string route_of(const std::string& id, std::string_view rest) {
 int follow(Session& session, Job job, const WaitOptions& options, MoveState goal) {
     await(session, job, options);
     session.print(encode(job), describe(job));
-    // A move that needed attention keeps its error when it is cancelled.
+    // A move that needed attention keeps its error when it is cancelled, and so ends as `failed`.
     const bool called_off = goal == MoveState::cancelled && job.state == MoveState::failed;
     if (options.detach || job.state == goal || called_off) return done;
     if (!is_at_rest(job.state)) return out_of_time(job);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Waiting for a job to come to rest.
+// These functions wait for a job to come to rest.
 
 #include "coordinator/cli/session.hpp"
 #include "coordinator/records/batch.hpp"
@@ -17,10 +17,10 @@ struct WaitOptions {
     Time deadline() const { return timeout ? real_clock().now() + *timeout : Time::max(); }
 };
 
-/// The route of a move or a batch.
+/// Returns the API route of a move or a batch.
 std::string route_of(const std::string& id, std::string_view rest = {});
 
-/// These two print the job at the end, and succeed if it has reached `goal`.
+/// Both overloads print the job at the end, and succeed if it has reached `goal`.
 int follow(Session& session, Job job, const WaitOptions& options,
            MoveState goal = MoveState::complete);
 int follow(Session& session, Batch batch, const WaitOptions& options,

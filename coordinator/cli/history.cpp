@@ -1,4 +1,4 @@
-// The command `list`.
+// This file has the command `list`.
 
 #include <fmt/core.h>
 
@@ -53,7 +53,7 @@ int list_batches(Session& session, const HistoryOptions& options) {
     return print_page(session, page, table(rows));
 }
 
-/// The leader reads only so much of the history for one page.
+/// Asks for page after page, since the leader reads only part of the history for each.
 JobList search(Session& session, const HistoryOptions& options) {
     const MoveFilter filter(options.terms, real_clock().now());
     std::string terms;
@@ -65,7 +65,7 @@ JobList search(Session& session, const HistoryOptions& options) {
             fmt::format("/v1/moves?limit={}&after={}{}", options.limit - found.moves.size(),
                         percent_encode(*found.next), terms),
             longest_search);
-        // A coordinator of the first release passes the terms over.
+        // A coordinator of version 0.1 ignores the search terms.
         std::ranges::copy_if(page.moves, std::back_inserter(found.moves),
                              [&](const Job& job) { return filter.admits(job); });
         found.next = page.next;
@@ -73,7 +73,7 @@ JobList search(Session& session, const HistoryOptions& options) {
     return found;
 }
 
-/// From the last time that a volume left this name, through each move that it has made since.
+/// Describes the move that last took a volume from this name, and each of its moves since.
 std::string whereabouts(Session& session, ImageSpec image) {
     std::string text;
     for (std::string last;;) {

@@ -1,4 +1,4 @@
-// The commands about moves and batches that exist.
+// This file has the commands about existing moves and batches.
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-// The commands that start moves: `move`, `retype`, `drain` and `undo`.
+// This file has the commands that start moves: `move`, `retype`, `drain` and `undo`.
 
 #include <fmt/core.h>
 
@@ -108,7 +108,7 @@ int undo(Session& session, MoveOptions& options) {
 
 int start(Session& session, MoveOptions& options) {
     auto& batch = options.batch;
-    // Left out otherwise, since a coordinator of the first release would refuse the fields.
+    // These fields are sent only when true, since a coordinator of version 0.1 would refuse them.
     if (options.dependents) batch.dependents = true;
     if (options.behind_manager) batch.move.behind_manager = true;
     if (batch.drain) return move_many(session, options);

@@ -1,4 +1,4 @@
-// The last two commands in a pool's life: `purge` and `safe-to-delete`.
+// This file has the last two commands in a pool's life: `purge` and `safe-to-delete`.
 
 #include <fmt/core.h>
 
@@ -43,7 +43,7 @@ PurgeReport purge_one_by_one(Session& session, PurgeRequest request) {
             if (!failure) {
                 const auto again =
                     ask(session, {.now = request.now, .ids = std::vector{source.move}});
-                // Otherwise someone else has purged it meanwhile.
+                // An empty reply means that someone else has purged the source meanwhile.
                 if (!again.sources.empty()) source = again.sources.front();
                 continue;
             }
@@ -61,7 +61,7 @@ PurgeReport purge_one_by_one(Session& session, PurgeRequest request) {
 
 int purge(Session& session, const RetiringOptions& options) {
     auto request = options.purge;
-    // Left out otherwise, since a coordinator of the first release would refuse the field.
+    // The field is sent only when true, since a coordinator of version 0.1 would refuse it.
     if (options.now) request.now = true;
     const bool unconfirmed = options.now && !options.yes && !request.dry_run;
     request.dry_run = request.dry_run || unconfirmed;

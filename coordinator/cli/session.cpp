@@ -57,7 +57,7 @@ http::LeaderClient& Session::client() {
 
 void Session::renew_if_due() {
     if (tls().folder().empty() || access(tls().folder().c_str(), W_OK) != 0) return;
-    // A member's files are its daemon's to bring up to date.
+    // A member's daemon brings its own files up to date.
     const bool replaced = client().trusts_differently() && !is_member(tls().self().role);
     if (!replaced && !tls().self().due_for_renewal(real_clock().now())) return;
     try {

@@ -22,26 +22,26 @@ enum Exit : int {
 
 BOOST_DEFINE_ENUM_CLASS(Format, table, json, plugin, csv)
 
-/// What every command has: its common options, and the way to the leader.
+/// A session has what every command needs: the common options, and a client for the leader.
 class Session {
 public:
     using Action = std::function<int()>;
 
-    /// Adds a command that has the common options. Without an action it is a group. `also` is a
-    /// format that it has besides the table and JSON.
+    /// Adds a command that has the common options. A command without an action is a group. `also`
+    /// is an output format that it offers besides the table and JSON.
     Command add(Command& parent, const std::string& name, const std::string& help,
                 const Action& action = {}, Format also = Format::table);
     void add_common(Command& command, const std::vector<std::string>& formats);
-    /// Does what the command line chose.
+    /// Runs the command that the command line chose.
     int run() const { return chosen_(); }
 
     Format format() const { return format_; }
     Config config(IfAbsent absent = IfAbsent::fail) const;
-    /// For a token, in place of the configuration's.
+    /// Uses a token's identity and coordinators in place of the configuration's.
     void use(const trust::Identity& identity, const std::vector<std::string>& coordinators);
     http::Tls& tls();
     http::LeaderClient& client();
-    /// Keeps trying through a change of leader. Only for requests that may be repeated.
+    /// Keeps trying through a change of leader, so the request must be safe to repeat.
     std::string call(const http::Request& request, Millis timeout = std::chrono::seconds(10));
     /// Prints the JSON, or else the table.
     void print(const std::string& json, const std::string& table) const;
@@ -72,7 +72,7 @@ Exit exit_status_of(const Error& error);
 /// Prints the cause and the remedy on standard error.
 void complain(std::string_view cause, std::string_view remedy = {});
 void complain(const Problem& problem);
-/// A file, or standard input for "-".
+/// Reads a file, or standard input for "-".
 std::string read_input(const std::string& path, std::size_t max_bytes);
 
 }  // namespace poolshift::cli

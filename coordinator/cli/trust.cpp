@@ -1,4 +1,4 @@
-// The commands that hand out identities: `token`, `join`, `renew` and `authority`.
+// This file has the commands that hand out identities: `token`, `join`, `renew` and `authority`.
 
 #include <fmt/core.h>
 
@@ -36,7 +36,7 @@ int join_fleet(Session& session, const TrustOptions& options) {
                         : token.role == Role::agent
                             ? config.agent.value_or(default_agent()).identity
                             : config.identity;
-    // Before the token is spent.
+    // The folder must prove writable before the token is spent.
     make_private_folder(folder);
     write_file(folder / "probe", "");
     remove(folder / "probe");
@@ -79,10 +79,10 @@ int print(const Session& session, const AuthorityStatus& status) {
     return done;
 }
 
-/// Members that are up follow within a few heartbeats, so this waits for that long.
+/// Waits a few heartbeats, which is how long the members that are up take to follow the change.
 template <class Request>
 int change_authority(Session& session, bool begin, const Request& request) {
-    // This also renews the caller, who is then not among those whom it locks out.
+    // This call also renews the caller's certificate, so the change does not lock the caller out.
     if (session.get<AuthorityStatus>("/v1/authority").replacing == begin)
         complain(begin ? "a replacement is under way already" : "no replacement is under way");
     auto status = session.post<AuthorityStatus>(

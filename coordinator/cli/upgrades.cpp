@@ -1,4 +1,4 @@
-// The commands `upgrade` and `downgrade`.
+// This file has the commands `upgrade` and `downgrade`.
 
 #include <fmt/core.h>
 

@@ -25,7 +25,7 @@ std::optional<std::string_view> why_no_bar(const Unattached& seen) {
     if ((seen.layout.features & RBD_FEATURE_EXCLUSIVE_LOCK) == 0) return "it has no exclusive lock";
     // Such a snapshot goes with its last clone, whose removal would wait for the lock for ever.
     if (seen.has_hidden_snapshots) return "a removed snapshot that has clones needs its lock";
-    // Version 0.2 could neither purge it nor go back to it.
+    // Version 0.2 could neither purge a locked source nor undo its move.
     if (seen.level < 3) return "the fleet is not at level 3";
     return std::nullopt;
 }

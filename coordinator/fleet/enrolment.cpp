@@ -118,7 +118,7 @@ void revoke(FleetJournal& journal, const std::string& name, Time now) {
         });
         fleet.revoked.push_back(made);
         fleet.set_maintenance(name, false);
-        // A user may have made tokens for any name.
+        // A removed user may have made tokens for any name, so all tokens are dropped.
         std::erase_if(fleet.invitations,
                       [&](const auto& one) { return !member || one.second.name == name; });
     });

@@ -1,6 +1,6 @@
 #pragma once
 
-// Who gets a certificate, and who loses it.
+// These functions issue and revoke certificates.
 
 #include "coordinator/fleet/issuer.hpp"
 #include "coordinator/journal/fleet.hpp"
@@ -12,7 +12,7 @@ TokenReply make_token(const Issuer& issuer, const TokenRequest& request, Time no
 /// Exchanges the token that `peer` holds, once.
 Certificate redeem_token(const Issuer& issuer, const Peer& peer, const CertificateRequest& request,
                          Millis lifetime, Time now);
-/// For the same name, role and key.
+/// Issues a new certificate for the same name, role and key.
 Certificate renew_certificate(const Issuer& issuer, const Peer& peer,
                               const CertificateRequest& request, Millis lifetime, Time now);
 /// Drops the member if there is one, and refuses the name's certificates and tokens from now on.

@@ -11,8 +11,8 @@ GuardList guard_list(ClusterMap clusters, const std::vector<MoveRecord>& unfinis
                      const RetiredIndex& retired) {
     std::vector<GuardEntry> entries;
     std::set<ImageSpec> arriving;
-    // What a move writes into an XML must be recognised as that cluster, whatever its ceph.conf
-    // says.
+    // The guard must know the cluster of any monitor that a move writes into an XML, whatever
+    // ceph.conf says.
     const auto learn = [&](const Location& location) {
         for (const auto& monitor : location.monitors) {
             auto& known = clusters[location.image.pool.cluster];

@@ -6,11 +6,11 @@
 
 namespace poolshift {
 
-/// Every agent gets the list with each change. An older name cannot be opened either; libvirt
-/// only says so less helpfully.
+/// The list is bounded, since every agent gets it with each change. A name that has dropped off the
+/// list still cannot be opened, but libvirt's error is less helpful.
 inline constexpr std::size_t max_guarded_names = 2000;
 
-/// The names on which no guest may start, on any host.
+/// Returns the names on which no guest may start, on any host.
 GuardList guard_list(ClusterMap clusters, const std::vector<MoveRecord>& unfinished,
                      const RetiredIndex& retired);
 

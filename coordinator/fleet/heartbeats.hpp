@@ -6,7 +6,7 @@
 
 namespace poolshift {
 
-/// What the leader answers to a heartbeat. It is gathered again only after a change.
+/// Makes the leader's reply to a heartbeat. The reply is gathered again only after a change.
 class Heartbeats {
 public:
     explicit Heartbeats(const Journal& journal) : journal_(journal) {}

@@ -8,15 +8,15 @@
 
 namespace poolshift {
 
-/// The fleet's certificate authority, as one coordinator has it. The journal has its certificate,
-/// and each coordinator keeps its key in `folder`.
+/// This is one coordinator's view of the fleet's certificate authority. The journal has the
+/// authority's certificate, and each coordinator keeps the key in `folder`.
 struct Issuer {
     FleetJournal& journal;
     std::filesystem::path folder;
 
-    /// Gives it as the journal has it. Throws `no-authority` if the fleet has none of its own.
+    /// Returns the journal's authority. Throws `no-authority` if the fleet has none of its own.
     trust::Authority stored() const;
-    /// Also throws `no-authority-key`.
+    /// Returns the authority with its key. Throws `no-authority` or `no-authority-key`.
     trust::Authority with_key() const;
     /// `make` runs under the journal's lock. A new key is on this disk before the journal needs it.
     void change(const std::function<trust::Authority()>& make) const;
@@ -27,7 +27,7 @@ struct Issuer {
     void follow_level() const;
 };
 
-/// Whether the journal has the key if the fleet's level needs it there, and lacks it otherwise.
+/// Returns whether the journal has the key exactly when the fleet's level needs it there.
 bool key_follows_level(const FleetJournal& journal);
 
 }  // namespace poolshift

@@ -51,7 +51,7 @@ HeartbeatReply Members::heard_from(const Heartbeat& heartbeat, const Peer& peer)
                                                  name_of(peer.role), peer.name));
     }
     Url::parse(member.url);
-    // One step, so that a heartbeat under way cannot bring back a member that is removed.
+    // The check and the write are one step, so a heartbeat cannot bring back a removed member.
     journal_.fleet.put_member(member, [&] {
         require_unrevoked(peer, journal_.fleet.revoked());
         // Two hosts under one name would hide each other's guests.
@@ -182,10 +182,10 @@ std::map<std::string, Millis> Members::suspensions() const {
         if (last.suspended > Millis(0))
             longest[agent.name] = last.suspended + (clock_.now() - last.at);
     }
-    // An agent that died in a cutover has not said so.
+    // An agent that died in a cutover cannot report a suspension, so the whole cutover counts.
     for (const auto& move : journal_.moves.unfinished(guards_source)) {
         if (move.state != MoveState::cutting_over || !move.attempt->sent) continue;
-        // The guest runs for nearly all of it, and a living agent says when not.
+        // The guest runs for nearly all of a cutover, and a living agent reports when it does not.
         if (online(move.attempt->host)) continue;
         auto& known = longest[move.attempt->host];
         known = std::max(known, clock_.now() - move.timeline.back().at);
@@ -222,7 +222,7 @@ std::string Members::call(const Member& agent, const std::string& route, std::st
         return http::body_of(client_.send({agent.url, is_that_agent}, request, timeout));
     } catch (const Error& error) {
         if (error.code() == code::stale_epoch) outranked_ = clock_.now();
-        // Its outcome is known as far as Ceph goes: each agent looks after its own writes.
+        // For Ceph the call's outcome counts as known: each agent looks after its own writes.
         throw Error(error.problem());
     }
 }
@@ -308,7 +308,7 @@ std::optional<HostStack> Members::stack(const std::string& host) {
         return decode<HostStack>(call(agent, "/v1/stack", encode(Nothing{}), seconds(30)));
     } catch (const Error& error) {
         if (error.code() == code::not_found) return std::nullopt;
-        // A move waits for this, as through a package's upgrade.
+        // A move waits on `unreachable`, and so outlasts an upgrade of the host's packages.
         throw Error(code::unreachable, fmt::format("on {}, {}", host, error.what()),
                     error.problem().remedy);
     }

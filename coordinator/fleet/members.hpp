@@ -15,42 +15,42 @@
 
 namespace poolshift {
 
-/// The fleet's members: who they are (in the journal), when each was last heard from (in
-/// memory), and the calls to the agents among them.
+/// Knows who the fleet's members are (from the journal) and when each was last heard from (in
+/// memory), and calls the agents among them.
 class Members : public Hosts {
 public:
     Members(Journal& journal, std::string leader, http::Tls& tls, Clock& clock);
 
-    /// Records a new member too. Throws if it speaks for another, or one that is online has its
-    /// name. The reply has only what this member is to do: `deploy` and `renew`.
+    /// Records the member if it is new. Throws if the peer speaks for another member, or an online
+    /// member already has its name. Sets only `deploy` and `renew` in the reply.
     HeartbeatReply heard_from(const Heartbeat& heartbeat, const Peer& peer);
     /// Notes the authority of a user's certificate.
     void called_by(const Peer& user);
     AuthorityStatus authority_status(const trust::Authority& authority) const;
-    /// Whether the programs that call every so often have had the time to call this leader.
+    /// Returns whether the programs that call at intervals have had the time to call this leader.
     bool knows_users() const { return clock_.now() - began_ > std::chrono::minutes(1); }
-    /// Between heartbeats. A large fleet sends them less often.
+    /// Returns the time between heartbeats, which is longer in a large fleet.
     Millis interval() const;
     FleetStatus status() const;
-    /// Throws why the name should stay.
+    /// Throws if the name should not be removed.
     void check_removal(const std::string& name, bool force) const;
     /// Drops the member, or the user, and all that is known of it.
     void remove(const std::string& name, Time now);
     void set_maintenance(const std::string& host, bool wanted);
     void ask_to_deploy(const std::string& name);
-    /// The agents that have not said that their files are at that generation's level.
+    /// Returns the agents that have not reported their files to be at that generation's level.
     std::vector<std::string> not_rewritten_for(std::uint64_t generation) const;
-    /// For how long a guest of each host has been held, where one is.
+    /// Returns, for each host that has a suspended guest, how long the suspension has lasted.
     std::map<std::string, Millis> suspensions() const;
 
-    /// Whether an agent has said, since then, that it obeys a later leader.
+    /// Returns whether an agent has said, since `time`, that it obeys a later leader.
     bool outranked_since(Time time) const { return outranked_.load() >= time; }
 
     std::vector<Member> due_for_inventory(Presence presence) const;
     HostReport ask(const Member& agent, const InventoryRequest& request);
     HostHealth health(const std::string& host);
     StoragePoolList storage_pools(const std::string& host);
-    /// Throws unless the guard runs there. For an agent that has a `stack`.
+    /// Throws unless the guard runs on the host. Its agent must be new enough to answer `stack`.
     void prove_guard(const std::string& host);
     std::vector<HostReport> inventory(const InventoryRequest& request) override;
     std::vector<Revocation> removed_hosts() override;
@@ -86,7 +86,7 @@ private:
     const Time began_ = clock_.now();
     mutable std::mutex mutex_;
     std::map<std::string, Heard> heard_;
-    /// The issuer of each user's certificate.
+    /// This maps each user to the issuer of their certificate.
     std::map<std::string, std::string> users_;
     Sightings sightings_{journal_.hosts, clock_};
     Rounds<std::vector<HostReport>> inventories_;

@@ -15,7 +15,7 @@ struct Whereabouts {
     Location location{};
     ImageRef image{};
 
-    /// What a later move leaves unsaid stays as an earlier one made it.
+    /// The monitors and credentials of an earlier move stay, unless the later move sets them.
     void follow(const Location& next, const ImageRef& successor) {
         location.image = next.image;
         if (!next.monitors.empty()) location.monitors = next.monitors;
@@ -34,7 +34,7 @@ public:
         }
     }
 
-    /// What it has done, or has had to leave, if the source is a name that a missed move has left.
+    /// Repoints a source whose image a missed move took away. Returns what was done, or why not.
     std::optional<std::string> mend(const Attachment& attachment, const DiskSource& source) {
         std::optional<ImageSpec> name;
         std::optional<std::string> why;
@@ -69,7 +69,7 @@ public:
     }
 
 private:
-    /// The host's agent takes it out, and leaves the source's name.
+    /// The host's agent will remove the overlay, and leave the source's name in the XML.
     static bool has_overlay(const Disk& disk) {
         return std::ranges::any_of(disk.all_sources(), [](const DiskSource& layer) {
             return MoveNames::is_overlay(layer.path.substr(layer.path.rfind('/') + 1));
@@ -92,7 +92,7 @@ private:
                 if (move == nullptr && next->second->move > last->move) move = next->second;
             }
         }
-        // These have asked the host, since its return.
+        // These later moves were not missed: they asked the host after its return.
         for (const auto& later : with_.journal.retired.index().since(now.image))
             now.follow(later.location, later.successor);
         return now;
@@ -150,7 +150,7 @@ void learn_missed_moves(const HostReport& report, const std::vector<MissedMove>&
                     if (auto note = learner.mend({&report, &domain, &disk}, source))
                         log::warning(report.host.c_str(), found.emplace_back(std::move(*note)));
                 } catch (const Error& error) {
-                    // A volume that is being moved again holds up no other.
+                    // A volume that is being moved again must not hold up the other volumes.
                     if (error.code() != code::conflict) throw;
                     postponed = error.problem();
                 }

@@ -16,7 +16,7 @@ struct Return {
 };
 
 /// Points each definition in the report at the volume's present image, or notes why it cannot.
-/// `missed` is oldest first. Throws if it has to be done again later, which does no harm.
+/// `missed` is oldest first. Throws if the call must be repeated later, which is safe.
 void learn_missed_moves(const HostReport& report, const std::vector<MissedMove>& missed,
                         const Return& with);
 

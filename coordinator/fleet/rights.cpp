@@ -25,8 +25,8 @@ bool owns(const Peer& peer, const std::vector<Order>& orders,
                                       (hand_over && hand_over->owner == service_of(peer)));
 }
 
-/// A server that no host is heard to have may have been deleted, or be evacuated to any host. So
-/// every compute host speaks for such a server.
+/// A server that no host reports may have been deleted, or be evacuated to any host. So every
+/// compute host speaks for such a server.
 std::set<std::string> servers_of(const Caller& caller, const Job& job) {
     std::set<std::string> parties;
     const auto add = [&](const std::string& uuid) {
@@ -52,7 +52,7 @@ std::set<std::string> servers_of(const Caller& caller, const Job& job) {
     return parties;
 }
 
-/// Gives the parties for which the caller speaks.
+/// Returns the parties for which the caller speaks.
 std::set<std::string> parties_of(const Caller& caller, const Job& job) {
     if (!job.hand_over) return {};
     if (is_compute_host(caller.peer)) return servers_of(caller, job);

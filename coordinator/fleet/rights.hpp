@@ -21,7 +21,7 @@ struct Caller {
 };
 
 void require_may_start(const Peer& peer);
-/// The first of a job's orders has made it.
+/// The first of `orders` is the one that made the job.
 void require_owner(const Peer& peer, const std::string& job, const std::vector<Order>& orders,
                    const std::optional<HandOver>& hand_over);
 /// The owner and the parties may steer a move.

@@ -33,8 +33,8 @@ bool is_upgraded(const MemberStatus& member, const std::string& target) {
 }
 
 RolloutStep next_step(const RolloutView& view) {
-    // Nothing here asks whether the leader itself is up to date before it sees to its peers. If
-    // it did, coordinators that all had a stale stamp would hand over to each other for ever.
+    // The leader upgrades its peers whether or not it is up to date itself. Otherwise coordinators
+    // that all had a stale `deployed_by` would pass the lead around for ever.
     const auto turn = [&](const MemberStatus& member) {
         if (member.role == Role::coordinator) return member.name == view.leader ? 1 : 0;
         return !member.online ? 4 : view.cutting_over.contains(member.name) ? 3 : 2;

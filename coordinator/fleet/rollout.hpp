@@ -1,6 +1,6 @@
 #pragma once
 
-// The plan of a rolling upgrade, as a pure function of where the fleet stands.
+// A rolling upgrade is planned by a pure function of where the fleet stands.
 //
 // For n members it ends within 2n + 1 steps: each is upgraded at most once and deployed at most
 // once, and the lead is handed over at most once, when every possible successor is on the target.
@@ -15,7 +15,7 @@ struct RolloutView {
     std::string target{};
     std::string leader{};
     std::vector<MemberStatus> members{};
-    /// The hosts that have a cutover.
+    /// These hosts have a cutover under way.
     std::set<std::string> cutting_over{};
 };
 
@@ -24,7 +24,7 @@ struct RolloutStep {
 
     Kind kind = Kind::done;
     std::string member{};
-    /// For the operator.
+    /// The operator is shown this text.
     std::string text{};
 };
 

@@ -16,7 +16,7 @@ namespace poolshift {
 template <class Answer>
 class Rounds {
 public:
-    /// Is given the subjects of all who share the round.
+    /// Runs one round, given the subjects of all the callers that share it.
     using Run = std::function<Answer(const std::vector<std::string>&)>;
 
     Answer ask(const std::vector<std::string>& subjects, const Run& run) {
@@ -47,7 +47,7 @@ private:
     std::mutex mutex_;
     std::condition_variable ended_;
     std::size_t running_ = 0;
-    /// Of the round that has not begun.
+    /// These two belong to the round that has not begun.
     std::set<std::string> subjects_;
     std::shared_future<Answer> next_;
 };

@@ -75,7 +75,7 @@ bool Sightings::is_slow_to_fail(const std::string& host) const {
     const auto contact = contacts_.find(host);
     const bool slow = contact != contacts_.end() && contact->second.slow;
     lock.unlock();
-    // Without an inventory every move waits for it.
+    // A host with no stored inventory is always asked, since every move waits for it.
     return slow && journal_.get(host);
 }
 

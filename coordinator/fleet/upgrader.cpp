@@ -20,7 +20,7 @@ namespace {
 
 using Kind = RolloutStep::Kind;
 
-/// No shell sees the words. The values are plain all the same, since ssh hands them to one.
+/// No local shell sees the words. The values are plain all the same, since ssh runs a remote shell.
 std::vector<std::string> command_for(std::vector<std::string> words, const Member& member,
                                      const std::string& target) {
     for (auto& word : words) {
@@ -69,8 +69,8 @@ bool Upgrader::roll(const CoordinatorConfig& config) {
     if (!now || now->done) return false;
     if (now->launched) await_member(*now, config.upgrade_timeout);
     if (now->launched || now->paused) return false;
-    // A move looks for the hold after it has journalled its cutover, and we look for cutovers
-    // after we have journalled the hold. So one of the two sees the other.
+    // A move looks for the hold after it has journalled its cutover, and the upgrader looks for
+    // cutovers after it has journalled the hold. So one of the two sees the other.
     const auto step = next_step(view(now->target));
     const bool holds = step.kind == Kind::upgrade || step.kind == Kind::await_cutover;
     if (step.kind == Kind::upgrade && now->member == step.member) {
@@ -115,7 +115,7 @@ void Upgrader::launch(const Rollout& rollout, const CoordinatorConfig& config) {
     std::thread(std::move(task), process_).detach();
 }
 
-/// A successor does not run the command again: its predecessor's may still be at work.
+/// A new leader does not run the command again, since its predecessor's may still be running.
 void Upgrader::await_member(const Rollout& rollout, Millis timeout) {
     const bool late = clock_.now() - *rollout.launched > timeout;
     std::string failure;

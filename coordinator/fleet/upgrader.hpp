@@ -13,9 +13,9 @@ class Upgrader {
 public:
     Upgrader(Journal& journal, Members& members, Clock& clock);
 
-    /// Call twice a second, from one thread. True if the leader is to hand over.
+    /// Call this twice a second, from one thread. Returns true if the leader is to step down.
     bool roll(const CoordinatorConfig& config);
-    /// Likewise, from a thread that may block for long.
+    /// Call this regularly too, from one thread that may block for long.
     void settle_level();
 
     void start(const std::string& target, const CoordinatorConfig& config);
@@ -32,7 +32,7 @@ private:
     Journal& journal_;
     Members& members_;
     Clock& clock_;
-    /// The operator's command, if this leader started it: its process, and why it failed.
+    /// If this leader started the operator's command, these are its process and why it failed.
     int process_ = 0;
     std::future<std::string> failure_;
     std::string deploying_;

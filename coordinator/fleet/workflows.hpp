@@ -6,7 +6,7 @@
 
 namespace poolshift {
 
-/// The services that have lately told this leader that they answer hand-overs.
+/// Remembers the services that have lately told this leader that they answer hand-overs.
 class Workflows {
 public:
     explicit Workflows(Time now) : since_(now) {}

@@ -19,7 +19,7 @@ constexpr std::size_t restored_at_a_time = 1000;
 
 Contents read_all(Store& store) {
     Contents contents;
-    // The live records first: a move that ends meanwhile is then in both books, not in neither.
+    // The live records are read first, so a move that ends meanwhile is seen twice and not lost.
     for (const auto object : journal_objects) {
         for_each_record(store, object, "", [&](const auto& name, const auto& text) {
             contents[object][name] = text;
@@ -33,7 +33,7 @@ Contents read_all(Store& store) {
     throw Error(code::bad_backup, "the backup " + why);
 }
 
-/// One line of a backup at a time, so that the digest is the same whatever the line endings.
+/// Adds one line of a backup to the digest, which thus does not depend on the line endings.
 std::string digest_with(const std::string& earlier, std::string_view line) {
     return digest_of(earlier + std::string(line));
 }
@@ -46,7 +46,7 @@ Contents parse(std::string_view backup, BackupMark& mark) {
         mark = decode<BackupMark>(lines.front());
         mark.levels = migrated(mark.levels);
         require_level(mark.levels, supported_levels(), fmt::format("poolshift {}", version()));
-        // An editor may have put a byte order mark before the first.
+        // An editor may have put a byte order mark before the first line.
         if (lines.size() != mark.records + 2 || !lines.front().ends_with(lines.back()))
             refuse("is cut short");
         std::string digest;
@@ -69,19 +69,19 @@ Contents parse(std::string_view backup, BackupMark& mark) {
     return contents;
 }
 
-/// Who belongs to the fleet is newer than the backup, where the journal still knows: a host that
-/// was left out would hide its guests, and a removed one must stay out.
+/// Keeps the journal's members and revocations, which are newer than the backup's. A host that was
+/// left out would hide its guests, and a removed host must stay out.
 void keep_membership(Contents& restored, Contents& present) {
     auto& live = restored[JournalObject::journal];
     auto fleet = live.contains(key::fleet) ? decode<FleetRecord>(live[key::fleet]) : FleetRecord{};
     fleet.invitations.clear();
     fleet.rollout.reset();
-    // A host may have named anything since.
+    // The backup's sightings are dropped, since a host may have named any image since.
     std::erase_if(restored[JournalObject::history],
                   [](const auto& record) { return record.first.starts_with(key::host); });
     for (const auto& [name, text] : present[JournalObject::journal]) {
         if (name.starts_with(key::member)) live[name] = text;
-        // The members may have stopped trusting the backup's.
+        // The members may have stopped trusting the backup's authority.
         if (name == key::authority && decode<trust::Authority>(text).link) live[name] = text;
         if (name != key::fleet) continue;
         const auto now = decode<FleetRecord>(text);
@@ -110,7 +110,7 @@ void keep_later_jobs(Contents& restored, Contents& present) {
             move = decode<MoveRecord>(live[name]);
             move.clients.insert(move.clients.end(), clients.begin(), clients.end());
         } else if (before.contains(key::batch + move.batch)) {
-            // That batch's counts do not have it.
+            // The restored batch's counts do not include this move.
             move.batch.clear();
         }
         live[name] = encode(move);
@@ -128,7 +128,7 @@ std::size_t mark_unfinished(Contents& restored, Contents& present, Time now) {
         auto move = decode<MoveRecord>(text);
         move.restored = true;
         move.waiting.reset();
-        // What an operator has done to its images since must not be taken for the move's own work.
+        // An operator's later changes to the images must not be taken for the move's own work.
         const auto ended =
             present[JournalObject::history].find(key::newest_first(key::move, move.id));
         const auto error = ended == present[JournalObject::history].end()
@@ -145,7 +145,7 @@ std::size_t mark_unfinished(Contents& restored, Contents& present, Time now) {
     return moves;
 }
 
-/// Takes them out, and returns their keys.
+/// Removes the records that cannot be read, and returns their keys.
 std::map<JournalObject, std::vector<std::string>> drop_damaged(Contents& contents) {
     std::map<JournalObject, std::vector<std::string>> dropped;
     for (const auto object : journal_objects) {
@@ -177,8 +177,8 @@ std::optional<FleetLevel> readable_levels(Store& store) {
         for_each_record(
             store, JournalObject::journal, key::member,
             [&](const auto& /*name*/, const auto& /*text*/) { return !(has_members = true); });
-        // A journal that `init` has only just made says nothing of the fleet, unless it is above
-        // us.
+        // A journal that `init` has only just made says nothing of the fleet, unless its level is
+        // too new for this program.
         if (levels && levels->level > supported_levels().newest) adopt_level(*levels);
         return has_members ? levels : std::nullopt;
     } catch (const Error& error) {
@@ -243,10 +243,10 @@ std::size_t restore_backup(Store& store, std::string_view backup, const std::fil
     keep_later_jobs(restored, present);
     const auto unfinished = mark_unfinished(restored, present, now);
     restored[JournalObject::journal][key::level] = encode(StoredLevel{levels});
-    // The live records last and in one write, so that an interrupted restore can be run again.
+    // The live records go last and in one write, so that an interrupted restore can be run again.
     for (const auto object : {JournalObject::history, JournalObject::keys, JournalObject::retired,
                               JournalObject::journal}) {
-        // What has ended since the backup is true all the same, and stays.
+        // Records of what has ended since the backup are still true, and stay.
         if (object != JournalObject::journal) present[object].merge(restored[object]);
         auto& wanted = object == JournalObject::journal ? restored[object] : present[object];
         Writes writes{.erase = dropped[object]};

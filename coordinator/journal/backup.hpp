@@ -8,11 +8,11 @@
 
 namespace poolshift {
 
-/// Gives the whole journal as JSON lines, with the authority's key from the folder `keys`. It needs
-/// no leadership.
+/// Returns the whole journal as JSON lines, with the authority's key from the folder `keys`. The
+/// caller need not lead.
 std::string make_backup(Store& store, const std::filesystem::path& keys, Time now);
 
-/// Throws unless it is whole, and of a level that this program reads.
+/// Throws unless the backup is whole, and of a level that this program reads.
 void check_backup(std::string_view backup);
 
 /// Replaces the journal, and deposes any leader. Throws, with nothing changed, unless the whole

@@ -125,11 +125,11 @@ void LevelJournal::change(const std::function<FleetLevel(const FleetLevel&)>& ru
     const std::scoped_lock lock(state.mutex);
     auto next = rule(state.live.levels);
     if (next == state.live.levels && next.generation != 0) return;
-    // From the clock, so that it still grows after the journal is restored or made anew.
+    // The generation comes from the clock, so it still grows in a restored or new journal.
     next.generation =
         std::max(state.live.levels.generation + 1, std::uint64_t(now.time_since_epoch().count()));
-    // Stored before this process writes or says anything at the new level. The record itself is
-    // of the old one, until it is rewritten with the others.
+    // The level is stored before this process writes or sends anything at the new level. The
+    // level's own record is in the old format until it is rewritten with the others.
     state.writer.commit(JournalObject::journal, {{{key::level, encode(StoredLevel{next})}}});
     {
         const std::scoped_lock memory(state.memory);
@@ -147,7 +147,7 @@ void LevelJournal::rewrite_records() {
         for (std::size_t seen = page; seen == page;) {
             // The lock is not fair, and the lease's renewal needs it too.
             std::this_thread::sleep_for(Millis(1));
-            // Held from the read to the write, which would otherwise undo a change between them.
+            // The lock is held from the read to the write, or the write could undo another change.
             const std::scoped_lock lock(state.mutex);
             Writes writes;
             seen = 0;

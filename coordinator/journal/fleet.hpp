@@ -13,11 +13,11 @@ struct FleetJournal : JournalPart {
     std::vector<Member> members() const;
     std::size_t count_members() const;
     std::optional<Member> member(const std::string& name) const;
-    /// The member, and the others at its address: one package upgrade restarts them all.
+    /// Returns the member and the others at its address. One package upgrade restarts them all.
     std::set<std::string> sharing_a_host(const std::string& name) const;
-    /// Throws if it cannot run at the fleet's level, or `admit` throws.
+    /// Throws if the member cannot run at the fleet's level, or if `admit` throws.
     void put_member(const Member& member, const std::function<void()>& admit = [] {});
-    /// In one write with the change.
+    /// Erases the member and applies `change` in one write.
     void erase_member(const std::string& name, const std::function<void(FleetRecord&)>& change);
 
     std::uint64_t bandwidth() const;

@@ -1,4 +1,4 @@
-// The open hand-overs, which outlive their moves.
+// This file keeps the open hand-overs, which outlive their moves.
 
 #include <fmt/core.h>
 

@@ -8,7 +8,7 @@ namespace {
 
 constexpr std::size_t erased_at_a_time = 500;
 
-/// The lock is held for the live ones alone. One that ends between the two looks is seen twice.
+/// Holds the lock only for the live records. A job that ends between the two reads is seen twice.
 template <class Record>
 std::vector<Record> page_of(JournalState& state, std::map<std::string, Record> Unfinished::* part,
                             const std::string& prefix, const std::string& after,
@@ -73,7 +73,7 @@ void History::prune(Time before) {
         return flush(erased_at_a_time);
     };
     const auto prune_batch = [&](const std::string& name, const std::string& text) {
-        // Held throughout, so that a retry cannot open the batch again meanwhile.
+        // The lock is held throughout, so that a retry cannot open the batch again meanwhile.
         const std::scoped_lock lock(state.mutex);
         const auto record = BatchJournal{state}.get(decode<BatchRecord>(text).id);
         if (!record.ended() || record.updated >= before) return true;

@@ -7,7 +7,7 @@
 namespace poolshift {
 
 struct History : JournalPart {
-    /// Newest first, from before `after`, the unfinished among the others.
+    /// Both return jobs older than the id `after`, newest first, unfinished ones included.
     std::vector<MoveRecord> moves(const std::string& after, std::size_t limit) const;
     std::vector<BatchRecord> batches(const std::string& after, std::size_t limit) const;
     /// Drops what ended before that time.

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t written_at_a_time = 500;
 
-/// Its members are read under `memory`, and changed under both locks.
+/// The result's fields are read under `memory`, and changed under both locks.
 AbsenceRecords& loaded(JournalState& state) {
     if (state.absences_loaded) return state.absences;
     const std::scoped_lock lock(state.mutex);

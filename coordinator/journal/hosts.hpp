@@ -8,20 +8,20 @@
 
 namespace poolshift {
 
-/// The hosts' last inventories, and the moves that they have missed. They are read when they are
-/// first needed, so that a takeover does not wait for them.
+/// Keeps the hosts' sightings and missed moves. They are read when they are first needed, so that a
+/// takeover does not wait for them.
 struct HostJournal : JournalPart {
-    /// Nothing if it has never reported.
+    /// Returns nothing if the host has never reported.
     std::optional<HostRecord> get(const std::string& host) const;
-    /// The record of a host that has none has no time, and is not stored without one.
+    /// A new host's record is stored only if `change` sets its `seen.at`.
     void modify(const std::string& host, const std::function<void(HostRecord&)>& change);
-    /// With all that it has missed.
+    /// Drops the host's sighting, and takes the host off its missed moves.
     void forget(const std::string& host);
 
     void put_missed(const MissedMove& move);
-    /// Oldest first.
+    /// Returns the oldest move first.
     std::vector<MissedMove> missed_by(const std::string& host) const;
-    /// For each host that has missed any, how many.
+    /// Returns the number of missed moves of each host that has any.
     std::map<std::string, std::size_t> count_missed() const;
     void note_learned(const std::string& host, const std::vector<MissedMove>& moves);
 };

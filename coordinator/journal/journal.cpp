@@ -9,7 +9,7 @@ namespace {
 
 std::unique_ptr<JournalState> take_over(Store& store, Epoch at_least) {
     load_live_records(store);
-    // Read a second time: only once there is a new epoch can no predecessor change it.
+    // The records are read twice, since a predecessor can change them until the new epoch begins.
     return std::unique_ptr<JournalState>(
         new JournalState{store, {store, at_least}, load_live_records(store)});
 }

@@ -13,7 +13,7 @@
 
 namespace poolshift {
 
-/// One leadership's hold on the journal. Whoever needs only a part of it is given that part.
+/// Gives one leadership access to the journal. Code that needs only one part is given that part.
 class Journal {
     std::unique_ptr<JournalState> state_;
 
@@ -25,7 +25,7 @@ public:
     Epoch epoch() const;
     bool open() const;
     void close();
-    /// Grows with each change that agents must hear of.
+    /// Returns a count that grows with each change that agents must hear of.
     std::uint64_t changes_for_agents() const;
 
     MoveJournal moves{*state_};

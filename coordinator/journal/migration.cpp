@@ -19,7 +19,7 @@ void check_records(Store& store, JournalObject object) {
 void migrate_journal(Store& store, Time now) {
     for (const auto object : journal_objects) check_records(store, object);
     JournalWriter writer(store, 0);
-    // Only in the new epoch can a stalled predecessor no longer begin a cutover.
+    // The check is repeated: until the new epoch, a stalled predecessor could begin a cutover.
     check_records(store, JournalObject::journal);
     auto levels = migrated(stored_levels(store).value());
     levels.generation =

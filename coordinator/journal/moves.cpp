@@ -59,7 +59,7 @@ MoveRecord MoveJournal::add(const MoveRecord& record) {
     if (const auto problem = taken(record.request.source, record.route.destination.image))
         throw Error(*problem);
     require_room(1);
-    // The key first: one that names no move is as good as unused.
+    // The key is written first. After a crash, a key that names no move counts as unused.
     if (!record.key.empty())
         state.writer.commit(JournalObject::keys,
                             {{{key::idempotency + record.key, encode(MoveKey{record.id})}}});

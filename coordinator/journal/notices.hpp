@@ -5,12 +5,12 @@
 
 namespace poolshift {
 
-/// What the webhook has yet to get.
+/// Keeps the notices that the webhook has yet to get.
 struct Notices : JournalPart {
-    /// Whether a move or batch that comes to rest leaves one.
+    /// Sets whether a move or batch that comes to rest leaves a notice.
     void enable(bool enabled);
     std::size_t count() const;
-    /// With its name.
+    /// Returns the oldest notice with its name.
     std::optional<std::pair<std::string, Notice>> oldest() const;
     void erase(const std::string& name);
 };

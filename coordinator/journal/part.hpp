@@ -4,8 +4,8 @@ namespace poolshift {
 
 struct JournalState;
 
-/// One kind of record in the journal. Each is for any number of threads. All share one lock, which
-/// is held during a function that they are given, so what it reads of any of them stays true.
+/// A part keeps one kind of record in the journal, for any number of threads. All parts share one
+/// lock and hold it while they run a callback, so what the callback reads of any part stays true.
 struct JournalPart {
     JournalState& state;
 };

@@ -1,25 +1,25 @@
 #pragma once
 
-// The journal's records, other than those of moves and batches.
+// These are the journal's records, other than those of moves and batches.
 
 #include "coordinator/records/audit_report.hpp"
 #include "coordinator/records/batch.hpp"
 
 namespace poolshift {
 
-/// What an idempotency key or an open hand-over points to.
+/// An idempotency key or an open hand-over points to its move with this record.
 struct MoveKey {
     std::string move{};
-    /// These two are of a hand-over that asks first.
+    /// Only a hand-over that asks first has these two fields.
     std::optional<Agreement> agreement{};
     std::optional<std::string> batch{};
 };
 POOLSHIFT_FIELDS(MoveKey, move, agreement, batch)
 
-/// The webhook has yet to get it.
+/// A notice is an event that the webhook has yet to get.
 struct Notice {
     std::string job{};
-    /// An Event, as JSON.
+    /// This is an Event, as JSON.
     std::string event{};
     Time made{};
 };
@@ -44,7 +44,7 @@ struct Invitation {
     std::string name{};
     Role role = Role::agent;
     Time expires{};
-    /// The key that it was exchanged for. Only that one may ask again, after a lost reply.
+    /// The token was redeemed for this key. Only this key may ask again, after a lost reply.
     std::string used_by{};
 };
 POOLSHIFT_FIELDS(Invitation, name, role, expires, used_by)
@@ -52,36 +52,36 @@ POOLSHIFT_FIELDS(Invitation, name, role, expires, used_by)
 struct Rollout {
     std::string target{};
     bool paused = false;
-    /// Whose turn it is. No cutover starts on that host.
+    /// This member has its turn. No cutover starts on its host.
     std::string member{};
-    /// When its command was started.
+    /// The member's upgrade command was started at this time.
     std::optional<Time> launched{};
-    /// What paused it.
+    /// This error paused the rollout.
     std::optional<Problem> error{};
     bool done = false;
 };
 POOLSHIFT_FIELDS(Rollout, target, paused, member, launched, error, done)
 
 struct FleetRecord {
-    /// For all moves together. Zero is no limit.
+    /// This limits all moves together. Zero is no limit.
     std::uint64_t bandwidth = 0;
     std::optional<Rollout> rollout{};
     std::vector<Revocation> revoked{};
-    /// By the token's key.
+    /// Invitations are found by the token's key.
     std::map<std::string, Invitation> invitations{};
-    /// The hosts that take no new cutover, and raise no alert.
+    /// These hosts take no new cutover, and raise no alert.
     std::optional<std::vector<std::string>> maintenance{};
 
     void set_maintenance(const std::string& host, bool wanted);
 };
 POOLSHIFT_FIELDS(FleetRecord, bandwidth, rollout, revoked, invitations, maintenance)
 
-/// A backup's first line, and again its last, so that one which was cut short is noticed.
+/// The mark is both the first and the last line of a backup, so that a truncated backup is noticed.
 struct BackupMark {
     FleetLevel levels{};
     Time made{};
     std::size_t records = 0;
-    /// Of the lines between the two.
+    /// The digest covers the lines between the two marks.
     std::string digest{};
 };
 POOLSHIFT_FIELDS(BackupMark, levels, made, records, digest)

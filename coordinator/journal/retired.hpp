@@ -5,9 +5,9 @@
 
 namespace poolshift {
 
-/// The sources that have not been purged.
+/// Keeps the retired sources that have not been purged.
 struct RetiredJournal : JournalPart {
-    /// Read when it is first needed, so that a takeover does not wait for it.
+    /// The index is read when it is first needed, so that a takeover does not wait for it.
     const RetiredIndex& index() const;
     void put(const Retired& retired);
     void erase(const std::string& move);

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the parts of the journal share. Nothing outside this folder includes it.
+// The parts of the journal share this state. Nothing outside this folder includes it.
 
 #include <condition_variable>
 #include <mutex>
@@ -12,7 +12,7 @@
 
 namespace poolshift {
 
-/// All of the object `journal`. Nothing in it grows with the history.
+/// Holds all of the RADOS object `journal`. Nothing in it grows with the history.
 struct LiveRecords {
     FleetLevel levels{};
     FleetRecord fleet{};
@@ -27,15 +27,15 @@ LiveRecords load_live_records(Store& store);
 struct AbsenceRecords {
     std::map<std::string, HostRecord> hosts{};
     std::map<std::string, MissedMove> missed{};
-    /// Of the moves that each host has missed.
+    /// This counts the moves that each host has missed.
     std::map<std::string, std::size_t> counts{};
 
-    /// Drops one that has no hosts.
+    /// Drops the move instead if it has no hosts left.
     void put(const MissedMove& move);
 };
 
 struct JournalState {
-    /// Writes these, and what follows from them: the history, the batch's counts, and notices.
+    /// Writes the records and what follows from them: the history, the batch's counts, and notices.
     void write_jobs(const std::vector<MoveRecord>& moves, std::optional<BatchRecord> batch = {},
                     const std::vector<BatchEntry>& entries = {});
 
@@ -47,7 +47,7 @@ struct JournalState {
     std::recursive_mutex mutex{};
     std::recursive_mutex memory{};
     std::condition_variable_any jobs_changed{};
-    /// The move that each image is in, on either side.
+    /// This maps each source and each destination to its move.
     std::map<ImageSpec, std::string> images{};
     Tally tally{};
     std::uint64_t last_id = 0;

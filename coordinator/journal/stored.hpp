@@ -1,6 +1,6 @@
 #pragma once
 
-// Reading the journal, which needs no leadership.
+// These functions read the journal. The caller need not lead.
 
 #include "coordinator/journal/records.hpp"
 #include "coordinator/journal/writer.hpp"
@@ -9,13 +9,13 @@
 
 namespace poolshift {
 
-/// The moves that have not ended, and the sources that have not been purged.
+/// Holds the moves that have not ended, and the sources that have not been purged.
 struct JournalContents {
     std::vector<MoveRecord> moves{};
     std::vector<Retired> retired{};
 };
 
-/// Nothing if there is no journal.
+/// Returns nothing if there is no journal.
 std::optional<FleetLevel> stored_levels(Store& store);
 std::optional<Member> stored_leader(Store& store);
 std::optional<trust::Authority> stored_authority(Store& store);

@@ -8,10 +8,10 @@
 namespace poolshift {
 namespace {
 
-/// Beyond this, a webhook that takes nothing loses the newest.
+/// Once this many notices wait for the webhook, new ones are dropped.
 constexpr std::size_t max_notices = 20'000;
 
-/// What a heartbeat's reply says of a move.
+/// Returns the parts of a move that a heartbeat's reply depends on.
 auto told_to_agents(const MoveRecord& move) {
     const bool guarded = move.attempt.has_value() || move.restored;
     return std::tuple(guarded ? std::optional(move.state) : std::nullopt, move.committed(),
@@ -27,7 +27,7 @@ MoveKey new_hand_over(const MoveRecord& move) {
     return {move.id, Agreement{}, move.batch};
 }
 
-/// Whoever asks for a batch is no party to its moves, so nobody has anything to undo for this one.
+/// Whoever asks for a batch is no party to its moves, so nobody has to undo an unanswered move.
 bool ended_unanswered(const MoveRecord& move, const Unfinished& jobs) {
     const auto* agreement = jobs.agreement(move.id);
     return has_ended(move.state) && !move.batch.empty() && agreement != nullptr &&
@@ -108,7 +108,7 @@ void JournalState::write_jobs(const std::vector<MoveRecord>& moves,
         if (batch->ended()) notify(batch->id, {.batch = batch_of(*batch)}, batch->updated);
     }
     if (present.set.empty() && present.erase.empty()) return;
-    // A crash between the two leaves the move unfinished, and its last step is done again.
+    // A crash between the two writes leaves the move unfinished, and its last step is done again.
     if (!past.set.empty()) writer.commit(JournalObject::history, std::move(past));
     writer.commit(JournalObject::journal, std::move(present));
 

@@ -10,13 +10,13 @@
 
 namespace poolshift {
 
-/// The journal's objects. What grows with the history has objects of its own, so that a new
-/// leader need not read it.
+/// These are the journal's RADOS objects. What grows with the history has objects of its own, so
+/// that a new leader need not read it.
 BOOST_DEFINE_ENUM_CLASS(JournalObject, journal, history, retired, keys)
 inline constexpr std::array journal_objects{JournalObject::journal, JournalObject::history,
                                             JournalObject::retired, JournalObject::keys};
 
-/// The keys, or their beginnings.
+/// These are the records' omap keys, or their prefixes.
 namespace key {
 inline const std::string level = "level";
 inline const std::string leader = "leader";
@@ -33,7 +33,7 @@ inline const std::string notice = "notice/";
 inline const std::string hand_over = "hand-over/";
 inline const std::string idempotency = "key/";
 
-/// In the history. omap lists only upward, so each digit is mirrored to put the newest first.
+/// Makes a history key. omap lists only upward, so each digit is mirrored to put the newest first.
 std::string newest_first(const std::string& prefix, std::string id);
 }  // namespace key
 
@@ -42,7 +42,7 @@ struct Writes {
     std::vector<std::string> erase{};
 };
 
-/// Returns false to hear no more.
+/// Returns false to stop the listing.
 using OnRecord = std::function<bool(const std::string& key, const std::string& text)>;
 
 std::optional<std::string> read_record(Store& store, JournalObject object, const std::string& key);
@@ -50,10 +50,10 @@ std::optional<std::string> read_record(Store& store, JournalObject object, const
 void for_each_record(Store& store, JournalObject object, const std::string& prefix,
                      const OnRecord& visit, std::string after = {}, std::size_t page = 1000);
 
-/// One leadership's right to write. Each write is a compare-and-swap on a revision that holds
-/// the epoch, so once a successor has opened the journal no write of ours can succeed. After a
-/// write that failed in any way it refuses all others: what its owner holds in memory may be
-/// wrong, and the leader must step down and open it again. For one writer at a time.
+/// Holds one leadership's right to write. Each write is a compare-and-swap on a revision that holds
+/// the epoch, so none succeeds once a successor has opened the journal. After any failed write the
+/// writer refuses all others: the records in memory may be wrong, so the leader must step down and
+/// open the journal again. Only one thread may write at a time.
 class JournalWriter {
 public:
     /// Begins a new epoch.

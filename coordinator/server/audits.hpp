@@ -11,13 +11,13 @@ struct AuditSummary {
     std::map<Severity, std::size_t> findings{};
 };
 
-/// The leader's audits, and the repairs and purges, of which one runs at a time.
+/// Runs the leader's audits, repairs and purges. Only one repair or purge runs at a time.
 class Audits {
 public:
     Audits(Journal& journal, Definitions& hosts, const CephAccess& ceph);
 
     AuditReport audit(const AuditFilter& filter);
-    /// Of the last one of the whole fleet.
+    /// Summarises the last audit of the whole fleet.
     std::optional<AuditSummary> summary() const;
     RepairReport repair(const RepairRequest& request);
     PurgeReport purge(const PurgeRequest& request);

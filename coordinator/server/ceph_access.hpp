@@ -8,16 +8,16 @@ namespace poolshift {
 
 class Storage;
 
-/// The leader's own connections. They are in no move's record, so no successor would blocklist
-/// them.
+/// Makes the leader's own connections to Ceph. They are in no move's record, so no successor would
+/// blocklist them.
 class CephAccess {
 public:
     explicit CephAccess(const Daemon& daemon) : daemon_(daemon) { reconnect(); }
 
     std::shared_ptr<ImageReader> shared() const;
-    /// One of the caller's own.
+    /// Opens a new connection for the caller alone.
     std::unique_ptr<Storage> connect() const;
-    /// Replaces the shared one.
+    /// Replaces the shared connection.
     void reconnect();
 
 private:

@@ -11,7 +11,7 @@ void watch_hosts(Presence presence, Journal& journal, Members& members, const Ce
     constexpr std::size_t concurrent_hosts = 32;
     const auto due = members.due_for_inventory(presence);
     for_each_index(due.size(), concurrent_hosts, [&](std::size_t index) {
-        // First, so that the inventory is newer than each of them.
+        // The missed moves are read first, so that the inventory is newer than each of them.
         const auto missed = journal.hosts.missed_by(due[index].name);
         const auto report = members.ask(due[index], {});
         if (report.failure || missed.empty()) return;
@@ -22,7 +22,7 @@ void watch_hosts(Presence presence, Journal& journal, Members& members, const Ce
                          std::string("it cannot learn of its missed moves yet: ") + error.what());
         }
     });
-    // A proof may name a host just as that is removed.
+    // A proof may record a missed move for a host just as the host is removed.
     for (const auto& [host, count] : journal.hosts.count_missed()) {
         if (!journal.fleet.member(host)) journal.hosts.forget(host);
     }

@@ -8,7 +8,7 @@
 namespace poolshift {
 namespace {
 
-/// The stored audit is one omap value.
+/// The findings are limited because the stored audit is one omap value.
 constexpr std::size_t max_stored_findings = 1000;
 constexpr Millis prune_every = std::chrono::minutes(10);
 

@@ -5,7 +5,7 @@
 
 namespace poolshift {
 
-/// What the leader does unasked. Call each about once a second, from a thread that may block.
+/// Does the leader's upkeep. Call each method about once a second, on a thread that may block.
 class Housekeeper {
 public:
     Housekeeper(const Daemon& daemon, Journal& journal, CephAccess& ceph)

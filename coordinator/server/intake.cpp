@@ -9,7 +9,7 @@
 namespace poolshift {
 namespace {
 
-/// An undo says only which move it takes back. That may have left the history.
+/// Fills in an undo's request, which names only the earlier move. That move may have been pruned.
 MoveRequest completed(const MoveRequest& asked, const Journal& journal) {
     if (!asked.undo) return asked;
     try {
@@ -61,7 +61,7 @@ MoveRecord Intake::submit(const MoveRequest& asked, const std::string& key,
                                                         to_string(request.asked.source),
                                                         to_string(planned.destination.image)));
         } catch (const Error&) {
-            // A repeat of this request may have got in meanwhile, and be what stands in the way.
+            // The error may come from a repeat of this request that was journalled meanwhile.
             record = journal.moves.find_by_key(key);
             if (!record) throw;
         }

@@ -11,8 +11,8 @@
 
 namespace poolshift {
 
-/// The parts that a coordinator has for as long as it leads. Their threads keep it alive, and end
-/// at their next step once the journal is closed.
+/// Holds the parts that a coordinator has for as long as it leads. Their threads keep the Leader
+/// alive, and end at their next step once the journal is closed.
 struct Leader : std::enable_shared_from_this<Leader> {
     Leader(std::shared_ptr<Store> opened, const Member& self, const Daemon& program, http::Tls& tls,
            Effects& observer)

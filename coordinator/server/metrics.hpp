@@ -6,7 +6,7 @@
 
 namespace poolshift {
 
-/// In Prometheus's text format. Without a leader, it says only that this coordinator does not lead.
+/// Returns Prometheus's text format. If `leader` is null, it says only that this is no leader.
 std::string metrics_of(Leader* leader, Time now);
 
 }  // namespace poolshift

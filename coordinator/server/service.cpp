@@ -77,7 +77,7 @@ public:
         });
         daemon_.run_until_stopped();
         if (const auto held = leader()) wind_down(*held);
-        // Never released: the election must not begin again.
+        // This lock is never released, since the election must not begin again.
         election_mutex_.lock();
         step_down();
         Daemon::exit_now();
@@ -125,7 +125,7 @@ private:
         adopt_level(*levels);
     }
 
-    /// Returns the level afterwards. It stays at 1 if an older coordinator keeps leading.
+    /// Returns the level afterwards, which stays at 1 if an older coordinator keeps leading.
     FleetLevel leave_level_1() {
         for (const auto end = real_clock().now() + 2 * lease;; real_clock().sleep(Millis(200))) {
             const auto levels = stored_levels(*store_).value();
@@ -137,7 +137,7 @@ private:
         }
     }
 
-    /// Before it listens or writes. A Ceph that is down for now is no reason not to start.
+    /// Runs before the daemon listens or writes. The daemon starts even if Ceph is down for now.
     void check_journal() {
         try {
             read_level();
@@ -155,8 +155,8 @@ private:
             if (leader_) note_trouble(std::nullopt);
         } catch (const Error& error) {
             note_trouble(error.problem());
-            // A connection that has timed out may keep to an OSD's old address for ever. The lease
-            // cannot be released through it, and expires.
+            // A connection that has timed out may keep using an OSD's old address for ever. The
+            // lease cannot be released through that connection, so it is left to expire.
             if (error.outcome() == Outcome::unknown) store_.reset();
             step_down();
             // A coordinator that has been removed must not lead, although Ceph would let it.
@@ -207,7 +207,7 @@ private:
         }
     }
 
-    /// Whichever of the two has the authority's key gives it to the other, once for each leader.
+    /// Copies the authority's key between this standby and the leader, once for each leader.
     void share_key(const http::Callee& leader) {
         const auto stored = stored_authority(*store_);
         if (!stored || !stored->key.empty()) return;
@@ -232,7 +232,7 @@ private:
             known_ = {};
         }
         log::info("election", fmt::format("{} leads, in epoch {}", name_, made->journal.epoch()));
-        // So that the agents refuse the predecessor from now on.
+        // The agents are woken so that they refuse the predecessor from now on.
         std::thread([made] { made->members.wake(); }).detach();
         made->schedule();
     }
@@ -266,7 +266,7 @@ private:
         try {
             if (store_) store_->release_lease();
         } catch (const Error& error) {
-            // It expires by itself.
+            // The lease expires by itself.
             log::debug("election", error.what());
         }
     }
@@ -313,7 +313,7 @@ private:
     }
 
     Daemon& daemon_;
-    /// As it was at the start.
+    /// This is the configuration at the start. A reload does not change it.
     const CoordinatorConfig own_;
     Effects& effects_;
     http::Tls tls_{own_.identity};
@@ -326,7 +326,7 @@ private:
     Time abstain_until_{};
     std::pair<std::string, std::string> key_shared_;
     std::shared_ptr<Store> store_;
-    /// Only the election changes what follows, so it reads without this.
+    /// Only the election changes the fields below, so it reads them without this lock.
     mutable std::mutex mutex_;
     std::shared_ptr<Leader> leader_;
     Leadership known_;

@@ -4,7 +4,7 @@
 
 namespace poolshift::coordinator {
 
-/// The whole of poolshift-coordinator.
+/// Runs the program poolshift-coordinator.
 int run(int argc, char** argv, Effects& effects);
 
 }  // namespace poolshift::coordinator

@@ -3,7 +3,7 @@
 namespace poolshift {
 namespace {
 
-/// Within a batch the next move starts at once. A key that is withdrawn soon stops working.
+/// This is short so that a withdrawn key soon stops working. A batch's next move starts at once.
 constexpr Millis longest_idle = std::chrono::seconds(2);
 
 }  // namespace

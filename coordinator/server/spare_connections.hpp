@@ -8,14 +8,14 @@
 
 namespace poolshift {
 
-/// Hands the connections of a move that has completed on to the next move. Each is used by one
-/// move at a time, and is in that move's record before it is, so a successor can still fence it.
+/// Hands a completed move's connections on to the next move. A connection serves one move at a
+/// time, and is in that move's record before use, so a new leader can still blocklist it.
 class SpareConnections {
 public:
-    /// The configuration that a connection was made with.
+    /// This is the configuration that a connection was made with.
     using Settings = std::shared_ptr<const Config>;
 
-    /// What one worker opens its storages through.
+    /// Each worker opens its connections through a lender of its own.
     class Lender {
     public:
         /// A connection keeps the capabilities that it was made with, so it serves only moves
@@ -24,7 +24,7 @@ public:
             : spares_(spares), pools_(std::move(pools)) {}
 
         std::unique_ptr<Storage> open(const Settings& settings, OnConnect on_connect);
-        /// The last that was opened, if no request of it can still be on its way.
+        /// Takes back the storage that was opened last. It must have no request in flight.
         void give_back(std::unique_ptr<Storage> storage);
 
     private:
@@ -41,7 +41,7 @@ public:
         std::shared_ptr<Use> use_;
     };
 
-    /// Closes those that no move has taken for a few seconds.
+    /// Closes the connections that no move has taken for a few seconds.
     void close_idle();
 
 private:

@@ -14,7 +14,7 @@ using std::chrono::seconds;
 
 constexpr Millis give_up_after = std::chrono::days(1);
 
-/// Empty on success.
+/// Returns why the post failed, or an empty string on success.
 std::string post(const std::string& url, const std::string& name, const Notice& notice) {
     try {
         const auto status = http::post_to_web(

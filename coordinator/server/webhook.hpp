@@ -4,12 +4,12 @@
 
 namespace poolshift {
 
-/// Delivers the journal's notices in order, each at least once. For one thread.
+/// Delivers the journal's notices in order, each at least once. Only one thread may use it.
 class Webhook {
 public:
     Webhook(Notices& notices, Clock& clock) : notices_(notices), clock_(clock) {}
 
-    /// Call twice a second. It waits longer after each failure.
+    /// Call this twice a second. The wait before a retry grows with each failure.
     void deliver(const std::string& url);
 
 private:

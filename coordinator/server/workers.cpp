@@ -61,10 +61,10 @@ void Workers::work(const std::string& id, const std::shared_ptr<void>& owner) {
     } catch (const std::exception& error) {
         log::warning(log::job(id), fmt::format("left for the next leader: {}", error.what()));
     }
-    // Before its connections are closed, which takes a while.
+    // The next move starts before this one's connections are closed, which takes a while.
     dispatcher_.finished(id);
     if (rested && journal_.open()) start_due(owner);
-    // Or each thread's arena would keep the buffers of the last copy that ran in it.
+    // Without the trim, each thread's malloc arena would keep the buffers of its last copy.
     mover.reset();
     (void)malloc_trim(0);
 }

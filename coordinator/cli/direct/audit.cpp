@@ -53,7 +53,7 @@ void DirectAudit::repoint(const std::string& host, const RepointRequest& request
     hosts_.at(host)->repoint(request.domain, request.relocation);
 }
 
-/// Without a journal's pool, poolshift has never moved anything here.
+/// If the journal's pool does not exist, poolshift has never moved anything here.
 JournalContents DirectAudit::read_journal() {
     const auto pool = config_.coordinator.value_or(default_coordinator()).journal_pool;
     if (!store_ && !storage_->exists({.name = pool})) return {};

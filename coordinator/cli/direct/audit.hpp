@@ -10,7 +10,7 @@
 
 namespace poolshift::cli {
 
-/// An auditor that needs no coordinator and no agent. Each host is named by its libvirt URI.
+/// Audits with no coordinator and no agent. Each host is named by its libvirt URI.
 class DirectAudit : private Definitions {
 public:
     DirectAudit(const Config& config, const std::vector<std::string>& uris);

@@ -21,7 +21,7 @@ struct InitOptions {
     bool new_authority = false;
 };
 
-/// An identity that is there keeps its name and key, so that running `init` again only renews it.
+/// An existing identity keeps its name and key, so that running `init` again only renews it.
 Enrolled issue_here(const trust::Authority& authority, trust::Grant grant,
                     const std::filesystem::path& folder) {
     trust::Identity identity{authority.trusted(), "", trust::new_key()};

@@ -1,5 +1,5 @@
-// The commands `state backup` and `state restore`. They go straight to Ceph, since they matter
-// most when no coordinator can run.
+// This file has the commands `state backup` and `state restore`. They go straight to Ceph, since
+// they matter most when no coordinator can run.
 
 #include <fmt/core.h>
 

@@ -8,7 +8,7 @@
 namespace poolshift::cli {
 namespace {
 
-/// A wrong one would misread the quotes.
+/// Guesses the separator from the first lines. With a wrong one, the quotes would be misread.
 char separator_of(std::string_view text) {
     auto first = lines_of(text);
     std::erase_if(first, [](auto line) { return line.starts_with('#'); });

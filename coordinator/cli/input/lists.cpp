@@ -16,7 +16,7 @@ namespace poolshift::cli {
 namespace {
 
 using Names = std::initializer_list<std::string_view>;
-/// The value in the first of these columns that a row or an item has, or nothing.
+/// Returns the value in the first of these columns that a row or an item has, or an empty string.
 using Cell = std::function<std::string(Names)>;
 
 constexpr std::ptrdiff_t most_cells = 500'000;
@@ -135,7 +135,7 @@ bool is_comment(const CsvLine& line, const CsvLine& header, std::size_t image) {
     const bool like_row = line.cells.size() > image && filled_cells(line) <= header.cells.size() &&
                           !line.cells[image].empty() && !line.open_quote;
     if (image == 0 || (!like_row && (like_comment || line.cells.size() == 1))) return true;
-    // Put before a pool, it is how a row is commented out.
+    // A `#` before a pool's name may be a row that was commented out.
     if (like_row && !like_comment && column(header, {"pool", "pool_name"}) != 0U) return false;
     refuse(fmt::format("has a line {} that could be a comment or a row", line.number),
            "Delete the line, or put its first cell in quotes.");

@@ -9,15 +9,15 @@
 namespace poolshift::cli {
 
 struct Listed {
-    /// POOL/IMAGE if the list gives a pool; otherwise as it stands there.
+    /// This is POOL/IMAGE if the list gives a pool, and otherwise the name as it was written.
     std::string text{};
-    /// "line 3" or "item 3", for an error.
+    /// Errors quote this, as "line 3" or "item 3".
     std::string place{};
 };
 
 struct List {
     std::vector<Listed> images{};
-    /// How something was read that could be meant otherwise, if anything was.
+    /// If the list was ambiguous, this says how it was read.
     std::string doubt{};
 };
 

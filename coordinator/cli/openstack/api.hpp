@@ -12,7 +12,7 @@ namespace poolshift::cli::openstack {
 struct ApiRequest {
     std::string service{};
     std::string route{};
-    /// JSON, which makes it a POST.
+    /// A request that has a body, which is JSON, is a POST.
     std::string body{};
 };
 
@@ -21,8 +21,8 @@ struct ApiAnswer {
     std::string body{};
 };
 
-/// OpenStack's APIs, through the program `poolshift-openstack-api`. That has OpenStack's own
-/// library, and the credentials never leave it.
+/// Calls OpenStack's APIs through the program `poolshift-openstack-api`. That program uses
+/// OpenStack's own library, and the credentials never leave it.
 class Api {
 public:
     Api();
@@ -32,7 +32,7 @@ public:
     Api& operator=(const Api&) = delete;
     Api& operator=(Api&&) = delete;
 
-    /// Several at a time. Throws unless each has an answer.
+    /// Sends several requests at a time. Throws unless each gets an answer.
     std::vector<ApiAnswer> ask(const std::vector<ApiRequest>& requests);
 
 private:

@@ -126,7 +126,7 @@ void Cloud::add_paths(std::vector<Volume>& volumes) {
     }
     const auto answers = api_.ask(requests);
     for (std::size_t index = 0; index < answers.size(); ++index) {
-        // It has been detached since.
+        // The volume has been detached since it was listed.
         if (answers[index].status == not_found) continue;
         require_success(cinder, answers[index]);
         const auto found = part(answers[index].body, "attachment");
@@ -144,7 +144,7 @@ std::map<std::string, Backend> Cloud::backends() {
         backend.capabilities = as_texts(traits);
         if (const auto move = text(traits, "poolshift_move"); !move.empty())
             backend.move = decode<MoveRequest>(move, Reading::reply);
-        // CLUSTER:CONF:FSID:USER:POOL
+        // The format is CLUSTER:CONF:FSID:USER:POOL.
         const auto location = text(traits, "location_info");
         if (lower_case(text(traits, "storage_protocol")) == "ceph")
             backend.pool = {cluster.empty() ? std::string(default_cluster) : cluster,

@@ -12,19 +12,19 @@ namespace poolshift::cli::openstack {
 
 struct VolumeAttachment {
     std::string server{};
-    /// POOL/IMAGE, as Nova was told. Empty where that is not known.
+    /// This is POOL/IMAGE as Nova was told, or empty if that is not known.
     std::string path{};
     std::string id{};
 };
 
 struct Volume {
     std::string id{};
-    /// The id in its image's name: its own, unless it has been migrated.
+    /// The image's name has this id. It is the volume's own, unless the volume has been migrated.
     std::string name_id{};
     std::string status{};
     std::string migration_status{};
     std::string type{};
-    /// HOST@BACKEND#POOL, or the same with the cluster of an active/active back end.
+    /// The format is HOST@BACKEND#POOL. An active/active back end has its cluster for HOST.
     std::string host{};
     std::vector<VolumeAttachment> attachments{};
     std::string name{};
@@ -33,7 +33,7 @@ struct Volume {
     bool replicated = false;
     bool grouped = false;
 
-    /// Its migration status keeps the last migration's result.
+    /// `migration_status` keeps the last migration's result after that has ended.
     bool migrating() const {
         return status == "retyping" ||
                (!migration_status.empty() && migration_status != "success" &&
@@ -42,9 +42,9 @@ struct Volume {
 };
 
 struct Backend {
-    /// Nothing unless it is RBD.
+    /// Only an RBD back end has a pool.
     std::optional<PoolSpec> pool{};
-    /// The fields of a move to it, if it runs poolshift's driver.
+    /// If the back end runs poolshift's driver, this has the fields of a move to it.
     std::optional<MoveRequest> move{};
     Details capabilities{};
 };
@@ -53,9 +53,9 @@ struct CinderType {
     std::string id{};
     std::string name{};
     bool multiattach = false;
-    /// It may take a volume into another availability zone.
+    /// The type may take a volume into another availability zone.
     bool has_zones = false;
-    /// Equal for two types whose volumes are encrypted alike, or not at all.
+    /// This is equal for two types whose volumes are encrypted alike, or not at all.
     std::string encryption{};
     Details extra_specs{};
 };
@@ -66,24 +66,24 @@ struct Server {
     std::string host{};
 };
 
-/// Cinder and Nova, as the admin that the `openstack` command would be.
+/// Calls Cinder and Nova as the admin that the `openstack` command would log in as.
 class Cloud {
 public:
     static bool configured();
     static void require_login();
 
-    /// Of all projects.
+    /// Returns the volumes of all projects.
     std::vector<Volume> volumes();
     Volume volume(const std::string& id);
     /// Fills in the paths, with one request for each attachment.
     void add_paths(std::vector<Volume>& volumes);
-    /// By their volumes' host.
+    /// The keys are as in Volume::host.
     std::map<std::string, Backend> backends();
     std::string zone_of(const std::string& backend);
     /// Takes a name or an id.
     const CinderType& type(const std::string& type);
     Server server(const std::string& id);
-    /// Whether each is up.
+    /// Returns whether each compute host is up.
     std::map<std::string, bool> compute_hosts();
     void retype(const std::string& volume, const std::string& type);
 

@@ -1,4 +1,4 @@
-// `move --server`
+// This file chooses the disks for `move --server`.
 
 #include <fmt/core.h>
 
@@ -10,7 +10,7 @@
 namespace poolshift::cli::openstack {
 namespace {
 
-/// In which every driver has spoken to a new leader, at the default `reconcile_interval`.
+/// Every driver reports to a new leader within this time, at the default `reconcile_interval`.
 constexpr Millis roll_call = std::chrono::seconds(30);
 
 /// A host that does not look in the pool would give an evacuated server a new, empty disk.
@@ -45,7 +45,7 @@ void choose_ephemeral_disks(Session& session, const std::string& server, BatchRe
         throw Error(code::server_busy, fmt::format("the server {} is {}", found.id, found.status));
     batch.guest = {found.id, batch.guest.value_or(GuestDisks{}).pool};
     batch.match = {found.id + "_*"};
-    // The name of every image's snapshot in Glance.
+    // Glance gives this name to the snapshot of every image.
     move.keep_parent = "snap";
     move.hand_over = {"nova", {{"server", found.id}, {"host", found.host}}, true};
     const auto hosts = cloud.compute_hosts();

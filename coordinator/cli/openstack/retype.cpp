@@ -40,7 +40,7 @@ public:
 
     const BatchRequest& batch() const { return batch_; }
 
-    /// These need no move, and so take a moment each.
+    /// These volumes need no move, so each takes only a moment.
     void retype_in_place() {
         for (const auto& id : in_place_) {
             try {
@@ -158,10 +158,10 @@ private:
     BatchRequest batch_;
     CinderType type_;
     std::map<std::string, Backend> backends_;
-    /// Those that can have the new type.
+    /// These back ends can hold the new type.
     std::map<std::string, Backend> fitting_;
     std::string zone_;
-    /// Each image's volume.
+    /// This maps each image to its volume's id.
     std::map<ImageSpec, std::string> volumes_;
     std::set<std::string> in_place_;
 };

@@ -6,11 +6,11 @@ namespace poolshift::cli::openstack {
 
 struct RetypeRequest {
     std::vector<std::string> volumes{};
-    /// Adds every volume of this type.
+    /// Every volume of this type is retyped too.
     std::string from_type{};
-    /// Where the type has several.
+    /// This chooses the back end, if the new type has several.
     std::string backend{};
-    /// How they are to move. Its `type` is Cinder's.
+    /// This says how the volumes are to move. Its `type` is a Cinder volume type.
     BatchRequest batch{};
     bool dry_run = false;
     WaitOptions waiting{};
@@ -19,7 +19,7 @@ struct RetypeRequest {
 /// Starts a batch for Cinder's volumes, whose drivers make each retype when its copy is ready.
 int retype(Session& session, const RetypeRequest& request);
 
-/// Makes `batch` one of the server's ephemeral disks, if Nova would find them where they go.
+/// Has `batch` select the server's ephemeral disks. Throws unless Nova would find them afterwards.
 void choose_ephemeral_disks(Session& session, const std::string& server, BatchRequest& batch);
 
 }  // namespace poolshift::cli::openstack

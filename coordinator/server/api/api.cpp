@@ -18,7 +18,7 @@ std::vector<Role> roles_with(api::Access access) {
     return {Role::admin, Role::workflow, Role::read_only, Role::coordinator, Role::agent};
 }
 
-/// What a deposed leader could not do is no refusal: the caller is to ask its successor.
+/// A deposed leader's failure is no refusal: the caller is to ask the new leader.
 http::Response serve(const api::Endpoint& endpoint, const api::Call& call) try {
     return endpoint.serve(call);
 } catch (const Error& error) {

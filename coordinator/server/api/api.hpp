@@ -5,7 +5,7 @@
 
 namespace poolshift {
 
-/// The routes of openapi.yaml that the leader serves. The caller has refused removed peers.
+/// Serves the leader's routes of openapi.yaml. The caller must have refused removed peers.
 http::Response serve_api(Leader& leader, const http::Request& request);
 
 }  // namespace poolshift

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the routes share.
+// This header has what the routes share.
 
 #include <span>
 
@@ -17,10 +17,10 @@ inline constexpr unsigned accepted = 202;
 struct Call {
     Leader& leader;
     const http::Request& request;
-    /// What stood for the route's star.
+    /// This is the part of the path that matched the route's `*`.
     std::string id;
     Time now = real_clock().now();
-    /// Those that the route has asked for.
+    /// The route has asked for these parameters so far.
     mutable std::vector<http::Parameter> parameters{};
 
     template <class Value>
@@ -61,7 +61,7 @@ http::Response ok(const Value& value) {
     return {200, encode(value)};
 }
 
-/// Who may call a route. Each of the first three takes in those before it.
+/// Says who may call a route. Each of the first three values includes those before it.
 enum class Access { admin, workflow, read_only, member, coordinator, token, enrolled };
 
 struct Endpoint {

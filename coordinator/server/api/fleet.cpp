@@ -1,4 +1,4 @@
-// The routes about the fleet: its members, its health and its level.
+// These routes are about the fleet: its members, its health and its level.
 
 #include "coordinator/audit/deletion_check.hpp"
 #include "coordinator/fleet/doctor.hpp"
@@ -84,7 +84,7 @@ http::Response change_level(const Call& call, const Rule& rule) {
     auto& journal = call.leader.journal;
     journal.levels.change(
         [&](const FleetLevel& levels) {
-            // That member's record does not show the version that it is about to run.
+            // The record of a member that is being upgraded does not show its next version.
             if (const auto rollout = journal.fleet.rollout(); rollout && rollout->launched)
                 throw Error(code::conflict, rollout->member + " is being upgraded",
                             "Wait for `poolshift upgrade status` to be done, or pause it.");

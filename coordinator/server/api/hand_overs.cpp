@@ -1,4 +1,4 @@
-// The routes by which a workflow takes part in its moves.
+// These routes let a workflow take part in its moves.
 
 #include "coordinator/server/api/call.hpp"
 

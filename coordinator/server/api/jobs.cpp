@@ -1,4 +1,4 @@
-// The routes about moves and batches.
+// These routes are about moves and batches.
 
 #include <fmt/core.h>
 
@@ -76,7 +76,7 @@ http::Response list_batches(const Call& call) {
 }
 
 void await_rest(const Call& call) {
-    // From its arrival, so that those which had to queue do not hold up the ones behind them.
+    // The wait counts from the request's arrival, so queued requests do not hold up later ones.
     const auto end = call.request.arrived + Millis(call.number("wait_ms", 0, 0, max_wait_ms));
     call.leader.journal.moves.await_rest(call.id, end - call.now);
 }
@@ -86,7 +86,7 @@ http::Response show_move(const Call& call) {
     return ok(call.job());
 }
 
-/// The last part of the route.
+/// Returns the order that the last part of the path names.
 Order order_in(const Call& call) {
     const auto path = call.request.path();
     return call.order(path.substr(path.rfind('/') + 1));
@@ -98,7 +98,7 @@ std::uint64_t bandwidth_in(const Call& call) {
     return bandwidth;
 }
 
-/// What an operator can ask of a move or a batch that is under way.
+/// An operator can ask these things of a move or a batch that is under way.
 enum class Verb { cancel, retry, forget, pause, resume, limit };
 
 template <Verb verb>

@@ -1,4 +1,4 @@
-// The routes about certificates and their authority.
+// These routes are about certificates and their authority.
 
 #include <fmt/core.h>
 
@@ -33,7 +33,7 @@ http::Response authority_status(const Call& call) {
     return ok(call.leader.members.authority_status(call.leader.issuer.stored()));
 }
 
-/// A repeated request finds the replacement under way, and leaves it at that.
+/// A repeated request finds the replacement under way, and changes nothing.
 http::Response replace_authority(const Call& call) {
     call.body<Nothing>();
     const auto& issuer = call.leader.issuer;

@@ -5,7 +5,7 @@
 
 namespace poolshift::cli::openstack {
 
-/// Where Cinder's records disagree with what an audit saw. It does no I/O.
+/// Finds where Cinder's records disagree with what an audit saw. It does no I/O.
 std::vector<Finding> compare(const std::vector<Volume>& volumes,
                              const std::map<std::string, Backend>& backends,
                              const Observations& seen);

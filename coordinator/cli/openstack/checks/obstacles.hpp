@@ -1,6 +1,6 @@
 #pragma once
 
-// Why a volume is left out of a retype. It does no I/O. The drivers check again at its turn.
+// These rules leave volumes out of a retype, with no I/O. The drivers check each again at its turn.
 
 #include "coordinator/cli/openstack/cloud.hpp"
 
@@ -8,16 +8,16 @@ namespace poolshift::cli::openstack {
 
 bool is_uuid(std::string_view text);
 
-/// Cinder's own filter of pools by type fails on thin ones. A spec that compares numbers passes
-/// here, and is left to its scheduler at each volume's turn.
+/// Cinder's own filter of pools by type fails on thin pools. An extra spec that compares numbers
+/// passes here, and is left to Cinder's scheduler at each volume's turn.
 bool may_have(const Backend& backend, const CinderType& type);
 
-/// Of a volume that Cinder or Glance keeps for itself, which a whole type's retype passes over.
+/// Objects to a volume that Cinder or Glance keeps for itself. A whole type's retype skips those.
 std::optional<Problem> not_a_users(const Volume& volume);
-/// Of a volume that can have no other type now.
+/// Says why the volume cannot change to any other type now.
 std::optional<Problem> obstacle(const Volume& volume,
                                 const std::map<std::string, Backend>& backends);
-/// Of a change between these types, to a back end in that availability zone.
+/// Says why the volume cannot change between these types, to a back end in that availability zone.
 std::optional<Problem> obstacle(const Volume& volume, const CinderType& from, const CinderType& to,
                                 const std::string& zone);
 
