@@ -33,7 +33,7 @@ bool owns(const Peer& peer, const std::vector<Order>& orders,
                                       (hand_over && hand_over->owner == service_of(peer)));
 }
 
-/// A server that no host is heard to have may have been deleted, or be evacuated to any host. So
+/// A server that no host reports may have been deleted, or be evacuated to any host. So
 /// every compute host speaks for such a server.
 std::set<std::string> servers_of(const Caller& caller, const Job& job, Purpose purpose) {
     std::set<std::string> parties;
