@@ -16,8 +16,8 @@ std::string removal_by_hand(const Retired& retired) {
                        shell_word(ImageSpec{retired.image.pool, retired.image.id}.path()));
 }
 
-/// As by a guest that was cut off from Ceph during the move. A purge that was cut short changes
-/// the digest too, but writes nothing.
+/// Detects writes since the source was retired, as by a guest that was cut off from Ceph during the
+/// move. A purge that was cut short changes the digest too, but writes nothing.
 bool was_written(const Retired& retired, Storage& storage) {
     const std::chrono::nanoseconds retired_at = retired.at.value_or(Time()).time_since_epoch();
     return has_changed(retired, storage) &&
@@ -36,14 +36,14 @@ std::optional<std::string> is_last_copy(const Retired& retired, const RetiredInd
         copy ? "is in the trash" : "is gone or cannot be opened", removal_by_hand(retired));
 }
 
-/// One whose parent is gone, or whose purge was cut short, is listed but cannot be opened.
+/// An image whose parent is gone, or whose purge was cut short, is listed but cannot be opened.
 std::optional<SurveyedImage> listing_of(const ImageRef& image, ImageReader& storage) {
     const auto listed = storage.list(image.pool).at(0).images;
     const auto found = std::ranges::find(listed, image.id, &SurveyedImage::id);
     return found == listed.end() ? std::nullopt : std::optional(*found);
 }
 
-/// Before the record of `gone` is erased, so that an earlier source still leads to the volume.
+/// Points earlier sources at the volume. It must run before the record of `gone` is erased.
 void pass_on(RetiredJournal& journal, const Retired& gone) {
     for (auto& earlier : journal.index().leading_to(gone.image)) {
         earlier.location = gone.location;
@@ -58,7 +58,7 @@ void pass_on(RetiredJournal& journal, const Retired& gone) {
     }
 }
 
-/// The sources of those moves and batches. Throws for an id that is neither.
+/// Returns the retired sources of these moves and batches. Throws for an id that is neither.
 std::vector<Retired> sources_of(const std::vector<std::string>& ids, const Journal& journal) {
     std::map<std::string, Retired, std::greater<>> found;
     const auto add = [&](const std::string& move) {
@@ -79,7 +79,7 @@ std::vector<Retired> sources_of(const std::vector<std::string>& ids, const Journ
     return all;
 }
 
-/// Follows the source's pool and its copy's by their ids, for as long as the history has the move.
+/// Follows renames of the source's pool and the copy's by id, while the history has the move.
 Retired in_present_pools(Retired retired, const MoveJournal& moves, PoolReader& storage) try {
     const auto move = moves.get(retired.move);
     for (auto* pool : {&retired.image.pool, &retired.successor.pool})
@@ -90,11 +90,11 @@ Retired in_present_pools(Retired retired, const MoveJournal& moves, PoolReader& 
     return retired;
 }
 
-/// The pools that an image needs, and how many ancestors it has.
+/// Holds the pools that an image needs, and the number of its ancestors.
 struct Descent {
     std::vector<PoolSpec> pools{};
     std::size_t depth = 0;
-    /// What ended the search early.
+    /// This error ended the search early.
     std::optional<std::string> failure{};
 };
 
@@ -124,7 +124,7 @@ public:
 
     PurgeReport run() {
         for (const auto& listed : selected()) {
-            // Purging a later source of the same volume has changed this record.
+            // Purging a later source of the same volume may have changed this record.
             const auto retired = journal_.retired.index().find(listed.image).value_or(listed);
             auto& entry = add_entry(retired);
             try {
@@ -144,7 +144,7 @@ private:
             PurgedSource{retired.name, retired.image.id, retired.move});
     }
 
-    /// Clones first, since each keeps its parent from being removed.
+    /// Lists clones first, since each keeps its parent from being removed.
     std::vector<Retired> selected() {
         const auto& wanted = request_.pool;
         std::multimap<std::size_t, Retired, std::greater<>> by_depth;
@@ -167,7 +167,7 @@ private:
         return all;
     }
 
-    /// Whatever has become of the image.
+    /// These reasons hold even if the image is gone.
     std::optional<std::string> reason_to_wait(const Retired& retired) const {
         bool unfinished = false;
         journal_.moves.with_unfinished(
@@ -184,7 +184,7 @@ private:
 
     std::optional<std::string> reason_to_keep(const Retired& retired, const SurveyedImage& image) {
         if (!image.trashed) return "it is not in the trash; it is called " + image.name;
-        // A downgrade forgets which undo has left it under a staging name.
+        // A downgrade forgets which undo has left the image under a staging name.
         const auto undo = MoveNames(MoveNames::move_of(image.name).value_or(""));
         if (image.name != retired.name_in_trash() && image.name != undo.staging())
             return "someone has restored it, and trashed it again as " + image.name;
@@ -217,7 +217,7 @@ private:
             keep = "it has been written to since its move. If those writes are not wanted, " +
                    removal_by_hand(retired);
         const auto bytes = info && !keep ? most_bytes(retired.image, *info) : 0;
-        // Again, since an undo may have begun meanwhile.
+        // Check again, since an undo may have begun meanwhile.
         if (!keep) keep = reason_to_wait(retired);
         if (!keep && early && !has_pool)
             keep = "its pool cannot be found, and its deferment has not ended";

@@ -5,7 +5,7 @@
 
 namespace poolshift {
 
-/// Removes each retired source that the request selects, unless something still speaks for it.
+/// Removes each retired source that the request selects, unless there is a reason to keep it.
 PurgeReport purge_retired(Journal& journal, Storage& storage, const PurgeRequest& request,
                           Time now);
 

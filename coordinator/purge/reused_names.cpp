@@ -5,8 +5,8 @@ namespace {
 
 constexpr std::size_t names_at_a_time = 200;
 
-/// Of a source that has its name again. An undo that was forgotten leaves its record, and a backup
-/// from before an undo brings it back.
+/// Returns whether an undo gave this source its name back. Its record can outlive that: a forgotten
+/// undo leaves the record, and a backup from before an undo brings it back.
 bool was_undone(const Retired& retired, const RetiredIndex& index, ImageReader& storage) {
     if (const auto later = index.find(retired.successor)) return later->successor == retired.image;
     if (!storage.exists(retired.successor.pool)) return false;
@@ -27,7 +27,7 @@ void release_reused_names(Journal& journal, ImageReader& storage, std::string& p
         try {
             wanted = storage.listed_among(pool, wanted);
         } catch (const Error& error) {
-            // Otherwise its pool or cluster is gone, and the names stay guarded.
+            // Any other error means that the pool or cluster is gone, and the names stay guarded.
             if (error.outcome() == Outcome::unknown) throw;
             wanted.clear();
         }

@@ -7,8 +7,8 @@
 
 namespace poolshift {
 
-/// Stops guarding the names that new images have taken. Looks at a bounded number of them,
-/// those before the move `position`, which it advances. Throws if a cluster is out of reach.
+/// Stops guarding the names that new images have taken. Each call checks one page of the records
+/// before the move `position`, and advances `position`. Throws if a cluster is out of reach.
 void release_reused_names(Journal& journal, ImageReader& storage, std::string& position);
 
 }  // namespace poolshift

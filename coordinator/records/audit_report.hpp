@@ -1,6 +1,6 @@
 #pragma once
 
-// What the API says about audits and repairs. These fields are a contract with users' programs.
+// The API reports audits and repairs. These fields are a contract with users' programs.
 
 #include <string>
 #include <vector>
@@ -11,7 +11,7 @@
 
 namespace poolshift {
 
-/// In order of weight: something critical is reported even if a host could not be asked.
+/// The order matters: a critical finding is reported even if a host could not be asked.
 BOOST_DEFINE_ENUM_CLASS(Severity, ok, warning, unknown, critical)
 
 struct Finding {
@@ -33,7 +33,7 @@ struct AuditFilter {
     std::vector<PoolSpec> pools{};
     std::vector<std::string> hosts{};
     std::vector<std::string> domains{};
-    /// Adds what was seen to the report, to be held against another system's records.
+    /// Adds what was seen to the report, for comparison with another system's records.
     bool observe = false;
 };
 POOLSHIFT_FIELDS(AuditFilter, images, pools, hosts, domains, observe)
@@ -41,7 +41,7 @@ POOLSHIFT_FIELDS(AuditFilter, images, pools, hosts, domains, observe)
 struct ObservedImage {
     ImageSpec image{};
     bool exists = false;
-    /// The UUIDs of the domains whose XML names it.
+    /// These are the UUIDs of the domains whose XML names the image.
     std::vector<std::string> domains{};
 };
 POOLSHIFT_FIELDS(ObservedImage, image, exists, domains)
@@ -61,7 +61,7 @@ struct AuditReport {
     std::size_t images = 0;
     std::vector<Finding> findings{};
     std::optional<Observations> observed{};
-    /// What `status` rests on, and what it says nothing of.
+    /// `status` rests on `checked`, and says nothing about `unchecked`.
     std::optional<std::vector<std::string>> checked{};
     std::optional<std::vector<Gap>> unchecked{};
 };
@@ -70,7 +70,7 @@ POOLSHIFT_FIELDS(AuditReport, status, at, hosts, disks, images, findings, observ
 
 struct RepairRequest {
     AuditFilter filter{};
-    /// Otherwise it only says what it would do.
+    /// Without this, the repair only says what it would do.
     bool act = false;
 };
 POOLSHIFT_FIELDS(RepairRequest, filter, act)
@@ -81,7 +81,7 @@ struct Repair {
     Finding finding{};
     RepairOutcome outcome = RepairOutcome::refused;
     std::vector<std::string> steps{};
-    /// Why it was refused or failed, or what to do next.
+    /// The note says why the repair was refused or failed, or what to do next.
     std::string note{};
 };
 POOLSHIFT_FIELDS(Repair, finding, outcome, steps, note)

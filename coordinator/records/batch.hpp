@@ -1,20 +1,20 @@
 #pragma once
 
-// What the API says about batches. These fields are a contract with users' programs.
+// The API describes batches in these types. The fields are a contract with users' programs.
 
 #include "coordinator/records/job.hpp"
 
 namespace poolshift {
 
 inline constexpr std::string_view batch_id_prefix = "batch-";
-/// Of a batch, and of the whole fleet.
+/// This limit holds for one batch, and for the whole fleet.
 inline constexpr std::size_t max_unfinished_moves = 10'000;
 
-/// The RBD disks of one guest.
+/// Selects the RBD disks of one guest.
 struct GuestDisks {
-    /// Its name or UUID.
+    /// This is the domain's name or UUID.
     std::string domain{};
-    /// Only those in this pool.
+    /// If set, only the disks in this pool are selected.
     std::optional<PoolSpec> pool{};
 };
 POOLSHIFT_FIELDS(GuestDisks, domain, pool)
@@ -22,16 +22,16 @@ POOLSHIFT_FIELDS(GuestDisks, domain, pool)
 BOOST_DEFINE_ENUM_CLASS(EntryState, planned, unfinished, complete, skipped, refused, failed,
                         cancelled)
 
-/// One image of a batch.
+/// An entry is one image of a batch.
 struct BatchEntry {
     ImageSpec source{};
     ImageSpec destination{};
     EntryState state = EntryState::planned;
-    /// Empty if no move was made for it.
+    /// This is empty if no move was made for the image.
     std::string move{};
-    /// An upper bound.
+    /// This is an upper bound.
     std::uint64_t bytes_to_copy = 0;
-    /// Why it waits, or is not complete.
+    /// The reason says why the entry waits, or is not complete.
     std::optional<Problem> reason{};
 
     void refuse(const Problem& why) {
@@ -41,24 +41,24 @@ struct BatchEntry {
 POOLSHIFT_FIELDS(BatchEntry, source, destination, state, move, bytes_to_copy, reason)
 
 struct BatchRequest {
-    /// One of `sources`, `drain`, `guest` and `undo`.
+    /// A request has one of `sources`, `drain`, `guest` and `undo`.
     std::vector<ImageSpec> sources{};
     std::optional<PoolSpec> drain{};
-    /// Globs on the image's name. With no `match`, all match.
+    /// These are globs on the image's name. With no `match`, every image matches.
     std::vector<std::string> match{};
     std::vector<std::string> exclude{};
-    /// For each image; it has no source.
+    /// These options apply to each image. They name no source.
     MoveRequest move{};
-    /// As CutoverWindow reads it.
+    /// `CutoverWindow::parse` gives the format.
     std::string window{};
-    /// Zero for no limit.
+    /// Zero means no limit.
     std::size_t max_failures = 0;
     std::optional<GuestDisks> guest{};
     /// A drain also takes the pool's namespaces, and the images elsewhere that need the pool.
     std::optional<bool> dependents{};
-    /// A batch, whose complete moves are to be undone.
+    /// The complete moves of this batch are to be undone.
     std::optional<std::string> undo{};
-    /// Beside `sources`: what the caller has skipped or refused itself, for the report.
+    /// With `sources`, this lists for the report what the caller has skipped or refused itself.
     std::optional<std::vector<BatchEntry>> left_out{};
 
     bool takes_dependents() const { return dependents.value_or(false); }
@@ -80,13 +80,13 @@ struct BatchCounts {
 };
 POOLSHIFT_FIELDS(BatchCounts, volumes, complete, skipped, refused, failed, cancelled)
 
-/// Upper bounds, in bytes.
+/// The needs are upper bounds, in bytes.
 struct PoolNeed {
     PoolSpec pool{};
     std::uint64_t copies = 0;
-    /// If the guests wrote all of their disks anew during the cutovers that can run at once.
+    /// Overlays take this much if guests rewrite whole disks in all cutovers that can run at once.
     std::uint64_t overlays = 0;
-    /// What the sources go on taking, until they are purged.
+    /// The retired sources take this much until they are purged.
     std::uint64_t retired = 0;
     std::uint64_t free = 0;
 };
@@ -100,7 +100,7 @@ struct PlannedGuest {
 };
 POOLSHIFT_FIELDS(PlannedGuest, domain, host, running, disks)
 
-/// Those with the same code.
+/// Groups the refusals that have the same code.
 struct Refusals {
     Problem first{};
     std::size_t volumes = 0;
@@ -108,17 +108,17 @@ struct Refusals {
 };
 POOLSHIFT_FIELDS(Refusals, first, volumes, examples)
 
-/// It leaves out the waits for a window.
+/// An estimate leaves out the waits for a cutover window.
 struct Estimate {
     Millis time_ms{};
     std::uint64_t bytes_per_second = 0;
-    /// Where that rate comes from.
+    /// The basis says where the rate comes from.
     std::string basis{};
 };
 POOLSHIFT_FIELDS(Estimate, time_ms, bytes_per_second, basis)
 
 struct BatchPlan {
-    /// Parents before their clones.
+    /// Parents come before their clones.
     std::vector<BatchEntry> entries{};
     std::uint64_t bytes_to_copy = 0;
     std::uint64_t space_needed = 0;
@@ -127,20 +127,20 @@ struct BatchPlan {
     BatchCounts counts{};
     std::vector<PoolNeed> space{};
     std::vector<PlannedGuest> guests{};
-    /// The commonest first.
+    /// The commonest refusal comes first.
     std::vector<Refusals> refusals{};
     std::optional<Estimate> estimate{};
 };
 POOLSHIFT_FIELDS(BatchPlan, entries, bytes_to_copy, space_needed, space_free, warnings, counts,
                  space, guests, refusals, estimate)
 
-/// `stopped` is by too many failures. `failed` has ended with a failure or a refusal in it.
+/// A batch is `stopped` by too many failures. It is `failed` if it ended with a failure or refusal.
 BOOST_DEFINE_ENUM_CLASS(BatchState, running, paused, stopped, needs_attention, complete, failed,
                         cancelled)
 
-/// Something that keeps a drained pool from being empty.
+/// A blocker keeps a drained pool from being empty.
 struct PoolBlocker {
-    /// Has no name where it stands for several.
+    /// The image has no name if the blocker stands for several.
     ImageSpec image{};
     std::string reason{};
 };
@@ -153,24 +153,24 @@ struct Batch {
     std::size_t need_attention = 0;
     std::uint64_t bytes_copied = 0;
     std::uint64_t bytes_to_copy = 0;
-    /// How much of `bytes_to_copy` is behind it.
+    /// This much of `bytes_to_copy` is done.
     std::uint64_t bytes_done = 0;
-    /// The moves that are being worked on.
+    /// These moves are being worked on.
     std::vector<Job> active{};
-    /// Why the first of the others waits.
+    /// This says why the first of the other moves waits.
     std::optional<Problem> waiting{};
     std::vector<Order> orders{};
-    /// These two only on request.
+    /// These two are filled only on request.
     std::vector<BatchEntry> entries{};
     std::vector<PoolBlocker> pins{};
     std::vector<std::string> warnings{};
-    /// The checks that each complete move has passed, and what no move's proof covers.
+    /// Each complete move has passed the checks in `checked`. No move's proof covers `unchecked`.
     std::vector<std::string> checked{};
     std::vector<Gap> unchecked{};
-    /// By the last minute.
+    /// These two are estimated from the last minute.
     std::optional<std::uint64_t> bytes_per_second{};
     std::optional<Millis> left_ms{};
-    /// By any of its complete moves.
+    /// The proof of at least one complete move could not ask these hosts.
     std::optional<std::vector<std::string>> hosts_not_asked{};
 };
 POOLSHIFT_FIELDS(Batch, id, state, counts, need_attention, bytes_copied, bytes_to_copy, bytes_done,
@@ -183,7 +183,7 @@ struct BatchList {
 };
 POOLSHIFT_FIELDS(BatchList, batches, next)
 
-/// One of Cinder's volumes in a `retype`.
+/// Describes one Cinder volume in a `retype`.
 struct Retype {
     std::string volume{};
     EntryState state = EntryState::planned;
@@ -198,12 +198,12 @@ struct RetypeReport {
 POOLSHIFT_FIELDS(RetypeReport, volumes)
 
 struct Limit {
-    /// Bytes a second, or zero.
+    /// The limit is in bytes a second. Zero means no limit.
     std::uint64_t bandwidth = 0;
 };
 POOLSHIFT_FIELDS(Limit, bandwidth)
 
-/// What the webhook gets: one of the two.
+/// The webhook gets an event, with either a move or a batch.
 struct Event {
     std::optional<Job> move{};
     std::optional<Batch> batch{};

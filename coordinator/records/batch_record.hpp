@@ -1,17 +1,17 @@
 #pragma once
 
-// What the journal keeps about a batch. Its moves have records of their own.
+// The journal keeps this record of a batch. The batch's moves have records of their own.
 
 #include "coordinator/records/batch.hpp"
 #include "coordinator/records/move_record.hpp"
 
 namespace poolshift {
 
-/// What is only reported. A field here needs no new level: see `extra_key`.
+/// These fields are only reported, so a new one needs no new level: see `extra_key`.
 struct BatchExtra {
-    /// From its planning.
+    /// These come from the batch's planning.
     std::optional<std::vector<std::string>> warnings{};
-    /// From the moves that have ended. Beyond the first few, one entry stands for the rest.
+    /// These come from ended moves. After the first few guests, one entry stands for the rest.
     std::optional<std::vector<std::string>> stopped_guests{};
     std::optional<std::vector<std::string>> unasked{};
 };
@@ -19,17 +19,17 @@ POOLSHIFT_FIELDS(BatchExtra, warnings, stopped_guests, unasked)
 
 struct BatchRecord {
     std::string id{};
-    /// Without its sources, which the entries have: this record is written as each move ends.
+    /// The sources are only in the entries, since this record is written as each move ends.
     BatchRequest request{};
-    /// Of the whole request.
+    /// The digest covers the whole request, with its sources.
     std::string digest{};
     BatchCounts counts{};
     std::uint64_t bytes_to_copy = 0;
-    /// These two are of the moves that have ended.
+    /// These two count only the moves that have ended.
     std::uint64_t bytes_done = 0;
     std::uint64_t bytes_copied = 0;
     bool paused = false;
-    /// The failures that an operator has seen, and resumed it after.
+    /// An operator has seen this many failures, and has resumed the batch.
     std::size_t failures_accepted = 0;
     std::vector<Order> orders{};
     Time updated{};
@@ -39,14 +39,14 @@ struct BatchRecord {
     bool too_many_failures(std::size_t need_attention) const;
     /// `times` is -1 to take an entry out again.
     void count(const BatchEntry& entry, int times = 1);
-    /// Keeps what its report says of a move that has ended.
+    /// Keeps what the batch's report needs from a move that has ended.
     void note_ended(const MoveRecord& move);
 };
 POOLSHIFT_FIELDS(BatchRecord, id, request, digest, counts, bytes_to_copy, bytes_done, bytes_copied,
                  paused, failures_accepted, orders, updated, extra)
 
 BatchEntry entry_of(const MoveRecord& move);
-/// As far as the record alone tells.
+/// Fills in only what the record alone tells.
 Batch batch_of(const BatchRecord& record);
 
 }  // namespace poolshift

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the API says about whether a pool can be deleted. These fields are a contract with users'
+// The API says in these types whether a pool can be deleted. The fields are a contract with users'
 // programs.
 
 #include "coordinator/records/gaps.hpp"
@@ -13,11 +13,11 @@ struct DeletionRequest {
 };
 POOLSHIFT_FIELDS(DeletionRequest, pool)
 
-/// In rising order: one thing that needs the pool settles it, whatever is unknown.
+/// The order matters: one thing that needs the pool settles the verdict, whatever is unknown.
 BOOST_DEFINE_ENUM_CLASS(DeletionVerdict, safe, unknown, needed)
 
 struct DeletionReason {
-    /// Stable across releases.
+    /// The code is stable across releases.
     std::string code{};
     DeletionVerdict verdict = DeletionVerdict::needed;
     std::string subject{};
@@ -28,7 +28,7 @@ POOLSHIFT_FIELDS(DeletionReason, code, verdict, subject, message, remedy)
 
 struct DeletionReport {
     PoolSpec pool{};
-    /// A reply that lacks it must not read as safe.
+    /// A reply that lacks the verdict must not read as safe.
     DeletionVerdict verdict = DeletionVerdict::unknown;
     std::vector<DeletionReason> reasons{};
     std::vector<std::string> checked{};

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the API says about the fleet. These fields are a contract with users' programs.
+// The API describes the fleet in these types. The fields are a contract with users' programs.
 
 #include <optional>
 #include <string>
@@ -19,17 +19,17 @@ struct MemberStatus {
     bool online = false;
     int min_level = 0;
     int max_level = 0;
-    /// "version" if it is not the rollout's target, or else the leader's; "deployed_by" if that
-    /// is not its version.
+    /// Lists "version" if the member does not run the rollout's target (with no rollout, the
+    /// leader's version), and "deployed_by" if that field differs from the member's version.
     std::vector<std::string> behind{};
-    /// Nothing if this leader has not heard from it.
+    /// This is empty if the present leader has not heard from the member.
     std::optional<Time> certificate_expires{};
     bool maintenance = false;
-    /// The moves whose cutovers it has.
+    /// The member has a cutover for each of these moves.
     std::vector<std::string> cutovers{};
-    /// Of the inventory that stands in for it while it cannot be asked.
+    /// This dates the sighting that stands in for the host while it cannot be asked.
     std::optional<Time> inventory_at{};
-    /// Those that it has yet to learn of, and what it found when it last did.
+    /// The host has yet to learn of this many moves. `notes` has what it found the last time.
     std::size_t missed_moves = 0;
     std::vector<std::string> notes{};
 };
@@ -61,7 +61,7 @@ struct TokenReply {
 };
 POOLSHIFT_FIELDS(TokenReply, token, expires)
 
-/// What a token holds: an identity of the role `joining`, and where to exchange it.
+/// A token holds an identity of the role `joining`, and says where to exchange it.
 struct Token {
     std::string authority{};
     std::string certificate{};
@@ -91,8 +91,8 @@ POOLSHIFT_FIELDS(EnrolledList, identities)
 struct AuthorityStatus {
     /// The earlier authority is still trusted.
     bool replacing = false;
-    /// The members whose files are not up to date, and the users whose last request to this leader
-    /// came with a certificate of the earlier authority.
+    /// Lists the members whose files are not up to date, and the users whose last request to this
+    /// leader came with a certificate of the earlier authority.
     std::vector<std::string> waiting_for{};
 };
 POOLSHIFT_FIELDS(AuthorityStatus, replacing, waiting_for)
@@ -105,7 +105,7 @@ struct AuthorityKey {
 POOLSHIFT_FIELDS(AuthorityKey, key)
 
 struct FinishRequest {
-    /// Even if that locks some out.
+    /// Finishes replacing the authority even if that locks out some members or users.
     bool force = false;
 };
 POOLSHIFT_FIELDS(FinishRequest, force)
@@ -126,7 +126,7 @@ BOOST_DEFINE_ENUM_CLASS(UpgradeState, none, running, blocked, paused, stopped, d
 struct UpgradeStatus {
     UpgradeState state = UpgradeState::none;
     std::string target{};
-    /// What it does or waits for.
+    /// The step says what the upgrade does or waits for.
     std::string step{};
     std::vector<std::string> remaining{};
     std::optional<Problem> error{};
@@ -138,13 +138,13 @@ struct DowngradeRequest {
 };
 POOLSHIFT_FIELDS(DowngradeRequest, to)
 
-/// Its "level" is the fleet's.
+/// The "level" in this message's JSON is the fleet's level.
 struct LevelStatus {
     int writing = 0;
     bool downgrading = false;
     /// Every record is at the fleet's level.
     bool settled = true;
-    /// The members, or "the journal", whose records are still to be rewritten.
+    /// Lists the members, or "the journal", whose records are still to be rewritten.
     std::vector<std::string> waiting_for{};
 };
 POOLSHIFT_FIELDS(LevelStatus, writing, downgrading, settled, waiting_for)

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a proof or an audit could not see. Each report lists these beside what it checked.
+// A gap is something that a proof or an audit did not check. Each report lists its gaps.
 
 #include <string>
 #include <vector>
@@ -16,10 +16,10 @@ struct Gap {
 };
 POOLSHIFT_FIELDS(Gap, name, detail)
 
-/// The users of an image that neither the hosts' definitions nor its watchers would show.
+/// Returns gaps for the users of an image that neither definitions nor watchers would show.
 std::vector<Gap> unseen_users(const std::vector<Revocation>& removed_hosts);
 Gap absent_hosts(const std::vector<std::string>& hosts);
-/// Nothing is known of their definitions. It must not be empty.
+/// Says that the definitions on these removed hosts are unknown. `hosts` must not be empty.
 std::string describe_removed(const std::vector<Revocation>& hosts);
 
 }  // namespace poolshift

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a workflow such as OpenStack's and the coordinator tell each other about a move.
+// A workflow, such as OpenStack's, and the coordinator exchange these messages about a move.
 
 #include <algorithm>
 #include <map>
@@ -17,7 +17,7 @@ using Details = std::map<std::string, std::string>;
 /// is listed as an open hand-over until that workflow closes it.
 struct HandOver {
     std::string owner{};
-    /// Whatever it needs to carry on after a crash of its own. No secrets: readers see it.
+    /// The owner needs these to carry on after a crash. Readers see them, so add no secrets.
     Details details{};
     /// The move copies, and then waits for an Agreement before its cutover.
     std::optional<bool> asks_first{};
@@ -27,7 +27,7 @@ POOLSHIFT_FIELDS(HandOver, owner, details, asks_first)
 /// `done` is for a party whose records agree with the move's result, or that it no longer concerns.
 BOOST_DEFINE_ENUM_CLASS(Stance, asked, agreed, done)
 
-/// Among those who keep a record of where the image is. The owner names them.
+/// An agreement is among those who keep a record of where the image is. The owner names them.
 struct Agreement {
     Details details{};
     std::map<std::string, Stance> parties{};
@@ -41,27 +41,27 @@ struct Agreement {
 };
 POOLSHIFT_FIELDS(Agreement, details, parties)
 
-/// What a party adds to an Agreement.
+/// An answer is what one party adds to an Agreement.
 struct Answer {
     Details details{};
     std::map<std::string, Stance> parties{};
-    /// The move is to fail with it.
+    /// If this is set, the move fails with this problem.
     std::optional<Problem> refusal{};
 };
 POOLSHIFT_FIELDS(Answer, details, parties, refusal)
 
-/// A service that is there to answer.
+/// A workflow is a service that has announced that it is there to answer.
 struct Workflow {
     std::string name{};
     Details details{};
-    /// It counts as gone after this long without another word.
+    /// The workflow counts as gone after this long without another announcement.
     Millis lasts_ms{};
 };
 POOLSHIFT_FIELDS(Workflow, name, details, lasts_ms)
 
 struct WorkflowList {
     std::vector<Workflow> workflows{};
-    /// A new leader knows of none.
+    /// The leader has listened for this long. A new leader knows of no workflows.
     Millis listening_ms{};
 };
 POOLSHIFT_FIELDS(WorkflowList, workflows, listening_ms)

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the journal keeps so that moves can go on without a host.
+// The journal keeps these records so that moves can go on while a host is down.
 
 #include "poolshift/model/attachment.hpp"
 
@@ -9,12 +9,12 @@ namespace poolshift {
 struct HostRecord {
     std::string host{};
     Sighting seen{};
-    /// From the last return at which it named an image that had been moved without it.
+    /// The notes are from the last time that the host returned naming an image that had been moved.
     std::vector<std::string> notes{};
 };
 POOLSHIFT_FIELDS(HostRecord, host, seen, notes)
 
-/// It outlives the retired source and the history, until each of its hosts has learned of it.
+/// This record outlives the retired source and the history, until all `hosts` know of the move.
 struct MissedMove {
     std::string move{};
     ImageSpec name{};

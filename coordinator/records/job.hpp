@@ -1,6 +1,6 @@
 #pragma once
 
-// What the API says about moves. These fields are a contract with users' programs.
+// The API describes moves in these types. The fields are a contract with users' programs.
 
 #include <array>
 #include <cstdint>
@@ -28,7 +28,7 @@ constexpr bool has_ended(MoveState state) {
            state == MoveState::cancelled;
 }
 
-/// Nothing more happens without an operator.
+/// Returns whether nothing more happens without an operator.
 constexpr bool is_at_rest(MoveState state) {
     return has_ended(state) || state == MoveState::needs_attention;
 }
@@ -37,7 +37,7 @@ BOOST_DEFINE_ENUM_CLASS(Verification, standard, full)
 
 struct MoveRequest {
     ImageSpec source{};
-    /// One of `to` and `type`.
+    /// A request has either `to` or `type`.
     std::optional<PoolSpec> to{};
     std::string type{};
     std::string name{};
@@ -45,27 +45,27 @@ struct MoveRequest {
     bool flatten = false;
     std::optional<Method> method{};
     Millis max_pause_ms = std::chrono::seconds(1);
-    /// Bytes a second, or zero.
+    /// The limit is in bytes a second. Zero means no limit.
     std::uint64_t bandwidth = 0;
     Verification verify = Verification::standard;
     /// An empty image of the same size may have the destination's name, and is replaced.
     bool adopt = false;
-    /// For the guest's XML, instead of what the types or the cluster say.
+    /// These go into the guest's XML, instead of what the volume types or the cluster say.
     std::optional<Credentials> credentials{};
     std::vector<Monitor> monitors{};
     std::optional<HandOver> hand_over{};
     /// The operator will mend OpenStack's records by hand.
     bool behind_openstack = false;
-    /// The same, for any manager.
+    /// The operator will mend any manager's records by hand.
     std::optional<bool> behind_manager{};
-    /// It helps to empty a pool. A clone then follows its moved parent even if it stays where it
-    /// is, one that can have no parent is flattened, and the source's namespace is made if it is
-    /// missing.
+    /// The move helps to empty a pool. A clone then follows its moved parent even if the clone
+    /// stays in its pool, a clone that can have no parent is flattened, and the source's namespace
+    /// is created in the destination's pool if it is missing.
     std::optional<bool> vacating{};
-    /// The move whose retired source is to be the destination. It says where from and where to.
+    /// Names the move to undo. It gives the source, and its retired source is the destination.
     std::optional<std::string> undo{};
-    /// A clone stays one only if its parent's snapshot has this name and can be cloned again. Any
-    /// other is flattened.
+    /// A clone stays a clone only if its parent's snapshot has this name and can be cloned again.
+    /// Any other clone is flattened.
     std::optional<std::string> keep_parent{};
 
     bool asks_first() const { return hand_over && hand_over->asks_first.value_or(false); }
@@ -76,17 +76,17 @@ POOLSHIFT_FIELDS(MoveRequest, source, to, type, name, data_pool, flatten, method
                  bandwidth, verify, adopt, credentials, monitors, hand_over, behind_openstack,
                  behind_manager, vacating, undo, keep_parent)
 
-/// What a move would do, as things stand.
+/// A plan says what a move would do, as things stand.
 struct Plan {
     ImageSpec source{};
     ImageSpec destination{};
     std::string data_pool{};
-    /// Empty unless a guest has the image open.
+    /// These two are empty unless a guest has the image open.
     std::string host{};
     std::string domain{};
     Method method = Method::precopy;
     std::string reason{};
-    /// Upper bounds.
+    /// These two are upper bounds.
     std::uint64_t bytes_to_copy = 0;
     std::uint64_t space_needed = 0;
     std::uint64_t space_free = 0;
@@ -114,7 +114,7 @@ struct StateChange {
 };
 POOLSHIFT_FIELDS(StateChange, state, at)
 
-/// Who asked for what.
+/// An order records who asked for what.
 struct Order {
     std::string what{};
     std::string by{};
@@ -122,7 +122,7 @@ struct Order {
 };
 POOLSHIFT_FIELDS(Order, what, by, at)
 
-/// One whose XML names a volume.
+/// Describes a domain whose XML names a volume.
 struct VolumeUser {
     std::string domain{};
     std::string host{};
@@ -138,10 +138,10 @@ struct Job {
     Method method = Method::precopy;
     std::string host{};
     std::string domain{};
-    /// All bytes written, repeats included.
+    /// Counts all bytes written, repeats included.
     std::uint64_t bytes_copied = 0;
     std::uint64_t bytes_to_copy = 0;
-    /// The longest time for which the guest was suspended.
+    /// This is the guest's longest suspension.
     Millis pause_ms{};
     int cutover_attempts = 0;
     bool cancellable = false;
@@ -150,20 +150,20 @@ struct Job {
     std::vector<StateChange> timeline{};
     std::optional<Problem> waiting{};
     std::optional<Problem> error{};
-    /// The first is the one that made it.
+    /// The first order is the one that created the move.
     std::vector<Order> orders{};
     std::string batch{};
     std::uint64_t bandwidth = 0;
     std::optional<HandOver> hand_over{};
-    /// The longest time for which an overlay held the guest's writes.
+    /// This is the longest time for which an overlay held the guest's writes.
     std::optional<Millis> overlay_ms{};
-    /// What its proof leaves out. It is there from the proof on.
+    /// Lists what the proof leaves out. It is set once the move is proved.
     std::optional<std::vector<Gap>> unchecked{};
-    /// When it was planned.
+    /// These guests named the volume when the move was planned.
     std::optional<std::vector<VolumeUser>> guests{};
-    /// Those that were down at its proof, and were not known to name the volume.
+    /// These hosts were down during the proof, and were not known to name the volume.
     std::optional<std::vector<std::string>> hosts_not_asked{};
-    /// While a hand-over that asks first is open.
+    /// This is set while a hand-over that asks first is open.
     std::optional<Agreement> agreement{};
 };
 POOLSHIFT_FIELDS(Job, id, state, source, destination, method, host, domain, bytes_copied,
@@ -173,7 +173,7 @@ POOLSHIFT_FIELDS(Job, id, state, source, destination, method, host, domain, byte
 
 struct JobList {
     std::vector<Job> moves{};
-    /// Pass it as `after` for the next page.
+    /// Pass this as `after` to get the next page.
     std::optional<std::string> next{};
 };
 POOLSHIFT_FIELDS(JobList, moves, next)
@@ -182,18 +182,18 @@ POOLSHIFT_FIELDS(JobList, moves, next)
 BOOST_DEFINE_ENUM_CLASS(Kept, source, overlay, destination)
 
 struct RecoverRequest {
-    /// For images that diverged. Otherwise the images themselves tell.
+    /// Chooses among images that have diverged. Without a choice, the rescue decides.
     std::optional<Kept> keep{};
 };
 POOLSHIFT_FIELDS(RecoverRequest, keep)
 
 struct PurgeRequest {
     bool dry_run = false;
-    /// Even before the deferment has ended. It needs one of the two below.
+    /// Purges even before the deferment has ended. It needs `pool` or `ids`.
     std::optional<bool> now{};
-    /// Only the sources that are in it, or have their data or an ancestor there.
+    /// Selects only the sources that are in this pool, or have their data or an ancestor there.
     std::optional<PoolSpec> pool{};
-    /// Only those of these moves and batches.
+    /// Selects only the sources of these moves and batches.
     std::optional<std::vector<std::string>> ids{};
 
     bool selects() const { return pool || ids; }
@@ -204,11 +204,11 @@ struct PurgedSource {
     ImageSpec image{};
     std::string image_id{};
     std::string move{};
-    /// In a dry run: would be.
+    /// In a dry run, this means that the source would be removed.
     bool removed = false;
     bool failed = false;
     std::string detail{};
-    /// An upper bound.
+    /// This is an upper bound.
     std::uint64_t bytes_freed = 0;
 };
 POOLSHIFT_FIELDS(PurgedSource, image, image_id, move, removed, failed, detail, bytes_freed)

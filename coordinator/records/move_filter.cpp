@@ -14,7 +14,7 @@ namespace {
 Time moment(const std::string& text, Time now) try {
     if (text.find('-') == std::string::npos)
         return now - std::min(parse_duration(text), now.time_since_epoch());
-    // A time of day says that it is in UTC. What it leaves out at its end is zero.
+    // A time of day must end in Z, for UTC. The fields that it leaves out are zero.
     constexpr std::string_view zeros = "0000-00-00T00:00:00.000Z";
     const auto length = text.size() - (text.ends_with('Z') ? 1 : 0);
     const bool whole =

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which moves of the history are wanted.
+// A filter selects moves from the history.
 
 #include <map>
 
@@ -10,7 +10,7 @@ namespace poolshift {
 
 class MoveFilter {
 public:
-    /// Both the options of `list` and the parameters of its route.
+    /// These are both the options of `list` and the parameters of its route.
     static constexpr auto keys =
         std::to_array<const char*>({"state", "pool", "image", "domain", "host", "since", "until"});
     using Terms = std::map<std::string, std::string>;
@@ -19,7 +19,7 @@ public:
     MoveFilter(const Terms& terms, Time now);
 
     bool admits(const Job& job) const;
-    /// Whether that move, and so each older one, was asked for too early.
+    /// Returns whether the move `id`, and so each older move, was asked for before `since`.
     bool has_passed(const std::string& id) const;
 
 private:

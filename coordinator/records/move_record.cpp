@@ -75,7 +75,7 @@ void MoveRecord::note_in_use(bool in_use) {
 }
 
 void MoveRecord::note_guests(std::vector<VolumeUser> guests) {
-    // A shared image can have any number, and the record is written at each checkpoint.
+    // A shared image can have any number of guests, and the record is written at each checkpoint.
     constexpr std::size_t most = 20;
     guests.resize(std::min(guests.size(), most));
     extra.guests = guests.empty() ? std::nullopt : std::optional(std::move(guests));
@@ -100,7 +100,7 @@ bool can_park(const MoveRecord& record) {
 
 bool guards_source(const MoveRecord& record) {
     if (has_ended(record.state) || record.cleanup.source_retired || !record.attempt) return false;
-    // The name is then the proved copy's.
+    // After the cutover of a move in place, the name belongs to the proved copy.
     if (record.in_place() && record.stage() != MoveState::cutting_over) return false;
     return record.committed() || record.stage() == MoveState::cutting_over;
 }
@@ -163,7 +163,7 @@ void request_cancel(MoveRecord& record, Time now) {
         throw Error(code::conflict, fmt::format("move {} has failed already", record.id));
     const bool halted = record.state == MoveState::needs_attention;
     const auto cause = halted ? record.error.value_or(Problem{}).code : "";
-    // The agent would take a second one for a retry, and save the guest.
+    // The agent would take a second cancel for a retry, and save the guest.
     if (std::exchange(record.asked.cancel_requested, true) && cause == code::libvirt_wrong) return;
     record.asked.discard_last_copy = cause == code::source_gone;
     if (halted) request_retry(record, now);

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the journal keeps about a move.
+// The journal keeps this record of a move.
 
 #include <optional>
 #include <string>
@@ -13,7 +13,7 @@
 
 namespace poolshift {
 
-/// What planning settled.
+/// A route is what planning has settled.
 struct Route {
     Plan plan{};
     ImageRef source{};
@@ -21,13 +21,13 @@ struct Route {
     /// Both are set if the destination is a clone. They differ if the parent has been moved.
     std::optional<Parent> source_parent{};
     std::optional<Parent> destination_parent{};
-    /// The empty image that has the destination's name, if one is adopted. It is set aside for the
-    /// move, and put back if that backs out.
+    /// With `adopt`, this empty image had the destination's name. It is set aside for the move, and
+    /// put back if the move backs out.
     std::optional<ImageRef> placeholder{};
-    /// In an undo, the retired source that becomes the copy. It is never removed, but goes back
-    /// into the trash if the move backs out.
+    /// In an undo, this retired source becomes the copy. It is never removed, but goes back into
+    /// the trash if the move backs out.
     std::optional<ImageRef> reused{};
-    /// As they were before the undo.
+    /// The reused image had these settings before the undo.
     std::optional<ImageSettings> reused_settings{};
 };
 POOLSHIFT_FIELDS(Route, plan, source, destination, source_parent, destination_parent, placeholder,
@@ -41,20 +41,20 @@ POOLSHIFT_FIELDS(ReplayedSnapshot, source, destination)
 
 struct CopyState {
     std::string destination_id{};
-    /// The source's, when the destination was created.
+    /// The source had this layout when the destination was created.
     Layout layout{};
-    /// The last snapshot of the source that was copied.
+    /// This snapshot of the source was copied last.
     SnapshotId base = no_snapshot;
     /// The destination's head may not equal the source at `base`.
     bool dirty = false;
-    /// The snapshot being copied.
+    /// This snapshot is being copied.
     SnapshotId target = no_snapshot;
     std::vector<ReplayedSnapshot> replayed{};
     bool compared = false;
 };
 POOLSHIFT_FIELDS(CopyState, destination_id, layout, base, dirty, target, replayed, compared)
 
-/// One of the guests that have a shared image open.
+/// A reader is one of the guests that have a shared image open.
 struct Reader {
     std::string host{};
     DiskRef disk{};
@@ -66,30 +66,31 @@ struct Reader {
 POOLSHIFT_FIELDS(Reader, host, disk, status, sent)
 
 struct Attempt {
-    /// Empty if no guest has the image open: the coordinator then cuts over by itself.
+    /// The host is empty if no guest has the image open: the coordinator then cuts over by itself.
     std::string host{};
     CutoverRequest request{};
     CutoverStatus status{};
     /// The agent may have received the request.
     bool sent = false;
     bool repointed = false;
-    /// Of a shared image. `status` is then the coordinator's own.
+    /// Only a shared image has readers. `status` is then the coordinator's own.
     std::optional<std::vector<Reader>> readers{};
 
     bool live() const { return !host.empty(); }
-    /// Otherwise the coordinator leads it.
+    /// If the agent does not lead the cutover, the coordinator does.
     bool agent_leads() const { return live() && !readers; }
-    /// Whether it has a claim in Ceph (claim.hpp). A coordinator of version 0.2 would not heed one
-    /// of its own cutovers, so at level 2 those have their verdict in the journal alone.
+    /// Returns whether the attempt has a claim in Ceph (claim.hpp). A coordinator of version 0.2
+    /// would not heed a claim for its own cutovers, so at level 2 only the journal has their
+    /// verdict.
     bool claimed() const { return agent_leads() || request.terms.tombstone; }
 };
 POOLSHIFT_FIELDS(Attempt, host, request, status, sent, repointed, readers)
 
-/// Over all attempts.
+/// The tally covers all attempts.
 struct CutoverTally {
     static constexpr bool is_group = true;
 
-    /// It has copied all that it can before its cutover.
+    /// The move has copied all that it can before its cutover.
     bool ready = false;
     int attempts = 0;
     int failed_attempts = 0;
@@ -110,7 +111,7 @@ struct Cleanup {
 };
 POOLSHIFT_FIELDS(Cleanup, source_retired, destination_removed)
 
-/// What an operator changes while the move's worker has the record.
+/// An operator may change these fields while the move's worker has the record.
 struct Asked {
     static constexpr bool is_group = true;
 
@@ -120,20 +121,20 @@ struct Asked {
     bool paused = false;
     std::uint64_t bandwidth = 0;
     std::vector<Order> orders{};
-    /// Why a party to its hand-over has cancelled it.
+    /// A party to the hand-over has cancelled the move for this reason.
     std::optional<Problem> refusal{};
 };
 POOLSHIFT_FIELDS(Asked, cancel_requested, discard_last_copy, paused, bandwidth, orders, refusal)
 
-/// What is only reported, or only spares some work. A field here needs no new level: see
+/// These fields are only reported, or only spare some work. A new one needs no new level: see
 /// `extra_key`.
 struct MoveExtra {
     std::optional<Millis> overlay_ms{};
     std::optional<std::vector<Gap>> unchecked{};
-    /// A guest that had the volume open earlier in the move, while none has it now.
+    /// This guest had the volume open earlier in the move, and no guest has it open now.
     std::optional<std::string> stopped_guest{};
     std::optional<std::vector<VolumeUser>> guests{};
-    /// Why the last cutover backed out, until one has switched.
+    /// This says why the last cutover backed out. The proof or a retry clears it.
     std::optional<Problem> backed_out{};
     /// The guest has written faster than a mirror in the background could copy.
     std::optional<bool> outrun{};
@@ -141,7 +142,7 @@ struct MoveExtra {
     std::optional<bool> barred{};
     /// A rescuer has ended the cutover that switched, and has blocklisted the guest's QEMU.
     std::optional<bool> rescued{};
-    /// Of the source's pool and the destination's, by their names when the move was planned.
+    /// These are the ids of the source's and the destination's pools, by their names at planning.
     std::optional<std::map<std::string, std::int64_t>> pool_ids{};
 };
 POOLSHIFT_FIELDS(MoveExtra, overlay_ms, unchecked, stopped_guest, guests, backed_out, outrun,
@@ -150,25 +151,25 @@ POOLSHIFT_FIELDS(MoveExtra, overlay_ms, unchecked, stopped_guest, guests, backed
 struct MoveRecord {
     std::string id{};
     MoveState state = MoveState::queued;
-    /// Where `retry` goes on from, while it needs attention.
+    /// While the move needs attention, this is the state from which `retry` goes on.
     MoveState halted_in = MoveState::queued;
     MoveRequest request{};
 
-    // What each phase has done, in their order.
+    // These fields record what each phase has done, in the order of the phases.
     Route route{};
     CopyState copy{};
     std::optional<Attempt> attempt{};
     CutoverTally cutovers{};
     std::vector<Check> checks{};
-    /// The hosts that the proof could not ask, and that are to learn of the move later.
+    /// The proof could not ask these hosts, which are to learn of the move later.
     std::optional<std::vector<std::string>> unasked{};
     Cleanup cleanup{};
 
-    /// Connections that may still write. Whoever carries on blocklists them first.
+    /// These connections may still write. Whoever carries the move on blocklists them first.
     std::vector<CephClient> clients{};
-    /// The record is from a backup, and has not been held against the hosts and Ceph.
+    /// The record is from a backup, and has not been checked against the hosts and Ceph.
     bool restored = false;
-    /// Each of these three may be empty. `after` is the move of its parent.
+    /// Each of these three may be empty. `after` is the move of the image's parent.
     std::string key{};
     std::string batch{};
     std::string after{};
@@ -185,12 +186,12 @@ struct MoveRecord {
     ImageRef destination() const { return {route.destination.image.pool, copy.destination_id}; }
     ImageSpec staging() const { return {route.destination.image.pool, names().staging()}; }
     ImageSpec overlay() const;
-    /// The latest attempt's request. Without one, it has only the images and their names.
+    /// Returns the latest attempt's request, or else one with only the images and their names.
     CutoverRequest cutover() const;
-    /// Gives the name that one of its pools has now, which differs if the pool has been renamed.
+    /// Returns the name that one of the move's pools has now, which differs after a rename.
     std::string present_name_of(const PoolSpec& pool, PoolReader& storage) const;
     bool in_place() const { return request.source == route.destination.image; }
-    /// The state, or the one that it halted in.
+    /// Returns the state, or the state that the move halted in if it needs attention.
     MoveState stage() const { return state == MoveState::needs_attention ? halted_in : state; }
     bool has_attempt() const { return attempt.has_value(); }
     bool committed() const { return attempt && attempt->status.committed; }
@@ -198,7 +199,7 @@ struct MoveRecord {
     void enter(MoveState next, Time now);
     void set_check(Check check);
     bool passed(std::string_view check) const;
-    /// Takes whether any guest has the volume open now, before the plan's guest is replaced.
+    /// Notes whether any guest has the volume open now. Call it before replacing the plan's guest.
     void note_in_use(bool in_use);
     void note_guests(std::vector<VolumeUser> guests);
 };
@@ -207,17 +208,17 @@ POOLSHIFT_FIELDS(MoveRecord, id, state, halted_in, request, route, copy, attempt
                  timeline, waiting, waiting_since, error, extra)
 
 MoveRecord new_move(std::string id, const MoveRequest& request, Route route, const Order& order);
-/// An id tells when its job began. This sorts between those of before that time and the others.
+/// A job's id begins with its time. Returns a key that sorts just before the ids from `time` on.
 std::string first_id_at(Time time);
 Job job_of(const MoveRecord& record);
 std::string stop_warning(std::string_view guests);
-/// Whether it may be left without a worker: nothing is fenced, and nothing is to be cleared up.
+/// Returns whether the move can do without a worker: nothing is fenced or has to be cleared up.
 bool can_park(const MoveRecord& record);
-/// Whether guests must not start on this unfinished move's source.
+/// Returns whether guests must not start on this unfinished move's source.
 bool guards_source(const MoveRecord& record);
 void note_order(std::vector<Order>& orders, const Order& order);
 
-// What an operator can do to a move. Each throws if the move's state does not allow it.
+// These are an operator's orders for a move. Each throws if the move's state does not allow it.
 void request_cancel(MoveRecord& record, Time now);
 void request_retry(MoveRecord& record, Time now);
 /// Ends a move that needs attention, and leaves every image as it is.

@@ -97,7 +97,7 @@ std::vector<Retired> RetiredIndex::named(const ImageSpec& name) const {
 std::vector<Retired> RetiredIndex::since(const ImageRef& image) const {
     const std::scoped_lock lock(mutex_);
     std::vector<Retired> moves;
-    // A backup from before an undo brings a loop back.
+    // A backup from before an undo can make the records form a loop.
     for (auto next = find(image); next && (moves.empty() || next->move > moves.back().move);
          next = find(moves.back().successor))
         moves.push_back(std::move(*next));

@@ -11,7 +11,7 @@
 
 namespace poolshift {
 
-/// A source in the trash, until it is purged.
+/// Describes a source in the trash, until it is purged.
 struct Retired {
     std::string move{};
     ImageSpec name{};
@@ -20,33 +20,33 @@ struct Retired {
     ImageRef successor{};
     std::vector<ReplayedSnapshot> snapshots{};
     Time expires{};
-    /// False once another image has taken the name.
+    /// This becomes false once another image has taken the name.
     bool guarded = true;
-    /// When it was retired.
+    /// The source was retired at this time.
     std::optional<Time> at{};
-    /// Its `digest_with` as poolshift left it. Level 1 keeps none.
+    /// This is the `digest_with` of the image as poolshift left it. Level 1 keeps none.
     std::optional<std::string> digest{};
-    /// An undo that has backed out, and has trashed the image under its own staging name.
+    /// This undo has backed out, and has trashed the image under the undo's staging name.
     std::optional<std::string> overwritten_by{};
-    /// The move that this one undid.
+    /// If `move` was an undo, this is the move that it undid.
     std::optional<std::string> undid{};
 
     std::string name_in_trash() const;
-    /// Changes with any write to the image, and with its size, snapshots and settings. `versions`
-    /// is its `version_digest`.
+    /// Returns a digest that changes with any write to the image, and with its size, snapshots and
+    /// settings. `versions` is the image's `version_digest`.
     std::string digest_with(ImageInfo info, const std::string& versions) const;
 };
 POOLSHIFT_FIELDS(Retired, move, name, image, location, successor, snapshots, expires, guarded, at,
                  digest, overwritten_by, undid)
 
-/// Whether the head of a source that still exists differs from what poolshift left, if that is
-/// known.
+/// Returns whether the source's head is known to differ from what poolshift left. The source must
+/// still exist.
 bool has_changed(const Retired& retired, ImageReader& storage);
 
-/// The same snapshots, for a move in the other direction.
+/// Returns the same snapshots, for a move in the other direction.
 std::vector<ReplayedSnapshot> reversed(std::vector<ReplayedSnapshot> snapshots);
 
-/// Finds what became of an image. For any number of threads.
+/// Finds what became of an image. The class is thread-safe.
 class RetiredIndex {
 public:
     RetiredIndex() = default;
@@ -57,18 +57,18 @@ public:
 
     std::optional<Retired> find(const ImageRef& image) const;
     std::optional<Retired> of_move(const std::string& move) const;
-    /// The sources whose copy this image is. After an undo there can be several.
+    /// Returns the sources whose copy this image is. After an undo there can be several.
     std::vector<Retired> leading_to(const ImageRef& image) const;
-    /// The newest source that had this name.
+    /// Returns the newest source that had this name.
     std::optional<Retired> find(const ImageSpec& name) const;
     std::vector<Retired> named(const ImageSpec& name) const;
-    /// The moves that the volume has been through since it was that image, in their order.
+    /// Returns the moves that the volume has been through since it was `image`, oldest first.
     std::vector<Retired> since(const ImageRef& image) const;
-    /// The last of the moves that the volume has been through since `retired`.
+    /// Returns the volume's last move, which is `retired` itself if there has been no later one.
     Retired latest(Retired retired) const;
-    /// "moved to POOL/IMAGE at TIME, by move ID", and where it has gone since.
+    /// Returns "moved to POOL/IMAGE at TIME, by move ID", and where the volume has gone since.
     std::string whereabouts(const Retired& first) const;
-    /// Newest first, from before the move `before` if there is one.
+    /// Returns the newest records first. With `before`, it lists only those older than that move.
     std::vector<Retired> newest(std::size_t limit = SIZE_MAX, const std::string& before = {}) const;
 
 private:

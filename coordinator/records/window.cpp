@@ -47,7 +47,7 @@ std::bitset<7> weekdays(std::string_view text) {
     return days;
 }
 
-/// ICU would take an abbreviation too, and BST for Bangladesh.
+/// Accepts only full names. ICU would take abbreviations too, and read BST as Bangladesh.
 std::u16string zone_named(std::string_view text) {
     std::u16string zone(text.begin(), text.end());
     std::array<UChar, 128> canonical{};

@@ -1,4 +1,4 @@
-// What each of the state machine's actions does. Any of them may be repeated after a crash.
+// These are the state machine's actions. Any of them may be repeated after a crash.
 
 #include <fmt/core.h>
 
@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::uint64_t checkpoint_bytes = 64 * mib;
 constexpr Millis checkpoint_interval{500};
-/// So that a new limit or a cancel is soon seen.
+/// Sleeps are short, so that the move soon sees a new limit or a cancel.
 constexpr Millis longest_nap{100};
 
 }  // namespace
@@ -88,7 +88,7 @@ void Mover::plan() {
     }
     if (planned.delay && planned.delay->code == code::host_unreachable) throw Error(*planned.delay);
     if (planned.delay) throw Error(code::busy, planned.delay->message, planned.delay->remedy);
-    // On a second planning it has been set aside.
+    // If the move is planned again, the placeholder has been set aside and is not found.
     if (!planned.route.placeholder) planned.route.placeholder = record_.route.placeholder;
     record_.route = std::move(planned.route);
     note_pool_ids();
@@ -107,7 +107,7 @@ void Mover::create_destination(const ImageInfo& source) {
     if (const auto& placeholder = record_.route.placeholder) {
         const auto& name = record_.route.destination.image;
         const auto aside = record_.names().placeholder();
-        // Its owner may have deleted it. Once it is aside, nobody can open it by name.
+        // The placeholder's owner may have deleted it. Once aside, it cannot be opened by name.
         if (naming_of(storage(), *placeholder, name.name, aside) != Naming::neither) {
             storage().rename(*placeholder, name.name, aside);
             require_empty(storage(), *placeholder, name);
@@ -128,13 +128,13 @@ void Mover::create_destination(const ImageInfo& source) {
             .create({record_.staging(), head_is_first ? source.size : 0, source.layout,
                      record_.route.plan.data_pool, record_.route.destination_parent})
             .id;
-    // The other settings come last. This one says how the data is stored.
+    // The compression hint decides how data is stored, so it cannot wait for the other settings.
     if (const auto hint = source.settings.meta.find(fmt::format("conf_{}", compression_hint));
         hint != source.settings.meta.end())
         storage().configure(record_.destination(), {{*hint}});
 }
 
-/// Its own limit, or its share of the fleet's if that is lower.
+/// Returns the move's own limit, or its share of the fleet's limit if that is lower.
 std::uint64_t Mover::bandwidth() const {
     const auto permit = services_.permit();
     const auto share = permit.fleet_bandwidth / permit.sharers;
@@ -159,8 +159,8 @@ OnProgress Mover::checkpoints() {
                 progress.bytes_written - saved.bytes_written >= checkpoint_bytes;
             if (wrote_much || services_.clock.now() - saved_at >= checkpoint_interval) {
                 services_.effects.run(record_.id, "checkpoint", [&] {
-                    // A pass that starts again from nothing, or fails at one place, must run out of
-                    // patience.
+                    // Only real progress ends a wait. A pass that keeps starting from nothing, or
+                    // failing at one place, must run out of patience.
                     if (wrote_much || progress.objects_gained > saved.objects_gained)
                         record_.waiting.reset();
                     save();
@@ -204,11 +204,11 @@ std::string Mover::copy_head() {
 void Mover::copy_final() {
     auto digest = copy_head();
     record_.attempt.value().status.proof = std::move(digest);
-    // Each object was compared as it landed.
+    // Each object was compared when it was copied.
     record_.copy.compared = record_.request.verify != Verification::full;
 }
 
-/// A copy that is not noted in the record is removed, and made again.
+/// After a crash, a snapshot that the record does not list is removed and made again.
 void Mover::replay(const Snapshot& snapshot) {
     const auto made = storage().create_snapshot(record_.destination(), snapshot.name);
     compare_snapshot(snapshot, {record_.destination(), made});
@@ -226,8 +226,8 @@ void Mover::compare_snapshot(const Snapshot& snapshot, const Parent& copy) {
                       "the snapshot " + snapshot.name, checkpoints());
 }
 
-/// The read-back showed that the writes arrived. This shows that none was left out, and that
-/// nothing has touched the copy since.
+/// Reading back showed that the writes arrived. This comparison shows that no write was left out,
+/// and that nothing has touched the copy since.
 void Mover::compare() {
     const Comparison sides{.source = record_.route.source,
                            .destination = record_.destination(),
@@ -253,8 +253,8 @@ std::string Mover::source_versions() {
                : storage().version_digest(record_.route.source);
 }
 
-/// Ceph's own purge makes none of `purge`'s checks, so the real deferment is in the journal alone.
-/// Version 0.2 heeds the trash's too.
+/// Ceph's own purge makes none of `poolshift purge`'s checks, so only the journal has the real
+/// deferment. Below level 3 the trash has it too, since version 0.2 heeds the trash's deferment.
 Millis Mover::trash_deferment(Millis real) const {
     return services_.permit().level < 3 ? real : until_purged;
 }
@@ -265,13 +265,13 @@ void Mover::retire_source(const MoveView& view) {
     if (record_.restored)
         record_.copy.destination_id =
             storage().find(destination).value_or(record_.destination()).id;
-    // One that someone has used meanwhile is left, and `verify` lists it.
+    // A placeholder that someone has used meanwhile is left, and `verify` lists it.
     const ImageSpec aside{destination.pool, record_.names().placeholder()};
     if (const auto& placeholder = record_.route.placeholder;
         placeholder && storage().find(aside).value_or(*placeholder) == *placeholder &&
         is_empty(storage(), *placeholder))
         storage().remove(aside);
-    // An image that has come back to an earlier name may be started on again.
+    // If the volume has come back to an earlier name, guests may start on that name again.
     for (auto earlier : services_.journal.retired.index().named(destination)) {
         if (!earlier.guarded || record_.restored) continue;
         earlier.guarded = false;
@@ -303,7 +303,7 @@ void Mover::retire_source(const MoveView& view) {
     services_.hosts.wake();
 }
 
-/// Of a source that someone has removed. Any other has its name back.
+/// Removes the tombstone if someone has removed the source. Any other source has its name back.
 void Mover::lift_tombstone() {
     if (storage().exists(record_.request.source.pool) && !storage().inspect(record_.route.source))
         storage().remove_tombstone(record_.request.source);
@@ -321,7 +321,7 @@ void Mover::trash_remains() {
 void Mover::remove_destination() {
     lift_tombstone();
     if (storage().exists(record_.route.destination.image.pool)) {
-        // Without a source, a copy is in the trash by now.
+        // If the source is gone, the copy is in the trash by now.
         if (record_.copy.destination_id.empty() || storage().inspect(record_.route.source))
             storage().remove(record_.staging());
         return_placeholder(storage(), record_);

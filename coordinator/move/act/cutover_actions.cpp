@@ -1,4 +1,4 @@
-// The actions of a cutover. Any of them may be repeated after a crash.
+// These are the actions of a cutover. Any of them may be repeated after a crash.
 
 #include <fmt/core.h>
 
@@ -11,7 +11,7 @@
 namespace poolshift {
 namespace {
 
-/// An agent that is only restarting knows more of its cutover than the claim does.
+/// A restarting agent gets this long, since it knows more about its cutover than the claim does.
 constexpr Millis agent_restart_time = std::chrono::seconds(10);
 
 void require_going_on(const std::string& host, const CutoverStatus& status) {
@@ -24,7 +24,7 @@ void require_going_on(const std::string& host, const CutoverStatus& status) {
 }  // namespace
 
 void Mover::create_overlay(std::uint64_t disk_size) {
-    // After a change of leader. The agent would else compare all of it with the overlay on.
+    // A new leader has no versions. The agent would then compare everything with the overlay on.
     if (passes_.count == 0) copy_head();
     storage().remove_overlay(record_.overlay());
     const auto made = storage().create_overlay(record_.overlay(), disk_size, versions_);
@@ -40,16 +40,15 @@ void Mover::create_claim() {
     formatted_ = false;
 }
 
-/// Whoever takes the claim then blocklists the connections with which this worker changes the
-/// images.
+/// Notes this worker's connections in the claim, so that whoever takes the claim blocklists them.
 void Mover::hold_claim() {
     auto claim = claim_of(storage(), record_);
     if (claim && (*claim)->holder == Holder::agent)
         claim->change(storage(), [&](Claim& held) { held.clients = record_.clients; });
 }
 
-/// Of a cutover that the coordinator leads, or that has left its source fenced. A rescuer's verdict
-/// goes before the record's.
+/// Ends a cutover that the coordinator leads, or that has left its source fenced. A rescuer's
+/// verdict overrides the record's.
 void Mover::end_cutover() {
     const auto request = record_.cutover();
     auto data = record_.committed() ? DataIn::destination : DataIn::source;
@@ -86,15 +85,15 @@ CutoverStatus Mover::ask(const std::string& host, const CutoverStatus& before) {
     auto status = services_.hosts.cutover(host, request);
     const auto fresh = status.bytes_written - std::min(status.bytes_written, before.bytes_written);
     record_.bytes_copied += fresh;
-    // QEMU keeps a mirror to its share, and the other moves get what is left. Its count includes
-    // holes, which it passes at any speed, and this call takes about a second.
+    // QEMU keeps a mirror to its share, and the other moves get what is left. The charge is capped:
+    // QEMU counts holes, which it passes at any speed, and this call takes about a second.
     delay_for(std::min(fresh, request.bandwidth * 2));
     record_.cutovers.pause_ms = std::max(record_.cutovers.pause_ms, status.pause_ms);
     record_.extra.overlay_ms = std::max(record_.extra.overlay_ms, status.overlay_ms);
     return status;
 }
 
-/// A rescue that someone began, and did not live to end, is ended first.
+/// Reads the claim, and first finishes any rescue that was interrupted.
 std::optional<StoredClaim> Mover::read_claim() {
     auto claim = claim_of(storage(), record_);
     if (!claim || (*claim)->holder != Holder::rescuer) return claim;
@@ -102,7 +101,7 @@ std::optional<StoredClaim> Mover::read_claim() {
     return claim_of(storage(), record_);
 }
 
-/// The guest's host may never return.
+/// Returns the status from a closed claim, since the guest's host may never return.
 std::optional<CutoverStatus> Mover::rescued_status() {
     const auto delay = std::min(agent_restart_time, own().patience / 2);
     if (!record_.waiting || services_.clock.now() - record_.waiting_since < delay)
@@ -145,19 +144,19 @@ void Mover::ask_readers() {
     const bool deciding = attempt.request.abandon || attempt.status.committed;
     std::exception_ptr failure;
     for (auto& reader : attempt.readers.value()) {
-        // Each call waits for news, and one that is ready has none until the decision.
+        // Each call waits for news, and a reader that is ready has none until the verdict.
         if (!reader.running() || (reader.status.awaiting && !deciding)) continue;
         try {
             attempt.request.disk = reader.disk;
             reader.status = ask(reader.host, reader.status);
             require_going_on(reader.host, reader.status);
         } catch (const Error& error) {
-            // Its host has been removed from the fleet.
+            // The reader's host has been removed from the fleet.
             if (error.code() == code::not_found) {
                 reader.status = {.outcome = CutoverOutcome::backed_out, .problem = error.problem()};
                 continue;
             }
-            // The other hosts must hear the decision all the same.
+            // The other hosts must still hear the verdict.
             failure = std::current_exception();
         }
     }
@@ -182,10 +181,10 @@ void Mover::remove_overlay(const MoveView& view) {
     const bool vouched_for = claim || !attempt || !attempt->sent || attempt->status.overlay_spent;
     require_spent(storage(), record_, claim ? std::optional(**claim) : std::nullopt, vouched_for);
     repoint_overlay(view);
-    // First, so that no agent can take it up. After a switch it stays, for a host that returns
-    // late.
+    // The claim is erased first, so that no agent can take it up. After a switch the claim stays,
+    // for a host that returns late.
     if (claim && (*claim)->data == DataIn::source) claim->erase(storage());
-    // By both names, since a removal that was interrupted has left it with neither.
+    // Try both names, since an interrupted removal leaves the overlay listed under neither.
     storage().remove_overlay({overlay.pool, MoveNames::spent(overlay.name)});
     storage().remove_overlay(overlay);
     record_.cutovers.overlay_exists = false;

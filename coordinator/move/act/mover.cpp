@@ -39,7 +39,7 @@ Storage& Mover::storage() {
 
 void Mover::save() {
     const auto stored = services_.journal.moves.put(record_);
-    // Not by assigning all of it: callers hold references into the record.
+    // The record is not assigned as a whole, because callers hold references into it.
     record_.asked = stored.asked;
     // A batch's cancel ends a queued move without asking its worker.
     if (has_ended(stored.state)) record_.state = stored.state;
@@ -101,7 +101,7 @@ bool Mover::step() {
         if (error.outcome() == Outcome::unknown && (needs_view(record_) || can_park(record_)))
             storage_.reset();
         if (error.code() == code::interrupted) {
-            // Nobody has looked at how the writes in flight ended.
+            // Writes may still be in flight, so the connections must be blocklisted.
             storage_.reset();
             return true;
         }
@@ -132,7 +132,7 @@ void Mover::note_pool_ids() {
     }
 }
 
-/// Its images would otherwise look removed. The guests' definitions name the pool too.
+/// Throws if a pool was renamed: its images would look removed, and guests' XML has the old name.
 void Mover::require_pool_names() {
     for (const auto& pool : {record_.route.source.pool, record_.route.destination.image.pool}) {
         const auto name = record_.present_name_of(pool, storage());
@@ -151,10 +151,10 @@ MoveView Mover::observe() {
         if (view.source.info && (view.destination.info || record_.copy.destination_id.empty()))
             return view;
     } catch (const Error& error) {
-        // Ceph's capabilities go by a pool's name.
+        // Ceph's capabilities go by a pool's name, so a renamed pool can cause these errors.
         if (error.code() != code::ceph_error && error.code() != code::no_access) throw;
     }
-    // That also brings the connection's OSD map up to date.
+    // This call also brings the connection's OSD map up to date.
     require_pool_names();
     return look();
 }

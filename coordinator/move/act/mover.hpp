@@ -15,20 +15,20 @@
 
 namespace poolshift {
 
-/// All that a move acts on.
+/// A move acts on nothing but these.
 struct MoveServices {
     Journal& journal;
     Hosts& hosts;
     OpenStorage open_storage;
     Clock& clock;
     Effects& effects;
-    /// Has a [coordinator] section.
+    /// The configuration must have a [coordinator] section.
     Config config;
     std::function<Permit()> permit;
-    /// Shared by all moves.
+    /// All moves share these two.
     Pacer& pacer;
     VersionCache& parked_versions;
-    /// By the moves that come before this one.
+    /// Returns the space promised to the moves that come before this one.
     std::function<Promises()> promised = [] { return Promises(); };
 };
 
@@ -37,9 +37,9 @@ class Mover {
 public:
     Mover(const MoveServices& services, const std::string& id);
 
-    /// False once the move is at rest or parked. Throws if the journal is no longer ours.
+    /// Returns false once the move is at rest or parked. Throws if another leader has the journal.
     bool step();
-    /// After the last step: its connections, if it is complete and nothing on them ever failed.
+    /// Gives up the connections after the last step, if the move is complete and met no error.
     std::unique_ptr<Storage> spare_storage();
 
 private:
@@ -60,7 +60,7 @@ private:
     MoveView look();
     bool observe(Action action, MoveView& view);
 
-    // In actions.cpp.
+    // These are defined in actions.cpp.
     void perform(const Decision& decision, const MoveView& view);
     OnProgress checkpoints();
     std::uint64_t bandwidth() const;
@@ -82,13 +82,13 @@ private:
     void trash_remains();
     void remove_destination();
 
-    // In undo_actions.cpp.
+    // These are defined in undo_actions.cpp.
     bool has_reclaimed(const ImageInfo& reused);
     void reclaim_source(const ImageInfo& source);
     void roll_back(const ImageInfo& reused);
     void return_source();
 
-    // In cutover_actions.cpp.
+    // These are defined in cutover_actions.cpp.
     void create_overlay(std::uint64_t disk_size);
     void create_claim();
     void hold_claim();

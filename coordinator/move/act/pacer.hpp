@@ -8,12 +8,12 @@
 
 namespace poolshift {
 
-/// Keeps writers to a rate that may change at any time. They write first, and then wait until
-/// what they wrote is paid for. For any number of threads.
+/// Keeps writers to a rate that may change at any time. They write first, and then wait until what
+/// they wrote is paid for. The class is thread-safe.
 class Pacer {
 public:
-    /// Adds the bytes to the debt, and returns how long the caller must now wait. A rate of zero is
-    /// none.
+    /// Adds the bytes to the debt, and returns how long the caller must now wait. A rate of zero
+    /// means no limit.
     Millis delay_for(std::uint64_t bytes, std::uint64_t per_second, Time now) {
         const std::scoped_lock lock(mutex_);
         const double rate = double(per_second) / 1000;
@@ -25,7 +25,7 @@ public:
     }
 
 private:
-    /// Makes up for oversleeping, and is too short for a burst.
+    /// This credit makes up for oversleeping, and is too short for a burst.
     static constexpr double credit_ms = 200;
 
     std::mutex mutex_;

@@ -1,5 +1,5 @@
-// Taking a retired source out of the trash for an undo, and putting it back. Either may be repeated
-// after a crash.
+// These actions take a retired source out of the trash for an undo, and put it back. Either may be
+// repeated after a crash.
 
 #include <algorithm>
 
@@ -21,9 +21,9 @@ void Mover::reclaim_source(const ImageInfo& source) {
     if (!old || !has_reclaimed(*old))
         old = reusable(undone, request, record_.route.source, source, storage());
     if (old->trashed) storage().restore(image, record_.staging().name);
-    // It says that the data has left this image.
+    // The earlier move's claim says that the data has left this image.
     if (auto claim = StoredClaim::read(storage(), image)) claim->erase(storage());
-    // Its limits could slow the copy, or leave no room for a snapshot. It gets the source's later.
+    // The old limits could slow the copy or forbid a snapshot. The source's settings are set later.
     storage().configure(image, {});
     const auto fallback = record_.names().fallback_snapshot();
     if (old->snapshot_named(fallback) == nullptr) storage().create_snapshot(image, fallback);
@@ -41,7 +41,7 @@ void Mover::reclaim_source(const ImageInfo& source) {
     record_.copy = std::move(copy);
 }
 
-/// Each step can be repeated, for as long as the snapshot is there.
+/// Each step can be repeated for as long as the fallback snapshot exists.
 void Mover::roll_back(const ImageInfo& reused) {
     const auto& image = record_.route.reused.value();
     const auto names = record_.names();
@@ -55,7 +55,7 @@ void Mover::roll_back(const ImageInfo& reused) {
         for (auto snapshot : reused.snapshots) {
             if (!snapshot.name.starts_with(aside)) continue;
             snapshot.name.erase(0, aside.size());
-            // Another of its own may have been given that name, as its copy was.
+            // Another of the image's own snapshots may have taken that name, like its copy.
             const auto* holder = reused.snapshot_named(snapshot.name);
             if (holder == nullptr || holder->id > fallback->id)
                 storage().relabel_snapshot(image, snapshot);
@@ -63,7 +63,7 @@ void Mover::roll_back(const ImageInfo& reused) {
         storage().roll_back(image, fallback->name);
         storage().remove_snapshot(image, fallback->id, StaleLock::take);
     }
-    // Last, since Ceph refuses a snapshot limit below their number.
+    // The settings come last, since Ceph refuses a snapshot limit below the number of snapshots.
     if (const auto& settings = record_.route.reused_settings) storage().configure(image, *settings);
 }
 
@@ -88,7 +88,7 @@ void Mover::return_source() {
             services_.journal.retired.put(*undone);
             expires = undone->expires;
         }
-        // Rounded down, so that a purge finds the trash's deferment ended when ours has.
+        // The time is rounded down, so that the trash's deferment ends before the journal's.
         storage().trash(image, name,
                         trash_deferment(std::max(
                             Millis(0), expires - services_.clock.now() - std::chrono::seconds(1))));

@@ -8,8 +8,8 @@
 
 namespace poolshift {
 
-/// Keeps what parked moves know of their copies. What it drops, or a leader's death loses, is
-/// rebuilt from the OSDs' checksums with nothing copied again. For any number of threads.
+/// Keeps the object versions of parked moves. Versions that are dropped, or lost with a leader, are
+/// rebuilt from the OSDs' checksums with nothing copied again. The class is thread-safe.
 class VersionCache {
 public:
     void keep(const std::string& move, Versions versions) {
@@ -17,7 +17,7 @@ public:
         if (versions.pages.empty()) return;
         bytes_ += versions.bytes();
         bytes_ -= std::exchange(kept_[move], std::move(versions)).bytes();
-        // The oldest first, since that takes in any that have ended without a worker.
+        // The oldest go first, which also clears out moves that have ended without a worker.
         for (; bytes_ > most_bytes; kept_.erase(kept_.begin()))
             bytes_ -= kept_.begin()->second.bytes();
     }
@@ -31,7 +31,7 @@ public:
     }
 
 private:
-    /// Enough for 32 TiB of data.
+    /// This is enough for 32 TiB of data.
     static constexpr std::size_t most_bytes = 64 * mib;
 
     std::mutex mutex_;

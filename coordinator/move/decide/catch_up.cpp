@@ -1,4 +1,4 @@
-// With every snapshot copied: another pass over the head, or the cutover?
+// Once every snapshot is copied, this decider chooses between another pass and the cutover.
 
 #include <fmt/core.h>
 
@@ -11,12 +11,12 @@
 namespace poolshift {
 namespace {
 
-/// What changes in this time is left for the cutover.
+/// What changes during a pass this short is left for the cutover.
 constexpr Millis short_pass = std::chrono::seconds(1);
 constexpr Millis stale_pass = std::chrono::seconds(10);
-/// These take the cutover no longer than one object does.
+/// The cutover copies this many objects as quickly as it copies one.
 constexpr std::size_t few_objects = 8;
-/// A pass that would take longer is made, rather than left to the cutover on a guess.
+/// A pass that would take longer than this is made, rather than left to the cutover on a guess.
 constexpr Millis longest_guess = std::chrono::seconds(30);
 constexpr Millis longest_back_off = std::chrono::seconds(30);
 
@@ -29,7 +29,7 @@ Decision pass(Decider& decider) {
     return decider.act(Action::copy_head);
 }
 
-/// A guest is taken to write to as many objects during a pass as it did in as long a time before.
+/// Assumes that the guest writes to as many objects during a pass as in the same time before it.
 bool would_gain(const Passes& passes, const std::vector<Millis>& ages) {
     if (ages.size() <= few_objects) return false;
     const Millis duration(passes.objects == 0
@@ -39,7 +39,7 @@ bool would_gain(const Passes& passes, const std::vector<Millis>& ages) {
     return duration > longest_guess || 3 * std::size_t(again) < 2 * ages.size();
 }
 
-/// Why a cutover must not begin just now, though the scheduler would allow it.
+/// Returns why a cutover must not begin just now, although the scheduler would allow it.
 std::optional<Problem> reason_to_wait(const Decider& decider, const Placement& placement) {
     const auto& record = decider.record;
     if (auto low = level_obstacle(record.in_place(), decider.context.permit.level)) return low;
@@ -122,8 +122,8 @@ std::optional<Decision> next_pass(Decider& decider) {
         decider.destination().parent_overlap > decider.source().parent_overlap)
         return pass(decider);
     const auto& passes = decider.view.passes;
-    // A pass copies what changed during the one before. Once it is not much shorter than that, the
-    // guest writes as fast as we copy.
+    // A pass copies what changed during the previous pass. Once passes stop getting much shorter,
+    // the guest writes as fast as the coordinator copies.
     const bool shortens =
         passes.last > short_pass && (passes.count == 1 || 3 * passes.last < 2 * passes.before_last);
     if (!shortens && decider.context.now - passes.ended <= stale_pass) return std::nullopt;
@@ -153,7 +153,7 @@ Decision decide_catch_up(Decider& decider) {
     if (placement.delay)
         return permit.awaits_host ? decider.park() : decider.wait(*placement.delay);
     record.note_in_use(placement.guest.has_value());
-    // The scheduler groups a guest's disks by these.
+    // The scheduler groups a guest's disks by these fields of the plan.
     auto& plan = record.route.plan;
     plan.method = placement.method;
     plan.domain = placement.guest ? placement.guest->domain->name : "";
@@ -170,7 +170,7 @@ Decision decide_catch_up(Decider& decider) {
         return decider.back_out(*why);
     if (const auto why = reason_to_wait(decider, placement)) return decider.wait(*why);
     if (auto step = method.prepare(decider, placement)) return *step;
-    // Late, because image-meta can hold QoS limits that would slow the copy.
+    // The settings come late, because image-meta can hold QoS limits that would slow the copy.
     if (decider.destination().settings != decider.source().settings)
         return decider.act(Action::configure_destination);
     if (record.state == MoveState::copying) return decider.go(MoveState::catching_up);

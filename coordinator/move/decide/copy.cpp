@@ -1,4 +1,4 @@
-// Bringing the destination up to the source's newest snapshot, however the source changes.
+// This decider brings the destination up to the source's newest snapshot, through any change.
 
 #include <fmt/core.h>
 
@@ -32,7 +32,8 @@ const ReplayedSnapshot* replay_of(const CopyState& copy, SnapshotId source) {
     return found == copy.replayed.end() ? nullptr : &*found;
 }
 
-/// A snapshot can only be added after the others, and a layout or a parent only at creation.
+/// Returns whether the copy must start again. A snapshot can be added only after the others, and a
+/// layout or a parent can be set only when an image is created.
 bool beyond_repair(const Decider& decider) {
     const auto& record = decider.record;
     if (decider.source().layout != record.copy.layout) return true;
@@ -66,7 +67,7 @@ std::optional<Decision> align_snapshots(Decider& decider) {
         if (original_of(copy) != nullptr || is_kept(copy)) continue;
         if (fallback == nullptr || copy.id > fallback->id)
             return decider.act(Action::remove_destination_snapshot, copy, StaleLock::take);
-        // It is the retired source's own, which an undo that backs out gives back.
+        // This snapshot is the retired source's own. An undo that backs out must give it back.
         auto aside = copy;
         aside.name = names.set_aside(copy.name);
         return decider.act(Action::relabel_snapshot, aside);
@@ -76,7 +77,7 @@ std::optional<Decision> align_snapshots(Decider& decider) {
         Snapshot wanted = *original_of(copy);
         wanted.id = copy.id;
         if (wanted.name == copy.name && wanted.is_protected == copy.is_protected) continue;
-        // Two snapshots that swapped names need a third.
+        // If two snapshots have swapped names, one needs a temporary name.
         if (const auto* holder = decider.destination().snapshot_named(wanted.name);
             holder != nullptr && holder != &copy) {
             wanted = *holder;

@@ -1,4 +1,4 @@
-// What the methods share of one attempt at the cutover.
+// The methods share these steps of an attempt at the cutover.
 
 #include <fmt/core.h>
 
@@ -8,10 +8,10 @@
 namespace poolshift {
 namespace {
 
-/// In a row, by others' doing or by bad luck. The move then needs attention, and keeps its copy.
+/// After this many failed attempts in a row, the move needs attention. It keeps its copy.
 constexpr int max_failed_attempts = 10;
 
-/// An agent that has lost its state would say "backed out" of a cutover that it never saw end.
+/// Checks the names too, since an agent that has lost its state says "backed out" of any cutover.
 Decision after_agent_backed_out(Decider& decider) {
     const auto& view = decider.view;
     if (is_fenced(view.source.naming) || is_published(view.destination.naming)) {
@@ -37,7 +37,7 @@ Decision try_again(Decider& decider, Problem why) {
         why.code == code::unflushed_cache) {
         return decider.back_out(std::move(why));
     }
-    // More attempts would only hide the cause.
+    // If libvirt gives the same error twice, more attempts would only hide the cause.
     const bool refused_again = why.code == code::libvirt_error && record.extra.backed_out == why;
     record.extra.backed_out = why;
     if (why.code == code::outrun) record.extra.outrun = true;
@@ -108,7 +108,7 @@ Decision with_agent(Decider& decider, bool overlay) {
         return decider.act(Action::create_claim);
     }
     attempt.request.abandon = decider.record.asked.cancel_requested;
-    // An upgrade of the host waits for this cutover, and the guest's other disks wait for that.
+    // The host's upgrade waits for this cutover, and the guest's other disks wait for the upgrade.
     const auto& permit = decider.context.permit;
     attempt.request.terms.together =
         permit.held_hosts.contains(attempt.host) ? std::vector<std::string>() : permit.together;

@@ -11,7 +11,7 @@ bool agent_has_it(const MoveRecord& record) {
            record.attempt->status.outcome == CutoverOutcome::running;
 }
 
-/// Whether the coordinator may back out on its own word.
+/// Returns whether the coordinator may back out without asking an agent or closing a claim.
 bool can_back_out(const MoveRecord& record) {
     if (record.state == MoveState::cutting_over)
         return record.attempt && record.attempt->agent_leads() && !record.attempt->sent;
@@ -19,10 +19,10 @@ bool can_back_out(const MoveRecord& record) {
            record.state == MoveState::catching_up;
 }
 
-/// The move was accepted, so none of this was so when it was asked for.
+/// Returns whether to wait the error out. It is new, since the move passed these checks before.
 bool may_pass_in_planning(const Error& error, const MoveRecord& record) {
     const auto& cause = error.code();
-    // A guest may have started between the looks at its host and at Ceph.
+    // A guest may have started after its host was asked and before Ceph was.
     if (cause == code::unaccounted_watcher)
         return !record.waiting || record.waiting->code != code::unaccounted_watcher;
     // A stalled QEMU lets its watch lapse.

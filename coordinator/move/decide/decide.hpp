@@ -1,7 +1,7 @@
 #pragma once
 
-// The move's state machine. It does no I/O: given the record and what was observed, it returns
-// the record to journal and the one thing to do next. Recovery is the same call.
+// This is the move's state machine. It does no I/O: given the record and what was observed, it
+// returns the record to journal and the one thing to do next. Recovery is the same call.
 
 #include <optional>
 #include <set>
@@ -15,23 +15,23 @@
 namespace poolshift {
 
 struct ImageView {
-    /// Nothing if the image does not exist.
+    /// This is empty if the image does not exist.
     std::optional<ImageInfo> info{};
     Naming naming = Naming::neither;
     std::vector<std::string> watchers{};
 };
 
-/// The passes over the source's head that this worker has made.
+/// Describes the passes over the source's head that this worker has made.
 struct Passes {
     int count = 0;
     Millis last{};
     Millis before_last{};
     Time ended{};
-    /// Those that the last one had to look into.
+    /// The last pass had to compare this many objects.
     std::uint64_t objects = 0;
 };
 
-/// Free bytes in the two pools.
+/// Holds the free bytes of the two pools.
 struct Room {
     std::uint64_t source = 0;
     std::uint64_t destination = 0;
@@ -45,10 +45,10 @@ struct MoveView {
     ImageView destination{};
     /// Some other image has the destination's name.
     bool name_taken = false;
-    /// Of the latest attempt's overlay; nothing if there is none.
+    /// These watch the latest attempt's overlay. The value is unset if there is no overlay.
     std::optional<std::vector<std::string>> overlay_watchers{};
 
-    /// Of the present attempt, while the coordinator leads it or the record is from a backup.
+    /// The attempt's claim is read only if the coordinator leads it or the record is from a backup.
     std::optional<Claim> claim{};
 
     Passes passes{};
@@ -56,21 +56,21 @@ struct MoveView {
     bool formatted = false;
 
     std::optional<std::vector<HostReport>> hosts{};
-    /// These two are observed with `hosts`, and the owners only if one of those cannot be asked.
+    /// These two are observed with `hosts`, and the lock's owners only if a host cannot be asked.
     std::vector<Revocation> removed_hosts{};
     std::vector<std::string> source_lock_owners{};
-    /// Observed with `hosts` until the cutover.
+    /// This is observed with `hosts`, while the move is catching up.
     std::optional<Problem> source_unfit{};
-    /// As Copies::change_ages.
+    /// See `Copies::change_ages`.
     std::optional<std::vector<Millis>> change_ages{};
     std::optional<Room> room{};
-    /// The digest that the attempt ended with, taken again now.
+    /// This is the source's version digest now. The proof compares it with the attempt's.
     std::optional<std::string> source_digest{};
 };
 
 BOOST_DEFINE_ENUM_CLASS(
     Action,
-    /// Adds the hosts' inventories to the view. After each such look, the decision is made again.
+    /// Adds the hosts' inventories to the view. After each `observe_*`, the move decides again.
     observe_hosts,
     /// Adds to the view how long ago each changed object was written.
     observe_changes,
@@ -90,7 +90,7 @@ BOOST_DEFINE_ENUM_CLASS(
     create_destination,
     /// In an undo, takes the retired source out of the trash to serve as the copy.
     reclaim_source,
-    /// In an undo that backs out, rolls that image back and trashes it again.
+    /// In an undo that backs out, rolls the retired source back and trashes it again.
     return_source,
     /// Gives the copy the source's size, for a mirror.
     resize_destination,
@@ -120,7 +120,7 @@ BOOST_DEFINE_ENUM_CLASS(
     hold_claim,
     /// Sends the attempt to the guest's agent, and takes its status.
     ask_agent,
-    /// Does the same for each guest that reads a shared image.
+    /// Sends the attempt to the agent of each guest that reads a shared image.
     ask_readers,
     /// Takes the source's name away.
     fence_source,
@@ -146,45 +146,45 @@ BOOST_DEFINE_ENUM_CLASS(
     remove_destination)
 
 struct Decision {
-    /// The intent: it is journalled before the action.
+    /// The record states the intent, and is journalled before the action.
     MoveRecord record{};
     Action action = Action::note;
-    /// For the actions on a snapshot.
+    /// Only the actions on a snapshot use these two.
     Snapshot snapshot{};
     StaleLock lock = StaleLock::leave;
 };
 
-/// What the scheduler allows a move just now.
+/// A permit says what the scheduler allows a move just now.
 struct Permit {
     bool copy = true;
     bool cut_over = true;
-    /// These are being upgraded, or are in maintenance.
+    /// These hosts are being upgraded, or are in maintenance.
     std::set<std::string> held_hosts{};
-    /// For all moves together, or zero; and how many they are.
+    /// `sharers` moves share this bandwidth. Zero means no limit.
     std::uint64_t fleet_bandwidth = 0;
     std::size_t sharers = 1;
-    /// The one that the fleet writes.
+    /// The fleet writes this level.
     int level = 3;
-    /// The moves of the guest's other disks, which are to be switched with this one.
+    /// These moves are of the guest's other disks, which are to be switched with this one.
     std::vector<std::string> together{};
-    /// The scheduler holds the move until a host returns, so it need not keep its worker for that.
+    /// The scheduler holds the move until a host returns, so the move can park meanwhile.
     bool awaits_host = false;
-    /// Of a hand-over that asks first.
+    /// These are the parties to a hand-over that asks first.
     std::set<std::string> parties{};
 };
 
 struct MoveContext {
     Time now{};
-    /// How long a move may wait before it needs attention.
+    /// A move that has waited this long needs attention.
     Millis patience{};
     Permit permit{};
     Millis max_overlay_time{};
 };
 
-/// False where the next decision follows from the record alone, so that Ceph is not asked.
+/// Returns false if the next decision follows from the record alone, so Ceph need not be asked.
 bool needs_view(const MoveRecord& record);
 Decision decide(const MoveRecord& record, const MoveView& view, const MoveContext& context);
-/// What to do when observing or acting has failed.
+/// Decides what to do when observing or acting has failed.
 Decision decide_after(const Error& error, const MoveRecord& record, const MoveContext& context);
 
 }  // namespace poolshift

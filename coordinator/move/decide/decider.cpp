@@ -10,7 +10,7 @@
 namespace poolshift {
 namespace {
 
-/// Whether a move that halts for this has a remedy that ends with `retry`, `recover` or `forget`.
+/// Returns whether this problem's remedy already ends with `retry`, `recover` or `forget`.
 bool says_how_to_end(const Problem& why) {
     return std::ranges::any_of(
         std::array{code::agent_contradicted, code::destination_gone, code::destination_renamed,

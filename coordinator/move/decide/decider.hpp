@@ -1,6 +1,6 @@
 #pragma once
 
-// What the parts of the state machine share.
+// The parts of the state machine share these helpers.
 
 #include <optional>
 
@@ -9,7 +9,7 @@
 
 namespace poolshift {
 
-/// One decision in the making. `record` is a copy that becomes the decision's.
+/// Builds one decision. `record` is a copy, which becomes the decision's record.
 struct Decider {
     MoveRecord record;
     const MoveView& view;
@@ -17,14 +17,14 @@ struct Decider {
 
     Decision act(Action action, Snapshot snapshot = {}, StaleLock lock = StaleLock::leave) const;
     Decision go(MoveState state);
-    /// Needs attention once it has waited too long.
+    /// Waits, or halts the move if it has waited too long.
     Decision wait(Problem why);
     Decision halt(Problem why);
     Decision back_out(Problem why);
     Decision park();
     bool waited(Millis duration) const;
 
-    /// The parts of the view and the record that the caller has seen to be there.
+    /// The caller must have checked that these parts of the view and the record are there.
     const ImageInfo& source() const;
     const ImageInfo& destination() const;
     const std::vector<HostReport>& hosts() const;
@@ -33,11 +33,11 @@ struct Decider {
     Placement placement() const;
     /// An image's lock may be taken from a dead owner only if no guest can be that owner.
     StaleLock lock_for(const ImageSpec& image) const;
-    /// A step toward removing the last attempt's overlay, if there is one.
+    /// Returns a step toward removing the last attempt's overlay, if there is one.
     std::optional<Decision> clear_overlay();
-    /// A step toward giving the source its name back, if it is fenced.
+    /// Returns a step toward giving the source its name back, if it is fenced.
     std::optional<Decision> clear_fence();
-    /// A step toward removing the snapshots of the source that a move of level 1 has left.
+    /// Returns a step toward removing the source's snapshots that a move of level 1 has left.
     std::optional<Decision> clear_work_snapshots() const;
 };
 
@@ -51,9 +51,9 @@ Decision decide_retiring(Decider& decider);
 Decision decide_backing_out(Decider& decider);
 Decision decide_restored(Decider& decider);
 
-/// Unless the copy has its data in the pool that the plan names.
+/// Returns a problem unless the copy has its data in the pool that the plan names.
 std::optional<Problem> wrong_place(const Decider& decider);
-/// Compares names, order, sizes and protection, and image-meta.
+/// Compares the snapshots' names, order, sizes and protection, and the images' image-meta.
 Check check_snapshots(const Decider& decider);
 
 }  // namespace poolshift

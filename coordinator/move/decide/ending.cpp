@@ -1,4 +1,4 @@
-// Removing what a move no longer needs: after its proof, or when it backs out.
+// These deciders remove what a move no longer needs, after its proof or when it backs out.
 
 #include <fmt/core.h>
 
@@ -8,7 +8,7 @@
 namespace poolshift {
 namespace {
 
-/// Why the destination cannot be shown to be worthless, if it cannot.
+/// Halts or waits if someone may be using the destination, which must then not be removed.
 std::optional<Decision> protect_destination(Decider& decider) {
     const auto& destination = decider.view.destination;
     if (!destination.info || (destination.info->trashed && !decider.view.source.info))
@@ -51,7 +51,7 @@ Decision protect_remains(Decider& decider) {
 Decision decide_retiring(Decider& decider) {
     auto& record = decider.record;
     const auto& source = decider.view.source;
-    // First, since the overlay would then be the last copy of the cutover's writes.
+    // This comes first, since only the overlay would then hold the cutover's writes.
     if (const auto& copy = decider.view.destination.info;
         (!copy || copy->trashed) && !record.cleanup.source_retired) {
         const bool has_overlay = record.cutovers.overlay_exists && record.attempt &&
@@ -87,7 +87,7 @@ Decision decide_retiring(Decider& decider) {
     if (source.info &&
         (!source.info->trashed || source.info->half_trashed || source.naming != Naming::neither))
         return decider.act(Action::trash_source);
-    // A guest there may have opened it, and been cut off from Ceph before its first write.
+    // A guest on an absent host may have opened the source, and lost Ceph before its first write.
     if (source.info && !source.info->has_hidden_snapshots && record.unasked &&
         !record.extra.barred && record.cutover().terms.tombstone)
         return decider.act(Action::bar_source);

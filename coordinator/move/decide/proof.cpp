@@ -1,4 +1,4 @@
-// The proof that a move is complete, from the coordinator's own observations.
+// This decider proves that a move is complete, from the coordinator's own observations.
 
 #include <fmt/core.h>
 
@@ -9,7 +9,7 @@
 namespace poolshift {
 namespace {
 
-/// The running guests' disks, or the definitions, that name an image.
+/// Returns the running guests' disks (if `live`) or the definitions that name the image.
 std::vector<std::string> users(const Decider& decider, const ImageSpec& image, bool live) {
     std::vector<std::string> found;
     for (const auto& attachment : attachments_of(image, decider.hosts(), decider.view.clusters)) {
@@ -21,7 +21,7 @@ std::vector<std::string> users(const Decider& decider, const ImageSpec& image, b
 Check check_xml(const Decider& decider, const char* name, bool live) {
     const auto& record = decider.record;
     for (const auto& old : {record.request.source, record.overlay()}) {
-        // In place, the watchers tell which of the two a running guest has.
+        // In a move in place both images have this name. The watchers tell which one a guest has.
         if (old == record.route.destination.image) continue;
         if (const auto stale = users(decider, old, live); !stale.empty())
             return {name, false, fmt::format("{} still names {}", join(stale), to_string(old))};
@@ -115,7 +115,7 @@ std::vector<Gap> gaps_of(Decider& decider) {
     return gaps;
 }
 
-/// A guest that was rescued waits for its volume elsewhere, and its old host may never return.
+/// Ignores a rescued guest's old host, which may never return while the guest waits elsewhere.
 std::optional<Problem> host_to_await(Decider& decider) {
     auto hosts = decider.hosts();
     const auto& attempt = decider.attempt();
@@ -128,8 +128,8 @@ std::optional<Problem> host_to_await(Decider& decider) {
     return awaited_host(hosts);
 }
 
-/// Records the checks. A failure may be a guest that is just starting, or a dead client's watch,
-/// so those get some time.
+/// Records the checks, and halts if one fails. A guest that is just starting, or a dead client's
+/// watch, can fail a check for a while, so the move first waits for `grace`.
 std::optional<Decision> require(Decider& decider, const std::vector<Check>& checks, Millis grace,
                                 const std::string& remedy) {
     std::vector<std::string> failures;
@@ -139,7 +139,7 @@ std::optional<Decision> require(Decider& decider, const std::vector<Check>& chec
     }
     if (failures.empty()) return std::nullopt;
     Problem problem{code::proof_failed, "the move is not proved: " + join(failures, "; "), remedy};
-    // The time may have gone on waiting for something else.
+    // The move may have spent that time waiting for something else.
     const bool lasts = decider.waited(grace) && decider.record.waiting == problem;
     return grace > Millis(0) && !lasts ? decider.wait(std::move(problem))
                                        : decider.halt(std::move(problem));

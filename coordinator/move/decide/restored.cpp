@@ -1,4 +1,4 @@
-// A record from a backup may be any number of steps behind. Nothing is done on its word.
+// A record from a backup may be any number of steps behind, so this decider never trusts it alone.
 
 #include <algorithm>
 
@@ -29,7 +29,7 @@ Decision decide_restored(Decider& decider) {
         return decider.go(MoveState::complete);
     }
 
-    // The backup was made during the cutover, whose claim tells how far that has come since.
+    // The backup was made during the cutover. The claim tells how far the cutover has come since.
     if (const auto& claim = decider.view.claim;
         claim && record.state == MoveState::cutting_over && claim->closed() &&
         claim->data == DataIn::destination && !claim->digest.empty() &&
@@ -43,9 +43,9 @@ Decision decide_restored(Decider& decider) {
     }
 
     if (source.naming == Naming::permanent && !is_published(decider.view.destination.naming)) {
-        // It never passed its commit point, so its copy holds nothing that the source lacks.
+        // The move never passed its commit point, so the copy holds nothing that the source lacks.
         record.restored = false;
-        // The attempt may have gone further than the record says, and its overlay hold writes.
+        // The attempt may have gone further than the record says, and its overlay may hold writes.
         auto& attempt = record.attempt ? *record.attempt : record.attempt.emplace();
         attempt.sent = true;
         attempt.status = {};

@@ -4,10 +4,9 @@
 
 namespace poolshift {
 
-/// With one cluster configured, a disk whose monitors are host names is taken to be in it. A
-/// running guest's watch bears that out. For a stopped one, this asks the resolver.
-///
-/// Throws `unknown-cluster` if its names lead elsewhere. Returns a warning if they lead nowhere.
+/// With one cluster configured, a disk whose monitors are host names is taken to be in that
+/// cluster. A running guest's watch confirms that. For a stopped guest, this resolves the names.
+/// Throws `unknown-cluster` if they lead elsewhere. Returns a warning if they do not resolve.
 std::optional<std::string> check_monitor_names(const std::vector<Attachment>& attachments,
                                                const std::vector<Monitor>& known);
 

@@ -12,7 +12,7 @@ namespace {
 constexpr auto retype =
     "Run `poolshift retype VOLUME-ID --type CINDER-TYPE`, with OpenStack's OS_* variables set.";
 
-/// Not for a server that has taken the volume since a move of it began detached.
+/// A hand-over does not cover a server that attached the volume after its move began detached.
 bool is_handed_over(const MoveRequest& request, const std::string& server) {
     return request.asks_first() ||
            (request.hand_over && request.hand_over->details.contains("server") &&
@@ -22,7 +22,7 @@ bool is_handed_over(const MoveRequest& request, const std::string& server) {
 }  // namespace
 
 bool keeps_its_address(const MoveRequest& request, const ImageSpec& destination) {
-    // A volume type may have credentials.
+    // A volume type may bring credentials, which would change the guest's XML.
     return destination == request.source && request.type.empty() && !request.credentials;
 }
 

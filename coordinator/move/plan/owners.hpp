@@ -1,6 +1,6 @@
 #pragma once
 
-// Who else keeps a record of where a disk is, and would not follow a move.
+// These checks find managers that keep a record of where a disk is, and would not follow a move.
 
 #include <set>
 
@@ -8,19 +8,19 @@
 
 namespace poolshift {
 
-/// Whether whatever names the source now will reach the copy, so that no record becomes wrong.
+/// Returns whether whatever names the source now will reach the copy, so no record becomes wrong.
 bool keeps_its_address(const MoveRequest& request, const ImageSpec& destination);
-/// Why the request may not move a disk of this domain, if it may not.
+/// Returns a problem if the domain's manager would not know of the move.
 std::optional<Problem> manager_obstacle(const Attachment& attachment, const MoveRequest& request);
-/// Of a hand-over that asks first: a Nova server that names the image, and is no party.
+/// Refuses a hand-over that asks first if a Nova server names the image and is no party to it.
 std::optional<Problem> unasked_server(const MoveRequest& request,
                                       const std::vector<Attachment>& attachments,
                                       const std::set<std::string>& parties);
-/// Throws for a detached volume of Cinder's, which only its pool and its name tell from others.
+/// Throws for a detached Cinder volume, which can be recognized only by its pool and its name.
 void refuse_cinder_volume(const MoveRequest& request, const std::vector<PoolSpec>& cinders_pools);
 /// Throws for an image with a manager's name, unless a domain without a manager uses it.
 void refuse_managed_image(const MoveRequest& request, const std::vector<Attachment>& attachments);
-/// For a move that goes ahead although a manager owns the image, or may.
+/// Returns a warning for a move that goes ahead although a manager may own the image.
 std::optional<std::string> manager_warning(const MoveRequest& request,
                                            const std::vector<Attachment>& attachments);
 

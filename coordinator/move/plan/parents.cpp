@@ -7,8 +7,8 @@
 namespace poolshift {
 namespace {
 
-/// The parent's snapshot, or its copy if the parent has been moved: only an image that has a name
-/// can be cloned.
+/// Returns the parent's snapshot, or its copy if the parent has been moved: only an image that has
+/// a name can be cloned.
 std::optional<Parent> present_copy(Parent parent, const RetiredIndex& retired) {
     for (const auto& old : retired.since(parent.image)) {
         const auto copy =

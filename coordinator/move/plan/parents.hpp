@@ -1,6 +1,6 @@
 #pragma once
 
-// Whose clone the copy of a clone becomes.
+// When a clone is moved, planning chooses the parent of its copy.
 
 #include "coordinator/records/retired.hpp"
 #include "poolshift/model/storage/readers.hpp"
@@ -10,7 +10,7 @@ namespace poolshift {
 struct Ancestors {
     ImageReader& storage;
     const RetiredIndex& retired;
-    /// As in `plan_move`.
+    /// An earlier move of the same batch will have taken the parent here.
     std::optional<ImageSpec> parent_goes{};
 };
 

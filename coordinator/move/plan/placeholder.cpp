@@ -21,7 +21,7 @@ void return_placeholder(Storage& storage, const MoveRecord& move) {
     const auto& placeholder = move.route.placeholder;
     const auto& name = move.route.destination.image;
     const auto aside = move.names().placeholder();
-    // Both names open it after a rename that was torn.
+    // After a rename that was cut short, both names open the placeholder.
     if (placeholder && storage.find({name.pool, aside}) &&
         storage.find(name).value_or(*placeholder) == *placeholder)
         storage.rename(*placeholder, aside, name.name);

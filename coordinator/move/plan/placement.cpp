@@ -67,7 +67,7 @@ std::optional<Problem> attachment_obstacle(const Attachment& attachment, const M
                    fmt::format("{} shows the running guest {}", where, *what)};
 }
 
-/// Every guest's copy must write the same bytes.
+/// Guests can share a destination only if all of their mirrors write the same bytes.
 bool can_share(const Attachment& attachment) {
     return attachment.disk->read_only && attachment.disk->raw && !attachment.disk->encrypted;
 }
@@ -79,8 +79,8 @@ Problem several_guests(const Attachment& one, const Attachment& other) {
         "Detach it from all guests but one, or shut them off."};
 }
 
-/// The unfinished copy has the guest's own name for a moment, and then only the guard keeps a guest
-/// whose host has died from starting on it.
+/// In a move in place, the unfinished copy has the volume's name for a moment. Only the guard then
+/// keeps a guest whose host has died from starting on the copy.
 std::optional<Problem> unguarded_host(const std::vector<HostReport>& hosts) {
     const auto host = std::ranges::find(hosts, std::optional(false), &HostReport::guarded);
     if (host == hosts.end()) return std::nullopt;
@@ -211,7 +211,7 @@ Placement place(const MoveRequest& request, const ImageSpec& destination,
     if (!open.empty()) placement.guest = open.front();
     if (open.size() > 1) placement.readers = open;
     const bool in_place = destination == request.source;
-    // Their copies need the name for as long as they take.
+    // The guests' mirrors would need the copy to have the volume's name for as long as they run.
     if (open.size() > 1 && in_place) placement.refusal = several_guests(open[0], open[1]);
     if (!placement.refusal && placement.guest && in_place)
         placement.refusal = unguarded_host(hosts);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The rules for what can be moved and how. Planning applies them, and so does each later
+// These rules say what can be moved and how. Planning applies them, and so does each later
 // decision, since anything may change during the copy.
 
 #include <optional>
@@ -14,22 +14,22 @@
 namespace poolshift {
 
 struct Placement {
-    /// The move cannot go on.
+    /// A refusal says why the move cannot go on.
     std::optional<Problem> refusal{};
-    /// It cannot go on just now.
+    /// A delay says why the move must wait.
     std::optional<Problem> delay{};
-    /// Points into the reports.
+    /// The attachments point into the hosts' reports, which must outlive them.
     std::vector<Attachment> attachments{};
-    /// The guest that has the image open, if any does.
+    /// This guest has the image open.
     std::optional<Attachment> guest{};
-    /// All of them, if there are several. They can then only read it.
+    /// If several guests have the image open, this lists them all. They may then only read it.
     std::vector<Attachment> readers{};
     Method method = Method::precopy;
     std::string reason{};
 };
 
 std::optional<Problem> image_obstacle(const ImageSpec& name, const ImageInfo& image);
-/// Of a disk that may be this image, or a namesake in another cluster.
+/// Returns a problem if it is unclear whether a disk is this image or another cluster's namesake.
 std::optional<Problem> unknown_cluster(const ImageSpec& source,
                                        const std::vector<HostReport>& hosts,
                                        const ClusterMap& clusters);
@@ -41,14 +41,15 @@ Placement place(const MoveRequest& request, const ImageSpec& destination,
 std::optional<Problem> size_obstacle(const ImageSpec& name, const ImageInfo& image,
                                      const Placement& placement);
 
-/// With no tombstone, Nova would make a blank disk in place of a fenced one, and delete the source.
+/// Refuses a move in place below level 3, where a fence leaves no tombstone. Nova would make a
+/// blank disk in place of the fenced one, and delete the source.
 std::optional<Problem> level_obstacle(bool in_place, int level);
 
-/// Whether a refusal that comes up during the copy is waited out, since someone may end its cause.
+/// Returns whether the move waits out this refusal during the copy, as someone may end its cause.
 bool may_pass(const Problem& refusal);
 
-/// The longest suspension that a cutover is expected to need, somewhat more than in the lab. A
-/// shorter --max-pause could leave no suspension long enough to take the guest off its overlay.
+/// A cutover is expected to need no longer a suspension than this, somewhat more than was measured.
+/// With a shorter --max-pause, no suspension might suffice to take the guest off its overlay.
 inline constexpr Millis shortest_pause{200};
 
 }  // namespace poolshift

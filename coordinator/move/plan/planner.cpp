@@ -20,7 +20,7 @@ namespace {
 std::vector<VolumeUser> guests_of(const Placement& placement,
                                   const std::vector<HostReport>& hosts) {
     std::vector<VolumeUser> guests;
-    // A domain's disks follow one another.
+    // A domain's disks are listed together, so only the last entry can be a duplicate.
     const auto add = [&](const VolumeUser& guest) {
         if (!guests.empty() && std::tie(guests.back().domain, guests.back().host) ==
                                    std::tie(guest.domain, guest.host))
@@ -66,22 +66,22 @@ public:
                                      reports, storage_.clusters());
         if (placement.refusal) throw Error(*placement.refusal);
         if (const auto odd = size_obstacle(request_.source, image_, placement)) throw Error(*odd);
-        // Until an absent host answers, it is unknown whose its guests are.
+        // Until an absent host answers, it is unknown whether its guests have a manager.
         if (!awaited_host(reports)) refuse_managed_image(request_, placement.attachments);
-        // Whoever hands a move over is waiting for it.
+        // A workflow is waiting for this move, so refuse it rather than wait for a host.
         const bool awaited = request_.hand_over && !request_.asks_first();
         if (const auto host = awaited ? awaited_host(reports) : unknown_host(reports))
             throw Error(*host);
-        // An undo lifts the bar on its source, which is there for a guest on such a host.
+        // An undo unlocks the retired source, which was locked against a guest on an absent host.
         if (const auto host = unreachable_host(reports);
             host && undone && !storage_.lock_owners(undone->image).empty())
             throw Error(*host);
         if (placement.delay)
             note_delay(*placement.delay,
                        std::max<std::size_t>(placement.readers.size(), placement.guest ? 1 : 0));
-        // It throws for one that cannot be mirrored.
+        // This call throws for a qcow2 image that cannot be mirrored.
         if (placement.guest && placement.guest->disk->qcow2) storage_.qcow2_size(route_.source);
-        // The overlay lies there, and a rescue writes there.
+        // The overlay may be in the source's pool, and a rescue writes to that pool.
         if (placement.guest) require_uncached(storage_, request_.source.pool);
         check_guests_access(placement);
         check_releases(placement);
@@ -336,11 +336,11 @@ private:
                 "all {}. The holes are freed again before the switch.",
                 format_size(head)));
         }
-        // The head is written whole, on top of the snapshots.
+        // A mirror writes the whole head, on top of the snapshots.
         if (mirrors) bytes = image_.snapshots.empty() ? head : bytes + head;
         plan().bytes_to_copy = plan().space_needed = bytes;
-        // Only a comparison would tell how much has been overwritten, and a full pool ends the
-        // move.
+        // Only a comparison would tell how much has been overwritten. So an undo's estimate is the
+        // lowest possible, and the move backs out if the pool fills up.
         if (reused_ && !mirrors)
             plan().space_needed -=
                 std::min(bytes, storage_.used_bytes(route_.reused.value(), false));

@@ -10,22 +10,22 @@
 
 namespace poolshift {
 
-/// All that planning looks at.
+/// Planning looks at nothing but these.
 struct Planning {
     const Config& config;
     const RetiredIndex& retired;
     ImageReader& storage;
     Inspection& hosts;
     int level = fleet_level().writing;
-    /// By other moves.
+    /// Other moves will take this space.
     Promises promised{};
 };
 
 struct Planned {
     Route route{};
-    /// Something that should pass by itself, and has to before the copy starts.
+    /// A delay should pass by itself, and must do so before the copy starts.
     std::optional<Problem> delay{};
-    /// The plan's notes have these too.
+    /// The plan's notes repeat these warnings.
     std::vector<std::string> warnings{};
     std::vector<VolumeUser> guests{};
     struct {

@@ -20,7 +20,7 @@ bool turns_cache_on(const Settings& settings, const std::string& key) {
 std::optional<Problem> cache_obstacle(const ImageSpec& name, const ImageInfo& image) {
     const auto& meta = image.settings.meta;
     const auto path = shell_word(name.path());
-    // Where librbd notes the host that has the cache. The second is the key's name before 16.2.8.
+    // librbd notes in these keys which host has the cache. Ceph before 16.2.8 uses the second.
     if (meta.contains(".rbd_persistent_cache_state") ||
         meta.contains(".librbd/image_cache_state")) {
         return Problem{code::persistent_cache,

@@ -12,10 +12,10 @@ namespace {
 
 constexpr Millis longest_max_pause = std::chrono::hours(1);
 constexpr std::uint64_t least_bandwidth = 64 * kib;
-/// It is written again with each checkpoint.
+/// The request is journalled again at each checkpoint, so it must be small.
 constexpr std::size_t max_request_bytes = 16 * kib;
 
-/// Gives the named type, or else what the types say of the pool's credentials.
+/// Returns the named volume type, or else the requested pool with the credentials of a type there.
 VolumeType type_of(const MoveRequest& request, const VolumeTypes& types) {
     if (request.to) {
         VolumeType type{*request.to};

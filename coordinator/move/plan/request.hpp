@@ -1,19 +1,19 @@
 #pragma once
 
-// What a request for a move means, without a look at Ceph or the hosts.
+// These functions check and complete a move's request, without asking Ceph or the hosts.
 
 #include "coordinator/records/job.hpp"
 #include "poolshift/config/config.hpp"
 
 namespace poolshift {
 
-/// A request that makes sense, with what its volume type adds to it.
+/// This is a valid request, with what its volume type adds.
 struct ResolvedRequest {
     MoveRequest asked{};
     ImageSpec destination{};
     /// If this is empty, the destination pool's own settings decide.
     std::string data_pool{};
-    /// Without these, each disk keeps its own.
+    /// Without these, each disk keeps its own credentials.
     std::optional<Credentials> credentials{};
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The room that is left for a copy, beside the copies of other moves.
+// These functions work out how much room is left for a copy, beside the copies of other moves.
 
 #include <deque>
 #include <map>
@@ -10,32 +10,32 @@
 
 namespace poolshift {
 
-/// For each pool, the bytes that will be there and that Ceph's statistics do not show yet.
+/// A promise is the bytes that a pool will hold and that Ceph's statistics do not show yet.
 using Promises = std::map<PoolSpec, std::uint64_t>;
 using Spaces = std::map<PoolSpec, PoolSpace>;
 
-/// Where the move's data goes.
+/// Returns the pool that receives the move's data.
 PoolSpec filled_pool(const Plan& plan);
 
-/// Adds what is missing of that pool, and of the others in its cluster that have a promise.
+/// Adds `pool` to `spaces`, and each pool of its cluster that has a promise, if they are missing.
 void look_up(Spaces& spaces, const PoolSpec& pool, const Promises& promises, PoolReader& storage);
-/// Within the pool's quota, and before any of its OSDs is nearfull.
+/// Returns the bytes that fit within the pool's quota, and before any of its OSDs is nearfull.
 std::uint64_t room_in(const PoolSpec& pool, const Promises& promises, const Spaces& spaces);
-/// Why a copy of that size does not fit, if it does not.
+/// Returns a problem if a copy of `bytes` does not fit.
 std::optional<Problem> lack_of_room(const PoolSpec& pool, std::uint64_t bytes,
                                     const Promises& promises, const Spaces& spaces);
 
-/// What moves have written lately. Ceph's statistics lag behind that.
+/// Tracks what moves have written lately, since Ceph's statistics lag behind.
 class RecentWrites {
 public:
     static constexpr Millis lag = std::chrono::seconds(30);
 
-    /// Of every unfinished move, again and again.
+    /// Samples each move's progress. Call it regularly, with all unfinished moves.
     void note(const std::map<std::string, MoveRecord>& moves, Time now);
-    /// What the statistics may lack.
+    /// Returns the written bytes that the statistics may still lack.
     Promises unreported() const;
-    /// That, and all that these moves have yet to write. With `before`, it leaves out that move,
-    /// and the later ones that have not begun.
+    /// Returns the unreported bytes, plus all that these moves have yet to write. It leaves out the
+    /// move `before`, if one is given, and the later moves that have not begun.
     Promises promised(const std::map<std::string, MoveRecord>& moves,
                       const std::string& before = {}) const;
 
@@ -43,7 +43,7 @@ private:
     struct Writer {
         PoolSpec pool{};
         std::uint64_t needed = 0;
-        /// The bytes written by then. The first is older than the lag, or is zero.
+        /// A sample has the bytes written by its time. The first is older than `lag`, or is zero.
         std::deque<std::pair<Time, std::uint64_t>> samples{};
     };
 

@@ -26,7 +26,7 @@ std::optional<std::string> touched(const Retired& undone, const ImageInfo& old,
 std::optional<std::string> unfit(const Retired& undone, const ImageInfo& old,
                                  const ImageInfo& present, ImageReader& storage) {
     if (old.layout != present.layout) return "the volume's features have changed since";
-    // Until the undo ends, the image also has its fallback snapshot, and those that it will drop.
+    // Until the undo ends, the image also has its fallback snapshot and those it will drop.
     auto most_snapshots = present.snapshots.size() + 1 + old.snapshots.size();
     for (const auto& [kept, copy] : undone.snapshots) {
         const auto* snapshot = old.snapshot(kept);
@@ -48,7 +48,7 @@ std::optional<std::string> unfit(const Retired& undone, const ImageInfo& old,
 MoveRequest undo_request(MoveRequest how, const BatchEntry& done, const RetiredIndex& retired) {
     if (how.to || !how.type.empty() || !how.name.empty() || !how.source.name.empty())
         throw Error(code::bad_request, "an undo cannot have a `source`, `to`, `type` or `name`");
-    // A purge of a later source leads the record on to where the volume is now.
+    // If a later source was purged, the record has been updated to where the volume is now.
     const auto undone = retired.of_move(done.move);
     how.source = undone ? undone->location.image : done.destination;
     how.to = done.source.pool;

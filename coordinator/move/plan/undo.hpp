@@ -8,17 +8,17 @@
 
 namespace poolshift {
 
-/// The request that takes a complete move back, with the options of `how`.
+/// Returns the request that undoes a complete move, with the options of `how`.
 MoveRequest undo_request(MoveRequest how, const BatchEntry& done, const RetiredIndex& retired);
 
-/// Throws if the move or batch `id`, which was `done`, changed records that this undo would not.
+/// Throws if a workflow asked for the move or batch `id`, and `undo` would not update its records.
 void refuse_handed_over(const std::string& id, const MoveRequest& done, const MoveRequest& undo);
 
-// Each of these throws `cannot-undo`, with an ordinary move as its remedy.
+// The next two throw `cannot-undo` if the retired source cannot be reused.
 
-/// The record of the source, if the request leads back to it.
+/// Returns the record of the retired source that the request goes back to.
 Retired undone_by(const MoveRequest& request, const RetiredIndex& retired);
-/// The source, if it is in the trash as poolshift left it, and can take the volume's changes.
+/// Inspects the retired source, which must be as poolshift left it and able to take the changes.
 ImageInfo reusable(const Retired& undone, const MoveRequest& request, const ImageRef& volume,
                    const ImageInfo& present, ImageReader& storage);
 Problem cannot_undo(const MoveRequest& request, std::string_view why,

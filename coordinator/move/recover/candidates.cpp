@@ -117,7 +117,7 @@ void check_definitions(const Candidates& all) {
         for (const auto& user : all.users(other)) {
             const auto what = fmt::format("{} names the {}", to_string(user), name_of(other.role));
             if (user.live()) throw Error(code::guest_alive, what, "Stop that guest first.");
-            // Nothing has kept the source's monitors and secret.
+            // No record has kept the source's monitors and secret.
             const bool crosses_back = all.choice != Kept::destination &&
                                       other.spec.pool.cluster != all.kept.spec.pool.cluster;
             if (crosses_back) {
@@ -153,7 +153,7 @@ Naming Candidates::naming(const Candidate& one) const {
 }
 
 std::vector<Attachment> Candidates::users(const Candidate& other) const {
-    // In place, a name does not tell the two apart, and needs no change.
+    // In a move in place both images have the same name, so no definition needs a change.
     if (other.spec == kept.spec) return {};
     const auto holder = storage.find(other.spec);
     if (holder && *holder != other.image) return {};
@@ -167,7 +167,7 @@ void check_candidates(const Candidates& all, const MoveJournal& journal) {
 }
 
 void check_hosts(const Candidates& all) {
-    // A rescue has blocklisted both.
+    // A rescue has blocklisted both QEMU and the agent.
     if (all.claim && (*all.claim)->rescued) return;
     if (const auto absent = awaited_host(all.hosts)) throw Error(*absent);
     for (const auto& host : all.hosts) {

@@ -1,13 +1,13 @@
 #pragma once
 
-// The images among which an operator chooses: see choice.hpp.
+// The candidates are the images among which an operator chooses: see choice.hpp.
 
 #include "coordinator/move/recover/choice.hpp"
 #include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift {
 
-/// One of a move's images, and the names that it has while it counts and while it does not.
+/// A candidate is one of a move's images. It is called `spec` while in use, and else `aside`.
 struct Candidate {
     Kept role = Kept::source;
     ImageRef image{};
@@ -15,14 +15,14 @@ struct Candidate {
     std::string aside{};
 };
 
-/// As they are when it is made.
+/// Holds the images, the claim and the hosts' reports as they were at construction.
 struct Candidates {
     Candidates(const Recovery& recovery, const MoveRecord& of, Kept chosen);
 
     Naming naming(const Candidate& one) const;
-    /// An image that someone has renamed or trashed is left alone.
+    /// Returns false for an image that someone has renamed or trashed, which is left alone.
     bool is_there(const Candidate& one) const { return naming(one) != Naming::neither; }
-    /// The definitions that have to name the kept image instead.
+    /// Returns the definitions that name `other`, and have to name the kept image instead.
     std::vector<Attachment> users(const Candidate& other) const;
 
     Storage& storage;
@@ -30,7 +30,7 @@ struct Candidates {
     Kept choice;
     ClusterMap clusters;
     std::optional<StoredClaim> claim;
-    /// The source, if the overlay is chosen.
+    /// If the overlay is chosen, this is the source.
     Candidate kept;
     std::optional<Candidate> overlay;
     /// The overlay comes first, since a definition that names it has the source below it.

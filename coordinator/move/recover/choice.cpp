@@ -10,13 +10,13 @@
 namespace poolshift {
 namespace {
 
-/// Under a name of its own: after a restore, a fenced source in the trash counts as proved.
+/// Trashes the image as "...-rejected": after a restore, a retired source's name counts as proof.
 void reject(const Candidates& all, const Candidate& other) {
     const auto name =
         (other.role == Kept::source ? all.move.names().retired(other.spec.name) : other.aside) +
         "-rejected";
     const auto info = other.image.id.empty() ? std::nullopt : all.storage.inspect(other.image);
-    // One that someone has renamed or trashed is left alone.
+    // An image that someone has renamed or trashed is left alone.
     if (!info ||
         (info->name != name && (info->trashed || MoveNames::move_of(info->name) != all.move.id)))
         return;
@@ -34,7 +34,7 @@ void repoint(const Candidates& all, Hosts& hosts) {
     }
 }
 
-/// As for a cutover of the candidates, with the names that the move's own has used.
+/// Returns a cutover request for the candidates, with the names that the move's cutover used.
 CutoverRequest request_for(const Candidates& all) {
     auto request = all.move.cutover();
     const auto& copy = all.choice == Kept::destination ? all.kept : all.others.back();
@@ -57,18 +57,18 @@ void leave_only_the_kept(const Candidates& all, const Recovery& recovery) {
         unpublish(storage, request);
     if (all.choice != Kept::source && Source::of(request).naming(storage) != Naming::neither)
         fence(storage, request);
-    // A guest may have been started just before.
+    // A guest may have been started just before the names changed.
     require_closed(all);
     if (all.choice == Kept::overlay)
         storage.merge_overlay(all.overlay.value().image, kept.image, [](const PassProgress&) {});
     repoint(all, recovery.hosts);
     for (const auto& other : all.others) reject(all, other);
-    // A host that returns would follow it to the destination.
+    // A host that returns would follow the claim to the destination.
     if (all.choice != Kept::destination) {
         if (auto claim = StoredClaim::read(storage, all.move.route.source, all.move.id))
             claim->erase(storage);
     }
-    // Last, so that the overlay cannot be merged again over what a guest has written since.
+    // The name comes last, so that a repeat cannot merge the overlay over a guest's later writes.
     settle_names(storage, effects, request,
                  all.choice == Kept::destination ? DataIn::destination : DataIn::source);
     storage.remove_tombstone(all.move.request.source);

@@ -55,7 +55,7 @@ void require_spent(Storage& storage, const MoveRecord& move, const std::optional
     if (claim && !claim->closed() && claim->request.has_writer() && !claim->clients.empty())
         throw cutover_not_ended(move.id);
     if (vouched_for) return;
-    // Without a claim, an overlay that has lost its name was seen to by whoever closed that.
+    // Without a claim, an overlay that has lost its name was dealt with when the claim was closed.
     const auto name =
         claim ? present_name(storage, claim->request.terms.overlay.image) : move.overlay();
     const auto overlay = storage.find(name);

@@ -20,14 +20,14 @@ std::optional<Claim> present_claim(Storage& storage, const MoveRecord& move) {
     return claim ? std::optional(**claim) : std::nullopt;
 }
 
-/// Of a move that was forgotten, and so clears nothing up by itself. `claim` is from before the
-/// rescue.
+/// Trashes the overlay of a forgotten move, which clears nothing up by itself. `claim` is from
+/// before the rescue.
 void trash_overlay(Storage& storage, const MoveRecord& move, const Claim& claim) {
     const auto& request = claim.request;
     if (request.overlay.id.empty()) return;
     const auto overlay = present_name(storage, request.terms.overlay.image);
     if (storage.find(overlay) != request.overlay) return;
-    // A guest may have been started on it since the cutover ended.
+    // A guest may have been started on the overlay since the cutover ended.
     if (claim.closed()) require_spent(storage, move, claim, false);
     storage.trash(request.overlay, overlay.name, until_purged);
 }
@@ -40,7 +40,7 @@ void go_on(const Recovery& recovery, const std::string& id) {
 }
 
 void recover_by_choice(const Recovery& recovery, const std::string& id, Kept kept) {
-    // Two at once could each trash what the other keeps.
+    // Two choices at once could each trash what the other keeps.
     static std::mutex choosing;
     const std::unique_lock lock(choosing, std::try_to_lock);
     if (!lock) throw Error(code::busy, "another `recover --keep` is at work", "Ask again later.");

@@ -4,8 +4,8 @@
 
 namespace poolshift {
 
-/// An operator's rescue of the move's disk, and of the guest's other disks in the same cutover.
-/// The move may have ended. Those that need attention go on.
+/// Rescues the move's disk, and the guest's other disks in the same cutover, for an operator. The
+/// move may have ended. Moves that need attention are retried.
 void recover_guest(const Recovery& recovery, const std::string& id, const RecoverRequest& request);
 
 }  // namespace poolshift

@@ -13,8 +13,8 @@ struct PlannedDisk {
     ImageReader& storage;
 };
 
-/// One way of getting the head across, once the snapshots are copied. Only `add_notes`, which
-/// serves planning, does I/O.
+/// A method is one way of getting the head across, once the snapshots are copied. Only `add_notes`,
+/// which serves planning, does I/O.
 class MoveMethod {
 public:
     virtual ~MoveMethod() = default;
@@ -22,20 +22,20 @@ public:
     virtual void add_notes(std::vector<std::string>& /*notes*/, const PlannedDisk& /*disk*/) const {
     }
 
-    /// A step that is worth taking while the cutover has to wait, if there is one.
+    /// Returns a step that is worth taking while the cutover has to wait, if there is one.
     virtual std::optional<Decision> copy_ahead(Decider& /*decider*/) const { return std::nullopt; }
-    /// A step that must come before the cutover, if there is one.
+    /// Returns a step that must come before the cutover, if there is one.
     virtual std::optional<Decision> prepare(Decider& decider, const Placement& placement) const = 0;
     /// Adds what is particular to the method to the new attempt.
     virtual void begin(Decider& /*decider*/, const Placement& /*placement*/) const {}
     virtual Decision cut_over(Decider& decider) const = 0;
 
-    /// Whether the coordinator has made its own part of the comparison.
+    /// Returns whether the coordinator has made its own part of the comparison.
     virtual bool compared(const MoveRecord& /*record*/) const { return true; }
-    /// `extent` is such as "every allocated object was".
+    /// Words the `data` check. `extent` is a phrase such as "every allocated object was".
     virtual std::string data_proof(std::string_view extent) const = 0;
-    /// Whether the source stands still once the data is proved, so that its digest can be taken
-    /// again.
+    /// Returns whether the source stands still once the data is proved, so that its digest can be
+    /// taken again.
     virtual bool source_stands_still() const { return true; }
     virtual std::string source_proof() const = 0;
 };
@@ -48,25 +48,25 @@ const MoveMethod& shared_method();
 const MoveMethod& method_for(const Placement& placement);
 const MoveMethod& method_of(const Attempt& attempt);
 
-// What the methods share.
+// The methods share the following steps.
 
-/// A pass over the head, unless this worker has made one.
+/// Returns a pass over the head, unless this worker has made one.
 std::optional<Decision> first_pass(Decider& decider);
-/// Another, for as long as that shortens what is left for the cutover.
+/// Returns another pass, for as long as passes shorten what is left for the cutover.
 std::optional<Decision> next_pass(Decider& decider);
 bool overlay_goes_to_destination(Room room, std::uint64_t disk_size);
-/// Waits while QEMU would hang on the source's pool.
+/// Waits while the source's pool is full, since QEMU would hang on it.
 std::optional<Decision> await_room(Decider& decider);
-/// Why a host of the permit's `held_hosts` takes no cutover.
+/// Returns the reason why a host in the permit's `held_hosts` takes no cutover.
 Problem host_held(const std::string& host);
-/// The agent's cutover, with or without an overlay.
+/// Returns the next step of a cutover that the agent leads, with or without an overlay.
 Decision with_agent(Decider& decider, bool overlay);
 /// Ends an attempt that has backed out.
 Decision try_again(Decider& decider, Problem why);
-/// For a cutover that the coordinator leads: a step toward holding its claim, or toward its end if
-/// it has been called off or taken over.
+/// Returns a step toward holding the claim of a cutover that the coordinator leads, or toward
+/// ending that cutover if it has been called off or taken over.
 std::optional<Decision> lead_cutover(Decider& decider);
-/// What stands against the commit point of a cutover that the coordinator leads.
+/// Returns what keeps a cutover that the coordinator leads from its commit point.
 std::optional<Problem> obstacle_to_commit(Decider& decider, const Placement& placement);
 
 inline constexpr auto unchanged_versions =

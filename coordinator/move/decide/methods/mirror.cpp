@@ -1,4 +1,4 @@
-// QEMU copies the whole head, for a disk that takes no overlay.
+// In this method QEMU copies the whole head. It serves disks that take no overlay.
 
 #include <fmt/core.h>
 
@@ -21,8 +21,8 @@ public:
     std::optional<Decision> prepare(Decider& decider, const Placement& placement) const override {
         const auto& disk = *placement.guest.value().disk;
         if (auto step = await_room(decider)) return step;
-        // QEMU opens the destination with the disk's passphrase, so it needs the source's LUKS
-        // header.
+        // QEMU opens the destination with the disk's passphrase, so the destination needs the
+        // source's LUKS header.
         if (auto step = disk.encrypted ? first_pass(decider) : std::nullopt) return step;
         if (disk.qcow2 ? decider.view.formatted
                        : decider.destination().size == decider.source().size)
@@ -34,7 +34,7 @@ public:
     void begin(Decider& decider, const Placement& placement) const override {
         auto& terms = decider.attempt().request.terms;
         if (placement.guest.value().disk->qcow2) terms.format = DiskFormat::qcow2;
-        // An agent of version 0.2 would take the job for a synchronous one.
+        // An agent of version 0.2 would take a background job for a synchronous one.
         if (terms.tombstone && !decider.record.extra.outrun) terms.background = true;
     }
 

@@ -13,7 +13,7 @@ public:
         return first_pass(decider);
     }
 
-    /// Before the fence, which keeps guests from starting.
+    /// Copies all that it can before the fence, since no guest can start on a fenced source.
     std::optional<Decision> prepare(Decider& decider,
                                     const Placement& /*placement*/) const override {
         return next_pass(decider);
@@ -23,7 +23,7 @@ public:
         auto& status = decider.attempt().status;
         if (status.outcome == CutoverOutcome::backed_out)
             return try_again(decider, status.problem.value_or(Problem{}));
-        // A record of version 0.2 says that before the destination has its name.
+        // A record of version 0.2 says `switched` before the destination has its name.
         if (status.outcome == CutoverOutcome::switched &&
             decider.view.destination.naming == Naming::permanent)
             return decider.go(MoveState::verifying);
@@ -51,7 +51,7 @@ public:
     std::string source_proof() const override { return unchanged_versions; }
 
 private:
-    /// Looked at after the fence, and again before the commit. A guest that opened the source just
+    /// Runs after the fence, and again before the commit point. A guest that opened the source just
     /// before the fence is active in libvirt by then, even if it has no watch yet.
     static std::optional<Problem> obstacle(Decider& decider) {
         const auto placement = decider.placement();

@@ -9,7 +9,7 @@
 namespace poolshift {
 namespace {
 
-/// A full verification reads both images while the overlay is on, at no less than this.
+/// A full verification reads both images while the overlay is on, and is taken to be this fast.
 constexpr std::uint64_t compared_per_second = 20 * mib;
 constexpr int most_doublings = 4;
 
@@ -47,7 +47,7 @@ public:
                 ? record.route.destination
                 : Location{record.request.source};
         terms.overlay.image.name = record.names().overlay(request.attempt);
-        // It grows, so that a limit which is too short for this cluster cannot fail the move.
+        // The limit doubles after each failure, in case it is too short for this cluster.
         terms.overlay_limit_ms = decider.context.max_overlay_time *
                                  (1 << std::min(record.cutovers.failed_attempts, most_doublings));
         if (request.exhaustive)
@@ -68,8 +68,8 @@ public:
 
 }  // namespace
 
-/// In the source's pool, the guest depends on no other. But a pool is often drained because it is
-/// nearly full, and an overlay can grow as large as its disk.
+/// With the overlay in the source's pool, the guest depends on no other pool. But a pool is often
+/// drained because it is nearly full, and an overlay can grow as large as its disk.
 bool overlay_goes_to_destination(Room room, std::uint64_t disk_size) {
     return room.source < disk_size && room.destination / 2 > room.source;
 }

@@ -1,5 +1,6 @@
-// A read-only image that several guests have open. Each guest's QEMU mirrors it in turn, onto the
-// same destination. A mirror begins by zeroing its target, so none may pivot until all are ready.
+// This method moves a read-only image that several guests have open. Each guest's QEMU mirrors it
+// in turn, onto the same destination. A mirror begins by zeroing its target, so none may pivot
+// until all are ready.
 
 #include <fmt/core.h>
 
@@ -20,7 +21,7 @@ public:
     }
 
     std::optional<Decision> prepare(Decider& decider, const Placement& placement) const override {
-        // Its cutover is no one guest's, so the disks of none wait for it.
+        // This cutover belongs to no single guest, so no guest's other disks wait for it.
         decider.record.route.plan.domain = fmt::format("{} guests", placement.readers.size());
         return mirror_method().prepare(decider, placement);
     }
@@ -28,7 +29,7 @@ public:
     void begin(Decider& decider, const Placement& placement) const override {
         auto& attempt = decider.attempt();
         attempt.request.terms.shared = true;
-        // From here on a cancel has names to put back.
+        // From here on, a cancel must restore the images' names.
         attempt.sent = attempt.status.destination_written = true;
         auto& readers = attempt.readers.emplace();
         for (const auto& user : placement.readers)
@@ -44,8 +45,8 @@ public:
         if (attempt.status.committed) return after_commit(decider);
         if (attempt.status.outcome == CutoverOutcome::backed_out) return back_out(decider);
         if (!attempt.status.problem) attempt.status.problem = failed_reader(attempt);
-        // The names come first: the source is never stale, and a reader's host may be down for
-        // long.
+        // Settle the names before asking the readers: the source is never stale, and a reader's
+        // host may be down for a long time.
         if (auto step = lead_cutover(decider)) return *step;
         return before_commit(decider);
     }
@@ -73,7 +74,7 @@ private:
         return std::nullopt;
     }
 
-    /// With the source fenced, no other guest can come to it.
+    /// Looks for new guests. Once the source is fenced, no other guest can open it.
     static std::optional<Problem> obstacle_after_fence(Decider& decider) {
         const auto placement = decider.placement();
         const auto& readers = decider.attempt().readers.value();
@@ -105,7 +106,7 @@ private:
         if (!decider.record.copy.compared) return decider.act(Action::compare);
         attempt.status.proof = "compared";
         attempt.status.committed = true;
-        // With a claim, the readers hear of it only once no rescuer can decide otherwise.
+        // With a claim, the readers are told to pivot only once no rescuer can decide otherwise.
         attempt.request.terms.proceed = !attempt.claimed();
         return decider.act(Action::end_cutover);
     }
@@ -126,8 +127,8 @@ private:
         return try_again(decider, attempt.status.problem.value());
     }
 
-    /// A guest whose pivot failed cannot copy again under those that have switched. It reads the
-    /// same bytes from the source until it is restarted.
+    /// A guest whose pivot failed cannot mirror again, since others now read the destination. It
+    /// reads the same bytes from the source until it is restarted.
     static Decision after_commit(Decider& decider) {
         auto& attempt = decider.attempt();
         if (!attempt.request.terms.proceed) return decider.act(Action::end_cutover);
