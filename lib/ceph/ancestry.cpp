@@ -5,7 +5,7 @@
 namespace poolshift::ceph {
 namespace {
 
-/// Only damaged headers make a loop.
+/// This limit ends a loop of parents, which only damaged headers can make.
 constexpr int most_ancestors = 1000;
 
 Problem missing(Code code, std::string what) {
@@ -55,7 +55,7 @@ std::optional<Problem> lost_ancestor(const Cluster& cluster, Reliances child) {
 
 void Ancestry::follow(const Pool& pool, SurveyedImage& image) {
     const auto& cluster = pool.cluster();
-    // One without a header is being made or removed.
+    // An image without a header is being created or removed.
     const auto own = read_reliances(pool, image.id).value_or(Reliances{});
     if (own.data_pool >= 0) image.data_pool = cluster.find_pool(own.data_pool).value_or("");
     if (own.parent_pool >= 0 && cluster.find_pool(own.parent_pool))

@@ -6,12 +6,11 @@
 
 namespace poolshift::ceph {
 
-/// Follows images' parents and data pools, and looks at each parent once. For any number of
-/// threads.
+/// Follows images' parents and data pools, and looks at each parent once. It is thread-safe.
 class Ancestry {
 public:
-    /// Notes its data pool, its parent, and what it relies on that is gone. Throws if some of it
-    /// cannot be asked.
+    /// Fills in the image's data pool, its parent, and any pool or ancestor that it has lost.
+    /// Throws if one of them cannot be read.
     void follow(const Pool& pool, SurveyedImage& image);
 
 private:

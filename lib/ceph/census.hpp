@@ -4,7 +4,7 @@
 
 namespace poolshift::ceph {
 
-/// As PoolReader::census.
+/// Implements PoolReader::census.
 PoolCensus take_census(const Pool& pool);
 
 }  // namespace poolshift::ceph

@@ -11,7 +11,7 @@
 namespace poolshift::ceph {
 namespace {
 
-/// The features that an image is given. The others follow from its state or its options.
+/// An image is created with these features. The others follow from its state or its options.
 constexpr std::uint64_t chosen_features = RBD_FEATURE_LAYERING | RBD_FEATURE_EXCLUSIVE_LOCK |
                                           RBD_FEATURE_OBJECT_MAP | RBD_FEATURE_FAST_DIFF |
                                           RBD_FEATURE_DEEP_FLATTEN;
@@ -58,7 +58,7 @@ std::string meta_value(rbd_image_t image, const char* key) {
     return value;
 }
 
-/// The keys and the values, of an image or a pool. A value with a NUL byte comes in several parts.
+/// Lists the keys and values of an image or a pool. A value with a NUL byte comes in several parts.
 template <class List>
 auto listed_metadata(List list, void* owner, std::string_view action) {
     std::string keys(1024, '\0');
@@ -311,7 +311,7 @@ std::string create_image(const Pool& pool, const NewImage& image) {
                                  std::uint64_t(std::countr_zero(image.layout.object_size)));
     rbd_image_options_set_uint64(raw, RBD_IMAGE_OPTION_STRIPE_UNIT, image.layout.stripe_unit);
     rbd_image_options_set_uint64(raw, RBD_IMAGE_OPTION_STRIPE_COUNT, image.layout.stripe_count);
-    // Always, or the pool's rbd_default_data_pool would choose. Its own name stands for none.
+    // Without this option, rbd_default_data_pool would choose. The image's own pool means none.
     const auto& data_pool = image.data_pool.empty() ? pool.spec().name : image.data_pool;
     rbd_image_options_set_string(raw, RBD_IMAGE_OPTION_DATA_POOL, data_pool.c_str());
     const char* name = image.spec.name.c_str();

@@ -14,20 +14,20 @@
 
 namespace poolshift::ceph {
 
-/// An open RBD image. A read-only one sets no watch and is never refreshed, so it shows the
-/// image as it was when it was opened. A writable one is a watcher.
+/// Holds an open RBD image. A read-only image sets no watch and is never refreshed, so it stays as
+/// it was when it was opened. A writable image is a watcher.
 class Image {
 public:
     static Image reading(const Pool& pool, const std::string& id, SnapshotId at = no_snapshot);
     static Image writing(const Pool& pool, const std::string& id);
-    /// Read-only, or nothing if there is no such image.
+    /// Opens the image read-only. Returns nothing if there is no such image.
     static std::optional<Image> try_reading(const Pool& pool, const std::string& id);
 
     rbd_image_t get() const { return handle_.get(); }
     const Pool& pool() const { return *pool_; }
     const std::string& id() const { return id_; }
     SnapshotId at() const { return at_; }
-    /// The same image at another snapshot.
+    /// Opens the same image again, read-only, at another snapshot.
     Image reopened(SnapshotId at) const { return reading(*pool_, id_, at); }
     Image& turn_to(SnapshotId at);
 
@@ -39,11 +39,11 @@ public:
     bool valid_object_map() const;
     bool valid_fast_diff() const;
     std::vector<Snapshot> snapshots() const;
-    /// With those of groups, and the removed ones that children keep alive.
+    /// Includes the snapshots of groups, and the removed snapshots that children keep alive.
     std::vector<Snapshot> snapshots_of_every_kind() const;
     ImageSettings settings() const;
     std::vector<std::string> children() const;
-    /// The pool that holds its data objects, set to read them at this snapshot.
+    /// Returns the pool that holds the data objects, set to read them at this snapshot.
     Pool data_pool() const;
     std::string object_prefix() const;
 
@@ -66,7 +66,7 @@ private:
 };
 
 bool in_trash(const Pool& pool, const std::string& id);
-/// The settings that `rbd config pool set` has made.
+/// Returns the settings that `rbd config pool set` has made.
 std::map<std::string, std::string> pool_overrides(const Pool& pool);
 
 /// Creates the image or clone, and returns its id.

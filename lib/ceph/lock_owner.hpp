@@ -10,10 +10,9 @@ namespace poolshift::ceph {
 /// Runs an operation that librbd hands to the owner of the image's exclusive lock, such as a
 /// snapshot, without ever taking that lock from a guest.
 ///
-/// If the owner does not answer, librbd keeps trying until its watch has lapsed, 30 s after it
-/// fell silent, then breaks its lock, although QEMU may only be stalled. So the
-/// owner must answer first, and if the operation still hangs, this client blocklists itself
-/// before that time is up.
+/// If the owner does not answer, librbd keeps trying until the owner's watch lapses after 30 s of
+/// silence. It then breaks the lock, although QEMU may only be stalled. So the owner must answer
+/// first, and if the operation still hangs, this client blocklists itself before that time is up.
 void through_lock_owner(const Pool& pool, const std::string& id, StaleLock stale,
                         const std::function<void(const Image&)>& operation);
 

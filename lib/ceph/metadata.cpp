@@ -16,12 +16,12 @@ namespace {
 constexpr auto directory = "rbd_directory";
 constexpr auto claim_key = "poolshift.claim";
 
-/// As the length of an id, it is longer than the object.
+/// librbd reads these bytes as the length of an id, and fails since the object is shorter.
 constexpr std::string_view tombstone = "\xff\xff\xff\xff";
 
 std::string name_object(const std::string& name) { return "rbd_id." + name; }
 
-/// As Ceph encodes a number: the lowest byte first.
+/// Encodes a number as Ceph does, with the lowest byte first.
 template <class Number>
 std::string encoded(Number value) {
     const auto bytes =
@@ -29,7 +29,7 @@ std::string encoded(Number value) {
     return {bytes.begin(), bytes.end()};
 }
 
-/// And a string: its length, then its bytes.
+/// Ceph encodes a string as its length, and then its bytes.
 constexpr std::size_t length_bytes = sizeof(std::uint32_t);
 std::string encoded(const std::string& text) { return encoded(std::uint32_t(text.size())) + text; }
 
@@ -71,8 +71,8 @@ int call(const Pool& pool, const std::string& object, const char* method,
     });
 }
 
-/// False, with nothing changed, unless the name's object begins with `expected`. An empty `next`
-/// removes it.
+/// Returns false and changes nothing unless the name's object begins with `expected`. An empty
+/// `next` removes the object.
 bool swap_name(const Pool& pool, const std::string& name, std::string_view expected,
                std::string_view next) {
     const int result = write(pool, name_object(name), [&](rados_write_op_t operation) {
@@ -81,13 +81,13 @@ bool swap_name(const Pool& pool, const std::string& name, std::string_view expec
         next.empty() ? rados_write_op_remove(operation)
                      : rados_write_op_write_full(operation, next.data(), next.size());
     });
-    // A mismatch is told by its offset, counted down from here.
+    // cmpext reports a mismatch as this number minus the mismatch's offset.
     constexpr int first_mismatch = -4095;
     return result > first_mismatch &&
            found(result, "change the name " + to_string(ImageSpec{pool.spec(), name}));
 }
 
-/// These keys of an object, or as many as the OSD gives.
+/// Reads these omap keys of an object. With no `keys`, it reads as many as the OSD gives.
 struct KeysRead {
     KeysRead(librados::IoCtx& context, const std::string& object,
              const std::set<std::string>& keys = {}) {
@@ -115,7 +115,7 @@ std::string image_of_object(const std::string& object) {
     if (parts.size() < 2) return {};
     if (object.starts_with("rb.") || object.ends_with(".rbd")) return std::string(format_1_id);
     const auto& kind = parts.front();
-    // These end with the id and a number, and may have the id of the header's pool before that.
+    // These names end with the id and a number. The id of the header's pool may come before that.
     if (kind == "rbd_data" || kind == "journal_data")
         return parts.size() > 2 ? parts[parts.size() - 2] : "";
     return kind == "rbd_header" || kind == "rbd_object_map" || kind == "journal" ? parts[1] : "";
@@ -135,7 +135,7 @@ bool is_bookkeeping(const std::string& object) {
 }
 
 std::optional<std::string> Pool::image_id(const std::string& name) const {
-    // One read, where opening the image takes six.
+    // This takes one read, where opening the image takes six.
     std::array<char, 256> content{};
     const int length =
         rados_read(get(), name_object(name).c_str(), content.data(), content.size(), 0);
@@ -200,7 +200,7 @@ bool is_half_trashed(const Pool& pool, const std::string& id) {
     librados::bufferlist entry;
     entry.append(pool.read_key("rbd_trash", "id_" + id).value_or(""));
     if (entry.length() == 0) return false;
-    // Two version bytes, the length, who has trashed it, its name, two times, and its state.
+    // An entry holds two version bytes, its length, who trashed it, a name, two times and a state.
     auto fields = entry.cbegin();
     fields += 2 + length_bytes + 1;
     next_string(fields);

@@ -15,7 +15,7 @@ namespace poolshift::ceph {
 namespace {
 
 constexpr std::size_t batch_objects = 4096;
-/// librbd puts this in place of LUKS's own mark when it encrypts a clone.
+/// librbd puts these bytes in place of LUKS's own magic when it encrypts a clone.
 constexpr std::string_view own_encryption = "RBDL\xba\xbe";
 
 bool starts_encrypted(const Image& image) {
@@ -25,11 +25,11 @@ bool starts_encrypted(const Image& image) {
     return std::ranges::equal(start, own_encryption);
 }
 
-/// Its parent has another key and other offsets, so even which objects it lacks is part of its
-/// data.
+/// The parent of an encrypted clone has another key and other offsets, so even which objects the
+/// clone lacks is part of its data.
 bool has_own_encryption(Image image) {
     if (starts_encrypted(image)) return true;
-    // Without deep-flatten, its snapshots keep their parent when the head is flattened.
+    // Without deep-flatten, the snapshots keep their parent when the head is flattened.
     if ((image.layout().features & RBD_FEATURE_DEEP_FLATTEN) != 0) return false;
     return std::ranges::any_of(image.snapshots(), [&](const Snapshot& snapshot) {
         return starts_encrypted(image.turn_to(snapshot.id));
@@ -94,7 +94,7 @@ bool has_unmapped_object(const Image& image, const OnProgress& progress) {
     const auto end = Geometry(image).objects();
     const auto mapped = existing_objects(image);
     const auto absent = end - std::min(end, mapped.count());
-    // Whichever is less work: a request for each name, or a listing of the pool.
+    // A listing of the pool is used if it is less work than a request for each object.
     std::optional<IndexSet> listed;
     if (absent > batch_objects &&
         image.pool().cluster().space(image.data_pool().spec().name).objects < absent)
@@ -107,7 +107,7 @@ bool has_unmapped_object(const Image& image, const OnProgress& progress) {
         }
         const auto before = objects.versions(batch);
         if (std::ranges::none_of(before, &ObjectVersion::exists)) continue;
-        // librbd lists an object before it writes it, and removes it before it takes it off.
+        // librbd adds an object to the map before writing it, and takes it off after removing it.
         const auto now_mapped = existing_objects(image);
         const auto after = objects.versions(batch);
         for (std::size_t index = 0; index < batch.size(); ++index) {

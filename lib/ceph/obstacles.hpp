@@ -1,6 +1,6 @@
 #pragma once
 
-// What stands against the move of an image, and does not show in its description.
+// These functions find obstacles to a move that an ImageInfo does not show.
 
 #include "lib/ceph/image.hpp"
 #include "poolshift/model/storage/progress.hpp"
@@ -8,10 +8,10 @@
 namespace poolshift::ceph {
 
 std::optional<Problem> unfit_to_move(const Pool& pool, const std::string& name);
-/// A lock from `rbd lock add`. librbd never breaks one, and would wait for it for ever.
+/// Reports a lock from `rbd lock add`. librbd never breaks such a lock, and would wait for ever.
 std::optional<Problem> advisory_lock(const Pool& pool, const std::string& id,
                                      const std::string& name);
-/// Whether the head has an object that its object map lacks. A guest may be writing meanwhile.
+/// Returns true if the head has an object that its object map lacks. A guest may write meanwhile.
 bool has_unmapped_object(const Image& image, const OnProgress& progress);
 
 }  // namespace poolshift::ceph

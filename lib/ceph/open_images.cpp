@@ -7,7 +7,7 @@
 namespace poolshift::ceph {
 namespace {
 
-/// Four for each disk of a guest that is switched, and few guests have more disks.
+/// A cutover uses four images for each disk, and few guests have more than four disks.
 constexpr std::size_t most_kept = 16;
 
 }  // namespace
@@ -46,7 +46,7 @@ std::shared_ptr<const OpenImages::Opened> OpenImages::find(const Pool& pool, con
     opened->info = opened->image->info();
     opened->header = state->header;
     name = opened->info.name;
-    // What librbd read is that header's only if nothing was written to it meanwhile.
+    // What librbd read matches `state` only if nothing was written to the header meanwhile.
     if (opened->info.trashed || opened->info.mirrored || header_version(pool, id) != state->version)
         return opened;
     lock.lock();
@@ -61,7 +61,7 @@ std::optional<ImageInfo> OpenImages::inspect(const Pool& pool, const std::string
     if (const auto opened = find(pool, id, name)) {
         auto info = opened->info;
         info.name = name;
-        // The header has only the ids of pools, and they can be renamed.
+        // The header has only the ids of pools, and a pool can be renamed.
         const auto& image = opened->image.value();
         if (!info.data_pool.empty()) info.data_pool = image.data_pool().spec().name;
         if (info.parent) info.parent = image.parent();

@@ -11,19 +11,19 @@
 
 namespace poolshift::ceph {
 
-/// The last few images that were opened for reading. Each use asks the OSDs, in one round trip,
-/// whether anything that an ImageInfo rests on has changed.
+/// Keeps the last few images that were opened for reading. Each use asks the OSDs, in one round
+/// trip, whether anything that an ImageInfo depends on has changed.
 class OpenImages {
 public:
-    /// Nothing if there is no such image.
+    /// Returns nothing if there is no such image.
     std::optional<ImageInfo> inspect(const Pool& pool, const std::string& id);
-    /// Its head, to be asked about but not read through librbd, whose cache an image can turn on.
+    /// Returns the image's head. Do not read its data through librbd, whose cache may be turned on.
     std::shared_ptr<const Image> describing(const Pool& pool, const std::string& id);
 
 private:
     struct Opened;
 
-    /// Nothing for an image that is missing, trashed or mirrored, which is not kept.
+    /// Returns null for an image that is missing, trashed or mirrored. Such an image is not kept.
     std::shared_ptr<const Opened> find(const Pool& pool, const std::string& id, std::string& name);
 
     std::mutex mutex_;

@@ -6,8 +6,8 @@
 
 namespace poolshift::ceph {
 
-/// A read that is on its way. Ending it waits for the answer, so it is declared after whatever the
-/// operation writes into.
+/// Holds a read in flight. The destructor waits for the answer, so declare a PendingRead after
+/// whatever the operation writes into.
 class PendingRead {
 public:
     PendingRead(librados::IoCtx& context, const std::string& object,
@@ -24,7 +24,7 @@ public:
         return completion_->get_return_value();
     }
 
-    /// The object's, after `result`. The one that a context remembers is shared by all threads.
+    /// Returns the object's version, after `result`. An IoCtx's last version is shared by threads.
     std::uint64_t version() { return completion_->get_version64(); }
 
 private:

@@ -15,7 +15,7 @@ namespace {
 using Json = nlohmann::json;
 using Weights = std::map<int, double>;
 
-/// The OSDs that each rule can choose. A device class is a bucket of its own.
+/// Returns the OSDs that each rule can choose. A device class is a bucket of its own.
 std::map<int, Weights> osds_by_rule(const Json& crush) {
     std::map<int, const Json*> buckets;
     for (const auto& bucket : crush.at("buckets")) buckets[bucket.at("id")] = &bucket;
@@ -91,7 +91,7 @@ PoolMap read_pool_map(const std::string& osd_dump, const std::string& crush_dump
 PoolSpace read_space(const PoolMap& map, const std::string& df, const std::string& pool) {
     const auto report = Json::parse(df);
     const auto& traits = map.pools.at(pool);
-    // A new pool has no figures until the manager's next report.
+    // A new pool has no figures until ceph-mgr's next report.
     PoolSpace space{.free = report.at("stats").at("total_avail_bytes"), .osds = traits.osds};
     for (const auto& entry : report.at("pools")) {
         if (entry.at("name") != pool) continue;
@@ -106,7 +106,7 @@ PoolSpace read_space(const PoolMap& map, const std::string& df, const std::strin
     const auto margin = std::uint64_t(report.at("stats").at("total_bytes").get<double>() *
                                       traits.weight * map.margin / space.raw_rate);
     space.below_nearfull = traits.nearfull ? 0 : space.free - std::min(space.free, margin);
-    // Only this tells when clients' writes hang: a quota counts objects, and the holes in them.
+    // Only this flag shows that clients' writes hang: a quota counts objects, and their holes too.
     if (traits.full) space.free = 0;
     if (traits.quota > 0)
         space.free = std::min(space.free, traits.quota - std::min(traits.quota, space.used));

@@ -1,6 +1,6 @@
 #pragma once
 
-// What Ceph's maps say of each pool. Reading them does no I/O.
+// These functions parse what Ceph's maps say of each pool. They do no I/O.
 
 #include <map>
 #include <set>
@@ -19,28 +19,28 @@ struct PoolTraits {
     bool ec_optimizations = false;
     bool crimson = false;
     bool full = false;
-    /// One of its OSDs is.
+    /// One of the pool's OSDs is nearly full.
     bool nearfull = false;
     std::uint64_t quota = 0;
-    /// Those that its rule can choose, and their share of the cluster's weight.
+    /// The pool's rule can choose these OSDs. `weight` is their share of the cluster's weight.
     std::set<int> osds{};
     double weight = 0;
 };
 
 struct PoolMap {
     std::uint64_t epoch = 0;
-    /// The share of an OSD that lies between `nearfull` and `full`.
+    /// This share of an OSD lies between `nearfull` and `full`.
     double margin = 0;
     std::map<std::string, PoolTraits> pools{};
 };
 
-/// From what `osd dump` and `osd crush dump` print as JSON.
+/// Parses what `osd dump` and `osd crush dump` print as JSON.
 PoolMap read_pool_map(const std::string& osd_dump, const std::string& crush_dump);
 /// `df` is what `df detail` prints.
 PoolSpace read_space(const PoolMap& map, const std::string& df, const std::string& pool);
-/// From what `versions` prints, those of the monitors and the OSDs.
+/// Returns the releases of the monitors and the OSDs, from what `versions` prints.
 std::vector<Release> read_releases(const std::string& versions);
-/// Why a copy must not be written to such a pool, in a cluster of these releases.
+/// Returns the reason, if any, why a copy must not be written to this pool on these releases.
 std::optional<Problem> pool_hazard(const std::string& name, const PoolTraits& pool,
                                    const std::vector<Release>& releases);
 

@@ -33,7 +33,7 @@ Connection create(const ClusterConfig& config, const std::string& user) {
     return handle;
 }
 
-/// "v2:10.0.0.1:3300/0", or one with a bracket of the list it stood in.
+/// Parses an address such as "v2:10.0.0.1:3300/0", which may still have a bracket of its list.
 Monitor parse_address(std::string_view text) {
     if (text.starts_with("[v") || text.starts_with("[[")) text.remove_prefix(1);
     if (text.starts_with("v1:") || text.starts_with("v2:")) text.remove_prefix(3);
@@ -56,10 +56,10 @@ std::vector<Monitor> mon_host(rados_t client) {
     return monitors;
 }
 
-/// A client that dies just as its watch is being stored leaves one that the OSD lists, but never
-/// notifies or expires, and that keeps the image from being removed. The OSD takes it up when it
-/// next loads the object. It caches 64 objects for each placement group, so asking it to remove
-/// more than that, none of which exist, makes it do so.
+/// A client that dies just as its watch is being stored leaves a watch that the OSD lists, but
+/// never notifies or expires. That watch keeps the image from being removed, until the OSD next
+/// loads the object. The OSD caches 64 objects for each placement group, so this forces a reload by
+/// asking it to remove more than 64 objects, none of which exist.
 void reload_in_osd(const Pool& home, const std::string& object) {
     constexpr int others = 128;
     const Pool pool(home.cluster(), home.spec());
@@ -154,7 +154,7 @@ Cluster::Cluster(std::string name, const ClusterConfig& config, std::chrono::sec
     set("rbd_discard_granularity_bytes", "4096");
     set("rbd_concurrent_management_ops", "32");
     set("rbd_move_to_trash_on_remove", "false");
-    // The write fails and is made again. An invalid map would stay so, and slow the guest for good.
+    // A write that times out is repeated. An invalid object map would slow the guest for good.
     set("rbd_invalidate_object_map_on_timeout", "false");
     // Nobody is blocklisted as a side effect: an owner that is silent may be a stalled guest.
     set("rbd_blocklist_on_break_lock", "false");

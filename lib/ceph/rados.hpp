@@ -28,7 +28,7 @@ Result check(Result result, std::string_view action) {
     return result;
 }
 
-/// False for ENOENT. Any other failure throws.
+/// Returns false for ENOENT, and throws for any other failure.
 bool found(std::int64_t result, std::string_view action);
 
 class Cluster {
@@ -40,31 +40,31 @@ public:
             std::chrono::seconds timeout = default_timeout,
             const std::optional<CephKey>& key = std::nullopt);
 
-    /// The monitors that the cluster's ceph.conf names. Does not connect.
+    /// Returns the monitors that the cluster's ceph.conf names, without connecting.
     static std::vector<Monitor> configured_monitors(const ClusterConfig& config);
-    /// The same, without the cost of another client.
+    /// Returns the monitors of ceph.conf without the cost of another client.
     std::vector<Monitor> configured_monitors() const;
 
     rados_t get() const { return handle_.get(); }
     const std::string& name() const { return name_; }
     std::string address() const;
-    /// As ceph.conf and the monitors have set it for this client.
+    /// Returns an option's value, as ceph.conf and the monitors have set it for this client.
     std::string setting(const char* option) const;
-    /// Each monitor's addresses, the one that every client can use first.
+    /// Returns each monitor's addresses. The address that every client can use comes first.
     std::vector<std::vector<Monitor>> monitors() const;
-    /// As of now. The monitors map every placement group for it, so it is asked for only when the
-    /// OSD map has changed, and shared by all connections.
+    /// Returns the current map. The monitors map every placement group to answer, so they are asked
+    /// only when the OSD map has changed, and all connections share the result.
     std::shared_ptr<const PoolMap> pool_map() const;
     std::map<std::string, std::int64_t> pool_ids() const;
     std::vector<Release> releases() const;
     PoolSpace space(const std::string& pool) const;
     std::optional<std::string> find_pool(std::int64_t id) const;
-    /// Of an image's data pool.
+    /// Returns the name of an image's data pool. Throws `missing-data-pool` if the pool is gone.
     std::string pool_name(std::int64_t id) const;
     /// No process is expected to wake from a stall of over 30 days and carry on.
     void blocklist(std::string address, std::chrono::seconds time = std::chrono::days(30)) const;
 
-    /// To the monitors.
+    /// Sends a command to the monitors.
     std::string command(const std::string& json) const;
 
 private:
@@ -72,10 +72,10 @@ private:
     Handle<rados_t, rados_shutdown> handle_;
 };
 
-/// For the calls that the C API lacks.
+/// Returns a C++ context, for the calls that the C API lacks.
 librados::IoCtx cxx_context(rados_ioctx_t handle);
 
-/// On an image's header. librbd's exclusive lock and `rbd lock add` both use this name.
+/// librbd's exclusive lock and `rbd lock add` both use this name, on an image's header.
 inline constexpr auto lock_name = "rbd_lock";
 
 struct Lock {
@@ -89,12 +89,12 @@ struct Watcher {
     std::uint64_t client = 0;
 };
 
-/// Never exists. Removing it needs write access, and changes nothing.
+/// This object never exists. Removing it needs write access, and changes nothing.
 inline constexpr auto probe_object = "rbd_data.poolshift-probe";
 
 inline std::string header_of(const std::string& image_id) { return "rbd_header." + image_id; }
 
-/// A pool and a namespace in it.
+/// Holds an open pool, set to one of its namespaces.
 class Pool {
 public:
     Pool(const Cluster& cluster, const PoolSpec& spec);
@@ -104,7 +104,7 @@ public:
     const Cluster& cluster() const { return *cluster_; }
     const PoolSpec& spec() const { return spec_; }
 
-    /// Up to `limit` omap keys of an object that begin with `prefix` and sort after `after`.
+    /// Returns up to `limit` omap keys that begin with `prefix` and sort after `after`.
     std::map<std::string, std::string> list_keys(const std::string& object,
                                                  const std::string& prefix,
                                                  const std::string& after = {},
@@ -113,14 +113,14 @@ public:
 
     using OnObject =
         std::function<bool(std::string_view name, const char* space, const char* locator)>;
-    /// Lists its objects, for as long as `visit` returns true.
+    /// Lists the pool's objects, for as long as `visit` returns true.
     void for_each_object(const OnObject& visit) const;
-    /// The id that opening this name would find. It is in metadata.cpp.
+    /// Returns the id that opening this name would find. metadata.cpp defines this function.
     std::optional<std::string> image_id(const std::string& name) const;
     std::vector<Watcher> watchers(const std::string& image_id) const;
     std::vector<Watcher> answering_watchers(const std::string& image_id) const;
     std::vector<Lock> locks(const std::string& image_id) const;
-    /// The addresses of whoever holds a lock on the image.
+    /// Returns the addresses of the clients that hold a lock on the image.
     std::vector<std::string> lock_owners(const std::string& image_id) const;
 
 private:
@@ -131,7 +131,7 @@ private:
     Handle<rados_ioctx_t, rados_ioctx_destroy> handle_;
 };
 
-/// A cluster's settings. Throws if it has none.
+/// Returns a cluster's settings, and throws if it has none.
 const ClusterConfig& config_of(const Clusters& clusters, const std::string& name);
 
 }  // namespace poolshift::ceph

@@ -34,22 +34,22 @@ void remove_image(const Pool& pool, const std::string& name) {
     if (id) remove_snapshots(pool, *id);
     const auto action = "remove " + to_string(ImageSpec{pool.spec(), name});
     found(rbd_remove(pool.get(), name.c_str()), action);
-    // With rbd_move_to_trash_on_remove on its pool or itself, it has only gone to the trash.
+    // If the pool or the image sets rbd_move_to_trash_on_remove, the image is only in the trash.
     if (id && in_trash(pool, *id)) found(rbd_trash_remove(pool.get(), id->c_str(), true), action);
 }
 
 void trash_image(const Pool& pool, const std::string& id, const std::string& name,
                  Millis deferment) {
     const auto action = "trash " + to_string(ImageSpec{pool.spec(), name});
-    // The call takes a name. One that no longer resolves belongs to a call that was cut short.
+    // rbd_trash_move takes a name. If the name opens nothing, an earlier call was cut short.
     if (pool.image_id(name).value_or(id) != id) fail(-EEXIST, action);
     if (in_trash(pool, id) && !pool.image_id(name) && !is_half_trashed(pool, id)) return;
     if (const auto lock = advisory_lock(pool, id, name)) throw Error(*lock);
-    // librbd takes the lock. The caller has seen that no guest of any host has the image open,
-    // so a silent owner is dead, or a stranger whose writes must not vanish into the trash.
+    // librbd takes the lock. The caller has seen that no guest of any host has the image open, so a
+    // silent owner is dead, or another client whose writes must not vanish into the trash.
     const auto watching = pool.watchers(id);
     for (const auto& owner : pool.lock_owners(id)) {
-        // For as long as librbd would.
+        // librbd would blocklist the owner for an hour too.
         if (std::ranges::count(watching, owner, &Watcher::address) == 0)
             pool.cluster().blocklist(owner, std::chrono::hours(1));
     }
@@ -59,7 +59,7 @@ void trash_image(const Pool& pool, const std::string& id, const std::string& nam
     found(rbd_trash_move(pool.get(), name.c_str(), std::uint64_t(seconds)), action);
 }
 
-// librbd writes only while it holds this lock, and never breaks one that it did not make itself.
+// librbd writes only while it holds this lock, and never breaks a lock that it did not make.
 void bar_writes(const Pool& pool, const std::string& id) {
     if (std::ranges::count(pool.locks(id), bar_cookie, &Lock::cookie) > 0) return;
     check(rados_lock_exclusive(pool.get(), header_of(id).c_str(), lock_name, bar_cookie, "",
@@ -74,7 +74,7 @@ void restore_image(const Pool& pool, const std::string& id, const std::string& n
 }
 
 void purge_image(const Pool& pool, const std::string& id, Deferment deferment) {
-    // Checked before the snapshots go: it may have been restored and trashed anew.
+    // The deferment is checked before snapshots go: the image may have been restored and trashed.
     rbd_trash_image_info_t entry{};
     if (!found(rbd_trash_get(pool.get(), id.c_str(), &entry), "look into the trash")) {
         if (read_reliances(pool, id)) throw Error(code::conflict, "it has just left the trash");

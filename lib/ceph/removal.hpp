@@ -1,6 +1,6 @@
 #pragma once
 
-// The ways in which an image leaves its pool. They are ImageWriter's remove, trash and purge.
+// These functions take an image out of its pool, for ImageWriter's remove, trash and purge.
 
 #include "lib/ceph/image.hpp"
 

@@ -229,7 +229,7 @@ public:
     SnapshotId create_snapshot(const ImageRef& image, const std::string& name) override {
         SnapshotId id = no_snapshot;
         through_lock_owner(pool(image.pool), image.id, StaleLock::take, [&](const Image& opened) {
-            // Quiescing would run the hooks of other clients, which is not ours to ask.
+            // Quiescing would run other clients' hooks, which poolshift has no right to ask for.
             check(rbd_snap_create2(opened.get(), name.c_str(), RBD_SNAP_CREATE_SKIP_QUIESCE,
                                    ignore_progress, nullptr),
                   "create the snapshot " + name);
@@ -429,7 +429,7 @@ private:
             if (const auto known = connected_.find(name); known != connected_.end())
                 return known->second;
         }
-        // Not under the lock: a cluster that is down must not hold up the users of another.
+        // Connect outside the lock: a cluster that is down must not hold up the users of another.
         Cluster made(name, config_of(configs_, name));
         std::vector<Monitor> all;
         for (const auto& addresses : made.monitors())
@@ -447,14 +447,14 @@ private:
     }
 
     const Clusters configs_;
-    /// Before the connections, so that it outlives them.
+    /// This is declared before the connections, so that it outlives them.
     const OnConnect on_connect_;
 
     std::mutex mutex_;
     std::map<std::string, Cluster> connected_;
     ClusterMap from_conf_;
     ClusterMap from_monitors_;
-    /// After the connections, so that it is closed before them.
+    /// The images are declared after the connections, so that they are closed first.
     OpenImages open_images_;
 };
 

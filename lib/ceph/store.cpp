@@ -7,7 +7,7 @@
 namespace poolshift::ceph {
 namespace {
 
-/// Shorter than the lease, so that a leader cut off from Ceph learns it in time.
+/// This is no longer than the lease, so that a leader cut off from Ceph learns it in time.
 constexpr std::chrono::seconds store_timeout{5};
 constexpr auto lease_object = "poolshift.lease";
 constexpr auto lease_name = "leader";

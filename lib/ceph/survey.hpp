@@ -7,7 +7,7 @@
 
 namespace poolshift::ceph {
 
-/// Adds the cluster's monitors, its RBD pools and those of `also`, with all their namespaces.
+/// Adds the cluster's monitors, its RBD pools and the pools in `also`, with all their namespaces.
 void add_to_survey(Survey& survey, const Cluster& cluster, const std::vector<PoolSpec>& also);
 
 std::vector<SurveyedPool> list_pool(const Pool& pool);

@@ -88,8 +88,8 @@ void settle_names(Storage& storage, Effects& effects, const CutoverRequest& requ
                       MoveNames(request.move).staging()) != Naming::temporary)
             effects.run(request.move, "unpublish", [&] { unpublish(storage, request); });
     };
-    // Otherwise the source first, since the destination's pool may be down. That holds it up only
-    // if the overlay is there.
+    // Except in a move in place, the source gets its name first, since the destination's pool may
+    // be down. That pool then holds up the source only if the overlay is in it.
     if (request.relocation.in_place()) unname_destination();
     // A source that its owner renamed before the fence is left alone.
     if (const auto source = Source::of(request); is_fenced(source.naming(storage))) {
@@ -117,7 +117,7 @@ std::vector<GuardEntry> guard_entries(const CutoverRequest& request) {
     const auto& destination = request.relocation.to.image;
     std::vector<GuardEntry> entries;
     for (const auto& image : {request.relocation.from, destination, request.terms.overlay.image}) {
-        // A shared image is never stale, so a cutover that is called off holds nobody from it.
+        // A shared image is never stale, so a cutover that is called off keeps no guest from it.
         const bool released = request.terms.shared && request.abandon && image != destination;
         if (image.name.empty() || released) continue;
         entries.push_back({image, GuardReason::cutting_over, destination, request.move});

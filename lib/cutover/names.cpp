@@ -3,7 +3,7 @@
 namespace poolshift {
 namespace {
 
-/// An image that is needed comes back from the trash. Any other stays there, and needs no name.
+/// A needed image is restored from the trash. Any other image stays there, and needs no name.
 enum class Needed { yes, no };
 
 /// The image is called `usual` or `wanted`, unless someone else has renamed it.

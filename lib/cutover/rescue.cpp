@@ -16,7 +16,7 @@ namespace {
 constexpr Millis beat_interval = std::chrono::seconds(2);
 /// A rescuer whose claim has not changed for this long is taken for dead.
 constexpr Millis rescuer_patience = std::chrono::seconds(20);
-/// From afar. A living QEMU can miss one, as when an OSD stalls.
+/// A rescue from another host pings this often: a living QEMU can miss a ping if an OSD stalls.
 constexpr int pings = 3;
 
 class Rescuer {
@@ -30,7 +30,7 @@ public:
     Claim run() {
         effect("take-claim", [&] { take(); });
         effect("blocklist", [&] { blocklist(); });
-        // Stored before it is acted on, since a merge changes what it rests on.
+        // The verdict is stored before it is acted on, since a merge changes the evidence for it.
         const auto data = rescue_.verdict ? *rescue_.verdict : judge();
         store(data == DataIn::overlay ? DataIn::leaving : data);
         if (data == DataIn::overlay) merge();
@@ -47,8 +47,8 @@ private:
     bool is_own(const CephClient& client) const { return storage_.self(client.cluster) == client; }
     bool has_overlay() const { return !request_.overlay.id.empty(); }
 
-    /// QEMU may have opened an image without the agent living to note it. Once the destination may
-    /// be the guest's disk, a new QEMU may have it open by right.
+    /// QEMU may have opened an image that the agent did not live to record. But once the
+    /// destination may be the guest's disk, its watcher may be a new QEMU, which is left alone.
     void add_watchers(Claim& claim) const {
         std::vector<ImageRef> images;
         if (has_overlay()) images.push_back(request_.overlay);
@@ -65,7 +65,7 @@ private:
         }
     }
 
-    /// A silent image costs seconds, so only the first that QEMU watches is asked.
+    /// A ping without an answer takes seconds, so only the first image that QEMU watches is pinged.
     void require_silent(const std::vector<CephClient>& qemu) const {
         for (const auto& image : {request_.overlay, request_.source, request_.destination}) {
             const auto is_qemu = [&](const std::string& address) {
@@ -93,7 +93,7 @@ private:
                         request_.move));
     }
 
-    /// First of all, so that an agent which is only slow cannot pivot any more.
+    /// The claim is taken first, so that an agent which is only slow cannot pivot any more.
     void take() {
         auto found = *claim_;
 
@@ -115,8 +115,8 @@ private:
         });
     }
 
-    /// Each takes the monitors a moment, so each is noted: that shows that this rescuer lives, and
-    /// spares the next one the work.
+    /// Each blocklisting takes the monitors a moment, so each is recorded in the claim. That shows
+    /// that this rescuer lives, and spares the next rescuer the work.
     void blocklist() {
         auto others = claim_->qemu;
         std::ranges::copy_if(claim_->clients, std::back_inserter(others),
@@ -138,7 +138,7 @@ private:
         });
     }
 
-    /// Shows that this rescuer lives.
+    /// Returns a callback that keeps changing the claim, to show that this rescuer lives.
     OnProgress beats() {
         return [this, last = rescue_.clock.now()](const PassProgress& /*progress*/) mutable {
             if (rescue_.clock.now() - last < beat_interval) return;
@@ -168,7 +168,7 @@ private:
         return storage_.overlay_is_ahead(request_.overlay, request_.source);
     }
 
-    /// For the operator, who knows whether the host's clock can be trusted.
+    /// Describes the last writes to the operator, who knows if the host's clock can be trusted.
     std::string evidence() const {
         const auto written = [&](const ImageRef& image, DiskFormat format) {
             const std::chrono::nanoseconds stamp(storage_.last_write(image, format));
@@ -197,7 +197,7 @@ private:
         }
     }
 
-    /// Into the source, which the definitions on all other hosts still name.
+    /// Merges the overlay into the source, which the definitions on all other hosts still name.
     void merge() {
         const auto beat = beats();
         try {

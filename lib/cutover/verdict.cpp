@@ -33,7 +33,7 @@ struct Judge {
                    DataIn::source);
     }
 
-    /// Someone may have committed the overlay by hand, and the guest have gone on in the source.
+    /// Someone may have committed the overlay by hand, and the guest then written to the source.
     Verdict overlay() const {
         return ask(Question::source_is_later,
                    ask(Question::overlay_is_ahead,
@@ -61,7 +61,7 @@ Verdict verdict_on(const Claim& claim, const Answers& answers) {
         return Doubt{"the overlay lay on someone's external snapshot of the source"};
     switch (claim.data) {
         case DataIn::source:
-            // With an overlay, the guest has never been on that, or has left it.
+            // If there is an overlay, the guest has never been on it, or has left it.
             return claim.request.overlay.id.empty() ? judge.unless_pivoted(DataIn::source)
                                                     : DataIn::source;
         case DataIn::overlay: return judge.unless_pivoted(judge.overlay());

@@ -15,7 +15,7 @@ namespace {
 /// Each kept connection holds three file descriptors.
 constexpr std::size_t max_kept = 64;
 
-/// One of libcurl's handles. It keeps its connection from one request to the next.
+/// Owns a libcurl handle, which keeps its connection from one request to the next.
 class Transfer {
 public:
     Transfer() {
@@ -55,7 +55,7 @@ public:
         return result;
     }
 
-    /// Gives libcurl's words for the last failure. They can name the host.
+    /// Returns libcurl's message for the last failure, which can name the host.
     std::string_view error() const { return error_.data(); }
 
 private:
@@ -72,7 +72,7 @@ private:
 
 }  // namespace
 
-/// A connection to one member, which is made when it is first used.
+/// Holds a connection to one member, which is made when it is first used.
 class Client::Channel {
 public:
     Channel(std::string url, trust::Identity identity)
@@ -164,7 +164,7 @@ private:
     trust::Identity identity_;
     Transfer transfer_;
     const Callee* callee_ = nullptr;
-    /// This is set once the request may have been sent.
+    /// The peer is set once the request may have been sent.
     std::optional<Peer> peer_;
     std::exception_ptr refusal_;
     Time open_until_{};

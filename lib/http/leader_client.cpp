@@ -67,7 +67,7 @@ void LeaderClient::locate() {
             failures.emplace_back(error.what());
         }
     }
-    // A standby does not know who has been removed, so it answers where the leader refuses.
+    // A standby does not know who has been removed, so it answers a client that the leader refuses.
     if (refusal && (failures.size() == candidates.size() || refusal->code == code::forbidden))
         throw Error(*refusal);
     if (failures.size() == candidates.size())
@@ -106,7 +106,7 @@ void LeaderClient::renew(const std::vector<std::string>& hosts) {
         decode<Certificate>(call({"POST", "/v1/renew", encode(request)}, std::chrono::seconds(5)));
     identity.certificate = issued.certificate;
     trust::save_identity(tls_.folder(), identity);
-    // Apart and last, since a ca.pem that is up to date stands for a certificate that is.
+    // ca.pem is saved last, since an up-to-date ca.pem is taken to mean that cert.pem is too.
     identity.authority = issued.authorities.value_or(identity.authority);
     trust::save_identity(tls_.folder(), identity);
 }

@@ -48,7 +48,7 @@ Request from_wire(wire::request<wire::string_body> message) {
 
 Response answer(const Server::Handler& handler, const Request& request) {
     try {
-        // A web page can make a browser post with its client certificate, but not without this.
+        // A web page can make a browser post with its client certificate, but only with an Origin.
         if (request.headers.contains("origin"))
             throw Error(code::bad_request, "requests from web pages are refused");
         return handler(request);
@@ -101,7 +101,7 @@ private:
     struct Connection {
         beast::tcp_stream stream;
         bool known = false;
-        /// Its request is with a handler.
+        /// A handler is working on this connection's request.
         bool served = false;
         bool kept = false;
         Time opened = real_clock().now();
@@ -129,8 +129,8 @@ private:
         }
     }
 
-    /// At the limit the oldest idler goes, of the strangers or of the peers, whichever has more.
-    /// So no client can keep others out by being slow.
+    /// At the limit, closes the oldest idle connection of the unknown clients or of the known
+    /// peers, whichever group has more. So no client can keep others out by being slow.
     bool make_room() {
         if (connections_.size() < max_connections) return true;
         const auto idlers = [&](bool known) {
@@ -195,7 +195,7 @@ private:
         co_return;
     }
 
-    /// True if the connection stays open for another request.
+    /// Returns true if the connection stays open for another request.
     template <class Stream>
     awaitable<bool> exchange(Stream& stream, Connection& connection,
                              const std::function<Peer()>* peer) {
@@ -223,7 +223,7 @@ private:
             keep = asks_to_keep && member &&
                    can_idle_before(std::min(connection.opened + keep_time, request.peer.expires));
         } catch (const boost::system::system_error& error) {
-            // Its client would take a refusal for the answer to its next request.
+            // The client of an idle connection would take a refusal for its next request's answer.
             if (connection.kept && !parser.got_some()) throw;
             response = error_response(unreadable(error.code()));
         } catch (const Error& error) {
@@ -247,10 +247,10 @@ private:
     Handler handler_;
     std::function<void()> pulse_;
     asio::io_context context_{1};
-    /// Oldest first.
+    /// The oldest connection comes first.
     std::map<std::uint64_t, std::shared_ptr<Connection>> connections_;
     Lane members_{max_connections};
-    // These three together leave connections for the members.
+    // These three lanes together leave some connections free for the members.
     Lane admins_{max_connections / 8};
     Lane waiting_{max_connections / 2};
     Lane others_{max_connections / 4};

@@ -20,7 +20,7 @@ using Bio = Handle<BIO*, BIO_free>;
 
 Bio reader(const std::string& text) { return Bio(BIO_new_mem_buf(text.data(), int(text.size()))); }
 
-/// True if there is one at least, and `take` succeeds with each.
+/// Returns true if the text has at least one certificate, and `take` succeeds with each.
 template <class Take>
 bool each_certificate(const std::string& text, const Take& take) {
     const auto source = reader(text);
@@ -93,7 +93,7 @@ void Tls::refresh() {
     try {
         const auto identity = trust::load_identity(folder_);
         if (identity == identity_) return;
-        // A member's name is in the journal and in its moves, and cannot change as it runs.
+        // A member's name is in the journal and its moves, so it cannot change at run time.
         const auto next = trust::describe(identity.certificate);
         if (next.name != self_.name || next.role != self_.role) return;
         use(identity);

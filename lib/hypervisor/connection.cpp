@@ -14,7 +14,7 @@ namespace {
 /// libvirtd serves five requests of one client at a time.
 constexpr std::size_t concurrent_calls = 4;
 
-/// What a domain has besides its XML. Listing them all at once saves three calls a domain.
+/// Holds what a domain's XML does not say. Listing these in bulk saves three calls a domain.
 struct Traits {
     bool persistent = false;
     bool saved = false;
@@ -33,8 +33,8 @@ std::string xml_of(const DomainHandle& domain, unsigned flags) {
                 "read a domain's XML");
 }
 
-/// Of one that was active. If it has stopped this instant, it is still reported with the disks that
-/// it had open.
+/// Reads the state of a domain that was active. A domain that has stopped this instant is still
+/// reported with the disks that it had open.
 void read_state(const DomainHandle& handle, Domain& domain) {
     int state = 0;
     check(virDomainGetState(handle.get(), &state, nullptr, 0), "read a domain's state");

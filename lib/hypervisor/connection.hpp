@@ -28,21 +28,21 @@ std::vector<SnapshotHandle> snapshots_of(const DomainHandle& domain);
 std::string snapshot_xml(const SnapshotHandle& snapshot);
 
 std::string live_xml(const DomainHandle& domain);
-/// Nothing for a transient domain.
+/// Returns nothing for a transient domain.
 std::optional<std::string> persistent_xml(const DomainHandle& domain);
 std::optional<std::string> saved_xml(const DomainHandle& domain);
 
-/// A connection to libvirtd that is made again when it has died.
+/// Holds a connection to libvirtd, and connects again when it has died.
 class Connection {
 public:
     explicit Connection(std::string uri);
 
     std::shared_ptr<virConnect> get();
     using Question = std::function<std::optional<std::string>(virConnectPtr)>;
-    /// About a secret or a storage pool. virtqemud passes those on to other daemons, and once one
-    /// of them has restarted, it reaches that one only for a new connection.
+    /// Asks about a secret or a storage pool. virtqemud passes such calls on to other daemons, and
+    /// reaches a daemon that has restarted only for a new connection.
     std::optional<std::string> ask_other_driver(const Question& question);
-    /// Empty if there is no such domain.
+    /// Returns an empty handle if there is no such domain.
     DomainHandle find(const std::string& uuid);
     DomainHandle require(const std::string& uuid);
 

@@ -109,7 +109,7 @@ public:
 
     void end_forgotten_jobs(const DiskRef& disk) override {
         const auto handle = connection_.require(disk.domain);
-        // Of a guest that it had lost, libvirt may report the progress of a job that its XML lacks.
+        // If libvirt had lost the guest, it may report the progress of a job that its XML lacks.
         qmp::end_forgotten_jobs(monitor_of(handle), disk.target, [&] {
             const auto now = domain(disk.domain).value_or(Domain{});
             const auto* live = now.disk(Definition::live, disk.target);
@@ -147,7 +147,7 @@ public:
     void restore(const std::string& uuid) override {
         const auto domain = connection_.require(uuid);
         if (is_active(domain)) {
-            // libvirtd died at the end of a restore. The next start would bring old memory back.
+            // libvirtd died at the end of a restore. The next start would load the stale memory.
             check(virDomainManagedSaveRemove(domain.get(), 0), "remove the spent save image");
         } else {
             check(virDomainCreate(domain.get()), "restore the guest");
@@ -197,7 +197,7 @@ public:
     }
 
     void start_commit(const DiskRef& disk) override {
-        // SHALLOW: into the image just below the overlay.
+        // With SHALLOW, the commit goes into the image just below the overlay.
         check(virDomainBlockCommit(
                   connection_.require(disk.domain).get(), disk.target.c_str(), nullptr, nullptr, 0,
                   VIR_DOMAIN_BLOCK_COMMIT_ACTIVE | VIR_DOMAIN_BLOCK_COMMIT_SHALLOW),
@@ -260,7 +260,7 @@ public:
         if (!domain) return;
         std::vector<std::string> paths{xml::source_path(original.live)};
         if (relocation) paths.push_back(relocation->to.image.path());
-        // After a switch it is written even if unchanged: libvirt only logs a failure to store it.
+        // After a switch even unchanged XML is written: libvirt only logs a failure to store it.
         const auto wanted = [&](const std::string& present, const std::string& element) {
             auto restored = xml::restore_source(present, element, paths);
             if (!relocation) return restored;
@@ -285,7 +285,7 @@ public:
     }
 
 private:
-    // Gives the XML to store, or nothing to leave it as it is.
+    // An edit returns the XML to store, or nothing to leave the XML as it is.
     using Edit = std::function<std::optional<std::string>(const std::string&)>;
 
     // libvirt stores only whole definitions, so the moves of two disks could undo each other.
@@ -303,7 +303,7 @@ private:
             virt::fail("write the persistent XML");
     }
 
-    // False if the guest is not saved.
+    // Returns false if the guest is not saved.
     bool edit_saved(const std::string& uuid, const DomainHandle& domain, const Edit& edit,
                     unsigned flags = 0) {
         const std::lock_guard lock(editing(uuid));

@@ -1,4 +1,4 @@
-// What `doctor`, `safe-to-delete` and planning ask of libvirt itself.
+// These functions ask libvirt about itself, for `doctor`, `safe-to-delete` and planning.
 
 #include <fmt/core.h>
 #include <libvirt/virterror.h>
@@ -32,7 +32,7 @@ StoragePoolList ask_storage_pools(const std::string& uri) {
     const std::vector<Handle<virStoragePoolPtr, virStoragePoolFree>> pools(all.begin(), all.end());
     StoragePoolList list;
     for (const auto& pool : pools) {
-        // One that is active may have been defined anew since it was started.
+        // An active pool may have been redefined since it was started, so both forms are read.
         for (const unsigned flags : {0U, unsigned(VIR_STORAGE_XML_INACTIVE)}) {
             const auto document = xml::parse(
                 virt::take(virStoragePoolGetXMLDesc(pool.get(), flags), "read a storage pool"));

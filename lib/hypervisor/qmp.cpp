@@ -14,7 +14,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// Null if QEMU refused.
+/// Returns null if QEMU refused the command.
 Json execute(const Send& send, const char* command, const Json& arguments = Json::object()) {
     return Json::parse(send(Json{{"execute", command}, {"arguments", arguments}}.dump()))
         .value("return", Json());
@@ -64,13 +64,13 @@ DiskSource top_image(const Send& send, const std::string& alias) {
     return top;
 }
 
-/// libvirt calls a job KIND-TARGET-NODE. Only a kind that poolshift starts can be poolshift's.
+/// libvirt calls a job KIND-TARGET-NODE. Only the kinds of job that poolshift starts are ended.
 void end_forgotten_jobs(const Send& send, const std::string& target,
                         const std::function<bool()>& libvirt_has_job) {
     constexpr int tries = 100;
     for (int tried = 0; tried < tries; ++tried) {
         const auto jobs = execute(send, "query-jobs");
-        // Only now, since someone may just have started one.
+        // libvirt is asked after QEMU, since someone may just have started a job.
         if (libvirt_has_job()) return;
         bool any = false;
         for (const auto& job : jobs) {
@@ -93,7 +93,7 @@ void close_strays(const Send& send, const std::vector<std::string>& paths) {
         if (std::ranges::count(paths, source_of(node.at("file")).path) > 0)
             nodes.push_back(node.at("node-name"));
     }
-    // A node can go only after those above it.
+    // QEMU can delete a node only after the nodes above it.
     for (std::size_t before = nodes.size() + 1; nodes.size() < before;) {
         before = nodes.size();
         std::erase_if(nodes, [&](const std::string& node) {

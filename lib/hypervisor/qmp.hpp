@@ -1,6 +1,6 @@
 #pragma once
 
-// Questions to QEMU itself, for when libvirt's view of a disk is in doubt.
+// These functions ask QEMU itself, when libvirt's view of a disk is in doubt.
 
 #include <functional>
 #include <string>
@@ -13,7 +13,7 @@ namespace poolshift::qmp {
 /// Sends one command and returns QEMU's reply.
 using Send = std::function<std::string(const std::string&)>;
 
-/// The image at the top of the chain of the device with this libvirt alias.
+/// Returns the image at the top of the chain of the device with this libvirt alias.
 DiskSource top_image(const Send& send, const std::string& alias);
 void end_forgotten_jobs(const Send& send, const std::string& target,
                         const std::function<bool()>& libvirt_has_job);

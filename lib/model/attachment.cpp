@@ -12,7 +12,7 @@
 namespace poolshift {
 namespace {
 
-/// The bytes of a numeric address, so that two spellings of one IPv6 address are equal.
+/// Returns the bytes of a numeric address, so that two spellings of one IPv6 address are equal.
 std::optional<std::array<char, 16>> numeric_address(const std::string& host) {
     std::array<char, 16> bytes{};
     if (inet_pton(AF_INET, host.c_str(), bytes.data()) == 1) return bytes;
@@ -74,8 +74,8 @@ std::optional<std::string> cluster_of(const std::vector<Monitor>& monitors,
         if (found.size() == 1) return *found.begin();
         if (!found.empty()) return std::nullopt;
     }
-    // Without monitors QEMU reads them from a ceph.conf, and Ceph's own map holds no host names.
-    // With one cluster, both can only mean that one. A strange address may be another's.
+    // A disk with no monitors uses a ceph.conf, and Ceph's own map holds no host names. With one
+    // cluster, both cases mean that cluster. An unknown numeric address may be another cluster's.
     const bool addressed = std::ranges::any_of(
         monitors, [](const Monitor& monitor) { return numeric_address(monitor.host).has_value(); });
     if (addressed || clusters.size() > 1) return std::nullopt;

@@ -31,7 +31,7 @@ std::string format_guard_file(const GuardList& list) {
 }
 
 std::optional<GuardEntry> find_in_guard_file(std::string_view file, const DiskSource& source) {
-    // The path as JSON writes it, with the closing quote: a cluster's name may come before it.
+    // The needle is the path in JSON, without the opening quote: a cluster's name may precede it.
     const std::string needle = json::Value(source.path)
                                    .dump(-1, ' ', false, json::Value::error_handler_t::replace)
                                    .substr(1);
@@ -40,7 +40,7 @@ std::optional<GuardEntry> find_in_guard_file(std::string_view file, const DiskSo
         auto entry = read_line<GuardEntry>(file, at);
         if (!entry || entry->image.path() != source.path) continue;
         const auto header = read_line<GuardList>(file, 0).value_or(GuardList{});
-        // A disk whose cluster cannot be told is refused too: it may well be the old image.
+        // A disk whose cluster is not known is refused too: it may well be the stale image.
         const auto cluster =
             header.clusters.empty() ? std::nullopt : cluster_of(source.monitors, header.clusters);
         if (!cluster || cluster == entry->image.pool.cluster) return entry;

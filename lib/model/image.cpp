@@ -170,9 +170,9 @@ std::optional<std::string> MoveNames::move_of(std::string_view name) {
     const MoveNames names(move);
     const auto digits = name.find_last_of("0123456789") + 1;
     const auto stem = name.substr(0, name.substr(0, digits).find_last_not_of("0123456789") + 1);
-    // The same name with 1 for its last number.
+    // `first` is the name with its last number replaced by 1.
     const auto first = fmt::format("{}1{}", stem, name.substr(digits));
-    // A move of level 1 numbered its work snapshots, and those of a mirror.
+    // A move of level 1 numbered its work snapshots, and the snapshots of a mirror.
     const bool ours = name == names.staging() || name == names.placeholder() ||
                       name == names.fenced() || name.ends_with(names.retired("")) ||
                       first == names.overlay(1) || first == spent(names.overlay(1)) ||

@@ -26,7 +26,7 @@ Value parse_object(std::string_view text, Reading reading) {
     try {
         document = Value::parse(text);
     } catch (const Value::exception& error) {
-        // The rest quotes the text, which may be a key.
+        // The rest of the message quotes the input, which may hold a secret key.
         const std::string_view why = error.what();
         whole.refuse(
             fmt::format("cannot be read: {:.200}", why.substr(0, why.find("; last read"))));
@@ -38,7 +38,7 @@ Value parse_object(std::string_view text, Reading reading) {
     return document;
 }
 
-/// No type has checked a document's fields before its level is changed.
+/// A conversion between levels can fail, since it runs before the fields are checked.
 [[noreturn]] void refuse_damaged(const Value::exception& error) {
     Place{Reading::exact, {}}.refuse(fmt::format("is damaged: {}", error.what()));
 }

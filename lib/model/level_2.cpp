@@ -7,7 +7,7 @@ namespace {
 
 using json::Value;
 
-/// One of the objects in a document that differ between the levels.
+/// Names the objects in a document that differ between the levels.
 enum class Part { request, claim, move, route, copy, disk, heartbeat_reply, status, retired, qemu };
 
 template <class Visit>
@@ -44,7 +44,7 @@ void for_each_part(std::string_view kind, Value& document, const Visit& visit) {
     for (auto& reader : attempt["readers"]) visit(Part::status, reader.at("status"));
 }
 
-/// Level 2 demands these fields, which level 3 has no use for. It is given them at rest.
+/// Returns the fields that level 2 demands and level 3 has dropped, with their idle values.
 Value dropped_from(Part part) {
     switch (part) {
         case Part::request: return {{"base", 0}};
@@ -78,8 +78,8 @@ void rename_field(Part part, Value& object, const char* from, const char* to) {
     object.erase(from);
 }
 
-/// The optional fields of level 3 that one can do without. Level 2 has them among the extra ones,
-/// which version 0.2 passes over.
+/// Returns the optional fields of level 3 that a reader can do without. Level 2 stores them among
+/// the extra fields, which version 0.2 ignores.
 std::vector<const char*> added_to(Part part) {
     if (part == Part::claim) return {"overlay_versions", "on_snapshot"};
     if (part == Part::route) return {"reused_settings"};
@@ -97,10 +97,10 @@ bool needs_level_3(std::string_view kind, Value& document) {
     return needs;
 }
 
-/// Of a move on which level 1's engine has worked.
+/// Converts a move on which level 1's engine has worked.
 void leave_level_1(Value& move) {
     move.erase("throttle");
-    // Its copy was made from work snapshots, and is compared again.
+    // The copy was made from work snapshots, so it is compared again.
     if (auto& copy = move.at("copy");
         copy.value("seeded", false) || !copy.value("round", "").empty()) {
         copy["dirty"] = true;
@@ -108,7 +108,7 @@ void leave_level_1(Value& move) {
     }
     if (!move.contains("attempt") || move["attempt"].at("request").contains("terms")) return;
     move["attempt"]["request"]["terms"] = json::write(CutoverTerms{});
-    // Nothing is done on the word of a cutover that this engine did not lead.
+    // This engine did not lead that cutover, so it does not trust what the record says of it.
     if (!json::has_ended(move)) move["restored"] = true;
 }
 

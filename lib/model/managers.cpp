@@ -61,7 +61,7 @@ constexpr Manager all[]{
 #undef FOUR
 #undef UUID
 
-/// A later release's agent may know more of them.
+/// Stands for a manager that only the agent of a later release knows.
 constexpr Manager unlisted{.name = "its manager",
                            .needs = "That manager's record of the disk must name the new pool."};
 
@@ -72,7 +72,7 @@ const Manager* first(const Test& test) {
 }
 
 bool matches(const char* pattern, const std::string& name) {
-    // Such a pattern takes time and stack in proportion to the name.
+    // An extended pattern takes time and stack in proportion to the length of the name.
     constexpr std::size_t longest = 255;
     return !name.empty() && name.size() <= longest &&
            fnmatch(pattern, name.c_str(), FNM_EXTMATCH) == 0;

@@ -11,10 +11,10 @@ namespace {
 
 using Pointer = json::Value::json_pointer;
 
-/// The move's id, or nothing.
+/// Returns the move's id if the record is of a cutover that level 1 left unfinished.
 std::optional<std::string> unfinished_cutover(const json::Value& record) {
     const auto kind = record.value("kind", "");
-    // A guest's writes were limited as the first step of its cutover.
+    // Level 1 throttled a guest's writes as the first step of a cutover.
     if (kind == "throttle") return record.at("move");
     if (kind == "cutover") {
         const std::string outcome = record.at(Pointer("/status/outcome"));

@@ -10,7 +10,7 @@
 namespace poolshift {
 
 void require_unrevoked(const Peer& peer, const std::vector<Revocation>& revoked) {
-    // A token is good for as long as its invitation, which a removal takes back.
+    // A token is valid for as long as its invitation, and removing a member withdraws that.
     if (peer.role == Role::joining) return;
     for (const auto& one : revoked) {
         if (one.name != peer.name || peer.issued > one.at || peer.key == one.rejoined) continue;

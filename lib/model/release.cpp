@@ -1,5 +1,5 @@
-// What sets one release apart. A new level raises the range here, and gives the two conversions
-// its changes; tests/levels/release.cpp shows how. docs/upgrading.md has the rules.
+// This file has what differs between releases. A new level raises the range here, and adds its
+// changes to the two conversions, as in tests/levels/release.cpp. docs/upgrading.md has the rules.
 
 #include "poolshift/model/level_2.hpp"
 

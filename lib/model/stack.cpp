@@ -39,7 +39,7 @@ std::optional<Problem> block_copy_hazard(const HostStack& stack) {
                                    release_text(qemu)),
                        "Upgrade it to 7.2 or later, or move the disk while its guest is off."};
     }
-    // QEMU's commit 4a7b1bd18d2e mends it.
+    // QEMU's commit 4a7b1bd18d2e mends this crash.
     const bool aborts = (release(10, 1) <= qemu && qemu < release(10, 1, 5)) ||
                         (release(10, 2) <= qemu && qemu < release(10, 2, 2));
     if (!aborts || stack.patched_qemu) return std::nullopt;

@@ -19,7 +19,7 @@ bool takes_value(const CLI::App& app, const std::string& name) {
                                [&](const CLI::App* next) { return takes_value(*next, name); });
 }
 
-/// CLI11 takes the last two for an empty list.
+/// CLI11 takes "[]" and "{}" for an empty list.
 bool is_empty(std::string_view value) {
     return trim(value).empty() || value == "[]" || value == "{}";
 }

@@ -30,7 +30,7 @@ sigset_t awaited_signals() {
     return signals;
 }
 
-/// The variable is inherited, so it counts only if it describes our own standard error.
+/// JOURNAL_STREAM is inherited, so it counts only if it describes this process's standard error.
 bool logs_to_journal() {
     const char* stream = secure_getenv("JOURNAL_STREAM");
     struct stat own{};
@@ -148,7 +148,7 @@ int run_daemon(int argc, char** argv, const Daemon::Program& program) {
     if (const auto status = command.parse(argc, argv)) return *status;
     log::set_level(verbose ? log::Level::debug : log::Level::info);
     if (logs_to_journal()) log::set_sink(send_to_journal);
-    // Blocked before any thread starts, so that only run_until_stopped sees them.
+    // The signals are blocked before any thread starts, so only run_until_stopped sees them.
     auto signals = awaited_signals();
     sigaddset(&signals, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &signals, nullptr);

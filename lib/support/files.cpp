@@ -53,7 +53,7 @@ std::optional<std::string> read_file(const std::filesystem::path& path, std::siz
 void write_file(const std::filesystem::path& path, std::string_view content,
                 std::filesystem::perms mode) {
     const std::filesystem::path draft = path.string() + ".new";
-    // Made afresh and closed to others: it may get a key, and must not be a link to elsewhere.
+    // The draft is new and private: it may get a key, and must not be a link to elsewhere.
     unlink(draft.c_str());
     const int descriptor = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     check(descriptor >= 0, "create", draft);

@@ -47,8 +47,8 @@ Url Url::parse(std::string_view text) {
                      "Use an address such as https://HOST:7470.");
     };
     if (!text.starts_with(scheme)) throw refuse("does not begin with https://");
-    // Not by Boost 1.81's parser, which reads the port 74700 as 9164, and refuses a name that
-    // begins like an address.
+    // Boost 1.81's parser is not used, since it reads the port 74700 as 9164, and refuses a name
+    // that begins like an address.
     auto rest = trim(text.substr(scheme.size()));
     if (rest.ends_with('/')) rest.remove_suffix(1);
     const bool bracketed = rest.starts_with('[');
@@ -70,7 +70,7 @@ std::string Url::authority() const {
 std::string to_string(const Url& url) { return std::string(scheme) + url.authority(); }
 
 std::string percent_encode(std::string_view text) {
-    // The dot too, or ".." would climb the path.
+    // Dots are encoded too, or ".." would climb the path.
     return urls::encode(text, urls::unreserved_chars - urls::grammar::lut_chars(".~"));
 }
 

@@ -103,7 +103,7 @@ std::string sign(X509* made, X509* issuer, EVP_PKEY* key) {
     return to_pem([&](BIO* sink) { return PEM_write_bio_X509(sink, made); });
 }
 
-/// Empty unless there is exactly one.
+/// Returns an empty string unless the subject has exactly one such field.
 std::string subject_field(const X509& certificate, int field) {
     const auto* subject = X509_get_subject_name(&certificate);
     const int index = X509_NAME_get_index_by_NID(subject, field, -1);
@@ -125,14 +125,14 @@ std::string id_text(const ASN1_OCTET_STRING* id) {
     return to_base64(std::string(bytes, bytes + ASN1_STRING_length(id)));
 }
 
-/// Empty if it does not say.
+/// Returns the id of the issuer's key, or an empty string if the certificate names none.
 std::string issuer_of(const X509& certificate) {
     const Handle<AUTHORITY_KEYID*, AUTHORITY_KEYID_free> named(static_cast<AUTHORITY_KEYID*>(
         X509_get_ext_d2i(&certificate, NID_authority_key_identifier, nullptr, nullptr)));
     return id_text(named ? named->keyid : nullptr);
 }
 
-/// All have one name, since a link between two would otherwise exceed the length of the path.
+/// All authorities have the same name, or a link between two would exceed the path length limit.
 Certificate draft_authority(EVP_PKEY* key, Time now) {
     auto made = draft("poolshift authority", key, now, authority_lifetime);
     extend(made.get(), made.get(), NID_basic_constraints, "critical,CA:TRUE,pathlen:0");

@@ -26,7 +26,7 @@ void give_away(const std::filesystem::path& path, const std::filesystem::path& m
         throw Error(code::file_error, "cannot change the owner of " + path.string());
 }
 
-/// Root gives the folder and the file to the owner of the folder's parent.
+/// When run as root, gives the folder and the file to the owner of the folder's parent.
 void save_privately(const std::filesystem::path& folder, const std::string& name,
                     const std::string& text) {
     const auto parent = absolute(folder / "").parent_path().parent_path();

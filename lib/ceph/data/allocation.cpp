@@ -54,7 +54,7 @@ std::uint64_t used_bytes(const Image& head, bool with_parent) {
         if (with_parent && !inherited) inherited = inherited_periods(view).count();
     };
     if (const auto snapshots = head.snapshots(); !snapshots.empty()) {
-        // Opening an image reads all of its snapshots.
+        // One handle serves all the snapshots, since each opening of an image reads them all.
         auto view = head.reopened(no_snapshot);
         for (const auto& snapshot : snapshots) add(view.turn_to(snapshot.id));
     }

@@ -1,12 +1,12 @@
 #pragma once
 
-// Keeping a thin image thin, and a thick one thick.
+// These functions keep a thin image thin, and a thick image thick.
 
 #include "lib/ceph/data/objects.hpp"
 
 namespace poolshift::ceph {
 
-/// Every object is there at its full length, as `rbd create --thick-provision` leaves them.
+/// Returns true if every object has its full length, as after `rbd create --thick-provision`.
 bool is_thick(const Image& image, const IndexSet& existing);
 
 /// Counts the bytes in the objects of the head, and in those that fast-diff marks in each snapshot.

@@ -1,6 +1,6 @@
 #pragma once
 
-// The units in which the copiers tell data from zeros.
+// The copiers tell data from zeros in these units.
 
 #include <array>
 #include <cstring>
@@ -11,10 +11,10 @@ namespace poolshift::ceph {
 
 inline constexpr std::uint64_t sector_bytes = 512;
 inline constexpr std::uint64_t block_bytes = 4 * kib;
-/// Fewer zeros than this between data are written, which is cheaper than another request.
+/// A shorter run of zeros between data is written out, which is cheaper than another request.
 inline constexpr std::uint64_t smallest_hole = 16 * kib;
 
-/// Of at most one block.
+/// `length` must be at most one block.
 inline bool all_zero(const char* data, std::size_t length) {
     static constexpr std::array<char, block_bytes> zeros{};
     return std::memcmp(data, zeros.data(), length) == 0;

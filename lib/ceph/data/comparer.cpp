@@ -18,7 +18,7 @@ bool report_part(const Geometry& geometry, std::uint64_t object, Extent part,
     return std::ranges::all_of(geometry.image_extents(object, part), report);
 }
 
-/// Without the image's lock, librbd heeds the object map only at a snapshot. This reads likewise.
+/// Reads as librbd does without the image's lock: it uses the object map only at a snapshot.
 librados::bufferlist bytes_of(const Image& image, const ObjectView& view, std::uint64_t object,
                               std::uint64_t length) {
     auto seen = image.at() == no_snapshot || view.listed().test(object) ? ObjectVersion::unknown()

@@ -9,7 +9,7 @@
 
 namespace poolshift::ceph {
 
-/// One thread at a time calls it, and it returns false to end the search.
+/// One thread at a time calls this callback, which returns false to end the search.
 using OnExtent = std::function<bool(Extent)>;
 
 /// Compares the checksums that the copier uses, so the OSDs send no data.

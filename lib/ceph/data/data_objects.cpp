@@ -20,7 +20,7 @@ std::uint64_t time_of_day() {
                          std::chrono::nanoseconds(1));
 }
 
-/// A stat, in one operation with whatever `prepare` adds.
+/// A request stats an object, in one operation with whatever `prepare` adds.
 class DataObjects::Request {
 public:
     template <class Prepare>
@@ -100,7 +100,7 @@ std::optional<BlockSums> DataObjects::block_sums(std::uint64_t object, std::uint
     seen = request.answer();
     BlockSums found{.length = std::min(length, seen.size)};
     if (found.length == 0) return found;
-    // A 32-bit count, and that many checksums.
+    // The reply is a 32-bit count, and that many checksums.
     constexpr std::size_t count_bytes = sizeof(std::uint32_t);
     if (found.length % block_bytes != 0 ||
         reply.length() != count_bytes + found.length / block_bytes * sizeof number)
@@ -116,7 +116,7 @@ void DataObjects::empty(std::uint64_t object, const ObjectVersion& seen, bool ke
     operation.assert_exists();
     operation.assert_version(seen.version);
     keep_object ? operation.truncate(0) : operation.remove();
-    // A rescue judges by these times who wrote last.
+    // The object keeps its time of last write, by which a rescue tells who wrote last.
     timespec written{time_t(seen.written_ns / 1'000'000'000),
                      long(seen.written_ns % 1'000'000'000)};
     operation.mtime2(&written);

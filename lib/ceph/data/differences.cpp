@@ -16,13 +16,13 @@ namespace {
 
 constexpr std::size_t extents_at_once = 8;
 
-/// No guest has this many writes on their way.
+/// No guest has this many writes in flight.
 constexpr std::size_t most_differences = 1'000'000;
 
 /// Reads the disk that lies in an image.
 class DiskReader {
 public:
-    /// With a `base`, the image is an overlay on top of that.
+    /// If `base` is given, `image` is an overlay on top of it.
     DiskReader(const Image& image, bool qcow2, const Image* base = nullptr)
         : image_(image), base_(base) {
         if (qcow2) qcow2_.emplace(image);
@@ -63,7 +63,7 @@ public:
     Finder(const DiskReader& top, const DiskReader& target, Find wanted, const OnProgress& progress)
         : top_(top), target_(target), wanted_(wanted), progress_(progress) {}
 
-    /// Looks closer at what `compare_checksums` or `compare_bytes` reports.
+    /// Returns a callback that reads the extents which `compare_checksums` or `compare_bytes` find.
     OnExtent closer_look() {
         return [this](Extent extent) {
             compare(extent);
@@ -94,7 +94,7 @@ public:
     }
 
 private:
-    /// The parts of it that the top has not allocated. The calls come in order of offset.
+    /// Returns the parts of `extent` that `top_` has not allocated. Calls come in order of offset.
     std::vector<Extent> beyond_top(Extent extent) {
         const auto& top = top_.qcow2().value();
         std::vector<Extent> parts;

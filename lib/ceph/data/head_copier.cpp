@@ -14,8 +14,8 @@ bool sizes_match(const Image& source, const Image& destination) {
            destination.size() == source.size();
 }
 
-/// Gives the destination the source's size and, for a clone, its reach into the parent, which
-/// only shrinking can shorten.
+/// Gives the destination the source's size and, for a clone, the source's parent overlap. Only
+/// shrinking an image can shorten its overlap.
 void match_size(const Image& source, const Image& destination) {
     if (destination.parent_overlap() > source.parent_overlap())
         destination.resize(source.parent_overlap());
@@ -29,7 +29,7 @@ public:
         : images_(images),
           object_size_(images.source.layout().object_size),
           bandwidth_(bandwidth),
-          // Under a limit, what is in flight is at most half a second ahead of it.
+          // Under a bandwidth limit, at most half a second's worth of data is in flight.
           threads_(bandwidth == 0
                        ? ObjectWindow::widest
                        : std::clamp<std::size_t>(bandwidth / 2 / object_size_,
@@ -66,7 +66,7 @@ private:
         return *writable_;
     }
 
-    /// Only like work takes a like time, and only between the same pools.
+    /// Each kind of object and pair of pools has its own window, since only those times compare.
     void find_windows(const ObjectCopier& copier) {
         const auto pools = to_string(images_.source.data_pool().spec()) + " " +
                            to_string(images_.destination.data_pool().spec());
@@ -91,8 +91,8 @@ private:
         }
     }
 
-    /// The caller's limit waits in `report`, so this returns the bytes to report once the object's
-    /// place is given up. One thread at a time asks for a place, so that the moves take turns.
+    /// Returns the bytes that the caller reports after the object has left the window, since
+    /// `report` waits for the bandwidth limit. Threads enter one at a time, so moves take turns.
     std::uint64_t make_equal(const ObjectCopier& copier, ObjectPair& pair) {
         auto& window = *windows_.at((pair.copy.exists() ? 2U : 0U) +
                                     (pair.source.size > object_size_ / 2 ? 1U : 0U));
@@ -126,7 +126,7 @@ private:
     const std::uint64_t bandwidth_;
     const std::size_t threads_;
     std::optional<Image> writable_;
-    /// For objects that are new or not, and nearly empty or not.
+    /// The four windows are for objects that are new or not, and at most half full or not.
     std::array<std::shared_ptr<ObjectWindow>, 4> windows_;
     std::mutex turn_;
     std::mutex mutex_;

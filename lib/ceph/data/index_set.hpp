@@ -6,14 +6,14 @@
 
 namespace poolshift::ceph {
 
-/// Numbers of objects or periods. It grows as needed, since an image's snapshots differ in size.
+/// Holds numbers of objects or periods. It grows as needed, since snapshots differ in size.
 class IndexSet {
 public:
     static constexpr std::uint64_t none = boost::dynamic_bitset<>::npos;
 
     void set(std::uint64_t index) { grown_to(index + 1).set(index); }
     bool test(std::uint64_t index) const { return index < bits_.size() && bits_[index]; }
-    /// The first member that is not below `from`, or `none`.
+    /// Returns the first member that is not below `from`, or `none`.
     std::uint64_t next(std::uint64_t from) const {
         return test(from) ? from : bits_.find_next(from);
     }

@@ -16,14 +16,14 @@ constexpr std::size_t writes_in_flight = 8;
 /// In a snapshot, rewriting what has not changed would take space that the source shares.
 constexpr std::uint64_t shortest_skip_in_head = 512 * kib;
 
-/// The source's data that this process holds. With the destination's and librbd's copies, three
-/// times as much may be in memory.
+/// Limits how much of the sources' data this process holds. With the destination's data and
+/// librbd's copies, three times as much may be in memory.
 Budget& memory() {
     static Budget bytes(48 * mib);
     return bytes;
 }
 
-/// A block that no object has held before.
+/// Returns a block that no object has held before.
 librados::bufferlist new_marker() {
     static std::atomic<std::uint64_t> made = 0;
     librados::bufferlist block;
@@ -32,7 +32,7 @@ librados::bufferlist new_marker() {
     return block;
 }
 
-/// Only librbd's own writes carry it to the OSDs.
+/// Only librbd's own writes carry a compression hint to the OSDs.
 bool has_compression_hint(const Image& image) {
     const std::string key(compression_hint);
     auto meta = image.settings().meta;
@@ -42,7 +42,7 @@ bool has_compression_hint(const Image& image) {
     return hint != "none";
 }
 
-/// Such a pool writes zeros out, and frees nothing.
+/// An erasure-coded pool writes zeros out, and frees nothing.
 bool is_erasure_coded(const Pool& pool) {
     return pool.cluster().pool_map()->pools.at(pool.spec().name).erasure_coded;
 }
@@ -68,8 +68,8 @@ public:
                      ? Zeros::fill
                      : Zeros::write) {}
 
-    /// Reads only the blocks that differ, or has the OSDs copy. False if the OSDs cannot tell the
-    /// blocks apart, or the source was written to meanwhile.
+    /// Reads only the blocks that differ, or has the OSDs copy. Returns false if the OSDs cannot
+    /// give the blocks' checksums, or if the source was written to meanwhile.
     bool by_checksums() {
         if (!copier_.by_osds_ && !pair_.copy.exists()) return false;
         const auto wanted =
@@ -113,7 +113,7 @@ public:
 
 private:
     void hold_memory() {
-        // Those writes wait for the limit, and only two objects at a time are copied so.
+        // Writes in pieces wait for the bandwidth limit, and cover only two objects at a time.
         if (!memory_ && !copier_.writes_in_pieces())
             memory_ = memory().take(pair_.length, waiting_);
     }
@@ -133,8 +133,8 @@ private:
         return patches(wanted, there, zeros_, copier_.shortest_skip_);
     }
 
-    /// They copy all of an object, holes too, and it then shares nothing with a snapshot. The copy
-    /// takes on the source's time, and a rescue would take one in the future for a later write.
+    /// The OSDs copy a whole object, holes too, so the copy shares nothing with a snapshot. It also
+    /// gets the source's time, and a rescue would mistake a future time for a later write.
     bool suits_osds(const std::vector<Patch>& differing) const {
         const auto size = pair_.source.size;
         const bool shares = copier_.has_snapshots_ && pair_.copy.exists();
@@ -144,9 +144,9 @@ private:
                data_bytes(differing) >= (shares ? size : size / 2);
     }
 
-    /// `copy_from` goes past librbd, so a small write through librbd comes first. That lists the
-    /// object in the object map and fast-diff, under the image's lock. In a clone, zeros over all
-    /// of it spare librbd from copying the parent's data up.
+    /// `copy_from` bypasses librbd, so a small write through librbd comes first. That write lists
+    /// the object in the object map and fast-diff, under the image's lock. In a clone, zeroing the
+    /// whole object first keeps librbd from copying the parent's data up.
     bool by_osds(const BlockSums& wanted) {
         const OnWritten uncounted = [](std::uint64_t /*bytes*/) {};
         if (!pair_.copy.exists() && copier_.to_.inherited_bytes(pair_.object) > 0)
@@ -156,7 +156,7 @@ private:
         librados::bufferlist there;
         pair_.copy = copier_.to_.objects().read(pair_.object, block_bytes, there);
         if (!there.contents_equal(marker[0])) {
-            // It is in a cache that the image's own settings turn on, and would land on the copy.
+            // The image's settings have turned a cache on. The marker would land on the copy later.
             flush();
             return false;
         }
@@ -176,7 +176,7 @@ private:
         write(all, data, written_);
     }
 
-    /// Through librbd, which keeps the object map, the snapshots and a clone's copy-up right.
+    /// Writes through librbd, which keeps the object map, snapshots and a clone's copy-up right.
     /// `data` has a buffer for each patch that is not zeros.
     void write(const std::vector<Patch>& all, std::span<librados::bufferlist> data,
                const OnWritten& written) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Making one object of the destination equal to the source's, and checking it as it lands.
+// The copier makes one object of the destination equal to the source's, and checks the result.
 
 #include <functional>
 
@@ -9,17 +9,17 @@
 
 namespace poolshift::ceph {
 
-/// For any number of threads.
+/// This class is thread-safe.
 class ObjectCopier {
 public:
-    /// Is told of the bytes of each write, and may wait or throw.
+    /// This callback gets the size of each write in bytes, and may wait or throw.
     using OnWritten = std::function<void(std::uint64_t)>;
 
-    /// `head` is the source's, also if `source` is at a snapshot.
+    /// `head` is the source's head, even if `source` is at a snapshot.
     ObjectCopier(const Image& head, const Image& source, const Image& destination,
                  const ObjectPairs& pairs, std::uint64_t bandwidth);
 
-    /// Under a low limit, whole objects would make long silences.
+    /// Under a low bandwidth limit, writing whole objects would leave long gaps without progress.
     bool writes_in_pieces() const { return longest_write_ < object_size_; }
 
     /// Afterwards the two objects are equal at the versions in `pair`.

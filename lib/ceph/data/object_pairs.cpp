@@ -15,7 +15,7 @@ std::uint64_t digest(const std::array<std::uint64_t, count>& numbers) {
     return XXH3_64bits(numbers.data(), sizeof numbers);
 }
 
-/// A digest is the sum of these, so the order in which objects are seen does not matter.
+/// An image's digest is the sum of these parts, so the order of the objects does not matter.
 std::uint64_t digest_part(std::uint64_t object, const ObjectVersion& seen) {
     return seen.exists() ? digest(std::array{object, seen.version, seen.size, seen.written_ns}) : 0;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which objects of a source and its copy have changed, by the versions that RADOS gives them.
+// This file finds the objects of a source and its copy that have changed, by their RADOS versions.
 
 #include <functional>
 
@@ -9,17 +9,17 @@
 
 namespace poolshift::ceph {
 
-/// One object in both images.
+/// A pair is the object of one number in both images.
 struct ObjectPair {
     std::uint64_t object = 0;
     std::uint64_t length = 0;
     ObjectVersion source{};
     ObjectVersion copy{};
-    /// It was equal at some earlier versions.
+    /// The two objects were equal at some earlier versions.
     bool compared_before = false;
 };
 
-/// It only reads.
+/// This class only reads.
 class ObjectPairs {
 public:
     using OnChanged = std::function<void(std::vector<ObjectPair>&)>;
@@ -29,10 +29,10 @@ public:
     const ObjectView& from() const { return from_; }
     const ObjectView& to() const { return to_; }
 
-    /// Hands over, a batch at a time, the pairs whose versions are not the `known` ones. Returns
-    /// the source's `version_digest`, by the versions that `visit` has left in the pairs.
+    /// Calls `visit` with each batch of pairs whose versions are not the `known` ones. Returns the
+    /// source's `version_digest`, by the versions that `visit` has left in the pairs.
     std::string for_each_changed(const Versions& known, const OnChanged& visit) const;
-    /// What `Versions` keeps of a pair that is equal.
+    /// Returns the number that `Versions` stores for a pair that is equal.
     std::uint64_t digest_of(const ObjectPair& pair) const;
 
 private:
@@ -43,13 +43,13 @@ private:
     IndexSet candidates_;
 };
 
-/// As in Copies.
+/// Implements Copies::change_ages.
 std::vector<Millis> change_ages(const Image& source, const Image& destination,
                                 const Versions& known, const OnProgress& progress);
 std::string version_digest(const Image& image, const IndexSet& objects);
-/// When the last of these objects was written.
+/// Returns the time of the latest write to any of these objects.
 std::uint64_t last_write(const Image& image, const IndexSet& objects);
-/// The objects whose last write has a later stamp.
+/// Returns the objects whose last write is later than `stamp`.
 IndexSet written_after(const Image& image, std::uint64_t stamp);
 
 }  // namespace poolshift::ceph

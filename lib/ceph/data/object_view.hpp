@@ -5,9 +5,9 @@
 
 namespace poolshift::ceph {
 
-/// An image as a guest would read it, an object at a time. Its own objects are not read through
-/// librbd, which could not say at which version it read, nor whether the bytes came from a parent,
-/// and which would hold us to the tenant's `rbd_qos` limits.
+/// Shows an image as a guest would read it, an object at a time. The image's own objects are not
+/// read through librbd. librbd could not say at which version it read, nor whether the bytes came
+/// from a parent, and it would apply the tenant's `rbd_qos` limits.
 class ObjectView {
 public:
     explicit ObjectView(const Image& image);
@@ -21,14 +21,14 @@ public:
     /// An object that the object map lacks does not exist for a guest either.
     std::vector<ObjectVersion> versions(const std::vector<std::uint64_t>& batch) const;
 
-    // These ask the OSD only about an object that `seen` says exists. It becomes the version that
-    // was read.
+    // The next three functions ask the OSD only if `seen` says that the object exists. They set
+    // `seen` to the version that they read.
     librados::bufferlist content(std::uint64_t object, std::uint64_t length,
                                  ObjectVersion& seen) const;
-    /// Nothing if they can only be had from `content`.
+    /// Returns nothing if the checksums can only be computed from `content`.
     std::optional<BlockSums> sums(std::uint64_t object, std::uint64_t length, ObjectVersion& seen,
                                   Reuse reuse) const;
-    /// Takes them from `content` where the OSD cannot give them, after a call of `before_reading`.
+    /// If the OSD cannot give the checksums, calls `before_reading` and takes them from `content`.
     BlockSums any_sums(
         std::uint64_t object, std::uint64_t length, ObjectVersion& seen,
         const std::function<void()>& before_reading = [] {}) const;

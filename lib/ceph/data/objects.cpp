@@ -18,12 +18,12 @@ enum ObjectState : unsigned { absent = 0, written = 1, pending = 2, clean = 3 };
 
 bool marked(unsigned state) { return state == written || state == pending; }
 
-/// The objects whose state is wanted, or nothing if the map is missing or not as expected.
+/// Returns the objects whose state is `wanted`, or nothing if the map is missing or malformed.
 ///
-/// librbd gives no access to the map but its diff, which walks it in 200 ms for each TiB: too
-/// slow for a guest's pause. The format is fixed by the kernel client, which reads it too: the
-/// length of a header, the header ending in the number of objects, then two bits an object with
-/// the first in the high bits. The OSD checks the map's CRCs as it loads it.
+/// librbd exposes the map only through its diff, which takes 200 ms for each TiB: too slow for a
+/// guest's suspension. The format is fixed by the kernel client, which reads it too: the length of
+/// a header, the header ending in the number of objects, then two bits an object with the first in
+/// the high bits. The OSD checks the map's CRCs as it loads it.
 std::optional<IndexSet> load_map(const Image& image, SnapshotId at, std::uint64_t objects,
                                  bool (*wanted)(unsigned)) {
     const auto name =

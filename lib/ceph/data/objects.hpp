@@ -1,6 +1,6 @@
 #pragma once
 
-// Which RADOS objects an image has.
+// This file finds which RADOS objects an image has.
 
 #include <cstdint>
 #include <optional>
@@ -21,12 +21,12 @@ public:
     std::uint64_t objects_per_period() const { return layout_.stripe_count; }
     std::uint64_t periods() const { return (size_ + period_bytes() - 1) / period_bytes(); }
     std::uint64_t objects() const { return periods() * objects_per_period(); }
-    /// The bytes of `count` periods, cut off at the image's end.
+    /// Returns the extent of `count` periods, cut off at the image's end.
     Extent extent(std::uint64_t period, std::uint64_t count = 1) const;
     IndexSet periods_of(const IndexSet& objects) const;
-    /// The parts of the image that this part of an object holds, in order, up to the image's end.
+    /// Returns the extents that this part of an object holds, in order, up to the image's end.
     std::vector<Extent> image_extents(std::uint64_t object, Extent part) const;
-    /// How many of an object's bytes lie before that offset of the image.
+    /// Returns how many of an object's bytes lie before `offset` in the image.
     std::uint64_t bytes_before(std::uint64_t object, std::uint64_t offset) const;
 
 private:
@@ -34,13 +34,13 @@ private:
     std::uint64_t size_;
 };
 
-/// From the object map if it is valid, and otherwise from the OSDs.
+/// Reads the object map if it is valid, and otherwise asks the OSDs.
 IndexSet existing_objects(const Image& image);
-/// From the OSDs: one request for each object that the image could have.
+/// Asks the OSDs, with one request for each object that the image could have.
 IndexSet probe_objects(const Image& image);
-/// The objects that fast-diff marks as written since the snapshot before. Only for estimates.
+/// Returns what fast-diff marks as written since the previous snapshot. Use it only for estimates.
 IndexSet rewritten_objects(const Image& image);
-/// The periods in which an ancestor of a clone has data.
+/// Returns the periods in which an ancestor of a clone has data.
 IndexSet inherited_periods(const Image& image);
 
 }  // namespace poolshift::ceph

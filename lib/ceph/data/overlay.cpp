@@ -22,7 +22,7 @@ constexpr std::size_t parts_at_once = 16;
 /// page's number and content, as little-endian words.
 using VersionWord = boost::endian::little_uint64_t;
 constexpr std::size_t page_words = 1 + Versions::page_objects;
-/// With more, the agent compares the remaining objects by their checksums.
+/// If there are more pages, the agent compares the remaining objects by their checksums.
 constexpr std::size_t most_pages = 256 * mib / (page_words * sizeof(VersionWord));
 
 Bytes stored(const Versions& versions) {
@@ -68,8 +68,8 @@ std::string create_overlay(const Pool& pool, const ImageSpec& spec, std::uint64_
     bytes.insert(bytes.end(), carried.begin(), carried.end());
     const auto used =
         (bytes.size() + own_cluster_bytes - 1) / own_cluster_bytes * own_cluster_bytes;
-    // No lock and no object map, so that QEMU opens it and writes to it quickly. It gets its full
-    // size last: until it has a header, nothing tells how little of it is in use.
+    // The overlay has no lock and no object map, so QEMU opens it and writes to it quickly. It gets
+    // its full size last: until it has a qcow2 header, nothing tells how little of it is in use.
     auto id =
         create_image(pool, {spec, used, {RBD_FEATURE_LAYERING, object_bytes, object_bytes, 1}});
     const auto image = Image::writing(pool, id);
@@ -97,7 +97,7 @@ bool holds_writes(const Image& overlay) try {
     return false;
 } catch (const Error& error) {
     if (error.code() != code::unsupported_disk) throw;
-    // Without a header it was never used, unless it is damaged.
+    // An overlay without a qcow2 header was never used, unless it is damaged.
     return overlay.size() > 0 && existing_objects(overlay).count() > 0;
 }
 
@@ -125,7 +125,7 @@ IndexSet overlay_objects(const Image& overlay) {
 }
 
 IndexSet flushed_objects(const Image& overlay) {
-    // Past librbd, which may have an earlier table in its cache.
+    // These reads bypass librbd, which may have an earlier table in its cache.
     const DataObjects objects(overlay);
     const auto read = [&](std::uint64_t offset, std::uint64_t length) {
         std::array<librados::bufferlist, 1> data;
@@ -165,7 +165,7 @@ void cut_off_unused(const Pool& pool, const std::string& name) {
     try {
         set_recorded_size(pool, *id, Qcow2(*overlay).used_bytes());
     } catch (const Error& error) {
-        // Without a header it was never grown, or a removal has shortened it already.
+        // An overlay without a qcow2 header was never grown, or a removal has shortened it.
         if (error.code() != code::unsupported_disk) throw;
     }
 }

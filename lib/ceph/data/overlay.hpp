@@ -1,6 +1,6 @@
 #pragma once
 
-// The qcow2 image that takes a guest's writes during a precopy cutover.
+// The overlay is the qcow2 image that takes a guest's writes during a precopy cutover.
 
 #include <cstdint>
 #include <string>
@@ -17,15 +17,15 @@ Versions versions_in(const Image& overlay);
 bool holds_writes(const Image& overlay);
 void merge_overlay(const Image& overlay, const Image& base, const OnProgress& progress);
 
-/// The objects that QEMU may have written. An overlay has no object map to tell.
+/// Returns the objects that QEMU may have written. An overlay has no object map to list them.
 IndexSet overlay_objects(const Image& overlay);
-/// The objects that were in use at QEMU's last flush. Each later flush of a write changes one of
-/// them, or adds to them.
+/// Returns the objects that were in use at QEMU's last flush. Each later flush of a write changes
+/// one of them, or adds to them.
 IndexSet flushed_objects(const Image& overlay);
-/// The objects of the base on which the overlay holds anything.
+/// Returns the objects of the base over which the overlay holds anything.
 IndexSet objects_below(const Image& overlay, const Image& base);
-/// Shortens it to what QEMU may have written, so that removing it does not take a request for every
-/// 4 MiB of the disk.
+/// Shortens an overlay to what QEMU may have written, so that removing it does not take a request
+/// for every 4 MiB of the disk.
 void cut_off_unused(const Pool& pool, const std::string& name);
 
 }  // namespace poolshift::ceph

@@ -70,7 +70,7 @@ std::vector<Patch> patches(const BlockSums& wanted, const BlockSums& present, Ze
         all.back().part.length = at + block_length(wanted, at) - all.back().part.offset;
         data_since = zeros_since = false;
     }
-    // Only zeros over all of it make librbd remove the object.
+    // librbd removes an object only if the zeros cover all of it.
     if (!any_data && !all.empty()) all = {{{0, wanted.length}, true}};
     return all;
 }

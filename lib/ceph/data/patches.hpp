@@ -1,6 +1,6 @@
 #pragma once
 
-// What to write so that an object reads like another, from the checksums of their blocks.
+// This file works out what to write to make one object equal to another, from block checksums.
 
 #include <vector>
 
@@ -8,13 +8,13 @@
 
 namespace poolshift::ceph {
 
-/// The XXH64 of each block of an object. The seed is drawn once in each process, so that no guest
+/// Holds the XXH64 of each block of an object. Each process picks a random seed, so that no guest
 /// can choose data whose checksum is that of other data.
 struct BlockSums {
     static std::uint64_t seed();
     static BlockSums of(const char* data, std::uint64_t length);
 
-    /// Adds blocks of zeros, up to that length of the object.
+    /// Adds blocks of zeros until the checksums cover `to_length` bytes.
     void pad(std::uint64_t to_length);
     bool operator==(const BlockSums&) const = default;
 
@@ -27,15 +27,15 @@ struct Patch {
     bool zeros = false;
 };
 
-/// What is done with a block of zeros: nothing is allocated for it; it is written where it differs,
-/// like any data; or it is written wherever it is, since a hole would read the same.
+/// `punch` allocates nothing for a block of zeros. `write` writes it where it differs, like any
+/// data. `fill` writes it everywhere, since a hole would read the same.
 enum class Zeros { punch, write, fill };
 
-/// What turns `present` into `wanted`. Less than `shortest_skip` of unchanged data between two
-/// changes is written again, which saves a request.
+/// Returns the writes that turn `present` into `wanted`. Less than `shortest_skip` of unchanged
+/// data between two changes is written again, which saves a request.
 std::vector<Patch> patches(const BlockSums& wanted, const BlockSums& present, Zeros handling,
                            std::uint64_t shortest_skip);
-/// The runs of zeros in the first `length` bytes that are worth a hole.
+/// Returns the runs of zeros in the first `length` bytes that are long enough for a hole.
 std::vector<Patch> holes_in(const BlockSums& object, std::uint64_t length);
 std::uint64_t data_bytes(const std::vector<Patch>& patches);
 

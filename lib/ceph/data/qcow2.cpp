@@ -21,16 +21,16 @@ constexpr unsigned compressed_bit = 62;
 constexpr std::uint64_t compressed = 1ULL << compressed_bit;
 constexpr std::uint64_t magic = 0x514649fb;
 
-/// Header, refcount table, and its one block. The L1 table follows.
+/// These clusters hold the header, the refcount table and its one block. The L1 table follows.
 constexpr std::uint64_t fixed_clusters = 3;
 constexpr std::uint64_t own_table_span = own_cluster_bytes / entry_bytes * own_cluster_bytes;
-/// QEMU's own limit.
+/// This is QEMU's own limit.
 constexpr std::uint64_t most_table_bytes = 32 * mib;
 constexpr std::uint64_t cached_table_bytes = 16 * mib;
 /// Reads and writes of this size are efficient, and many of them fit into memory.
 constexpr std::uint64_t longest_extent = mib;
 
-/// Where a header field is, and how many bytes it has.
+/// Gives the place of a header field.
 struct Field {
     std::size_t offset;
     std::size_t bytes;
@@ -53,7 +53,7 @@ constexpr Field header_length_field{100, 4};
 constexpr std::size_t header_bytes = header_length_field.offset + header_length_field.bytes;
 constexpr std::uint64_t usual_refcount_order = 4;
 
-/// A field holds the last bytes of one of these.
+/// A field holds the last bytes of a big-endian word.
 using Word = boost::endian::big_uint64_buf_t;
 
 void put(Bytes& bytes, Field field, std::uint64_t value) {

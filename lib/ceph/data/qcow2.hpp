@@ -1,6 +1,6 @@
 #pragma once
 
-// The qcow2 format, as QEMU's docs/interop/qcow2.txt describes it.
+// This file implements the qcow2 format, as QEMU's docs/interop/qcow2.txt describes it.
 
 #include <functional>
 #include <mutex>
@@ -13,22 +13,22 @@ using Bytes = std::vector<char>;
 
 inline constexpr std::uint64_t own_cluster_bytes = 64 * 1024;
 
-/// The start of a file that holds an empty disk. QEMU will not use the `reserved` bytes after it.
+/// Returns the start of an empty qcow2 file. QEMU will not use the `reserved` bytes after it.
 Bytes empty_qcow2(std::uint64_t disk_size, std::uint64_t reserved = 0);
-/// Of a file that began as `empty_qcow2`, with nothing reserved.
+/// Returns the length of what `empty_qcow2` returns, without the reserved bytes.
 std::uint64_t empty_qcow2_bytes(std::uint64_t disk_size);
-/// The most that QEMU can add to such a file.
+/// Returns the most bytes that QEMU can add to a file from `empty_qcow2`.
 std::uint64_t most_qcow2_growth(std::uint64_t disk_size);
-/// The end of the last cluster that the stored refcounts of such a file count as used.
+/// Returns the end of the last used cluster, by the stored refcounts of a file from `empty_qcow2`.
 std::uint64_t flushed_bytes(const std::function<std::string(std::uint64_t offset)>& cluster_at);
 
-/// Reads a qcow2 image. QEMU keeps its tables in memory until a flush, so what a running guest has
-/// written since the last one may not show. For any number of threads.
+/// Reads a qcow2 image, and is thread-safe. QEMU keeps its tables in memory until a flush, so what
+/// a running guest has written since its last flush may not show.
 class Qcow2 {
 public:
     struct File {
         std::uint64_t size = 0;
-        /// From an offset within the file. What lies beyond its end is left as zeros.
+        /// Reads from an offset within the file. Bytes beyond the file's end are left as zeros.
         std::function<void(std::uint64_t, std::span<char>)> read;
     };
 
@@ -41,11 +41,11 @@ public:
     /// QEMU has written nothing beyond this offset of the image, flushed or not.
     std::uint64_t used_bytes() const;
 
-    /// Each table maps this much of the disk.
+    /// Returns how many bytes of the disk each table maps.
     std::uint64_t table_span() const;
-    /// The parts of one table's span that hold data, or zeros in place of what lies below.
+    /// Returns the parts of one table's span that hold data, or zeros that hide what lies below.
     std::vector<Extent> allocated(std::uint64_t offset) const;
-    /// Zeros where nothing is allocated.
+    /// Returns zeros where nothing is allocated.
     Bytes read(Extent extent) const;
 
 private:

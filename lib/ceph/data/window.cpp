@@ -7,11 +7,12 @@
 namespace poolshift::ceph {
 namespace {
 
-/// Fewer would take a cluster's jitter for a queue.
+/// With fewer samples, a cluster's jitter would look like a queue.
 constexpr std::size_t fewest_samples = 12;
-/// Each width is half as much again as the one before, and is kept if it gives this much more.
+/// Each width is about 1.5 times the one before, and is kept if throughput grows by this factor.
 constexpr double least_gain = 1.12;
-/// On a cluster that others keep busy, more of ours would gain at their cost.
+/// Objects may take this many times their best time. On a busy cluster, a wider window would gain
+/// at the cost of other clients.
 constexpr double most_slowing = 2.5;
 /// After this many rounds, a neighbouring width is tried again.
 constexpr std::size_t rounds_remembered = 8;
@@ -63,10 +64,10 @@ void WidthSearch::note(double mean, bool filled) {
     auto& here = means_.at(step_);
     here = here == 0 ? mean : (here + mean) / 2;
     if (shortest_ == 0 || here < shortest_) shortest_ = here;
-    // With no queue of ours, it is the cluster that has become slower.
+    // The narrowest window makes no queue, so a longer time means that the cluster has slowed.
     if (step_ == 0) shortest_ += (here - shortest_) / 16;
 
-    // Now and then it tries a neighbour again: the wider and the narrower in turn.
+    // Now and then the search tries a neighbouring width again: the wider and the narrower in turn.
     const auto round = ++rounds_ % (2 * rounds_remembered);
     const bool has_wider = step_ + 1 < widths.size();
     if (round == rounds_remembered && has_wider) means_.at(step_ + 1) = 0;
@@ -89,7 +90,7 @@ bool WidthSearch::pays(std::size_t step) const {
 
 void ObjectWindow::note(Clock::time_point entered) {
     const std::scoped_lock lock(mutex_);
-    // It waited in the queue of another width.
+    // An object that entered before the last resize says nothing about the present width.
     if (entered < resized_) return;
     total_ += Clock::now() - entered;
     const auto width = search_.width();

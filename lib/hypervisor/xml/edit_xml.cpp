@@ -26,7 +26,7 @@ void point_at(pugi::xml_node disk, const Location& to) {
     set(source, "name", to.image.path());
     if (!to.monitors.empty()) {
         remove_all(source, "host");
-        // It would be the old cluster's ceph.conf.
+        // A <config> would name the old cluster's ceph.conf.
         remove_all(source, "config");
         for (const auto& monitor : to.monitors) {
             auto host = source.append_child("host");
@@ -47,8 +47,8 @@ void point_at(pugi::xml_node disk, const Location& to) {
     }
 }
 
-/// A new image inherits nothing from the disk: neither monitors, nor auth, nor encryption. Left
-/// out, the last would make a block copy write plaintext.
+/// A new image inherits nothing from the disk: neither monitors, nor auth, nor encryption. Without
+/// the <encryption>, a block copy would write plaintext.
 void add_source_like(pugi::xml_node to, pugi::xml_node disk, const char* format) {
     set(to, "type", "network");
     set(to.append_child("driver"), "type", format);
@@ -70,7 +70,7 @@ void take_out_overlay(pugi::xml_node layer) {
         layer.append_copy(below);
     }
     remove_all(layer, "backingStore");
-    // Says that the chain ends here.
+    // An empty <backingStore> says that the chain ends here.
     if (!top) layer.append_child("backingStore");
 }
 
@@ -151,7 +151,7 @@ std::string copy_destination(std::string_view disk, const Location& to) {
     add_source_like(destination, original.child("disk"),
                     original.child("disk").child("driver").attribute("type").as_string("raw"));
     point_at(destination, to);
-    // Says that nothing lies below it, so that libvirt does not give it the source's chain.
+    // An empty <backingStore> keeps libvirt from giving the destination the source's chain.
     destination.append_child("backingStore");
     return to_text(document);
 }

@@ -25,7 +25,7 @@ std::vector<DiskSource> volume(pugi::xml_node source, const StoragePools& pools)
     const auto text = pools ? pools(source.attribute("pool").value()) : std::nullopt;
     if (!text) return {};
     const auto document = parse(*text);
-    // The state file of an active pool has it inside <poolstate>.
+    // The state file of an active pool has the <pool> inside <poolstate>.
     const auto pool = document.select_node("/pool[@type='rbd'] | /*/pool[@type='rbd']").node();
     if (pool.empty()) return {};
     const auto home = pool.child("source");

@@ -20,7 +20,7 @@ std::optional<Credentials> read_credentials(pugi::xml_node auth) {
                        std::string(value(secret, "usage"))};
 }
 
-/// The top of the chain, and everything below it or beside it that is an image.
+/// Reads the top of the chain, and every image below it or beside it.
 void read_chain(pugi::xml_node element, const StoragePools& pools, Disk& disk) {
     for (auto layer = element; !layer.empty(); layer = layer.child("backingStore")) {
         const auto source = layer.child("source");
@@ -74,7 +74,7 @@ Disk read_disk(pugi::xml_node element, Definition definition, const StoragePools
     return disk;
 }
 
-/// Of a <domain>, or of a snapshot's own <disks>.
+/// `parent` is a <domain>, or a snapshot's own <disks>.
 void add_disks(pugi::xml_node parent, Definition definition, const StoragePools& pools,
                std::vector<Disk>& disks) {
     for (const auto& found : parent.select_nodes("devices/disk | disk")) {
