@@ -6,6 +6,7 @@ import socket
 import ssl
 import time
 import urllib.parse
+from contextlib import suppress
 
 import jsonschema
 import pytest
@@ -160,7 +161,12 @@ def test_a_removed_coordinator_is_refused_by_the_agents_and_stops(lab):
     until(lambda: request(lab.identity(removed), "GET", lab.url("agent-a") + "/v1/status")[0] == 403, "the refusal")
     until(lambda: lab.attempt(ROOT / "integration/lab", "pid", removed).returncode, "it to stop")
     lab.rejoin(removed)
-    until(lambda: request(lab.identity(removed), "GET", lab.url("agent-a") + "/v1/status")[0] == 200, "its return")
+
+    def is_admitted():
+        # Its new certificate begins a second after its removal.
+        with suppress(ssl.SSLError):
+            return request(lab.identity(removed), "GET", lab.url("agent-a") + "/v1/status")[0] == 200
+    until(is_admitted, "its return")
 
 
 def test_certificates_renew_without_a_restart_and_an_expired_one_is_refused(lab, image, name, tmp_path):
