@@ -21,13 +21,14 @@ struct Caller {
 };
 
 void require_may_start(const Peer& peer);
-/// The first of a job's orders has made it.
+/// The first of `orders` is the one that made the job.
 void require_owner(const Peer& peer, const std::string& job, const std::vector<Order>& orders,
                    const std::optional<HandOver>& hand_over);
 /// The owner and the parties may steer a move.
 void require_part(const Caller& caller, const Job& job);
 /// Only the owner may name parties. Each party gives its own stance.
 void require_may_answer(const Caller& caller, const Job& job, const Answer& answer);
-void require_may_announce(const Peer& peer, const Workflow& workflow);
+void require_may_announce(const Peer& peer, const Workflow& workflow,
+                          const std::vector<Member>& members);
 
 }  // namespace poolshift

@@ -8,6 +8,7 @@
 #include "poolshift/http/http.hpp"
 #include "poolshift/http/tls.hpp"
 #include "poolshift/support/handle.hpp"
+#include <system_error>
 
 namespace poolshift::http {
 namespace {
@@ -15,7 +16,7 @@ namespace {
 /// Each kept connection holds three file descriptors.
 constexpr std::size_t max_kept = 64;
 
-/// One of libcurl's handles. It keeps its connection from one request to the next.
+/// Owns a libcurl handle, which keeps its connection from one request to the next.
 class Transfer {
 public:
     Transfer() {
@@ -55,7 +56,7 @@ public:
         return result;
     }
 
-    /// Gives libcurl's words for the last failure. They can name the host.
+    /// Returns libcurl's message for the last failure, which can name the host.
     std::string_view error() const { return error_.data(); }
 
 private:
@@ -72,7 +73,7 @@ private:
 
 }  // namespace
 
-/// A connection to one member, which is made when it is first used.
+/// Holds a connection to one member, which is made when it is first used.
 class Client::Channel {
 public:
     Channel(std::string url, trust::Identity identity)
@@ -147,11 +148,13 @@ private:
         const bool distrusted = result == CURLE_PEER_FAILED_VERIFICATION;
         // In TLS 1.3 the other side refuses our certificate only after the handshake, by an alert.
         if (!distrusted && words.find(" alert ") == std::string_view::npos) {
-            return {code::unreachable,
-                    fmt::format("{}: {}", url_,
-                                result == CURLE_OPERATION_TIMEDOUT ? "no answer in time" : words),
-                    "Check that it runs.", outcome};
-        }
+            long number = 0;
+curl_easy_getinfo(transfer_.get(), CURLINFO_OS_ERRNO, &number);
+std::string why = curl_easy_strerror(result);
+if (result == CURLE_COULDNT_CONNECT) why = std::generic_category().message(int(number));
+if (result == CURLE_OPERATION_TIMEDOUT) why = "no answer in time";
+return {code::unreachable, fmt::format("{}: {}", url_, why), "Check that it runs.", outcome};
+}
         return {code::untrusted,
                 distrusted ? fmt::format("the certificate of {} is refused: {}", url_, words)
                            : fmt::format("{} refuses this certificate: {}", url_, words),
@@ -164,7 +167,7 @@ private:
     trust::Identity identity_;
     Transfer transfer_;
     const Callee* callee_ = nullptr;
-    /// This is set once the request may have been sent.
+    /// The peer is set once the request may have been sent.
     std::optional<Peer> peer_;
     std::exception_ptr refusal_;
     Time open_until_{};

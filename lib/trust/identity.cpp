@@ -26,7 +26,7 @@ void give_away(const std::filesystem::path& path, const std::filesystem::path& m
         throw Error(code::file_error, "cannot change the owner of " + path.string());
 }
 
-/// Root gives the folder and the file to the owner of the folder's parent.
+/// When run as root, gives the folder and the file to the owner of the folder's parent.
 void save_privately(const std::filesystem::path& folder, const std::string& name,
                     const std::string& text) {
     const auto parent = absolute(folder / "").parent_path().parent_path();
@@ -62,7 +62,8 @@ void save_identity(const std::filesystem::path& folder, const Identity& identity
 }
 
 void save_key(const Authority& authority, const std::filesystem::path& folder) {
-    if (authority.key.empty()) return;
+    if (authority.key.empty() || read_file(folder / key_file(authority), mib) == authority.key)
+        return;
     if (!has_own_key(authority)) throw Error(code::untrusted, "that is another authority's key");
     save_privately(folder, key_file(authority), authority.key);
 }

@@ -1,4 +1,4 @@
-// The routes by which a workflow takes part in its moves.
+// These routes let a workflow take part in its moves.
 
 #include "coordinator/server/api/call.hpp"
 
@@ -41,7 +41,7 @@ http::Response close_hand_over(const Call& call) {
 
 http::Response note_workflow(const Call& call) {
     const auto workflow = call.body<Workflow>();
-    require_may_announce(call.request.peer, workflow);
+    require_may_announce(call.request.peer, workflow, call.leader.journal.fleet.members());
     call.leader.workflows.note(workflow, call.now);
     return ok(Nothing{});
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// The definitions behind codec.hpp.
+// This header defines the templates that codec.hpp declares.
 
 #include <concepts>
 #include <map>
@@ -16,8 +16,8 @@
 #include "poolshift/support/fields.hpp"
 #include "poolshift/support/time.hpp"
 
-/// For what members store or send to each other. A change to one needs a new level, unless it is to
-/// an `extra` member (fields.hpp).
+/// Use this for a type that members store or send to each other. A change to such a type needs a
+/// new level, unless only its `extra` member changes (fields.hpp).
 #define POOLSHIFT_FORMAT(Type, kind)                                   \
     template <>                                                        \
     const std::string_view poolshift::json::Kind<Type>::name = (kind); \
@@ -37,11 +37,11 @@ struct Kind {
     static const std::string_view name;
 };
 
-/// Between a document of that level and the shape that this program's types have.
+/// Converts a document of that level to the shape that this program's types have.
 void from_level(int level, std::string_view kind, Value& document);
-/// Returns the level that it has then, which is higher if `level` cannot say what it says.
+/// Converts back, and returns the document's level, which is higher if `level` cannot hold it.
 int to_level(int level, std::string_view kind, Value& document);
-/// Whether a move's record is of a move that has ended.
+/// Returns whether the record is of a move that has ended.
 bool has_ended(const Value& move);
 
 template <class T>
