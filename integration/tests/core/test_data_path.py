@@ -1,4 +1,6 @@
 """Which way the data takes, and what moves share."""
+import json
+
 import pytest
 
 from harness.ceph import MIB
@@ -63,8 +65,11 @@ def test_a_connection_goes_on_to_the_next_move_and_a_successor_still_fences_it(l
         ceph.fill(ceph.create(f"volumes.hdd/{name}-{index}"), 0, MIB)
 
     def last_connection():
-        [file] = (lab.dir / leader).glob("connections-*.txt")
-        return file.read_text().splitlines()[-1].split()[1]
+        records = [json.loads(json.loads(line)["text"])
+                   for line in lab.run("poolshift", "state", "backup", "-").splitlines()[1:-1]]
+        [client] = [client for one in records if one.get("batch") == batch and one.get("state") == "copying"
+                    for client in one["clients"]]
+        return client["address"]
     with lab.reloaded("max_moves = 1\n"), armed(lab, leader := lab.leader(), "before-copy-head") as point:
         batch = lab.poolshift("drain", "volumes.hdd", "--to", "volumes", "--match", name + "-*", "--detach")["id"]
         point.reached()

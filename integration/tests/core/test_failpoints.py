@@ -70,7 +70,7 @@ def test_the_lists_name_every_effect():
     calls = r"effect\(|change_qemu\(|note\(|start_job\(disk, |effects\.run\([\w.]+,"
     effects = set(re.findall(rf'(?:{calls})\s*"([a-z-]+)"', sources))
     effects |= set(re.search(r'effect\(ends \? "([a-z-]+)" : "([a-z-]+)"', sources).groups())
-    names = re.search(r"ENUM_CLASS\(Action,(.*?)\)", sources, re.S)[1]
+    names = re.search(r"ENUM_CLASS\(\s*Action,(.*?)\)", re.sub("//.*", "", sources), re.S)[1]
     effects |= set(re.findall(r"[a-z-]+", names.replace("_", "-")))
     effects = {name for name in effects if not name.startswith("observe-")} - {"wait", "note", "park"}
     lists = AGENT, COORDINATOR
