@@ -71,7 +71,7 @@ else()
       PASS_REGULAR_EXPRESSION "a write is lost|definitions do not name|is open in qemu|opens stale data")
   endfunction()
   break_rule(trusting-libvirt agents/host/cutover/ending.cpp
-    "if (!view.libvirt_in_doubt) return" "if (view.strays_closed || !view.qemu) return")
+    "if (!view.libvirt_in_doubt) return" "if (view.unused_images_closed || !view.qemu) return")
   break_rule(dropping-the-overlay lib/cutover/rescue.cpp
     "if (data == DataIn::overlay) merge();" "if (data == DataIn::overlay) store(DataIn::source);")
   break_rule(trusting-a-stale-sync lib/cutover/verdict.cpp

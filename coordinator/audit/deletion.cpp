@@ -74,7 +74,7 @@ private:
             return add("image", name, "it is in the pool, and of RBD's format 1",
                        remedy_for_format_1(spec));
         }
-        if (image.unfollowed) unknown(name, *image.unfollowed);
+        if (image.ancestry_error) unknown(name, *image.ancestry_error);
         const bool has_data = is_it(home, image.data_pool);
         if (inside || has_data) owners_.insert(image.id);
         if (!inside && !has_data && !(image.parent && is_it(image.parent->pool))) return;

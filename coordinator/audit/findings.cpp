@@ -130,7 +130,7 @@ void diagnose_ancestry(const Entry& entry, Found& found) {
     if (const auto& lost = image.broken) {
         add(found, entry, lost->code, Severity::critical,
             fmt::format("{} has lost data: {}", name, lost->message), lost->remedy);
-    } else if (const auto& unknown = image.unfollowed) {
+    } else if (const auto& unknown = image.ancestry_error) {
         add(found, entry, "parent-unknown", Severity::unknown,
             fmt::format("{} relies on what could not be asked: {}", name, unknown->message),
             unknown->remedy);

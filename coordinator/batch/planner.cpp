@@ -14,9 +14,9 @@ namespace {
 constexpr std::size_t planning_threads = 8;
 
 /// Asks the hosts once for a whole batch. Each move is planned again as it starts.
-class OneLook : public Inspection {
+class CachedInventory : public Inspection {
 public:
-    explicit OneLook(Inspection& hosts) : hosts_(hosts), reports_(hosts.inventory({})) {
+    explicit CachedInventory(Inspection& hosts) : hosts_(hosts), reports_(hosts.inventory({})) {
         if (const auto unknown = unknown_host(reports_)) throw Error(*unknown);
         std::ranges::copy_if(reports_, std::back_inserter(absent_),
                              [](const HostReport& host) { return host.failure.has_value(); });
@@ -189,7 +189,7 @@ void refuse_overflow(std::vector<PlannedEntry>& all, const Planning& planning) {
 
 std::vector<PlannedEntry> plan_batch(const std::vector<ImageSpec>& sources,
                                      const RequestOf& request_of, const Planning& planning) {
-    OneLook hosts(planning.hosts);
+    CachedInventory hosts(planning.hosts);
     const Planning shared{planning.config, planning.retired, planning.storage,
                           hosts,           planning.level,   planning.promised};
     std::vector<Lineage> lineages(sources.size());

@@ -65,8 +65,8 @@ bool matches(const std::vector<std::string>& globs, const std::string& name) {
 }
 
 /// Warns of patterns that match nothing. A typo would leave images behind, or move the wrong ones.
-std::vector<std::string> idle_patterns(const BatchRequest& request,
-                                       const std::vector<Dependent>& images) {
+std::vector<std::string> unmatched_patterns(const BatchRequest& request,
+                                            const std::vector<Dependent>& images) {
     if (images.empty())
         return {(request.drain ? to_string(*request.drain) : "the batch") +
                 " has no image to move"};
@@ -117,10 +117,11 @@ std::vector<Dependent> with_dependents(const PoolSpec& pool, const Planning& pla
     for (const auto& one : pools) {
         if (one.failure && (one.pool.name.empty() || one.pool.name == pool.name))
             throw Error(*one.failure);
-        const auto unfollowed = std::ranges::find_if(
-            one.images, [](const SurveyedImage& image) { return image.unfollowed.has_value(); });
+        const auto ancestry_error = std::ranges::find_if(
+            one.images,
+            [](const SurveyedImage& image) { return image.ancestry_error.has_value(); });
         if (const auto why =
-                unfollowed == one.images.end() ? one.failure : unfollowed->unfollowed) {
+                ancestry_error == one.images.end() ? one.failure : ancestry_error->ancestry_error) {
             warnings.push_back(fmt::format("images of {} may need the pool, and be left out: {}",
                                            to_string(one.pool), why->message));
         }
@@ -213,7 +214,7 @@ Selection select_sources(const BatchRequest& request, const Planning& planning,
         for (const auto& image : named_by(request, planning, batches))
             candidates.push_back({image, image.name});
     }
-    std::ranges::copy(idle_patterns(request, candidates), std::back_inserter(warnings));
+    std::ranges::copy(unmatched_patterns(request, candidates), std::back_inserter(warnings));
     std::set<ImageSpec> seen;
     std::vector<ImageSpec> named;
     for (const auto& [image, root] : candidates) {

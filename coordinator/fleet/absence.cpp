@@ -21,7 +21,7 @@ Problem may_hold(const HostReport& host) {
                                         host.failure.value().message));
 }
 
-std::optional<std::string_view> why_no_bar(const Unattached& seen) {
+std::optional<std::string_view> why_not_lockable(const Unattached& seen) {
     if ((seen.layout.features & RBD_FEATURE_EXCLUSIVE_LOCK) == 0) return "it has no exclusive lock";
     // Such a snapshot goes with its last clone, whose removal would wait for the lock for ever.
     if (seen.has_hidden_snapshots) return "a removed snapshot that has clones needs its lock";
@@ -72,7 +72,7 @@ std::optional<Problem> silent_guest(const ImageSpec& image, const Unattached& se
                                     const std::vector<HostReport>& hosts) {
     const auto absent = unasked_hosts(hosts);
     if (absent.empty()) return std::nullopt;
-    if (const auto why = why_no_bar(seen)) {
+    if (const auto why = why_not_lockable(seen)) {
         return about(absent.front(),
                      fmt::format("{} cannot be asked, and a guest there that is cut off from Ceph "
                                  "could later write to {}, since {}",

@@ -21,7 +21,7 @@ RolloutStep step_for(const MemberStatus& member, const RolloutView& view) {
     const bool has_successor = std::ranges::any_of(view.members, [&](const MemberStatus& other) {
         return other.role == Role::coordinator && other.online && other.name != name;
     });
-    if (has_successor) return {Kind::hand_over, name, name + " hands over the lead"};
+    if (has_successor) return {Kind::step_down, name, name + " hands over the lead"};
     return {Kind::blocked, name,
             name + " leads, and has no standby to hand over to; start one, or upgrade it by hand"};
 }

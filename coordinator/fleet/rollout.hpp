@@ -20,7 +20,7 @@ struct RolloutView {
 };
 
 struct RolloutStep {
-    enum class Kind { upgrade, deploy, hand_over, await_cutover, blocked, done };
+    enum class Kind { upgrade, deploy, step_down, await_cutover, blocked, done };
 
     Kind kind = Kind::done;
     std::string member{};

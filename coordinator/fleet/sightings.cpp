@@ -36,7 +36,7 @@ void Sightings::note(HostReport& report, const std::vector<std::string>& paths, 
         contact.slow = report.failure && clock_.now() - asked >= slow_failure;
     }
     for (const auto& disk : disks) {
-        if (!paths.empty()) contact.glimpsed[disk] = clock_.now();
+        if (!paths.empty()) contact.seen_by_path[disk] = clock_.now();
     }
     const auto listed = contact.listed;
     lock.unlock();
@@ -63,8 +63,8 @@ void Sightings::note_list(HostRecord& record, std::set<SeenDisk> disks, Time ask
     auto& contact = contacts_[record.host];
     if (asked < contact.listed) return;
     contact.listed = asked;
-    std::erase_if(contact.glimpsed, [&](const auto& one) { return one.second < asked; });
-    for (const auto& [disk, at] : contact.glimpsed) disks.insert(disk);
+    std::erase_if(contact.seen_by_path, [&](const auto& one) { return one.second < asked; });
+    for (const auto& [disk, at] : contact.seen_by_path) disks.insert(disk);
     const std::vector listed(disks.begin(), disks.end());
     if (listed != record.seen.disks || asked - record.seen.at > rewrite_after)
         record.seen = {asked, listed};

@@ -42,7 +42,7 @@ private:
         bool slow = false;
         /// Answers about single paths showed these disks at these times. A full inventory that was
         /// asked for earlier may lack them.
-        std::map<SeenDisk, Time> glimpsed{};
+        std::map<SeenDisk, Time> seen_by_path{};
     };
 
     void note_list(HostRecord& record, std::set<SeenDisk> disks, Time asked);

@@ -91,7 +91,7 @@ bool Upgrader::roll(const CoordinatorConfig& config) {
     } else if (!deploying.empty()) {
         members_.ask_to_deploy(deploying);
     }
-    return step.kind == Kind::hand_over;
+    return step.kind == Kind::step_down;
 }
 
 void Upgrader::launch(const Rollout& rollout, const CoordinatorConfig& config) {

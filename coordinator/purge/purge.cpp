@@ -25,8 +25,8 @@ bool was_written(const Retired& retired, Storage& storage) {
 }
 
 /// `last` is the volume's last move, which may be a later one.
-std::optional<std::string> is_last_copy(const Retired& retired, const Retired& last,
-                                        ImageReader& storage) {
+std::optional<std::string> last_copy_reason(const Retired& retired, const Retired& last,
+                                            ImageReader& storage) {
     const auto copy = storage.inspect(last.successor);
     if (copy && !copy->trashed) return std::nullopt;
     return fmt::format(
@@ -43,7 +43,7 @@ std::optional<SurveyedImage> listing_of(const ImageRef& image, ImageReader& stor
 }
 
 /// Points earlier sources at the volume. It must run before the record of `gone` is erased.
-void pass_on(RetiredJournal& journal, const Retired& gone) {
+void relink_earlier_sources(RetiredJournal& journal, const Retired& gone) {
     for (auto& earlier : journal.index().leading_to(gone.image)) {
         earlier.location = gone.location;
         earlier.successor = gone.successor;
@@ -217,7 +217,7 @@ private:
         if (!info && has_pool) image = listing_of(retired.image, storage_);
         auto keep = reason_to_wait(stored);
         if (!keep && image) keep = reason_to_keep(retired, *image);
-        if (!keep && image) keep = is_last_copy(retired, last, storage_);
+        if (!keep && image) keep = last_copy_reason(retired, last, storage_);
         if (!keep && info && was_written(retired, storage_))
             keep = "it has been written to since its move. If those writes are not wanted, " +
                    removal_by_hand(retired);
@@ -231,7 +231,7 @@ private:
         if (keep) return;
         if (!request_.dry_run) {
             if (image) storage_.purge(retired.image, early ? Deferment::end : Deferment::keep);
-            pass_on(journal_.retired, stored);
+            relink_earlier_sources(journal_.retired, stored);
             journal_.retired.erase(retired.move);
         } else if (image) {
             would_be_gone_.insert(to_string(ImageSpec{retired.image.pool, image->name}));

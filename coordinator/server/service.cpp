@@ -72,7 +72,7 @@ public:
             held.webhook.deliver(held.config()->coordinator->webhook);
         });
         const auto upgrade = while_leading("upgrade", [this](Leader& held) {
-            if (held.upgrader.roll(held.config()->coordinator.value())) return hand_over(held);
+            if (held.upgrader.roll(held.config()->coordinator.value())) return give_way(held);
             held.issuer.follow_level();
         });
         daemon_.run_until_stopped();
@@ -244,7 +244,7 @@ private:
             real_clock().sleep(Millis(20));
     }
 
-    void hand_over(Leader& held) {
+    void give_way(Leader& held) {
         wind_down(held);
         const std::scoped_lock lock(election_mutex_);
         abstain_until_ = real_clock().now() + 2 * lease;
@@ -282,7 +282,7 @@ private:
         if (now - reached_journal_.load() > 2 * lease)
             return http::Response{unavailable, "cannot reach the journal", "", "text/plain"};
         const bool fit = held || !request.flag("leader");
-        auto lines = request.passed_over({{"leader", true}});
+        auto lines = request.ignored_parameters({{"leader", true}});
         lines.emplace(lines.begin(), held ? "leading" : "standing by");
         return http::Response{fit ? 200 : unavailable, join(lines, "\n"), "", "text/plain"};
     }
@@ -302,7 +302,7 @@ private:
         if (const auto authority = held ? held->journal.fleet.authority() : std::nullopt)
             known.authorities = authority->announced();
         if (request.match("GET /v1/leader"))
-            return {200, with_warnings(encode(known), request.passed_over({}))};
+            return {200, with_warnings(encode(known), request.ignored_parameters({}))};
         if (held) return serve_api(*held, request);
         auto response = http::error_response({code::not_leader, name_ + " does not lead",
                                               "Ask the leader, which GET /v1/leader names."});

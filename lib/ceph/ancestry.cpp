@@ -14,7 +14,7 @@ Problem missing(Code code, std::string what) {
             "it, copy out what it can read before it stops. Otherwise restore it from a backup."};
 }
 
-std::optional<Problem> lost_pool(const Cluster& cluster, const Reliances& image,
+std::optional<Problem> lost_pool(const Cluster& cluster, const Dependencies& image,
                                  std::string_view whose) {
     if (image.data_pool >= 0 && !cluster.find_pool(image.data_pool)) {
         return missing(code::missing_data_pool, fmt::format("{} data pool (id {}) has been deleted",
@@ -28,12 +28,12 @@ std::optional<Problem> lost_pool(const Cluster& cluster, const Reliances& image,
     return std::nullopt;
 }
 
-ImageRef parent_of(const Cluster& cluster, const Reliances& image) {
+ImageRef parent_of(const Cluster& cluster, const Dependencies& image) {
     return {{cluster.name(), cluster.pool_name(image.parent_pool), image.parent_space},
             image.parent_id};
 }
 
-std::optional<Problem> lost_ancestor(const Cluster& cluster, Reliances child) {
+std::optional<Problem> lost_ancestor(const Cluster& cluster, Dependencies child) {
     for (int depth = 0; child.parent_pool >= 0; ++depth) {
         if (depth == most_ancestors) throw Error(code::ceph_error, "its parents form a loop");
         const auto parent = parent_of(cluster, child);
@@ -56,14 +56,14 @@ std::optional<Problem> lost_ancestor(const Cluster& cluster, Reliances child) {
 void Ancestry::follow(const Pool& pool, SurveyedImage& image) {
     const auto& cluster = pool.cluster();
     // An image without a header is being created or removed.
-    const auto own = read_reliances(pool, image.id).value_or(Reliances{});
+    const auto own = read_reliances(pool, image.id).value_or(Dependencies{});
     if (own.data_pool >= 0) image.data_pool = cluster.find_pool(own.data_pool).value_or("");
     if (own.parent_pool >= 0 && cluster.find_pool(own.parent_pool))
         image.parent = parent_of(cluster, own);
     image.broken = loss(cluster, own);
 }
 
-std::optional<Problem> Ancestry::loss(const Cluster& cluster, const Reliances& image) {
+std::optional<Problem> Ancestry::loss(const Cluster& cluster, const Dependencies& image) {
     if (auto lost = lost_pool(cluster, image, "its")) return lost;
     if (image.parent_pool < 0) return std::nullopt;
     const std::pair key(parent_of(cluster, image), image.parent_snapshot);

@@ -14,7 +14,7 @@ public:
     void follow(const Pool& pool, SurveyedImage& image);
 
 private:
-    std::optional<Problem> loss(const Cluster& cluster, const Reliances& image);
+    std::optional<Problem> loss(const Cluster& cluster, const Dependencies& image);
 
     std::mutex mutex_;
     std::map<std::pair<ImageRef, SnapshotId>, std::optional<Problem>> parents_;

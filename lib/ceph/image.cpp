@@ -98,10 +98,10 @@ std::optional<Image> Image::try_reading(const Pool& pool, const std::string& id)
 Image Image::reading(const Pool& pool, const std::string& id, SnapshotId at) {
     auto image = try_reading(pool, id);
     if (!image) fail(-ENOENT, fmt::format("open the image {} in {}", id, to_string(pool.spec())));
-    return std::move(image->turn_to(at));
+    return std::move(image->set_snapshot(at));
 }
 
-Image& Image::turn_to(SnapshotId at) {
+Image& Image::set_snapshot(SnapshotId at) {
     if (at != at_) check(rbd_snap_set_by_id(get(), at), "open a snapshot");
     at_ = at;
     return *this;

@@ -29,7 +29,7 @@ public:
     SnapshotId at() const { return at_; }
     /// Opens the same image again, read-only, at another snapshot.
     Image reopened(SnapshotId at) const { return reading(*pool_, id_, at); }
-    Image& turn_to(SnapshotId at);
+    Image& set_snapshot(SnapshotId at);
 
     ImageInfo info() const;
     std::uint64_t size() const;

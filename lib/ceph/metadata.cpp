@@ -212,7 +212,7 @@ void set_recorded_size(const Pool& pool, const std::string& id, std::uint64_t si
     check(call(pool, header_of(id), "set_size", encoded(size)), "shorten an image");
 }
 
-std::optional<Reliances> read_reliances(const Pool& pool, const std::string& id) {
+std::optional<Dependencies> read_reliances(const Pool& pool, const std::string& id) {
     librados::bufferlist nothing;
     librados::bufferlist replies;
     librados::ObjectReadOperation operation;
@@ -222,7 +222,7 @@ std::optional<Reliances> read_reliances(const Pool& pool, const std::string& id)
                "read the header of an image in " + to_string(pool.spec())))
         return std::nullopt;
     auto reply = replies.cbegin();
-    Reliances reliances{next_number<std::int64_t>(reply)};
+    Dependencies reliances{next_number<std::int64_t>(reply)};
     // A structure begins with two version bytes and its length.
     reply += 2 + length_bytes;
     reliances.parent_pool = next_number<std::int64_t>(reply);

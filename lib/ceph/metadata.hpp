@@ -47,7 +47,7 @@ void set_recorded_size(const Pool& pool, const std::string& id, std::uint64_t si
 
 /// Lists the other places that an image's header says its data is in. librbd cannot report them if
 /// the parent is gone, since it then cannot open the image.
-struct Reliances {
+struct Dependencies {
     std::int64_t data_pool = -1;
     std::int64_t parent_pool = -1;
     std::string parent_space{};
@@ -55,7 +55,7 @@ struct Reliances {
     SnapshotId parent_snapshot = no_snapshot;
 };
 /// Returns nothing if there is no such image.
-std::optional<Reliances> read_reliances(const Pool& pool, const std::string& id);
+std::optional<Dependencies> read_reliances(const Pool& pool, const std::string& id);
 bool has_snapshot(const Pool& pool, const std::string& id, SnapshotId snapshot);
 /// Counts snapshots of any kind. Only a snapshot can have children.
 bool has_snapshots(const Pool& pool, const std::string& id);

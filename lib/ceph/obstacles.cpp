@@ -32,7 +32,7 @@ bool has_own_encryption(Image image) {
     // Without deep-flatten, the snapshots keep their parent when the head is flattened.
     if ((image.layout().features & RBD_FEATURE_DEEP_FLATTEN) != 0) return false;
     return std::ranges::any_of(image.snapshots(), [&](const Snapshot& snapshot) {
-        return starts_encrypted(image.turn_to(snapshot.id));
+        return starts_encrypted(image.set_snapshot(snapshot.id));
     });
 }
 

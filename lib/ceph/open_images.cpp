@@ -71,7 +71,7 @@ std::optional<ImageInfo> OpenImages::inspect(const Pool& pool, const std::string
     return image ? std::optional(image->info()) : std::nullopt;
 }
 
-std::shared_ptr<const Image> OpenImages::describing(const Pool& pool, const std::string& id) {
+std::shared_ptr<const Image> OpenImages::cached_head(const Pool& pool, const std::string& id) {
     std::string name;
     auto opened = find(pool, id, name);
     if (!opened) opened = std::make_shared<Opened>(pool, id);

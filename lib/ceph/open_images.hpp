@@ -18,7 +18,7 @@ public:
     /// Returns nothing if there is no such image.
     std::optional<ImageInfo> inspect(const Pool& pool, const std::string& id);
     /// Returns the image's head. Do not read its data through librbd, whose cache may be turned on.
-    std::shared_ptr<const Image> describing(const Pool& pool, const std::string& id);
+    std::shared_ptr<const Image> cached_head(const Pool& pool, const std::string& id);
 
 private:
     struct Opened;

@@ -12,7 +12,7 @@ constexpr auto bar_cookie = "poolshift-retired";
 /// RBD stores the end of a deferment in 32 bits.
 constexpr Time far_future = std::chrono::sys_days(std::chrono::year(2100) / 1 / 1);
 
-void lift_bar(const Pool& pool, const std::string& id) {
+void unlock_retired(const Pool& pool, const std::string& id) {
     for (const auto& lock : pool.locks(id)) {
         if (lock.cookie != bar_cookie) continue;
         found(rados_break_lock(pool.get(), header_of(id).c_str(), lock_name, lock.client.c_str(),
@@ -60,7 +60,7 @@ void trash_image(const Pool& pool, const std::string& id, const std::string& nam
 }
 
 // librbd writes only while it holds this lock, and never breaks a lock that it did not make.
-void bar_writes(const Pool& pool, const std::string& id) {
+void lock_retired(const Pool& pool, const std::string& id) {
     if (std::ranges::count(pool.locks(id), bar_cookie, &Lock::cookie) > 0) return;
     check(rados_lock_exclusive(pool.get(), header_of(id).c_str(), lock_name, bar_cookie, "",
                                nullptr, 0),
@@ -68,7 +68,7 @@ void bar_writes(const Pool& pool, const std::string& id) {
 }
 
 void restore_image(const Pool& pool, const std::string& id, const std::string& name) {
-    lift_bar(pool, id);
+    unlock_retired(pool, id);
     check(rbd_trash_restore(pool.get(), id.c_str(), name.c_str()),
           "restore " + to_string(ImageSpec{pool.spec(), name}));
 }
@@ -85,7 +85,7 @@ void purge_image(const Pool& pool, const std::string& id, Deferment deferment) {
     if (expires > far_future - std::chrono::days(1)) deferment = Deferment::end;
     if (deferment == Deferment::keep && real_clock().now() < expires)
         throw Error(code::conflict, "the trash defers it until " + to_string(expires));
-    lift_bar(pool, id);
+    unlock_retired(pool, id);
     remove_snapshots(pool, id);
     found(rbd_trash_remove(pool.get(), id.c_str(), deferment == Deferment::end),
           "remove the trashed image " + id);

@@ -9,7 +9,7 @@ namespace poolshift::ceph {
 void remove_image(const Pool& pool, const std::string& name);
 void trash_image(const Pool& pool, const std::string& id, const std::string& name,
                  Millis deferment);
-void bar_writes(const Pool& pool, const std::string& id);
+void lock_retired(const Pool& pool, const std::string& id);
 void restore_image(const Pool& pool, const std::string& id, const std::string& name);
 void purge_image(const Pool& pool, const std::string& id, Deferment deferment);
 

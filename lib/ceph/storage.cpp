@@ -174,7 +174,7 @@ public:
     }
 
     std::uint64_t used_bytes(const ImageRef& image, bool with_parent) override {
-        return ceph::used_bytes(*describing(image), with_parent);
+        return ceph::used_bytes(*cached_head(image), with_parent);
     }
 
     void create_namespace(const PoolSpec& spec) override {
@@ -214,8 +214,8 @@ public:
         trash_image(pool(image.pool), image.id, name, deferment);
     }
 
-    void bar_writes(const ImageRef& image) override {
-        ceph::bar_writes(pool(image.pool), image.id);
+    void lock_retired(const ImageRef& image) override {
+        ceph::lock_retired(pool(image.pool), image.id);
     }
 
     void restore(const ImageRef& image, const std::string& name) override {
@@ -284,8 +284,8 @@ public:
 
     std::string copy_head(const HeadPass& pass, Versions& versions,
                           const OnProgress& progress) override {
-        const auto head = describing(pass.source);
-        const auto destination = describing(pass.destination);
+        const auto head = cached_head(pass.source);
+        const auto destination = cached_head(pass.destination);
         if (pass.at == no_snapshot)
             return ceph::copy_head({*head, *head, *destination}, pass.bandwidth, versions,
                                    progress);
@@ -297,22 +297,22 @@ public:
     }
 
     bool has_unmapped_object(const ImageRef& image, const OnProgress& progress) override {
-        return ceph::has_unmapped_object(*describing(image), progress);
+        return ceph::has_unmapped_object(*cached_head(image), progress);
     }
 
     std::vector<Millis> change_ages(const HeadPass& pass, const Versions& versions,
                                     const OnProgress& progress) override {
-        return ceph::change_ages(*describing(pass.source), *describing(pass.destination), versions,
-                                 progress);
+        return ceph::change_ages(*cached_head(pass.source), *cached_head(pass.destination),
+                                 versions, progress);
     }
 
     std::string version_digest(const ImageRef& image) override {
-        const auto opened = describing(image);
+        const auto opened = cached_head(image);
         return ceph::version_digest(*opened, existing_objects(*opened));
     }
 
     TakeDigest prepare_digest(const ImageRef& overlay) override {
-        return [opened = describing(overlay)] {
+        return [opened = cached_head(overlay)] {
             return ceph::version_digest(*opened, flushed_objects(*opened));
         };
     }
@@ -333,10 +333,10 @@ public:
                                 progress);
     }
 
-    void drop_filler(const JobSides& sides, const OnProgress& progress) override {
+    void free_zero_objects(const JobSides& sides, const OnProgress& progress) override {
         if (sides.format != DiskFormat::raw) return;
-        ceph::drop_filler(Image::reading(pool(sides.top.pool), sides.top.id),
-                          Image::reading(pool(sides.target.pool), sides.target.id), progress);
+        ceph::free_zero_objects(Image::reading(pool(sides.top.pool), sides.top.id),
+                                Image::reading(pool(sides.target.pool), sides.target.id), progress);
     }
 
     ImageRef create_overlay(const ImageSpec& overlay, std::uint64_t disk_size,
@@ -442,8 +442,8 @@ private:
     }
 
     Pool pool(const PoolSpec& spec) { return {cluster(spec.cluster), spec}; }
-    std::shared_ptr<const Image> describing(const ImageRef& image) {
-        return open_images_.describing(pool(image.pool), image.id);
+    std::shared_ptr<const Image> cached_head(const ImageRef& image) {
+        return open_images_.cached_head(pool(image.pool), image.id);
     }
 
     const Clusters configs_;

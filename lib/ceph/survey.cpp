@@ -74,9 +74,9 @@ std::vector<SurveyedImage> survey_images(const Pool& pool, Ancestry& ancestry) {
             ancestry.follow(pool, image);
         } catch (const Error& error) {
             if (error.code() == code::unreachable) throw;
-            image.unfollowed = error.problem();
+            image.ancestry_error = error.problem();
         }
-        if (image.broken || image.unfollowed) return;
+        if (image.broken || image.ancestry_error) return;
         image.work_snapshots = work_snapshots(pool, image.id);
         if (image.trashed || !MoveNames::is_overlay(image.name)) return;
         const auto overlay = Image::try_reading(pool, image.id);

@@ -63,18 +63,18 @@ void StoredClaim::erase(Claims& storage) {
         throw Error(code::claim_lost, "someone else has taken the cutover over");
 }
 
-void spend_overlay(Storage& storage, Effects& effects, const CutoverRequest& request) {
+void unpublish_overlay(Storage& storage, Effects& effects, const CutoverRequest& request) {
     if (request.overlay.id.empty()) return;
     const auto& name = request.terms.overlay.image.name;
     const auto spent = MoveNames::spent(name);
     if (!is_published(naming_of(storage, request.overlay, name, spent))) return;
-    effects.run(request.move, "spend-overlay",
+    effects.run(request.move, "unpublish-overlay",
                 [&] { storage.rename(request.overlay, name, spent); });
 }
 
 void settle_names(Storage& storage, Effects& effects, const CutoverRequest& request, DataIn data) {
     if (data == DataIn::destination) {
-        spend_overlay(storage, effects, request);
+        unpublish_overlay(storage, effects, request);
         return effects.run(request.move, "name-destination", [&] {
             if (Source::of(request).naming(storage) != Naming::neither) fence(storage, request);
             publish(storage, request);
@@ -93,7 +93,7 @@ void settle_names(Storage& storage, Effects& effects, const CutoverRequest& requ
     if (request.relocation.in_place()) unname_destination();
     // A source that its owner renamed before the fence is left alone.
     if (const auto source = Source::of(request); is_fenced(source.naming(storage))) {
-        spend_overlay(storage, effects, request);
+        unpublish_overlay(storage, effects, request);
         effects.run(request.move, "unfence", [&] { source.unfence(storage); });
     }
     unname_destination();

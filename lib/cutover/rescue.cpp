@@ -74,7 +74,7 @@ private:
             if (image.id.empty() || std::ranges::none_of(storage_.watchers(image), is_qemu))
                 continue;
             bool answers = false;
-            for (int ping = 0; !answers && ping < (rescue_.from_afar ? pings : 1); ++ping)
+            for (int ping = 0; !answers && ping < (rescue_.from_other_host ? pings : 1); ++ping)
                 answers = std::ranges::any_of(storage_.live_watchers(image), is_qemu);
             if (!answers) return;
             throw Error(code::guest_alive, fmt::format("a running QEMU has {} open",
@@ -98,7 +98,7 @@ private:
         auto found = *claim_;
 
         if (!found.rescued && request_.has_writer()) {
-            if (rescue_.from_afar) require_all_known();
+            if (rescue_.from_other_host) require_all_known();
             add_watchers(found);
             require_silent(found.qemu);
         }

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <array>
 
+#include <system_error>
 #include "poolshift/http/http.hpp"
 #include "poolshift/http/tls.hpp"
 #include "poolshift/support/handle.hpp"
-#include <system_error>
 
 namespace poolshift::http {
 namespace {
@@ -149,12 +149,13 @@ private:
         // In TLS 1.3 the other side refuses our certificate only after the handshake, by an alert.
         if (!distrusted && words.find(" alert ") == std::string_view::npos) {
             long number = 0;
-curl_easy_getinfo(transfer_.get(), CURLINFO_OS_ERRNO, &number);
-std::string why = curl_easy_strerror(result);
-if (result == CURLE_COULDNT_CONNECT) why = std::generic_category().message(int(number));
-if (result == CURLE_OPERATION_TIMEDOUT) why = "no answer in time";
-return {code::unreachable, fmt::format("{}: {}", url_, why), "Check that it runs.", outcome};
-}
+            curl_easy_getinfo(transfer_.get(), CURLINFO_OS_ERRNO, &number);
+            std::string why = curl_easy_strerror(result);
+            if (result == CURLE_COULDNT_CONNECT) why = std::generic_category().message(int(number));
+            if (result == CURLE_OPERATION_TIMEDOUT) why = "no answer in time";
+            return {code::unreachable, fmt::format("{}: {}", url_, why), "Check that it runs.",
+                    outcome};
+        }
         return {code::untrusted,
                 distrusted ? fmt::format("the certificate of {} is refused: {}", url_, words)
                            : fmt::format("{} refuses this certificate: {}", url_, words),

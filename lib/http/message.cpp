@@ -31,7 +31,7 @@ std::optional<std::string> Request::query(std::string_view name) const {
     return std::nullopt;
 }
 
-std::vector<std::string> Request::passed_over(const std::vector<Parameter>& known) const {
+std::vector<std::string> Request::ignored_parameters(const std::vector<Parameter>& known) const {
     std::vector<std::string> warnings;
     std::set<std::string> seen;
     for (const auto& pair : pairs_in(target)) {

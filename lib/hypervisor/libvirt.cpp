@@ -118,9 +118,9 @@ public:
         });
     }
 
-    void close_strays(const DiskRef& disk, const std::vector<std::string>& paths) override {
+    void close_unused_images(const DiskRef& disk, const std::vector<std::string>& paths) override {
         const auto domain = connection_.require(disk.domain);
-        qmp::close_strays(monitor_of(domain), paths);
+        qmp::close_unused_images(monitor_of(domain), paths);
     }
 
     std::optional<std::string> secret(const Credentials& credentials) override {

@@ -87,7 +87,7 @@ void end_forgotten_jobs(const Send& send, const std::string& target,
     }
 }
 
-void close_strays(const Send& send, const std::vector<std::string>& paths) {
+void close_unused_images(const Send& send, const std::vector<std::string>& paths) {
     std::vector<std::string> nodes;
     for (const auto& node : execute(send, "query-named-block-nodes", {{"flat", true}})) {
         if (std::ranges::count(paths, source_of(node.at("file")).path) > 0)

@@ -17,6 +17,6 @@ using Send = std::function<std::string(const std::string&)>;
 DiskSource top_image(const Send& send, const std::string& alias);
 void end_forgotten_jobs(const Send& send, const std::string& target,
                         const std::function<bool()>& libvirt_has_job);
-void close_strays(const Send& send, const std::vector<std::string>& paths);
+void close_unused_images(const Send& send, const std::vector<std::string>& paths);
 
 }  // namespace poolshift::qmp

@@ -19,7 +19,7 @@ constexpr std::array files{std::pair{"ca.pem", &Identity::authority},
                            std::pair{"key.pem", &Identity::key},
                            std::pair{"cert.pem", &Identity::certificate}};
 
-void give_away(const std::filesystem::path& path, const std::filesystem::path& model) {
+void chown_like(const std::filesystem::path& path, const std::filesystem::path& model) {
     struct stat owner{};
     if (geteuid() != 0 || stat(model.c_str(), &owner) != 0) return;
     if (lchown(path.c_str(), owner.st_uid, owner.st_gid) != 0)
@@ -31,10 +31,10 @@ void save_privately(const std::filesystem::path& folder, const std::string& name
                     const std::string& text) {
     const auto parent = absolute(folder / "").parent_path().parent_path();
     make_private_folder(folder);
-    give_away(folder, parent);
+    chown_like(folder, parent);
     if (read_file(folder / name, mib) == text) return;
     write_file(folder / name, text, std::filesystem::perms(S_IRUSR | S_IWUSR));
-    give_away(folder / name, parent);
+    chown_like(folder / name, parent);
 }
 
 std::string key_file(const Authority& authority) {

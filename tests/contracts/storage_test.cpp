@@ -84,11 +84,11 @@ TEST_P(Contract, ATrashedImageHasAnIdAndNoName) {
 TEST_P(Contract, AnImageThatIsBarredAndDeferredForEverGoesWithAPurge) {
     const auto image = create(name);
     storage->trash(image, name, until_purged);
-    for (int times = 0; times < 2; ++times) storage->bar_writes(image);
+    for (int times = 0; times < 2; ++times) storage->lock_retired(image);
     storage->restore(image, name);
     EXPECT_TRUE(storage->lock_owners(image).empty());
     storage->trash(image, name, until_purged);
-    storage->bar_writes(image);
+    storage->lock_retired(image);
     storage->purge(image, Deferment::keep);
     EXPECT_FALSE(storage->inspect(image));
 }

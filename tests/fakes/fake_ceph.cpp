@@ -155,7 +155,7 @@ public:
         step("trashed");
     }
 
-    void bar_writes(const ImageRef& ref) override {
+    void lock_retired(const ImageRef& ref) override {
         step("bar writes");
         image(ref).barred = true;
     }
@@ -283,7 +283,7 @@ public:
 
     Versions versions_in(const ImageRef& /*overlay*/) override { return {}; }
     void remove_overlay(const ImageSpec& overlay) override { remove(overlay); }
-    void drop_filler(const JobSides& /*sides*/, const OnProgress& progress) override {
+    void free_zero_objects(const JobSides& /*sides*/, const OnProgress& progress) override {
         step("drop filler");
         progress({});
     }

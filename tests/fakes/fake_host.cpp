@@ -268,7 +268,7 @@ void FakeHost::end_forgotten_jobs(const DiskRef& disk) {
     if (!one.job) one.qemu.mirror.reset();
 }
 
-void FakeHost::close_strays(const DiskRef& disk, const std::vector<std::string>& /*paths*/) {
+void FakeHost::close_unused_images(const DiskRef& disk, const std::vector<std::string>& /*paths*/) {
     close_unused(running(disk, "close strays"));
 }
 

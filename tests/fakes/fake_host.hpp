@@ -60,7 +60,7 @@ public:
     void await_earlier_calls(const DiskRef& disk) override;
     DiskSource ask_qemu(const DiskRef& disk) override;
     void end_forgotten_jobs(const DiskRef& disk) override;
-    void close_strays(const DiskRef& disk, const std::vector<std::string>& paths) override;
+    void close_unused_images(const DiskRef& disk, const std::vector<std::string>& paths) override;
     std::optional<std::string> secret(const Credentials& credentials) override;
     void suspend(const std::string& uuid) override;
     void resume(const std::string& uuid) override;

@@ -49,10 +49,10 @@ TEST_F(CindersRecords, DoNotTakeUnknownForAbsent) {
 
 TEST_F(CindersRecords, TellItsOwnVolumesFromItsUsers) {
     volume.name = "image-of-my-cat";
-    EXPECT_FALSE(not_a_users(volume));
+    EXPECT_FALSE(internal_volume(volume));
     volume.name = "image-81cf7a52-0c0b-4b0e-9d57-0d6c1c1f2a10";
-    EXPECT_TRUE(not_a_users(volume));
-    EXPECT_TRUE(cli::openstack::not_a_users({.temporary = true}));
+    EXPECT_TRUE(internal_volume(volume));
+    EXPECT_TRUE(cli::openstack::internal_volume({.temporary = true}));
 }
 
 TEST(CindersBackends, MayHaveATypeWhoseSpecsTheyMeet) {

@@ -27,8 +27,8 @@ TEST(Ending, SomeoneElsesBlockJobIsAwaitedAndKeepsNoStrayOpen) {
                   .live = Side::overlay,
                   .job = JobKind::someone_elses,
                   .libvirt_in_doubt = true};
-    EXPECT_EQ(next_step(view), Step::close_strays);
-    view.strays_closed = true;
+    EXPECT_EQ(next_step(view), Step::close_unused_images);
+    view.unused_images_closed = true;
     EXPECT_EQ(next_step(view), Step::ask_qemu);
     view.qemu = Side::overlay;
     EXPECT_EQ(next_step(view), Step::wait);

@@ -31,7 +31,7 @@ TEST_F(Findings, ALiveMigrationIsNotTwoWritersButASplitBrainIs) {
 }
 
 TEST_F(Findings, AParentThatCannotBeAskedIsUnknownAndOneThatIsGoneIsCritical) {
-    images[0].unfollowed = Problem{code::no_access, ""};
+    images[0].ancestry_error = Problem{code::no_access, ""};
     EXPECT_EQ(diagnose(facts).at(0).finding.severity, Severity::unknown);
     images[0].broken = Problem{code::missing_parent, ""};
     EXPECT_EQ(diagnose(facts).at(0).finding.severity, Severity::critical);

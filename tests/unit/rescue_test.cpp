@@ -94,12 +94,14 @@ TEST_F(Rescuing, LeavesNoOverlayThatAGuestCouldBeGiven) {
 
 TEST_F(Rescuing, FromAfarWaitsUntilTheConnectionThatQemuIsOpeningCanBeBlocklisted) {
     claim.value().change(*agent, [](Claim& stored) { stored.opening = true; });
-    const auto from_afar = [&] { Rescue{*ceph.connect(), world, effects, {}, true}.run(request); };
-    EXPECT_EQ(problem_of(from_afar).code, code::guest_alive);
+    const auto from_other_host = [&] {
+        Rescue{*ceph.connect(), world, effects, {}, true}.run(request);
+    };
+    EXPECT_EQ(problem_of(from_other_host).code, code::guest_alive);
     EXPECT_TRUE(ceph.blocklist.empty());
 
     ceph.images[request.destination.id].watchers["qemu-too"] = world.now() + seconds(30);
-    from_afar();
+    from_other_host();
     EXPECT_TRUE(ceph.blocklist.contains("qemu-too"));
 }
 

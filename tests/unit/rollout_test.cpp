@@ -29,7 +29,7 @@ bool always_ends(RolloutView view, const Rule& rule, std::size_t steps) {
         return step.text.starts_with(step.member) && (!named(view, step.member).online || up == 1);
     }
     if (steps == 0) return false;
-    if (step.kind == Kind::hand_over) {
+    if (step.kind == Kind::step_down) {
         return std::ranges::all_of(view.members, [&](const MemberStatus& next) {
             auto after = view;
             after.leader = next.name;
@@ -76,7 +76,7 @@ TEST(Cephadm, ALeaderThatWouldNotRepairItsPeersWhileItsOwnStampIsStaleHandsOverF
     const Rule faulty = [](RolloutView view) {
         const auto step = next_step(view);
         const bool stale = named(view, view.leader).deployed_by != view.target;
-        return stale && step.kind == Kind::deploy ? RolloutStep{Kind::hand_over, view.leader}
+        return stale && step.kind == Kind::deploy ? RolloutStep{Kind::step_down, view.leader}
                                                   : step;
     };
     EXPECT_GT(failures_over_every_start(3, faulty), 0U);
@@ -90,9 +90,9 @@ TEST(Rollouts, TakeStandbysThenTheLeaderThenAgentsAndNeverAHostInACutover) {
         view.members.push_back({name, Role::coordinator, "", "old", "new", true});
     std::string order;
     for (auto step = next_step(view); step.kind != Kind::await_cutover; step = next_step(view)) {
-        order += step.kind == Kind::hand_over ? ">" : step.member;
-        (step.kind == Kind::hand_over ? view.leader : named(view, step.member).version) =
-            step.kind == Kind::hand_over ? "b" : "new";
+        order += step.kind == Kind::step_down ? ">" : step.member;
+        (step.kind == Kind::step_down ? view.leader : named(view, step.member).version) =
+            step.kind == Kind::step_down ? "b" : "new";
     }
     EXPECT_EQ(order, "b>ay");
 }

@@ -244,8 +244,8 @@ void follow_copy(CutoverDisk& disk) {
     await_ready(disk);
     // QEMU sees no holes without fast-diff, or through encryption, and writes them all.
     if (is_mirror(disk)) {
-        disk.effect("drop-filler", [&] {
-            cutover.storage().drop_filler(copy_sides(disk.request), disk.progress());
+        disk.effect("free-zero-objects", [&] {
+            cutover.storage().free_zero_objects(copy_sides(disk.request), disk.progress());
         });
     }
     disk.change_claim([&](Claim& claim) { claim.synced_at = cutover.storage().time_of_day(); });
@@ -320,7 +320,7 @@ void await_coordinator(CutoverDisk& disk) {
     for (; !cutover.latest_request(disk.index).terms.proceed;
          cutover.host().clock.sleep(longest_poll)) {
         cutover.report();
-        cutover.check_going_on();
+        cutover.require_not_stopped();
         is_ready(disk.live_in(cutover.guest().domain()));
     }
     disk.record.request.terms.proceed = disk.record.status.committed = true;

@@ -19,7 +19,7 @@ void require(bool holds, const char* what_changed) {
     if (!holds) throw Error(code::changed, fmt::format("{} during the cutover", what_changed));
 }
 
-bool may_pass(const Error& error) {
+bool is_temporary(const Error& error) {
     return error.code() == code::unreachable || error.code() == code::over_budget ||
            error.code() == code::busy || error.code() == code::file_error;
 }
@@ -121,7 +121,7 @@ bool Cutover::committed() const {
                                [](const DiskRecord& disk) { return disk.status.committed; });
 }
 
-void Cutover::check_going_on() {
+void Cutover::require_not_stopped() {
     if (abandoned_ && !committed()) throw Error(code::interrupted, "the cutover was called off");
     const auto now = host_.clock.now();
     if (record_.overlaid_at) {

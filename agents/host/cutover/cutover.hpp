@@ -50,7 +50,7 @@ public:
     /// Whether the pivot of any disk may have been asked for.
     bool committed() const;
     /// Throws if it has been called off, the overlays' time is up, or the guest has stopped.
-    void check_going_on();
+    void require_not_stopped();
 
     /// This cutover's own connections. Earlier ones to the sources' clusters are blocklisted first.
     Storage& storage();
@@ -89,7 +89,7 @@ private:
 };
 
 /// Whether the same step may succeed later.
-bool may_pass(const Error& error);
+bool is_temporary(const Error& error);
 /// Throws `changed` unless it holds.
 void require(bool holds, const char* what_changed);
 

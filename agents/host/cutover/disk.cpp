@@ -100,7 +100,7 @@ OnProgress CutoverDisk::progress() {
     return [this, before = record.status.bytes_written](const PassProgress& progress) {
         record.status.bytes_written = before + progress.bytes_written;
         cutover.report();
-        cutover.check_going_on();
+        cutover.require_not_stopped();
         if (request.method == Method::mirror && !request.terms.shared) watch_room();
     };
 }
@@ -278,7 +278,7 @@ void CutoverDisk::abort_job() {
 
 void CutoverDisk::change_qemu(std::string_view name, const std::function<void(BlockJobs&)>& call) {
     const bool doubted = std::exchange(libvirt_in_doubt, true);
-    strays_closed = false;
+    unused_images_closed = false;
     try {
         effect(name, [&] { call(cutover.host().hypervisor); });
     } catch (const Error& error) {

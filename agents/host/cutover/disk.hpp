@@ -94,7 +94,7 @@ public:
     /// Suspensions that a job in the background has not caught up in.
     int overruns = 0;
     bool overlay_checked = false;
-    bool strays_closed = false;
+    bool unused_images_closed = false;
     bool unpublished = false;
     bool definitions_written = false;
     int pivots = 0;

@@ -43,7 +43,7 @@ private:
             const auto error = as_error(exception);
             if (error.outcome() == Outcome::unknown) cutover_.drop_storage();
             cutover_.report(error.problem());
-            may_pass_ = may_pass(error);
+            failure_is_temporary_ = is_temporary(error);
             return false;
         }
     }
@@ -65,7 +65,7 @@ private:
             guest_.resume_if_suspended();
             if (succeeds([&] { steps.push_back(take_step(disk)); })) continue;
             failed = true;
-            if (cutover_.forgotten() && !may_pass_) hand_off(disk);
+            if (cutover_.forgotten() && !failure_is_temporary_) hand_off(disk);
         }
         const auto count = [&](Step step) { return std::size_t(std::ranges::count(steps, step)); };
         if (failed || count(Step::wait) > 0) {
@@ -87,7 +87,7 @@ private:
                       .rescued = claim.rescued,
                       .copy_may_have_name = disk.request.relocation.in_place() && !disk.unpublished,
                       .libvirt_in_doubt = disk.libvirt_in_doubt || disk.job_started,
-                      .strays_closed = disk.strays_closed,
+                      .unused_images_closed = disk.unused_images_closed,
                       .definitions_written = disk.definitions_written};
         hypervisor_.await_earlier_calls(disk.request.disk);
         const auto domain = guest_.any_run();
@@ -147,15 +147,15 @@ private:
             disk.effect(name, [&] { disk.change_claim([&](Claim& claim) { claim.data = data; }); });
         };
         switch (step) {
-            case Step::close_strays:
-                disk.effect("close-strays", [&] {
+            case Step::close_unused_images:
+                disk.effect("close-unused-images", [&] {
                     if (view.job == JobKind::none) hypervisor_.end_forgotten_jobs(request.disk);
-                    hypervisor_.close_strays(
+                    hypervisor_.close_unused_images(
                         request.disk,
                         {request.relocation.from.path(), request.relocation.to.image.path(),
                          disk.staging().image.path(), request.terms.overlay.image.path()});
                 });
-                disk.strays_closed = true;
+                disk.unused_images_closed = true;
                 break;
             case Step::unpublish:
                 take_name_away(disk);
@@ -433,7 +433,7 @@ private:
     Clock& clock_;
     std::vector<std::optional<Problem>> attention_;
     /// Of the last failure.
-    bool may_pass_ = false;
+    bool failure_is_temporary_ = false;
     std::vector<std::string> failed_saves_;
     Millis rest_ = shortest_rest;
     std::optional<Time> committing_since_;

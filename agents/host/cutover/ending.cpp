@@ -46,7 +46,7 @@ Step next_step(const DiskView& view) {
     if (view.job == JobKind::commit) return Step::leave_overlay;
     if (!view.libvirt_in_doubt) return with_qemu_on(view.live, view);
     // A job that libvirt has forgotten could still switch the disk after QEMU has answered.
-    if (!view.strays_closed) return Step::close_strays;
+    if (!view.unused_images_closed) return Step::close_unused_images;
     if (!view.qemu) return Step::ask_qemu;
     // QEMU names only the snapshot on top, which libvirt has put there itself.
     const bool names_snapshot = view.covered && view.qemu == Side::elsewhere;

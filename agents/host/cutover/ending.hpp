@@ -32,7 +32,7 @@ struct DiskView {
     /// What QEMU itself says, once it has been asked.
     std::optional<Side> qemu{};
 
-    bool strays_closed = false;
+    bool unused_images_closed = false;
     bool definitions_written = false;
 };
 
@@ -40,7 +40,7 @@ enum class Step {
     /// libvirt may be wrong about the image that QEMU has open.
     ask_qemu,
     /// Ends the jobs and closes the images that libvirt has forgotten.
-    close_strays,
+    close_unused_images,
     /// Takes the volume's name from a copy that is about to fall behind.
     unpublish,
     abort_job,

@@ -33,7 +33,7 @@ public:
                 const auto error = as_error(exception);
                 if (error.outcome() == Outcome::unknown) cutover_.drop_storage();
                 if (!failing_since || bytes_written() > written) failing_since = clock_.now();
-                if (!may_pass(error) || clock_.now() - *failing_since > patience)
+                if (!is_temporary(error) || clock_.now() - *failing_since > patience)
                     return stop(error.problem());
                 cutover_.report(error.problem());
                 clock_.sleep(rest);
@@ -54,7 +54,7 @@ private:
         // First, and with no need of Ceph.
         guest_.resume_if_suspended();
         hypervisor_.await_earlier_calls(record_.disks.at(0).request.disk);
-        cutover_.check_going_on();
+        cutover_.require_not_stopped();
         if (record_.phase == Phase::starting) return start();
         hold_claims();
         // These wait for one call, or one suspension, that serves them all.
@@ -191,7 +191,7 @@ private:
                     digests[disk] = cutover_.storage().prepare_digest(disk->request.overlay);
                 prepare_pivot(*disk);
             }
-            cutover_.check_going_on();
+            cutover_.require_not_stopped();
             guest_.suspended([&] {
                 for (auto* disk : disks) {
                     current_ = disk;
@@ -204,10 +204,10 @@ private:
                 }
             });
         } catch (const Error& error) {
-            if (!cutover_.committed() || may_pass(error) || error.outcome() == Outcome::unknown ||
-                error.code() == code::claim_lost)
+            if (!cutover_.committed() || is_temporary(error) ||
+                error.outcome() == Outcome::unknown || error.code() == code::claim_lost)
                 throw;
-            cutover_.check_going_on();
+            cutover_.require_not_stopped();
             ++current_->pivots;
             current_->record.status.problem = error.problem();
         }

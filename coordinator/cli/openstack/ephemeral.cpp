@@ -14,8 +14,8 @@ namespace {
 constexpr Millis roll_call = std::chrono::seconds(30);
 
 /// A host that does not look in the pool would give an evacuated server a new, empty disk.
-std::vector<std::string> blind_hosts(const std::map<std::string, bool>& hosts,
-                                     const WorkflowList& heard, const std::string& pool) {
+std::vector<std::string> hosts_without_pool(const std::map<std::string, bool>& hosts,
+                                            const WorkflowList& heard, const std::string& pool) {
     std::map<std::string, std::string> pools;
     for (auto workflow : heard.workflows) pools[workflow.name] = workflow.details["pools"];
     std::vector<std::string> blind;
@@ -51,7 +51,7 @@ void choose_ephemeral_disks(Session& session, const std::string& server, BatchRe
     const auto hosts = cloud.compute_hosts();
     for (;; real_clock().sleep(std::chrono::seconds(1))) {
         const auto heard = session.get<WorkflowList>("/v1/workflows");
-        const auto blind = blind_hosts(hosts, heard, to.name);
+        const auto blind = hosts_without_pool(hosts, heard, to.name);
         if (blind.empty()) break;
         if (heard.listening_ms < roll_call) continue;
         // A mistyped pool is no reason to restart every nova-compute.

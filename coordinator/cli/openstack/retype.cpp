@@ -30,7 +30,7 @@ public:
         const auto from = cloud_.type(request.from_type).name;
         for (const auto& volume : cloud_.volumes()) {
             if (volume.type != from) continue;
-            if (const auto reason = not_a_users(volume)) {
+            if (const auto reason = internal_volume(volume)) {
                 leave_out(volume, EntryState::skipped, *reason);
             } else {
                 add(volume);
@@ -41,7 +41,7 @@ public:
     const BatchRequest& batch() const { return batch_; }
 
     /// These volumes need no move, so each takes only a moment.
-    void retype_in_place() {
+    void retype_without_move() {
         for (const auto& id : in_place_) {
             try {
                 cloud_.retype(id, type_.name);
@@ -194,7 +194,7 @@ int retype(Session& session, const RetypeRequest& request) {
         return plan.counts.refused > 0 ? failed : done;
     }
     const auto batch = session.post<Batch>("/v1/batches", retypes.batch(), planning_time);
-    retypes.retype_in_place();
+    retypes.retype_without_move();
     const int status =
         follow(session, batch, request.waiting, BatchState::complete, [&](const Batch& now) {
             const auto entries =

@@ -64,8 +64,8 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
         case Action::trash_source:
             return storage().trash(source, record_.source().name_for_trash(storage()),
                                    trash_deferment(own().deferment));
-        case Action::bar_source:
-            storage().bar_writes(source);
+        case Action::lock_source:
+            storage().lock_retired(source);
             record_.extra.barred = true;
             return;
         case Action::trash_remains: return trash_remains();

@@ -14,7 +14,7 @@ namespace {
 /// A restarting agent gets this long, since it knows more about its cutover than the claim does.
 constexpr Millis agent_restart_time = std::chrono::seconds(10);
 
-void require_going_on(const std::string& host, const CutoverStatus& status) {
+void require_not_stuck(const std::string& host, const CutoverStatus& status) {
     if (status.outcome != CutoverOutcome::running || !status.problem) return;
     throw Error(code::cutover_stuck,
                 fmt::format("{} cannot end the cutover yet: {}", host, status.problem->message),
@@ -136,7 +136,7 @@ void Mover::ask_agent() {
         attempt.status = *rescued;
     }
     if (attempt.status.outcome == CutoverOutcome::switched) attempt.status.committed = true;
-    require_going_on(attempt.host, attempt.status);
+    require_not_stuck(attempt.host, attempt.status);
 }
 
 void Mover::ask_readers() {
@@ -149,7 +149,7 @@ void Mover::ask_readers() {
         try {
             attempt.request.disk = reader.disk;
             reader.status = ask(reader.host, reader.status);
-            require_going_on(reader.host, reader.status);
+            require_not_stuck(reader.host, reader.status);
         } catch (const Error& error) {
             // The reader's host has been removed from the fleet.
             if (error.code() == code::not_found) {

@@ -45,7 +45,7 @@ void Mover::save() {
     if (has_ended(stored.state)) record_.state = stored.state;
 }
 
-void Mover::adopt(MoveRecord record) {
+void Mover::journal_intent(MoveRecord record) {
     const bool guard_changes = guards_source(record) != guards_source(record_);
     if (record.state != record_.state) {
         log::info(log::job(record.id),
@@ -81,7 +81,7 @@ bool Mover::step() {
     try {
         MoveView view;
         const auto decision = observe_and_decide(view);
-        adopt(decision.record);
+        journal_intent(decision.record);
         if (decision.action == Action::wait) {
             rest();
         } else if (decision.action == Action::park) {
@@ -106,7 +106,7 @@ bool Mover::step() {
             return true;
         }
         const auto decision = decide_after(error, record_, context());
-        adopt(decision.record);
+        journal_intent(decision.record);
         if (decision.action == Action::wait) rest();
     }
     return !is_at_rest(record_.state);

@@ -49,7 +49,7 @@ private:
     }
     Storage& storage();
     void save();
-    void adopt(MoveRecord record);
+    void journal_intent(MoveRecord record);
     void rest();
     void park();
 

@@ -147,7 +147,7 @@ Decision decide_catch_up(Decider& decider) {
     if (!decider.view.hosts) return decider.act(Action::observe_hosts);
 
     const auto placement = decider.placement();
-    if (placement.refusal && !may_pass(*placement.refusal))
+    if (placement.refusal && !is_temporary(*placement.refusal))
         return decider.back_out(*placement.refusal);
     if (placement.refusal) return decider.wait(*placement.refusal);
     if (placement.delay)

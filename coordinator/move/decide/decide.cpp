@@ -20,7 +20,7 @@ bool can_back_out(const MoveRecord& record) {
 }
 
 /// Returns whether to wait the error out. It is new, since the move passed these checks before.
-bool may_pass_in_planning(const Error& error, const MoveRecord& record) {
+bool is_temporary_in_planning(const Error& error, const MoveRecord& record) {
     const auto& cause = error.code();
     // A guest may have started after its host was asked and before Ceph was.
     if (cause == code::unaccounted_watcher)
@@ -28,7 +28,7 @@ bool may_pass_in_planning(const Error& error, const MoveRecord& record) {
     // A stalled QEMU lets its watch lapse.
     return error.outcome() == Outcome::unknown || cause == code::unreachable ||
            cause == code::host_unreachable || cause == code::busy || cause == code::no_watcher ||
-           cause == code::libvirt_error || may_pass(error.problem());
+           cause == code::libvirt_error || is_temporary(error.problem());
 }
 
 }  // namespace
@@ -71,8 +71,8 @@ Decision decide_after(const Error& error, const MoveRecord& record, const MoveCo
     const auto& cause = error.code();
     if (cause == code::data_mismatch) decider.record.set_check({"data", false, error.what()});
     if (record.state == MoveState::planning) {
-        return may_pass_in_planning(error, record) ? decider.wait(error.problem())
-                                                   : decider.back_out(error.problem());
+        return is_temporary_in_planning(error, record) ? decider.wait(error.problem())
+                                                       : decider.back_out(error.problem());
     }
     const bool hopeless = cause == code::data_mismatch || cause == code::no_space ||
                           cause == code::no_access || cause == code::cannot_undo ||

@@ -139,7 +139,7 @@ BOOST_DEFINE_ENUM_CLASS(
     /// Moves the retired source to Ceph's trash.
     trash_source,
     /// Locks the trashed source against a guest on a host that could not be asked.
-    bar_source,
+    lock_source,
     /// Trashes the copy and the overlay of a volume whose source someone has removed.
     trash_remains,
     /// Removes the copy of a move that backs out.

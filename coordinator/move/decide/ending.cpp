@@ -90,7 +90,7 @@ Decision decide_retiring(Decider& decider) {
     // A guest on an absent host may have opened the source, and lost Ceph before its first write.
     if (source.info && !source.info->has_hidden_snapshots && record.unasked &&
         !record.extra.barred && record.cutover().terms.tombstone)
-        return decider.act(Action::bar_source);
+        return decider.act(Action::lock_source);
     return decider.go(MoveState::complete);
 }
 

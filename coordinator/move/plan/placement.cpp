@@ -251,7 +251,7 @@ std::optional<Problem> level_obstacle(bool in_place, int level) {
     return Problem{code::needs_level_3, "a move in place needs the fleet at level 3"};
 }
 
-bool may_pass(const Problem& refusal) {
+bool is_temporary(const Problem& refusal) {
     constexpr auto passing = std::array{
         code::block_job,     code::backing_chain, code::domain_snapshot, code::several_guests,
         code::indirect_disk, code::unhealthy,     code::guest_asleep,    code::image_locked};

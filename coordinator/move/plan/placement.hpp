@@ -46,7 +46,7 @@ std::optional<Problem> size_obstacle(const ImageSpec& name, const ImageInfo& ima
 std::optional<Problem> level_obstacle(bool in_place, int level);
 
 /// Returns whether the move waits out this refusal during the copy, as someone may end its cause.
-bool may_pass(const Problem& refusal);
+bool is_temporary(const Problem& refusal);
 
 /// A cutover is expected to need no longer a suspension than this, somewhat more than was measured.
 /// With a shorter --max-pause, no suspension might suffice to take the guest off its overlay.

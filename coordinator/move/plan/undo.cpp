@@ -9,8 +9,8 @@
 namespace poolshift {
 namespace {
 
-std::optional<std::string> touched(const Retired& undone, const ImageInfo& old,
-                                   ImageReader& storage) {
+std::optional<std::string> why_changed(const Retired& undone, const ImageInfo& old,
+                                       ImageReader& storage) {
     if (!old.trashed) return "its source has been restored from the trash, as " + old.name;
     if (old.name != undone.name_in_trash())
         return "its source was restored, and trashed again as " + old.name;
@@ -23,8 +23,8 @@ std::optional<std::string> touched(const Retired& undone, const ImageInfo& old,
     return std::nullopt;
 }
 
-std::optional<std::string> unfit(const Retired& undone, const ImageInfo& old,
-                                 const ImageInfo& present, ImageReader& storage) {
+std::optional<std::string> why_unfit(const Retired& undone, const ImageInfo& old,
+                                     const ImageInfo& present, ImageReader& storage) {
     if (old.layout != present.layout) return "the volume's features have changed since";
     // Until the undo ends, the image also has its fallback snapshot and those it will drop.
     auto most_snapshots = present.snapshots.size() + 1 + old.snapshots.size();
@@ -112,8 +112,8 @@ ImageInfo reusable(const Retired& undone, const MoveRequest& request, const Imag
     }
     const auto old = storage.inspect(undone.image);
     if (!old) throw Error(cannot_undo(request, "its source has been removed from the trash"));
-    auto why = touched(undone, *old, storage);
-    if (!why) why = unfit(undone, *old, present, storage);
+    auto why = why_changed(undone, *old, storage);
+    if (!why) why = why_unfit(undone, *old, present, storage);
     if (!why) return *old;
     const auto& pool = undone.image.pool;
     const bool names_pool = request.source == undone.name ? old->data_pool != present.data_pool

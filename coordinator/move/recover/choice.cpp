@@ -52,7 +52,7 @@ void leave_only_the_kept(const Candidates& all, const Recovery& recovery) {
     const auto request = request_for(all);
     require_closed(all);
     // No guest may start on an image that is to be trashed, or on one that is half merged.
-    spend_overlay(storage, effects, request);
+    unpublish_overlay(storage, effects, request);
     if (all.choice != Kept::destination && !request.destination.id.empty())
         unpublish(storage, request);
     if (all.choice != Kept::source && Source::of(request).naming(storage) != Naming::neither)

@@ -32,7 +32,7 @@ void trash_overlay(Storage& storage, const MoveRecord& move, const Claim& claim)
     storage.trash(request.overlay, overlay.name, until_purged);
 }
 
-void go_on(const Recovery& recovery, const std::string& id) {
+void retry_after_rescue(const Recovery& recovery, const std::string& id) {
     recovery.journal.modify(id, [&](MoveRecord& move) {
         note_order(move.asked.orders, recovery.order);
         if (move.state == MoveState::needs_attention) request_retry(move, recovery.order.at);
@@ -55,7 +55,7 @@ void recover_by_choice(const Recovery& recovery, const std::string& id, Kept kep
     const bool switched = closed.data == DataIn::destination;
     const bool can_complete =
         switched && !closed.digest.empty() && !has_ended(move.state) && !move.restored;
-    if (can_complete || !awaits_choice(move)) return go_on(recovery, id);
+    if (can_complete || !awaits_choice(move)) return retry_after_rescue(recovery, id);
     keep_only(recovery, move, switched ? Kept::destination : Kept::source);
 }
 
@@ -82,7 +82,7 @@ void recover_guest(const Recovery& recovery, const std::string& id, const Recove
         recovery.rescue.run(claim.request);
         if (const auto move = journal.get(claim.request.move); has_ended(move.state))
             trash_overlay(storage, move, claim);
-        go_on(recovery, claim.request.move);
+        retry_after_rescue(recovery, claim.request.move);
     }
 }
 

@@ -39,7 +39,8 @@ http::Response serve_api(Leader& leader, const http::Request& request) {
             require_role(request.peer, roles_with(endpoint.access));
             const api::Call call{leader, request, *id};
             auto response = serve(endpoint, call);
-            response.body = with_warnings(response.body, request.passed_over(call.parameters));
+            response.body =
+                with_warnings(response.body, request.ignored_parameters(call.parameters));
             return response;
         }
     }

@@ -97,7 +97,7 @@ private:
 void settle_names(Storage& storage, Effects& effects, const CutoverRequest& request, DataIn data);
 /// Takes the overlay's name away. Call it before the guest can start again: a definition may still
 /// name the overlay, and an agent that was held up may be about to put it on the guest's next QEMU.
-void spend_overlay(Storage& storage, Effects& effects, const CutoverRequest& request);
+void unpublish_overlay(Storage& storage, Effects& effects, const CutoverRequest& request);
 /// Takes the volume's name from the destination, if the agent was just publishing it and no block
 /// job keeps it up to date yet. Whoever resumes a guest in place of its agent must call this.
 void withdraw_name(Storage& storage, const ImageRef& source);

@@ -14,7 +14,7 @@ struct Rescue {
     /// An operator has chosen where the data is. This overrides what the images show.
     std::optional<DataIn> verdict{};
     /// The only sign of QEMU's end is a start on another host, so QEMU's host may just be cut off.
-    bool from_afar = false;
+    bool from_other_host = false;
     /// The guest's own agent has followed the block copy, and libvirt shows no pivot.
     bool seen_unpivoted = false;
 

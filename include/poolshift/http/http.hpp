@@ -56,7 +56,7 @@ struct Request {
     std::optional<std::string> query(std::string_view name) const;
     bool flag(std::string_view name) const { return query(name) == "true"; }
     /// Returns a warning for each query parameter that has no effect. `known` lists those that do.
-    std::vector<std::string> passed_over(const std::vector<Parameter>& known) const;
+    std::vector<std::string> ignored_parameters(const std::vector<Parameter>& known) const;
     std::string header(const std::string& name) const;
     /// Matches a route such as "POST /v1/moves/*/cancel", and returns what stood for the star.
     std::optional<std::string> match(std::string_view route) const;

@@ -89,7 +89,8 @@ public:
     virtual void end_forgotten_jobs(const DiskRef& disk) = 0;
     /// Closes those of `paths` that QEMU has open and does not use. A libvirtd that dies in the
     /// middle of a call forgets such images. QEMU refuses to close any that the guest's disk needs.
-    virtual void close_strays(const DiskRef& disk, const std::vector<std::string>& paths) = 0;
+    virtual void close_unused_images(const DiskRef& disk,
+                                     const std::vector<std::string>& paths) = 0;
 };
 
 class DiskDefinitions : public virtual DomainReader {

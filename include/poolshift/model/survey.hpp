@@ -22,7 +22,7 @@ struct SurveyedImage {
     /// This is set if a parent, at any depth, or a data pool is gone.
     std::optional<Problem> broken{};
     /// This is set if a parent or a data pool could not be checked.
-    std::optional<Problem> unfollowed{};
+    std::optional<Problem> ancestry_error{};
     /// The image is a move's overlay, and a guest has written to it.
     bool holds_writes = false;
     std::string data_pool{};

@@ -187,7 +187,7 @@ constexpr Code volume_busy{"volume-busy", "Ask again when it is available or in 
 constexpr Code server_busy{"server-busy", "Ask again when that has ended."};
 constexpr Code awaits_records{"awaits-records",
                               "If it stays so, see the logs of cinder-volume and nova-compute."};
-constexpr Code not_a_users{"not-a-users-volume"};
+constexpr Code internal_volume{"not-a-users-volume"};
 constexpr Code key_changes{"key-changes", "Choose a type with the same encryption."};
 constexpr Code unfit_volume{"unfit-volume"};
 constexpr Code unlisted_pool{

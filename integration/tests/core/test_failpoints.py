@@ -12,18 +12,18 @@ from situations import SITUATIONS, survives
 
 AGENT = {
     "plain": "save-phase fence add-overlays copy-rest publish suspend start-copy resume unpublish "
-             "check-copy commit pivot note-switched spend-overlay name-destination close-claim write-definitions "
+             "check-copy commit pivot note-switched unpublish-overlay name-destination close-claim write-definitions "
              "finish",
     "default_pause": "suspend start-copy commit pivot",
-    "mirror": "start-copy unpublish drop-filler check-copy pivot",
-    "backs_out": "abort-job start-commit note-leaving leave-overlay spend-overlay unfence",
-    "job_aborted": "close-strays",
+    "mirror": "start-copy unpublish free-zero-objects check-copy pivot",
+    "backs_out": "abort-job start-commit note-leaving leave-overlay unpublish-overlay unfence",
+    "job_aborted": "close-unused-images",
     "libvirt_wrong": "save-guest restore-guest",
     "stray_node": "note-backed-out",
     "saved_on_overlay": "take-claim blocklist merge-overlay",
     "plain_in_place": "start-copy abort-job publish start-copy-by-name pivot",
     "backs_out_in_place": "leave-overlay",
-    "stray_copy_in_place": "close-strays",
+    "stray_copy_in_place": "close-unused-images",
     "libvirt_wrong_in_place": "save-guest",
     "saved_on_overlay_in_place": "merge-overlay",
 }
@@ -44,7 +44,7 @@ COORDINATOR = {
 # These are reached by test_libvirt_states.py, test_obstacles.py, test_changes.py,
 # test_neighbours.py, test_absent_hosts.py and test_upgrades.py.
 ELSEWHERE = {"give-up", "merge-forward", "remove-destination-snapshot", "remove-work-snapshot", "commit-layer",
-             "trash-remains", "hold-claim", "bar-source"}
+             "trash-remains", "hold-claim", "lock-source"}
 IN_CI = {
     ("agent", "kill"): {"plain": AGENT["plain"], "mirror": "check-copy", "backs_out": "note-leaving leave-overlay",
                         "saved_on_overlay": "merge-overlay", "plain_in_place": "publish start-copy-by-name",

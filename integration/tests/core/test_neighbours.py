@@ -20,7 +20,7 @@ from situations import held, qemu_io
 MOMENTS = {
     "precopy": "before-fence before-add-overlays before-copy-rest after-publish before-start-copy before-check-copy "
                "before-commit before-note-switched",
-    "mirror": "before-start-copy before-drop-filler before-check-copy before-note-switched",
+    "mirror": "before-start-copy before-free-zero-objects before-check-copy before-note-switched",
     "in-place": "before-copy-rest after-publish before-check-copy before-note-switched",
 }
 IN_CI = {("precopy", "before-copy-rest"): "snapshots_the_domain backs_up pauses renames_the_source",
@@ -57,7 +57,7 @@ def test_a_backup_that_runs_already_is_waited_for(lab, scene):
 
 def test_a_job_that_someone_starts_as_a_cutover_backs_out_is_left_alone(lab, scene, tmp_path):
     domain = scene.guest.domain()
-    with armed(lab, "agent", "before-close-strays") as point, \
+    with armed(lab, "agent", "before-close-unused-images") as point, \
             armed(lab, "agent", "before-add-overlays", "error") as error:
         scene.start()
         error.reached()
@@ -154,7 +154,7 @@ def test_a_suspension_that_is_late_to_begin_is_not_noted_as_ended(lab, scene):
 
 def test_a_guest_starts_with_no_agent_while_its_mirror_has_not_fenced_the_source(lab, ceph, scene):
     guest = scene.guest
-    with held(lab, scene, "agent", "before-drop-filler", "--method", "mirror") as point, lab.killed("agent-a"):
+    with held(lab, scene, "agent", "before-free-zero-objects", "--method", "mirror") as point, lab.killed("agent-a"):
         point.release()
         guest.reboot_hard().check_on(ceph, scene.image)
     scene.finish()

@@ -11,7 +11,7 @@ namespace poolshift::ceph {
 namespace {
 
 constexpr std::uint64_t sizes_at_once = 1024;
-constexpr std::size_t fillers_at_once = 4;
+constexpr std::size_t freed_at_once = 4;
 
 bool only_zeros(librados::bufferlist& data) {
     for (std::uint64_t at = 0; at < data.length(); at += block_bytes) {
@@ -56,13 +56,13 @@ std::uint64_t used_bytes(const Image& head, bool with_parent) {
     if (const auto snapshots = head.snapshots(); !snapshots.empty()) {
         // One handle serves all the snapshots, since each opening of an image reads them all.
         auto view = head.reopened(no_snapshot);
-        for (const auto& snapshot : snapshots) add(view.turn_to(snapshot.id));
+        for (const auto& snapshot : snapshots) add(view.set_snapshot(snapshot.id));
     }
     add(head);
     return objects * head.layout().object_size + inherited.value_or(0) * geometry.period_bytes();
 }
 
-void drop_filler(const Image& source, const Image& copy, const OnProgress& progress) {
+void free_zero_objects(const Image& source, const Image& copy, const OnProgress& progress) {
     const Geometry geometry(copy);
     const auto object_size = copy.layout().object_size;
     const auto wanted = existing_objects(source);
@@ -79,7 +79,7 @@ void drop_filler(const Image& source, const Image& copy, const OnProgress& progr
         (copy.layout().features & RBD_FEATURE_OBJECT_MAP) != 0 || copy.parent().has_value();
     const DataObjects objects(copy);
     std::mutex mutex;
-    for_each_index(extra.size(), fillers_at_once, [&](std::size_t index) {
+    for_each_index(extra.size(), freed_at_once, [&](std::size_t index) {
         librados::bufferlist data;
         const auto seen = objects.read(extra[index], object_size, data);
         if (seen.size > 0 && seen.size == data.length() && only_zeros(data))

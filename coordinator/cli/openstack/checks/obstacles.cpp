@@ -39,12 +39,12 @@ bool is_uuid(std::string_view text) {
            text.find_first_not_of("0123456789abcdef-") == std::string_view::npos;
 }
 
-std::optional<Problem> not_a_users(const Volume& volume) {
+std::optional<Problem> internal_volume(const Volume& volume) {
     constexpr std::string_view image = "image-";
     if (volume.temporary || volume.migration_status.starts_with("target:"))
-        return Problem{code::not_a_users, "it is a temporary volume of Cinder's"};
+        return Problem{code::internal_volume, "it is a temporary volume of Cinder's"};
     if (volume.name.starts_with(image) && is_uuid(volume.name.substr(image.size())))
-        return Problem{code::not_a_users,
+        return Problem{code::internal_volume,
                        "its name says that it holds an image, for Glance or Cinder's cache"};
     return std::nullopt;
 }

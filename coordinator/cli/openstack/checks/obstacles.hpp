@@ -13,7 +13,7 @@ bool is_uuid(std::string_view text);
 bool may_have(const Backend& backend, const CinderType& type);
 
 /// Objects to a volume that Cinder or Glance keeps for itself. A whole type's retype skips those.
-std::optional<Problem> not_a_users(const Volume& volume);
+std::optional<Problem> internal_volume(const Volume& volume);
 /// Says why the volume cannot change to any other type now.
 std::optional<Problem> obstacle(const Volume& volume,
                                 const std::map<std::string, Backend>& backends);

@@ -62,7 +62,7 @@ public:
 
     /// Frees the objects of the target that hold only zeros and that `top` lacks. It changes
     /// nothing that anyone reads, nor any object's time, so QEMU may have both images open.
-    virtual void drop_filler(const JobSides& sides, const OnProgress& progress) = 0;
+    virtual void free_zero_objects(const JobSides& sides, const OnProgress& progress) = 0;
 
     /// Replaces the head of `destination` by an empty qcow2 disk of the size of that in `source`.
     virtual void format_like(const ImageRef& source, const ImageRef& destination) = 0;

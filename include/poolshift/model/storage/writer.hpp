@@ -44,7 +44,7 @@ public:
     virtual void trash(const ImageRef& image, const std::string& name, Millis deferment) = 0;
     /// Locks a trashed image, so that a client which still has it open can never write to it.
     /// `restore` and `purge` take that lock away.
-    virtual void bar_writes(const ImageRef& image) = 0;
+    virtual void lock_retired(const ImageRef& image) = 0;
     virtual void restore(const ImageRef& image, const std::string& name) = 0;
     /// Removes a trashed image with its snapshots.
     virtual void purge(const ImageRef& image, Deferment deferment) = 0;
