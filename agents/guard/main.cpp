@@ -1,5 +1,5 @@
-// libvirt's qemu.d hook. It reads local files, may ask the agent, and never calls libvirt, which
-// waits for it.
+// The guard is libvirt's qemu.d hook. It reads local files, and may ask the agent. It never calls
+// libvirt, which is waiting for it.
 
 #include <fmt/core.h>
 
@@ -53,7 +53,7 @@ std::string refusal(const Disk& disk, const GuardEntry& entry, const std::string
             : reason);
 }
 
-/// A guest starts only on an active pool, and libvirt keeps the XML of those in files.
+/// Returns a storage pool's XML. A guest starts only on active pools, which libvirt keeps in files.
 std::optional<std::string> active_pool(const std::string& name) {
     if (name.find('/') != std::string::npos) return std::nullopt;
     return read_file("/run/libvirt/storage/" + name + ".xml", mib);
@@ -102,7 +102,7 @@ int run(const std::vector<std::string_view>& arguments) {
     }
     std::ostringstream domain;
     domain << std::cin.rdbuf();
-    // Only these are judged. Failing `reconnect` would make libvirt kill a running guest.
+    // Only starts are judged. Failing `reconnect` would make libvirt kill a running guest.
     const auto operation = arguments[1];
     const bool starts = operation == "prepare" || operation == "restore" || operation == "migrate";
     const char* variable = secure_getenv("POOLSHIFT_GUARD_FILE");

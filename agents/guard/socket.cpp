@@ -45,7 +45,7 @@ public:
         ::send(descriptor_, message.data(), message.size(), MSG_NOSIGNAL);
     }
 
-    /// Empty on any failure.
+    /// Returns an empty string on any failure.
     std::string receive() const {
         std::string message(longest_message, '\0');
         const auto length = recv(descriptor_, message.data(), message.size(), 0);

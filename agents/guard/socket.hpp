@@ -1,6 +1,6 @@
 #pragma once
 
-// How the guard asks its agent about a start: one message each way, over a Unix socket that lies
+// The guard asks its agent about a start with one message each way, over a Unix socket that lies
 // beside the guard's file.
 
 #include <filesystem>
@@ -13,14 +13,14 @@ namespace poolshift::agent {
 
 std::filesystem::path socket_beside(const std::filesystem::path& guard_file);
 
-/// A domain that the guard always refuses, with these words, to show that it runs and finds its
+/// The guard always refuses this domain with `probe_refusal`, to show that it runs and finds its
 /// file.
 inline constexpr auto probe_domain = "poolshift-guard-probe";
 inline std::string probe_refusal(const std::filesystem::path& guard_file) {
     return "the probe is refused, with " + guard_file.string() + " read";
 }
 
-/// Nothing if no agent answers. One that is not there is waited for until `deadline`.
+/// Returns nothing if no agent answers. Waits until `deadline` for an agent to listen.
 std::optional<StartReply> ask_agent(const std::filesystem::path& socket,
                                     const StartRequest& request, Time deadline);
 

@@ -59,7 +59,7 @@ void Agent::on_start(const StartRequest& request,
     }
     if (!afterwards) return;
     repoint(*afterwards);
-    // libvirt tries that only once, and this refusal may have been that time.
+    // libvirt autostarts a guest only once, and the start that was refused may have been that one.
     host_.hypervisor.autostart(request.domain);
 }
 

@@ -9,18 +9,18 @@
 
 namespace poolshift::agent {
 
-/// What one host does for the coordinator, apart from how the requests arrive.
+/// Does one host's work for the coordinator. daemon/service.cpp brings it the requests.
 class Agent {
 public:
     Agent(const Host& host, const Spawn& spawn);
 
-    /// Call first: carries on with the saved cutovers.
+    /// Carries on with the saved cutovers. Call this first.
     void recover();
     /// Throws if a later leader has been heard from.
     void accept_epoch(Epoch epoch);
     void take_reply(const HeartbeatReply& reply);
     std::vector<Revocation> revoked() const;
-    /// Call every few seconds.
+    /// Repairs the guard's file. Call this every few seconds.
     void tidy();
     void stop(Millis longest_wait);
 
@@ -30,9 +30,9 @@ public:
     void repoint(const RepointRequest& request) const;
     HostHealth health() const;
 
-    /// Starts the cutover if it is new, and reports on it. Can be repeated at any time.
+    /// Starts the cutover if it is new, and returns its status. The call can always be repeated.
     CutoverStatus cut_over(const CutoverRequest& request, Millis longest_wait);
-    /// The guard's question. `reply` is called before anything is asked of libvirt.
+    /// Tells the guard whether a guest may start. Calls `reply` before it asks anything of libvirt.
     void on_start(const StartRequest& request, const std::function<void(const StartReply&)>& reply);
 
     struct HeldDisk {
@@ -40,9 +40,9 @@ public:
         std::string domain{};
         std::optional<Time> suspended_at{};
     };
-    /// Those of the cutovers that have not let go of their guest.
+    /// Returns the disks of the cutovers that have not ended.
     std::vector<HeldDisk> held_disks();
-    /// Whether one of those is of a kind that level 2 cannot hold.
+    /// Returns whether one of those cutovers cannot be stored at level 2.
     bool needs_level_3();
 
     const GuardKeeper& guard() const { return guard_; }

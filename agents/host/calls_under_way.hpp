@@ -7,11 +7,11 @@
 
 namespace poolshift::agent {
 
-/// The domains for which a cutover is between its look at QEMU and a call that changes QEMU.
-/// libvirt would hand that call to a QEMU that was started meanwhile, so none may be.
+/// Lists the domains whose QEMU a cutover has checked and is about to change. libvirt would hand
+/// that call to a QEMU that was started meanwhile, so the guard refuses to start these domains.
 class CallsUnderWay {
 public:
-    /// The domain is among them while the result lives.
+    /// Lists the domain for as long as the result lives.
     [[nodiscard]] std::shared_ptr<void> add(const std::string& uuid) {
         const std::scoped_lock lock(mutex_);
         return {nullptr, [this, entry = domains_.insert(uuid)](void* /*nothing*/) {

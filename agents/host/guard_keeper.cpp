@@ -16,7 +16,7 @@ GuardKeeper::GuardKeeper(StateFolder& folder) : folder_(folder) {
         for (const auto& [name, content] : folder.read(fleet_file))
             fleet_ = decode<GuardList>(content);
     } catch (const Error& error) {
-        // Only a copy: the next heartbeat brings it again.
+        // The file is only a copy, and the next heartbeat brings the list again.
         log::warning("guard", error.what());
     }
 }
@@ -40,8 +40,8 @@ void GuardKeeper::follow(const CutoverRequest& request,
     if (!entries) {
         if (own_.erase(request.move) == 0) return;
     } else {
-        // Most saves change nothing here, and some come while the guest is suspended.
-        // After a failed write each tries again, since a saved guest may be waiting for the file.
+        // Most saves of a record change no entry, and some come while the guest is suspended. After
+        // a failed write each save tries again, since a saved guest may be waiting for the file.
         if (const auto known = own_.find(request.move);
             known != own_.end() && known->second == *entries && !written_.empty())
             return;
@@ -51,7 +51,7 @@ void GuardKeeper::follow(const CutoverRequest& request,
     try {
         write();
     } catch (const Error& error) {
-        // The source's new name protects it without the guard, and `refresh` tries again.
+        // The fence protects the source without the guard, and `refresh` tries again.
         log::warning(log::job(request.move), error.what());
     }
 }

@@ -15,13 +15,13 @@ class GuardKeeper {
 public:
     explicit GuardKeeper(StateFolder& folder);
 
-    /// Empty until the coordinator's list has been written, so that it is sent again.
+    /// Returns "" until the coordinator's list has been written, so that the list is sent again.
     std::string revision() const;
     void accept(const GuardList& list, const std::string& revision);
     /// While a move has a cutover on this host, these entries stand in place of the coordinator's.
-    /// Nothing says that the cutover has ended.
+    /// Passing no `entries` says that the cutover has ended.
     void follow(const CutoverRequest& request, std::optional<std::vector<GuardEntry>> entries);
-    /// The source of the move that an entry belongs to.
+    /// Returns the move's source, as the guard's entries name it.
     std::optional<ImageSpec> source_of(const std::string& move) const;
     /// Writes the file again if an earlier write failed, or someone has changed it.
     void refresh();

@@ -15,12 +15,12 @@ namespace poolshift::agent {
 /// Runs a task that outlives the call.
 using Spawn = std::function<void(std::function<void()>)>;
 
-/// From that time on, calls the function until it returns true, whatever the caller is stuck in.
-/// Destroying the result stops that, and waits for a call that is under way.
+/// Calls the function from the given time on until it returns true, even if the caller is stuck.
+/// Destroying the result stops the calls, and waits for one that is under way.
 using SetAlarm = std::function<std::shared_ptr<void>(Time, std::function<bool()>)>;
 
 /// Has libvirt load the status of a running domain that it calls shut off. Returns why that cannot
-/// be done, or nothing once it is.
+/// be done, or nothing on success.
 using FindLostGuest = std::function<std::optional<Problem>(const std::string& uuid)>;
 
 struct QemuProcess {
@@ -37,19 +37,20 @@ class Resumer {
 public:
     virtual ~Resumer() = default;
 
-    /// That run of the guest is resumed at the deadline, or when the agent dies, if it is paused.
+    /// Has that run of the guest resumed, if it is paused, at the deadline or when the agent dies.
     virtual void arm(const DiskRef& disk, int run, Time deadline) = 0;
     virtual void disarm(const std::string& uuid) = 0;
-    /// Since it was last armed for the suspension that began then. A later pause is someone else's.
+    /// Returns whether the resumer, since it was last armed, has ended the suspension that began at
+    /// `since`. A later pause is someone else's.
     virtual bool has_resumed(const std::string& uuid, Time since) = 0;
 
-    /// Calls `withdraw_name` (claim.hpp) for this source of a move in place: when the agent dies,
-    /// before it resumes the guest, or when it finds the guest running after the deadline.
+    /// Has the resumer call `withdraw_name` (claim.hpp) for this source of a move in place: when
+    /// the agent dies, before any resume, or when the guest runs after the deadline.
     virtual void watch_name(const std::string& uuid, const ImageRef& source, Time deadline) = 0;
     virtual void leave_name(const std::string& uuid) = 0;
 };
 
-/// All that the agent acts on.
+/// Holds everything that the agent acts on.
 struct Host {
     Hypervisor& hypervisor;
     OpenStorage open_storage;
@@ -68,7 +69,7 @@ struct Host {
     }
 };
 
-/// Which of a cutover's images a disk's XML names.
+/// Says which of a cutover's images a disk's XML names.
 enum class Side { source, overlay, destination, elsewhere };
 
 inline Side side_of(const DiskSource& source, const CutoverRequest& request,

@@ -17,7 +17,7 @@ constexpr auto level_file = "level";
 /// The guard's two files are copies, which the agent writes afresh and never needs to read.
 bool is_copy(const std::string& name) { return name == "guard" || name == "fleet-guard"; }
 
-/// Only level 1's engine wrote these.
+/// Only level 1's engine wrote files with these names.
 bool is_of_level_1(const std::string& name) {
     return name.starts_with("cutover-") || name.starts_with("throttle-");
 }
@@ -60,7 +60,7 @@ std::map<std::string, std::string> LevelledFolder::read(const std::string& prefi
 
 void LevelledFolder::write(const std::string& name, const std::string& content) {
     const std::shared_lock lock(mutex_);
-    // It may have been encoded just before the level changed, and that change be acknowledged.
+    // The content may have been encoded before a change of level that is already acknowledged.
     inner_->write(name, relevel_lines(content));
 }
 
@@ -77,7 +77,8 @@ void LevelledFolder::follow_fleet() {
         const std::scoped_lock lock(mutex_);
         return inner_->read("");
     }();
-    // First, so that after a crash no program starts that can read only some of the files.
+    // The level is written first, so that after a crash no program starts that can read only some
+    // of the files.
     inner_->write(level_file, encode(SeenLevel{levels}));
     for (const auto& [name, old] : files) {
         const std::scoped_lock lock(mutex_);
@@ -94,7 +95,7 @@ void LevelledFolder::follow_fleet() {
             inner_->remove(name);
         }
     }
-    // The fleet may settle while this agent is down, and its next version support only this level.
+    // The fleet may settle while this agent is down, and its next version may know only this level.
     const int level = levels.writing;
     inner_->write(level_file, encode(SeenLevel{{level, level, level, levels.generation}}));
     rewritten_for_ = levels.generation;

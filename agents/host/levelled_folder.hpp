@@ -19,13 +19,13 @@ public:
     void write(const std::string& name, const std::string& content) override;
     void remove(const std::string& name) override;
 
-    /// Rewrites the files if the fleet's level has changed since the last call. For one thread.
+    /// Rewrites the files if the fleet's level has changed. Only one thread may call this.
     void follow_fleet();
     std::uint64_t rewritten_for() const { return rewritten_for_; }
 
 private:
     std::unique_ptr<StateFolder> inner_;
-    /// Held alone for each file's rewriting, which must not undo a newer write.
+    /// The rewrite of a file holds this exclusively, so that it cannot undo a newer write.
     std::shared_mutex mutex_;
     std::atomic<std::uint64_t> rewritten_for_ = 0;
 };

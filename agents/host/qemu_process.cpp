@@ -12,7 +12,7 @@
 namespace poolshift::agent {
 namespace {
 
-/// Zero if libvirt lists none.
+/// Returns the pid in libvirt's pid file, or zero if there is none.
 int listed_pid(const std::filesystem::path& folder, const std::string& name) {
     const auto text = read_file(folder / (name + ".pid"), 64).value_or("");
     int pid = 0;

@@ -1,7 +1,7 @@
 #pragma once
 
-// A guest's QEMU as a process of this host. `folder` is where libvirt keeps its status and pid
-// files.
+// Finds a guest's QEMU among this host's processes. libvirt keeps its status and pid files in
+// `folder`.
 
 #include <filesystem>
 
@@ -9,7 +9,7 @@
 
 namespace poolshift::agent {
 
-/// Nothing if none runs. It is found from a container with process ids of its own too.
+/// Returns nothing if no QEMU runs. This works from a container with its own process ids too.
 std::optional<QemuProcess> find_qemu(const std::filesystem::path& folder, const Domain& domain);
 
 }  // namespace poolshift::agent

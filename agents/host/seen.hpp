@@ -1,6 +1,6 @@
 #pragma once
 
-// What the agent remembers of the fleet.
+// The agent remembers these facts about the fleet in its state folder.
 
 #include "poolshift/model/messages.hpp"
 

@@ -18,7 +18,7 @@ std::optional<Claim> claim_of(Storage& storage, const GuardEntry& entry, const I
 }
 
 /// A cutover makes its claim before it touches the source, and erases it after backing out. The
-/// guard's entry comes sooner and goes later, most of all on a host that was down meanwhile.
+/// guard's entry can exist before and after the claim, above all on a host that was down.
 bool is_untouched(Storage& storage, const ImageSpec& source, const GuardEntry& entry) {
     const auto image = storage.find(source);
     return image && image->id == entry.claimed && !StoredClaim::read(storage, *image);
@@ -34,7 +34,7 @@ StartReply start_again(const ImageSpec& home) {
 StartReply rescue_for_start(const Host& host, const StartRequest& request, const ImageSpec& source,
                             const std::vector<CutoverRequest>& own,
                             std::optional<RepointRequest>& afterwards) {
-    // As a writer's: another rescuer may blocklist it.
+    // The callback makes this a writer's connection, which another rescuer may blocklist.
     const auto storage = host.open_storage([](const CephClient& /*client*/) {});
     const auto& wanted = request.entry.image;
     const auto without_claim = [&] {
@@ -93,7 +93,7 @@ StartReply admit_start(const Host& host, const StartRequest& request, const Imag
     // A call cannot be waited for, since libvirt may be holding it until this start has ended.
     if (!host.calls.has(request.domain)) {
         auto reply = rescue_for_start(host, request, source, own, afterwards);
-        // One may have begun before the rescue took the claim.
+        // A call may have begun before the rescue took the claim.
         if (!reply.allowed || !host.calls.has(request.domain)) return reply;
     }
     return {false, "A call to the guest's last QEMU is still under way. Start it again."};

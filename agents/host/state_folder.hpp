@@ -7,12 +7,12 @@
 
 namespace poolshift::agent {
 
-/// The agent's own files. A write is whole and durable when it returns.
+/// Holds the agent's own files. A write is whole and durable when it returns.
 class StateFolder {
 public:
     virtual ~StateFolder() = default;
 
-    /// The content of each file whose name begins with `prefix`.
+    /// Returns the content of each file whose name begins with `prefix`.
     virtual std::map<std::string, std::string> read(const std::string& prefix) = 0;
     virtual void write(const std::string& name, const std::string& content) = 0;
     virtual void remove(const std::string& name) = 0;
@@ -21,7 +21,7 @@ public:
 /// Creates the folder, and keeps any other agent out of it.
 std::unique_ptr<StateFolder> open_state_folder(const std::filesystem::path& path);
 
-/// A move's id becomes part of file and image names. Throws unless it is hexadecimal.
+/// Throws unless the id is hexadecimal, since it becomes part of file and image names.
 void check_move_id(const std::string& move);
 
 }  // namespace poolshift::agent

@@ -7,7 +7,8 @@ namespace {
 
 constexpr int most_pivots = 3;
 constexpr Millis shortest_race = std::chrono::seconds(20);
-/// A job whose destination is down stands still, and is no reason to make the guest wait for that.
+/// A job whose destination is down stands still. Only polls that show progress count, so that such
+/// a job is not made synchronous, which would make the guest wait for the destination.
 constexpr int least_looks_with_work = 10;
 
 Advance copy_by_qemu(const Progress& disk) {
@@ -24,8 +25,8 @@ Advance copy_by_qemu(const Progress& disk) {
     return disk.way == Way::shared ? Advance::await_coordinator : Advance::compare;
 }
 
-/// Before the commit point it is all or none. After it, a disk that cannot go on backs out alone,
-/// and the others go forward.
+/// Before the commit point, all disks go forward or none does. After it, a disk that cannot go on
+/// backs out alone, and the others go forward.
 Advance switch_over(const Progress& disk) {
     if (disk.live == Side::destination)
         return disk.data == DataIn::destination ? Advance::done : Advance::note_switched;

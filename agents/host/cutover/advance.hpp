@@ -1,17 +1,16 @@
 #pragma once
 
-// What each disk needs next on the way to its pivot. ending.hpp has the way back. This does no I/O.
+// Decides, with no I/O, each disk's next step towards its pivot. ending.hpp has the way back.
 
 #include "agents/host/cutover/ending.hpp"
 #include "agents/host/cutover/record.hpp"
 
 namespace poolshift::agent {
 
-/// - `overlay`: The agent copies the rest of the source under an overlay, and QEMU then copies
-/// that.
+/// - `overlay`: The agent copies the rest of the source, and QEMU then copies the overlay.
 /// - `mirror`: QEMU copies the whole disk.
-/// - `shared`: The same, for one of several guests that read the image. A block copy begins by
-///   zeroing its target, so none may pivot until the coordinator says that all are ready.
+/// - `shared`: QEMU copies the whole disk for one of several guests that read the image. A block
+///   copy first zeroes its target, so no guest may pivot until the coordinator says all are ready.
 enum class Way { overlay, mirror, shared };
 
 Way way_of(const CutoverRequest& request);
@@ -21,14 +20,14 @@ struct Progress {
     Way way = Way::overlay;
     DataIn data = DataIn::source;
 
-    /// What libvirt says.
+    /// libvirt reports these fields.
     Side live = Side::elsewhere;
     JobKind job = JobKind::none;
     bool ready = false;
     /// In a move in place, the job has opened the copy by its staging name.
     bool by_staging_name = false;
 
-    /// What the agent has done.
+    /// These fields say what the agent has done.
     bool overlay_checked = false;
     bool rest_copied = false;
     bool job_started = false;
@@ -41,12 +40,13 @@ struct Progress {
 };
 
 enum class Advance {
-    /// Fences the source. One call then puts the overlays on all such disks.
+    /// Fences the source. One call then adds the overlays of all disks that are at this step.
     add_overlay,
-    /// Notes QEMU's connection to the overlay, and that the overlay lies on the source.
+    /// Notes QEMU's connection to the overlay, and checks that the overlay lies on the source.
     check_overlay,
     /// Copies and proves what has changed in the source, which stands still.
     copy_rest,
+    /// Starts QEMU's block copy onto the destination, with the guest suspended.
     start_copy,
     /// Takes the final name from the unfinished copy again, and waits until the job is ready.
     follow_copy,
@@ -58,11 +58,13 @@ enum class Advance {
     await_coordinator,
     /// Takes the claim back from `switching`, since a suspension has ended before the pivot.
     withdraw,
-    /// The commit point. One suspension serves all such disks.
+    /// Passes the commit point, and pivots. One suspension serves all disks that are at this step.
     pivot,
+    /// Writes into the claim that QEMU has pivoted to the destination.
     note_switched,
-    /// These two make all of the guest's disks back out.
+    /// Makes all disks back out, because this disk's block copy has failed or was aborted.
     job_is_gone,
+    /// Makes all disks back out, because someone else has started a block job on this disk.
     job_is_anothers,
     /// The disk needs nothing more in this phase.
     done,
@@ -75,7 +77,7 @@ class Backlog {
 public:
     explicit Backlog(Time start) : start_(start), least_at_(start) {}
 
-    /// True once the job has copied for long without getting nearer to its end.
+    /// Returns true once the job has copied for long without getting nearer to its end.
     bool is_outrun(const JobProgress& progress, Time now);
 
 private:

@@ -12,13 +12,13 @@ namespace {
 constexpr Millis suspended_poll{2};
 constexpr Millis shortest_poll{5};
 constexpr Millis longest_poll{100};
-/// What differs after this many looks under the running guest is looked at with it suspended.
+/// Parts that still differ after this many comparisons are compared with the guest suspended.
 constexpr int running_looks = 3;
 constexpr std::size_t differences_per_suspension = 64;
 /// Without flushes, a write leaves librbd's cache only when it is old enough. The cache joins
 /// neighbouring writes, so a part that the guest keeps writing to ages only in a suspension.
 constexpr Millis longest_ageing = std::chrono::seconds(15);
-/// A guest that its owner has paused is not flushed again, and Ceph's default age is 1 s.
+/// QEMU does not flush a paused guest again, and by default librbd caches a write for 1 s.
 constexpr Millis usual_ageing{1500};
 constexpr int ageing_rounds = 3;
 constexpr int most_restarts = 2;
@@ -29,18 +29,18 @@ constexpr int most_overruns = 3;
 using Differences = std::vector<Difference>;
 
 bool is_mirror(const CutoverDisk& disk) { return way_of(disk.request) != Way::overlay; }
-/// The job copies from this image.
+/// Returns the image from which the block job copies.
 Side copied_side(const CutoverDisk& disk) { return is_mirror(disk) ? Side::source : Side::overlay; }
 
 bool in_background(const CutoverDisk& disk) { return disk.request.terms.background.has_value(); }
 
-/// The next attempt's job is synchronous.
+/// After this error, the next attempt's job has synchronous writes.
 [[noreturn]] void throw_outrun() {
     throw Error(code::outrun,
                 "the guest wrote faster than a mirror in the background could follow");
 }
 
-/// Returns once the job is ready. One in the background must also be near enough for a suspension.
+/// Waits until the job is ready, and a background job's backlog is small enough for a suspension.
 void await_ready(CutoverDisk& disk) {
     auto& cutover = disk.cutover;
     auto& hypervisor = cutover.host().hypervisor;
@@ -50,7 +50,7 @@ void await_ready(CutoverDisk& disk) {
     std::optional<std::uint64_t> bandwidth;
     for (auto poll = shortest_poll;; poll = std::min(2 * poll, longest_poll)) {
         const bool ready = is_ready(disk.live_in(cutover.guest().domain()));
-        // From then on it copies only what the guest writes.
+        // A ready job copies only what the guest writes, so its bandwidth is not limited.
         if (const auto wanted = ready ? 0 : cutover.latest_request(disk.index).bandwidth;
             is_mirror(disk) && bandwidth != wanted) {
             hypervisor.set_bandwidth(disk.request.disk, wanted);
@@ -66,7 +66,7 @@ void await_ready(CutoverDisk& disk) {
     }
 }
 
-/// False if the guest could not be held for long enough.
+/// Runs `work` with the guest suspended. Returns false if the suspension ended too soon.
 bool fits_in_pause(Guest& guest, const std::function<void()>& work) {
     try {
         guest.suspended(work);
@@ -93,7 +93,8 @@ std::optional<Differences> lasting(CutoverDisk& disk, Differences found, Differe
     return std::nullopt;
 }
 
-/// Those of the first few that are real. Nothing if the guest could not be held for long enough.
+/// Compares the first few of `left` with the guest suspended, and returns the real differences.
+/// Returns nothing if the suspension ended too soon, or another is needed to tell.
 std::optional<Differences> look_suspended(CutoverDisk& disk, const JobSides& sides,
                                           Differences& left, Differences& earlier) {
     auto& guest = disk.cutover.guest();
@@ -113,7 +114,8 @@ std::optional<Differences> look_suspended(CutoverDisk& disk, const JobSides& sid
     return found;
 }
 
-/// For a disk that QEMU never flushes. What is left may be real, or still in a cache.
+/// Waits for librbd's cache to write out a disk that QEMU never flushes. The differences that this
+/// returns may be real, or may still be in the cache.
 Differences after_ageing(CutoverDisk& disk, const JobSides& sides, Differences left,
                          const OnProgress& progress) {
     auto& cutover = disk.cutover;
@@ -138,7 +140,7 @@ void require_reachable(CutoverDisk& disk) {
     require_answer(*disk.cutover.host().open_storage({}), disk.request.destination);
 }
 
-/// Within a suspension.
+/// The guest must be suspended.
 void start_job(CutoverDisk& disk, std::string_view effect, const Location& to) {
     const auto& request = disk.request;
     const CopyOptions options{
@@ -169,12 +171,12 @@ void start_job(CutoverDisk& disk, std::string_view effect, const Location& to) {
 
 }  // namespace
 
-/// A part that was once seen equal stays so, since QEMU writes to both sides. One that differs
-/// may only have had a write on its way, so it is looked at again.
+/// A part that was once seen equal stays equal, since QEMU writes to both sides. A part that
+/// differs may only have had a write in flight, so it is compared again.
 Differences real_differences(CutoverDisk& disk, const JobSides& sides, const OnProgress& progress) {
     auto& cutover = disk.cutover;
     auto& clock = cutover.host().clock;
-    // So that the tables in the image show every write from the job's start on.
+    // The flush makes the image's tables show every write since the job's start.
     if (sides.format != DiskFormat::raw) cutover.guest().flush();
     auto left = cutover.storage().differences(sides, std::nullopt, progress);
     if (disk.live_in(cutover.guest().domain()).unflushed)
@@ -212,7 +214,7 @@ void start_copy(CutoverDisk& disk) {
     disk.job_followed = false;
     if (request.terms.shared) {
         require(disk.live_in(domain).read_only, "the disk became writable");
-        // The coordinator fences it once all copies are ready.
+        // The coordinator fences a shared source once all copies are ready.
         require(cutover.storage().find(request.relocation.from) == request.source,
                 "the block copy failed or was aborted");
     } else {
@@ -239,7 +241,7 @@ void follow_copy(CutoverDisk& disk) {
         if (!noted) disk.note_qemu_on(disk.request.destination);
     }
     disk.job_started = true;
-    // libvirt starts it on whatever is on top by then, which may be someone's snapshot.
+    // libvirt starts the job on the disk's top layer, which may by then be someone's snapshot.
     disk.require_on(cutover.guest().domain(), copied_side(disk));
     await_ready(disk);
     // QEMU sees no holes without fast-diff, or through encryption, and writes them all.
@@ -257,15 +259,15 @@ void take_name_away(CutoverDisk& disk) {
     disk.cutover.host().resumer.leave_name(disk.request.disk.domain);
 }
 
-/// In place, the guest must end on a job that was started by the volume's name, and anyone may open
-/// that name meanwhile. So one suspension ends the job that has made the copy whole, gives the copy
-/// the name, and starts the next.
+/// In a move in place, the guest must pivot with a job that was started by the volume's name, and
+/// anyone may open that name meanwhile. So one suspension ends the job that has made the copy
+/// whole, publishes the copy, and starts the next job.
 void copy_by_name(CutoverDisk& disk) {
     auto& cutover = disk.cutover;
     require_reachable(disk);
     disk.job_followed = false;
-    // The guest's next QEMU can look just like this one. Only the claim shows that there has been
-    // no start, so none may follow the look at the claim.
+    // The guest's next QEMU can look just like this one. Only the claim shows that the guest has
+    // not been started again, so starts are refused from before the claim is checked.
     const auto under_way = cutover.host().calls.add(disk.request.disk.domain);
     disk.change_claim([](Claim& claim) { claim.opening = true; });
     auto& resumer = cutover.host().resumer;
@@ -293,7 +295,7 @@ void copy_by_name(CutoverDisk& disk) {
 
 void check_copy(CutoverDisk& disk) {
     if (is_mirror(disk)) {
-        // Before the comparison: QEMU would not mirror what another client wrote after it.
+        // The fence comes before the comparison, since QEMU does not mirror other clients' writes.
         disk.fence_source();
         disk.recheck_source();
     }
@@ -338,7 +340,7 @@ void prepare_pivot(CutoverDisk& disk) {
     disk.require_past_writes(sides.top, sides.format);
     if (in_background(disk)) await_ready(disk);
     disk.require_room();
-    // Last, so that both pools are known to answer: a suspension waits for the guest's writes.
+    // These checks come last to show that both pools answer: a suspension waits for guest writes.
     disk.recheck_source();
     disk.recheck_destination(1);
     disk.effect("publish", [&] { publish(disk.cutover.storage(), disk.request); });

@@ -1,35 +1,36 @@
 #pragma once
 
-// QEMU's block copy of one disk onto its destination, which every way ends with. advance.hpp has
-// the order of these steps.
+// These steps run QEMU's block copy of one disk onto its destination, which ends every `Way`.
+// advance.hpp has their order.
 
 #include "agents/host/cutover/disk.hpp"
 
 namespace poolshift::agent {
 
-/// With the guest suspended: some QEMUs lose a write that is made while a job starts. The
-/// destination has its final name only for that moment, because libvirt keeps that name. In a move
-/// in place that is the volume's own name, so a first job makes the copy whole under its other one.
+/// Starts the job with the guest suspended, since a QEMU without commit 0f51f9c3420b ("mirror: Fix
+/// missed dirty bitmap writes during startup") can lose a write that is made while a job starts.
+/// libvirt keeps the name that a job starts with, so the destination has its final name for that
+/// moment. In a move in place, this job uses the staging name: see `copy_by_name`.
 void start_copy(CutoverDisk& disk);
 void follow_copy(CutoverDisk& disk);
 void copy_by_name(CutoverDisk& disk);
 void take_name_away(CutoverDisk& disk);
-/// Compares what the job has copied, and gives the disk's status its proof. Or it ends the job, so
-/// that another is started. Throws `data-mismatch`.
+/// Compares what the job has copied, and puts the proof into the disk's status. If only zeros
+/// differ, it aborts the job so that another is started. Throws `data-mismatch` otherwise.
 void check_copy(CutoverDisk& disk);
 void await_coordinator(CutoverDisk& disk);
-/// Looks at both images again, and gives the destination its final name.
+/// Checks both images again, and gives the destination its final name.
 void prepare_pivot(CutoverDisk& disk);
 
-/// Where the target of the job, which is ready, really differs from the guest's disk.
+/// Returns where the job's target really differs from the guest's disk. The job must be ready.
 std::vector<Difference> real_differences(CutoverDisk& disk, const JobSides& sides,
                                          const OnProgress& progress);
 
-/// Only libvirt's word counts: equal counters are not "ready", and a job that has vanished has not
-/// succeeded.
+/// Returns whether libvirt calls the job ready: equal counters are not enough. Throws if the job
+/// has vanished, which is no sign of success.
 bool is_ready(const Disk& live);
-/// With the guest suspended. A synchronous copy hides its target's errors from the guest, and
-/// shows them only by counters that differ.
+/// Waits until the job is ready and its counters are equal. The guest must be suspended. A
+/// synchronous copy hides its target's errors from the guest, and only the counters show them.
 void await_drained(CutoverDisk& disk);
 
 }  // namespace poolshift::agent

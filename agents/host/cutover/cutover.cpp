@@ -10,7 +10,7 @@ namespace poolshift::agent {
 namespace {
 
 constexpr Millis stall_time = std::chrono::seconds(30);
-/// A guest that stops must soon be able to start again.
+/// The agent must soon notice that a guest has stopped, so that the guest can start again.
 constexpr Millis guest_poll{100};
 
 }  // namespace
@@ -48,7 +48,7 @@ CutoverStatus Cutover::await_outcome(std::size_t disk, Millis longest) const {
     if (longest > Millis(0)) changed_.wait_for(lock, longest, [&] { return visible_.at_rest(); });
     auto status = visible_.disks.at(disk).status;
     if (visible_.at_rest()) return status;
-    // While it runs, a problem means that it is stuck, not that it is backing out for a reason.
+    // A running cutover reports only why it is stuck, and not why it is backing out.
     status.problem = trouble_;
     if (!trouble_ && visible_.phase != Phase::joining &&
         host_.clock.now() - last_progress_ > stall_time) {
@@ -144,7 +144,7 @@ Storage& Cutover::storage() {
     if (!storage_) {
         storage_ = host_.open_storage([this](const CephClient& client) {
             record_.clients.push_back(client);
-            // Its claims have it too, before anything else is written through it.
+            // The save may fail: the claims list this connection before it writes anything else.
             try_to_save();
         });
         earlier_clients_ = record_.clients;

@@ -9,30 +9,30 @@
 
 namespace poolshift::agent {
 
-/// One attempt to switch a guest's disks: its record, and what its two halves share. `go_forward`
-/// (forward.hpp) takes it through the pivots, and `end` (ender.hpp) ends it wherever that stopped.
+/// A cutover is one attempt to switch a guest's disks. `go_forward` (forward.hpp) takes it through
+/// the pivots, and `end` (ender.hpp) ends it from wherever it stopped. Both share this state.
 class Cutover {
 public:
     using OnSaved = std::function<void(const CutoverRecord&)>;
 
-    /// `recovered` if an earlier process has worked on it, or libvirt is not trusted for another
-    /// reason.
+    /// Set `recovered` if an earlier process has worked on the cutover, or if libvirt may be wrong
+    /// about the disks for another reason.
     Cutover(const Host& host, CutoverRecord record, bool recovered, OnSaved on_saved);
 
-    // For any thread.
+    // Any thread may call these.
 
-    /// As last saved, with the progress since.
+    /// Returns the record as last saved, with the progress since.
     CutoverRecord snapshot() const;
     CutoverStatus await_outcome(std::size_t disk, Millis longest) const;
     /// Takes what may change in a repeated request: the bandwidth, `abandon` and `proceed`.
     void update_request(std::size_t disk, const CutoverRequest& request);
     CutoverRequest latest_request(std::size_t disk) const;
     void abandon() { abandoned_ = true; }
-    /// Its moves have ended without it.
+    /// Tells the cutover that its moves have ended without it.
     void forget() { abandoned_ = forgotten_ = true; }
     std::string file() const;
 
-    // For the thread that runs it.
+    // Only the thread that runs the cutover may call these.
 
     const Host& host() const { return host_; }
     CutoverRecord& record() { return record_; }
@@ -42,25 +42,25 @@ public:
 
     void enter(Phase phase);
     void save();
-    /// For notes that must not stop the work when the agent's disk is full.
+    /// Only logs a failure, for changes that must not stop the work when the agent's disk is full.
     void try_to_save();
-    /// Shows the statuses as they are, and why it is stuck if it is.
+    /// Shows the disks' statuses to other threads. `trouble` says why the cutover is stuck.
     void report(const std::optional<Problem>& trouble = {});
 
-    /// Whether the pivot of any disk may have been asked for.
+    /// Returns whether the pivot of any disk may have been asked for.
     bool committed() const;
-    /// Throws if it has been called off, the overlays' time is up, or the guest has stopped.
+    /// Throws if the cutover is called off, the overlays' time is up, or the guest has stopped.
     void check_going_on();
 
-    /// This cutover's own connections. Earlier ones to the sources' clusters are blocklisted first.
+    /// Returns its own connections, after blocklisting earlier ones to the sources' clusters.
     Storage& storage();
     /// Connects to the destinations' clusters too, and blocklists the earlier connections to them.
     /// Leaving an overlay does without this, since those clusters may be down.
     void reach_destinations();
-    /// After a call whose outcome is unknown: it must not take effect behind a later one.
+    /// Drops the connections, so that a call of unknown outcome cannot land after a later call.
     void drop_storage();
 
-    /// One that concerns the whole guest. It is logged under the first disk's move.
+    /// Runs an effect that concerns the whole guest, and logs it under the first disk's move.
     template <class Function>
     void effect(std::string_view name, Function&& function) {
         disks_.front().effect(name, std::forward<Function>(function));
@@ -88,9 +88,9 @@ private:
     Time last_progress_;
 };
 
-/// Whether the same step may succeed later.
+/// Returns whether the step that failed may succeed later.
 bool may_pass(const Error& error);
-/// Throws `changed` unless it holds.
+/// Throws `changed` unless `holds` is true.
 void require(bool holds, const char* what_changed);
 
 }  // namespace poolshift::agent

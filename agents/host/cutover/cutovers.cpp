@@ -9,7 +9,7 @@
 namespace poolshift::agent {
 namespace {
 
-/// Longer than a list of unfinished moves can have been on its way.
+/// The coordinator's list of unfinished moves cannot be this old when it arrives.
 constexpr Millis list_age = std::chrono::seconds(10);
 constexpr std::size_t most_disks = 256;
 
@@ -18,7 +18,7 @@ bool has_move(const CutoverRecord& record, const std::string& move) {
                                [&](const DiskRecord& disk) { return disk.request.move == move; });
 }
 
-/// Of a cutover that has changed nothing.
+/// Returns the record as backed out. The cutover must not have changed anything yet.
 CutoverRecord refused(CutoverRecord record, const Problem& why) {
     record.phase = Phase::ended;
     for (auto& disk : record.disks)
@@ -37,7 +37,7 @@ Cutovers::Cutovers(const Host& host, Spawn spawn, Cutover::OnSaved changed)
                 std::make_shared<Cutover>(host_, record, record.run.has_value(), changed_));
             if (record.phase != Phase::ended) changed_(record);
         } catch (const Error& error) {
-            // Skipping it could leave a guest suspended, or on an overlay, unnoticed.
+            // Skipping the file could leave a guest suspended, or on an overlay, unnoticed.
             throw Error({error.code()}, fmt::format("the state file {}: {}", name, error.what()),
                         error.problem().remedy);
         }
@@ -93,7 +93,7 @@ Cutovers::Place Cutovers::admit(const CutoverRequest& request) {
         auto record = (*cutover)->snapshot();
         if (record.phase == Phase::ended || record.domain() != request.disk.domain) continue;
         if (record.phase == Phase::joining && has_move(record, request.move)) {
-            // Its attempt was ended by a rescuer while it waited.
+            // A rescuer ended the move's earlier attempt while that was waiting for other disks.
             replace(*cutover, refused(record, {code::busy, "the cutover was called off"}), false);
             continue;
         }
@@ -128,7 +128,7 @@ bool Cutovers::follow(const Place& place, const CutoverRequest& request) {
         }
         return false;
     }
-    // A cancel asks for another look too, but is no operator's word for a save.
+    // A cancel raises `look` as a retry does, but gives no permission to save the guest.
     const bool cancels = request.abandon && !cutover->latest_request(place.disk).abandon;
     cutover->update_request(place.disk, request);
     auto& asked = record.disks.at(place.disk);
@@ -167,7 +167,7 @@ void Cutovers::prune(const std::vector<std::string>& unfinished) {
             std::ranges::any_of(
                 unfinished, [&](const auto& move) { return has_move(record, move); }))
             return false;
-        // One that still holds its guest was forgotten by an operator.
+        // If the cutover is still at work, an operator has run `forget` on its moves.
         if (!record.at_rest() && record.phase != Phase::joining) {
             cutover->forget();
             return false;

@@ -6,8 +6,8 @@
 
 namespace poolshift::agent {
 
-/// This host's cutovers. It gathers the requests for a guest's disks into one, and lets each guest
-/// have one at a time.
+/// Keeps this host's cutovers. It gathers the requests for a guest's disks into one cutover, and
+/// lets each guest have one cutover at a time.
 class Cutovers {
 public:
     /// Loads the saved records. `changed` is told of each record as it is saved.
@@ -15,13 +15,14 @@ public:
 
     /// Carries on with what was under way when the agent last stopped.
     void recover();
-    /// Takes the disk in if it is new, and reports on it. Can be repeated at any time.
+    /// Admits the disk if it is new, and returns its status. The call can be repeated at any time.
     CutoverStatus submit(const CutoverRequest& request, Millis longest_wait);
     /// Drops the records that nobody will ask about, given the moves that have not ended.
     void prune(const std::vector<std::string>& unfinished);
-    /// Refuses new cutovers, and waits for all to end. One that is slow is called off.
+    /// Refuses new cutovers, waits for the others to end, and calls off any that is slow. A mirror
+    /// that is still copying is left to go on after the restart.
     void stop(Millis longest_wait);
-    /// The records that have not let go of their guest.
+    /// Returns the records of the cutovers that have not ended.
     std::vector<CutoverRecord> holding();
 
 private:
@@ -36,7 +37,7 @@ private:
     Place admit(const CutoverRequest& request);
     /// Puts a changed record in the place of a cutover that has no thread.
     void replace(Shared& cutover, CutoverRecord record, bool recovered);
-    /// True if the cutover now needs a thread.
+    /// Applies the request to its cutover. Returns true if the cutover now needs a thread.
     bool follow(const Place& place, const CutoverRequest& request);
     void run(const Shared& cutover);
 

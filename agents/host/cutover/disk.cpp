@@ -10,7 +10,7 @@ namespace poolshift::agent {
 namespace {
 
 constexpr Millis room_poll = std::chrono::seconds(1);
-/// What a mirror leaves free, since Ceph's statistics lag by seconds.
+/// A mirror leaves 1/50 of the pool free, up to 10 GiB, since Ceph's statistics lag by seconds.
 constexpr std::uint64_t spare_share = 50;
 constexpr std::uint64_t most_spare_bytes = 10 * gib;
 
@@ -105,8 +105,8 @@ OnProgress CutoverDisk::progress() {
     };
 }
 
-/// Ceph holds the writes to a full pool. The job cannot be aborted then, and a suspension would
-/// hang.
+/// Throws before the destination's pool fills. Ceph holds back writes to a full pool, so the job
+/// could not be aborted then, and a suspension would hang.
 void CutoverDisk::watch_room() {
     const auto now = cutover.host().clock.now();
     if (now - room_seen_ < room_poll) return;
@@ -173,7 +173,7 @@ void CutoverDisk::note_qemu_on(const ImageRef& image) {
 bool CutoverDisk::try_to_note_qemu_on(const ImageRef& image) {
     const auto watchers = cutover.storage().watchers(image);
     if (watchers.empty()) return false;
-    // First, since a rescuer must blocklist them.
+    // A rescuer must blocklist these connections, so the claim lists them before the work goes on.
     change_claim([&](Claim& claim) {
         for (const auto& address : watchers) {
             const CephClient client{image.pool.cluster, address};
@@ -188,7 +188,7 @@ void CutoverDisk::close_claim() {
     if (!holds_claim()) return change_claim([](Claim& claim) { claim.holder = Holder::nobody; });
     cutover.reach_destinations();
     if (claim().holder != Holder::agent) return;
-    // Whatever happens, it is read again.
+    // The claim is read again afterwards, whether or not the close succeeds.
     std::exchange(stored_, std::nullopt).value().close(cutover.storage(), effects_);
 }
 
@@ -199,7 +199,7 @@ void CutoverDisk::rescue(Side defined) {
         return close_claim();
     }
     cutover.reach_destinations();
-    // So that this process's own connections are not taken for QEMU's.
+    // This lists the agent's connections in the claim, so that they are not taken for QEMU's.
     claim();
     reread_claim();
     // A pivot changes the definition. A mirror in the background differs from its source even

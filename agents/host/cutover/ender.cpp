@@ -10,11 +10,11 @@ namespace {
 
 constexpr Millis shortest_rest{5};
 constexpr Millis longest_rest{500};
-/// A QEMU that is ending has closed its images by then.
+/// A QEMU that is exiting has closed its images within this time.
 constexpr Millis closing_time = std::chrono::seconds(5);
 /// A commit that the guest outruns for this long is helped by suspending the guest now and then.
 constexpr Millis unhelped_commit = std::chrono::seconds(5);
-/// Each pauses the guest.
+/// Each attempt to save the guest pauses it.
 constexpr std::size_t most_failed_saves = 3;
 
 class Ender {
@@ -53,7 +53,7 @@ private:
         rest_ = std::min(longest_rest, rest_ * 2);
     }
 
-    /// One step for each disk, so that one that is stuck holds up no other. True at the end.
+    /// Takes one step for each disk, so a stuck disk holds up no other. Returns true at the end.
     bool round() {
         guest_.resume_if_suspended();
         if (!record_.run) return conclude();
@@ -61,7 +61,7 @@ private:
         bool failed = false;
         for (auto& disk : cutover_.disks()) {
             if (attention_[disk.index]) continue;
-            // A failure with the disk before may have left the guest suspended.
+            // A failure with the previous disk may have left the guest suspended.
             guest_.resume_if_suspended();
             if (succeeds([&] { steps.push_back(take_step(disk)); })) continue;
             failed = true;
@@ -120,9 +120,9 @@ private:
         auto view = observe(disk);
         if (next_step(view) == Step::ask_qemu) {
             view.qemu = disk.side_of(hypervisor_.ask_qemu(disk.request.disk));
-            // The answer may be that of a QEMU which has been started since.
+            // Throws if the guest has been started again, since the answer may be the new QEMU's.
             guest_.domain();
-            // Or it names a snapshot that someone has just taken.
+            // The answer may also name a snapshot that someone has just taken.
             if (view.qemu == Side::elsewhere && !view.covered && observe(disk).covered)
                 return Step::wait;
         }
@@ -133,14 +133,14 @@ private:
         return perform(step, disk, view) ? step : Step::wait;
     }
 
-    /// An operator has taken the images over. A guest that still runs on them is backed out as
-    /// usual.
+    /// Leaves the images to the operator who has run `forget`. A guest that still runs on them is
+    /// backed out as usual.
     Step hand_off(const CutoverDisk& disk) {
         give_up(disk, code::forgotten, "the move was ended by an operator", "");
         return Step::wait;
     }
 
-    /// False if it has to be tried again later.
+    /// Returns false if the step has to be tried again later.
     bool perform(Step step, CutoverDisk& disk, const DiskView& view) {
         const auto& request = disk.request;
         const auto note = [&](std::string_view name, DataIn data) {
@@ -170,7 +170,7 @@ private:
             case Step::close_claim: disk.close_claim(); break;
             case Step::rescue: return rescue(disk, view.defined);
             case Step::find_guest:
-                // If it has been rescued meanwhile, the guest may run on another host.
+                // If the disk has been rescued meanwhile, the guest may run on another host.
                 disk.reread_claim();
                 find_guest(disk);
                 return false;
@@ -198,7 +198,7 @@ private:
 
     /// The overlay stands still under the snapshot, so the guest need not be suspended.
     void commit_layer(CutoverDisk& disk) {
-        // QEMU ends this job by itself, so from its start on the source may be the newer.
+        // QEMU ends this job by itself, so from its start on the source may have the newest data.
         note_leaving(disk, cutover_.storage().time_of_day());
         guest_.on_this_run([&](const Domain& domain) {
             const auto layer = disk.own_layer(disk.live_in(domain)).value_or(DiskSource{});
@@ -209,7 +209,7 @@ private:
         });
     }
 
-    /// With the guest suspended, as for any other job.
+    /// Suspends the guest while the job starts, for the same reason as `start_copy`.
     void start_commit(CutoverDisk& disk) {
         note_leaving(disk);
         guest_.suspended([&] {
@@ -224,10 +224,11 @@ private:
         });
     }
 
-    /// The overlay is removed afterwards, so a commit that has left something out is made again.
+    /// Compares the source with the overlay, and aborts a commit that has left something out so
+    /// that it is made again. The overlay is removed afterwards.
     bool check_commit(CutoverDisk& disk) {
         if (disk.commit_checked) return true;
-        // It goes into someone's snapshot, which cannot be read from here.
+        // This job writes into someone's snapshot, which the agent cannot read.
         const auto job = disk.live_in(guest_.domain()).job;
         if (job && job->target.path != disk.request.relocation.from.path()) return true;
         const auto found =
@@ -265,7 +266,8 @@ private:
                                  [&](BlockJobs& jobs) { jobs.pivot(disk.request.disk); });
                 disk.job_started = false;
             });
-            // Before the guest writes to the source, if there is time: a merge would undo that.
+            // If time allows, this precedes the guest's writes to the source, which a rescuer's
+            // merge would undo.
             disk.change_claim([](Claim& claim) { claim.data = DataIn::source; });
         });
         return true;
@@ -319,7 +321,7 @@ private:
         return std::ranges::any_of(attention_, &std::optional<Problem>::has_value);
     }
 
-    /// A message and its remedy, unless the guest can be saved and then restored.
+    /// Returns a message and its remedy, unless the guest may be saved and then restored.
     std::optional<std::pair<std::string, std::string_view>> reason_not_to_save() {
         // A save stops the guest for long, some guests cannot be restored, and a transient guest's
         // manager may take it for the end. So an operator has to ask for it.
@@ -385,7 +387,7 @@ private:
         return ended;
     }
 
-    /// A later save is then its owner's, which a retry must not restore.
+    /// If this is true, any later save is by the guest's owner, and a retry must not restore it.
     bool was_never_saved() const {
         hypervisor_.await_earlier_calls(record_.disks.at(0).request.disk);
         const auto domain = guest_.any_run();
@@ -397,7 +399,7 @@ private:
         if (ends && record_.phase == Phase::restarting) guest_.restore();
         if (!ends && record_.phase == Phase::restarting && was_never_saved())
             record_.phase = Phase::ending;
-        // A guest that is still saved needs it.
+        // A guest that is still saved needs its definition.
         if (record_.definition_lent && (ends || guest_.any_run().active()))
             hypervisor_.set_persistent(record_.domain(), false);
         const auto before = record_;
@@ -410,7 +412,7 @@ private:
                 cutover_.save();
             });
         } catch (const Error&) {
-            // The coordinator hears of no outcome that a restart could take back.
+            // The coordinator must not hear of an unsaved outcome, which a restart could take back.
             if (cutover_.snapshot().at_rest()) return true;
             record_.phase = before.phase;
             for (auto& disk : cutover_.disks())
@@ -432,7 +434,7 @@ private:
     Hypervisor& hypervisor_;
     Clock& clock_;
     std::vector<std::optional<Problem>> attention_;
-    /// Of the last failure.
+    /// The step that failed last may succeed later.
     bool may_pass_ = false;
     std::vector<std::string> failed_saves_;
     Millis rest_ = shortest_rest;

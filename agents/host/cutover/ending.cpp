@@ -38,7 +38,7 @@ Step with_qemu_on(Side side, const DiskView& view) {
 Step next_step(const DiskView& view) {
     if (view.holder == Holder::nobody) return after_claim_closed(view);
     if (view.holder == Holder::rescuer) return Step::rescue;
-    // A rescue would blocklist it if it missed one ping, as it does when an OSD stalls.
+    // A rescue would blocklist a lost QEMU that missed one ping, as happens when an OSD stalls.
     if (view.lost) return Step::find_guest;
     if (view.live == Side::elsewhere) return after_qemu_left(view);
     if (view.live == Side::overlay && view.copy_may_have_name) return Step::unpublish;

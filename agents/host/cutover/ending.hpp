@@ -1,7 +1,7 @@
 #pragma once
 
-// How one disk's cutover ends. The same decisions tidy up after a pivot, back out of a cutover
-// that was stopped, and recover one that a crash left at any point. They do no I/O.
+// Decides how one disk's cutover ends, with no I/O. The same decisions tidy up after a pivot, back
+// out of a cutover that was stopped, and recover a cutover that a crash left at any point.
 
 #include "agents/host/host.hpp"
 #include "poolshift/cutover/claim.hpp"
@@ -14,10 +14,10 @@ struct DiskView {
     DataIn data = DataIn::source;
     Holder holder = Holder::agent;
     bool rescued = false;
-    /// In a move in place, the volume's own.
+    /// In a move in place, the copy may have the volume's own name.
     bool copy_may_have_name = false;
 
-    /// What libvirt says. Elsewhere also if the QEMU that the cutover began on is gone.
+    /// libvirt reports these two. `live` is `elsewhere` also if the cutover's QEMU is gone.
     Side live = Side::elsewhere;
     Side defined = Side::elsewhere;
     /// Someone's external snapshot lies on top of the `live` image.
@@ -29,7 +29,7 @@ struct DiskView {
     bool lost = false;
     /// A libvirtd that dies in a call forgets what QEMU has done.
     bool libvirt_in_doubt = false;
-    /// What QEMU itself says, once it has been asked.
+    /// QEMU itself names this image, once it has been asked.
     std::optional<Side> qemu{};
 
     bool strays_closed = false;
@@ -37,34 +37,39 @@ struct DiskView {
 };
 
 enum class Step {
-    /// libvirt may be wrong about the image that QEMU has open.
+    /// Asks QEMU which image it has open, since libvirt may be wrong about that.
     ask_qemu,
     /// Ends the jobs and closes the images that libvirt has forgotten.
     close_strays,
     /// Takes the volume's name from a copy that is about to fall behind.
     unpublish,
+    /// Aborts the block copy onto the destination.
     abort_job,
     /// Has QEMU write the overlay's data into the source.
     start_commit,
-    /// Compares the two once that commit is ready, and pivots to the source.
+    /// Compares overlay and source once that block commit is ready, and pivots to the source.
     leave_overlay,
     /// Has QEMU commit the overlay, and take it out from under someone's snapshot.
     commit_layer,
-    /// These two tell the claim which image the guest is on.
+    /// Writes into the claim that the guest is on the destination.
     note_switched,
+    /// Writes into the claim that the guest is on the source.
     note_backed_out,
-    /// Gives that image its name.
+    /// Closes the claim, which gives the image with the data its name.
     close_claim,
-    /// QEMU is gone, so the images themselves must tell where the data is.
+    /// Finds the data from the claim and the images, since QEMU is gone or a rescuer has the claim.
     rescue,
     /// Has libvirt load a guest that it has lost.
     find_guest,
+    /// Makes the guest's definitions name the image that has the data.
     write_definitions,
-    /// A save and a restore is the one way to make libvirt and QEMU agree again.
+    /// Saves and restores the guest, which is the only way to make libvirt and QEMU agree again.
     restart_guest,
+    /// Does nothing until the next round, as when someone else has a block job on the disk.
     wait,
     /// Asks an operator to choose an image.
     cannot_tell,
+    /// The disk's cutover has ended: its claim is closed, and its definitions are written.
     done,
 };
 

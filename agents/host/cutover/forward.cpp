@@ -10,7 +10,7 @@ namespace {
 
 constexpr Millis first_retry{100};
 constexpr Millis slowest_retry = std::chrono::seconds(2);
-/// Of failures in a row that may pass. With overlays, their own limit holds too.
+/// Failures that may pass are retried for this long in a row. The overlays' time limit holds too.
 constexpr Millis patience = std::chrono::minutes(5);
 
 class Forward {
@@ -51,13 +51,13 @@ private:
 
     void step() {
         current_ = nullptr;
-        // First, and with no need of Ceph.
+        // The guest is resumed first, since that does not need Ceph.
         guest_.resume_if_suspended();
         hypervisor_.await_earlier_calls(record_.disks.at(0).request.disk);
         cutover_.check_going_on();
         if (record_.phase == Phase::starting) return start();
         hold_claims();
-        // These wait for one call, or one suspension, that serves them all.
+        // These disks wait for one call, or one suspension, that serves them all.
         std::vector<CutoverDisk*> waiting;
         for (auto& disk : cutover_.disks()) {
             current_ = &disk;
@@ -94,7 +94,7 @@ private:
         return seen;
     }
 
-    /// False if the disk can do no more by itself.
+    /// Returns false if the disk can do no more by itself.
     static bool perform(Advance next, CutoverDisk& disk) {
         switch (next) {
             case Advance::check_overlay: check_overlay(disk); break;
@@ -149,8 +149,8 @@ private:
         try {
             cutover_.enter(Phase::mirroring);
         } catch (const Error&) {
-            // A restarted agent would know of no run, and leave open a claim that this one had
-            // held.
+            // The run was not saved. A restarted agent would not know it, and would leave the claim
+            // open.
             record_.run.reset();
             throw;
         }
@@ -213,14 +213,13 @@ private:
         }
     }
 
-    /// The commit point. The guest is suspended and flushed, and the job is in sync, so the
-    /// destination has every write. It keeps them all for as long as the overlay keeps its
-    /// versions.
+    /// Passes the commit point. The guest is suspended and flushed, and the job is in sync, so the
+    /// destination has every write. That stays true until one of the overlay's objects changes.
     void pivot(CutoverDisk& disk, const TakeDigest& overlay_digest) {
         await_drained(disk);
         disk.effect("commit", [&] {
             const auto versions = overlay_digest ? std::optional(overlay_digest()) : std::nullopt;
-            // Those must be the versions that the overlay had when the destination was flushed.
+            // The digest must be of the overlay as it was when the destination was flushed.
             guest_.require_suspended();
             const auto now = cutover_.storage().time_of_day();
             disk.change_claim([&](Claim& claim) {
@@ -246,7 +245,7 @@ private:
     Guest& guest_;
     Hypervisor& hypervisor_;
     Clock& clock_;
-    /// The disk that a failure would be about.
+    /// A failure is blamed on this disk, or on all disks if this is null.
     CutoverDisk* current_ = nullptr;
 };
 

@@ -4,8 +4,8 @@
 
 namespace poolshift::agent {
 
-/// Takes the cutover from whichever phase it is in through the pivots. It waits out what may pass.
-/// On any other failure it notes the problem and stops where it is. It undoes nothing.
+/// Takes the cutover from its present phase through the pivots, and retries after failures that may
+/// pass. On any other failure it notes the problem and stops. It undoes nothing.
 void go_forward(Cutover& cutover);
 
 }  // namespace poolshift::agent

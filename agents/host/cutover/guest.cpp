@@ -73,11 +73,11 @@ void Guest::suspend(const Domain& domain, Millis budget, std::shared_ptr<void>& 
     since_ = start;
     state_ = State::free;
     host.hypervisor.suspend(domain.uuid);
-    // It returns once the guest's own writes have drained. On a cluster where that alone takes the
-    // whole time, suspending again would only repeat the pause.
+    // That call returns once the guest's writes have drained. If draining keeps taking most of the
+    // budget, another try would only repeat the pause, so the time is counted from here.
     if (host.clock.now() - start > budget / 2 && ++slow_flushes_ >= most_slow_flushes)
         start = host.clock.now();
-    // Again in any case: what the resumer did before the guest was suspended does not count.
+    // The resumer is armed again, since anything it did before the suspension does not count.
     host.resumer.arm(disk, domain.run, start + max_pause());
     state_ = State::suspended;
     last_call_ = start + budget;
@@ -95,7 +95,7 @@ void Guest::suspended(const std::function<void()>& work) {
     }
     const auto now = cutover_.host().clock.now();
     cutover_.record().suspended_at = now;
-    // First, so that an agent which dies now leaves word that the guest runs.
+    // The resumer is armed before the save. If the agent dies now, it notes that the guest runs.
     cutover_.host().resumer.arm(cutover_.record().disks.at(0).request.disk, found.run,
                                 now + max_pause());
     cutover_.save();
@@ -105,7 +105,7 @@ void Guest::suspended(const std::function<void()>& work) {
     try {
         cutover_.effect("suspend", [&] {
             on_this_run([&](const Domain& domain) {
-                // Its owner may have paused it since the look above.
+                // The guest's owner may have paused it since the check above.
                 if (domain.state == DomainState::running) return suspend(domain, budget, watchdog);
                 throw Error(code::busy, "someone else has just paused the guest");
             });
@@ -161,7 +161,7 @@ void Guest::resume() {
         if (!cutover_.host().resumer.has_resumed(uuid, since_))
             cutover_.host().hypervisor.resume(uuid);
     } catch (const Error&) {
-        // Someone else may have been first.
+        // Someone else may have resumed the guest first.
         if (any_run().state != DomainState::running) throw;
     }
     note_resumed();
@@ -191,12 +191,12 @@ void Guest::resume_if_suspended() {
         }
         const bool restarting = record.phase == Phase::restarting;
         const bool ours = restarting || is_this_run(domain);
-        // One that someone saved while it was suspended is made to come back running.
+        // A guest that someone saved during the suspension is made to come back running.
         const bool saved_by_another = !domain.active() && is_saved(domain) && !restarting;
         if ((domain.state == DomainState::paused && ours) || saved_by_another) {
             cutover_.effect("resume", [&] { resume(); });
         } else if (!domain.active()) {
-            // It is yet to be restored, or libvirt may only have lost it, and find it again.
+            // The guest is yet to be restored, or libvirt has lost it and may find it again.
             return;
         }
         note_resumed();

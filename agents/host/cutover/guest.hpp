@@ -9,7 +9,7 @@ namespace poolshift::agent {
 
 class Cutover;
 
-/// The domain of a cutover, and its suspensions.
+/// Watches and suspends the domain of a cutover. A run of a domain is one QEMU's lifetime.
 ///
 /// The guest may run in every phase, so a suspension can be ended at any moment. A watchdog does
 /// that before `--max-pause` has passed, and needs only libvirt. The host's `Resumer` does it if
@@ -18,19 +18,19 @@ class Guest {
 public:
     explicit Guest(Cutover& cutover);
 
-    /// As libvirt has it now. An empty one if libvirt has none.
+    /// Returns the domain as libvirt has it now, or an empty domain if libvirt has none.
     Domain any_run() const;
-    /// Throws unless it is still the run that the cutover began on.
+    /// Returns the domain. Throws unless it is still in the run that the cutover began on.
     Domain domain();
-    /// The same, for a call that must not reach a later run however long it is held up.
+    /// Passes `domain()` to `call`, and refuses starts meanwhile, so the call reaches no later run.
     void on_this_run(const std::function<void(const Domain&)>& call);
 
     /// Runs `work` with the guest suspended and its disks flushed, until the time is up.
     void suspended(const std::function<void()>& work);
-    /// Within `work`: makes a call that the watchdog cannot come before. Throws `over-budget`
-    /// instead if the suspension has ended, or too little of it is left.
+    /// Makes a call from within `work`, and keeps the watchdog from resuming the guest during it.
+    /// Throws `over-budget` instead if the suspension has ended, or too little of it is left.
     void while_suspended(const std::function<void(const Domain&)>& call);
-    /// Within `work`: throws `over-budget` unless the suspension still holds.
+    /// Throws `over-budget` unless the suspension still holds. Call it from within `work`.
     void require_suspended() {
         while_suspended([](const Domain& /*domain*/) {});
     }
@@ -39,7 +39,7 @@ public:
         suspended([] {});
     }
     Millis max_pause() const;
-    /// For backing out, which must end somehow: lets suspensions grow if they keep overrunning.
+    /// Lets suspensions grow if they keep overrunning, since backing out must end somehow.
     void relax_limit() { relaxed_ = true; }
     /// Ends a suspension that a failure or a crash has left.
     void resume_if_suspended();
@@ -47,7 +47,7 @@ public:
     void save();
     void restore();
 
-    /// For any thread.
+    /// Any thread may call this.
     std::optional<Time> suspended_since() const;
 
 private:
@@ -62,10 +62,10 @@ private:
 
     Cutover& cutover_;
     std::atomic<State> state_ = State::free;
-    /// The epoch while it is not suspended.
+    /// This is `Time()` while the agent does not have the guest suspended.
     std::atomic<Time> since_;
     std::atomic<Millis> longest_{};
-    /// Held during a suspension, so that its resume cannot reach a later run.
+    /// Refuses the guest's starts during a suspension, so that the resume cannot reach a later run.
     std::shared_ptr<void> no_start_;
     Time last_call_{};
     int slow_flushes_ = 0;

@@ -8,7 +8,7 @@ namespace {
 NewOverlay prepare_overlay(CutoverDisk& disk) {
     const auto& request = disk.request;
     const auto live = disk.live_in(disk.cutover.guest().domain());
-    // Or someone's snapshot would be noted as the disk to put back, and may be gone by then.
+    // Otherwise someone's snapshot would be saved as the disk to put back, and may be gone by then.
     require(disk.side_of(live.source) == Side::source, "the disk was given another image");
     require(live.raw && !live.encrypted && !live.unflushed, "the disk became unfit for an overlay");
     disk.require_no_job();
@@ -16,7 +16,7 @@ NewOverlay prepare_overlay(CutoverDisk& disk) {
     disk.recheck_source();
     disk.recheck_destination(0);
     disk.note_persistent_xml();
-    // Before the overlay: while one can hold writes, nobody can open the source by name.
+    // The fence comes first: while an overlay can hold writes, nobody may open the source by name.
     disk.fence_source();
     disk.change_claim([](Claim& claim) { claim.data = DataIn::overlay; });
     // QEMU will connect afresh, and can do nothing else until the monitors and the pool answer.
@@ -41,7 +41,7 @@ void add_overlays(const std::vector<CutoverDisk*>& disks, CutoverDisk*& current)
     cutover.guest().on_this_run([&](const Domain& domain) {
         for (const auto* disk : disks) disk->require_on(domain, Side::source);
         try {
-            // It flushes the sources, which stand still from then on.
+            // This call flushes the sources, which do not change from then on.
             cutover.disks().front().change_qemu(
                 "add-overlays", [&](BlockJobs& jobs) { jobs.add_overlays(domain.uuid, overlays); });
         } catch (const Error&) {

@@ -1,7 +1,7 @@
 #pragma once
 
-// The steps of advance.hpp for a disk that the coordinator has copied nearly all of. An overlay
-// takes the guest's writes while the agent copies the rest.
+// These steps of advance.hpp are for a disk that the coordinator has copied nearly all of. An
+// overlay takes the guest's writes while the agent copies the rest.
 
 #include "agents/host/cutover/disk.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// What the agent keeps on its own disk about a guest's cutover. Where each disk's data is, it
-// keeps in Ceph: see claim.hpp.
+// The agent keeps these records of a guest's cutover on its own disk. The claim in Ceph says where
+// each disk's data is: see claim.hpp.
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@
 
 namespace poolshift::agent {
 
-// So that a vector of these records finds it.
+// Comparing vectors of these records needs this operator in their namespace.
 using poolshift::operator==;
 
 //  joining > starting > mirroring > overlaying > copying > converging > switching > ending > ended
@@ -21,13 +21,12 @@ using poolshift::operator==;
 // Each phase is saved before its work is done, and a restarted agent does that work again.
 /// - `joining`: The requests for the guest's other disks are still to come.
 /// - `mirroring`: QEMU copies the disks that take no overlay.
-/// - `overlaying`: The others are fenced, and get their overlays.
+/// - `overlaying`: The other disks are fenced, and get their overlays.
 /// - `copying`: Their sources stand still, and the agent copies and proves the rest.
 /// - `converging`: QEMU copies what the overlays hold.
-/// - `switching`: The commit point and the pivots.
-/// - `ending`: Each disk is left on one image: the destination if QEMU is there, and else the
-/// source.
-/// - `restarting`: The same, with the guest saved, because libvirt was wrong about a disk.
+/// - `switching`: The agent passes the commit point, and QEMU pivots.
+/// - `ending`: Each disk is left on the destination if QEMU is there, and else on the source.
+/// - `restarting`: The ending goes on with the guest saved, because libvirt was wrong about a disk.
 BOOST_DEFINE_ENUM_CLASS(Phase, joining, starting, mirroring, overlaying, copying, converging,
                         switching, ending, restarting, ended)
 
@@ -35,9 +34,9 @@ struct DiskRecord {
     CutoverRequest request{};
     CutoverStatus status{};
     OriginalDisk original{};
-    /// Of the source, when the destination was proved equal to it.
+    /// The source had this version digest when the destination was proved equal to it.
     std::string source_digest{};
-    /// In a move in place, the nodes (attachment.hpp) by which QEMU has the two images open.
+    /// In a move in place, QEMU has the two images open as these nodes (attachment.hpp).
     std::optional<unsigned> source_node{};
     std::optional<unsigned> destination_node{};
 };
@@ -46,16 +45,16 @@ POOLSHIFT_FIELDS(DiskRecord, request, status, original, source_digest, source_no
 
 struct CutoverRecord {
     Phase phase = Phase::joining;
-    /// Never empty.
+    /// There is always at least one disk.
     std::vector<DiskRecord> disks{};
-    /// The run of the domain that the cutover began on. Until it is set, nothing has been changed.
+    /// The cutover began on this run of the domain. Until it is set, nothing has been changed.
     std::optional<int> run{};
-    /// The process of that run.
+    /// This is the process of that run.
     std::optional<QemuProcess> qemu{};
-    /// Set from before the agent suspends a running guest until it has resumed it.
+    /// This is set from before the agent suspends a running guest until it has resumed the guest.
     std::optional<Time> suspended_at{};
     std::optional<Time> overlaid_at{};
-    /// Connections whose writes may still be on their way.
+    /// Writes through these connections of the agent may still be in flight.
     std::vector<CephClient> clients{};
     Time updated{};
     /// An operator has been told that the guest is to be saved, and has asked for a retry.
@@ -64,7 +63,7 @@ struct CutoverRecord {
     std::optional<bool> definition_lent{};
 
     const std::string& domain() const { return disks.at(0).request.disk.domain; }
-    /// It has ended, or waits for an operator.
+    /// Returns whether the cutover has ended, or waits for an operator.
     bool at_rest() const {
         return std::ranges::none_of(disks, [](const DiskRecord& disk) {
             return disk.status.outcome == CutoverOutcome::running;

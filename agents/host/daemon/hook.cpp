@@ -24,9 +24,9 @@ void write_hook(const AgentConfig& config) {
     const auto guard =
         std::filesystem::read_symlink("/proc/self/exe").replace_filename("poolshift-guard");
     create_directories(hook_of(config).parent_path());
-    // libvirt starts no guest if a hook fails, so only a refusal may fail it: not a guard that is
-    // gone, crashes, or may not be run. Under AppArmor the guard gets no variables, and the guard
-    // of release 0.1 reads no argument.
+    // libvirt starts no guest if a hook fails. So the script fails only on a refusal, and not if
+    // the guard is missing, crashes, or may not be run. The file is named twice: under AppArmor the
+    // guard gets no variables, and the guard of release 0.1 reads no argument.
     constexpr auto script = R"sh(#!/bin/sh
 # Written by poolshift-agent {0}.
 said=$(POOLSHIFT_GUARD_FILE={2} {1} "$@" {2} 2>&1) && exit 0

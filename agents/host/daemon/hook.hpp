@@ -1,4 +1,4 @@
-// The script through which libvirt runs the guard.
+// Writes and tests the script through which libvirt runs the guard.
 #pragma once
 
 #include "poolshift/config/config.hpp"
@@ -8,8 +8,8 @@ namespace poolshift::agent {
 void write_hook(const AgentConfig& config);
 bool has_hook(const AgentConfig& config);
 
-/// Has libvirt start a domain that the guard is to refuse. Throws unless the guard did, having read
-/// this agent's file. No guest runs either way.
+/// Has libvirt start the probe domain. Throws unless the guard read this agent's file and refused
+/// the start. No guest runs either way.
 void prove_guard(const AgentConfig& config);
 
 }  // namespace poolshift::agent

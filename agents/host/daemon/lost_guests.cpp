@@ -17,7 +17,7 @@ namespace {
 /// systemd gives a service 90 s to stop, and as long to start.
 constexpr Millis longest_restart = std::chrono::minutes(4);
 
-/// The files are named after domains, and libvirt knows no name of a transient one that it lost.
+/// Searches every status file: they go by name, and libvirt forgets a lost transient domain's name.
 bool mend_status(const std::filesystem::path& folder, const std::string& uuid) {
     for (const auto& entry : std::filesystem::directory_iterator(folder)) {
         if (entry.path().extension() != ".xml") continue;
@@ -33,7 +33,7 @@ bool mend_status(const std::filesystem::path& folder, const std::string& uuid) {
     return false;
 }
 
-/// Empty if it worked.
+/// Returns why the command failed, or an empty string if it worked.
 std::string restart(const std::vector<std::string>& command) {
     if (command.empty()) return "is empty";
     try {

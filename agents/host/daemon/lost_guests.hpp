@@ -5,8 +5,8 @@
 
 namespace poolshift::agent {
 
-/// A FindLostGuest (host.hpp). A libvirtd that dies as a block job ends can leave a status file
-/// that its successor cannot load. This mends that file, and has libvirtd restarted to read it.
+/// Implements `FindLostGuest` (host.hpp). A libvirtd that dies as a block job ends can leave a
+/// status file that its successor cannot load. This mends the file, and has libvirtd restarted.
 std::optional<Problem> find_lost_guest(const AgentConfig& config, const std::string& uuid);
 
 }  // namespace poolshift::agent

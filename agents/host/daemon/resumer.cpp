@@ -25,7 +25,7 @@ using SteadyClock = std::chrono::steady_clock;
 constexpr Millis poll_interval{20};
 /// systemd starts the next agent only once this process has gone.
 constexpr unsigned seconds_after_agent = 10;
-/// The guest is resumed also while Ceph is out of reach.
+/// The resumer waits only this long for Ceph before it resumes the guest.
 constexpr Millis longest_withdrawal = std::chrono::seconds(1);
 constexpr std::size_t longest_message = 4096;
 
@@ -33,7 +33,7 @@ std::filesystem::path stamp_of(const std::filesystem::path& folder, const std::s
     return folder / (uuid + ".resumed");
 }
 
-/// It obeys these messages:
+/// Runs in the resumer's process, and takes these messages from the agent:
 /// - "arm UUID MILLISECONDS TARGET RUN ARMED-AT", and "disarm UUID"
 /// - "watch UUID MILLISECONDS POOL ID", and "leave UUID"
 class Child {
@@ -74,7 +74,7 @@ private:
 
     bool is_idle() const { return suspensions_.empty() && names_.empty(); }
 
-    /// Takes all the messages that there are, after waiting that long for the first.
+    /// Handles all waiting messages, after waiting up to `milliseconds` for the first.
     void listen(int milliseconds) {
         if (!agent_lives_) return real_clock().sleep(poll_interval);
         for (pollfd ready{socket_, POLLIN, 0}; agent_lives_ && poll(&ready, 1, milliseconds) > 0;
@@ -135,7 +135,7 @@ private:
 
     void resume(const DiskRef& disk) try {
         const auto& uuid = disk.domain;
-        // The suspension itself may have taken all this time, and the agent then asks for more.
+        // The call to suspend may have taken all this time, and the agent then asks for more.
         hypervisor_->await_earlier_calls(disk);
         const auto domain = hypervisor_->domain(uuid).value_or(Domain{});
         listen(int(poll_interval.count()));
@@ -143,13 +143,13 @@ private:
         const auto suspension = suspensions_.at(uuid);
         const bool same_run = domain.active() && domain.run == suspension.run;
         if (same_run && domain.state == DomainState::paused) {
-            // An agent that is only slow may go on to another suspension meanwhile, so this one is
-            // looked at anew.
+            // A slow agent may begin another suspension during `withdraw`, so the resume is left to
+            // the next round, which checks again.
             if (names_.contains(uuid)) return withdraw(uuid);
             hypervisor_->resume(uuid);
             log::warning("resumer", domain.name + " is resumed, since the agent has not done that");
         } else if (same_run && agent_lives_) {
-            // It may yet suspend the guest.
+            // The agent may yet suspend the guest.
             return;
         }
         suspensions_.erase(uuid);
@@ -187,7 +187,8 @@ ResumerProcess::ResumerProcess(const Config& config) : folder_(config.agent.valu
     socket_ = ends.at(pid_ == 0 ? 1 : 0);
     close(ends.at(pid_ == 0 ? 0 : 1));
     if (pid_ > 0) return;
-    // It keeps the agent's mask, so the SIGTERM for a dead service's other processes passes it by.
+    // The child keeps the agent's signal mask, so it survives the SIGTERM that systemd sends when
+    // the agent dies.
     setsid();
     Child(config, socket_).run();
 }
@@ -212,7 +213,7 @@ void ResumerProcess::disarm(const std::string& uuid) {
 bool ResumerProcess::has_resumed(const std::string& uuid, Time since) {
     const std::lock_guard lock(mutex_);
     const auto stamp = read_file(stamp_of(folder_, uuid), 64);
-    // Otherwise it was an earlier agent that armed it. Such times sort as text.
+    // If `armed_at_` has no entry, an earlier agent armed the resumer. These times sort as text.
     return stamp >= to_string(armed_at_.contains(uuid) ? armed_at_.at(uuid) : since);
 }
 

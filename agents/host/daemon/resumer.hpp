@@ -10,10 +10,10 @@
 
 namespace poolshift::agent {
 
-/// A process of its own, in a session of its own, which outlives the agent by a moment.
+/// Runs the resumer in a process and a session of its own, which outlive the agent by a moment.
 class ResumerProcess : public Resumer {
 public:
-    /// Forks, so it must come before any thread, and before the state folder is locked.
+    /// Forks, so it must run before any thread starts, and before the state folder is locked.
     explicit ResumerProcess(const Config& config);
 
     void arm(const DiskRef& disk, int run, Time deadline) override;
@@ -30,8 +30,8 @@ private:
     int socket_ = -1;
     pid_t pid_ = 0;
     std::mutex mutex_;
-    /// When each guest's suspension was last armed; no two are the same. The resumer's stamp
-    /// repeats that time, so a stamp that comes late or was left behind does not count.
+    /// Holds when each guest's suspension was last armed. No two times are the same, and the
+    /// resumer's stamp file repeats the time, so a late or left-over stamp does not count.
     std::map<std::string, Time> armed_at_;
     Time last_armed_at_{};
 };

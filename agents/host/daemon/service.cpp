@@ -75,7 +75,7 @@ public:
             stop();
             Daemon::exit_now();
         } catch (const std::exception& exception) {
-            // Not by unwinding: the threads of recovered cutovers are using this object.
+            // The stack must not unwind, since the threads of recovered cutovers use this object.
             stop();
             Daemon::fail(as_error(exception));
         }
@@ -94,14 +94,15 @@ private:
         try {
             resumer_.require_alive();
         } catch (const Error& error) {
-            // Only a process without threads can fork another.
+            // The agent has threads by now, so it cannot fork a new resumer and must restart.
             stop();
             Daemon::fail(error);
         }
         agent_.tidy();
     }
 
-    /// A new agent has no level on its disk, and must not change its host if it cannot stay.
+    /// A new agent has no level on its disk yet. It must not change its host unless it supports the
+    /// fleet's level.
     void deploy_first() {
         try {
             leader_->locate();

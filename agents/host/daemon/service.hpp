@@ -4,7 +4,7 @@
 
 namespace poolshift::agent {
 
-/// The whole of poolshift-agent.
+/// Runs poolshift-agent, and returns its exit status.
 int run(int argc, char** argv, Effects& effects);
 
 }  // namespace poolshift::agent

@@ -1,7 +1,7 @@
 """volume_manager = poolshift_openstack.cinder_manager.PoolshiftManager
 
-It takes a retype or a migration between Ceph pools out of Cinder's hands, at the calls that Cinder's scheduler makes.
-A call only starts the move. `cinder_turns` sees it through, in whichever process serves the back end by then.
+The manager takes over a retype or a migration between Ceph pools, at the calls that Cinder's scheduler makes.
+A call only starts the move. `cinder_turns` finishes it, in whichever process serves the back end by then.
 """
 from typing import Any, Optional
 
@@ -33,7 +33,7 @@ class PoolshiftManager(manager.VolumeManager):
         if isinstance(self.driver, PoolshiftDriver):
             volume.refresh()
             if volume.status != "retyping":
-                # It was given up for lost while this call was on its way.
+                # The retype was called off as lost while this call was on its way.
                 quota.QUOTAS.rollback(context, reserved, project_id=volume.project_id)
                 return
             if migration_policy != "never" and self._takes_retype(context, volume, new_type_id, host):
@@ -54,12 +54,12 @@ class PoolshiftManager(manager.VolumeManager):
                        new_type_id: Optional[str] = None, **options: Any) -> None:
         if isinstance(self.driver, PoolshiftDriver) and is_ceph(host):
             if not new_type_id:
-                # With force_host_copy too: it asks to do without the back end's own copy, and a move does.
+                # force_host_copy is no exception: it only rules out the back end's own copy, which no move uses.
                 volume.refresh()
                 if volume.migration_status == "starting":
                     self._start(Request(self.driver, ctxt, volume, host, None, []))
                 return
-            # Cinder's own retype falls back on this where the driver fails to give the volume the type in place.
+            # Cinder's own retype gets here if the driver fails to give the volume the type on its present back end.
             if volume.volume_attachment:
                 with records.refusing(ctxt, volume, {}):
                     raise refusal("openstack", "Cinder could not retype it in place, and would have Nova copy it",

@@ -19,7 +19,7 @@ UUID_LENGTH = 36
 
 
 def backend(place: Any) -> str:
-    """A volume's, or one that the scheduler has chosen."""
+    """Returns the back end of a volume, or of a host that the scheduler has chosen."""
     return str(place.get("cluster_name") or place["host"])
 
 
@@ -47,14 +47,14 @@ def volumes(**filters: Any) -> list[Any]:
 
 
 def volume_of(image: str) -> Optional[Any]:
-    """A migration by Cinder leaves a volume's image with another volume's id in its name."""
+    """Returns the image's volume. After a migration by Cinder, the image's name has another volume's id in it."""
     name_id = image[-UUID_LENGTH:]
     found = volumes(_name_id=name_id) + volumes(id=name_id) if uuidutils.is_uuid_like(name_id) else []
     return next((one for one in found if one.name == image and one.use_quota), None)
 
 
 def servers(volume: Any) -> set[str]:
-    """Those whose record in Nova says where the image is."""
+    """Returns the servers whose record in Nova says where the volume's image is."""
     return {one.instance_uuid for one in volume.volume_attachment
             if one.instance_uuid and one.attach_status != "reserved"}
 
@@ -67,7 +67,7 @@ def status_at_rest(volume: Any) -> str:
 
 
 def moved(driver: Any, volume: Any, details: dict[str, str]) -> None:
-    """The volume's image is in this driver's pool now."""
+    """Records that the volume's image is now in this driver's pool."""
     context = contexts.get_admin_context()
     if volume.status == "retyping" or backend(volume) != details["to"]:
         for attachment in volume.volume_attachment:
@@ -105,7 +105,7 @@ def set_up(driver: Any, volume: Any, kind: Any) -> dict[str, Any]:
 
 
 def fields_of(name: str) -> dict[str, Any]:
-    """Of a volume on that back end."""
+    """Returns the fields that a volume on the back end `name` must have."""
     filters = {"binary": "cinder-volume", "host_or_cluster": volume_utils.extract_host(name)}
     service = max(objects.ServiceList.get_all(contexts.get_admin_context(), filters), key=lambda one: bool(one.is_up))
     pool = volume_utils.extract_host(name, "pool")
@@ -121,12 +121,12 @@ def set_type_of_snapshots(volume: Any, kind: str) -> None:
 
 
 def stayed(context: Any, volume: Any, details: dict[str, str], code: str) -> None:
-    """Nothing has moved, and nothing will."""
+    """Frees a volume that has not moved and will not, and tells its user why."""
     with volume.obj_as_admin():
         volume.refresh()
         if volume.status in ("retyping", "maintenance") or volume.migration_status in ("starting", "migrating"):
             tell_user(context, volume, code)
-            # Cinder's API has given it the new type's already.
+            # Cinder's API has already set multiattach from the new type.
             volume.multiattach = volume_utils.is_multiattach_spec(volume.volume_type.extra_specs)
             volume.update({"status": status_at_rest(volume), "migration_status": "error"})
             volume.save()
@@ -144,7 +144,7 @@ def refusing(context: Any, volume: Any, details: dict[str, str]) -> Iterator[Non
 
 
 def settle_quota(volume: Any, details: dict[str, str]) -> None:
-    """The retype's own reservations may have expired by now, so they are not committed."""
+    """Has the quota counted again. The retype's reservations may have expired by now, so they are not committed."""
     if details.get("type"):
         quota.QUOTAS.rollback(contexts.get_admin_context(), details["reservations"].split(","),
                               project_id=volume.project_id)
@@ -158,7 +158,7 @@ def count_again(project: str, kinds: list[str]) -> None:
         quota.QUOTAS.add_volume_type_opts(context, counted, kind)
     resources = quota.QUOTAS.resources
     deltas = {name: 0 for name in counted if "_" in name and name in resources}
-    # The first sets each count's countdown to one, and the second lets it run out.
+    # The first reservation sets each count's until_refresh to one. The second runs it out, so Cinder counts again.
     for countdown in (1, CONF.until_refresh):
         made = db.quota_reserve(context, resources, dict.fromkeys(deltas, -1), deltas, timeutils.utcnow(), countdown,
                                 0, project)

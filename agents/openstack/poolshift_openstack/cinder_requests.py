@@ -1,4 +1,4 @@
-"""A retype or a migration that Cinder's scheduler has sent: what is refused, and the start of its move."""
+"""Checks a retype or a migration that Cinder's scheduler has sent, and starts its move or refuses it."""
 import json
 import uuid
 from typing import Any, Optional
@@ -11,9 +11,9 @@ from . import cinder_records as records
 from .client import Json, Refused
 from .hand_over import CINDER, UNSETTLED, WAY_OUT, details_of, has_ended, is_left_over, parties_of, refusal
 
-# With a move's id, the id of the request by which a batch's retype begins. Cinder hands it on from call to call.
+# A batch's retype has this prefix and the move's id as its request id. Cinder hands that on from call to call.
 BATCH_REQUEST = "req-poolshift-"
-# In these, Nova is about to ask for new attachments, which a volume that is being retyped does not get.
+# In these states, Nova is about to ask for new attachments, which Cinder refuses during a retype.
 REATTACHING = ("RESIZE", "REBUILD")
 
 
@@ -42,7 +42,7 @@ class Request:
             self._start_move()
             return
         if "agreement" in job and "from" in details_of(job) and self.volume.migration_status == "migrating":
-            # A request that was thought lost has arrived after all, beside the one that took its place.
+            # A request that was thought lost has arrived after all, and so has the request that replaced it.
             quota.QUOTAS.rollback(self._admin, self.details["reservations"].split(","),
                                   project_id=self.volume.project_id)
             return
@@ -55,7 +55,7 @@ class Request:
             raise
 
     def _take_over(self, job: Json) -> None:
-        """The copy has been begun for this type, so it decides the back end."""
+        """Joins a batch's move. Its copy has already begun, so the move decides the back end, and not the scheduler."""
         if (planned := details_of(job)["to"]) != self.details["to"]:
             self.host, self.details["to"] = self._scheduled(planned), planned
         self._check_volume()
@@ -83,7 +83,7 @@ class Request:
             return
         move.update(self._ask_servers())
         self._mark()
-        # If no answer comes and the move has begun after all, it does no harm, since it asks first.
+        # If no answer comes, the move may have begun anyway. That does no harm, since it asks before its cutover.
         hand_over = {"owner": CINDER, "details": self.details, "asks_first": True}
         self._hand_overs.persist("POST", "/v1/moves", {**move, "source": self._source, "hand_over": hand_over},
                                  f"cinder-{uuid.uuid4()}")
@@ -114,12 +114,12 @@ class Request:
                 raise refusal("volume-busy", f"poolshift's move {job['id']} of it has not been recorded yet")
 
     def _destination(self) -> Json:
-        """The fields of a move to it."""
+        """Returns the fields of a move to the destination's back end."""
         if "poolshift_move" not in self.host["capabilities"]:
             raise refusal("stock-driver", f"{records.backend(self.host)} does not run poolshift's driver",
                           "Install it on every RBD back end.")
         own, other = self._driver.get_volume_stats(), self.host["capabilities"]
-        # CLUSTER:CONF:FSID:USER:POOL
+        # location_info is CLUSTER:CONF:FSID:USER:POOL.
         same_cluster = own["location_info"].split(":")[2] == other["location_info"].split(":")[2]
         if same_cluster != (own["poolshift_cluster"] == other["poolshift_cluster"]):
             raise refusal("bad-config", f"poolshift_cluster is wrong here or on {self.details['to']}",
@@ -127,7 +127,7 @@ class Request:
         return dict(json.loads(other["poolshift_move"]))
 
     def _ask_servers(self) -> Json:
-        """Returns the limits of the move that their hosts have set."""
+        """Checks the volume's servers, and returns the limits that their hosts have set for the move."""
         limits: Json = {}
         if any(not one.instance_uuid for one in self.volume.volume_attachment):
             raise refusal("unfit-volume", "it is attached to something other than a server", "Detach it first.")

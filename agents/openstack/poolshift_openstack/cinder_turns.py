@@ -1,7 +1,7 @@
-"""Cinder's part in each hand-over. It rests on the coordinator's record and Cinder's alone, so a crash loses nothing.
+"""Does Cinder's part in each hand-over. It uses only the coordinator's records and Cinder's, so a crash loses nothing.
 
 The source's back end begins a batch's retype when its copy is ready, names the parties, and frees a volume whose move
-has failed. The destination's records a complete one.
+has failed. The destination's back end records a complete move.
 """
 import time
 from typing import Any, Optional
@@ -20,12 +20,12 @@ from .options import settings
 
 LOG = log.getLogger(__name__)
 AT_REST = ("available", "in-use")
-# A second, since this process may have died between counting the first and making it.
+# A retype is asked for twice, since this process may have died between counting the first request and sending it.
 MOST_ASKS = 2
 
 
 def is_in_cinders_migration(volume: Any) -> bool:
-    """That has a temporary volume."""
+    """Returns whether Cinder is migrating the volume itself, which it does through a temporary volume."""
     return bool(volume.migration_status == "completing" or records.volumes(migration_status=f"target:{volume.id}"))
 
 
@@ -33,7 +33,7 @@ class Turns:
     def __init__(self, driver: Any) -> None:
         self._driver, self._hand_overs = driver, driver.hand_overs
         self._has_looked = False
-        # Since when each volume has seemed lost, and each move has waited for its volume.
+        # These hold since when each volume has seemed lost, and each move has waited for its volume.
         self._lost: dict[str, float] = {}
         self._waiting: dict[str, float] = {}
 
@@ -56,7 +56,7 @@ class Turns:
                                          else records.backend(volume)):
             return False
         with records.lock_if_free(volume.id if volume else seen["id"]) as free:
-            # Another member of an active/active cluster may have been at it.
+            # Another member of an active/active cluster may have changed the hand-over since it was listed.
             job = self._hand_overs.call("GET", f"/v1/moves/{seen['id']}")
             if not free or job["state"] != seen["state"] or "agreement" not in job:
                 return True
@@ -79,7 +79,7 @@ class Turns:
             return
         if volume.migration_status != "migrating" and not parties_of(job):
             raise refusal("cancelled", "Cinder no longer retypes the volume")
-        # In this state Cinder makes no attachment. The end of one puts the volume back to rest, so it is set each time.
+        # In this status Cinder makes no attachment. A detach resets the status, so it is set each time.
         frozen = "retyping" if details_of(job)["type"] else "maintenance"
         if volume.status == frozen or volume.conditional_update({"status": frozen}, {"status": AT_REST}) \
                 or parties_of(job):
@@ -103,12 +103,12 @@ class Turns:
             raise refusal("openstack", f"Cinder refuses the retype: {error}") from None
 
     def _update_parties(self, job: Json, volume: Optional[Any], own: str) -> None:
-        """A server has no record to mend if it has left the volume, or the volume has stayed."""
+        """Marks a server as done if it has no record to mend: it has detached the volume, or the volume has stayed."""
         known = parties_of(job)
         wanted = dict.fromkeys(known, "done") | {CINDER: own}
         for server in records.servers(volume) if volume and not is_on_source(job) else []:
             stance = known.get(SERVER + server, "asked")
-            # One that had left has come back.
+            # A server that had detached the volume may have attached it again.
             wanted[SERVER + server] = "asked" if stance == "done" and known[CINDER] != "done" else stance
         if changes := {name: stance for name, stance in wanted.items() if stance != known.get(name)}:
             self._hand_overs.answer(job, parties=changes)
@@ -124,7 +124,7 @@ class Turns:
         if volume and job["state"] == "complete":
             if self._driver.has_image(volume):
                 records.moved(self._driver, volume, details)
-            # Or else it has moved on since, and a restored journal has brought this hand-over back.
+            # Otherwise the volume has moved again since, and a restored journal has brought this hand-over back.
             elif volume.migration_status == "migrating":
                 raise exception.VolumeBackendAPIException(data=f"{job['destination']} is gone")
         elif volume and "from" in details:
@@ -133,7 +133,7 @@ class Turns:
         return True
 
     def _free_lost(self) -> None:
-        """A service that dies with the request in its hands leaves a volume in a retype that has no move."""
+        """Frees volumes in a retype that has no move, which a service leaves if it dies while handling the request."""
         driver = self._driver
         own = {"cluster_name": driver.cluster_name} if driver.cluster_name else {"host": driver.host}
         found = records.volumes(status="retyping", **own)
@@ -158,7 +158,7 @@ class Turns:
     def _is_lost(self, volume: Any) -> bool:
         if is_in_cinders_migration(volume):
             return False
-        # In this order, so that a move which ends meanwhile is seen.
+        # The unfinished move is asked for before the due hand-overs, so that a move which ends meanwhile is seen.
         job = self._hand_overs.moving(f"{self._driver.pool}/{volume.name}")
         if job and ("agreement" not in job or "from" in details_of(job)):
             return False

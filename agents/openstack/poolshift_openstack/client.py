@@ -1,4 +1,4 @@
-"""The coordinators' API, over mutual TLS."""
+"""Calls the coordinators' API, over mutual TLS."""
 import http.client
 import json
 import os
@@ -45,7 +45,7 @@ class Client:
             except (OSError, ValueError, http.client.HTTPException) as error:
                 failures.append(f"{url}: {error}")
                 continue
-            # With 403 it has not even looked, so an earlier request may still have taken effect.
+            # A 403 comes before the request is read, so an earlier try may still have taken effect.
             if status in (307, 403) or status >= 500:
                 failures.append(f"{url}: {reply['error']['message']}")
                 continue
@@ -56,7 +56,7 @@ class Client:
         raise Unavailable("; ".join(failures))
 
     def renew_if_due(self) -> None:
-        """It is due at two thirds of the certificate's life, and when the authority has been replaced."""
+        """Renews the certificate at two thirds of its life, and when the authority has been replaced."""
         if not os.access(self._identity, os.W_OK):
             return
         own = x509.load_pem_x509_certificate((self._identity / "cert.pem").read_bytes())
@@ -68,7 +68,7 @@ class Client:
         key = own.public_key().public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
         renewed = self.call("POST", "/v1/renew", {"public_key": key.decode()})
         self._replace("cert.pem", renewed["certificate"])
-        # Last, since a ca.pem that is up to date stands for a certificate that is.
+        # ca.pem is written last, since an up-to-date ca.pem is taken to mean an up-to-date certificate.
         if "authorities" in renewed:
             self._replace("ca.pem", renewed["authorities"])
 
@@ -82,7 +82,7 @@ class Client:
 
     def _context(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        # The role is checked instead.
+        # `_send` checks the peer's role instead of its name.
         context.check_hostname = False
         context.load_verify_locations(self._identity / "ca.pem")
         context.load_cert_chain(self._identity / "cert.pem", self._identity / "key.pem")

@@ -1,6 +1,6 @@
-"""A move that OpenStack takes part in, from its start until OpenStack's records agree with it.
+"""A hand-over is a move that OpenStack takes part in, from its start until OpenStack's records agree with it.
 
-The coordinator keeps each as an open hand-over, with all that is needed to finish it, so the drivers keep no state of
+The coordinator keeps each open hand-over with all that is needed to finish it, so the drivers keep no state of
 their own.
 """
 import contextlib
@@ -16,15 +16,15 @@ from .options import settings
 
 LOG = log.getLogger(__name__)
 PATIENCE_SECONDS = 60
-# In the name of an image that poolshift has fenced or retired.
+# This is in the name of an image that poolshift has fenced or retired.
 FENCED = ".poolshift-"
-# Of the images that a move makes, and of its source from the fence on.
+# This begins the names of the images that a move makes, and of its source from the fence on.
 OWN_PREFIX = "poolshift-"
-# The parties to an agreement.
+# These name the parties to an agreement.
 CINDER, SERVER = "cinder", "server:"
-# Of every image in Glance. Cinder looks for any other parent in the clone's own pool.
+# Every image in Glance has this snapshot. Cinder looks for any other parent in the clone's own pool.
 GLANCE_SNAPSHOT = "snap"
-# In these, Nova keeps a second definition of the server, which a move would not reach.
+# In these states, Nova keeps a second definition of the server, which a move would not reach.
 UNSETTLED = {"RESCUE": "rescued", "VERIFY_RESIZE": "resized"}
 WAY_OUT = "End it with the drivers of poolshift 0.2.0: see \"An unfinished swap\" in docs/openstack-recovery.md."
 
@@ -43,7 +43,7 @@ def has_ended(job: Json) -> bool:
 
 
 def is_moved_source(name: str) -> bool:
-    """By its name in the trash, or by the one that it has before."""
+    """Returns whether this is the name of a retired source in the trash, or of a fenced source."""
     return FENCED in name or (name.startswith(OWN_PREFIX) and name.endswith("-source"))
 
 
@@ -62,7 +62,7 @@ def parties_of(job: Json) -> dict[str, str]:
 
 
 def split(spec: str) -> tuple[str, str]:
-    """An image's CLUSTER::POOL, and its name."""
+    """Returns an image's CLUSTER::POOL, and its name."""
     pool, _, name = spec.rpartition("/")
     return pool if "::" in pool else f"ceph::{pool}", name
 
@@ -74,7 +74,7 @@ def monitors_of(connection_data: Json) -> list[Json]:
 
 @contextlib.contextmanager
 def logged(job: Json) -> Iterator[None]:
-    """So that one hand-over that is stuck keeps no other waiting."""
+    """Logs an error and goes on, so that a stuck hand-over keeps no other waiting."""
     try:
         yield
     except Exception:
@@ -87,7 +87,7 @@ class HandOvers:
         self.call = self._client.call
 
     def persist(self, method: str, route: str, body: Optional[Json] = None, key: str = "") -> Json:
-        """Outlasts a change of leader."""
+        """Repeats the call while no leader answers, for long enough to outlast a change of leader."""
         start = time.monotonic()
         while True:
             try:
@@ -103,12 +103,12 @@ class HandOvers:
         return list(self.persist("GET", "/v1/hand-overs?due=true")["moves"])
 
     def moving(self, image: str) -> Optional[Json]:
-        """The hand-over of this image's unfinished move."""
+        """Returns the hand-over of this image's unfinished move, if there is one."""
         jobs = self.persist("GET", "/v1/hand-overs?image=" + urllib.parse.quote(image, safe=""))["moves"]
         return next(iter(jobs), None)
 
     def unfinished(self, image: str, oldest: str) -> Optional[Json]:
-        """This image's move, with a hand-over or without. The search ends at the move with that id."""
+        """Returns the image's unfinished move, with or without a hand-over. Searches back to the move `oldest`."""
         route = page = "/v1/moves?image=" + urllib.parse.quote(image, safe="")
         while True:
             reply = self.call("GET", page)
@@ -125,7 +125,7 @@ class HandOvers:
         self.answer(job, refusal=why.problem)
 
     def await_workflow(self, name: str) -> Optional[Json]:
-        """Its details, if it runs."""
+        """Returns the workflow's details, or None if it has been silent for too long to be running."""
         while True:
             heard = self.persist("GET", "/v1/workflows")
             found = next((one["details"] for one in heard["workflows"] if one["name"] == name), None)
@@ -134,7 +134,7 @@ class HandOvers:
             time.sleep(1)
 
     def watch(self, look: Callable[[list[Json]], bool], workflow: Optional[Json] = None) -> None:
-        """Shows `look` the hand-overs that are due, now and from now on. It returns whether to look again soon."""
+        """Passes the due hand-overs to `look`, now and from now on. `look` returns whether to call it again soon."""
         named: set[str] = set()
 
         def once() -> bool:

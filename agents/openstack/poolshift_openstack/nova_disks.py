@@ -1,4 +1,4 @@
-"""Ephemeral disks that may be in any of several pools. Nova keeps no record of a disk's pool, so Ceph is asked."""
+"""Finds ephemeral disks in any of several pools. Nova keeps no record of a disk's pool, so Ceph is asked."""
 from typing import Any, Optional
 
 import nova.conf
@@ -16,12 +16,12 @@ CONF = nova.conf.CONF
 
 
 def pools() -> list[str]:
-    """The first is for new disks."""
+    """Returns the pools that may have ephemeral disks. New disks go to the first."""
     return list(dict.fromkeys([CONF.libvirt.images_rbd_pool, *settings().ephemeral_pools]))
 
 
 def has(pool: str, name: str) -> Optional[bool]:
-    """None for a tombstone, which a cutover leaves in place of its source's name."""
+    """Returns whether the pool has the image, or None for the tombstone that a fence leaves on its name."""
     try:
         return bool(rbd_utils.RBDDriver(pool).exists(name))
     except rbd.IOError:
@@ -45,20 +45,20 @@ def fenced_in(name: str) -> list[str]:
 
 
 def place_of(pool: str, name: str) -> Json:
-    """As Cinder tells that of a volume."""
+    """Returns where a disk is, in the form that Cinder uses for a volume."""
     hosts, ports = rbd_utils.RBDDriver(pool).get_mon_addrs()
     return {"name": f"{pool}/{name}", "hosts": hosts, "ports": ports}
 
 
 def pool_of(name: str) -> str:
-    """Nova makes a new, empty disk where it finds none, so a disk that has no name for now is an error."""
+    """Raises an error for a fenced disk, since Nova makes a new, empty disk where it finds none."""
     if len(pools()) == 1:
         return pools()[0]
     found = holders(name)
     if not found:
         if fenced_in(name):
             raise exception.StorageError(reason=f"{name} is in a cutover of poolshift's; see `poolshift list`")
-        # A cutover may have ended between the two looks.
+        # A cutover may have ended between the two checks.
         found = holders(name)
     if len(found) > 1:
         raise exception.StorageError(reason=f"{name} is in each of {found}; see `poolshift verify`")
@@ -80,7 +80,7 @@ class Disk(imagebackend.Rbd):
 
 
 def remove_from_other_pools(instance: Any) -> None:
-    # A resize that is taken back keeps the server's disks.
+    # A resize that is reverted keeps the server's disks.
     if instance.task_state != task_states.RESIZE_REVERTING:
         for pool in pools()[1:]:
             rbd_utils.RBDDriver(pool).cleanup_volumes(lambda name: name.startswith(instance.uuid + "_"))

@@ -34,7 +34,7 @@ class PoolshiftDriver(driver.LibvirtDriver):
                    "bandwidth": str(settings().bandwidth)}
         self._hand_overs.watch(self._turns.look, {"name": f"nova:{host}", "details": details})
 
-    # Nova starts a guest in these three without the server's lock.
+    # Nova starts a guest in these three methods without the server's lock.
     def power_on(self, *arguments: Any, **options: Any) -> Any:
         return self._start(super().power_on, arguments, options)
 
@@ -72,7 +72,7 @@ class PoolshiftDriver(driver.LibvirtDriver):
         return None
 
     def rebuild(self, *arguments: Any, **options: Any) -> Any:
-        """The stock driver's only tells Nova to do the work itself."""
+        """Prepares an evacuation. The stock driver's method only tells Nova to do the rebuild itself."""
         given = inspect.signature(super().rebuild).bind(*arguments, **options).arguments
         instance = given["instance"]
         if given.get("evacuate"):
@@ -84,7 +84,7 @@ class PoolshiftDriver(driver.LibvirtDriver):
         return super().rebuild(*arguments, **options)
 
     def _own_disks(self, instance: Any, image: Any, devices: Json) -> list[str]:
-        """The names of its ephemeral disks in Ceph."""
+        """Returns the names of the server's ephemeral disks in Ceph."""
         if CONF.libvirt.images_type != "rbd":
             return []
         disks = blockinfo.get_disk_info(CONF.libvirt.virt_type, instance, image, devices)["mapping"]

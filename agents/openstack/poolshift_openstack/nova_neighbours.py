@@ -1,4 +1,4 @@
-"""What Nova does to a server while one of its disks moves.
+"""Handles what Nova does to a server while one of its disks moves.
 
 Nova ends a guest before it asks Cinder for a new attachment, which Cinder refuses during a retype. So whatever would
 fail halfway is settled or refused first, while the server is still as it was.
@@ -25,9 +25,9 @@ LOG = log.getLogger(__name__)
 CONF = nova.conf.CONF
 LONGEST_WAIT_SECONDS = 300
 GUARD = "poolshift-guard: "
-# In a refusal of the guard's that no waiting ends.
+# This matches a refusal by the guard that needs an operator, so that waiting is of no use.
 ASKS_OPERATOR = re.compile(r"`poolshift recover [^`]+`")
-# A move that needs attention for one of these may only be missing the server's host.
+# A move that needs attention with one of these codes may only be missing the server's host.
 SILENCE = ("unreachable", "host-unreachable")
 
 
@@ -70,7 +70,7 @@ class Evacuation:
             if why is None:
                 return None
             LOG.info("The evacuation of server %s is held up: %s", self._instance.uuid, why)
-            # Nova keeps only the first 255 characters.
+            # Nova keeps only the first 255 characters of the reason.
             if command := ASKS_OPERATOR.search(why):
                 return f"a disk needs {command[0]} once the old host is off; nova-compute's log says why"
             if time.monotonic() > end:
@@ -96,7 +96,7 @@ class Evacuation:
             self._called_off.add(job["id"])
 
     def _obstacle(self, moving: list[str]) -> Optional[str]:
-        # The sources of cutovers, and what the guest would be started on.
+        # `sources` are the sources of cutovers, and `wanted` are the images that the guest would start on.
         sources, wanted, why = [], [], volume_obstacle(moving)
         for mapping in mappings_of(self._instance.uuid):
             if not (place := place_in(json.loads(mapping.connection_info))):

@@ -1,4 +1,4 @@
-"""Nova's part in each hand-over that concerns a server of this host.
+"""Does Nova's part in each hand-over that concerns a server of this host.
 
 A thread takes the server's lock and agrees to the cutover. It keeps the lock until Nova's record of the volume is
 right again, so a reboot waits for that, and not for the copy.
@@ -23,18 +23,18 @@ from .options import settings
 
 LOG = log.getLogger(__name__)
 CONF = nova.conf.CONF
-# What a move can change in a volume's connection.
+# A move can change these keys of a volume's connection.
 PLACE = ("name", "hosts", "ports", "cluster_name", "auth_enabled", "auth_username", "secret_type", "secret_uuid")
-# A move that waits for longer gives the server back to its user.
+# If a move waits for longer than this, the server's lock is freed.
 LONGEST_WAIT_SECONDS = 30
-# So does an outage of Cinder or of poolshift that lasts longer. A start of the guest may then fail.
+# The lock is also freed if Cinder or poolshift is away for longer than this. A start of the guest may then fail.
 LONGEST_OUTAGE_SECONDS = 600
-# Nova begins these without the server's lock.
+# Nova begins these tasks without the server's lock.
 UNLOCKED = (task_states.RESCUING, task_states.REBUILDING)
 
 
 def stances(job: Json) -> dict[str, str]:
-    """By server."""
+    """Returns each server's stance in the agreement: asked, agreed or done."""
     named = {details_of(job)["server"]: "asked"} if job["hand_over"]["owner"] == "nova" and "agreement" in job else {}
     return named | {name[len(SERVER):]: stance for name, stance in parties_of(job).items() if name.startswith(SERVER)}
 
@@ -52,9 +52,9 @@ class Turns:
     def __init__(self, hand_overs: HandOvers) -> None:
         self._hand_overs = hand_overs
         self._attended: set[str] = set()
-        # Since when each move has been waiting with its server's lock held.
+        # Holds since when each move has been waiting with its server's lock held.
         self._waiting: dict[tuple[str, str], float] = {}
-        # Since when another service has kept each server waiting.
+        # Holds since when another service has kept each server waiting.
         self._outages: dict[str, float] = {}
 
     def look(self, jobs: list[Json]) -> bool:
@@ -82,7 +82,7 @@ class Turns:
 
     @contextlib.contextmanager
     def between_cutovers(self, server: str, devices: Optional[Json]) -> Iterator[None]:
-        """For the start or the end of a guest, with volumes that Nova has read from its records a while ago."""
+        """Keeps cutovers away while a guest starts or stops, and updates `devices`, which Nova read a while ago."""
         with lockutils.lock(f"{server}-poolshift"):
             stored = {one.volume_id: json.loads(one.connection_info) for one in mappings_of(server)}
             for device in (devices or {}).get("block_device_mapping", []):
@@ -129,7 +129,7 @@ class Turns:
             return False
         asked = stances(job)[server] == "asked"
         if job["cancellable"] and job["state"] != "needs-attention":
-            # Read each time, since a rescue or a rebuild does not wait for the lock.
+            # The server is read each time, since a rescue or a rebuild does not wait for the lock.
             instance = objects.Instance.get_by_uuid(context.get_admin_context(), server)
             if why := objection(job, instance):
                 self._hand_overs.refuse(job, why)

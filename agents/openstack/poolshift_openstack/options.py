@@ -1,4 +1,4 @@
-"""The [poolshift] section of nova.conf and cinder.conf."""
+"""Defines the [poolshift] section of nova.conf and cinder.conf."""
 from typing import Any
 
 from oslo_config import cfg, types

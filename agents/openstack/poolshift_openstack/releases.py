@@ -1,7 +1,7 @@
-"""What the drivers need of Cinder and Nova, and the check that a release has it.
+"""Lists what the drivers need of Cinder and Nova, and checks that a release has it.
 
-This is every method that they override or call outside the projects' objects and public APIs, with the parameters that
-it must begin with.
+NEEDS has every method that the drivers override or call outside the projects' objects and public APIs, with the
+parameters that the method must begin with.
 """
 import importlib
 import inspect
@@ -50,7 +50,7 @@ NEEDS = {
         "nova.volume.cinder:API.initialize_connection": "",
     },
 }
-# The major versions of Zed, and of the newest release whose source has been read against the drivers.
+# These are the major versions of Zed, and of the newest release whose source has been read against the drivers.
 KNOWN = {"cinder": (21, 28), "nova": (26, 33)}
 
 
@@ -62,7 +62,7 @@ def parameters_of(name: str) -> list[str]:
 
 
 def misfits(project: str, version: str) -> list[str]:
-    """Why the drivers must not run on this installation."""
+    """Returns the reasons why the drivers must not run on this installation."""
     oldest, newest = KNOWN[project]
     found = []
     if not oldest <= int(version.partition(".")[0]) <= newest:
