@@ -59,7 +59,7 @@ void Agent::on_start(const StartRequest& request,
     }
     if (!afterwards) return;
     repoint(*afterwards);
-    // libvirt tries that only once, and this refusal may have been that time.
+    // libvirt autostarts a guest only once, and the start that was refused may have been that one.
     host_.hypervisor.autostart(request.domain);
 }
 
@@ -113,7 +113,7 @@ std::vector<Revocation> Agent::revoked() const {
     return seen_.revoked;
 }
 
-void Agent::tidy() { guard_.refresh(); }
+void Agent::refresh_guard() { guard_.refresh(); }
 
 void Agent::stop(Millis longest_wait) { cutovers_.stop(longest_wait); }
 

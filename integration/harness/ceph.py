@@ -3,7 +3,6 @@ import hashlib
 import json
 import random
 from contextlib import contextmanager, suppress
-from datetime import datetime, timedelta, timezone
 from typing import Any, Iterator, Optional
 
 import rados

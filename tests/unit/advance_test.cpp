@@ -38,7 +38,7 @@ TEST(Advance, ACommitPointIsWithdrawnOnlyIfLibvirtIsSureThatThereWasNoPivot) {
                   .live = Side::overlay,
                   .job = JobKind::copy,
                   .ready = true};
-    EXPECT_EQ(next_advance(disk), Advance::withdraw);
+    EXPECT_EQ(next_advance(disk), Advance::revert_claim);
     disk.libvirt_in_doubt = true;
     EXPECT_EQ(next_advance(disk), Advance::pivot);
 }

@@ -7,7 +7,8 @@ namespace {
 
 constexpr int most_pivots = 3;
 constexpr Millis shortest_race = std::chrono::seconds(20);
-/// A job whose destination is down stands still, and is no reason to make the guest wait for that.
+/// A job whose destination is down stands still. Only polls that show progress count, so that such
+/// a job is not made synchronous, which would make the guest wait for the destination.
 constexpr int least_looks_with_work = 10;
 
 Advance copy_by_qemu(const Progress& disk) {
@@ -17,22 +18,22 @@ Advance copy_by_qemu(const Progress& disk) {
             disk.job_started || (disk.way == Way::shared && disk.libvirt_in_doubt);
         return has_had_one ? Advance::job_is_gone : Advance::start_copy;
     }
-    if (disk.job != JobKind::copy) return Advance::job_is_anothers;
+    if (disk.job != JobKind::copy) return Advance::job_is_foreign;
     if (!disk.job_followed) return Advance::follow_copy;
     if (disk.by_staging_name) return Advance::copy_by_name;
     if (disk.proved) return Advance::done;
     return disk.way == Way::shared ? Advance::await_coordinator : Advance::compare;
 }
 
-/// Before the commit point it is all or none. After it, a disk that cannot go on backs out alone,
-/// and the others go forward.
+/// Before the commit point, all disks go forward or none does. After it, a disk that cannot go on
+/// backs out alone, and the others go forward.
 Advance switch_over(const Progress& disk) {
     if (disk.live == Side::destination)
         return disk.data == DataIn::destination ? Advance::done : Advance::note_switched;
     if (disk.job != JobKind::copy || !disk.ready || disk.failed_pivots >= most_pivots)
         return disk.committed ? Advance::done : Advance::job_is_gone;
     // While the claim allows a pivot, a rescuer cannot tell on which side the guest has gone on.
-    return disk.data == DataIn::switching && !disk.libvirt_in_doubt ? Advance::withdraw
+    return disk.data == DataIn::switching && !disk.libvirt_in_doubt ? Advance::revert_claim
                                                                     : Advance::pivot;
 }
 

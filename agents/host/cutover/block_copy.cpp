@@ -12,13 +12,13 @@ namespace {
 constexpr Millis suspended_poll{2};
 constexpr Millis shortest_poll{5};
 constexpr Millis longest_poll{100};
-/// What differs after this many looks under the running guest is looked at with it suspended.
+/// Parts that still differ after this many comparisons are compared with the guest suspended.
 constexpr int running_looks = 3;
 constexpr std::size_t differences_per_suspension = 64;
 /// Without flushes, a write leaves librbd's cache only when it is old enough. The cache joins
 /// neighbouring writes, so a part that the guest keeps writing to ages only in a suspension.
 constexpr Millis longest_ageing = std::chrono::seconds(15);
-/// A guest that its owner has paused is not flushed again, and Ceph's default age is 1 s.
+/// QEMU does not flush a paused guest again, and by default librbd caches a write for 1 s.
 constexpr Millis usual_ageing{1500};
 constexpr int ageing_rounds = 3;
 constexpr int most_restarts = 2;
@@ -29,18 +29,18 @@ constexpr int most_overruns = 3;
 using Differences = std::vector<Difference>;
 
 bool is_mirror(const CutoverDisk& disk) { return way_of(disk.request) != Way::overlay; }
-/// The job copies from this image.
+/// Returns the image from which the block job copies.
 Side copied_side(const CutoverDisk& disk) { return is_mirror(disk) ? Side::source : Side::overlay; }
 
 bool in_background(const CutoverDisk& disk) { return disk.request.terms.background.has_value(); }
 
-/// The next attempt's job is synchronous.
+/// After this error, the next attempt's job has synchronous writes.
 [[noreturn]] void throw_outrun() {
     throw Error(code::outrun,
                 "the guest wrote faster than a mirror in the background could follow");
 }
 
-/// Returns once the job is ready. One in the background must also be near enough for a suspension.
+/// Waits until the job is ready, and a background job's backlog is small enough for a suspension.
 void await_ready(CutoverDisk& disk) {
     auto& cutover = disk.cutover;
     auto& hypervisor = cutover.host().hypervisor;
@@ -50,7 +50,7 @@ void await_ready(CutoverDisk& disk) {
     std::optional<std::uint64_t> bandwidth;
     for (auto poll = shortest_poll;; poll = std::min(2 * poll, longest_poll)) {
         const bool ready = is_ready(disk.live_in(cutover.guest().domain()));
-        // From then on it copies only what the guest writes.
+        // A ready job copies only what the guest writes, so its bandwidth is not limited.
         if (const auto wanted = ready ? 0 : cutover.latest_request(disk.index).bandwidth;
             is_mirror(disk) && bandwidth != wanted) {
             hypervisor.set_bandwidth(disk.request.disk, wanted);
@@ -66,7 +66,7 @@ void await_ready(CutoverDisk& disk) {
     }
 }
 
-/// False if the guest could not be held for long enough.
+/// Runs `work` with the guest suspended. Returns false if the suspension ended too soon.
 bool fits_in_pause(Guest& guest, const std::function<void()>& work) {
     try {
         guest.suspended(work);
@@ -80,7 +80,8 @@ bool fits_in_pause(Guest& guest, const std::function<void()>& work) {
 /// A job in the background writes after a suspension's flush, perhaps only to a cache. So a
 /// difference is real only if the suspension before found it too, with the same bytes in the
 /// source.
-std::optional<Differences> lasting(CutoverDisk& disk, Differences found, Differences& earlier) {
+std::optional<Differences> repeated_differences(CutoverDisk& disk, Differences found,
+                                                Differences& earlier) {
     const auto before = std::exchange(earlier, found);
     std::erase_if(found, [&](const Difference& one) {
         return std::ranges::none_of(before, [&](const Difference& old) {
@@ -93,9 +94,10 @@ std::optional<Differences> lasting(CutoverDisk& disk, Differences found, Differe
     return std::nullopt;
 }
 
-/// Those of the first few that are real. Nothing if the guest could not be held for long enough.
-std::optional<Differences> look_suspended(CutoverDisk& disk, const JobSides& sides,
-                                          Differences& left, Differences& earlier) {
+/// Compares the first few of `left` with the guest suspended, and returns the real differences.
+/// Returns nothing if the suspension ended too soon, or another is needed to tell.
+std::optional<Differences> compare_while_suspended(CutoverDisk& disk, const JobSides& sides,
+                                                   Differences& left, Differences& earlier) {
     auto& guest = disk.cutover.guest();
     const auto end =
         left.begin() + std::ptrdiff_t(std::min(left.size(), differences_per_suspension));
@@ -108,12 +110,14 @@ std::optional<Differences> look_suspended(CutoverDisk& disk, const JobSides& sid
         if (!found.empty()) guest.require_suspended();
     });
     if (!looked) return std::nullopt;
-    if (in_background(disk) && !found.empty()) return lasting(disk, std::move(found), earlier);
+    if (in_background(disk) && !found.empty())
+        return repeated_differences(disk, std::move(found), earlier);
     left.erase(left.begin(), end);
     return found;
 }
 
-/// For a disk that QEMU never flushes. What is left may be real, or still in a cache.
+/// Waits for librbd's cache to write out a disk that QEMU never flushes. The differences that this
+/// returns may be real, or may still be in the cache.
 Differences after_ageing(CutoverDisk& disk, const JobSides& sides, Differences left,
                          const OnProgress& progress) {
     auto& cutover = disk.cutover;
@@ -138,7 +142,7 @@ void require_reachable(CutoverDisk& disk) {
     require_answer(*disk.cutover.host().open_storage({}), disk.request.destination);
 }
 
-/// Within a suspension.
+/// The guest must be suspended.
 void start_job(CutoverDisk& disk, std::string_view effect, const Location& to) {
     const auto& request = disk.request;
     const CopyOptions options{
@@ -169,12 +173,12 @@ void start_job(CutoverDisk& disk, std::string_view effect, const Location& to) {
 
 }  // namespace
 
-/// A part that was once seen equal stays so, since QEMU writes to both sides. One that differs
-/// may only have had a write on its way, so it is looked at again.
+/// A part that was once seen equal stays equal, since QEMU writes to both sides. A part that
+/// differs may only have had a write in flight, so it is compared again.
 Differences real_differences(CutoverDisk& disk, const JobSides& sides, const OnProgress& progress) {
     auto& cutover = disk.cutover;
     auto& clock = cutover.host().clock;
-    // So that the tables in the image show every write from the job's start on.
+    // The flush makes the image's tables show every write since the job's start.
     if (sides.format != DiskFormat::raw) cutover.guest().flush();
     auto left = cutover.storage().differences(sides, std::nullopt, progress);
     if (disk.live_in(cutover.guest().domain()).unflushed)
@@ -183,7 +187,8 @@ Differences real_differences(CutoverDisk& disk, const JobSides& sides, const OnP
     for (int looks = 0; !left.empty(); ++looks) {
         progress({});
         if (looks >= running_looks) {
-            if (auto found = look_suspended(disk, sides, left, earlier); found && !found->empty())
+            if (auto found = compare_while_suspended(disk, sides, left, earlier);
+                found && !found->empty())
                 return *found;
         } else if (sides.format == DiskFormat::qcow2) {
             // Nothing else makes QEMU store the destination's tables.
@@ -212,16 +217,16 @@ void start_copy(CutoverDisk& disk) {
     disk.job_followed = false;
     if (request.terms.shared) {
         require(disk.live_in(domain).read_only, "the disk became writable");
-        // The coordinator fences it once all copies are ready.
+        // The coordinator fences a shared source once all copies are ready.
         require(cutover.storage().find(request.relocation.from) == request.source,
-                "the block copy failed or was aborted");
+                "the source no longer has its name");
     } else {
         require(!in_place || !is_mirror(disk), "the disk became unfit for an overlay");
         disk.record.status.proof.clear();
         cutover.save();
         if (disk.claim().synced_at != 0)
             disk.change_claim([](Claim& claim) { claim.synced_at = 0; });
-        in_place ? take_name_away(disk)
+        in_place ? unpublish_copy(disk)
                  : disk.effect("publish", [&] { publish(cutover.storage(), request); });
     }
     require_reachable(disk);
@@ -235,11 +240,11 @@ void follow_copy(CutoverDisk& disk) {
         disk.note_destination_node();
         const bool noted = disk.try_to_note_qemu_on(disk.request.destination);
         // The unfinished copy must not keep its name for as long as QEMU is stalled.
-        take_name_away(disk);
+        unpublish_copy(disk);
         if (!noted) disk.note_qemu_on(disk.request.destination);
     }
     disk.job_started = true;
-    // libvirt starts it on whatever is on top by then, which may be someone's snapshot.
+    // libvirt starts the job on the disk's top layer, which may by then be someone's snapshot.
     disk.require_on(cutover.guest().domain(), copied_side(disk));
     await_ready(disk);
     // QEMU sees no holes without fast-diff, or through encryption, and writes them all.
@@ -252,20 +257,20 @@ void follow_copy(CutoverDisk& disk) {
     disk.job_followed = true;
 }
 
-void take_name_away(CutoverDisk& disk) {
+void unpublish_copy(CutoverDisk& disk) {
     disk.effect("unpublish", [&] { unpublish(disk.cutover.storage(), disk.request); });
     disk.cutover.host().resumer.leave_name(disk.request.disk.domain);
 }
 
-/// In place, the guest must end on a job that was started by the volume's name, and anyone may open
-/// that name meanwhile. So one suspension ends the job that has made the copy whole, gives the copy
-/// the name, and starts the next.
+/// In a move in place, the guest must pivot with a job that was started by the volume's name, and
+/// anyone may open that name meanwhile. So one suspension ends the job that has made the copy
+/// whole, publishes the copy, and starts the next job.
 void copy_by_name(CutoverDisk& disk) {
     auto& cutover = disk.cutover;
     require_reachable(disk);
     disk.job_followed = false;
-    // The guest's next QEMU can look just like this one. Only the claim shows that there has been
-    // no start, so none may follow the look at the claim.
+    // The guest's next QEMU can look just like this one. Only the claim shows that the guest has
+    // not been started again, so starts are refused from before the claim is checked.
     const auto under_way = cutover.host().calls.add(disk.request.disk.domain);
     disk.change_claim([](Claim& claim) { claim.opening = true; });
     auto& resumer = cutover.host().resumer;
@@ -286,14 +291,14 @@ void copy_by_name(CutoverDisk& disk) {
         if (error.outcome() == Outcome::known &&
             cutover.storage().find(disk.request.relocation.from) == disk.request.destination &&
             disk.claim().holder == Holder::agent)
-            take_name_away(disk);
+            unpublish_copy(disk);
         throw;
     }
 }
 
 void check_copy(CutoverDisk& disk) {
     if (is_mirror(disk)) {
-        // Before the comparison: QEMU would not mirror what another client wrote after it.
+        // The fence comes before the comparison, since QEMU does not mirror other clients' writes.
         disk.fence_source();
         disk.recheck_source();
     }
@@ -338,7 +343,7 @@ void prepare_pivot(CutoverDisk& disk) {
     disk.require_past_writes(sides.top, sides.format);
     if (in_background(disk)) await_ready(disk);
     disk.require_room();
-    // Last, so that both pools are known to answer: a suspension waits for the guest's writes.
+    // These checks come last to show that both pools answer: a suspension waits for guest writes.
     disk.recheck_source();
     disk.recheck_destination(1);
     disk.effect("publish", [&] { publish(disk.cutover.storage(), disk.request); });

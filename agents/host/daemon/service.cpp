@@ -69,13 +69,13 @@ public:
                 [this](const auto& request) { return http::Response{200, handle(request)}; },
                 Daemon::pulse);
             const Periodic heartbeats("heartbeat", heartbeat_interval, [this] { keep_in_touch(); });
-            const Periodic tidying("agent", seconds(2), [this] { tidy(); });
+            const Periodic upkeep("agent", seconds(2), [this] { check_resumer_and_guard(); });
             log::info("agent", name_ + " listens on " + config_.listen);
             daemon_.run_until_stopped();
             stop();
             Daemon::exit_now();
         } catch (const std::exception& exception) {
-            // Not by unwinding: the threads of recovered cutovers are using this object.
+            // The stack must not unwind, since the threads of recovered cutovers use this object.
             stop();
             Daemon::fail(as_error(exception));
         }
@@ -90,18 +90,19 @@ private:
         }
     }
 
-    void tidy() {
+    void check_resumer_and_guard() {
         try {
             resumer_.require_alive();
         } catch (const Error& error) {
-            // Only a process without threads can fork another.
+            // The agent has threads by now, so it cannot fork a new resumer and must restart.
             stop();
             Daemon::fail(error);
         }
-        agent_.tidy();
+        agent_.refresh_guard();
     }
 
-    /// A new agent has no level on its disk, and must not change its host if it cannot stay.
+    /// A new agent has no level on its disk yet. It must not change its host unless it supports the
+    /// fleet's level.
     void deploy_first() {
         try {
             leader_->locate();
