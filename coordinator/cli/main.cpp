@@ -1,4 +1,3 @@
-
 #include "coordinator/cli/commands.hpp"
 #include "poolshift/model/messages.hpp"
 #include "poolshift/support/log.hpp"

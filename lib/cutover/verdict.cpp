@@ -41,7 +41,8 @@ struct Judge {
                    DataIn::overlay);
     }
 
-    /// Anyone can pivot a block copy that is ready.
+    /// Returns `usual`, unless the destination may have later writes. Anyone can pivot a block
+    /// copy that is ready.
     Verdict unless_pivoted(const Verdict& usual) const {
         if (claim.synced_at == 0) return usual;
         const Doubt doubt{claim.request.terms.background

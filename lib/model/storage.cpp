@@ -1,4 +1,3 @@
-
 #include <fmt/core.h>
 
 #include "poolshift/model/storage/comparisons.hpp"

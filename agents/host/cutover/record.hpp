@@ -18,8 +18,10 @@ using poolshift::operator==;
 //     |                             (something stands in the way)                restarting --+
 //     +---------------------------------------------------------------------------------------+
 //
-// Each phase is saved before its work is done, and a restarted agent does that work again.
+// Each phase is saved before its work is done, and a restarted agent does that work again. Up to
+// `ending`, the agent goes from each value to the next.
 /// - `joining`: The requests for the guest's other disks are still to come.
+/// - `starting`: The agent checks that the guest and the images are as planned.
 /// - `mirroring`: QEMU copies the disks that take no overlay.
 /// - `overlaying`: The other disks are fenced, and get their overlays.
 /// - `copying`: Their sources stand still, and the agent copies and proves the rest.
@@ -27,6 +29,8 @@ using poolshift::operator==;
 /// - `switching`: The agent passes the commit point, and QEMU pivots.
 /// - `ending`: Each disk is left on the destination if QEMU is there, and else on the source.
 /// - `restarting`: The ending goes on with the guest saved, because libvirt was wrong about a disk.
+///   It returns to `ending` if the guest cannot be saved.
+/// - `ended`: Nothing is left to do, and the record waits for the coordinator to release it.
 BOOST_DEFINE_ENUM_CLASS(Phase, joining, starting, mirroring, overlaying, copying, converging,
                         switching, ending, restarting, ended)
 

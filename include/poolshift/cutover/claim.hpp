@@ -49,7 +49,8 @@ struct Claim {
     std::optional<std::string> overlay_versions{};
     /// The overlay has landed on someone's snapshot of the source, and cannot be merged past that.
     std::optional<bool> on_snapshot{};
-    /// This is set once the destination is proved, and becomes the status's `proof`.
+    /// This is the digest of the source's versions at which the destination was proved. It becomes
+    /// the status's `proof`.
     std::string digest{};
     bool rescued = false;
     /// A rescuer raises this while it works, so that no other rescuer takes over.

@@ -1,6 +1,6 @@
 #pragma once
 
-// The verdict says which image has a guest's last writes, once its QEMU is gone. It takes no I/O.
+// The verdict says which image has a guest's last writes, once its QEMU is gone. It does no I/O.
 //
 // Anyone may resume a guest at any moment. So QEMU may have switched images whenever the claim
 // allows a switch, and the guest may have written to either image. Only object versions and content
