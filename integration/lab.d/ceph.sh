@@ -109,7 +109,8 @@ start_osd() {
     [ -f "$dir/$1/osd$2/ready" ] || create_osd "$1" "$2" >>"$dir/log/setup.log" 2>&1
     # The map still calls a killed OSD "up" for a while.
     epoch=$(osd_map "$1" .epoch)
-    spawn "$name" "$(on "$1")" ceph-osd -c "$dir/$1/ceph.conf" -f -i "$2"
+    # Upstream builds the OSD with tcmalloc, and Debian does not.
+    spawn "$name" "$(on "$1")" env LD_PRELOAD=libtcmalloc_minimal.so.4 ceph-osd -c "$dir/$1/ceph.conf" -f -i "$2"
     await "$name" osd_map "$1" ".osds[] | select(.osd == $2) | .up == 1 and .up_from > $epoch"
 }
 
