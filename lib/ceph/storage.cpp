@@ -355,7 +355,10 @@ public:
     }
 
     std::uint64_t qcow2_size(const ImageRef& image) override {
-        return Qcow2(Image::reading(pool(image.pool), image.id)).size();
+        const auto opened = Image::reading(pool(image.pool), image.id);
+        const Qcow2 disk(opened);
+        disk.require_only_a_disk();
+        return disk.size();
     }
 
     void format_like(const ImageRef& source, const ImageRef& destination) override {

@@ -133,6 +133,7 @@ private:
             claim.data = data;
             claim.synced_at = 0;
             claim.overlay_versions.reset();
+            claim.committing.reset();
         });
     }
 
@@ -151,14 +152,17 @@ private:
         switch (question) {
             case Question::overlay_changed:
                 return storage_.prepare_digest(request_.overlay)() != claim_->overlay_versions;
+            case Question::source_changed:
+                return storage_.version_digest(request_.source) != claim_->digest;
             case Question::disks_differ:
                 return storage_.disks_differ(sides, request_.source, 0, beats());
             case Question::later_writes_differ:
                 return storage_.disks_differ(sides, request_.source, last_write(), beats());
             case Question::shown_unpivoted:
                 return rescue_.seen_unpivoted ||
-                       std::ranges::count(storage_.lock_owners(request_.source), request_.watcher) >
-                           0;
+                       (claim_->data != DataIn::leaving &&
+                        std::ranges::count(storage_.lock_owners(request_.source),
+                                           request_.watcher) > 0);
             case Question::source_is_later:
                 return storage_.last_write_below(request_.overlay, request_.source) > last_write();
             case Question::overlay_is_ahead: break;

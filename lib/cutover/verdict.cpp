@@ -20,25 +20,30 @@ struct Judge {
                 Doubt{"the guest ran at the moment of its switch, and its old disk differs from "
                       "the destination"},
                 DataIn::destination);
-        return claim.overlay_versions
-                   ? ask(Question::overlay_changed, by_content, DataIn::destination)
-                   : by_content;
+        if (!claim.overlay_versions) return by_content;
+        // Someone may have aborted the job, and committed the overlay by hand.
+        return ask(Question::source_changed,
+                   Doubt{"the source was written to after the commit point"},
+                   ask(Question::overlay_changed, by_content, DataIn::destination));
     }
 
-    /// Until `synced_at` is set, the agent has asked for no pivot.
     Verdict leaving() const {
-        if (claim.synced_at == 0) return DataIn::overlay;
-        return ask(Question::overlay_is_ahead,
-                   Doubt{"the guest was leaving the overlay, which differs from the source"},
-                   DataIn::source);
+        if (claim.synced_at != 0) {
+            return ask(Question::overlay_is_ahead,
+                       Doubt{"the guest was leaving the overlay, which differs from the source"},
+                       DataIn::source);
+        }
+        // An earlier rescuer has judged already, and its merge has changed the evidence.
+        if (!claim.committing) return DataIn::overlay;
+        return ask(Question::shown_unpivoted, DataIn::overlay,
+                   merge_unless({"the overlay was being committed, and has the newest writes "
+                                 "unless someone has pivoted a commit by hand"}));
     }
 
-    /// Someone may have committed the overlay by hand, and the guest then written to the source.
-    Verdict overlay() const {
+    /// Someone may have pivoted a commit by hand, and the guest then written to the source.
+    Verdict merge_unless(const Doubt& doubt) const {
         return ask(Question::source_is_later,
-                   ask(Question::overlay_is_ahead,
-                       Doubt{"the source was written to after its overlay"}, DataIn::source),
-                   DataIn::overlay);
+                   ask(Question::overlay_is_ahead, doubt, DataIn::source), DataIn::overlay);
     }
 
     /// Returns `usual`, unless the destination may have later writes. Anyone can pivot a block
@@ -65,7 +70,9 @@ Verdict verdict_on(const Claim& claim, const Answers& answers) {
             // If there is an overlay, the guest has never been on it, or has left it.
             return claim.request.overlay.id.empty() ? judge.unless_pivoted(DataIn::source)
                                                     : DataIn::source;
-        case DataIn::overlay: return judge.unless_pivoted(judge.overlay());
+        case DataIn::overlay:
+            return judge.unless_pivoted(
+                judge.merge_unless({"the source was written to after its overlay"}));
         case DataIn::switching: return judge.switching();
         case DataIn::leaving: return judge.leaving();
         case DataIn::destination: break;

@@ -81,7 +81,7 @@ void rename_field(Part part, Value& object, const char* from, const char* to) {
 /// Returns the optional fields of level 3 that a reader can do without. Level 2 stores them among
 /// the extra fields, which version 0.2 ignores.
 std::vector<const char*> added_to(Part part) {
-    if (part == Part::claim) return {"overlay_versions", "on_snapshot"};
+    if (part == Part::claim) return {"overlay_versions", "on_snapshot", "committing"};
     if (part == Part::route) return {"reused_settings"};
     return {};
 }

@@ -167,8 +167,12 @@ public:
     }
     void take_turn(Time now) {
         const bool due = now >= deadline_ && host_.libvirtd_up();
-        if (std::exchange(agent_died_, false) || due || (now >= name_deadline_ && !host_.paused)) {
+        if (std::exchange(agent_died_, false)) {
             if (const auto source = std::exchange(name_, {})) withdraw(*source);
+        } else if (name_ && name_deadline_ != Time::max() &&
+                   (due || (now >= name_deadline_ && !host_.paused))) {
+            name_deadline_ = Time::max();
+            withdraw(ImageRef(*name_));
         }
         if (!due) return;
         deadline_ = Time::max();

@@ -35,6 +35,7 @@ struct Rescuing : ::testing::Test {
         note(DataIn::switching, agent->time_of_day());
         claim.value().change(*agent, [&](Claim& stored) {
             stored.overlay_versions = agent->prepare_digest(request.overlay)();
+            stored.digest = agent->version_digest(request.source);
         });
     }
 
@@ -139,6 +140,13 @@ TEST_F(Rescuing, AsksAnOperatorIfTheGuestRanThroughItsSwitchWhateverTheClockSays
     EXPECT_EQ(ceph.images[request.source.id].head[0], 1);
 }
 
+TEST_F(Rescuing, TakesAnUnchangedOverlayForNoProofOfASourceThatHasChanged) {
+    commit();
+    ceph.put(request.source.id, 0, 3);
+    EXPECT_EQ(problem_of([&] { rescue(); }).code, code::images_diverged);
+    EXPECT_EQ(ceph.named(ImageSpec::parse("fast/x")), nullptr);
+}
+
 TEST_F(Rescuing, NeedsNoOperatorIfBothSidesHaveWhatTheGuestWroteAfterTheCommitPoint) {
     commit();
     write_to_both(3);
@@ -202,6 +210,25 @@ TEST_F(Rescuing, NeverMergesOverASourceThatMayBeNewer) {
     ceph.put(request.source.id, 0, 3);
     EXPECT_EQ(problem_of([&] { rescue(); }).code, code::images_diverged);
     EXPECT_EQ(ceph.images[request.source.id].head[0], 3);
+}
+
+TEST_F(Rescuing, TakesQemusCommitForPivotedOnlyIfItsAgentCannotTell) {
+    note(DataIn::leaving, 0);
+    claim.value().change(*agent, [](Claim& stored) { stored.committing = true; });
+    ceph.images[request.source.id].lock_owner = "qemu";
+    ceph.put(request.source.id, 0, 3);
+    EXPECT_EQ(problem_of([&] { rescue(); }).code, code::images_diverged);
+    EXPECT_EQ(ceph.images[request.source.id].head[0], 3);
+    agent = ceph.connect();
+    Rescue{*agent, world, effects, {}, false, true}.run(request);
+    EXPECT_EQ(first_block_of("slow/x"), 2);
+}
+
+TEST_F(Rescuing, FinishesAnEarlierRescuersMerge) {
+    note(DataIn::leaving, 0);
+    ceph.put(request.source.id, 0, 3);
+    EXPECT_EQ(rescue().data, DataIn::source);
+    EXPECT_EQ(first_block_of("slow/x"), 2);
 }
 
 TEST_F(Rescuing, DoesNotMergeAnOverlayThatTheGuestHasLeft) {

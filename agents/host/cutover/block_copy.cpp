@@ -346,6 +346,9 @@ void prepare_pivot(CutoverDisk& disk) {
     // These checks come last to show that both pools answer: a suspension waits for guest writes.
     disk.recheck_source();
     disk.recheck_destination(1);
+    // The volume's own name waits for the end of the cutover. If the agent and the job both ended
+    // before the pivot, it would be on a copy that falls behind.
+    if (disk.request.relocation.in_place()) return;
     disk.effect("publish", [&] { publish(disk.cutover.storage(), disk.request); });
 }
 

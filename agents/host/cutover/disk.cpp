@@ -202,9 +202,12 @@ void CutoverDisk::rescue(Side defined) {
     // This lists the agent's connections in the claim, so that they are not taken for QEMU's.
     claim();
     reread_claim();
-    // A pivot changes the definition. A mirror in the background differs from its source even
-    // without one.
-    const bool unpivoted = request.terms.background && job_followed && defined == Side::source;
+    // A pivot changes the definition. A commit, or a mirror in the background, leaves the two sides
+    // different even without one.
+    const bool unpivoted =
+        claim().data == DataIn::leaving
+            ? defined == Side::overlay
+            : request.terms.background && job_followed && defined == Side::source;
     Rescue{cutover.storage(), cutover.host().clock, effects_, {}, false, unpivoted}.run(request);
 }
 

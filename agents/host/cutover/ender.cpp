@@ -193,6 +193,7 @@ private:
             claim.synced_at = synced_at;
             claim.overlay_versions.reset();
             claim.opening = false;
+            claim.committing = true;
         });
     }
 

@@ -29,7 +29,7 @@ using poolshift::operator==;
 /// - `switching`: The agent passes the commit point, and QEMU pivots.
 /// - `ending`: Each disk is left on the destination if QEMU is there, and else on the source.
 /// - `restarting`: The ending goes on with the guest saved, because libvirt was wrong about a disk.
-///   It returns to `ending` if the guest cannot be saved.
+///   It returns to `ending` if the guest was not saved after all.
 /// - `ended`: Nothing is left to do, and the record waits for the coordinator to release it.
 BOOST_DEFINE_ENUM_CLASS(Phase, joining, starting, mirroring, overlaying, copying, converging,
                         switching, ending, restarting, ended)

@@ -45,8 +45,9 @@ public:
           socket_(socket) {}
 
     [[noreturn]] void run() {
-        while (agent_lives_ || !is_idle()) {
+        while (agent_lives_ || !is_idle() || !withdrawn_.empty()) {
             listen(is_idle() ? -1 : int(poll_interval.count()));
+            if (!agent_lives_) names_.merge(withdrawn_);
             for (const auto& [uuid, name] : std::map(names_)) {
                 if (!agent_lives_ || (SteadyClock::now() >= name.deadline && runs(uuid)))
                     withdraw(uuid);
@@ -104,6 +105,7 @@ private:
             suspensions_.erase(uuid);
         } else {
             names_.erase(uuid);
+            withdrawn_.erase(uuid);
         }
     }
 
@@ -122,6 +124,7 @@ private:
     void withdraw(const std::string& uuid) {
         const auto name = names_.extract(uuid);
         if (name.empty()) return;
+        if (agent_lives_) withdrawn_[uuid] = name.mapped();
         std::erase_if(withdrawals_, [](const auto& done) {
             return done.wait_for(Millis(0)) == std::future_status::ready;
         });
@@ -165,6 +168,8 @@ private:
     bool agent_lives_ = true;
     std::map<std::string, Suspension> suspensions_;
     std::map<std::string, Name> names_;
+    /// A slow agent may give these names after all, so they are withdrawn again if it dies.
+    std::map<std::string, Name> withdrawn_;
     std::vector<std::future<void>> withdrawals_;
 };
 

@@ -49,6 +49,23 @@ bool beyond_repair(const Decider& decider) {
     });
 }
 
+/// In a cutover in place the copy has the volume's name for a moment, so a backup can snapshot it.
+std::optional<Problem> foreign_snapshot(const Decider& decider, const Snapshot& copy) {
+    const auto& record = decider.record;
+    // A replay that was cut short is not in the journal, but has its original's name.
+    if (!record.in_place() || record.cutovers.attempts == 0 ||
+        std::ranges::count(record.copy.replayed, copy.id, &ReplayedSnapshot::destination) > 0 ||
+        decider.source().snapshot_named(copy.name) != nullptr)
+        return std::nullopt;
+    const auto name = fmt::format("{}@{}", to_string(record.staging()), copy.name);
+    return Problem{
+        code::snapshots_differ,
+        fmt::format("someone's snapshot of the volume has landed on its copy, as {}", name),
+        fmt::format("Export it if you need it, and remove it with `rbd snap rm`. Then run "
+                    "`poolshift retry {}`.",
+                    record.id)};
+}
+
 /// Follows the source in removing, renaming and protecting snapshots.
 std::optional<Decision> align_snapshots(Decider& decider) {
     const auto& replayed = decider.record.copy.replayed;
@@ -65,8 +82,10 @@ std::optional<Decision> align_snapshots(Decider& decider) {
     };
     for (const auto& copy : decider.destination().snapshots) {
         if (original_of(copy) != nullptr || is_kept(copy)) continue;
-        if (fallback == nullptr || copy.id > fallback->id)
+        if (fallback == nullptr || copy.id > fallback->id) {
+            if (const auto foreign = foreign_snapshot(decider, copy)) return decider.halt(*foreign);
             return decider.act(Action::remove_destination_snapshot, copy, StaleLock::take);
+        }
         // This snapshot is the retired source's own. An undo that backs out must give it back.
         auto aside = copy;
         aside.name = names.set_aside(copy.name);

@@ -49,8 +49,10 @@ struct Claim {
     std::optional<std::string> overlay_versions{};
     /// The overlay has landed on someone's snapshot of the source, and cannot be merged past that.
     std::optional<bool> on_snapshot{};
-    /// This is the digest of the source's versions at which the destination was proved. It becomes
-    /// the status's `proof`.
+    /// The agent has left the merge to a job of QEMU's, which anyone can pivot onto the source.
+    std::optional<bool> committing{};
+    /// This is set once the destination is proved, and becomes the status's `proof`. With an
+    /// overlay, it is the source's `version_digest`.
     std::string digest{};
     bool rescued = false;
     /// A rescuer raises this while it works, so that no other rescuer takes over.
@@ -62,7 +64,7 @@ struct Claim {
     }
 };
 POOLSHIFT_FIELDS(Claim, request, data, holder, clients, qemu, opening, synced_at, overlay_versions,
-                 on_snapshot, digest, rescued, beats)
+                 on_snapshot, committing, digest, rescued, beats)
 
 /// A claim as it was read. Each change is a compare-and-swap.
 class StoredClaim {

@@ -17,12 +17,14 @@ namespace poolshift {
 enum class Question {
     /// Have the overlay's object versions changed since the commit point?
     overlay_changed,
+    /// Have the source's changed since the destination was proved?
+    source_changed,
     /// Does the destination differ anywhere from the disk that the guest was on?
     disks_differ,
     /// Does the destination differ in an object written after the last write to the guest's disk?
     later_writes_differ,
-    /// Does anything show that nobody has pivoted? QEMU's lock on the source does, since a pivot
-    /// closes the source.
+    /// Does anything show that nobody has pivoted? During a copy, QEMU's lock on the source does,
+    /// since a pivot closes the source.
     shown_unpivoted,
     /// Was the source written to, below the overlay's data, after the overlay last was?
     source_is_later,

@@ -1,4 +1,5 @@
 """Moves that keep the image's pool and name, so that the source and the copy take turns with it."""
+import time
 from contextlib import nullcontext
 
 import libvirt
@@ -92,6 +93,44 @@ def test_a_copy_that_no_job_keeps_up_to_date_loses_the_name_without_its_agent(la
                 guest.domain().resume()
             guest.alive()
             point.release()
+    scene.finish()
+
+
+@pytest.mark.soak
+def test_a_name_that_a_slow_agent_gives_just_before_it_dies_is_taken_away(lab, ceph, scene):
+    scene.in_place = True
+    with armed(lab, "agent", "after-publish") as published:
+        with held(lab, scene, "agent", "before-publish", "--max-pause", "3s"):
+            # By then the resumer has found nothing to take away.
+            until(lambda: scene.guest.state() == "running", "the watchdog")
+            time.sleep(3)
+        published.reached()
+        with lab.killed("agent-a"):
+            published.release()
+            until(lambda: ceph.has_tombstone(scene.image), "the name to be taken away", 10)
+    scene.finish()
+
+
+def test_the_copy_has_no_name_while_its_job_could_end_without_the_agent(lab, ceph, scene):
+    scene.in_place = True
+    with held(lab, scene, "agent", "before-commit") as point, lab.killed("agent-a"):
+        point.release()
+        until(lambda: scene.guest.state() == "running", "the resumer")
+        scene.guest.domain().blockJobAbort("vda")
+        assert ceph.has_tombstone(scene.image)
+    scene.finish()
+
+
+@pytest.mark.soak
+def test_someones_snapshot_that_lands_on_the_copy_is_not_removed(lab, ceph, scene):
+    scene.in_place = True
+    with held(lab, scene, "agent", "after-publish"):
+        ceph.snapshot(scene.image, "nightly")
+    landed = f"{scene.pool}/poolshift-{scene.move}-staging@nightly"
+    job = lab.wait(scene.move)
+    assert job["state"] == "needs-attention" and landed in job["error"]["message"]
+    lab.run("rbd", "snap", "rm", landed)
+    lab.poolshift("retry", scene.move)
     scene.finish()
 
 

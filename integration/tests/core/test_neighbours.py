@@ -8,7 +8,7 @@ import libvirt
 import pytest
 import rbd
 
-from harness.backups import begin_backup, snapshot_file, take_snapshot
+from harness.backups import begin_backup, snapshot_file, succeeds, take_snapshot
 from harness.ceph import MIB
 from harness.failpoints import armed
 from harness.guest import WRITTEN, disk_xml
@@ -113,9 +113,85 @@ def test_an_overlay_that_was_committed_from_under_a_snapshot_is_not_merged_again
             commit()
             qemu_io(guest, f"write -P 2 {WRITTEN} 4096")
             guest.domain().destroy()
+    assert_source_is_left_to_an_operator(lab, ceph, scene)
+
+
+def write(guest, pattern):
+    qemu_io(guest, f"write -P {pattern} {WRITTEN} 4096")
+    qemu_io(guest, "flush")
+
+
+def pivot(guest):
+    until(lambda: succeeds(lambda: guest.domain().blockJobAbort("vda", libvirt.VIR_DOMAIN_BLOCK_JOB_ABORT_PIVOT)),
+          "the pivot")
+
+
+def snapshot_and_commit(guest):
+    """A backup's commit goes to the bottom of the chain, and so takes the guest off its overlay."""
+    take_snapshot(guest)
+    guest.domain().blockCommit("vda", None, None, 0, libvirt.VIR_DOMAIN_BLOCK_COMMIT_ACTIVE)
+    pivot(guest)
+    guest.domain().snapshotCurrent().delete(libvirt.VIR_DOMAIN_SNAPSHOT_DELETE_METADATA_ONLY)
+
+
+def assert_source_is_left_to_an_operator(lab, ceph, scene):
     assert lab.wait(scene.move)["error"]["code"] == "images-diverged"
     lab.poolshift("recover", scene.move, "--keep", "source")
-    assert ceph.read(scene.image, WRITTEN, 4096) == b"\2" * 4096 and guest.lost_writes(ceph, scene.image) == 0
+    assert ceph.read(scene.image, WRITTEN, 4096) == b"\2" * 4096 and scene.guest.lost_writes(ceph, scene.image) == 0
+
+
+@pytest.mark.parametrize("moment, take_off_overlay", [
+    ("after-start-commit", pivot), pytest.param("before-start-commit", snapshot_and_commit, marks=pytest.mark.soak)])
+def test_an_overlay_that_someone_left_for_a_dead_agent_is_not_merged(lab, ceph, scene, moment, take_off_overlay):
+    guest, scene.reusable = scene.guest, False
+    with armed(lab, "agent", moment) as leaving, armed(lab, "agent", "before-commit", "error") as error:
+        with held(lab, scene, "agent", "before-copy-rest"):
+            write(guest, 1)
+        error.reached()
+        leaving.reached()
+        with lab.killed("agent-a"):
+            leaving.release()
+            until(lambda: guest.state() == "running", "the resumer")
+            take_off_overlay(guest)
+            write(guest, 2)
+            guest.domain().destroy()
+    assert_source_is_left_to_an_operator(lab, ceph, scene)
+
+
+@pytest.mark.soak
+def test_a_guest_that_went_back_to_its_source_after_the_commit_point_gets_no_stale_copy(lab, ceph, scene):
+    guest, scene.reusable = scene.guest, False
+    guest.domain().suspend()
+    with held(lab, scene, "agent", "after-commit") as point, lab.killed("agent-a"):
+        point.release()
+        guest.domain().blockJobAbort("vda")
+        snapshot_and_commit(guest)
+        write(guest, 2)
+        guest.domain().destroy()
+    assert not succeeds(guest.domain().create)
+    assert_source_is_left_to_an_operator(lab, ceph, scene)
+
+
+@pytest.mark.soak
+def test_a_guest_starts_after_a_checkpoint_on_its_overlay(lab, scene):
+    guest, scene.reusable = scene.guest, False
+    with held(lab, scene, "agent", "before-copy-rest"):
+        checkpoint = guest.domain().checkpointCreateXML("<domaincheckpoint><name>one</name></domaincheckpoint>")
+        checkpoint.delete(libvirt.VIR_DOMAIN_CHECKPOINT_DELETE_METADATA_ONLY)
+        # QEMU stores the bitmap as it ends.
+        guest.alive(20).domain().destroy()
+    guest.start_when_admitted()
+    scene.finish()
+
+
+@pytest.mark.soak
+def test_a_guest_leaves_its_overlay_after_an_internal_snapshot(lab, scene):
+    guest, scene.reusable = scene.guest, False
+    with held(lab, scene, "agent", "before-copy-rest"):
+        snapshot = guest.domain().snapshotCreateXML("<domainsnapshot><name>one</name></domainsnapshot>")
+    until(lambda: "-overlay-" not in guest.xml(), "the guest to leave the overlay")
+    snapshot.delete(libvirt.VIR_DOMAIN_SNAPSHOT_DELETE_METADATA_ONLY)
+    scene.finish()
 
 
 @pytest.mark.soak

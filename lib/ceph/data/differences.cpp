@@ -190,6 +190,7 @@ std::vector<Difference> find_differences(const JobSides& sides, const Image& top
                                          const OnProgress& progress) {
     const DiskReader disk(top, sides.format != DiskFormat::raw);
     const DiskReader copy(target, sides.format == DiskFormat::qcow2);
+    if (sides.format == DiskFormat::qcow2) disk.qcow2().value().require_only_a_disk();
     if (disk.size() != copy.size()) throw Error(code::changed, "the disk was resized");
     Finder finder(disk, copy, Find::all, progress);
     if (earlier) {

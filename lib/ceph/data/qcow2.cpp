@@ -144,13 +144,13 @@ Qcow2::Qcow2(File file) : file_(std::move(file)) {
               "has no valid header");
     refuse_if(get(header, backing_file_field) != 0, "has a backing file");
     refuse_if(get(header, encryption_field) != 0, "is encrypted");
-    refuse_if(get(header, snapshots_field) != 0, "has internal snapshots");
+    has_snapshots_ = get(header, snapshots_field) != 0;
     auto refcount_order = usual_refcount_order;
     if (version == 3) {
         // The first bit says only that the refcounts may be out of date.
         refuse_if(get(header, incompatible_field) > 1,
                   "has subclusters, a data file or zstd compression, or is marked as corrupt");
-        refuse_if(get(header, autoclear_field) != 0, "has persistent bitmaps");
+        has_bitmaps_ = get(header, autoclear_field) != 0;
         refcount_order = get(header, refcount_order_field);
     }
     size_ = get(header, size_field);
@@ -163,6 +163,11 @@ Qcow2::Qcow2(File file) : file_(std::move(file)) {
               "has no valid header");
     refcount_bits_ = 1ULL << refcount_order;
     l1_ = read_table(get(header, l1_offset_field), tables);
+}
+
+void Qcow2::require_only_a_disk() const {
+    refuse_if(has_snapshots_, "has internal snapshots");
+    refuse_if(has_bitmaps_, "has persistent bitmaps");
 }
 
 Qcow2::Table Qcow2::read_table(std::uint64_t offset, std::uint64_t entries) const {

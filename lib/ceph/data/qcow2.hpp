@@ -37,6 +37,9 @@ public:
     explicit Qcow2(const Image& image)
         : Qcow2(File{image.size(), std::bind_front(&Image::read, &image)}) {}
 
+    /// Throws `unsupported-disk` if the image also holds something that a block copy would lose.
+    void require_only_a_disk() const;
+
     std::uint64_t size() const { return size_; }
     /// QEMU has written nothing beyond this offset of the image, flushed or not.
     std::uint64_t used_bytes() const;
@@ -61,6 +64,8 @@ private:
     std::uint64_t cluster_bytes_ = 0;
     Extent refcount_table_;
     std::uint64_t refcount_bits_ = 0;
+    bool has_snapshots_ = false;
+    bool has_bitmaps_ = false;
     Table l1_;
     mutable std::mutex mutex_;
     mutable std::map<std::uint64_t, std::shared_ptr<const Table>> tables_;
