@@ -190,7 +190,7 @@ def in_place(situation):
 @contextmanager
 def qcow2_beside(lab, scene):
     """Not the scene's own move, which follows as a plain one."""
-    image = qcow2_image(lab, f"volumes.hdd/{scene.name}-{secrets.token_hex(3)}")
+    image = qcow2_image(lab, f"volumes.hdd/beside-{secrets.token_hex(3)}")
     with paused_guests(lab, 1, disk_xml(lab, image).replace("type='raw'", "type='qcow2'")):
         move = lab.start_move(image, "volumes")
         scene.start()
@@ -201,7 +201,7 @@ def qcow2_beside(lab, scene):
 @contextmanager
 def shared_beside(lab, scene):
     """Likewise. Its first attempt backs out."""
-    image = scene.ceph.create(f"volumes.hdd/{scene.name}-{secrets.token_hex(3)}", 8 * MIB)
+    image = scene.ceph.create(f"volumes.hdd/beside-{secrets.token_hex(3)}", 8 * MIB)
     with paused_guests(lab, 2, disk_xml(lab, image, extra="<readonly/>")):
         with armed(lab, "agent", "before-start-copy", "error") as point:
             move = lab.start_move(image, "volumes")

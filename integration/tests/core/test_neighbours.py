@@ -294,7 +294,8 @@ def test_a_guest_that_stops_while_its_mirror_lags_needs_no_operator(lab, scene):
 @pytest.mark.soak
 def test_a_mirror_finishes_under_a_guest_that_outruns_it(lab, ceph, guests, image):
     guest = guests(disk_xml(lab, image, driver="cache='none'"), arguments="heavy=4 kib=64").define().start()
-    move = lab.start_move(image, "volumes", "--method", "mirror", "--bandwidth", "1M")
+    # Even on a busy machine the guest writes several times as fast as this.
+    move = lab.start_move(image, "volumes", "--method", "mirror", "--bandwidth", "256K")
     until(lambda: "wrote faster" in str(lab.poolshift("show", move)["notes"]), "the first job to give up", 150, 1)
     lab.poolshift("limit", move, "--bandwidth", "1G")
     job = lab.wait(move)
