@@ -21,6 +21,8 @@ build_guest() (
             find kernel -name "$module.ko.xz" -exec unxz {} +
             find kernel -name "$module.ko" -exec cp {} root/modules/ \; -printf '%f\n'
         done >root/modules/order
+        # Without their type information, they load much faster.
+        find root/modules -name '*.ko' -exec objcopy --remove-section .BTF {} \;
         cp kernel/boot/vmlinuz-* vmlinuz
         rm -rf kernel linux-image-*.deb
     fi

@@ -108,6 +108,7 @@ def test_each_reason_has_a_remedy_and_after_the_last_the_pool_can_be_deleted(lab
     assert lab.findings(*map(drained, digests)) == {}
 
 
+@pytest.mark.soak
 def test_the_manuals_story_from_a_full_pool_to_restarted_guests(lab, ceph, guests, pool):
     name = "shop"
     golden, disk, idle = (ceph.create(f"{pool}/{name}-{part}") for part in ("golden", "disk", "idle"))

@@ -55,6 +55,7 @@ def recover(cloud, server, old, findings, refresh="An ordinary volume"):
     cloud.lab.await_fleet()
 
 
+@pytest.mark.soak
 def test_the_stock_drivers_leave_the_guest_behind_and_the_manual_saves_every_write(stock):
     server = Server(stock).alive()
     assert stock.poolshift("retype", server.volumes[1], "--type", "fast", status=1)["error"]["code"] == "stock-driver"
