@@ -13,7 +13,9 @@ bool is_empty(ImageReader& storage, const ImageRef& image) {
 void require_empty(ImageReader& storage, const ImageRef& image, const ImageSpec& name) {
     if (is_empty(storage, image)) return;
     throw Error(code::name_taken,
-                to_string(name) + " cannot be adopted: it has data, snapshots, a parent or a watcher, or could not be moved itself",
+                to_string(name) +
+                    " cannot be adopted: it has data, snapshots, a parent or a watcher, or could "
+                    "not be moved itself",
                 "Name an empty image that nothing has open.");
 }
 
