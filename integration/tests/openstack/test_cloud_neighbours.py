@@ -43,7 +43,8 @@ def last_error(server):
 def dead_host(server, point):
     """Afterwards the host returns, and its Nova clears up."""
     cloud, host = server.cloud, server.host
-    [service] = cloud.call("compute", f"/os-services?host=host-{host}&binary=nova-compute")["services"]
+    route = f"/os-services?host=host-{host}&binary=nova-compute"
+    [service] = cloud.call("compute", route)["services"]
     cloud.lab.control("kill", f"nova-compute-{host}")
     try:
         with server.host_down():
@@ -55,6 +56,7 @@ def dead_host(server, point):
         until(lambda: "done" not in [one["status"] for one in cloud.call("compute", "/os-migrations")["migrations"]],
               "the old host to clean up", slowest=1)
         cloud.call("compute", f"/os-services/{service['id']}", {"forced_down": False}, "PUT")
+        until(lambda: cloud.call("compute", route)["services"][0]["state"] == "up", "its first report", slowest=1)
 
 
 def evacuate(server):
