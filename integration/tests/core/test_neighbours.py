@@ -294,8 +294,10 @@ def test_a_guest_that_stops_while_its_mirror_lags_needs_no_operator(lab, scene):
 @pytest.mark.soak
 def test_a_mirror_finishes_under_a_guest_that_outruns_it(lab, ceph, guests, image):
     guest = guests(disk_xml(lab, image, driver="cache='none'"), arguments="heavy=4 kib=64").define().start()
-    # Even on a busy machine the guest writes several times as fast as this.
-    move = lab.start_move(image, "volumes", "--method", "mirror", "--bandwidth", "256K")
+    move = lab.start_move(image, "volumes", "--method", "mirror", "--bandwidth", "4M")
+    # Up to `WRITTEN` the guest writes little, so there the backlog shrinks at any bandwidth.
+    until(lambda: guest.domain().blockJobInfo("vda").get("cur", 0) > WRITTEN, "the mirror to reach the busy part")
+    lab.poolshift("limit", move, "--bandwidth", "256K")
     until(lambda: "wrote faster" in str(lab.poolshift("show", move)["notes"]), "the first job to give up", 150, 1)
     lab.poolshift("limit", move, "--bandwidth", "1G")
     job = lab.wait(move)
