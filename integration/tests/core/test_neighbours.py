@@ -224,7 +224,7 @@ def test_a_suspension_ends_though_the_agent_cannot_end_it(lab, scene, fate):
 def test_a_suspension_that_is_late_to_begin_is_not_noted_as_ended(lab, scene):
     with held(lab, scene, "agent", "before-suspend"):
         time.sleep(2)
-        assert not list(lab.dir.glob("agent-a/*.resumed"))
+        assert not list(lab.dir.glob(f"agent-?/{scene.guest.domain().UUIDString()}.resumed"))
     scene.finish()
 
 
