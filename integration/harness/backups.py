@@ -18,6 +18,12 @@ def succeeds(call: Callable[[], object]) -> bool:
     return False
 
 
+def pivot(guest: Guest, seconds: float = 60) -> None:
+    domain = guest.domain()
+    until(lambda: succeeds(lambda: domain.blockJobAbort("vda", libvirt.VIR_DOMAIN_BLOCK_JOB_ABORT_PIVOT)),
+          "the pivot", seconds)
+
+
 def snapshot_file(guest: Guest) -> Path:
     return guest.log.with_suffix(".qcow2")
 
@@ -43,8 +49,7 @@ def take_snapshot(guest: Guest, seconds: float = 60, image: str = "") -> Callabl
         active = libvirt.VIR_DOMAIN_BLOCK_COMMIT_ACTIVE
         until(lambda: succeeds(lambda: domain.blockCommit("vda", None, None, 0, active)),
               "the snapshot's commit", seconds)
-        until(lambda: succeeds(lambda: domain.blockJobAbort("vda", libvirt.VIR_DOMAIN_BLOCK_JOB_ABORT_PIVOT)),
-              "its pivot", seconds)
+        pivot(guest, seconds)
         domain.snapshotLookupByName(name).delete(libvirt.VIR_DOMAIN_SNAPSHOT_DELETE_METADATA_ONLY)
     return commit
 

@@ -19,7 +19,6 @@ from .lab import ROOT, Lab, until
 BLOCK, BLOCKS, STRIDE = 4096, 16384, 7919
 WRITTEN = BLOCK * BLOCKS
 # Those after `quiet` shorten a boot under emulation.
-# An emulated boot is the dearest part of most tests, so it leaves out what the guest does not need.
 KERNEL_ARGUMENTS = ("console=ttyS0 quiet nokaslr mitigations=off cryptomgr.notests no_timer_check init_on_alloc=0 "
                     "noreplace-smp initcall_blacklist=cubictcp_register,crypto_kdf108_init,slab_sysfs_init,"
                     "load_system_certificate_list,tracer_init_tracefs")

@@ -8,7 +8,7 @@ import libvirt
 import pytest
 import rbd
 
-from harness.backups import begin_backup, snapshot_file, succeeds, take_snapshot
+from harness.backups import begin_backup, pivot, snapshot_file, succeeds, take_snapshot
 from harness.ceph import MIB
 from harness.failpoints import armed
 from harness.guest import WRITTEN, disk_xml
@@ -119,11 +119,6 @@ def test_an_overlay_that_was_committed_from_under_a_snapshot_is_not_merged_again
 def write(guest, pattern):
     qemu_io(guest, f"write -P {pattern} {WRITTEN} 4096")
     qemu_io(guest, "flush")
-
-
-def pivot(guest):
-    until(lambda: succeeds(lambda: guest.domain().blockJobAbort("vda", libvirt.VIR_DOMAIN_BLOCK_JOB_ABORT_PIVOT)),
-          "the pivot")
 
 
 def snapshot_and_commit(guest):
