@@ -75,7 +75,7 @@ StartReply rescue_for_start(const Host& host, const StartRequest& request, const
     if (!claim) return without_claim();
     // The coordinator's proof is yet to come, and a client may have kept the fenced source open.
     if (claim->data == DataIn::destination && cutover.disk.domain.empty() &&
-        storage->version_digest(cutover.source) != claim->digest)
+        storage->version_digest(cutover.source, ignore_progress) != claim->digest)
         return {false, "Its old image has been written to since it was copied."};
     const auto& home = claim->data == DataIn::destination ? destination : source;
     if (wanted == home) return {true};

@@ -117,11 +117,10 @@ std::vector<Dependent> with_dependents(const PoolSpec& pool, const Planning& pla
     for (const auto& one : pools) {
         if (one.failure && (one.pool.name.empty() || one.pool.name == pool.name))
             throw Error(*one.failure);
-        const auto ancestry_error = std::ranges::find_if(
-            one.images,
-            [](const SurveyedImage& image) { return image.ancestry_error.has_value(); });
-        if (const auto why =
-                ancestry_error == one.images.end() ? one.failure : ancestry_error->ancestry_error) {
+        const auto unclear = std::ranges::find_if(one.images, [](const SurveyedImage& image) {
+            return image.ancestry_error.has_value();
+        });
+        if (const auto why = unclear == one.images.end() ? one.failure : unclear->ancestry_error) {
             warnings.push_back(fmt::format("images of {} may need the pool, and be left out: {}",
                                            to_string(one.pool), why->message));
         }

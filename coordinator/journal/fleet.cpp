@@ -48,9 +48,10 @@ std::set<std::string> FleetJournal::sharing_a_host(const std::string& name) cons
 }
 
 void FleetJournal::put_member(const Member& member, const std::function<void()>& admit) {
+    // The usual heartbeat changes nothing, and must be answered even while a write is stalled.
+    if (this->member(member.name) == member) return admit();
     const std::scoped_lock lock(state.mutex);
     admit();
-    if (this->member(member.name) == member) return;
     require_level(state.live.levels, member.levels(),
                   fmt::format("{} ({})", member.name, member.version));
     state.writer.commit(JournalObject::journal, {{{key::member + member.name, encode(member)}}});

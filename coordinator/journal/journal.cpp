@@ -39,6 +39,11 @@ Epoch Journal::epoch() const { return state_->writer.epoch(); }
 
 bool Journal::open() const { return state_->writer.open(); }
 
+void Journal::require_latest() {
+    const std::scoped_lock lock(state_->mutex);
+    state_->writer.commit(JournalObject::journal, {});
+}
+
 void Journal::close() {
     state_->writer.close();
     state_->jobs_changed.notify_all();

@@ -10,6 +10,7 @@
 #include "coordinator/journal/notices.hpp"
 #include "coordinator/journal/retired.hpp"
 #include "coordinator/journal/stored.hpp"
+#include "coordinator/journal/versions.hpp"
 
 namespace poolshift {
 
@@ -24,6 +25,8 @@ public:
 
     Epoch epoch() const;
     bool open() const;
+    /// Throws, and closes the journal, if another leader has opened it.
+    void require_latest();
     void close();
     /// Returns a count that grows with each change that agents must hear of.
     std::uint64_t changes_for_agents() const;
@@ -36,6 +39,7 @@ public:
     Notices notices{*state_};
     FleetJournal fleet{*state_};
     LevelJournal levels{*state_};
+    VersionJournal versions{*state_};
 };
 
 }  // namespace poolshift

@@ -58,6 +58,9 @@ struct JournalState {
     RetiredIndex retired{};
     std::atomic<bool> absences_loaded = false;
     AbsenceRecords absences{};
+    /// These moves may have versions stored. Those of earlier leaders are added once.
+    std::set<std::string> have_versions{};
+    bool versions_listed = false;
 };
 
 }  // namespace poolshift

@@ -27,7 +27,8 @@ std::string Retired::digest_with(ImageInfo info, const std::string& versions) co
 }
 
 bool has_changed(const Retired& retired, ImageReader& storage) {
-    return retired.digest && !retired.digest->ends_with(storage.version_digest(retired.image));
+    return retired.digest &&
+           !retired.digest->ends_with(storage.version_digest(retired.image, ignore_progress));
 }
 
 std::vector<ReplayedSnapshot> reversed(std::vector<ReplayedSnapshot> snapshots) {

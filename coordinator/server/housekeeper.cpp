@@ -32,6 +32,7 @@ void Housekeeper::watch_pools(Dispatcher& dispatcher) {
 void Housekeeper::prune_and_audit(Audits& audits) {
     const auto own = daemon_.config()->coordinator.value();
     const auto now = real_clock().now();
+    journal_.versions.prune();
     if (own.keep_history > Millis(0) && now - pruned_ >= std::min(prune_every, own.keep_history)) {
         pruned_ = now;
         journal_.history.prune(now - std::min(own.keep_history, now.time_since_epoch()));

@@ -18,6 +18,8 @@ namespace {
 
 /// The lease only decides who tries to lead. Safety comes from the journal's epoch.
 constexpr Millis lease = std::chrono::seconds(5);
+/// Ceph takes some 25 s to mark a stalled OSD down. A leader waits that out, and keeps its moves.
+constexpr std::chrono::seconds leaders_timeout{45};
 constexpr Millis tick{500};
 constexpr unsigned temporary_redirect = 307;
 constexpr unsigned unavailable = 503;
@@ -25,7 +27,6 @@ constexpr Millis longest_wind_down = std::chrono::seconds(15);
 
 constexpr std::string_view alert_rules =
 #include "alerts.inc"
-#include "coordinator/records/fleet.hpp"
     ;
 
 void write_alert_rules(const Config& config) {
@@ -78,8 +79,7 @@ public:
         daemon_.run_until_stopped();
         if (const auto held = leader()) wind_down(*held);
         // This lock is never released, since the election must not begin again.
-        election_mutex_.lock();
-        step_down();
+        if (election_mutex_.try_lock_for(lease)) step_down();
         Daemon::exit_now();
     }
 
@@ -174,21 +174,32 @@ private:
     }
 
     void keep_leading() {
-        if (!leader_->journal.open() || !store_->renew_lease(lease)) return step_down();
+        if (!leader_->journal.open()) return step_down();
+        if (!store_->renew_lease(lease)) {
+            // A stall lets the lease expire. The journal shows whether another has led meanwhile.
+            if (!store_->acquire_lease(lease)) return step_down();
+            leader_->journal.require_latest();
+        }
         follow_leader(leader_->members.heard_from(heartbeat(), tls_.self()));
         leader_->schedule();
     }
 
+    /// A standby leaves the lease alone while the leader answers, even if it has expired.
     void stand_by() {
         read_level();
-        if (real_clock().now() >= abstain_until_ && store_->acquire_lease(lease)) return lead();
+        if (!reach_leader() && real_clock().now() >= abstain_until_ && store_->acquire_lease(lease))
+            lead();
+    }
+
+    bool reach_leader() {
         auto known = stored_leader(*store_).value_or(Member{});
         if (known.name == name_) known = {};
         {
             const std::scoped_lock lock(mutex_);
             known_ = {false, known.name, known.url};
         }
-        if (known.url.empty()) return;
+        if (known.url.empty()) return false;
+        bool answered = false;
         try {
             const http::Callee callee{
                 known.url, [](const Peer& peer) { require_role(peer, {Role::coordinator}); }};
@@ -198,6 +209,7 @@ private:
                                         .repeatable = true};
             follow_leader(decode<HeartbeatReply>(
                 http::body_of(client_.send(callee, request, heartbeat_interval))));
+            answered = true;
             share_key(callee);
         } catch (const Error& error) {
             if (error.code() == code::conflict || error.code() == code::forbidden) throw;
@@ -205,6 +217,7 @@ private:
             key_shared_ = {};
             log::debug("election", error.what());
         }
+        return answered;
     }
 
     /// Copies the authority's key between this standby and the leader, once for each leader.
@@ -226,6 +239,7 @@ private:
     void lead() {
         require_unrevoked(tls_.self(), stored_fleet(*store_).revoked);
         const auto made = std::make_shared<Leader>(store_, self(), daemon_, tls_, effects_);
+        store_->set_timeout(leaders_timeout);
         made->members.heard_from(heartbeat(), tls_.self());
         {
             const std::scoped_lock lock(mutex_);
@@ -265,7 +279,9 @@ private:
             log::warning("election", name_ + " no longer leads");
         }
         try {
-            if (store_) store_->release_lease();
+            if (!store_) return;
+            store_->set_timeout(Store::usual_timeout);
+            store_->release_lease();
         } catch (const Error& error) {
             // The lease expires by itself.
             log::debug("election", error.what());
@@ -323,7 +339,7 @@ private:
     http::Renewals renewals_;
     std::atomic<bool> asked_to_renew_ = false;
     std::atomic<Time> reached_journal_{};
-    std::mutex election_mutex_;
+    std::timed_mutex election_mutex_;
     Time abstain_until_{};
     std::pair<std::string, std::string> key_shared_;
     std::shared_ptr<Store> store_;

@@ -49,7 +49,6 @@ void Workers::work(const std::string& id, const std::shared_ptr<void>& owner) {
         *daemon_.config(),
         [&] { return dispatcher_.permit(id); },
         pacer_,
-        parked_versions_,
         [&] { return dispatcher_.promised(id); }};
     std::optional<Mover> mover;
     bool rested = false;

@@ -3,7 +3,6 @@
 #include "coordinator/batch/dispatcher.hpp"
 #include "coordinator/fleet/hosts.hpp"
 #include "coordinator/move/act/pacer.hpp"
-#include "coordinator/move/act/version_cache.hpp"
 #include "coordinator/server/spare_connections.hpp"
 #include "poolshift/model/effects.hpp"
 #include "poolshift/program/daemon.hpp"
@@ -19,7 +18,6 @@ public:
           journal_(journal),
           dispatcher_(dispatcher),
           hosts_(hosts),
-
           effects_(effects) {}
 
     /// The threads keep `owner` alive.
@@ -36,7 +34,6 @@ private:
     SpareConnections connections_;
     Effects& effects_;
     Pacer pacer_;
-    VersionCache parked_versions_;
 };
 
 }  // namespace poolshift

@@ -6,6 +6,9 @@
 
 namespace poolshift::ceph {
 
+/// This limit ends a loop of parents, which only damaged headers can make.
+inline constexpr int most_ancestors = 1000;
+
 /// Follows images' parents and data pools, and looks at each parent once. It is thread-safe.
 class Ancestry {
 public:

@@ -1,75 +1,76 @@
 #pragma once
 
-#include <rbd/librbd.h>
+// This file reads an image's header in one request. librbd takes a dozen, one after another, and a
+// move reads its images' headers at every step.
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "lib/ceph/rados.hpp"
-#include "poolshift/model/storage/progress.hpp"
-#include "poolshift/model/storage/writer.hpp"
 
 namespace poolshift::ceph {
 
-/// Holds an open RBD image. A read-only image sets no watch and is never refreshed, so it stays as
-/// it was when it was opened. A writable image is a watcher.
+/// Holds what an image's header said of its head, or of one snapshot, when it was read.
 class Image {
 public:
-    static Image reading(const Pool& pool, const std::string& id, SnapshotId at = no_snapshot);
-    static Image writing(const Pool& pool, const std::string& id);
-    /// Opens the image read-only. Returns nothing if there is no such image.
-    static std::optional<Image> try_reading(const Pool& pool, const std::string& id);
+    /// Returns nothing if the image or the snapshot does not exist, or if its parent's pool is
+    /// gone.
+    static std::optional<Image> try_read(const Pool& pool, const std::string& id,
+                                         SnapshotId at = no_snapshot);
+    static Image read(const Pool& pool, const std::string& id, SnapshotId at = no_snapshot);
+    /// Reads the header again.
+    Image reread(SnapshotId at) const { return read(pool_, id_, at); }
+    /// Reads the header of the parent, which the image must have. Returns nothing if it is gone.
+    std::optional<Image> read_parent() const;
 
-    rbd_image_t get() const { return handle_.get(); }
-    const Pool& pool() const { return *pool_; }
+    const Pool& pool() const { return pool_; }
     const std::string& id() const { return id_; }
     SnapshotId at() const { return at_; }
-    /// Opens the same image again, read-only, at another snapshot.
-    Image reopened(SnapshotId at) const { return reading(*pool_, id_, at); }
-    Image& set_snapshot(SnapshotId at);
-
-    ImageInfo info() const;
-    std::uint64_t size() const;
-    Layout layout() const;
-    std::optional<Parent> parent() const;
-    std::uint64_t parent_overlap() const;
-    bool valid_object_map() const;
-    bool valid_fast_diff() const;
-    std::vector<Snapshot> snapshots() const;
-    /// Includes the snapshots of groups, and the removed snapshots that children keep alive.
-    std::vector<Snapshot> snapshots_of_every_kind() const;
-    ImageSettings settings() const;
-    std::vector<std::string> children() const;
+    std::uint64_t size() const { return info_.size; }
+    const Layout& layout() const { return info_.layout; }
+    const std::optional<Parent>& parent() const { return info_.parent; }
+    std::uint64_t parent_overlap() const { return info_.parent_overlap; }
+    const ImageSettings& settings() const { return info_.settings; }
+    bool valid_object_map() const { return valid_object_map_; }
+    bool valid_fast_diff() const { return info_.valid_fast_diff; }
+    /// Returns true if the image is no more than a header, a name and data objects.
+    bool is_bare() const;
+    /// The newest comes first. The list has the snapshots of groups too, and the removed snapshots
+    /// that children keep alive.
+    const std::vector<SnapshotId>& snapshot_ids() const { return snapshot_ids_; }
     /// Returns the pool that holds the data objects, set to read them at this snapshot.
     Pool data_pool() const;
-    std::string object_prefix() const;
-
-    void read(std::uint64_t offset, std::span<char> into) const;
-    void write(std::uint64_t offset, std::span<const char> data) const;
-    void resize(std::uint64_t size) const;
-    void configure(const ImageSettings& wanted) const;
-    void set_protection(const Snapshot& snapshot, bool wanted) const;
-    void remove_snapshot(const Snapshot& snapshot) const;
+    const std::string& object_prefix() const { return object_prefix_; }
 
 private:
-    Image(const Pool& pool, std::string id, rbd_image_t handle);
-    std::uint64_t features() const;
-    bool has_valid(std::uint64_t feature, std::uint64_t invalid_flags) const;
+    friend std::optional<ImageInfo> inspect(const Pool& pool, const std::string& id);
 
-    const Pool* pool_;
+    Image(Pool pool, std::string id, SnapshotId at)
+        : pool_(std::move(pool)), id_(std::move(id)), at_(at) {}
+
+    /// Returns false if a snapshot has gone since the header was read.
+    bool add_snapshots(ImageInfo& info) const;
+
+    Pool pool_;
     std::string id_;
-    SnapshotId at_ = no_snapshot;
-    Handle<rbd_image_t, rbd_close> handle_;
+    SnapshotId at_;
+    ImageInfo info_;
+    std::uint64_t features_ = 0;
+    bool valid_object_map_ = false;
+    std::vector<SnapshotId> snapshot_ids_;
+    std::int64_t data_pool_ = -1;
+    std::string object_prefix_;
 };
 
-bool in_trash(const Pool& pool, const std::string& id);
+/// Returns nothing if `Image::try_read` would, or if neither the pool nor its trash lists the
+/// image.
+std::optional<ImageInfo> inspect(const Pool& pool, const std::string& id);
+/// Returns the snapshots that `rbd snap ls` shows, or none if the image does not exist.
+std::vector<Snapshot> snapshots_of(const Pool& pool, const std::string& id);
+
 /// Returns the settings that `rbd config pool set` has made.
 std::map<std::string, std::string> pool_overrides(const Pool& pool);
-
-/// Creates the image or clone, and returns its id.
-std::string create_image(const Pool& pool, const NewImage& image);
 
 }  // namespace poolshift::ceph

@@ -39,12 +39,12 @@ void blocklist_self_unless_stopped(const std::stop_token& stop, const Cluster& c
 }  // namespace
 
 void through_lock_owner(const Pool& pool, const std::string& id, StaleLock stale,
-                        const std::function<void(const Image&)>& operation) {
+                        const std::function<void(const OpenImage&)>& operation) {
     require_answering_owner(pool, id, stale);
     std::jthread watchdog;
     if (stale == StaleLock::leave || !pool.watchers(id).empty())
         watchdog = std::jthread(blocklist_self_unless_stopped, std::cref(pool.cluster()));
-    operation(Image::writing(pool, id));
+    operation(OpenImage::writing(pool, id));
 }
 
 }  // namespace poolshift::ceph

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "lib/ceph/image.hpp"
+#include "lib/ceph/open_image.hpp"
 
 namespace poolshift::ceph {
 
@@ -14,6 +14,6 @@ namespace poolshift::ceph {
 /// silence. It then breaks the lock, although QEMU may only be stalled. So the owner must answer
 /// first, and if the operation still hangs, this client blocklists itself before that time is up.
 void through_lock_owner(const Pool& pool, const std::string& id, StaleLock stale,
-                        const std::function<void(const Image&)>& operation);
+                        const std::function<void(const OpenImage&)>& operation);
 
 }  // namespace poolshift::ceph

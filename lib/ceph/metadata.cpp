@@ -4,10 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <boost/endian/conversion.hpp>
 
 #include "lib/ceph/pending_read.hpp"
+#include "poolshift/support/parallel.hpp"
 #include "poolshift/support/text.hpp"
 
 namespace poolshift::ceph {
@@ -19,40 +18,9 @@ constexpr auto claim_key = "poolshift.claim";
 /// librbd reads these bytes as the length of an id, and fails since the object is shorter.
 constexpr std::string_view tombstone = "\xff\xff\xff\xff";
 
-std::string name_object(const std::string& name) { return "rbd_id." + name; }
-
-/// Encodes a number as Ceph does, with the lowest byte first.
-template <class Number>
-std::string encoded(Number value) {
-    const auto bytes =
-        std::bit_cast<std::array<char, sizeof value>>(boost::endian::native_to_little(value));
-    return {bytes.begin(), bytes.end()};
-}
-
-/// Ceph encodes a string as its length, and then its bytes.
 constexpr std::size_t length_bytes = sizeof(std::uint32_t);
-std::string encoded(const std::string& text) { return encoded(std::uint32_t(text.size())) + text; }
 
-template <class Number>
-Number next_number(librados::bufferlist::const_iterator& reply) {
-    std::array<char, sizeof(Number)> bytes{};
-    reply.copy(bytes.size(), bytes.data());
-    return boost::endian::little_to_native(std::bit_cast<Number>(bytes));
-}
-
-std::string next_string(librados::bufferlist::const_iterator& reply) {
-    std::string text;
-    reply.copy(next_number<std::uint32_t>(reply), text);
-    return text;
-}
-
-template <class Prepare>
-int write(const Pool& pool, const std::string& object, const Prepare& prepare) {
-    const Handle<rados_write_op_t, rados_release_write_op> operation(rados_create_write_op());
-    prepare(operation.get());
-    return rados_write_op_operate(operation.get(), pool.get(), object.c_str(), nullptr,
-                                  despite_full);
-}
+std::string name_object(const std::string& name) { return "rbd_id." + name; }
 
 /// An empty text removes the key.
 void set_key(rados_write_op_t operation, std::string_view name, std::string_view text) {
@@ -64,18 +32,11 @@ void set_key(rados_write_op_t operation, std::string_view name, std::string_view
     rados_write_op_omap_set2(operation, &key, &value, &key_length, &value_length, 1);
 }
 
-int call(const Pool& pool, const std::string& object, const char* method,
-         const std::string& arguments) {
-    return write(pool, object, [&](rados_write_op_t operation) {
-        rados_write_op_exec(operation, "rbd", method, arguments.data(), arguments.size(), nullptr);
-    });
-}
-
 /// Returns false and changes nothing unless the name's object begins with `expected`. An empty
 /// `next` removes the object.
 bool swap_name(const Pool& pool, const std::string& name, std::string_view expected,
                std::string_view next) {
-    const int result = write(pool, name_object(name), [&](rados_write_op_t operation) {
+    const int result = write_record(pool, name_object(name), [&](rados_write_op_t operation) {
         rados_write_op_assert_exists(operation);
         rados_write_op_cmpext(operation, expected.data(), expected.size(), 0, nullptr);
         next.empty() ? rados_write_op_remove(operation)
@@ -87,22 +48,41 @@ bool swap_name(const Pool& pool, const std::string& name, std::string_view expec
            found(result, "change the name " + to_string(ImageSpec{pool.spec(), name}));
 }
 
-/// Reads these omap keys of an object. With no `keys`, it reads as many as the OSD gives.
+/// Reads these omap keys of an object, while the caller does something else.
 struct KeysRead {
     KeysRead(librados::IoCtx& context, const std::string& object,
-             const std::set<std::string>& keys = {}) {
-        keys.empty() ? operation.omap_get_vals2({}, UINT32_MAX, &values, &more, nullptr)
-                     : operation.omap_get_vals_by_keys(keys, &values, nullptr);
+             const std::set<std::string>& keys) {
+        operation.omap_get_vals_by_keys(keys, &values, nullptr);
         read.emplace(context, object, operation);
     }
 
     bool any() { return found(read.value().result(), "read RBD's records") && !values.empty(); }
+    std::string first() { return values.begin()->second.to_str(); }
 
     std::map<std::string, librados::bufferlist> values;
-    bool more = false;
     librados::ObjectReadOperation operation;
     std::optional<PendingRead> read;
 };
+
+std::optional<Listing> read_listing(const Pool& pool, const std::string& id) {
+    auto context = cxx_context(pool.get());
+    KeysRead listed(context, directory, {"id_" + id});
+    KeysRead trashed(context, "rbd_trash", {"id_" + id});
+    KeysRead mirrored(context, "rbd_mirroring", {"image_" + id});
+    Listing listing{.trashed = trashed.any(), .mirrored = mirrored.any()};
+    if (listing.trashed) {
+        // An entry holds who trashed the image, its name, two times and a state.
+        constexpr char moving = 1;
+        const auto entry = trashed.first();
+        auto fields = Decoder(entry).structure();
+        fields.bytes(1);
+        listing.name = fields.text();
+        fields.bytes(2 * sizeof(std::uint64_t));
+        listing.half_trashed = !fields.at_end() && fields.number<char>() == moving;
+    }
+    if (listed.any()) listing.name = Decoder(listed.first()).text();
+    return listed.any() || listing.trashed ? std::optional(listing) : std::nullopt;
+}
 
 }  // namespace
 
@@ -135,7 +115,6 @@ bool is_bookkeeping(const std::string& object) {
 }
 
 std::optional<std::string> Pool::image_id(const std::string& name) const {
-    // This takes one read, where opening the image takes six.
     std::array<char, 256> content{};
     const int length =
         rados_read(get(), name_object(name).c_str(), content.data(), content.size(), 0);
@@ -148,7 +127,7 @@ std::optional<std::string> Pool::image_id(const std::string& name) const {
 
 void add_name(const Pool& pool, const std::string& name, const std::string& id) {
     const auto content = encoded(id);
-    const int result = write(pool, name_object(name), [&](rados_write_op_t operation) {
+    const int result = write_record(pool, name_object(name), [&](rados_write_op_t operation) {
         rados_write_op_create(operation, LIBRADOS_CREATE_EXCLUSIVE, nullptr);
         rados_write_op_write_full(operation, content.data(), content.size());
     });
@@ -175,61 +154,65 @@ void remove_name(const Pool& pool, const std::string& name) {
 void rename_image(const Pool& pool, const std::string& id, const std::string& from,
                   const std::string& to, Leave leave) {
     const auto action = fmt::format("rename {} to {}", to_string(ImageSpec{pool.spec(), from}), to);
-    const auto listed = pool.read_key(directory, "id_" + id);
+    std::optional<std::string> listed;
+    std::optional<std::string> holder;
+    at_once({[&] { listed = pool.read_key(directory, "id_" + id); },
+             [&] { holder = pool.image_id(to); }});
     if (listed != encoded(from) && listed != encoded(to)) fail(-ENOENT, action);
-    const auto holder = pool.image_id(to);
     if (holder.value_or(id) != id) fail(-EEXIST, action);
     if (!holder) add_name(pool, to, id);
     if (listed == encoded(from)) {
-        check(call(pool, directory, "dir_rename_image", encoded(from) + encoded(to) + encoded(id)),
+        check(call_class(pool, directory, "dir_rename_image",
+                         encoded(from) + encoded(to) + encoded(id)),
               action);
     }
     swap_name(pool, from, encoded(id), leave == Leave::tombstone ? tombstone : "");
 }
 
 void create_trash(const Pool& pool) {
-    check(write(pool, "rbd_trash",
-                [](rados_write_op_t operation) {
-                    rados_write_op_create(operation, LIBRADOS_CREATE_IDEMPOTENT, nullptr);
-                }),
+    check(write_record(pool, "rbd_trash",
+                       [](rados_write_op_t operation) {
+                           rados_write_op_create(operation, LIBRADOS_CREATE_IDEMPOTENT, nullptr);
+                       }),
           "create the trash of " + to_string(pool.spec()));
 }
 
-bool is_half_trashed(const Pool& pool, const std::string& id) {
-    constexpr char moving = 1;
-    librados::bufferlist entry;
-    entry.append(pool.read_key("rbd_trash", "id_" + id).value_or(""));
-    if (entry.length() == 0) return false;
-    // An entry holds two version bytes, its length, who trashed it, a name, two times and a state.
-    auto fields = entry.cbegin();
-    fields += 2 + length_bytes + 1;
-    next_string(fields);
-    fields += 2 * sizeof(std::uint64_t);
-    return !fields.end() && next_number<char>(fields) == moving;
+std::optional<Listing> listing_of(const Pool& pool, const std::string& id) {
+    // An image that enters or leaves the trash between the two reads is in neither list.
+    const auto listing = read_listing(pool, id);
+    return listing ? listing : read_listing(pool, id);
 }
 
 void set_recorded_size(const Pool& pool, const std::string& id, std::uint64_t size) {
-    check(call(pool, header_of(id), "set_size", encoded(size)), "shorten an image");
+    check(call_class(pool, header_of(id), "set_size", encoded(size)), "resize an image");
 }
 
-std::optional<Dependencies> read_reliances(const Pool& pool, const std::string& id) {
-    librados::bufferlist nothing;
-    librados::bufferlist replies;
-    librados::ObjectReadOperation operation;
-    operation.exec("rbd", "get_data_pool", nothing);
-    operation.exec("rbd", "parent_get", nothing);
-    if (!found(cxx_context(pool.get()).operate(header_of(id), &operation, &replies),
+bool remove_bare_image(const Pool& pool, const std::string& id, const std::string& name,
+                       const std::function<void()>& remove_data) {
+    if (pool.read_key(directory, "id_" + id) != encoded(name)) return false;
+    remove_data();
+    // This is librbd's order, so librbd can finish what a crash leaves.
+    const auto action = "remove " + to_string(ImageSpec{pool.spec(), name});
+    found(rados_remove(pool.get(), header_of(id).c_str()), action);
+    swap_name(pool, name, encoded(id), {});
+    found(call_class(pool, directory, "dir_remove_image", encoded(name) + encoded(id)), action);
+    return true;
+}
+
+ParentLink decode_parent(Decoder reply) {
+    auto fields = reply.structure();
+    return {fields.number<std::int64_t>(), fields.text(), fields.text(),
+            fields.number<SnapshotId>()};
+}
+
+std::optional<Dependencies> read_dependencies(const Pool& pool, const std::string& id) {
+    ClassReads reads;
+    const auto& data_pool = reads.add("get_data_pool");
+    const auto& parent = reads.add("parent_get");
+    if (!found(reads.run(pool, header_of(id)),
                "read the header of an image in " + to_string(pool.spec())))
         return std::nullopt;
-    auto reply = replies.cbegin();
-    Dependencies reliances{next_number<std::int64_t>(reply)};
-    // A structure begins with two version bytes and its length.
-    reply += 2 + length_bytes;
-    reliances.parent_pool = next_number<std::int64_t>(reply);
-    reliances.parent_space = next_string(reply);
-    reliances.parent_id = next_string(reply);
-    reliances.parent_snapshot = next_number<SnapshotId>(reply);
-    return reliances;
+    return Dependencies{data_pool.read().number<std::int64_t>(), decode_parent(parent.read())};
 }
 
 bool has_snapshot(const Pool& pool, const std::string& id, SnapshotId snapshot) {
@@ -252,36 +235,13 @@ std::set<std::string> listed_among(const Pool& pool, const std::set<std::string>
     return listed;
 }
 
-std::optional<PlainImage> read_plain_image(const Pool& pool, const std::string& id) {
-    auto context = cxx_context(pool.get());
-    KeysRead header(context, header_of(id));
-    KeysRead listed(context, directory, {"id_" + id});
-    KeysRead trashed(context, "rbd_trash", {"id_" + id});
-    KeysRead mirrored(context, "rbd_mirroring", {"image_" + id});
-    if (!header.any() || header.more || !listed.any() || trashed.any() || mirrored.any())
-        return std::nullopt;
-    PlainImage image{listed.values.begin()->second.to_str().substr(length_bytes), "",
-                     header.read.value().version()};
-    for (const auto& [key, value] : header.values) {
-        if (key != "access_timestamp" && key != "modify_timestamp" && key != claim_key)
-            image.header += encoded(key) + encoded(value.to_str());
-    }
-    return image;
-}
-
-std::uint64_t header_version(const Pool& pool, const std::string& id) {
-    auto context = cxx_context(pool.get());
-    KeysRead header(context, header_of(id), {"size"});
-    return header.any() ? header.read.value().version() : 0;
-}
-
 std::string read_claim(const Pool& pool, const std::string& id) {
     return pool.read_key(header_of(id), claim_key).value_or("");
 }
 
 bool swap_claim(const Pool& pool, const std::string& id, const std::string& expected,
                 const std::string& next) {
-    const int result = write(pool, header_of(id), [&](rados_write_op_t operation) {
+    const int result = write_record(pool, header_of(id), [&](rados_write_op_t operation) {
         rados_write_op_assert_exists(operation);
         rados_write_op_omap_cmp(operation, claim_key, LIBRADOS_CMPXATTR_OP_EQ, expected.data(),
                                 expected.size(), nullptr);

@@ -6,9 +6,9 @@
 #include <array>
 #include <charconv>
 
-#include "lib/ceph/data/data_objects.hpp"
-#include "lib/ceph/data/objects.hpp"
-#include "lib/ceph/metadata.hpp"
+#include "lib/ceph/ancestry.hpp"
+#include "lib/ceph/data/object_view.hpp"
+#include "poolshift/support/parallel.hpp"
 #include "poolshift/support/text.hpp"
 
 namespace poolshift::ceph {
@@ -21,19 +21,26 @@ constexpr std::string_view own_encryption = "RBDL\xba\xbe";
 bool starts_encrypted(const Image& image) {
     std::array<char, own_encryption.size()> start{};
     if (image.size() < start.size() || !image.parent()) return false;
-    image.read(0, start);
+    ObjectView(image).read(0, start);
     return std::ranges::equal(start, own_encryption);
 }
 
 /// The parent of an encrypted clone has another key and other offsets, so even which objects the
 /// clone lacks is part of its data.
-bool has_own_encryption(Image image) {
+bool has_own_encryption(const Image& image) {
     if (starts_encrypted(image)) return true;
     // Without deep-flatten, the snapshots keep their parent when the head is flattened.
     if ((image.layout().features & RBD_FEATURE_DEEP_FLATTEN) != 0) return false;
-    return std::ranges::any_of(image.snapshots(), [&](const Snapshot& snapshot) {
-        return starts_encrypted(image.set_snapshot(snapshot.id));
+    return std::ranges::any_of(image.snapshot_ids(), [&](SnapshotId id) {
+        const auto snapshot = Image::try_read(image.pool(), image.id(), id);
+        return snapshot && starts_encrypted(*snapshot);
     });
+}
+
+bool lacks_an_ancestor(std::optional<Image> image) {
+    for (int depth = 0; image && image->parent() && depth < most_ancestors; ++depth)
+        image = image->read_parent();
+    return !image || image->parent();
 }
 
 IndexSet listed_objects(const Image& image, const OnProgress& progress) {
@@ -63,9 +70,14 @@ std::optional<Problem> unfit_to_move(const Pool& pool, const std::string& name) 
                        remedy_for_format_1(spec)};
     }
     if (!id) return std::nullopt;
-    if (auto lock = advisory_lock(pool, *id, name)) return lock;
-    auto image = Image::try_reading(pool, *id);
-    if (!image || !has_own_encryption(std::move(*image))) return std::nullopt;
+    std::vector<Lock> locks;
+    std::optional<Image> image;
+    at_once({[&] { locks = pool.locks(*id); }, [&] { image = Image::try_read(pool, *id); }});
+    if (auto lock = advisory_lock(spec, locks)) return lock;
+    if (!image) return std::nullopt;
+    if (lacks_an_ancestor(*image))
+        return Problem{code::unreadable_image, to_string(spec) + " cannot be opened"};
+    if (!has_own_encryption(*image)) return std::nullopt;
     return Problem{
         code::encrypted_clone,
         to_string(spec) +
@@ -75,24 +87,23 @@ std::optional<Problem> unfit_to_move(const Pool& pool, const std::string& name) 
                     shell_word(spec.path()))};
 }
 
-std::optional<Problem> advisory_lock(const Pool& pool, const std::string& id,
-                                     const std::string& name) {
-    const ImageSpec spec{pool.spec(), name};
-    for (const auto& lock : pool.locks(id)) {
+std::optional<Problem> advisory_lock(const ImageSpec& image, const std::vector<Lock>& locks) {
+    for (const auto& lock : locks) {
         if (lock.cookie.starts_with("auto ")) continue;
         return Problem{code::image_locked,
-                       fmt::format("{} has the lock '{}' of {} at {}", to_string(spec), lock.cookie,
-                                   lock.client, lock.address),
+                       fmt::format("{} has the lock '{}' of {} at {}", to_string(image),
+                                   lock.cookie, lock.client, lock.address),
                        fmt::format("Have its holder release it, or run `rbd lock rm {} {} {}`.",
-                                   shell_word(spec.path()), shell_word(lock.cookie), lock.client)};
+                                   shell_word(image.path()), shell_word(lock.cookie), lock.client)};
     }
     return std::nullopt;
 }
 
 bool has_unmapped_object(const Image& image, const OnProgress& progress) {
-    if (!image.valid_object_map()) return false;
+    const auto map = load_object_map(image);
+    if (!map) return false;
     const auto end = Geometry(image).objects();
-    const auto mapped = existing_objects(image);
+    const auto& mapped = map->existing;
     const auto absent = end - std::min(end, mapped.count());
     // A listing of the pool is used if it is less work than a request for each object.
     std::optional<IndexSet> listed;

@@ -142,7 +142,10 @@ Cluster::Cluster(std::string name, const ClusterConfig& config, std::chrono::sec
     if (key) set("key", to_base64(key->secret));
     set("client_mount_timeout", "10");
     set("rados_mon_op_timeout", std::to_string(timeout.count()));
-    set("rados_osd_op_timeout", std::to_string(timeout.count()));
+    set_timeout(timeout);
+    // A client asks for a newer OSD map once a request is this late, by default after 10 to 15 s.
+    set("objecter_timeout", "2");
+    set("objecter_tick_interval", "1");
     set("log_to_stderr", "false");
     set("err_to_stderr", "false");
     set("admin_socket", "");
@@ -168,6 +171,11 @@ std::vector<Monitor> Cluster::configured_monitors(const ClusterConfig& config) {
 std::vector<Monitor> Cluster::configured_monitors() const { return mon_host(get()); }
 
 std::string Cluster::setting(const char* option) const { return setting_of(get(), option); }
+
+void Cluster::set_timeout(std::chrono::seconds timeout) const {
+    check(rados_conf_set(get(), "rados_osd_op_timeout", std::to_string(timeout.count()).c_str()),
+          "set Ceph's time limit");
+}
 
 std::string Cluster::address() const {
     char* text = nullptr;
@@ -257,7 +265,7 @@ void Cluster::blocklist(std::string address, std::chrono::seconds time) const {
 }
 
 Pool::Pool(const Cluster& cluster, PoolSpec spec, rados_ioctx_t handle)
-    : cluster_(&cluster), spec_(std::move(spec)), handle_(handle) {
+    : cluster_(&cluster), spec_(std::move(spec)), handle_(handle, rados_ioctx_destroy) {
     rados_ioctx_set_namespace(handle, spec_.space.c_str());
     // Makes a full pool fail a write instead of blocking it, and lets removals through.
     rados_set_pool_full_try(handle);

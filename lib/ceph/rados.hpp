@@ -50,6 +50,8 @@ public:
     std::string address() const;
     /// Returns an option's value, as ceph.conf and the monitors have set it for this client.
     std::string setting(const char* option) const;
+    /// Sets how long a request to an OSD may take.
+    void set_timeout(std::chrono::seconds timeout) const;
     /// Returns each monitor's addresses. The address that every client can use comes first.
     std::vector<std::vector<Monitor>> monitors() const;
     /// Returns the current map. The monitors map every placement group to answer, so they are asked
@@ -94,7 +96,7 @@ inline constexpr auto probe_object = "rbd_data.poolshift-probe";
 
 inline std::string header_of(const std::string& image_id) { return "rbd_header." + image_id; }
 
-/// Holds an open pool, set to one of its namespaces.
+/// Holds an open pool, set to one of its namespaces. Copies share the handle and its settings.
 class Pool {
 public:
     Pool(const Cluster& cluster, const PoolSpec& spec);
@@ -128,7 +130,7 @@ private:
 
     const Cluster* cluster_;
     PoolSpec spec_;
-    Handle<rados_ioctx_t, rados_ioctx_destroy> handle_;
+    std::shared_ptr<void> handle_;
 };
 
 /// Returns a cluster's settings, and throws if it has none.

@@ -4,6 +4,7 @@
 
 #include "lib/ceph/metadata.hpp"
 #include "lib/ceph/obstacles.hpp"
+#include "poolshift/support/parallel.hpp"
 
 namespace poolshift::ceph {
 namespace {
@@ -22,9 +23,10 @@ void unlock_retired(const Pool& pool, const std::string& id) {
 }
 
 void remove_snapshots(const Pool& pool, const std::string& id) {
-    if (!has_snapshots(pool, id) || !Image::try_reading(pool, id)) return;
-    const auto image = Image::writing(pool, id);
-    for (const auto& snapshot : image.snapshots()) image.remove_snapshot(snapshot);
+    const auto snapshots = snapshots_of(pool, id);
+    if (snapshots.empty()) return;
+    const auto image = OpenImage::writing(pool, id);
+    for (const auto& snapshot : snapshots) image.remove_snapshot(snapshot);
 }
 
 }  // namespace
@@ -35,25 +37,30 @@ void remove_image(const Pool& pool, const std::string& name) {
     const auto action = "remove " + to_string(ImageSpec{pool.spec(), name});
     found(rbd_remove(pool.get(), name.c_str()), action);
     // If the pool or the image sets rbd_move_to_trash_on_remove, the image is only in the trash.
-    if (id && in_trash(pool, *id)) found(rbd_trash_remove(pool.get(), id->c_str(), true), action);
+    if (id && listing_of(pool, *id).value_or(Listing{}).trashed)
+        found(rbd_trash_remove(pool.get(), id->c_str(), true), action);
 }
 
 void trash_image(const Pool& pool, const std::string& id, const std::string& name,
                  Millis deferment) {
     const auto action = "trash " + to_string(ImageSpec{pool.spec(), name});
+    std::optional<std::string> holder;
+    Listing listing;
+    std::vector<Lock> locks;
+    at_once({[&] { holder = pool.image_id(name); },
+             [&] { listing = listing_of(pool, id).value_or(Listing{}); },
+             [&] { locks = pool.locks(id); }, [&] { create_trash(pool); }});
     // rbd_trash_move takes a name. If the name opens nothing, an earlier call was cut short.
-    if (pool.image_id(name).value_or(id) != id) fail(-EEXIST, action);
-    if (in_trash(pool, id) && !pool.image_id(name) && !is_half_trashed(pool, id)) return;
-    if (const auto lock = advisory_lock(pool, id, name)) throw Error(*lock);
+    if (holder.value_or(id) != id) fail(-EEXIST, action);
+    if (listing.trashed && !holder && !listing.half_trashed) return;
+    if (const auto lock = advisory_lock({pool.spec(), name}, locks)) throw Error(*lock);
     // librbd takes the lock. The caller has seen that no guest of any host has the image open, so a
     // silent owner is dead, or another client whose writes must not vanish into the trash.
-    const auto watching = pool.watchers(id);
-    for (const auto& owner : pool.lock_owners(id)) {
+    for (const auto& lock : locks) {
         // librbd would blocklist the owner for an hour too.
-        if (std::ranges::count(watching, owner, &Watcher::address) == 0)
-            pool.cluster().blocklist(owner, std::chrono::hours(1));
+        if (std::ranges::count(pool.watchers(id), lock.address, &Watcher::address) == 0)
+            pool.cluster().blocklist(lock.address, std::chrono::hours(1));
     }
-    create_trash(pool);
     deferment = std::min(deferment, far_future - real_clock().now());
     const auto seconds = std::chrono::ceil<std::chrono::seconds>(deferment).count();
     found(rbd_trash_move(pool.get(), name.c_str(), std::uint64_t(seconds)), action);
@@ -77,7 +84,7 @@ void purge_image(const Pool& pool, const std::string& id, Deferment deferment) {
     // The deferment is checked before snapshots go: the image may have been restored and trashed.
     rbd_trash_image_info_t entry{};
     if (!found(rbd_trash_get(pool.get(), id.c_str(), &entry), "look into the trash")) {
-        if (read_reliances(pool, id)) throw Error(code::conflict, "it has just left the trash");
+        if (read_dependencies(pool, id)) throw Error(code::conflict, "it has just left the trash");
         return;
     }
     const Time expires{std::chrono::seconds(entry.deferment_end_time)};

@@ -2,7 +2,7 @@
 
 // These functions take an image out of its pool, for ImageWriter's remove, trash and purge.
 
-#include "lib/ceph/image.hpp"
+#include "lib/ceph/open_image.hpp"
 
 namespace poolshift::ceph {
 

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <future>
 #include <mutex>
 
 #include "lib/ceph/census.hpp"
@@ -14,7 +15,6 @@
 #include "lib/ceph/lock_owner.hpp"
 #include "lib/ceph/metadata.hpp"
 #include "lib/ceph/obstacles.hpp"
-#include "lib/ceph/open_images.hpp"
 #include "lib/ceph/removal.hpp"
 #include "lib/ceph/survey.hpp"
 #include "poolshift/ceph/ceph.hpp"
@@ -35,6 +35,8 @@ class CephStorage : public Storage {
 public:
     CephStorage(Clusters clusters, OnConnect on_connect)
         : configs_(std::move(clusters)), on_connect_(std::move(on_connect)) {}
+
+    void ask_together(Calls calls) override { at_once(calls); }
 
     ClusterMap clusters() override {
         const std::scoped_lock lock(mutex_);
@@ -147,7 +149,7 @@ public:
 
     std::optional<ImageInfo> inspect(const ImageRef& image) override {
         const auto home = Pool::open(cluster(image.pool.cluster), image.pool);
-        return home ? open_images_.inspect(*home, image.id) : std::nullopt;
+        return home ? ceph::inspect(*home, image.id) : std::nullopt;
     }
 
     std::optional<Problem> unfit_to_move(const ImageSpec& image) override {
@@ -168,13 +170,12 @@ public:
 
     std::vector<std::string> children(const ImageRef& image) override {
         const auto home = pool(image.pool);
-        if (!has_snapshots(home, image.id)) return {};
-        const auto opened = Image::try_reading(home, image.id);
-        return opened ? opened->children() : std::vector<std::string>();
+        if (!has_snapshots(home, image.id) || !ceph::inspect(home, image.id)) return {};
+        return OpenImage::reading(home, image.id).children();
     }
 
     std::uint64_t used_bytes(const ImageRef& image, bool with_parent) override {
-        return ceph::used_bytes(*cached_head(image), with_parent);
+        return ceph::used_bytes(head(image), with_parent);
     }
 
     void create_namespace(const PoolSpec& spec) override {
@@ -203,11 +204,11 @@ public:
     }
 
     void resize(const ImageRef& image, std::uint64_t size) override {
-        Image::writing(pool(image.pool), image.id).resize(size);
+        OpenImage::writing(pool(image.pool), image.id).resize(size);
     }
 
     void configure(const ImageRef& image, const ImageSettings& settings) override {
-        Image::writing(pool(image.pool), image.id).configure(settings);
+        OpenImage::writing(pool(image.pool), image.id).configure(settings);
     }
 
     void trash(const ImageRef& image, const std::string& name, Millis deferment) override {
@@ -227,35 +228,38 @@ public:
     }
 
     SnapshotId create_snapshot(const ImageRef& image, const std::string& name) override {
-        SnapshotId id = no_snapshot;
-        through_lock_owner(pool(image.pool), image.id, StaleLock::take, [&](const Image& opened) {
+        const auto home = pool(image.pool);
+        through_lock_owner(home, image.id, StaleLock::take, [&](const OpenImage& opened) {
             // Quiescing would run other clients' hooks, which poolshift has no right to ask for.
             check(rbd_snap_create2(opened.get(), name.c_str(), RBD_SNAP_CREATE_SKIP_QUIESCE,
-                                   ignore_progress, nullptr),
+                                   no_progress, nullptr),
                   "create the snapshot " + name);
-            check(rbd_snap_get_id(opened.reopened(no_snapshot).get(), name.c_str(), &id),
-                  "find the snapshot " + name);
         });
-        return id;
+        for (const auto& snapshot : snapshots_of(home, image.id)) {
+            if (snapshot.name == name) return snapshot.id;
+        }
+        fail(-ENOENT, "find the snapshot " + name);
     }
 
     void remove_snapshot(const ImageRef& image, SnapshotId id, StaleLock lock) override {
-        through_lock_owner(pool(image.pool), image.id, lock, [&](const Image& opened) {
-            for (const auto& snapshot : opened.snapshots()) {
+        const auto home = pool(image.pool);
+        through_lock_owner(home, image.id, lock, [&](const OpenImage& opened) {
+            for (const auto& snapshot : snapshots_of(home, image.id)) {
                 if (snapshot.id == id) opened.remove_snapshot(snapshot);
             }
         });
     }
 
     void roll_back(const ImageRef& image, const std::string& snapshot) override {
-        check(rbd_snap_rollback(Image::writing(pool(image.pool), image.id).get(), snapshot.c_str()),
+        check(rbd_snap_rollback(OpenImage::writing(pool(image.pool), image.id).get(),
+                                snapshot.c_str()),
               "roll back to the snapshot " + snapshot);
     }
 
     void relabel_snapshot(const ImageRef& image, const Snapshot& wanted) override {
         const auto home = pool(image.pool);
-        const auto opened = Image::writing(home, image.id);
-        for (const auto& snapshot : opened.snapshots()) {
+        const auto opened = OpenImage::writing(home, image.id);
+        for (const auto& snapshot : snapshots_of(home, image.id)) {
             if (snapshot.id != wanted.id) continue;
             opened.set_protection(snapshot, wanted.is_protected);
             if (snapshot.name == wanted.name) return;
@@ -268,8 +272,8 @@ public:
                                          const OnProgress& progress) override {
         const auto from = pool(sides.source.pool);
         const auto to = pool(sides.destination.pool);
-        const auto left = Image::reading(from, sides.source.id, sides.source_snapshot);
-        const auto right = Image::reading(to, sides.destination.id, sides.destination_snapshot);
+        const auto left = Image::read(from, sides.source.id, sides.source_snapshot);
+        const auto right = Image::read(to, sides.destination.id, sides.destination_snapshot);
         if (left.size() != right.size()) return std::min(left.size(), right.size());
         std::optional<std::uint64_t> first;
         const auto note = [&](Extent extent) {
@@ -278,65 +282,59 @@ public:
         };
         (sides.exhaustive ? compare_bytes : compare_checksums)(left, right, note, progress);
         // A snapshot that has gone meanwhile is an error, not a difference.
-        left.reopened(sides.source_snapshot);
+        left.reread(sides.source_snapshot);
         return first;
     }
 
     std::string copy_head(const HeadPass& pass, Versions& versions,
                           const OnProgress& progress) override {
-        const auto head = cached_head(pass.source);
-        const auto destination = cached_head(pass.destination);
-        if (pass.at == no_snapshot)
-            return ceph::copy_head({*head, *head, *destination}, pass.bandwidth, versions,
-                                   progress);
-        auto digest = ceph::copy_head({*head, head->reopened(pass.at), *destination},
-                                      pass.bandwidth, versions, progress);
-        // A snapshot that is removed under a reader gives wrong data, and no error.
-        if (!has_snapshot(head->pool(), pass.source.id, pass.at)) fail(-ENOENT, "open a snapshot");
-        return digest;
+        return ceph::copy_head(pool(pass.source.pool), pool(pass.destination.pool), pass, versions,
+                               progress);
+    }
+
+    SweptCopy sweep_copy(const ImageRef& copy, const OnProgress& progress) override {
+        return ceph::sweep_copy(head(copy), progress);
+    }
+
+    SweepCost cost_of_sweep(const ImageRef& image) override {
+        return ceph::cost_of_sweep(pool(image.pool), image.id);
     }
 
     bool has_unmapped_object(const ImageRef& image, const OnProgress& progress) override {
-        return ceph::has_unmapped_object(*cached_head(image), progress);
+        return ceph::has_unmapped_object(head(image), progress);
     }
 
     std::vector<Millis> change_ages(const HeadPass& pass, const Versions& versions,
                                     const OnProgress& progress) override {
-        return ceph::change_ages(*cached_head(pass.source), *cached_head(pass.destination),
-                                 versions, progress);
+        return ceph::change_ages(head(pass.source), head(pass.destination), versions, progress);
     }
 
-    std::string version_digest(const ImageRef& image) override {
-        const auto opened = cached_head(image);
-        return ceph::version_digest(*opened, existing_objects(*opened));
+    std::string version_digest(const ImageRef& image, const OnProgress& progress) override {
+        const auto header = head(image);
+        return ceph::version_digest(header, possible_objects(header), progress);
     }
 
     TakeDigest prepare_digest(const ImageRef& overlay) override {
-        return [opened = cached_head(overlay)] {
-            return ceph::version_digest(*opened, flushed_objects(*opened));
+        return [header = head(overlay)] {
+            return ceph::version_digest(header, flushed_objects(header), ignore_progress);
         };
     }
 
     bool disks_differ(const JobSides& sides, const ImageRef& base, std::uint64_t written_after,
                       const OnProgress& progress) override {
-        return ceph::disks_differ(sides, Image::reading(pool(sides.top.pool), sides.top.id),
-                                  Image::reading(pool(base.pool), base.id),
-                                  Image::reading(pool(sides.target.pool), sides.target.id),
+        return ceph::disks_differ(sides, head(sides.top), head(base), head(sides.target),
                                   written_after, progress);
     }
 
     std::vector<Difference> differences(const JobSides& sides,
                                         const std::optional<std::vector<Difference>>& earlier,
                                         const OnProgress& progress) override {
-        return find_differences(sides, Image::reading(pool(sides.top.pool), sides.top.id),
-                                Image::reading(pool(sides.target.pool), sides.target.id), earlier,
-                                progress);
+        return find_differences(sides, head(sides.top), head(sides.target), earlier, progress);
     }
 
     void free_zero_objects(const JobSides& sides, const OnProgress& progress) override {
         if (sides.format != DiskFormat::raw) return;
-        ceph::free_zero_objects(Image::reading(pool(sides.top.pool), sides.top.id),
-                                Image::reading(pool(sides.target.pool), sides.target.id), progress);
+        ceph::free_zero_objects(head(sides.top), head(sides.target), progress);
     }
 
     ImageRef create_overlay(const ImageSpec& overlay, std::uint64_t disk_size,
@@ -346,17 +344,15 @@ public:
     }
 
     Versions versions_in(const ImageRef& overlay) override {
-        return ceph::versions_in(Image::reading(pool(overlay.pool), overlay.id));
+        return ceph::versions_in(head(overlay));
     }
 
     void remove_overlay(const ImageSpec& overlay) override {
-        cut_off_unused(pool(overlay.pool), overlay.name);
-        remove(overlay);
+        ceph::remove_overlay(pool(overlay.pool), overlay.name);
     }
 
     std::uint64_t qcow2_size(const ImageRef& image) override {
-        const auto opened = Image::reading(pool(image.pool), image.id);
-        const Qcow2 disk(opened);
+        const Qcow2 disk(head(image));
         disk.require_only_a_disk();
         return disk.size();
     }
@@ -364,26 +360,23 @@ public:
     void format_like(const ImageRef& source, const ImageRef& destination) override {
         const auto empty = empty_qcow2(qcow2_size(source));
         const auto home = pool(destination.pool);
-        const auto image = Image::writing(home, destination.id);
+        const auto image = OpenImage::writing(home, destination.id);
         image.resize(0);
-        image.resize(std::max(Image::reading(pool(source.pool), source.id).size(), empty.size()));
+        image.resize(std::max(head(source).size(), empty.size()));
         image.write(0, empty);
     }
 
     std::uint64_t time_of_day() override { return ceph::time_of_day(); }
 
     std::uint64_t last_write(const ImageRef& image, DiskFormat format) override {
-        const auto home = pool(image.pool);
-        const auto opened = Image::reading(home, image.id);
-        return ceph::last_write(opened, format == DiskFormat::overlay ? overlay_objects(opened)
-                                                                      : existing_objects(opened));
+        const auto header = head(image);
+        return ceph::last_write(header, format == DiskFormat::overlay ? overlay_objects(header)
+                                                                      : possible_objects(header));
     }
 
     std::uint64_t last_write_below(const ImageRef& overlay, const ImageRef& base) override {
-        const auto home = pool(base.pool);
-        const auto opened = Image::reading(home, base.id);
-        return ceph::last_write(
-            opened, objects_below(Image::reading(pool(overlay.pool), overlay.id), opened));
+        const auto header = head(base);
+        return ceph::last_write(header, objects_below(head(overlay), header));
     }
 
     std::string read_claim(const ImageRef& image) override {
@@ -396,19 +389,16 @@ public:
     }
 
     bool overlay_is_ahead(const ImageRef& overlay, const ImageRef& base) override {
-        return ceph::overlay_is_ahead(Image::reading(pool(overlay.pool), overlay.id),
-                                      Image::reading(pool(base.pool), base.id));
+        return ceph::overlay_is_ahead(head(overlay), head(base));
     }
 
     void merge_overlay(const ImageRef& overlay, const ImageRef& base,
                        const OnProgress& progress) override {
-        ceph::merge_overlay(Image::reading(pool(overlay.pool), overlay.id),
-                            Image::writing(pool(base.pool), base.id), progress);
+        ceph::merge_overlay(head(overlay), OpenImage::writing(pool(base.pool), base.id), progress);
     }
 
 private:
-    static int ignore_progress(std::uint64_t /*done*/, std::uint64_t /*total*/,
-                               void* /*argument*/) {
+    static int no_progress(std::uint64_t /*done*/, std::uint64_t /*total*/, void* /*argument*/) {
         return 0;
     }
 
@@ -426,39 +416,47 @@ private:
         return false;
     }
 
+    /// Threads that need a cluster at the same time share one attempt to connect. A cluster that is
+    /// down holds up no user of another.
     const Cluster& cluster(const std::string& name) {
-        {
-            const std::scoped_lock lock(mutex_);
-            if (const auto known = connected_.find(name); known != connected_.end())
-                return known->second;
-        }
-        // Connect outside the lock: a cluster that is down must not hold up the users of another.
+        std::unique_lock lock(mutex_);
+        auto& entry = connections_[name];
+        if (!entry.valid())
+            entry = std::async(std::launch::deferred, [this, name] { return connect(name); });
+        const auto connection = entry;
+        lock.unlock();
+        return connection.get();
+    }
+
+    Cluster connect(const std::string& name) try {
         Cluster made(name, config_of(configs_, name));
         std::vector<Monitor> all;
         for (const auto& addresses : made.monitors())
             all.insert(all.end(), addresses.begin(), addresses.end());
-        if (on_connect_) on_connect_({name, made.address()});
+        if (const std::scoped_lock announcing(announcing_); on_connect_)
+            on_connect_({name, made.address()});
         const std::scoped_lock lock(mutex_);
         from_monitors_[name] = std::move(all);
         from_conf_.try_emplace(name, made.configured_monitors());
-        return connected_.try_emplace(name, std::move(made)).first->second;
+        return made;
+    } catch (...) {
+        const std::scoped_lock lock(mutex_);
+        connections_.erase(name);
+        throw;
     }
 
     Pool pool(const PoolSpec& spec) { return {cluster(spec.cluster), spec}; }
-    std::shared_ptr<const Image> cached_head(const ImageRef& image) {
-        return open_images_.cached_head(pool(image.pool), image.id);
-    }
+    Image head(const ImageRef& image) { return Image::read(pool(image.pool), image.id); }
 
     const Clusters configs_;
     /// This is declared before the connections, so that it outlives them.
     const OnConnect on_connect_;
+    std::mutex announcing_;
 
     std::mutex mutex_;
-    std::map<std::string, Cluster> connected_;
+    std::map<std::string, std::shared_future<Cluster>> connections_;
     ClusterMap from_conf_;
     ClusterMap from_monitors_;
-    /// The images are declared after the connections, so that they are closed first.
-    OpenImages open_images_;
 };
 
 }  // namespace

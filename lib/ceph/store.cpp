@@ -1,14 +1,11 @@
 #include <fmt/core.h>
 
-#include "lib/ceph/metadata.hpp"
-#include "lib/ceph/rados.hpp"
+#include "lib/ceph/class_calls.hpp"
 #include "poolshift/ceph/ceph.hpp"
 
 namespace poolshift::ceph {
 namespace {
 
-/// This is no longer than the lease, so that a leader cut off from Ceph learns it in time.
-constexpr std::chrono::seconds store_timeout{5};
 constexpr auto lease_object = "poolshift.lease";
 constexpr auto lease_name = "leader";
 constexpr auto lease_cookie = "poolshift";
@@ -24,7 +21,7 @@ class RadosStore : public Store {
 public:
     RadosStore(const Clusters& clusters, const std::string& pool)
         : cluster_(std::string(default_cluster), config_of(clusters, std::string(default_cluster)),
-                   store_timeout),
+                   usual_timeout),
           pool_(open_pool(cluster_, pool)) {}
 
     std::optional<std::string> get(const std::string& object, const std::string& key) override {
@@ -62,6 +59,8 @@ public:
             rados_write_op_operate(operation, pool_.get(), object.c_str(), nullptr, despite_full);
         return result != -ECANCELED && check(result, "write the journal") >= 0;
     }
+
+    void set_timeout(std::chrono::seconds timeout) override { cluster_.set_timeout(timeout); }
 
     bool acquire_lease(Millis duration) override { return lock(duration, 0); }
 

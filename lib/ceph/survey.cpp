@@ -5,7 +5,7 @@
 
 #include "lib/ceph/ancestry.hpp"
 #include "lib/ceph/data/overlay.hpp"
-#include "lib/ceph/image.hpp"
+#include "lib/ceph/open_image.hpp"
 #include "poolshift/support/parallel.hpp"
 
 namespace poolshift::ceph {
@@ -50,14 +50,13 @@ std::vector<SurveyedImage> list_images(const Pool& pool) {
 }
 
 std::vector<Snapshot> work_snapshots(const Pool& pool, const std::string& id) {
-    // One read of the header rules out nearly every image, where opening it takes six.
+    // One read of the header rules out nearly every image.
     const auto encoded = pool.list_keys(header_of(id), "snapshot_");
     const auto mentions_us = [](const auto& entry) {
         return entry.second.find(own_prefix) != std::string::npos;
     };
     if (std::ranges::none_of(encoded, mentions_us)) return {};
-    const auto image = Image::try_reading(pool, id);
-    auto snapshots = image ? image->snapshots() : std::vector<Snapshot>();
+    auto snapshots = snapshots_of(pool, id);
     std::erase_if(snapshots,
                   [](const Snapshot& snapshot) { return !MoveNames::move_of(snapshot.name); });
     return snapshots;
@@ -79,7 +78,7 @@ std::vector<SurveyedImage> survey_images(const Pool& pool, Ancestry& ancestry) {
         if (image.broken || image.ancestry_error) return;
         image.work_snapshots = work_snapshots(pool, image.id);
         if (image.trashed || !MoveNames::is_overlay(image.name)) return;
-        const auto overlay = Image::try_reading(pool, image.id);
+        const auto overlay = Image::try_read(pool, image.id);
         image.holds_writes = overlay && holds_writes(*overlay);
     });
     return images;

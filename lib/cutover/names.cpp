@@ -32,7 +32,8 @@ std::string Source::fenced_name(ImageReader& storage) const {
 }
 
 Naming Source::naming(ImageReader& storage) const {
-    const auto naming = naming_of(storage, image, name, fenced_name(storage));
+    const auto naming =
+        naming_of(storage, image, name, std::vector{names.fenced(), names.retired(name)});
     const bool displaced = naming == Naming::neither && storage.has_tombstone({image.pool, name}) &&
                            storage.inspect(image);
     return displaced ? Naming::torn : naming;

@@ -153,7 +153,7 @@ private:
             case Question::overlay_changed:
                 return storage_.prepare_digest(request_.overlay)() != claim_->overlay_versions;
             case Question::source_changed:
-                return storage_.version_digest(request_.source) != claim_->digest;
+                return storage_.version_digest(request_.source, beats()) != claim_->digest;
             case Question::disks_differ:
                 return storage_.disks_differ(sides, request_.source, 0, beats());
             case Question::later_writes_differ:

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "poolshift/model/storage/comparisons.hpp"
 #include "poolshift/model/storage/readers.hpp"
 
@@ -13,14 +15,19 @@ void require_pool(PoolReader& storage, const PoolSpec& pool) {
 }
 
 Naming naming_of(ImageReader& storage, const ImageRef& image, const std::string& permanent,
-                 const std::string& temporary) {
-    const bool has_permanent = storage.find({image.pool, permanent}) == image;
-    const bool has_temporary = storage.find({image.pool, temporary}) == image;
+                 const std::vector<std::string>& temporary) {
+    const auto opens = [&](const std::string& name) {
+        return storage.find({image.pool, name}) == image;
+    };
+    bool has_permanent = false;
+    bool has_temporary = false;
+    storage.ask_together({[&] { has_permanent = opens(permanent); },
+                          [&] { has_temporary = std::ranges::any_of(temporary, opens); }});
     if (has_permanent) return has_temporary ? Naming::torn : Naming::permanent;
     if (has_temporary) return Naming::temporary;
     const auto info = storage.inspect(image);
-    const bool listed =
-        info && !info->trashed && (info->name == permanent || info->name == temporary);
+    const bool listed = info && !info->trashed &&
+                        (info->name == permanent || std::ranges::count(temporary, info->name) > 0);
     return listed ? Naming::torn : Naming::neither;
 }
 

@@ -32,4 +32,8 @@ void for_each_index(std::size_t count, std::size_t threads,
     if (failure) std::rethrow_exception(failure);
 }
 
+void at_once(Calls calls) {
+    for_each_index(calls.size(), calls.size(), [&](std::size_t index) { calls.begin()[index](); });
+}
+
 }  // namespace poolshift

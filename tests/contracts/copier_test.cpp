@@ -8,10 +8,10 @@
 #include <random>
 
 #include "lib/ceph/data/allocation.hpp"
-#include "lib/ceph/data/data_objects.hpp"
+#include "lib/ceph/data/object_view.hpp"
 #include "lib/ceph/data/overlay.hpp"
-#include "lib/ceph/image.hpp"
 #include "lib/ceph/metadata.hpp"
+#include "lib/ceph/open_image.hpp"
 #include "poolshift/model/storage/storage.hpp"
 #include "poolshift/support/units.hpp"
 #include "tests/contracts/lab.hpp"
@@ -21,10 +21,10 @@ namespace poolshift::testing {
 namespace {
 
 using ceph::Image;
+using ceph::OpenImage;
 using Random = std::mt19937_64;
 
 constexpr std::uint64_t largest = mib;
-const OnProgress quietly = [](const PassProgress& /*progress*/) {};
 
 struct Lab {
     ceph::Cluster cluster{std::string(default_cluster), lab_clusters().begin()->second};
@@ -33,14 +33,14 @@ struct Lab {
     std::unique_ptr<Storage> storage = ceph::open_storage(lab_clusters());
 };
 
-std::vector<char> content(const Image& image) {
+std::vector<char> content(const OpenImage& image) {
     std::vector<char> bytes(image.size());
     if (!bytes.empty()) image.read(0, bytes);
     return bytes;
 }
 
 /// A write, a discard or a resize. Half are aligned, so that whole objects come and go.
-void change(const Image& image, Random& random) {
+void change(const OpenImage& image, Random& random) {
     const std::uint64_t unit = random() % 2 == 0 ? 64 * kib : 512;
     const auto kind = random() % 8;
     if (kind == 0 || image.size() == 0) return image.resize(random() % (largest + 1) / unit * unit);
@@ -94,22 +94,39 @@ public:
                                  ? no_snapshot
                                  : storage_.create_snapshot(pass_.destination, unique_name()));
         }
-        for (std::size_t index = 0; index < originals.size(); ++index) {
-            const bool same =
-                content(Image::reading(lab_.slow, pass_.source.id, originals[index])) ==
-                content(Image::reading(lab_.fast, pass_.destination.id, copies[index]));
-            RC_ASSERT(same);
-            RC_ASSERT(!storage_.compare({pass_.source, originals[index], pass_.destination,
-                                         copies[index], random_() % 2 == 0},
-                                        quietly));
-        }
+        check_content(originals, copies);
         check_fast_diff(copies);
+        // A flatten loses what a snapshot inherits, if the head got that object without a copy-up.
+        if (Image::read(lab_.fast, pass_.destination.id).parent() &&
+            (layout_.features & RBD_FEATURE_DEEP_FLATTEN) != 0) {
+            RC_ASSERT(rbd_flatten(OpenImage::writing(lab_.fast, pass_.destination.id).get()) == 0);
+            check_content(originals, copies);
+        }
         check_that_a_flipped_byte_is_found();
     }
 
 private:
+    void check_content(const std::vector<SnapshotId>& originals,
+                       const std::vector<SnapshotId>& copies) {
+        for (std::size_t index = 0; index < originals.size(); ++index) {
+            const auto wanted =
+                content(OpenImage::reading(lab_.slow, pass_.source.id, originals[index]));
+            const bool same = wanted == content(OpenImage::reading(lab_.fast, pass_.destination.id,
+                                                                   copies[index]));
+            RC_ASSERT(same);
+            std::vector<char> viewed(wanted.size());
+            ceph::ObjectView(Image::read(lab_.fast, pass_.destination.id, copies[index]))
+                .read(0, viewed);
+            const bool viewed_alike = viewed == wanted;
+            RC_ASSERT(viewed_alike);
+            RC_ASSERT(!storage_.compare({pass_.source, originals[index], pass_.destination,
+                                         copies[index], random_() % 2 == 0},
+                                        ignore_progress));
+        }
+    }
+
     void run(const ImageRef& ref, std::uint64_t changes) {
-        const auto image = Image::writing(lab_.slow, ref.id);
+        const auto image = OpenImage::writing(lab_.slow, ref.id);
         for (; changes > 0; --changes) change(image, random_);
     }
 
@@ -127,13 +144,21 @@ private:
                 if (error.code() != code::interrupted) throw;
             }
             run(pass_.source, random_() % 4);
-            if (const auto destination = Image::writing(lab_.fast, pass_.destination.id);
+            if (const auto destination = OpenImage::writing(lab_.fast, pass_.destination.id);
                 random_() % 4 == 0 && destination.size() > 0)
                 destination.write(random_() % destination.size(), std::string_view("x"));
         }
-        const auto digest = storage_.copy_head(pass, versions_, quietly);
+        // The agent's last pass follows a sweep of the copy, and the source changes in between.
+        auto last = pass;
+        const auto sweep = storage_.sweep_copy(pass_.destination, ignore_progress);
+        run(pass_.source, random_() % 3);
+        const auto source = Image::read(lab_.slow, pass_.source.id, snapshot);
+        const auto copy = Image::read(lab_.fast, pass_.destination.id);
+        if (source.size() == copy.size() && source.parent_overlap() >= copy.parent_overlap())
+            last.sweep = &sweep;
+        const auto digest = storage_.copy_head(last, versions_, ignore_progress);
         if (snapshot != no_snapshot) return;
-        RC_ASSERT(digest == storage_.version_digest(pass_.source));
+        RC_ASSERT(digest == storage_.version_digest(pass_.source, ignore_progress));
         // With its versions lost, it is compared again, and no data is copied twice.
         Versions lost;
         std::atomic<std::uint64_t> written = 0;
@@ -142,26 +167,26 @@ private:
         RC_ASSERT(written.load() == 0U || refills_zeros());
     }
 
-    /// No checksum shows whether a hole that a snapshot's copy left has been filled since.
+    /// No checksum shows whether a hole that an earlier pass left has been filled since.
     bool refills_zeros() {
-        const auto source = Image::reading(lab_.slow, pass_.source.id);
-        const auto bytes = content(source);
-        return ceph::is_thick(source, ceph::existing_objects(source)) &&
-               !source.snapshots().empty() && !std::ranges::search_n(bytes, 512, 0).empty();
+        const auto source = Image::read(lab_.slow, pass_.source.id);
+        const auto bytes = content(OpenImage::reading(lab_.slow, pass_.source.id));
+        return ceph::is_thick(source) && !std::ranges::search_n(bytes, 512, 0).empty();
     }
 
     /// The OSDs' copies go past librbd. Every object must be in the map all the same, and marked
     /// if it differs from the snapshot before.
     void check_fast_diff(const std::vector<SnapshotId>& copies) {
-        const auto head = Image::reading(lab_.fast, pass_.destination.id);
+        const auto head = Image::read(lab_.fast, pass_.destination.id);
         if (!head.valid_fast_diff()) RC_ASSERT(layout_.features == RBD_FEATURE_LAYERING);
         if (!head.valid_fast_diff()) return;
         const auto listed = ceph::existing_objects(head);
-        const auto present = ceph::probe_objects(head);
+        const auto present =
+            ceph::probe_objects(head, ceph::IndexSet::below(ceph::Geometry(head).objects()));
         const auto earlier = copies.size() > 1 ? copies[copies.size() - 2] : no_snapshot;
-        const auto marked = ceph::rewritten_objects(head);
+        const auto marked = ceph::load_object_map(head).value().written;
         const ceph::DataObjects now(head);
-        const ceph::DataObjects before(head.reopened(earlier));
+        const ceph::DataObjects before(head.reread(earlier));
         for (auto object = present.next(0); object != ceph::IndexSet::none;
              object = present.next(object + 1)) {
             const std::array one{object};
@@ -171,14 +196,15 @@ private:
     }
 
     void check_that_a_flipped_byte_is_found() {
-        const auto destination = Image::writing(lab_.fast, pass_.destination.id);
+        const auto destination = OpenImage::writing(lab_.fast, pass_.destination.id);
         if (destination.size() == 0) return;
         const auto offset = random_() % destination.size();
         destination.write(offset, std::array{char(~content(destination).at(offset))});
         ceph::check(rbd_flush(destination.get()), "flush");
-        RC_ASSERT(
-            storage_.compare({.source = pass_.source, .destination = pass_.destination}, quietly)
-                .value_or(largest) == offset / (4 * kib) * (4 * kib));
+        RC_ASSERT(storage_
+                      .compare({.source = pass_.source, .destination = pass_.destination},
+                               ignore_progress)
+                      .value_or(largest) == offset / (4 * kib) * (4 * kib));
     }
 
     Lab& lab_;
@@ -206,6 +232,43 @@ TEST(Copier, MakesEverySnapshotAndTheHeadIdenticalAfterAnyHistory) {
             throw;
         }
     }));
+}
+
+TEST(Copier, ReadsNothingThatACloneInheritsFromAParentThatHasMoved) {
+    Lab lab;
+    const Layout layout{RBD_FEATURES_DEFAULT, 64 * kib, 64 * kib, 1};
+    std::vector<ImageRef> clones;
+    for (const auto* pool : {&lab.slow, &lab.fast}) {
+        const auto parent = lab.storage->create({{pool->spec(), unique_name()}, mib, layout});
+        OpenImage::writing(*pool, parent.id).write(0, std::vector<char>(mib, 'p'));
+        const Parent base{parent, lab.storage->create_snapshot(parent, "base")};
+        clones.push_back(
+            lab.storage->create({{pool->spec(), unique_name()}, mib, layout, "", base}));
+    }
+    OpenImage::writing(lab.slow, clones[0].id).write(0, std::string_view("own"));
+    Versions versions;
+    PassProgress last;
+    lab.storage->copy_head({clones[0], clones[1]}, versions,
+                           [&](const auto& progress) { last = progress; });
+    EXPECT_EQ(last.objects_compared, 1U);
+    EXPECT_FALSE(lab.storage->compare(
+        {.source = clones[0], .destination = clones[1], .exhaustive = true}, ignore_progress));
+}
+
+TEST(Copier, FailsIfTheCopysObjectMapLosesAnObjectDuringThePass) {
+    Lab lab;
+    const HeadPass pass{
+        lab.storage->create({{lab.slow.spec(), unique_name()}, mib, default_layout}),
+        lab.storage->create({{lab.fast.spec(), unique_name()}, mib, default_layout})};
+    OpenImage::writing(lab.slow, pass.source.id).write(0, std::string_view("data"));
+    const auto copy = Image::read(lab.fast, pass.destination.id);
+    const auto unlist = [&](const PassProgress& progress) {
+        if (progress.objects_compared > 0)
+            ceph::MapKeeper(copy, ceph::load_object_map(copy)).note_absent(0);
+    };
+    Versions versions;
+    EXPECT_EQ(problem_of([&] { lab.storage->copy_head(pass, versions, unlist); }).code,
+              code::data_mismatch);
 }
 
 TEST(Rename, ThatWasTornIsFinishedOrUndone) {
@@ -238,17 +301,58 @@ TEST(Overlay, CarriesTheVersionsAndIsRemovedQuicklyHoweverLargeItsDisk) {
     const auto overlay = lab.storage->create_overlay(name, 16 * tib, versions);
     EXPECT_GT(lab.storage->inspect(overlay).value().size, 16 * tib);
     EXPECT_EQ(lab.storage->versions_in(overlay).pages, versions.pages);
-    ceph::cut_off_unused(lab.fast, name.name);
-    EXPECT_LT(lab.storage->inspect(overlay).value().size, 3 * gib);
+    const auto header = Image::read(lab.fast, overlay.id);
+    OpenImage::writing(lab.fast, overlay.id).write(gib, std::string_view("x"));
     lab.storage->remove_overlay(name);
-    EXPECT_FALSE(lab.storage->find(name));
+    EXPECT_FALSE(lab.storage->find(name) || Image::try_read(lab.fast, overlay.id));
+    EXPECT_TRUE(lab.storage->listed_among(name.pool, {name.name}).empty());
+    EXPECT_EQ(ceph::probe_objects(header, ceph::IndexSet::below(1000)).count(), 0U);
 }
 
-TEST(Inspect, SeesEachChangeOfAnImageThatItHasSeenBefore) {
+/// Asks librbd for what `inspect` reads from the header.
+ImageInfo info_from_librbd(const ceph::Pool& pool, const std::string& id) {
+    const auto opened = OpenImage::reading(pool, id);
+    auto* image = opened.get();
+    std::array<char, 256> text{};
+    auto length = text.size();
+    rbd_get_name(image, text.data(), &length);
+    ImageInfo info{.name = text.data(), .size = opened.size()};
+    rbd_image_info_t stat{};
+    rbd_stat(image, &stat, sizeof stat);
+    info.layout.object_size = stat.obj_size;
+    rbd_get_features(image, &info.layout.features);
+    info.layout.features &= RBD_FEATURES_DEFAULT;
+    rbd_get_stripe_unit(image, &info.layout.stripe_unit);
+    rbd_get_stripe_count(image, &info.layout.stripe_count);
+    std::array<rbd_snap_info_t, 8> snapshots{};
+    int room = snapshots.size();
+    for (const auto& one :
+         std::span(snapshots).first(std::size_t(rbd_snap_list(image, snapshots.data(), &room)))) {
+        int is_protected = 0;
+        rbd_snap_is_protected(image, one.name, &is_protected);
+        info.snapshots.push_back({one.id, one.name, one.size, is_protected != 0});
+    }
+    rbd_snap_list_end(snapshots.data());
+    length = text.size();
+    if (rbd_metadata_get(image, "key", text.data(), &length) == 0)
+        info.settings.meta["key"] = text.data();
+    if (std::uint64_t limit = 0; rbd_snap_get_limit(image, &limit) == 0 && limit != UINT64_MAX)
+        info.settings.snapshot_limit = limit;
+    rbd_trash_image_info_t entry{};
+    info.trashed = rbd_trash_get(pool.get(), id.c_str(), &entry) == 0;
+    rbd_trash_get_cleanup(&entry);
+    rbd_group_info_t group{};
+    rbd_get_group(image, &group, sizeof group);
+    info.grouped = group.pool != -1;
+    rbd_group_info_cleanup(&group, sizeof group);
+    return info;
+}
+
+TEST(Inspect, AgreesWithLibrbdAfterEachChangeOfAnImage) {
     Lab lab;
     auto name = unique_name();
-    const auto image =
-        lab.storage->create({{lab.fast.spec(), name}, mib, {RBD_FEATURES_DEFAULT, mib, mib, 1}});
+    const auto image = lab.storage->create(
+        {{lab.fast.spec(), name}, mib, {RBD_FEATURES_DEFAULT, mib, 64 * kib, 3}});
     const auto other = ceph::open_storage(lab_clusters());
     const auto group = unique_name();
     auto* pool = lab.fast.get();
@@ -263,7 +367,8 @@ TEST(Inspect, SeesEachChangeOfAnImageThatItHasSeenBefore) {
         [&] { other->rename(image, name + "-new", name); },
         [&] { other->remove_snapshot(image, snapshot.id, StaleLock::take); },
         [&] {
-            rbd_update_features(Image::writing(lab.fast, image.id).get(), RBD_FEATURE_FAST_DIFF, 0);
+            rbd_update_features(OpenImage::writing(lab.fast, image.id).get(), RBD_FEATURE_FAST_DIFF,
+                                0);
         },
         [&] {
             rbd_group_create(pool, group.c_str());
@@ -280,7 +385,7 @@ TEST(Inspect, SeesEachChangeOfAnImageThatItHasSeenBefore) {
         const auto before = facts(lab.storage->inspect(image).value());
         change();
         const auto after = facts(lab.storage->inspect(image).value());
-        EXPECT_TRUE(after == facts(Image::reading(lab.fast, image.id).info()));
+        EXPECT_TRUE(after == facts(info_from_librbd(lab.fast, image.id)));
         EXPECT_FALSE(after == before) << &change - changes.data();
     }
     other->remove({lab.fast.spec(), name});
@@ -295,7 +400,7 @@ TEST(Purge, LeavesTheSnapshotsOfAnImageThatTheTrashStillDefers) {
     lab.storage->create_snapshot(image, "kept");
     lab.storage->trash(image, name, std::chrono::hours(1));
     EXPECT_EQ(problem_of([&] { lab.storage->purge(image, Deferment::keep); }).code, code::conflict);
-    EXPECT_EQ(Image::reading(lab.fast, image.id).snapshots().size(), 1U);
+    EXPECT_EQ(ceph::snapshots_of(lab.fast, image.id).size(), 1U);
 }
 
 }  // namespace

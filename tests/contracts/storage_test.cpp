@@ -1,6 +1,6 @@
 // The fakes and real Ceph pass the same tests.
 
-#include "lib/ceph/image.hpp"
+#include "lib/ceph/open_image.hpp"
 #include "tests/contracts/lab.hpp"
 #include "tests/fakes/fake_ceph.hpp"
 #include "tests/fakes/fake_store.hpp"
@@ -22,10 +22,9 @@ struct Contract : ::testing::TestWithParam<bool> {
         if (!GetParam()) return fake.put(image.id, 0, value);
         const ceph::Cluster cluster(image.pool.cluster, lab_clusters().at(image.pool.cluster));
         const ceph::Pool home(cluster, image.pool);
-        ceph::Image::writing(home, image.id).write(0, std::string(4096, char(value)));
+        ceph::OpenImage::writing(home, image.id).write(0, std::string(4096, char(value)));
     }
 
-    const OnProgress unheard = [](const PassProgress& /*progress*/) {};
     World world;
     FakeCeph fake{world};
     std::unique_ptr<Storage> storage = connect();
@@ -151,9 +150,9 @@ TEST_P(Contract, ASnapshotKeepsItsIdAndItsDataUnderAnotherName) {
     storage->relabel_snapshot(image, snapshot);
     EXPECT_EQ(storage->inspect(image).value().snapshots, std::vector{snapshot});
     write(image, 2);
-    EXPECT_TRUE(storage->compare({image, id, image}, unheard));
+    EXPECT_TRUE(storage->compare({image, id, image}, ignore_progress));
     storage->roll_back(image, "kept");
-    EXPECT_FALSE(storage->compare({image, id, image}, unheard));
+    EXPECT_FALSE(storage->compare({image, id, image}, ignore_progress));
     for (int times = 0; times < 2; ++times) storage->remove_snapshot(image, id, StaleLock::take);
     EXPECT_TRUE(storage->inspect(image).value().snapshots.empty());
 }
@@ -163,29 +162,34 @@ TEST_P(Contract, EveryComparisonSeesAWriteUntilAPassHasCopiedIt) {
     const JobSides sides{pass.source, DiskFormat::raw, pass.destination};
     const auto findings = [&] {
         return std::vector{
-            storage->compare({.source = pass.source, .destination = pass.destination}, unheard)
+            storage
+                ->compare({.source = pass.source, .destination = pass.destination}, ignore_progress)
                 .has_value(),
             storage
                 ->compare(
                     {.source = pass.source, .destination = pass.destination, .exhaustive = true},
-                    unheard)
+                    ignore_progress)
                 .has_value(),
-            !storage->differences(sides, std::nullopt, unheard).empty(),
-            storage->disks_differ(sides, pass.source, 0, unheard)};
+            !storage->differences(sides, std::nullopt, ignore_progress).empty(),
+            storage->disks_differ(sides, pass.source, 0, ignore_progress)};
     };
     Versions versions;
     for (const int value : {1, 2}) {
-        const auto before = storage->version_digest(pass.source);
+        const auto before = storage->version_digest(pass.source, ignore_progress);
         write(pass.source, value);
-        EXPECT_NE(storage->version_digest(pass.source), before);
+        EXPECT_NE(storage->version_digest(pass.source, ignore_progress), before);
         EXPECT_EQ(findings(), std::vector(4, true));
-        EXPECT_FALSE(storage->change_ages(pass, versions, unheard).empty());
-        EXPECT_EQ(storage->copy_head(pass, versions, unheard),
-                  storage->version_digest(pass.source));
+        EXPECT_FALSE(storage->change_ages(pass, versions, ignore_progress).empty());
+        const auto sweep = storage->sweep_copy(pass.destination, ignore_progress);
+        EXPECT_EQ(storage->copy_head(
+                      {.source = pass.source, .destination = pass.destination, .sweep = &sweep},
+                      versions, ignore_progress),
+                  storage->version_digest(pass.source, ignore_progress));
         EXPECT_EQ(findings(), std::vector(4, false));
-        EXPECT_TRUE(storage->change_ages(pass, versions, unheard).empty());
+        EXPECT_TRUE(storage->change_ages(pass, versions, ignore_progress).empty());
     }
-    EXPECT_FALSE(storage->has_unmapped_object(pass.destination, unheard));
+    EXPECT_GT(storage->cost_of_sweep(pass.source).objects, 0U);
+    EXPECT_FALSE(storage->has_unmapped_object(pass.destination, ignore_progress));
 }
 
 TEST_P(Contract, OnlyAWriteAfterTheStampCountsAsALaterOne) {
@@ -195,21 +199,21 @@ TEST_P(Contract, OnlyAWriteAfterTheStampCountsAsALaterOne) {
     write(sides.target, 1);
     const auto stamp = storage->last_write(sides.target, DiskFormat::raw);
     EXPECT_TRUE(before < stamp && stamp <= storage->time_of_day());
-    EXPECT_TRUE(storage->disks_differ(sides, sides.top, before, unheard));
-    EXPECT_FALSE(storage->disks_differ(sides, sides.top, stamp, unheard));
+    EXPECT_TRUE(storage->disks_differ(sides, sides.top, before, ignore_progress));
+    EXPECT_FALSE(storage->disks_differ(sides, sides.top, stamp, ignore_progress));
 }
 
 TEST_P(Contract, ANewOverlayHoldsNothingAndMergingItChangesNothing) {
     const auto base = create(name);
     write(base, 1);
-    const auto before = storage->version_digest(base);
+    const auto before = storage->version_digest(base, ignore_progress);
     const ImageSpec spec{pool, name + "-overlay"};
     const auto overlay = storage->create_overlay(spec, storage->inspect(base).value().size, {});
     const auto digest = storage->prepare_digest(overlay)();
     EXPECT_FALSE(storage->overlay_is_ahead(overlay, base));
     EXPECT_TRUE(storage->versions_in(overlay).pages.empty());
-    storage->merge_overlay(overlay, base, unheard);
-    EXPECT_EQ(storage->version_digest(base), before);
+    storage->merge_overlay(overlay, base, ignore_progress);
+    EXPECT_EQ(storage->version_digest(base, ignore_progress), before);
     EXPECT_EQ(connect()->prepare_digest(overlay)(), digest);
     for (int times = 0; times < 2; ++times) storage->remove_overlay(spec);
     EXPECT_FALSE(storage->find(spec));

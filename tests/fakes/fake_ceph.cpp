@@ -16,6 +16,10 @@ public:
           on_connect_(std::move(on_connect)),
           address_("client-" + std::to_string(++ceph.counter)) {}
 
+    void ask_together(Calls calls) override {
+        for (const auto& call : calls) call();
+    }
+
     ClusterMap clusters() override { return ceph_.survey.monitors; }
     std::vector<Monitor> monitors(const std::string& /*cluster*/) override { return {}; }
 
@@ -239,7 +243,16 @@ public:
                                    ceph_.world.now() - source.written);
     }
 
-    std::string version_digest(const ImageRef& ref) override {
+    SweptCopy sweep_copy(const ImageRef& copy, const OnProgress& progress) override {
+        step("sweep the copy");
+        image(copy);
+        progress({});
+        return {};
+    }
+
+    SweepCost cost_of_sweep(const ImageRef& ref) override { return {image(ref).head.size()}; }
+
+    std::string version_digest(const ImageRef& ref, const OnProgress& /*progress*/) override {
         step("digest");
         return text_of(image(ref).head);
     }

@@ -40,6 +40,7 @@ public:
         return true;
     }
 
+    void set_timeout(std::chrono::seconds /*timeout*/) override {}
     bool acquire_lease(Millis /*duration*/) override { return true; }
     bool renew_lease(Millis /*duration*/) override { return true; }
     void release_lease() override {}

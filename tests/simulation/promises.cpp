@@ -41,7 +41,8 @@ std::string Promises::retire_older_copy(Journal& journal) {
     old.info.settings.meta["key"] = "older";
     old.head.front() = -1;
     old.info.trashed = true;
-    retired.digest = retired.digest_with(old.info, ceph.connect()->version_digest(retired.image));
+    retired.digest = retired.digest_with(
+        old.info, ceph.connect()->version_digest(retired.image, ignore_progress));
     journal.retired.put(retired);
     reused = old;
     return retired.move;

@@ -21,7 +21,6 @@ struct Leadership {
 
     Journal journal;
     Pacer pacer;
-    VersionCache versions;
     std::map<std::string, MoveServices> services;
     std::map<std::string, Mover> movers;
 };
@@ -244,8 +243,7 @@ private:
                          effects_,
                          {.coordinator = CoordinatorConfig{}},
                          [this, &leadership, move] { return permit(leadership.journal, move); },
-                         leadership.pacer,
-                         leadership.versions});
+                         leadership.pacer});
         return leadership.movers.try_emplace(move, fleet.first->second, move).first->second;
     }
 

@@ -139,7 +139,8 @@ TEST_F(Absence, ASourceThatWasWrittenToMeanwhileMayBeTheGoodCopy) {
     const auto source = ceph.add(name);
     miss("a/x", "a/x");
     Retired retired{journal.hosts.missed_by("b").at(0).move, name, source};
-    retired.digest = retired.digest_with({}, ceph.connect()->version_digest(source));
+    retired.digest =
+        retired.digest_with({}, ceph.connect()->version_digest(source, ignore_progress));
     journal.retired.put(retired);
     ceph.put(source.id, 0, 1);
     returns(naming({"a/x"}));

@@ -19,6 +19,15 @@ TEST(Advance, ACopyIsProvedOnlyOnceItsLastJobIsReady) {
     EXPECT_EQ(next_advance(disk), Advance::compare);
 }
 
+TEST(Advance, TheCopyIsSweptBeforeTheOverlayIsOnAndNeverUnderIt) {
+    Progress disk{.phase = Phase::overlaying, .live = Side::source};
+    EXPECT_EQ(next_advance(disk), Advance::sweep_copy);
+    disk.copy_swept = true;
+    EXPECT_EQ(next_advance(disk), Advance::add_overlay);
+    EXPECT_EQ(next_advance({.phase = Phase::overlaying, .live = Side::overlay}),
+              Advance::check_overlay);
+}
+
 TEST(Advance, AJobThatHasVanishedIsNotStartedAgain) {
     EXPECT_EQ(next_advance({.way = Way::mirror, .job_started = true}), Advance::job_is_gone);
     EXPECT_EQ(next_advance({.way = Way::mirror, .libvirt_in_doubt = true}), Advance::start_copy);

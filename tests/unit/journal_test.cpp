@@ -33,6 +33,39 @@ TEST_F(Journals, ASuccessorFindsEverythingAndThePredecessorCanWriteNothing) {
     EXPECT_EQ(store.objects, before);
 }
 
+TEST_F(Journals, ASuccessorGetsTheVersionsOfTheSameCopyAndErasesThemOnceTheMoveHasEnded) {
+    auto record = move("01", "a/x", "b/x");
+    record.copy.destination_id = "copy";
+    const auto other = journal.moves.add(move("02", "a/y", "b/y"));
+    journal.moves.add(record);
+    Versions versions;
+    for (std::uint64_t object = 0; object < 200'000; object += 97)
+        versions.set(object, (object << 8U) + 256);
+    journal.versions.save(record, versions);
+    versions.set(5, UINT64_MAX);
+    journal.versions.save(record, versions);
+    Versions few;
+    few.set(1, 1);
+    journal.versions.save(other, few);
+
+    Journal successor(store, {"second"});
+    successor.versions.prune();
+    EXPECT_EQ(successor.versions.load(record).pages, versions.pages);
+    auto replanned = record;
+    replanned.copy.destination_id = "another";
+    EXPECT_TRUE(successor.versions.load(replanned).pages.empty());
+    successor.moves.modify("01", [](MoveRecord& stored) { stored.state = MoveState::cancelled; });
+    successor.versions.prune();
+    EXPECT_TRUE(successor.versions.load(record).pages.empty());
+    EXPECT_EQ(successor.versions.load(other).pages, few.pages);
+}
+
+TEST_F(Journals, ALeaderWhoseLeaseHasLapsedGoesOnOnlyIfNobodyHasLedMeanwhile) {
+    journal.require_latest();
+    const Journal successor(store, {"second"});
+    EXPECT_EQ(problem_of([&] { journal.require_latest(); }).code, code::not_leader);
+}
+
 TEST_F(Journals, AReaderDoesNotWaitForAWriteAndSeesItOnlyOnceItIsStored) {
     auto record = journal.moves.add(move("01", "a/x", "b/x"));
     std::vector<std::uint64_t> seen;

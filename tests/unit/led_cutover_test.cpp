@@ -73,7 +73,6 @@ struct Detached : ::testing::Test, Hosts {
     std::vector<HostReport> hosts{{"host"}};
     int level = 3;
     Pacer pacer;
-    VersionCache versions;
     MoveServices fleet{journal,
                        *this,
                        host.open_storage,
@@ -81,8 +80,7 @@ struct Detached : ::testing::Test, Hosts {
                        effects,
                        {.coordinator = CoordinatorConfig{}},
                        [this] { return Permit{.level = level}; },
-                       pacer,
-                       versions};
+                       pacer};
     std::optional<Mover> mover;
     std::optional<RepointRequest> afterwards;
 };

@@ -35,7 +35,7 @@ struct Rescuing : ::testing::Test {
         note(DataIn::switching, agent->time_of_day());
         claim.value().change(*agent, [&](Claim& stored) {
             stored.overlay_versions = agent->prepare_digest(request.overlay)();
-            stored.digest = agent->version_digest(request.source);
+            stored.digest = agent->version_digest(request.source, ignore_progress);
         });
     }
 

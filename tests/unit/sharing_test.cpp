@@ -55,25 +55,43 @@ double settled_width(ceph::WidthSearch& search, double distance, double capacity
     for (int round = -20; round < 100; ++round) {
         const auto width = double(search.width());
         const double jitter = 0.96 + double(random() % 9) / 100;
-        search.note(std::max(distance, width / capacity) * jitter, true);
+        search.note(std::max(distance, width / capacity) * jitter, true, false);
         if (round >= 0) sum += width;
     }
     return sum / 100;
 }
 
-TEST(Window, IsAsWideAsGainsThroughputAndNarrowsWhenOthersFillTheQueue) {
-    ceph::WidthSearch near;
+TEST(Window, IsAsWideAsGainsThroughputAndAsThePoolsHaveOsds) {
+    const auto widest = ceph::ObjectWindow::widest_for(1);
+    ceph::WidthSearch near(widest);
     EXPECT_LT(settled_width(near, 0.03, 100), 5);
-    ceph::WidthSearch far;
-    EXPECT_GT(settled_width(far, 0.3, 1000), 48);
+    ceph::WidthSearch far(widest);
+    EXPECT_NEAR(settled_width(far, 0.3, 1000), 57, 7);
     EXPECT_NEAR(settled_width(far, 0.3, 50), 15, 7);
-    for (int round = 0; round < 8; ++round) far.note(3, true);
-    EXPECT_EQ(far.width(), 2U);
+    ceph::WidthSearch large(ceph::ObjectWindow::widest_for(200));
+    EXPECT_GT(settled_width(large, 0.1, 10'000), 300);
+}
+
+TEST(Window, StaysNarrowerThanMakesGuestsWaitEvenIfItWouldGain) {
+    ceph::WidthSearch search(ceph::ObjectWindow::widest_for(200));
+    ceph::GuestLatency latency;
+    int waits = 0;
+    for (int round = 0; round < 200; ++round) {
+        const auto width = search.width();
+        const bool too_long = latency.is_too_long(width > 20 ? 0.03 : 0.01, width == 2);
+        waits += too_long ? 1 : 0;
+        search.note(0.1, true, too_long);
+        EXPECT_LE(search.width(), 21U);
+    }
+    EXPECT_GE(search.width(), 9U);
+    EXPECT_LT(waits, 20);
+    for (int round = 0; round < 8; ++round) search.note(0.1, true, latency.is_too_long(1, false));
+    EXPECT_EQ(search.width(), 2U);
 }
 
 TEST(Window, ThatALimitKeepsHalfEmptyDoesNotWiden) {
-    ceph::WidthSearch search;
-    for (int round = 0; round < 50; ++round) search.note(0.1, false);
+    ceph::WidthSearch search(64);
+    for (int round = 0; round < 50; ++round) search.note(0.1, false, false);
     EXPECT_LE(search.width(), 4U);
 }
 

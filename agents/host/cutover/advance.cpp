@@ -50,7 +50,8 @@ Advance next_advance(const Progress& disk) {
         return disk.phase == Phase::mirroring ? copy_by_qemu(disk) : Advance::done;
     switch (disk.phase) {
         case Phase::overlaying:
-            if (disk.live != Side::overlay) return Advance::add_overlay;
+            if (disk.live != Side::overlay)
+                return disk.copy_swept ? Advance::add_overlay : Advance::sweep_copy;
             return disk.overlay_checked ? Advance::done : Advance::check_overlay;
         case Phase::copying: return disk.rest_copied ? Advance::done : Advance::copy_rest;
         case Phase::converging: return copy_by_qemu(disk);

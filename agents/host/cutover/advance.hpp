@@ -28,6 +28,7 @@ struct Progress {
     bool by_staging_name = false;
 
     /// These fields say what the agent has done.
+    bool copy_swept = false;
     bool overlay_checked = false;
     bool rest_copied = false;
     bool job_started = false;
@@ -40,6 +41,8 @@ struct Progress {
 };
 
 enum class Advance {
+    /// Notes the versions of the destination's objects, so that only the source is swept later.
+    sweep_copy,
     /// Fences the source. One call then adds the overlays of all disks that are at this step.
     add_overlay,
     /// Notes QEMU's connection to the overlay, and checks that the overlay lies on the source.

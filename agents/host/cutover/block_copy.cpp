@@ -335,11 +335,7 @@ void await_coordinator(CutoverDisk& disk) {
 void prepare_pivot(CutoverDisk& disk) {
     disk.note_persistent_xml();
     if (!disk.holds_claim()) return;
-    auto& storage = disk.cutover.storage();
     const auto sides = copy_sides(disk.request);
-    require(
-        is_mirror(disk) || storage.version_digest(disk.request.source) == disk.record.source_digest,
-        "the source was written to");
     disk.require_past_writes(sides.top, sides.format);
     if (in_background(disk)) await_ready(disk);
     disk.require_room();

@@ -19,6 +19,13 @@ constexpr std::uint64_t most_spare_bytes = 10 * gib;
                 "Check whether it is stalled, or cut off from Ceph.");
 }
 
+auto watchers_and_info(ImageReader& storage, const ImageRef& image) {
+    std::pair<std::vector<std::string>, std::optional<ImageInfo>> seen;
+    storage.ask_together({[&] { seen.first = storage.watchers(image); },
+                          [&] { seen.second = storage.inspect(image); }});
+    return seen;
+}
+
 }  // namespace
 
 CutoverDisk::CutoverDisk(Cutover& owner, DiskRecord& stored, std::size_t position)
@@ -212,12 +219,10 @@ void CutoverDisk::rescue(Side defined) {
 }
 
 void CutoverDisk::recheck_source() {
-    auto& storage = cutover.storage();
-    const auto watchers = storage.watchers(request.source);
+    const auto [watchers, info] = watchers_and_info(cutover.storage(), request.source);
     if (watchers.empty()) throw_lapsed_watch();
     require(!holds_claim() || watchers == std::vector{request.watcher},
             "the source's watchers changed");
-    const auto info = storage.inspect(request.source);
     require(info && fingerprint(*info, request) == request.source_fingerprint,
             "the source's size, snapshots or settings changed");
 }
@@ -237,10 +242,8 @@ void CutoverDisk::require_room() {
 }
 
 void CutoverDisk::recheck_destination(std::size_t watchers) {
-    auto& storage = cutover.storage();
-    require(!holds_claim() || storage.watchers(request.destination).size() == watchers,
-            "the destination's watchers changed");
-    const auto info = storage.inspect(request.destination);
+    const auto [present, info] = watchers_and_info(cutover.storage(), request.destination);
+    require(!holds_claim() || present.size() == watchers, "the destination's watchers changed");
     require(info && fingerprint(*info, request) == request.destination_fingerprint,
             "the destination changed");
 }

@@ -93,6 +93,9 @@ public:
     int job_restarts = 0;
     /// Counts the suspensions in which a job in the background did not catch up.
     int overruns = 0;
+    /// These two are read before the overlay is on, and kept until the rest is copied.
+    std::optional<Versions> versions;
+    std::optional<SweptCopy> swept_copy;
     bool overlay_checked = false;
     bool unused_images_closed = false;
     bool unpublished = false;

@@ -73,6 +73,7 @@ private:
         Progress seen{.phase = record_.phase,
                       .way = way_of(disk.request),
                       .data = disk.claim().data,
+                      .copy_swept = disk.swept_copy.has_value(),
                       .overlay_checked = disk.overlay_checked,
                       .rest_copied = !disk.record.source_digest.empty(),
                       .job_started = disk.job_started,
@@ -97,6 +98,7 @@ private:
     /// Returns false if the disk can do no more by itself.
     static bool perform(Advance next, CutoverDisk& disk) {
         switch (next) {
+            case Advance::sweep_copy: sweep_copy(disk); break;
             case Advance::check_overlay: check_overlay(disk); break;
             case Advance::copy_rest: copy_rest(disk); break;
             case Advance::start_copy: start_copy(disk); break;

@@ -27,6 +27,14 @@ NewOverlay prepare_overlay(CutoverDisk& disk) {
 
 }  // namespace
 
+void sweep_copy(CutoverDisk& disk) {
+    auto& storage = disk.cutover.storage();
+    disk.effect("sweep-copy", [&] {
+        disk.versions = storage.versions_in(disk.request.overlay);
+        disk.swept_copy = storage.sweep_copy(disk.request.destination, disk.progress());
+    });
+}
+
 void add_overlays(const std::vector<CutoverDisk*>& disks, CutoverDisk*& current) {
     auto& cutover = disks.front()->cutover;
     std::vector<NewOverlay> overlays;
@@ -68,9 +76,12 @@ void copy_rest(CutoverDisk& disk) {
     std::string digest;
     disk.effect("copy-rest", [&] {
         auto& storage = disk.cutover.storage();
-        auto versions = storage.versions_in(request.overlay);
-        digest =
-            storage.copy_head({request.source, request.destination}, versions, disk.progress());
+        // An agent that has restarted on the overlay sweeps both images.
+        if (!disk.versions) disk.versions = storage.versions_in(request.overlay);
+        digest = storage.copy_head({.source = request.source,
+                                    .destination = request.destination,
+                                    .sweep = disk.swept_copy ? &*disk.swept_copy : nullptr},
+                                   *disk.versions, disk.progress());
         if (!request.exhaustive) return;
         require_identical(
             storage,
@@ -78,6 +89,8 @@ void copy_rest(CutoverDisk& disk) {
             "the disk", disk.progress());
     });
     disk.record.source_digest = digest;
+    disk.versions.reset();
+    disk.swept_copy.reset();
 }
 
 }  // namespace poolshift::agent

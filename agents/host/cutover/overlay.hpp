@@ -7,6 +7,7 @@
 
 namespace poolshift::agent {
 
+void sweep_copy(CutoverDisk& disk);
 /// Fences the sources, and puts their overlays on in one call. `current` is the disk that a failure
 /// is about, if it is about one.
 void add_overlays(const std::vector<CutoverDisk*>& disks, CutoverDisk*& current);

@@ -70,6 +70,10 @@ public:
                 Daemon::pulse);
             const Periodic heartbeats("heartbeat", heartbeat_interval, [this] { keep_in_touch(); });
             const Periodic upkeep("agent", seconds(2), [this] { check_resumer_and_guard(); });
+            // libvirt takes seconds to probe a QEMU that is new to it, and a move would wait for
+            // that.
+            const Periodic probe("libvirt", std::chrono::minutes(10),
+                                 [this] { ask_libvirt_releases(config_.libvirt_uri); });
             log::info("agent", name_ + " listens on " + config_.listen);
             daemon_.run_until_stopped();
             stop();

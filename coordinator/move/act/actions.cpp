@@ -16,7 +16,6 @@ namespace poolshift {
 namespace {
 
 constexpr std::uint64_t checkpoint_bytes = 64 * mib;
-constexpr Millis checkpoint_interval{500};
 /// Sleeps are short, so that the move soon sees a new limit or a cancel.
 constexpr Millis longest_nap{100};
 
@@ -116,17 +115,18 @@ void Mover::create_destination(const ImageInfo& source) {
     if (const auto& pool = record_.route.destination.image.pool;
         record_.request.vacates() && !pool.space.empty())
         storage().create_namespace(pool);
-    storage().remove(record_.staging());
-    versions_ = {};
+    if (may_have_remains(record_.staging())) storage().remove(record_.staging());
+    versions_.emplace();
     passes_ = {};
     record_.copy.layout = source.layout;
     // Each pass sets the size. A thin image costs little to grow, and much to shrink.
-    const bool head_is_first =
-        source.snapshots.empty() && record_.route.plan.method == Method::precopy;
+    const auto size = !source.snapshots.empty()                      ? source.snapshots.front().size
+                      : record_.route.plan.method == Method::precopy ? source.size
+                                                                     : 0;
     record_.copy.destination_id =
         storage()
-            .create({record_.staging(), head_is_first ? source.size : 0, source.layout,
-                     record_.route.plan.data_pool, record_.route.destination_parent})
+            .create({record_.staging(), size, source.layout, record_.route.plan.data_pool,
+                     record_.route.destination_parent})
             .id;
     // The compression hint decides how data is stored, so it cannot wait for the other settings.
     if (const auto hint = source.settings.meta.find(fmt::format("conf_{}", compression_hint));
@@ -164,6 +164,7 @@ OnProgress Mover::checkpoints() {
                     if (wrote_much || progress.objects_gained > saved.objects_gained)
                         record_.waiting.reset();
                     save();
+                    keep_versions(checkpoint_interval);
                 });
                 saved = progress;
                 saved_at = services_.clock.now();
@@ -179,7 +180,7 @@ OnProgress Mover::checkpoints() {
 
 void Mover::copy(const Snapshot& snapshot) {
     storage().copy_head({record_.route.source, record_.destination(), bandwidth(), snapshot.id},
-                        versions_, checkpoints());
+                        versions(), checkpoints());
     passes_ = {};
     formatted_ = false;
     record_.copy.base = std::exchange(record_.copy.target, no_snapshot);
@@ -191,7 +192,7 @@ std::string Mover::copy_head() {
     const auto checkpoint = checkpoints();
     std::uint64_t objects = 0;
     auto digest = storage().copy_head({record_.route.source, record_.destination(), bandwidth()},
-                                      versions_, [&](const PassProgress& progress) {
+                                      versions(), [&](const PassProgress& progress) {
                                           objects = progress.objects_compared;
                                           checkpoint(progress);
                                       });
@@ -250,7 +251,7 @@ std::string Mover::source_versions() {
     const auto& attempt = record_.attempt.value();
     return method_of(attempt).source_stands_still()
                ? attempt.status.proof
-               : storage().version_digest(record_.route.source);
+               : storage().version_digest(record_.route.source, ignore_progress);
 }
 
 /// Ceph's own purge makes none of `poolshift purge`'s checks, so only the journal has the real

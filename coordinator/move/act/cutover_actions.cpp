@@ -24,10 +24,10 @@ void require_not_stuck(const std::string& host, const CutoverStatus& status) {
 }  // namespace
 
 void Mover::create_overlay(std::uint64_t disk_size) {
-    // A new leader has no versions. The agent would then compare everything with the overlay on.
+    // A leader of version 0.2 stores no versions, and the agent would compare everything.
     if (passes_.count == 0) copy_head();
-    storage().remove_overlay(record_.overlay());
-    const auto made = storage().create_overlay(record_.overlay(), disk_size, versions_);
+    if (may_have_remains(record_.overlay())) storage().remove_overlay(record_.overlay());
+    const auto made = storage().create_overlay(record_.overlay(), disk_size, versions());
     record_.attempt.value().request.overlay = made;
 }
 
@@ -185,8 +185,9 @@ void Mover::remove_overlay(const MoveView& view) {
     // for a host that returns late.
     if (claim && (*claim)->data == DataIn::source) claim->erase(storage());
     // Try both names, since an interrupted removal leaves the overlay listed under neither.
-    storage().remove_overlay({overlay.pool, MoveNames::spent(overlay.name)});
-    storage().remove_overlay(overlay);
+    for (const auto& name : {ImageSpec{overlay.pool, MoveNames::spent(overlay.name)}, overlay}) {
+        if (may_have_remains(name)) storage().remove_overlay(name);
+    }
     record_.cutovers.overlay_exists = false;
 }
 

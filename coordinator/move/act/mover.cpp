@@ -19,7 +19,8 @@ constexpr Millis longest_rest{1000};
 Mover::Mover(const MoveServices& services, const std::string& id)
     : services_(services),
       record_(services.journal.moves.get(id)),
-      versions_(services.parked_versions.take(id)) {}
+      versions_kept_(services.clock.now()),
+      resumed_(record_.state != MoveState::queued) {}
 
 Storage& Mover::storage() {
     if (!storage_) {
@@ -66,8 +67,24 @@ void Mover::rest() {
     services_.clock.sleep(rest_);
 }
 
+Versions& Mover::versions() {
+    if (!versions_) versions_ = services_.journal.versions.load(record_);
+    return *versions_;
+}
+
+void Mover::keep_versions(Millis every) {
+    const auto now = services_.clock.now();
+    if (!versions_ || now - versions_kept_ < every || record_.committed()) return;
+    services_.journal.versions.save(record_, *versions_);
+    versions_kept_ = now;
+}
+
+bool Mover::may_have_remains(const ImageSpec& image) {
+    return resumed_ || met_error_ || storage().find(image);
+}
+
 void Mover::park() {
-    services_.parked_versions.keep(record_.id, std::exchange(versions_, {}));
+    keep_versions({});
     // A connection that has met no unknown outcome, and is closed, needs no blocklisting.
     if (!storage_ || !predecessors_.empty()) return;
     storage_.reset();
@@ -79,6 +96,7 @@ bool Mover::step() {
     record_.asked = services_.journal.moves.get(record_.id).asked;
     if (is_at_rest(record_.state)) return false;
     try {
+        keep_versions(checkpoint_interval);
         MoveView view;
         const auto decision = observe_and_decide(view);
         journal_intent(decision.record);
@@ -159,46 +177,61 @@ MoveView Mover::observe() {
     return look();
 }
 
+std::vector<std::string> Mover::watchers_of(const ImageRef& image) {
+    auto listed = storage_->watchers(image);
+    // A dead client's watch can fail to lapse until someone asks for its answer.
+    if (!listed.empty() && record_.waiting && rest_ == longest_rest) storage_->live_watchers(image);
+    return listed;
+}
+
+ImageView Mover::look_at(const ImageRef& image, const std::function<Naming()>& naming) {
+    ImageView seen;
+    try {
+        storage_->ask_together({[&] { seen.info = storage_->inspect(image); },
+                                [&] { seen.naming = naming(); },
+                                [&] { seen.watchers = watchers_of(image); }});
+    } catch (const Error& error) {
+        // Only `inspect` answers for an image whose pool is gone.
+        if (error.code() != code::ceph_error || storage_->inspect(image)) throw;
+        return {};
+    }
+    return seen.info ? seen : ImageView{};
+}
+
 MoveView Mover::look() {
-    const auto watchers = [&](const ImageRef& image) {
-        auto listed = storage().watchers(image);
-        // A dead client's watch can fail to lapse until someone asks for its answer.
-        if (!listed.empty() && record_.waiting && rest_ == longest_rest)
-            storage().live_watchers(image);
-        return listed;
-    };
-    const auto view_of = [&](const ImageRef& image, const std::function<Naming()>& naming) {
-        ImageView seen{storage().inspect(image)};
-        if (!seen.info) return seen;
-        seen.naming = naming();
-        seen.watchers = watchers(image);
-        return seen;
-    };
+    auto& ceph = storage();
     const auto& destination = record_.route.destination.image;
-    MoveView view{.source = view_of(record_.route.source,
-                                    [&] { return record_.source().naming(storage()); })};
-    if (!record_.copy.destination_id.empty()) {
-        view.destination = view_of(record_.destination(), [&] {
-            return naming_of(storage(), record_.destination(), destination.name,
+    const auto& attempt = record_.attempt;
+    MoveView view;
+    const auto source = [&] {
+        view.source = look_at(record_.route.source, [&] { return record_.source().naming(ceph); });
+    };
+    const auto copy = [&] {
+        if (record_.copy.destination_id.empty()) return;
+        view.destination = look_at(record_.destination(), [&] {
+            return naming_of(ceph, record_.destination(), destination.name,
                              record_.names().staging());
         });
-    }
-    if (record_.state != MoveState::backing_out) {
-        const auto holder = storage().find(destination);
+    };
+    const auto name = [&] {
+        if (record_.state == MoveState::backing_out) return;
+        const auto holder = ceph.find(destination);
         view.name_taken = holder && *holder != record_.destination() &&
                           holder != record_.route.placeholder &&
                           !(record_.in_place() && holder == record_.route.source);
-    }
-    if (record_.cutovers.overlay_exists) {
-        const auto overlay = storage().find(present_name(storage(), record_.overlay()));
-        view.overlay_watchers = overlay ? watchers(*overlay) : std::vector<std::string>();
-    }
-    if (const auto& attempt = record_.attempt;
-        attempt && attempt->claimed() &&
+    };
+    const auto overlay = [&] {
+        if (!record_.cutovers.overlay_exists) return;
+        auto image = ceph.find({record_.overlay().pool, MoveNames::spent(record_.overlay().name)});
+        if (!image) image = ceph.find(record_.overlay());
+        view.overlay_watchers = image ? watchers_of(*image) : std::vector<std::string>();
+    };
+    ceph.ask_together({source, copy, name, overlay});
+    // The claim is read last, so that it shows any rescuer who has changed the names.
+    if (attempt && attempt->claimed() &&
         (record_.restored ||
          (record_.state == MoveState::cutting_over && !attempt->agent_leads()))) {
-        if (const auto claim = claim_of(storage(), record_);
-            claim && (*claim)->is_of(attempt->request))
+        if (const auto claim = claim_of(ceph, record_); claim && (*claim)->is_of(attempt->request))
             view.claim = **claim;
     }
     view.clusters = storage().clusters();
@@ -219,9 +252,9 @@ bool Mover::observe(Action action, MoveView& view) {
             view.source_lock_owners = storage().lock_owners(record_.route.source);
     } else if (action == Action::observe_changes) {
         view.change_ages = storage().change_ages({record_.route.source, record_.destination()},
-                                                 versions_, checkpoints());
+                                                 versions(), checkpoints());
     } else if (action == Action::observe_digest) {
-        view.source_digest = storage().version_digest(record_.route.source);
+        view.source_digest = storage().version_digest(record_.route.source, ignore_progress);
     } else if (action == Action::observe_room) {
         view.room = {storage().space(record_.route.source.pool).free,
                      storage().space(record_.destination().pool).free};

@@ -6,7 +6,6 @@
 #include "coordinator/fleet/hosts.hpp"
 #include "coordinator/journal/journal.hpp"
 #include "coordinator/move/act/pacer.hpp"
-#include "coordinator/move/act/version_cache.hpp"
 #include "coordinator/move/decide/decide.hpp"
 #include "coordinator/move/plan/room.hpp"
 #include "poolshift/config/config.hpp"
@@ -25,12 +24,13 @@ struct MoveServices {
     /// The configuration must have a [coordinator] section.
     Config config;
     std::function<Permit()> permit;
-    /// All moves share these two.
+    /// All moves share this one.
     Pacer& pacer;
-    VersionCache& parked_versions;
     /// Returns the space promised to the moves that come before this one.
     std::function<Promises()> promised = [] { return Promises(); };
 };
+
+inline constexpr Millis checkpoint_interval{500};
 
 /// Carries one move on from its record: observe, decide, journal the intent, act.
 class Mover {
@@ -52,11 +52,18 @@ private:
     void journal_intent(MoveRecord record);
     void rest();
     void park();
+    Versions& versions();
+    /// Stores the versions, unless that was done less than `every` ago.
+    void keep_versions(Millis every);
+    /// Returns whether a removal has anything to do. One that finds nothing still reads the trash.
+    bool may_have_remains(const ImageSpec& image);
 
     Decision observe_and_decide(MoveView& view);
     void note_pool_ids();
     void require_pool_names();
     MoveView observe();
+    ImageView look_at(const ImageRef& image, const std::function<Naming()>& naming);
+    std::vector<std::string> watchers_of(const ImageRef& image);
     MoveView look();
     bool observe(Action action, MoveView& view);
 
@@ -108,10 +115,13 @@ private:
     std::vector<CephClient> predecessors_;
     Millis rest_{};
     Pacer pacer_;
-    Versions versions_;
+    std::optional<Versions> versions_;
+    Time versions_kept_;
     Passes passes_;
     bool formatted_ = false;
     bool met_error_ = false;
+    /// Another worker has had this move before.
+    const bool resumed_;
 };
 
 }  // namespace poolshift

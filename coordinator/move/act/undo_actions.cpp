@@ -79,7 +79,8 @@ void Mover::return_source() {
         auto expires = services_.clock.now() + own().deferment;
         if (auto undone = services_.journal.retired.index().find(image)) {
             undone->overwritten_by = record_.id;
-            undone->digest = undone->digest_with(*old, storage().version_digest(image));
+            undone->digest =
+                undone->digest_with(*old, storage().version_digest(image, ignore_progress));
             if (!record_.copy.destination_id.empty())
                 undone->snapshots = reversed(record_.copy.replayed);
             std::erase_if(undone->snapshots, [&](const ReplayedSnapshot& one) {

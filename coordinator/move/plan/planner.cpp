@@ -267,8 +267,8 @@ private:
         }
         if (!image_.snapshots.empty() && !reused_)
             notes.emplace_back("The snapshots get new ids and timestamps.");
-        method_for(placement).add_notes(
-            notes, {request_.source, plan().destination, image_.size, placement, storage_});
+        method_for(placement).add_notes(notes, {request_.source, plan().destination, route_.source,
+                                                image_.size, placement, storage_});
         if (!image_.data_pool.empty() && plan().data_pool.empty() && !in_place() && !reused_) {
             notes.push_back(fmt::format(
                 "The data pool {} does not carry over; --data-pool names one.", image_.data_pool));

@@ -18,7 +18,8 @@ std::optional<std::string> why_changed(const Retired& undone, const ImageInfo& o
         return "its source is open in " + join(watchers);
     if (!undone.digest)
         return "nothing shows that its source is untouched, as after a move of version 0.1";
-    if (undone.digest != undone.digest_with(old, storage.version_digest(undone.image)))
+    if (undone.digest !=
+        undone.digest_with(old, storage.version_digest(undone.image, ignore_progress)))
         return "its source has been changed since it was retired";
     return std::nullopt;
 }

@@ -23,6 +23,7 @@ struct Transaction {
 class Store {
 public:
     static constexpr auto revision_key = "revision";
+    static constexpr std::chrono::seconds usual_timeout{5};
 
     virtual ~Store() = default;
 
@@ -34,6 +35,9 @@ public:
                                                     std::size_t limit) = 0;
     /// Returns false if the object's revision is not the expected one.
     virtual bool commit(const std::string& object, const Transaction& transaction) = 0;
+
+    /// Sets how long later calls wait for Ceph.
+    virtual void set_timeout(std::chrono::seconds timeout) = 0;
 
     virtual bool acquire_lease(Millis duration) = 0;
     /// Returns false if the lease had expired, even if nobody else has taken it.

@@ -1,11 +1,15 @@
 """Which way the data takes, and what moves share."""
 import json
+import random
+import time
 
 import pytest
 
 from harness.ceph import MIB
 from harness.contenders import Leader
 from harness.failpoints import armed
+from harness.guest import disk_xml
+from harness.lab import COORDINATORS, until
 from scene import assert_proved, fast
 
 
@@ -83,3 +87,53 @@ def test_a_connection_goes_on_to_the_next_move_and_a_successor_still_fences_it(l
         with lab.killed(leader):
             assert lab.wait(batch)["state"] == "complete"
             assert ceph.blocklisted(first)
+
+
+def test_a_sparse_file_system_stays_on_the_osds_and_its_holes_take_no_room(lab, ceph, name):
+    image = ceph.create(f"volumes.hdd/{name}")
+    with ceph.open(image) as opened:
+        for offset in range(MIB // 2, 128 * MIB, MIB):
+            opened.write(random.randbytes(MIB // 8), offset)
+    before, leader, room = ceph.describe(image), Leader(lab), ceph.allocated_on_osd()
+    assert_proved(lab.poolshift("move", image, "--to", "volumes"))
+    assert leader.figures()["received-mib"] < 4
+    assert ceph.allocated_on_osd() - room < 24 * MIB
+    assert ceph.describe(fast(image)) == before
+
+
+@pytest.mark.parametrize("features", [61, pytest.param(1, marks=pytest.mark.soak)], ids=["map", "no-map"])
+def test_each_object_gets_one_look_after_a_new_leader_and_one_on_the_overlay(lab, ceph, guests, name, features):
+    count = 4096
+    image = ceph.create(f"volumes.hdd/{name}", count * 4096, order=12, features=features, old_format=False)
+    ceph.fill(image, 0, count * 4096)
+    guests(disk_xml(lab, image)).define().start_paused()
+    with armed(lab, "agent", "before-add-overlays") as overlaying, armed(lab, "agent", "after-pivot") as pivoted:
+        lab.poolshift("fleet", "maintenance", "enter", "agent-a")
+        move = lab.start_move(image, "volumes")
+        until(lambda: lab.poolshift("show", move).get("waiting"), "the copy")
+        lab.restart(lab.leader())
+        with armed(lab, "coordinator", "before-create-overlay") as copied:
+            before = ceph.reads_on_osd()
+            lab.poolshift("fleet", "maintenance", "exit", "agent-a")
+            copied.reached()
+            # One look at each side. Checksums would make it four.
+            assert 2 <= (ceph.reads_on_osd() - before) / count < 2.3
+        overlaying.reached()
+        before = ceph.reads_on_osd()
+        overlaying.release()
+        pivoted.reached()
+        assert 1 <= (ceph.reads_on_osd() - before) / count < 1.3
+    assert_proved(lab.wait(move))
+    until(lambda: move not in lab.run("rados", "-p", "poolshift", "listomapkeys", "poolshift.versions"), "the pruning")
+
+
+@pytest.mark.soak
+def test_the_leader_outlasts_an_osd_that_stalls_for_as_long_as_ceph_takes_to_notice(lab, ceph, image):
+    def leaderships():
+        return sum(lab.log(name).count("leads, in epoch") for name in COORDINATORS)
+    before = leaderships()
+    move = lab.start_move(image, "volumes", "--bandwidth", "2M")
+    with lab.stalled("osd"):
+        time.sleep(25)
+    assert_proved(lab.wait(move))
+    assert leaderships() == before

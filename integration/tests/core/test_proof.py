@@ -33,7 +33,7 @@ def test_an_agent_that_claims_success_without_pivoting(lab, ceph, scene):
     scene.finish("failed")
 
 
-@pytest.mark.parametrize("role, point", [("coordinator", "after-copy-head"), ("agent", "before-copy-rest")])
+@pytest.mark.parametrize("role, point", [("coordinator", "after-copy-head"), ("agent", "before-sweep-copy")])
 def test_a_destination_block_that_changes_after_it_was_checked_is_copied_again(lab, ceph, scene, role, point):
     with armed(lab, role, point) as reached:
         scene.start()

@@ -5,6 +5,7 @@
 
 #include "lib/ceph/data/blocks.hpp"
 #include "lib/ceph/data/data_objects.hpp"
+#include "lib/ceph/open_image.hpp"
 #include "poolshift/support/parallel.hpp"
 
 namespace poolshift::ceph {
@@ -23,11 +24,12 @@ bool only_zeros(librados::bufferlist& data) {
 
 }  // namespace
 
-bool is_thick(const Image& image, const IndexSet& existing) {
+bool is_thick(const Image& image) {
     const Geometry geometry(image);
     const auto size = image.size();
     // A striped image may have no use for some objects of its last period.
-    if (size == 0 || existing.count() + geometry.objects_per_period() <= geometry.objects())
+    if (size == 0 ||
+        possible_objects(image).count() + geometry.objects_per_period() <= geometry.objects())
         return false;
     const DataObjects objects(image);
     for (std::uint64_t first = 0; first < geometry.objects(); first += sizes_at_once) {
@@ -49,14 +51,14 @@ std::uint64_t used_bytes(const Image& head, bool with_parent) {
     const auto add = [&](const Image& view) {
         // Without fast-diff, only objects that are new can be told from those that are shared.
         const auto before = seen.count();
-        seen |= existing_objects(view);
-        objects += std::max(seen.count() - before, rewritten_objects(view).count());
+        const auto map = load_object_map(view);
+        seen |= map ? map->existing : existing_objects(view);
+        objects += std::max(seen.count() - before,
+                            map && view.valid_fast_diff() ? map->written.count() : 0);
         if (with_parent && !inherited) inherited = inherited_periods(view).count();
     };
-    if (const auto snapshots = head.snapshots(); !snapshots.empty()) {
-        // One handle serves all the snapshots, since each opening of an image reads them all.
-        auto view = head.reopened(no_snapshot);
-        for (const auto& snapshot : snapshots) add(view.set_snapshot(snapshot.id));
+    for (auto id = head.snapshot_ids().rbegin(); id != head.snapshot_ids().rend(); ++id) {
+        if (const auto snapshot = Image::try_read(head.pool(), head.id(), *id)) add(*snapshot);
     }
     add(head);
     return objects * head.layout().object_size + inherited.value_or(0) * geometry.period_bytes();

@@ -7,7 +7,7 @@
 namespace poolshift::ceph {
 
 /// Returns true if every object has its full length, as after `rbd create --thick-provision`.
-bool is_thick(const Image& image, const IndexSet& existing);
+bool is_thick(const Image& image);
 
 /// Counts the bytes in the objects of the head, and in those that fast-diff marks in each snapshot.
 std::uint64_t used_bytes(const Image& head, bool with_parent);

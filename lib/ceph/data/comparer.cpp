@@ -19,19 +19,28 @@ bool report_part(const Geometry& geometry, std::uint64_t object, Extent part,
 }
 
 /// Reads as librbd does without the image's lock: it uses the object map only at a snapshot.
-librados::bufferlist bytes_of(const Image& image, const ObjectView& view, std::uint64_t object,
-                              std::uint64_t length) {
-    auto seen = image.at() == no_snapshot || view.listed().test(object) ? ObjectVersion::unknown()
-                                                                        : ObjectVersion();
-    return view.content(object, length, seen);
-}
+class ByteReader {
+public:
+    explicit ByteReader(const Image& image)
+        : view_(image), map_(image.at() == no_snapshot ? std::nullopt : load_object_map(image)) {}
+
+    librados::bufferlist read(std::uint64_t object, std::uint64_t length) const {
+        auto seen =
+            !map_ || map_->existing.test(object) ? ObjectVersion::unknown() : ObjectVersion();
+        return view_.content(object, length, seen);
+    }
+
+private:
+    ObjectView view_;
+    std::optional<ObjectMap> map_;
+};
 
 }  // namespace
 
 void compare_checksums(const Image& left, const Image& right, const OnExtent& report,
                        const OnProgress& progress) {
     const Geometry geometry(left);
-    const ObjectPairs pairs(left, right);
+    const ObjectPairs pairs(left, right, Parents::compared);
     std::mutex mutex;
     std::atomic<bool> going_on = true;
     pairs.for_each_changed({}, [&](std::vector<ObjectPair>& batch) {
@@ -53,19 +62,19 @@ void compare_checksums(const Image& left, const Image& right, const OnExtent& re
 void compare_bytes(const Image& left, const Image& right, const OnExtent& report,
                    const OnProgress& progress) {
     const Geometry geometry(left);
-    const ObjectView ours(left);
-    const ObjectView theirs(right);
+    const ByteReader ours(left);
+    const ByteReader theirs(right);
     IndexSet periods;
     for (const auto* image : {&left, &right}) {
-        periods |= geometry.periods_of(probe_objects(*image));
+        periods |= geometry.periods_of(probe_objects(*image, IndexSet::below(geometry.objects())));
         periods |= inherited_periods(*image);
     }
     for (std::uint64_t object = 0; object < geometry.objects(); ++object) {
         if (!periods.test(object / geometry.objects_per_period())) continue;
         const auto length = geometry.bytes_before(object, left.size());
         if (length == 0) continue;
-        auto one = bytes_of(left, ours, object, length);
-        auto other = bytes_of(right, theirs, object, length);
+        auto one = ours.read(object, length);
+        auto other = theirs.read(object, length);
         progress({});
         if (one.contents_equal(other)) continue;
         const char* start = one.c_str();

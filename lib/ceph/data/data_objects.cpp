@@ -46,11 +46,11 @@ private:
 };
 
 DataObjects::DataObjects(const Image& image)
-    : pool_(image.data_pool()), context_(cxx_context(pool_.get())), prefix_(image.object_prefix()) {
-    std::vector<librados::snap_t> newest_first;
-    for (const auto& snapshot : image.snapshots_of_every_kind())
-        newest_first.push_back(snapshot.id);
-    std::ranges::reverse(newest_first);
+    : pool_(image.data_pool()),
+      context_(cxx_context(pool_.get())),
+      prefix_(image.object_prefix()),
+      object_size_(image.layout().object_size) {
+    auto newest_first = image.snapshot_ids();
     check(context_.selfmanaged_snap_set_write_ctx(newest_first.empty() ? 0 : newest_first.front(),
                                                   newest_first),
           "name an image's snapshots");
@@ -111,6 +111,32 @@ std::optional<BlockSums> DataObjects::block_sums(std::uint64_t object, std::uint
     return found;
 }
 
+void DataObjects::touch(std::uint64_t object) const {
+    librados::bufferlist block;
+    Request(*this, object, [&](auto& read) {
+        read.read(0, block_bytes, &block, nullptr);
+        read.set_op_flags2(LIBRADOS_OP_FLAG_FADVISE_DONTNEED);
+    }).answer();
+}
+
+void DataObjects::write(std::uint64_t object, std::span<const Patch> patches,
+                        std::span<librados::bufferlist> data, std::uint32_t hint_flags) const {
+    librados::ObjectWriteOperation operation;
+    operation.create(false);
+    operation.set_alloc_hint2(object_size_, object_size_, hint_flags);
+    auto buffer = data.begin();
+    for (const auto& [part, zeros] : patches)
+        zeros ? operation.zero(part.offset, part.length) : operation.write(part.offset, *buffer++);
+    check(context_.operate(data_object(prefix_, object), &operation), "write the destination");
+}
+
+void DataObjects::clear(std::uint64_t object, bool keep_object) const {
+    librados::ObjectWriteOperation operation;
+    if (keep_object) operation.create(false);
+    keep_object ? operation.truncate(0) : operation.remove();
+    found(context_.operate(data_object(prefix_, object), &operation), "clear an object");
+}
+
 void DataObjects::empty(std::uint64_t object, const ObjectVersion& seen, bool keep_object) const {
     librados::ObjectWriteOperation operation;
     operation.assert_exists();
@@ -125,10 +151,11 @@ void DataObjects::empty(std::uint64_t object, const ObjectVersion& seen, bool ke
 }
 
 bool DataObjects::copy_from(const DataObjects& source, std::uint64_t object,
-                            const ObjectVersion& seen) const {
+                            const ObjectVersion& seen, std::span<const Patch> holes) const {
     librados::ObjectWriteOperation operation;
     operation.copy_from(data_object(source.prefix_, object), source.context_, seen.version,
                         LIBRADOS_OP_FLAG_FADVISE_DONTNEED);
+    for (const auto& hole : holes) operation.zero(hole.part.offset, hole.part.length);
     const int result = context_.operate(data_object(prefix_, object), &operation);
     return result != -ERANGE && result != -EOVERFLOW && found(result, "write the destination");
 }

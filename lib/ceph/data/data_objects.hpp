@@ -35,7 +35,6 @@ public:
     explicit DataObjects(const Image& image);
 
     const Pool& pool() const { return pool_; }
-    const std::string& prefix() const { return prefix_; }
 
     std::vector<ObjectVersion> versions(std::span<const std::uint64_t> objects) const;
     ObjectVersion read(std::uint64_t object, std::uint64_t length,
@@ -47,16 +46,23 @@ public:
     /// nothing if the object ends within a block.
     std::optional<BlockSums> block_sums(std::uint64_t object, std::uint64_t length,
                                         ObjectVersion& seen, Reuse reuse) const;
+    /// Reads a block, and leaves it in no cache.
+    void touch(std::uint64_t object) const;
 
+    /// Makes these changes in one request. `data` has a buffer for each patch that is not zeros.
+    void write(std::uint64_t object, std::span<const Patch> patches,
+               std::span<librados::bufferlist> data, std::uint32_t hint_flags = 0) const;
+    /// Leaves an empty object, or none.
+    void clear(std::uint64_t object, bool keep_object) const;
     /// Truncates an object to zero, or removes it. Does nothing unless its version is still `seen`.
     void empty(std::uint64_t object, const ObjectVersion& seen, bool keep_object) const;
     /// Has the OSDs copy an object, with its version and time, from `source` in the same cluster.
-    /// Returns false if the source's object no longer has the version `seen`.
+    /// The `holes` are never written. Returns false if the source no longer has the version `seen`.
     ///
     /// The OSD holds back every other request for the object until the copy has ended. So a copy
     /// that a former leader began cannot land after the new leader has looked at the object.
-    bool copy_from(const DataObjects& source, std::uint64_t object,
-                   const ObjectVersion& seen) const;
+    bool copy_from(const DataObjects& source, std::uint64_t object, const ObjectVersion& seen,
+                   std::span<const Patch> holes) const;
 
 private:
     class Request;
@@ -64,6 +70,7 @@ private:
     Pool pool_;
     mutable librados::IoCtx context_;
     std::string prefix_;
+    std::uint64_t object_size_;
 };
 
 }  // namespace poolshift::ceph

@@ -3,8 +3,8 @@
 #include <xxhash.h>
 
 #include <algorithm>
-
 #include <atomic>
+
 #include "lib/ceph/data/blocks.hpp"
 #include "lib/ceph/data/comparer.hpp"
 #include "lib/ceph/data/object_pairs.hpp"
@@ -14,7 +14,7 @@
 namespace poolshift::ceph {
 namespace {
 
-constexpr std::size_t extents_at_once = 8;
+constexpr std::size_t extents_at_once = 16;
 
 /// No guest has this many writes in flight.
 constexpr std::size_t most_differences = 1'000'000;
@@ -24,17 +24,17 @@ class DiskReader {
 public:
     /// If `base` is given, `image` is an overlay on top of it.
     DiskReader(const Image& image, bool qcow2, const Image* base = nullptr)
-        : image_(image), base_(base) {
+        : size_(image.size()), has_base_(base != nullptr), raw_(has_base_ ? *base : image) {
         if (qcow2) qcow2_.emplace(image);
     }
 
-    std::uint64_t size() const { return qcow2_ ? qcow2_->size() : image_.size(); }
+    std::uint64_t size() const { return qcow2_ ? qcow2_->size() : size_; }
     const std::optional<Qcow2>& qcow2() const { return qcow2_; }
 
     Bytes read(Extent extent) const {
-        if (qcow2_ && base_ == nullptr) return qcow2_->read(extent);
+        if (qcow2_ && !has_base_) return qcow2_->read(extent);
         Bytes bytes(extent.length);
-        (base_ == nullptr ? image_ : *base_).read(extent.offset, bytes);
+        raw_.read(extent.offset, bytes);
         if (!qcow2_) return bytes;
         const auto span = qcow2_->table_span();
         for (auto table = extent.offset / span * span; table < extent.end(); table += span) {
@@ -50,8 +50,9 @@ public:
     }
 
 private:
-    const Image& image_;
-    const Image* base_;
+    std::uint64_t size_;
+    bool has_base_;
+    ObjectView raw_;
     std::optional<Qcow2> qcow2_;
 };
 
@@ -178,7 +179,7 @@ bool overlay_is_ahead(const Image& overlay, const Image& base) {
     const DiskReader disk(overlay, true);
     const DiskReader below(base, false);
     if (disk.size() > below.size()) return true;
-    const OnProgress unheard = [](const PassProgress& /*progress*/) {};
+    const OnProgress unheard = ignore_progress;
     Finder finder(disk, below, Find::any, unheard);
     finder.compare_allocated();
     return !std::move(finder).found().empty();

@@ -11,7 +11,15 @@ class IndexSet {
 public:
     static constexpr std::uint64_t none = boost::dynamic_bitset<>::npos;
 
+    /// Returns the set of all numbers below `end`.
+    static IndexSet below(std::uint64_t end) {
+        IndexSet all;
+        all.grown_to(end).set();
+        return all;
+    }
+
     void set(std::uint64_t index) { grown_to(index + 1).set(index); }
+    void reset(std::uint64_t index) { grown_to(index + 1).reset(index); }
     bool test(std::uint64_t index) const { return index < bits_.size() && bits_[index]; }
     /// Returns the first member that is not below `from`, or `none`.
     std::uint64_t next(std::uint64_t from) const {
@@ -20,9 +28,6 @@ public:
     std::uint64_t count() const { return bits_.count(); }
     void operator|=(IndexSet other) {
         grown_to(other.bits_.size()) |= other.grown_to(bits_.size());
-    }
-    void operator^=(IndexSet other) {
-        grown_to(other.bits_.size()) ^= other.grown_to(bits_.size());
     }
 
 private:

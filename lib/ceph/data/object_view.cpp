@@ -2,26 +2,31 @@
 
 namespace poolshift::ceph {
 
-ObjectView::ObjectView(const Image& image)
-    : geometry_(image),
-      objects_(image),
-      listed_(existing_objects(image)),
-      overlap_(image.parent_overlap()) {
-    if (const auto parent = image.parent()) {
-        parent_pool_.emplace(image.pool().cluster(), parent->image.pool);
-        parent_ = Image::reading(*parent_pool_, parent->image.id, parent->snapshot);
-    }
+void ObjectView::read_inherited(std::uint64_t offset, std::span<char> into) const {
+    const auto overlap = image_.parent_overlap();
+    if (offset >= overlap) return;
+    std::unique_lock lock(mutex_);
+    if (const auto& [image, snapshot] = image_.parent().value(); !parent_)
+        parent_ = OpenImage::reading({image_.pool().cluster(), image.pool}, image.id, snapshot);
+    const auto& parent = *parent_;
+    lock.unlock();
+    parent.read(offset, into.first(std::min<std::uint64_t>(into.size(), overlap - offset)));
 }
 
-std::vector<ObjectVersion> ObjectView::versions(const std::vector<std::uint64_t>& batch) const {
-    auto present = batch;
-    std::erase_if(present, [&](std::uint64_t object) { return !listed_.test(object); });
-    const auto asked = objects_.versions(present);
-    std::vector<ObjectVersion> all;
-    all.reserve(batch.size());
-    auto next = asked.begin();
-    for (const auto object : batch) all.push_back(listed_.test(object) ? *next++ : ObjectVersion());
-    return all;
+void ObjectView::read(std::uint64_t offset, std::span<char> into) const {
+    std::ranges::fill(into, 0);
+    while (!into.empty() && offset < image_.size()) {
+        auto [object, part] = geometry_.locate(offset);
+        part.length = std::min({part.length, std::uint64_t(into.size()), image_.size() - offset});
+        std::array<librados::bufferlist, 1> data;
+        if (objects_.read(object, std::array{part}, data).exists()) {
+            data[0].cbegin().copy(unsigned(part.length), into.data());
+        } else {
+            read_inherited(offset, into.first(part.length));
+        }
+        offset += part.length;
+        into = into.subspan(part.length);
+    }
 }
 
 librados::bufferlist ObjectView::content(std::uint64_t object, std::uint64_t length,
@@ -32,7 +37,7 @@ librados::bufferlist ObjectView::content(std::uint64_t object, std::uint64_t len
     char* next = data.c_str();
     if (seen.exists()) return data;
     for (const auto& extent : geometry_.image_extents(object, {0, inherited_bytes(object)})) {
-        parent_->read(extent.offset, {next, extent.length});
+        read_inherited(extent.offset, {next, extent.length});
         next += extent.length;
     }
     return data;

@@ -1,25 +1,28 @@
 #pragma once
 
+#include <mutex>
+
 #include "lib/ceph/data/data_objects.hpp"
 #include "lib/ceph/data/objects.hpp"
+#include "lib/ceph/open_image.hpp"
 
 namespace poolshift::ceph {
 
-/// Shows an image as a guest would read it, an object at a time. The image's own objects are not
-/// read through librbd. librbd could not say at which version it read, nor whether the bytes came
-/// from a parent, and it would apply the tenant's `rbd_qos` limits.
+/// Shows an image as a guest would read it. The image's own objects are not read through librbd.
+/// librbd could not say at which version it read, nor whether the bytes came from a parent, and it
+/// would apply the tenant's cache and `rbd_qos` limits. This class is thread-safe.
 class ObjectView {
 public:
-    explicit ObjectView(const Image& image);
+    explicit ObjectView(const Image& image) : image_(image), geometry_(image), objects_(image) {}
 
+    const Image& image() const { return image_; }
     const DataObjects& objects() const { return objects_; }
-    const IndexSet& listed() const { return listed_; }
     std::uint64_t inherited_bytes(std::uint64_t object) const {
-        return parent_ ? geometry_.bytes_before(object, overlap_) : 0;
+        return image_.parent() ? geometry_.bytes_before(object, image_.parent_overlap()) : 0;
     }
 
-    /// An object that the object map lacks does not exist for a guest either.
-    std::vector<ObjectVersion> versions(const std::vector<std::uint64_t>& batch) const;
+    /// Reads any part of the image, with zeros for what lies beyond its end.
+    void read(std::uint64_t offset, std::span<char> into) const;
 
     // The next three functions ask the OSD only if `seen` says that the object exists. They set
     // `seen` to the version that they read.
@@ -34,12 +37,14 @@ public:
         const std::function<void()>& before_reading = [] {}) const;
 
 private:
+    /// Leaves what lies beyond the parent's overlap as it is.
+    void read_inherited(std::uint64_t offset, std::span<char> into) const;
+
+    Image image_;
     Geometry geometry_;
     DataObjects objects_;
-    IndexSet listed_;
-    std::uint64_t overlap_;
-    std::optional<Pool> parent_pool_;
-    std::optional<Image> parent_;
+    mutable std::mutex mutex_;
+    mutable std::optional<OpenImage> parent_;
 };
 
 }  // namespace poolshift::ceph

@@ -6,9 +6,10 @@
 #include <boost/endian/arithmetic.hpp>
 
 #include "lib/ceph/data/blocks.hpp"
-#include "lib/ceph/data/data_objects.hpp"
+#include "lib/ceph/data/object_view.hpp"
 #include "lib/ceph/data/qcow2.hpp"
 #include "lib/ceph/metadata.hpp"
+#include "lib/ceph/removal.hpp"
 #include "poolshift/support/parallel.hpp"
 #include "poolshift/support/units.hpp"
 
@@ -35,7 +36,8 @@ Bytes stored(const Versions& versions) {
     return {bytes, bytes + words.size() * sizeof(VersionWord)};
 }
 
-std::vector<VersionWord> read_words(const Image& image, std::uint64_t offset, std::size_t count) {
+std::vector<VersionWord> read_words(const ObjectView& image, std::uint64_t offset,
+                                    std::size_t count) {
     std::vector<VersionWord> words(count);
     if (count > 0)
         image.read(offset, {reinterpret_cast<char*>(words.data()), count * sizeof(VersionWord)});
@@ -54,9 +56,27 @@ void for_each_part(const Qcow2& disk,
 }
 
 IndexSet objects_up_to(std::uint64_t end) {
-    IndexSet objects;
-    for (std::uint64_t object = 0; object * object_bytes < end; ++object) objects.set(object);
-    return objects;
+    return IndexSet::below((end + object_bytes - 1) / object_bytes);
+}
+
+/// Shortens the overlay to what QEMU may have written, which a repeated removal can no longer read.
+/// Returns those objects.
+IndexSet cut_off_unused(const Image& overlay) try {
+    const auto used = Qcow2(overlay).used_bytes();
+    set_recorded_size(overlay.pool(), overlay.id(), used);
+    return objects_up_to(used);
+} catch (const Error& error) {
+    // An overlay without a qcow2 header was never grown, or a removal has shortened it.
+    if (error.code() != code::unsupported_disk) throw;
+    return objects_up_to(overlay.size());
+}
+
+void remove_objects(const Image& overlay, const IndexSet& possible) {
+    const DataObjects objects(overlay);
+    for_each_batch(probe_objects(overlay, possible), UINT64_MAX, [&](const auto& batch) {
+        for_each_index(batch.size(), parts_at_once,
+                       [&](std::size_t index) { objects.clear(batch[index], false); });
+    });
 }
 
 }  // namespace
@@ -72,17 +92,22 @@ std::string create_overlay(const Pool& pool, const ImageSpec& spec, std::uint64_
     // its full size last: until it has a qcow2 header, nothing tells how little of it is in use.
     auto id =
         create_image(pool, {spec, used, {RBD_FEATURE_LAYERING, object_bytes, object_bytes, 1}});
-    const auto image = Image::writing(pool, id);
-    image.write(0, bytes);
-    check(rbd_flush(image.get()), "flush the overlay");
-    image.resize(used + most_qcow2_growth(disk_size));
+    const DataObjects objects(Image::read(pool, id));
+    for_each_index(objects_up_to(bytes.size()).count(), parts_at_once, [&](std::size_t object) {
+        const auto length = std::min(object_bytes, bytes.size() - object * object_bytes);
+        std::array<librados::bufferlist, 1> data;
+        data[0].append(&bytes[object * object_bytes], unsigned(length));
+        objects.write(object, std::array{Patch{{0, length}}}, data);
+    });
+    set_recorded_size(pool, id, used + most_qcow2_growth(disk_size));
     return id;
 }
 
 Versions versions_in(const Image& overlay) {
     const auto start = empty_qcow2_bytes(Qcow2(overlay).size());
-    const auto pages = std::min<std::size_t>(read_words(overlay, start, 1)[0], most_pages);
-    const auto words = read_words(overlay, start + sizeof(VersionWord), pages * page_words);
+    const ObjectView view(overlay);
+    const auto pages = std::min<std::size_t>(read_words(view, start, 1)[0], most_pages);
+    const auto words = read_words(view, start + sizeof(VersionWord), pages * page_words);
     Versions versions;
     for (std::size_t at = 0; at < words.size(); at += page_words)
         std::copy_n(&words[at + 1], Versions::page_objects, versions.pages[words[at]].begin());
@@ -101,7 +126,7 @@ bool holds_writes(const Image& overlay) try {
     return overlay.size() > 0 && existing_objects(overlay).count() > 0;
 }
 
-void merge_overlay(const Image& overlay, const Image& base, const OnProgress& progress) {
+void merge_overlay(const Image& overlay, const OpenImage& base, const OnProgress& progress) {
     const Qcow2 disk(overlay);
     // The guest may have been given a larger disk meanwhile.
     if (disk.size() > base.size()) base.resize(disk.size());
@@ -117,7 +142,7 @@ void merge_overlay(const Image& overlay, const Image& base, const OnProgress& pr
         state.bytes_written += data.size();
         progress(state);
     });
-    check(rbd_flush(base.get()), "flush the merged overlay");
+    base.flush();
 }
 
 IndexSet overlay_objects(const Image& overlay) {
@@ -125,13 +150,11 @@ IndexSet overlay_objects(const Image& overlay) {
 }
 
 IndexSet flushed_objects(const Image& overlay) {
-    // These reads bypass librbd, which may have an earlier table in its cache.
-    const DataObjects objects(overlay);
+    const ObjectView view(overlay);
     const auto read = [&](std::uint64_t offset, std::uint64_t length) {
-        std::array<librados::bufferlist, 1> data;
-        objects.read(offset / object_bytes, std::array{Extent{offset % object_bytes, length}},
-                     data);
-        return data[0].to_str();
+        std::string bytes(length, '\0');
+        view.read(offset, bytes);
+        return bytes;
     };
     // One request gets the refcount table and its first block, which covers 2 GiB.
     const auto start = read(0, 3 * own_cluster_bytes);
@@ -158,16 +181,16 @@ IndexSet objects_below(const Image& overlay, const Image& base) {
     return objects;
 }
 
-void cut_off_unused(const Pool& pool, const std::string& name) {
+void remove_overlay(const Pool& pool, const std::string& name) {
     const auto id = pool.image_id(name);
-    const auto overlay = id ? Image::try_reading(pool, *id) : std::nullopt;
-    if (!overlay || !pool.watchers(*id).empty()) return;
-    try {
-        set_recorded_size(pool, *id, Qcow2(*overlay).used_bytes());
-    } catch (const Error& error) {
-        // An overlay without a qcow2 header was never grown, or a removal has shortened it.
-        if (error.code() != code::unsupported_disk) throw;
+    const auto overlay = id ? Image::try_read(pool, *id) : std::nullopt;
+    if (overlay && pool.watchers(*id).empty()) {
+        const auto used = cut_off_unused(*overlay);
+        if (overlay->is_bare() &&
+            remove_bare_image(pool, *id, name, [&] { remove_objects(*overlay, used); }))
+            return;
     }
+    remove_image(pool, name);
 }
 
 }  // namespace poolshift::ceph

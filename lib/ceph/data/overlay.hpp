@@ -6,6 +6,7 @@
 #include <string>
 
 #include "lib/ceph/data/objects.hpp"
+#include "lib/ceph/open_image.hpp"
 #include "poolshift/model/storage/overlays.hpp"
 
 namespace poolshift::ceph {
@@ -15,7 +16,7 @@ std::string create_overlay(const Pool& pool, const ImageSpec& spec, std::uint64_
                            const Versions& versions);
 Versions versions_in(const Image& overlay);
 bool holds_writes(const Image& overlay);
-void merge_overlay(const Image& overlay, const Image& base, const OnProgress& progress);
+void merge_overlay(const Image& overlay, const OpenImage& base, const OnProgress& progress);
 
 /// Returns the objects that QEMU may have written. An overlay has no object map to list them.
 IndexSet overlay_objects(const Image& overlay);
@@ -24,8 +25,7 @@ IndexSet overlay_objects(const Image& overlay);
 IndexSet flushed_objects(const Image& overlay);
 /// Returns the objects of the base over which the overlay holds anything.
 IndexSet objects_below(const Image& overlay, const Image& base);
-/// Shortens an overlay to what QEMU may have written, so that removing it does not take a request
-/// for every 4 MiB of the disk.
-void cut_off_unused(const Pool& pool, const std::string& name);
+/// Removes an overlay without a request for every 4 MiB of its disk, which librbd would make.
+void remove_overlay(const Pool& pool, const std::string& name);
 
 }  // namespace poolshift::ceph

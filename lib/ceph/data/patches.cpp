@@ -47,6 +47,13 @@ void BlockSums::pad(std::uint64_t to_length) {
         sums.push_back(sum_of_zeros(block_length(*this, at)));
 }
 
+bool BlockSums::has_zeros() const {
+    for (std::uint64_t at = 0; at < length; at += block_bytes) {
+        if (is_blank(*this, at)) return true;
+    }
+    return false;
+}
+
 std::vector<Patch> patches(const BlockSums& wanted, const BlockSums& present, Zeros handling,
                            std::uint64_t shortest_skip) {
     std::vector<Patch> all;
@@ -70,7 +77,7 @@ std::vector<Patch> patches(const BlockSums& wanted, const BlockSums& present, Ze
         all.back().part.length = at + block_length(wanted, at) - all.back().part.offset;
         data_since = zeros_since = false;
     }
-    // librbd removes an object only if the zeros cover all of it.
+    // Zeros that cover all of an object remove it.
     if (!any_data && !all.empty()) all = {{{0, wanted.length}, true}};
     return all;
 }

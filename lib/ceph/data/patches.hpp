@@ -16,6 +16,8 @@ struct BlockSums {
 
     /// Adds blocks of zeros until the checksums cover `to_length` bytes.
     void pad(std::uint64_t to_length);
+    /// Returns true if any block holds only zeros.
+    bool has_zeros() const;
     bool operator==(const BlockSums&) const = default;
 
     std::vector<std::uint64_t> sums{};

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "lib/ceph/data/blocks.hpp"
+#include "lib/ceph/data/object_view.hpp"
 #include "poolshift/support/units.hpp"
 
 namespace poolshift::ceph {
@@ -134,6 +135,10 @@ std::uint64_t flushed_bytes(const std::function<std::string(std::uint64_t offset
     const auto counted = units(block.find_last_not_of('\0') + 1, refcount_bytes);
     return (last_block * (own_cluster_bytes / refcount_bytes) + counted) * own_cluster_bytes;
 }
+
+Qcow2::Qcow2(const Image& image)
+    : Qcow2(File{image.size(),
+                 std::bind_front(&ObjectView::read, std::make_shared<ObjectView>(image))}) {}
 
 Qcow2::Qcow2(File file) : file_(std::move(file)) {
     const auto header = read_bytes(file_, 0, header_bytes);

@@ -4,8 +4,10 @@
 
 #include <functional>
 #include <mutex>
+#include <span>
 
 #include "lib/ceph/image.hpp"
+#include "poolshift/model/storage/progress.hpp"
 
 namespace poolshift::ceph {
 
@@ -34,8 +36,7 @@ public:
 
     /// Throws `unsupported-disk` for any feature that it cannot read.
     explicit Qcow2(File file);
-    explicit Qcow2(const Image& image)
-        : Qcow2(File{image.size(), std::bind_front(&Image::read, &image)}) {}
+    explicit Qcow2(const Image& image);
 
     /// Throws `unsupported-disk` if the image also holds something that a block copy would lose.
     void require_only_a_disk() const;

@@ -1,6 +1,7 @@
 #include "lib/ceph/data/window.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <utility>
 
@@ -11,9 +12,13 @@ namespace {
 constexpr std::size_t fewest_samples = 12;
 /// Each width is about 1.5 times the one before, and is kept if throughput grows by this factor.
 constexpr double least_gain = 1.12;
-/// Objects may take this many times their best time. On a busy cluster, a wider window would gain
-/// at the cost of other clients.
-constexpr double most_slowing = 2.5;
+/// A guest's request may take this many times its best time, or this many seconds longer.
+constexpr double most_slowing = 2;
+constexpr double unnoticed_wait = 0.005;
+constexpr std::size_t probes_in_round = 3;
+constexpr std::size_t objects_per_osd = 4;
+/// Even one OSD needs a window this wide, if it is far away.
+constexpr std::size_t least_widest = 64;
 /// After this many rounds, a neighbouring width is tried again.
 constexpr std::size_t rounds_remembered = 8;
 
@@ -50,42 +55,51 @@ bool Budget::was_filled() {
     return std::exchange(filled_, false);
 }
 
-std::shared_ptr<ObjectWindow> ObjectWindow::shared(const std::string& kind) {
+std::size_t ObjectWindow::widest_for(std::size_t osds) {
+    return std::clamp(objects_per_osd * osds, least_widest, WidthSearch::widths.back());
+}
+
+std::shared_ptr<ObjectWindow> ObjectWindow::shared(const std::string& kind, std::size_t widest) {
     static std::mutex mutex;
     static std::map<std::string, std::weak_ptr<ObjectWindow>> windows;
     const std::scoped_lock lock(mutex);
     std::erase_if(windows, [](const auto& entry) { return entry.second.expired(); });
     auto window = windows[kind].lock();
-    if (!window) windows[kind] = window = std::make_shared<ObjectWindow>();
+    if (!window) windows[kind] = window = std::make_shared<ObjectWindow>(widest);
     return window;
 }
 
-void WidthSearch::note(double mean, bool filled) {
-    auto& here = means_.at(step_);
-    here = here == 0 ? mean : (here + mean) / 2;
-    if (shortest_ == 0 || here < shortest_) shortest_ = here;
+bool GuestLatency::is_too_long(double seconds, bool at_narrowest) {
+    if (shortest_ == 0 || seconds < shortest_) shortest_ = seconds;
     // The narrowest window makes no queue, so a longer time means that the cluster has slowed.
-    if (step_ == 0) shortest_ += (here - shortest_) / 16;
+    if (at_narrowest) shortest_ += (seconds - shortest_) / 16;
+    return seconds > std::max(most_slowing * shortest_, shortest_ + unnoticed_wait);
+}
+
+void WidthSearch::note(double mean, bool filled, bool guests_wait) {
+    auto& here = means_.at(step_);
+    here = guests_wait && step_ > 0 ? INFINITY : here == 0 ? mean : (here + mean) / 2;
 
     // Now and then the search tries a neighbouring width again: the wider and the narrower in turn.
     const auto round = ++rounds_ % (2 * rounds_remembered);
-    const bool has_wider = step_ + 1 < widths.size();
+    const bool has_wider = step_ + 1 < widths.size() && widths.at(step_ + 1) <= widest_;
     if (round == rounds_remembered && has_wider) means_.at(step_ + 1) = 0;
     if (step_ > 0 && (round == 0 || !pays(step_))) {
         means_.at(--step_) = 0;
-    } else if (has_wider && filled && !queues(step_) && pays(step_ + 1)) {
+    } else if (has_wider && filled && !guests_wait && pays(step_ + 1)) {
         ++step_;
     }
-}
-
-bool WidthSearch::queues(std::size_t step) const {
-    return means_.at(step) > most_slowing * shortest_;
 }
 
 bool WidthSearch::pays(std::size_t step) const {
     const auto rate = [&](std::size_t at) { return double(widths.at(at)) / means_.at(at); };
     const bool known = means_.at(step) > 0 && means_.at(step - 1) > 0;
-    return !queues(step) && (!known || rate(step) >= least_gain * rate(step - 1));
+    return !std::isinf(means_.at(step)) && (!known || rate(step) >= least_gain * rate(step - 1));
+}
+
+std::size_t ObjectWindow::width() {
+    const std::scoped_lock lock(mutex_);
+    return search_.width();
 }
 
 void ObjectWindow::note(Clock::time_point entered) {
@@ -93,10 +107,45 @@ void ObjectWindow::note(Clock::time_point entered) {
     // An object that entered before the last resize says nothing about the present width.
     if (entered < resized_) return;
     total_ += Clock::now() - entered;
+    ++samples_;
+    end_round_if_complete();
+}
+
+void ObjectWindow::probe(const std::array<std::function<void()>, 2>& reads) {
+    std::unique_lock lock(mutex_);
+    if (samples_ == 0 || probes_begun_ == probes_in_round) return;
+    ++probes_begun_;
+    lock.unlock();
+    std::array<std::chrono::duration<double>, 2> times{};
+    try {
+        for (std::size_t side = 0; side < reads.size(); ++side) {
+            const auto start = Clock::now();
+            reads.at(side)();
+            times.at(side) = Clock::now() - start;
+        }
+    } catch (...) {
+        lock.lock();
+        --probes_begun_;
+        throw;
+    }
+    lock.lock();
+    for (std::size_t side = 0; side < reads.size(); ++side)
+        probes_.at(side).push_back(times.at(side).count());
+    end_round_if_complete();
+}
+
+void ObjectWindow::end_round_if_complete() {
     const auto width = search_.width();
-    if (++samples_ < std::max(width, fewest_samples)) return;
+    if (samples_ < std::max(width, fewest_samples) || probes_[0].size() < probes_in_round) return;
+    bool guests_wait = false;
+    for (std::size_t side = 0; side < probes_.size(); ++side) {
+        auto times = std::exchange(probes_.at(side), {});
+        std::ranges::sort(times);
+        guests_wait |= latencies_.at(side).is_too_long(times[times.size() / 2], width == narrowest);
+    }
+    probes_begun_ = 0;
     search_.note(std::exchange(total_, {}).count() / double(std::exchange(samples_, 0)),
-                 places_.was_filled());
+                 places_.was_filled(), guests_wait);
     if (search_.width() == width) return;
     resized_ = Clock::now();
     places_.resize(search_.width());

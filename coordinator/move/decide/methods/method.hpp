@@ -8,6 +8,7 @@ namespace poolshift {
 struct PlannedDisk {
     ImageSpec source{};
     ImageSpec destination{};
+    ImageRef image{};
     std::uint64_t size = 0;
     const Placement& placement;
     ImageReader& storage;

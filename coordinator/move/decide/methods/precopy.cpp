@@ -12,6 +12,9 @@ namespace {
 /// A full verification reads both images while the overlay is on, and is taken to be this fast.
 constexpr std::uint64_t compared_per_second = 20 * mib;
 constexpr int most_doublings = 4;
+/// The agent and QEMU take this long for an empty disk, by measurement.
+constexpr int round_trips_on_overlay = 130;
+constexpr Millis libvirt_time{300};
 
 class Precopy : public MoveMethod {
 public:
@@ -21,10 +24,15 @@ public:
         const bool there = overlay_goes_to_destination(room, disk.size);
         notes.push_back(fmt::format(
             "During the cutover the guest writes to an overlay in {}, which has {} free. It grows "
-            "by "
-            "what the guest writes meanwhile, at most {}.",
+            "by what the guest writes meanwhile, at most {}.",
             to_string((there ? disk.destination : disk.source).pool),
             format_size(there ? room.destination : room.source), format_size(disk.size)));
+        const auto sweep = disk.storage.cost_of_sweep(disk.image);
+        const auto time = sweep.duration + round_trips_on_overlay * sweep.round_trip + libvirt_time;
+        notes.push_back(fmt::format(
+            "The overlay is on for about {}, to look at {} objects. It stays longer under a guest "
+            "that writes much.",
+            format_duration(std::chrono::ceil<std::chrono::seconds>(time)), sweep.objects));
     }
 
     std::optional<Decision> copy_ahead(Decider& decider) const override {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,8 @@ struct Versions {
     using Page = std::array<std::uint64_t, page_objects>;
 
     std::map<std::uint64_t, Page> pages{};
+    /// These pages have changed since their keeper last stored them.
+    std::set<std::uint64_t> unsaved{};
 
     std::uint64_t of(std::uint64_t object) const {
         const auto page = pages.find(object / page_objects);
@@ -31,17 +34,29 @@ struct Versions {
     }
     void set(std::uint64_t object, std::uint64_t digest) {
         pages[object / page_objects].at(object % page_objects) = digest;
+        unsaved.insert(object / page_objects);
     }
-    std::size_t bytes() const { return pages.size() * sizeof(Page); }
+};
+
+/// Holds what a sweep has found in a copy, so that a later pass need sweep only the source.
+struct SweptCopy {
+    /// These digests are of the copy's versions alone.
+    Versions objects{};
+    /// Every object has its full length.
+    bool thick = false;
 };
 
 /// One pass, which makes the destination's head equal to the source's, or to a snapshot of it.
+/// No client may have the destination open. If both are clones, their parents are not compared: a
+/// copy is a clone only of the source's parent, or of an image that a move has proved equal to it.
 struct HeadPass {
     ImageRef source{};
     ImageRef destination{};
     /// The caller keeps to this limit by waiting in its OnProgress. Zero means no limit.
     std::uint64_t bandwidth = 0;
     SnapshotId at = no_snapshot;
+    /// If this is given, the pass takes the destination to be as that sweep found it.
+    const SweptCopy* sweep = nullptr;
 };
 
 class Copies {
@@ -53,6 +68,7 @@ public:
     /// `version_digest`.
     virtual std::string copy_head(const HeadPass& pass, Versions& versions,
                                   const OnProgress& progress) = 0;
+    virtual SweptCopy sweep_copy(const ImageRef& copy, const OnProgress& progress) = 0;
     /// Returns whether the head has an object that its object map lacks. No pass would copy it.
     virtual bool has_unmapped_object(const ImageRef& image, const OnProgress& progress) = 0;
     /// Returns how long ago each source object that a pass over the head would examine was written.

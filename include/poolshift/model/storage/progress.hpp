@@ -21,5 +21,6 @@ struct PassProgress {
 
 /// Is called often, by one thread at a time. The callback stops the work by throwing.
 using OnProgress = std::function<void(const PassProgress&)>;
+inline void ignore_progress(const PassProgress& /*progress*/) {}
 
 }  // namespace poolshift

@@ -4,7 +4,9 @@
 
 #include <set>
 
+#include "poolshift/model/storage/progress.hpp"
 #include "poolshift/model/survey.hpp"
+#include "poolshift/support/parallel.hpp"
 
 namespace poolshift {
 
@@ -26,9 +28,21 @@ struct PoolSpace {
     std::set<int> osds{};
 };
 
+/// A sweep asks the OSDs for the version of each object of an image.
+struct SweepCost {
+    std::uint64_t objects = 0;
+    std::chrono::duration<double> round_trip{};
+    /// This is measured on a sample, and is zero for an image of few objects.
+    std::chrono::duration<double> duration{};
+};
+
 class PoolReader {
 public:
     virtual ~PoolReader() = default;
+
+    /// Makes these calls, which use this storage, at the same time. Together they take about as
+    /// long as one.
+    virtual void ask_together(Calls calls) = 0;
 
     /// Contacts no cluster. A cluster that has not been used yet is known from its ceph.conf alone.
     virtual ClusterMap clusters() = 0;
@@ -74,7 +88,8 @@ public:
     virtual std::vector<std::string> live_watchers(const ImageRef& image) = 0;
     virtual std::vector<std::string> lock_owners(const ImageRef& image) = 0;
     /// Returns a digest of the versions of the head's objects. Any write changes the digest.
-    virtual std::string version_digest(const ImageRef& image) = 0;
+    virtual std::string version_digest(const ImageRef& image, const OnProgress& progress) = 0;
+    virtual SweepCost cost_of_sweep(const ImageRef& image) = 0;
     /// Returns an empty list if the image does not exist.
     virtual std::vector<std::string> children(const ImageRef& image) = 0;
     /// Returns an upper bound: the bytes in allocated objects, over all snapshots.
@@ -91,7 +106,11 @@ inline void require_answer(ImageReader& storage, const ImageRef& image) { storag
 /// them. Then both names open the image, or neither does although the pool lists it under one.
 enum class Naming { permanent, temporary, torn, neither };
 Naming naming_of(ImageReader& storage, const ImageRef& image, const std::string& permanent,
-                 const std::string& temporary);
+                 const std::vector<std::string>& temporary);
+inline Naming naming_of(ImageReader& storage, const ImageRef& image, const std::string& permanent,
+                        const std::string& temporary) {
+    return naming_of(storage, image, permanent, std::vector{temporary});
+}
 
 /// Returns whether a source is fenced, so that its own name might not open it.
 constexpr bool is_fenced(Naming naming) {
