@@ -41,6 +41,12 @@ std::string relevel_lines(const std::string& content) {
     return lines;
 }
 
+/// The guard's files have thousands of entries, which are encoded after their first line.
+bool is_current(std::string_view copy) {
+    const auto level = fmt::format("\"level\":{}", fleet_level().writing);
+    return copy.substr(0, copy.find('\n')).find(level) != std::string_view::npos;
+}
+
 }  // namespace
 
 LevelledFolder::LevelledFolder(std::unique_ptr<StateFolder> inner) : inner_(std::move(inner)) {
@@ -61,7 +67,7 @@ std::map<std::string, std::string> LevelledFolder::read(const std::string& prefi
 void LevelledFolder::write(const std::string& name, const std::string& content) {
     const std::shared_lock lock(mutex_);
     // The content may have been encoded before a change of level that is already acknowledged.
-    inner_->write(name, relevel_lines(content));
+    inner_->write(name, is_copy(name) && is_current(content) ? content : relevel_lines(content));
 }
 
 void LevelledFolder::remove(const std::string& name) {

@@ -12,6 +12,7 @@ from .lab import until
 
 MIB = 1 << 20
 GIB = 1 << 30
+ZEROS = bytes(16 * MIB)
 
 
 class Ceph:
@@ -24,6 +25,19 @@ class Ceph:
         status, output, error = self.cluster.mon_command(request, b"")
         assert status == 0, error
         return json.loads(output) if output.strip() else None
+
+    def counters(self, logger: str) -> Any:
+        """Of the first OSD."""
+        status, output, error = self.cluster.osd_command(0, json.dumps({"prefix": "perf dump", "logger": logger}), b"")
+        assert status == 0, error
+        return json.loads(output)[logger]
+
+    def reads_on_osd(self) -> int:
+        return int(self.counters("osd")["op_r"])
+
+    def allocated_on_osd(self) -> int:
+        return int({name.removeprefix("bluestore_"): value
+                    for name, value in self.counters("bluestore").items()}["allocated"])
 
     @contextmanager
     def pool(self, spec: str) -> Iterator[Any]:
@@ -93,7 +107,8 @@ class Ceph:
         digest = hashlib.sha1()
         with self.open(spec, read_only=True, snapshot=snapshot) as image:
             for offset in range(start, image.size(), 16 * MIB):
-                digest.update(image.read(offset, min(16 * MIB, image.size() - offset)))
+                data = image.read(offset, min(16 * MIB, image.size() - offset))
+                digest.update(b"zeros" if data == ZEROS else data)
         return digest.hexdigest()
 
     def snapshots(self, spec: str) -> list[tuple[str, int, bool]]:
@@ -109,6 +124,10 @@ class Ceph:
                      "layout": (image.stat()["obj_size"], image.stripe_unit(), image.stripe_count())}
         snapshots = [(*one, self.digest(spec, one[0])) for one in self.snapshots(spec)]
         return {**facts, "snapshots": snapshots, "head": self.digest(spec, start=start)}
+
+    def size(self, spec: str) -> int:
+        with self.open(spec, read_only=True) as image:
+            return int(image.size())
 
     def identity(self, spec: str) -> str:
         with self.open(spec, read_only=True) as image:
@@ -188,9 +207,9 @@ class Ceph:
             pool.operate_write_op(operation, "rbd_directory")
             pool.remove_object("rbd_id." + name)
 
-    def erase(self, prefix: str) -> None:
-        """Removes the images whose names begin so, from the lab's two pools and their trash."""
-        for name in ("volumes", "volumes.hdd"):
+    def erase(self, prefix: str, *pools: str) -> None:
+        """Removes the images whose names begin so, from these pools or the lab's two, and from their trash."""
+        for name in pools or ("volumes", "volumes.hdd"):
             with self.pool(name) as pool:
                 for named in self.names(name):
                     if named.startswith(prefix):
@@ -198,5 +217,7 @@ class Ceph:
                 for trashed in self.trash(name, prefix):
                     with rbd.Image(pool, image_id=trashed["id"]) as image:
                         for snapshot in list(image.list_snaps()):
+                            if image.is_protected_snap(snapshot["name"]):
+                                image.unprotect_snap(snapshot["name"])
                             image.remove_snap(snapshot["name"])
                     rbd.RBD().trash_remove(pool, trashed["id"], force=True)

@@ -17,7 +17,7 @@ import libvirt
 
 from .ceph import MIB, Ceph
 from .guest import WRITTEN, Guest, disk_xml
-from .lab import Lab
+from .lab import Lab, until
 
 Figures = dict[str, float]
 # Between two writes of guest/writer.c.
@@ -112,6 +112,18 @@ class Leader:
                 "received-mib": (self.figure("io", "rchar") - self.received) / MIB}
 
 
+def block_copy(guest: Guest, target: str, buffer_mib: int = 16, synchronous: bool = False) -> None:
+    """Returns once the copy is ready. Leaving out its pivot, some 35 ms, keeps the volume as it is."""
+    domain, xml = guest.domain(), guest.xml()
+    inside = re.findall(r"<host [^>]*>", xml)[0] + re.findall(r"(?s)<auth .*</auth>", xml)[0]
+    domain.blockCopy("vda", disk_xml(guest.lab, target, inside=inside, beside=""),
+                     {libvirt.VIR_DOMAIN_BLOCK_COPY_BUF_SIZE: buffer_mib * MIB},
+                     flags=libvirt.VIR_DOMAIN_BLOCK_COPY_REUSE_EXT | libvirt.VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB
+                     | libvirt.VIR_DOMAIN_BLOCK_COPY_SYNCHRONOUS_WRITES * synchronous)
+    while "ready='yes'" not in domain.XMLDesc():
+        time.sleep(0.1)
+
+
 class Volume:
     """Incompressible data, under a writing guest. A contender may leave it in the other pool.
 
@@ -164,24 +176,13 @@ class Volume:
         return figures
 
     def block_copy(self, buffer_mib: int = 16) -> Figures:
-        """Until the copy is ready. Leaving out its pivot, some 35 ms, keeps the volume's snapshots.
-
-        Under flat-out writers it never gets there without synchronous writes.
-        """
+        """Under flat-out writers it never gets ready without synchronous writes."""
         assert self.guest
-        domain, watch = self.guest.domain(), Stopwatch(self.lab, self.guest)
-        inside = re.findall(r"<host [^>]*>", self.guest.xml())[0] + re.findall(r"(?s)<auth .*</auth>",
-                                                                               self.guest.xml())[0]
+        watch = Stopwatch(self.lab, self.guest)
         with watch.running():
             self.ceph.create(self.other, self.size, data_pool=self.data_pool)
-            domain.blockCopy("vda", disk_xml(self.lab, self.other, inside=inside, beside=""),
-                             {libvirt.VIR_DOMAIN_BLOCK_COPY_BUF_SIZE: buffer_mib * MIB},
-                             flags=libvirt.VIR_DOMAIN_BLOCK_COPY_REUSE_EXT
-                             | libvirt.VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB
-                             | libvirt.VIR_DOMAIN_BLOCK_COPY_SYNCHRONOUS_WRITES * self.flat_out)
-            while "ready='yes'" not in domain.XMLDesc():
-                time.sleep(0.1)
-        domain.blockJobAbort("vda")
+            block_copy(self.guest, self.other, buffer_mib, synchronous=self.flat_out)
+        self.guest.domain().blockJobAbort("vda")
         self.traces[f"virsh blockcopy, with a buffer of {buffer_mib} MiB"].append(watch.trace())
         return {**watch.figures, **self.remove_copy()}
 
@@ -259,18 +260,79 @@ def drain(lab: Lab, prefix: str) -> Figures:
     return {**watch.figures, **leader.figures()}
 
 
-def watched_drain(lab: Lab, prefix: str) -> Figures:
-    """With a `show` every second."""
+def retirement(lab: Lab, prefix: str) -> Figures:
+    """A drain with a `show` every second, and each other command that goes with it."""
+    figures: Figures = {}
+
+    def timed(name: str, *words: Any) -> Any:
+        start = time.monotonic()
+        result = lab.poolshift(*words, status=None)
+        assert "error" not in result, result
+        figures[f"{name}-seconds"] = time.monotonic() - start
+        return result
+    order = ("drain", "volumes.hdd", "--to", "volumes", "--match", prefix + "*")
+    timed("dry-run", *order, "--dry-run")
     leader, watch, shown = Leader(lab), Stopwatch(lab), []
     with watch.running():
-        batch = lab.poolshift("drain", "volumes.hdd", "--to", "volumes", "--match", prefix + "*", "--detach")
+        batch = lab.poolshift(*order, "--detach")
         while batch["state"] != "complete":
             assert batch["state"] == "running", batch
             lab.attempt("poolshift", "wait", batch["id"], "--timeout", "1s")
-            start = time.monotonic()
-            batch = lab.poolshift("show", batch["id"])
-            shown.append((time.monotonic() - start) * 1000)
-    return {**watch.figures, **leader.figures(), "show-ms": statistics.median(shown)}
+            batch = timed("show", "show", batch["id"])
+            shown.append(figures["show-seconds"])
+    timed("list", "list")
+    timed("verify", "verify")
+    timed("safe-to-delete", "safe-to-delete", "volumes.hdd")
+    timed("backup", "state", "backup", lab.dir / f"{prefix}backup")
+    assert timed("undo", "undo", batch["id"])["state"] == "complete"
+    timed("purge", "purge", "--now", "--yes")
+    return {**figures, **watch.figures, **leader.figures(), "show-seconds": statistics.median(shown)}
+
+
+def many_objects(lab: Lab, ceph: Ceph, count: int) -> Figures:
+    """Objects of 4 KiB stand in for a large volume. The leader is killed when all are copied."""
+    name, block = "bench-" + secrets.token_hex(3), 4096
+    image = ceph.create(f"volumes.hdd/{name}", count * block, order=12)
+    ceph.fill(image, 0, count * block)
+    guest = Guest(lab, name, disk_xml(lab, image), "rest=100").define().start()
+    lab.poolshift("fleet", "maintenance", "enter", "agent-a")
+    start, job = time.monotonic(), lab.poolshift("move", image, "--to", "volumes", "--detach")
+    until(lambda: lab.poolshift("show", job["id"]).get("waiting"), "the copy", count, slowest=1)
+    figures = {"copy-seconds": time.monotonic() - start, **Leader(lab).figures(),
+               "planned-overlay-seconds": seconds_in(re.findall(r"on for about (\w+)", str(job))[0])}
+
+    def has_overlay() -> bool:
+        return "overlay" in guest.images()[0]
+    with lab.killed(lab.leader()):
+        before = ceph.reads_on_osd()
+        lab.poolshift("fleet", "maintenance", "exit", "agent-a")
+        until(lambda: lab.poolshift("show", job["id"])["state"] == "cutting-over", "the cutover", count)
+        figures["reads-an-object-after-a-new-leader"] = (ceph.reads_on_osd() - before) / count
+        until(has_overlay, "the overlay", count, slowest=0.05)
+        before = ceph.reads_on_osd()
+        until(lambda: not has_overlay(), "the pivot", count, slowest=0.05)
+        figures["reads-an-object-on-the-overlay"] = (ceph.reads_on_osd() - before) / count
+        job = lab.poolshift("wait", job["id"])
+    assert guest.lost_writes(ceph, f"volumes/{name}") == 0
+    guest.remove()
+    return {**figures, "overlay-seconds": job["overlay_ms"] / 1000}
+
+
+def seconds_in(duration: str) -> float:
+    return sum(int(number) * {"h": 3600, "m": 60, "s": 1}[unit] for number, unit in re.findall(r"(\d+)(\w)", duration))
+
+
+def between_clusters(lab: Lab, ceph: Ceph, data: int, contender: str) -> Figures:
+    name, second, watch = "bench-" + secrets.token_hex(3), lab.env["LAB_SECOND_CEPH_CONF"], Stopwatch(lab)
+    ceph.fill(image := ceph.create(f"volumes.hdd/{name}", data), 0, data)
+    with watch.running():
+        if contender == "poolshift":
+            lab.poolshift("move", image, "--to", "second::volumes")
+        else:
+            lab.run("bash", "-o", "pipefail", "-c", 'rbd export "$0" - | rbd -c "$1" import - "volumes/$2"',
+                    image, second, name)
+    ceph.erase(name)
+    return watch.figures
 
 
 def shell_loop(lab: Lab, prefix: str) -> Figures:

@@ -60,7 +60,7 @@ class Guest:
         self.definition = f"""<domain type='qemu'>
           <name>{name}</name><uuid>{uuid.uuid4()}</uuid>{extra}<memory unit='MiB'>128</memory>
           <os><type arch='x86_64' machine='pc'>hvm</type>
-            <kernel>{ROOT}/build/guest/vmlinuz</kernel><initrd>{ROOT}/build/guest/initrd</initrd>
+            <kernel>{ROOT}/build/guest/vmlinux</kernel><initrd>{ROOT}/build/guest/initrd</initrd>
             <cmdline>{KERNEL_ARGUMENTS} {arguments}</cmdline></os>
           <features><acpi/></features>
           <devices>{disks}{scsi}
@@ -111,7 +111,8 @@ class Guest:
         other = "b" if self.host == "a" else "a"
         flags = (libvirt.VIR_MIGRATE_LIVE | libvirt.VIR_MIGRATE_PERSIST_DEST
                  | libvirt.VIR_MIGRATE_UNDEFINE_SOURCE | libvirt.VIR_MIGRATE_UNSAFE)
-        where = {"migrate_uri": "tcp://127.0.0.1", "listen_address": "127.0.0.1"}
+        address = self.lab.env[f"LAB_ADDRESS_{other.upper()}"]
+        where = {"migrate_uri": f"tcp://{address}", "listen_address": address}
         self.domain().suspend()
         self.domain().migrate3(self.connection(other), where, flags)
         self.host = other

@@ -16,6 +16,7 @@ from typing import Any, Callable, Iterator, Optional, TypeVar
 ROOT = Path(__file__).resolve().parents[2]
 COORDINATORS = ["coordinator-1", "coordinator-2", "coordinator-3"]
 AGENTS = ["agent-a", "agent-b"]
+NODES = [*COORDINATORS, "host-a", "host-b"]
 AT_REST = ("complete", "failed", "cancelled", "needs-attention")
 
 T = TypeVar("T")
@@ -190,6 +191,28 @@ class Lab:
             yield
         finally:
             self.control("slow", "0")
+
+    @contextmanager
+    def shaped(self, nodes: list[str], how: str, amount: int) -> Iterator[None]:
+        """Gives their links a "rate" in Mbit/s, or a "delay" in milliseconds."""
+        for node in nodes:
+            self.control("link", node, how, str(amount))
+        try:
+            yield
+        finally:
+            for node in nodes:
+                self.control("link", node, how, "0")
+
+    @contextmanager
+    def partitioned(self, node: str) -> Iterator[None]:
+        self.control("link", node, "cut")
+        try:
+            yield
+        finally:
+            self.control("link", node, "mend")
+
+    def bytes_to(self, node: str) -> int:
+        return int(json.loads(self.run("ip", "-json", "-stats", "link", "show", node))[0]["stats64"]["tx"]["bytes"])
 
     def lose_journal(self) -> None:
         for book in ("journal", "history", "retired", "keys"):

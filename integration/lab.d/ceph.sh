@@ -22,8 +22,8 @@ write_ceph_conf() {
 [global]
 fsid = $2
 mon host = $3
-public addr = 127.0.0.1
-cluster addr = 127.0.0.1
+public addr = $(address_of ceph)
+cluster addr = $(address_of ceph)
 ms bind port min = $first
 ms bind port max = $last
 run dir = $home
@@ -57,6 +57,7 @@ mgr data = $home/mgr
 keyring = $home/mgr/keyring
 [osd]
 osd data = $home/osd\$id
+admin socket = $home/osd\$id.asok
 keyring = $home/osd\$id/keyring
 osd objectstore = bluestore
 bluestore block create = true
@@ -76,7 +77,7 @@ CONF
 create_monitor() {
     local home=$dir/$1 fsid addrs
     fsid=$(new_uuid)
-    addrs="[v2:127.0.0.1:$(port "$1-v2"),v1:127.0.0.1:$(port "$1-v1")]"
+    addrs="[v2:$(address_of ceph):$(port "$1-v2"),v1:$(address_of ceph):$(port "$1-v1")]"
     rm -rf "$home"
     mkdir -p "$home"/{mon,mgr}
     write_ceph_conf "$1" "$fsid" "$addrs"

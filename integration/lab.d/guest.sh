@@ -3,13 +3,22 @@
 
 guest_files=$root/build/guest
 
+kernel_field() { od --address-radix=n --format="u$2" --skip-bytes="$1" --read-bytes="$2" vmlinuz; }
+
+# Under emulation, a kernel that unpacks itself takes a fifth longer to boot. The fields are those
+# of Linux's boot protocol, and the payload's last four bytes are its size.
+unpack_kernel() {
+    dd if=vmlinuz status=none bs=1M iflag=skip_bytes,count_bytes count=$(($(kernel_field 0x24c 4) - 4)) \
+        skip=$((($(kernel_field 0x1f1 1) + 1) * 512 + $(kernel_field 0x248 4))) | bsdcat
+}
+
 build_guest() (
     local source=$root/integration/lab.d/guest module program
     local modules="virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci
         virtio_blk scsi_common scsi_mod virtio_scsi sd_mod"
     mkdir -p "$guest_files"
     cd "$guest_files" || exit
-    [ ! -f initrd ] || [ -n "$(find "$source" -type f -newer initrd)" ] || exit 0
+    [ ! -f initrd ] || [ ! -f vmlinux ] || [ -n "$(find "$source" -type f -newer initrd)" ] || exit 0
     if [ ! -f vmlinuz ]; then
         # Unpacked, not installed: the machine's own kernel stays as it is.
         apt-get update -qq
@@ -26,6 +35,7 @@ build_guest() (
         cp kernel/boot/vmlinuz-* vmlinuz
         rm -rf kernel linux-image-*.deb
     fi
+    unpack_kernel >vmlinux
     cp /bin/busybox root/bin/
     install "$source/init" root/init
     for program in writer files; do
@@ -45,7 +55,7 @@ guest_disks() {
       <driver name='qemu' type='raw' cache='writeback' discard='unmap'/>
       <auth username='cinder'><secret type='ceph' uuid='$secret_uuid'/></auth>
       <source protocol='rbd' name='$(xml_text "$image")'>
-        <host name='127.0.0.1' port='$(port ceph-v1)'/>
+        <host name='$(address_of ceph)' port='$(port ceph-v1)'/>
       </source>
       <target dev='vd${letters:index:1}' bus='virtio'/>
     </disk>
@@ -65,7 +75,7 @@ boot_guest() {
   <memory unit='MiB'>128</memory>
   <os>
     <type arch='x86_64' machine='pc'>hvm</type>
-    <kernel>$(xml_text "$guest_files")/vmlinuz</kernel>
+    <kernel>$(xml_text "$guest_files")/vmlinux</kernel>
     <initrd>$(xml_text "$guest_files")/initrd</initrd>
     <cmdline>console=ttyS0 quiet</cmdline>
   </os>

@@ -48,8 +48,9 @@ start_host() {
     [ "$modular" != 1 ] || daemon=("$root/integration/lab.d/activate" "${modular_daemons[@]/#/$(modular_folder)/}")
     [ -f "$home/etc/libvirtd.conf" ] || configure_host "$1"
     deploy_guard "$1"
+    choose_node "host-$1"
     # shellcheck disable=SC2016
-    spawn "libvirtd-$1" "$(on "$1")" unshare --mount --uts bash -ec '
+    spawn "libvirtd-$1" "${within[@]}" "$(on "$1")" unshare --mount --uts bash -ec '
         mkdir -p /run/libvirt
         hostname "$2"
         mount --bind "$1/etc" /etc/libvirt

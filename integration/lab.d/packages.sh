@@ -15,8 +15,10 @@ packages_of() {
         echo ceph-mon ceph-osd ceph-mgr ceph-common libvirt-daemon-system libvirt-clients \
             libvirt-daemon-driver-storage-rbd \
             qemu-system-x86 qemu-block-extra qemu-utils busybox-static cpio curl jq iproute2 \
-            e2fsprogs procps xz-utils python3-rados python3-rbd python3-libvirt \
+            e2fsprogs libarchive-tools procps xz-utils python3-rados python3-rbd python3-libvirt \
             "libtcmalloc-minimal4$([ "$debian" = 12 ] || echo t64)" ;;
+    network)
+        echo vde-switch vde-wirefilter ;;
     bench)
         echo python3-matplotlib ;;
     test)

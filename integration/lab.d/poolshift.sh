@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # poolshift's own daemons, their configuration and their identities.
 
-url_of() { echo "https://127.0.0.1:$(port "$1")"; }
+url_of() { echo "https://$(address_of "$1"):$(port "$1")"; }
 
 cli() { "$bin/poolshift" "$@" --config "$dir/etc/poolshift.toml"; }
 
@@ -47,8 +47,8 @@ write_settings() {
 configure_coordinator() {
     write_settings "$1" poolshift <<CONF
 [coordinator]
-listen = "127.0.0.1:$(port "$1")"
-status_listen = "127.0.0.1:$(port "$1-status")"
+listen = "$(address_of "$1"):$(port "$1")"
+status_listen = "$(address_of "$1"):$(port "$1-status")"
 state_dir = "$dir/$1"
 identity = "$dir/identities/$1"
 journal_pool = "poolshift"
@@ -63,11 +63,10 @@ libvirt_settings() {
             "$dir" "$root/integration/lab" "$1"
 }
 
-# Each has an address of its own, since members at one address are taken to share a host.
 configure_agent() {
     write_settings "$1" poolshift-agent <<CONF
 [agent]
-listen = "127.0.0.$([ "$1" = agent-a ] && echo 2 || echo 3):$(port "$1")"
+listen = "$(address_of "${1/agent/host}"):$(port "$1")"
 libvirt_uri = "$(host_uri "${1#agent-}")"
 state_dir = "$dir/$1"
 identity = "$dir/identities/$1"
@@ -93,15 +92,16 @@ program_of() {
     echo "$folder/poolshift-${1%-*}"
 }
 
-listens() { [ -n "$(ss -Hltn "sport = :$(port "$1")")" ]; }
+listens() { [ -n "$("${within[@]}" ss -Hltn "sport = :$(port "$1")")" ]; }
 
 start_member() {
     local part=coordinators
     [[ $1 != agent-* ]] || part=${1#agent-}
     "configure_${1%-*}" "$1"
     enrol "$1"
+    choose_node "${1/agent/host}"
     # Only the test builds of the daemons read this variable.
-    spawn "$1" "$(on "$part")" env POOLSHIFT_FAILPOINTS="$dir/failpoints/$1" \
+    spawn "$1" "${within[@]}" "$(on "$part")" env POOLSHIFT_FAILPOINTS="$dir/failpoints/$1" \
         "$(program_of "$1")" --config "$dir/etc/$1.toml"
     await "$1" listens "$1"
 }

@@ -59,7 +59,8 @@ std::vector<Monitor> mon_host(rados_t client) {
 /// A client that dies just as its watch is being stored leaves a watch that the OSD lists, but
 /// never notifies or expires. That watch keeps the image from being removed, until the OSD next
 /// loads the object. The OSD caches 64 objects for each placement group, so this forces a reload by
-/// asking it to remove more than 64 objects, none of which exist.
+/// asking it to remove more than 64 objects, none of which exist. No release of Ceph is known to
+/// have mended this.
 void reload_in_osd(const Pool& home, const std::string& object) {
     constexpr int others = 128;
     const Pool pool(home.cluster(), home.spec());

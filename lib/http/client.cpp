@@ -16,6 +16,8 @@ namespace {
 /// Each kept connection holds three file descriptors.
 constexpr std::size_t max_kept = 64;
 
+bool is_repeatable(const Request& request) { return request.repeatable || request.method == "GET"; }
+
 /// Owns a libcurl handle, which keeps its connection from one request to the next.
 class Transfer {
 public:
@@ -40,7 +42,7 @@ public:
             curl_slist_append(nullptr, "Content-Type: application/json"));
         // libcurl would otherwise wait for a "100 Continue" before it sends a large body.
         curl_slist_append(headers.get(), "Expect:");
-        if (!request.repeatable) curl_slist_append(headers.get(), "Connection: close");
+        if (!is_repeatable(request)) curl_slist_append(headers.get(), "Connection: close");
         for (const auto& [name, value] : request.headers)
             curl_slist_append(headers.get(), (name + ": " + value).c_str());
         set(CURLOPT_HTTPHEADER, headers.get());
@@ -195,10 +197,10 @@ void Client::keep(std::unique_ptr<Channel> channel) {
 
 Response Client::send(const Callee& callee, const Request& request, Millis timeout) {
     // If the other side has closed a kept connection, libcurl sends the request again on a new one.
-    auto channel = request.repeatable ? take(callee.url) : nullptr;
+    auto channel = is_repeatable(request) ? take(callee.url) : nullptr;
     if (!channel) channel = std::make_unique<Channel>(callee.url, tls_.identity());
     auto response = channel->send(callee, request, timeout);
-    if (request.repeatable) keep(std::move(channel));
+    if (is_repeatable(request)) keep(std::move(channel));
     return response;
 }
 

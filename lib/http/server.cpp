@@ -210,7 +210,9 @@ private:
             auto request = from_wire(parser.release());
             if (peer != nullptr) request.peer = (*peer)();
             request.arrived = real_clock().now();
-            const bool member = is_member(request.peer.role);
+            // A client that follows a job would otherwise make four handshakes a second.
+            const bool may_keep =
+                is_member(request.peer.role) || (peer != nullptr && request.method == "GET");
             auto& lane = lane_of(request);
             if (lane.requests >= lane.most)
                 throw Error(code::busy, "too many requests are waiting", "Ask again.");
@@ -220,7 +222,7 @@ private:
             co_await asio::co_spawn(*lane.threads, handle(request, response), use_awaitable);
             --lane.requests;
             connection.served = false;
-            keep = asks_to_keep && member &&
+            keep = asks_to_keep && may_keep &&
                    can_idle_before(std::min(connection.opened + keep_time, request.peer.expires));
         } catch (const boost::system::system_error& error) {
             // The client of an idle connection would take a refusal for its next request's answer.

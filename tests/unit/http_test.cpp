@@ -51,7 +51,7 @@ struct KeptConnections : ::testing::Test {
              Millis timeout = seconds(20)) {
         const auto body = std::to_string(arrivals);
         const http::Request request{
-            .method = "POST", .target = target, .body = body, .repeatable = repeatable};
+            .method = method, .target = target, .body = body, .repeatable = repeatable};
         const auto check = [this](const Peer& peer) { require_unrevoked(peer, revoked); };
         EXPECT_EQ(client.send({"https://" + address, check}, request, timeout).body, body + "\n");
     }
@@ -71,17 +71,20 @@ struct KeptConnections : ::testing::Test {
     http::Tls servers_side{identity(Role::agent)};
     http::Tls clients_side{identity(Role::coordinator)};
     http::Client member{clients_side};
+    std::string method = "POST";
     std::vector<Revocation> revoked;
     std::atomic<int> arrivals = 0;
     std::binary_semaphore release{0};
     std::optional<http::Server> server;
 };
 
-TEST_F(KeptConnections, ServeOnlyRepeatableRequestsOfMembersWhoseCertificatesLast) {
+TEST_F(KeptConnections, ServeOnlyGetsAndRepeatableRequestsOfMembersWhileTheCertificatesLast) {
     EXPECT_EQ(handshakes(identity(Role::coordinator), true), 1);
     EXPECT_EQ(handshakes(identity(Role::coordinator), false), 3);
     EXPECT_EQ(handshakes(identity(Role::admin), true), 3);
     EXPECT_EQ(handshakes(identity(Role::coordinator, http::transfer_time), true), 3);
+    method = "GET";
+    EXPECT_EQ(handshakes(identity(Role::admin), false), 1);
 }
 
 TEST_F(KeptConnections, AreReplacedUnnoticedAfterARestart) {

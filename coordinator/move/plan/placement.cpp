@@ -17,6 +17,7 @@ std::optional<std::string_view> unfit_under_qemu(const Disk& disk) {
     if (!disk.snapshot.empty()) return "an RBD snapshot, which QEMU cannot copy onto";
     if (!disk.raw && !disk.qcow2)
         return "a slice or a format other than raw and qcow2, which poolshift cannot compare";
+    // libvirt 9.0 leaves the filter on the old image, and 11.3 does not.
     if (disk.extra.copies_on_read)
         return "a disk with copy_on_read, whose old image libvirt can leave open after a switch";
     if (disk.extra.librbd_encryption)
@@ -234,6 +235,7 @@ Placement place(const MoveRequest& request, const ImageSpec& destination,
 }
 
 /// QEMU rounds the size of a raw disk up, so its block copy fails. QEMU 11.1 even aborts.
+/// No release is known to have mended either.
 std::optional<Problem> size_obstacle(const ImageSpec& name, const ImageInfo& image,
                                      const Placement& placement) {
     constexpr std::uint64_t sector = 512;
