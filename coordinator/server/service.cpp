@@ -201,8 +201,11 @@ private:
         if (known.url.empty()) return false;
         bool answered = false;
         try {
-            const http::Callee callee{
-                known.url, [](const Peer& peer) { require_role(peer, {Role::coordinator}); }};
+            const http::Callee callee{known.url, [](const Peer& peer) {
+                                          if (peer.role != Role::coordinator)
+                                              throw Error(code::unreachable,
+                                                          peer.name + " has the leader's address");
+                                      }};
             const http::Request request{.method = "POST",
                                         .target = "/v1/fleet/heartbeat",
                                         .body = encode(heartbeat()),

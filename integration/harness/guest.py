@@ -20,7 +20,7 @@ BLOCK, BLOCKS, STRIDE = 4096, 16384, 7919
 WRITTEN = BLOCK * BLOCKS
 # Those after `quiet` shorten a boot under emulation.
 KERNEL_ARGUMENTS = ("console=ttyS0 quiet nokaslr mitigations=off cryptomgr.notests no_timer_check init_on_alloc=0 "
-                    "noreplace-smp initcall_blacklist=cubictcp_register,crypto_kdf108_init,slab_sysfs_init,"
+                    "noreplace-smp acpi=noirq initcall_blacklist=cubictcp_register,crypto_kdf108_init,slab_sysfs_init,"
                     "load_system_certificate_list,tracer_init_tracefs")
 
 libvirt.registerErrorHandler(lambda *_: None, None)

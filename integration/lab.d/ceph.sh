@@ -71,6 +71,12 @@ osd enable op tracker = false
 debug osd = 0/0
 debug bluestore = 0/0
 debug rocksdb = 0/0
+[global]
+clog to monitors = false
+debug mon = 0/0
+debug paxos = 0/0
+debug rocksdb = 0/0
+debug mgr = 0/0
 CONF
 }
 

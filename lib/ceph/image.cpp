@@ -111,11 +111,6 @@ Image Image::read(const Pool& pool, const std::string& id, SnapshotId at) {
                       : "open a snapshot");
 }
 
-std::optional<Image> Image::read_parent() const {
-    const auto& [image, snapshot] = parent().value();
-    return try_read(Pool(pool_.cluster(), image.pool), image.id, snapshot);
-}
-
 bool Image::is_bare() const {
     return features_ == RBD_FEATURE_LAYERING && snapshot_ids_.empty() && !parent() &&
            !info_.grouped;

@@ -22,8 +22,6 @@ public:
     static Image read(const Pool& pool, const std::string& id, SnapshotId at = no_snapshot);
     /// Reads the header again.
     Image reread(SnapshotId at) const { return read(pool_, id_, at); }
-    /// Reads the header of the parent, which the image must have. Returns nothing if it is gone.
-    std::optional<Image> read_parent() const;
 
     const Pool& pool() const { return pool_; }
     const std::string& id() const { return id_; }
@@ -35,6 +33,7 @@ public:
     const ImageSettings& settings() const { return info_.settings; }
     bool valid_object_map() const { return valid_object_map_; }
     bool valid_fast_diff() const { return info_.valid_fast_diff; }
+    bool is_migrating() const { return info_.migrating; }
     /// Returns true if the image is no more than a header, a name and data objects.
     bool is_bare() const;
     /// The newest comes first. The list has the snapshots of groups too, and the removed snapshots

@@ -6,8 +6,8 @@
 #include <array>
 #include <charconv>
 
-#include "lib/ceph/ancestry.hpp"
 #include "lib/ceph/data/object_view.hpp"
+#include "lib/ceph/metadata.hpp"
 #include "poolshift/support/parallel.hpp"
 #include "poolshift/support/text.hpp"
 
@@ -37,10 +37,12 @@ bool has_own_encryption(const Image& image) {
     });
 }
 
-bool lacks_an_ancestor(std::optional<Image> image) {
-    for (int depth = 0; image && image->parent() && depth < most_ancestors; ++depth)
-        image = image->read_parent();
-    return !image || image->parent();
+std::optional<Problem> unfit_ancestor(const Image& image) try {
+    Lineage(image).require_still_there();
+    return std::nullopt;
+} catch (const Error& error) {
+    if (error.code() != code::unreadable_image && error.code() != code::image_migrating) throw;
+    return error.problem();
 }
 
 /// Returns true if a listing of the pool is less work than asking for this many objects.
@@ -88,8 +90,7 @@ std::optional<Problem> unfit_to_move(const Pool& pool, const std::string& name) 
     at_once({[&] { locks = pool.locks(*id); }, [&] { image = Image::try_read(pool, *id); }});
     if (auto lock = advisory_lock(spec, locks)) return lock;
     if (!image) return std::nullopt;
-    if (lacks_an_ancestor(*image))
-        return Problem{code::unreadable_image, to_string(spec) + " cannot be opened"};
+    if (auto flaw = unfit_ancestor(*image)) return flaw;
     if (!has_own_encryption(*image)) return std::nullopt;
     return Problem{
         code::encrypted_clone,

@@ -255,6 +255,86 @@ TEST(Copier, ReadsNothingThatACloneInheritsFromAParentThatHasMoved) {
         {.source = clones[0], .destination = clones[1], .exhaustive = true}, ignore_progress));
 }
 
+/// A clone of a full parent of 1,024 objects, with a snapshot.
+struct CloneCopy : ::testing::Test {
+    static constexpr std::uint64_t size = 4 * mib;
+    static constexpr Layout layout{RBD_FEATURES_DEFAULT, 4 * kib, 4 * kib, 1};
+
+    CloneCopy() {
+        OpenImage::writing(lab.slow, parent.id).write(0, inherited);
+        base = {parent, lab.storage->create_snapshot(parent, "base")};
+        pass.source =
+            lab.storage->create({{lab.slow.spec(), unique_name()}, size, layout, "", base});
+        pass.at = lab.storage->create_snapshot(pass.source, "one");
+    }
+
+    /// Returns the problem that ends a pass in which `meddle` is called once, after the first
+    /// object.
+    Problem pass_with(const std::function<void()>& meddle) {
+        bool meddled = false;
+        return problem_of([&] {
+            lab.storage->copy_head(pass, versions, [&](const PassProgress& progress) {
+                if (progress.objects_compared > 0 && !std::exchange(meddled, true)) meddle();
+            });
+        });
+    }
+
+    void create_copy(const std::optional<Parent>& of) {
+        pass.destination = lab.storage->create({{lab.fast.spec(), name}, size, layout, "", of});
+    }
+
+    Lab lab;
+    const std::vector<char> inherited = std::vector<char>(size, 'p');
+    const std::string name = unique_name();
+    const ImageRef parent = lab.storage->create({{lab.slow.spec(), name}, size, layout});
+    Parent base;
+    HeadPass pass;
+    Versions versions;
+};
+
+TEST_F(CloneCopy, IsRefusedWhileItsParentIsInAnRbdMigration) {
+    create_copy({});
+    rbd_image_options_t options = nullptr;
+    rbd_image_options_create(&options);
+    ASSERT_EQ(rbd_migration_prepare(lab.slow.get(), name.c_str(), lab.slow.get(),
+                                    (name + "-new").c_str(), options),
+              0);
+    rbd_image_options_destroy(options);
+    const ImageSpec clone{lab.slow.spec(), lab.storage->inspect(pass.source).value().name};
+    EXPECT_EQ(lab.storage->unfit_to_move(clone).value_or(Problem{}).code, code::image_migrating);
+    EXPECT_EQ(pass_with([] {}).code, code::image_migrating);
+    EXPECT_EQ(rbd_migration_abort(lab.slow.get(), (name + "-new").c_str()), 0);
+}
+
+TEST_F(CloneCopy, TakesNoZerosFromAParentThatIsRemovedUnderThePass) {
+    create_copy({});
+    const auto remove_parent = [&] {
+        ASSERT_EQ(rbd_flatten(OpenImage::writing(lab.slow, pass.source.id).get()), 0);
+        lab.storage->remove({lab.slow.spec(), name});
+    };
+    EXPECT_EQ(pass_with(remove_parent).code, code::ceph_error);
+    lab.storage->copy_head(pass, versions, ignore_progress);
+    EXPECT_TRUE(content(OpenImage::reading(lab.fast, pass.destination.id)) == inherited);
+}
+
+TEST_F(CloneCopy, KeepsItsSnapshotsWholeIfItIsFlattenedWhileAPassIsUnfinished) {
+    create_copy(base);
+    const auto copied = lab.storage->create_snapshot(pass.destination, "one");
+    OpenImage::writing(lab.slow, pass.source.id).write(0, std::vector<char>(size, 'n'));
+    pass.at = no_snapshot;
+    EXPECT_EQ(pass_with([] { throw Error(code::interrupted, "paused"); }).code, code::interrupted);
+    ASSERT_EQ(rbd_flatten(OpenImage::writing(lab.fast, pass.destination.id).get()), 0);
+    EXPECT_TRUE(content(OpenImage::reading(lab.fast, pass.destination.id, copied)) == inherited);
+}
+
+TEST_F(CloneCopy, CannotBeRemovedUnderAPass) {
+    create_copy({});
+    const auto remove_copy = [&] { lab.storage->remove({lab.fast.spec(), name}); };
+    EXPECT_EQ(pass_with(remove_copy).code, code::ceph_error);
+    EXPECT_TRUE(lab.storage->inspect(pass.destination));
+    EXPECT_TRUE(lab.storage->watchers(pass.destination).empty());
+}
+
 TEST(Copier, FailsIfTheCopysObjectMapLosesAnObjectDuringThePass) {
     Lab lab;
     const HeadPass pass{

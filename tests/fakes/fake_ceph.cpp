@@ -219,7 +219,7 @@ public:
         return 0;
     }
 
-    std::string copy_head(const HeadPass& pass, Versions& /*versions*/,
+    std::string copy_head(const HeadPass& pass, Versions& versions,
                           const OnProgress& progress) override {
         step("copy head");
         image(pass.destination).info.size = image(pass.source).info.size;
@@ -228,6 +228,7 @@ public:
             seen.at(block) = image(pass.source).at(pass.at).at(block);
             if (image(pass.destination).head.at(block) == seen.at(block)) continue;
             write(pass.destination, block, seen.at(block));
+            versions.set(block, 1);
             progress({(block + 1) * 32 * mib});
         }
         image(pass.source).at(pass.at);

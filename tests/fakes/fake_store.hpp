@@ -30,6 +30,8 @@ public:
     }
 
     bool commit(const std::string& object, const Transaction& transaction) override {
+        if (object == unavailable && ++refusals > 0)
+            throw Error(code::unreachable, "timed out", "", Outcome::unknown);
         world_.step("journal write");
         if (get(object, revision_key).value_or("") != transaction.expected_revision) return false;
         auto& keys = objects[object];
@@ -47,6 +49,9 @@ public:
 
     std::map<std::string, std::map<std::string, std::string>> objects;
     std::size_t reads = 0;
+    /// Writes to this object time out, and are counted.
+    std::string unavailable;
+    int refusals = 0;
 
 private:
     World& world_;

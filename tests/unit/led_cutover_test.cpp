@@ -85,6 +85,16 @@ struct Detached : ::testing::Test, Hosts {
     std::optional<RepointRequest> afterwards;
 };
 
+TEST_F(Detached, AMoveEndsAlthoughItsVersionsCannotBeStored) {
+    begin();
+    store.unavailable = "poolshift.versions";
+    run_until([&] { return record().state == MoveState::catching_up; });
+    world.sleep(std::chrono::seconds(1));
+    finish();
+    EXPECT_EQ(record().state, MoveState::complete);
+    EXPECT_EQ(store.refusals, 1);
+}
+
 TEST_F(Detached, AGuestStartsOnItsFencedSourceWithNoCoordinatorAndKeepsItsWrites) {
     begin();
     run_until([&] { return record().copy.compared; });

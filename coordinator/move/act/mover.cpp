@@ -75,8 +75,14 @@ Versions& Mover::versions() {
 void Mover::keep_versions(Millis every) {
     const auto now = services_.clock.now();
     if (!versions_ || now - versions_kept_ < every || record_.committed()) return;
-    services_.journal.versions.save(record_, *versions_);
-    versions_kept_ = now;
+    try {
+        services_.journal.versions.save(record_, *versions_);
+        versions_kept_ = now;
+    } catch (const Error& error) {
+        // The move can do without them, and must not wait for them at every step.
+        log::warning(log::job(record_.id), error.what());
+        versions_kept_ = services_.clock.now() + std::chrono::minutes(10);
+    }
 }
 
 bool Mover::may_have_remains(const ImageSpec& image) {

@@ -222,7 +222,8 @@ ObjectCopier::ObjectCopier(const Image& head, const ObjectPairs& pairs, const He
     const auto& pool = to_.objects().pool();
     PoolTraits there;
     std::size_t source_osds = 0;
-    at_once({[&] { hint_ = compression_flags(to_.image()); }, [&] { there = traits_of(pool); },
+    at_once({[&] { watch_.emplace(to_.image().pool(), to_.image().id()); },
+             [&] { hint_ = compression_flags(to_.image()); }, [&] { there = traits_of(pool); },
              [&] { source_osds = traits_of(source_pool).osds.size(); }});
     osds_ = std::min(source_osds, there.osds.size());
     erasure_coded_ = there.erasure_coded;
@@ -254,7 +255,9 @@ const OpenImage& ObjectCopier::opened() {
 void ObjectCopier::announce(const std::vector<ObjectPair>& pairs) {
     std::vector<std::uint64_t> objects;
     for (const auto& pair : pairs) {
-        if (!pair.copy.exists() && pair.source.size > 0) objects.push_back(pair.object);
+        if (pair.copy.exists() || pair.source.size == 0) continue;
+        // A flatten passes over what the map lists, and the snapshots would lose what they inherit.
+        if (!has_snapshots_ || !inherits_data(pair.object)) objects.push_back(pair.object);
     }
     map_.before_writing(std::move(objects));
 }

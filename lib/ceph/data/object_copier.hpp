@@ -7,6 +7,7 @@
 
 #include "lib/ceph/data/object_pairs.hpp"
 #include "lib/ceph/data/window.hpp"
+#include "lib/ceph/header_watch.hpp"
 
 namespace poolshift::ceph {
 
@@ -46,6 +47,9 @@ private:
     const bool has_snapshots_;
     const std::uint64_t shortest_skip_;
     const std::uint64_t longest_write_;
+    /// Without this, someone could remove the destination, and the copier would leave objects
+    /// behind.
+    std::optional<HeaderWatch> watch_;
     MapKeeper map_;
     std::size_t osds_ = 0;
     std::uint32_t hint_ = 0;

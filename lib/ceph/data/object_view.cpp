@@ -6,11 +6,16 @@ void ObjectView::read_inherited(std::uint64_t offset, std::span<char> into) cons
     const auto overlap = image_.parent_overlap();
     if (offset >= overlap) return;
     std::unique_lock lock(mutex_);
-    if (const auto& [image, snapshot] = image_.parent().value(); !parent_)
-        parent_ = OpenImage::reading({image_.pool().cluster(), image.pool}, image.id, snapshot);
-    const auto& parent = *parent_;
+    if (!parent_) {
+        Lineage lineage(image_);
+        const auto& parent = lineage.ancestors().at(0);
+        auto opened = OpenImage::reading(parent.pool(), parent.id(), parent.at());
+        parent_.emplace(std::move(lineage), std::move(opened));
+    }
+    const auto& [lineage, parent] = *parent_;
     lock.unlock();
     parent.read(offset, into.first(std::min<std::uint64_t>(into.size(), overlap - offset)));
+    lineage.require_still_there();
 }
 
 void ObjectView::read(std::uint64_t offset, std::span<char> into) const {

@@ -4,6 +4,7 @@
 
 #include "lib/ceph/data/data_objects.hpp"
 #include "lib/ceph/data/objects.hpp"
+#include "lib/ceph/lineage.hpp"
 #include "lib/ceph/open_image.hpp"
 
 namespace poolshift::ceph {
@@ -44,7 +45,7 @@ private:
     Geometry geometry_;
     DataObjects objects_;
     mutable std::mutex mutex_;
-    mutable std::optional<OpenImage> parent_;
+    mutable std::optional<std::pair<Lineage, OpenImage>> parent_;
 };
 
 }  // namespace poolshift::ceph

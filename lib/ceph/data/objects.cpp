@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lib/ceph/lineage.hpp"
+
 namespace poolshift::ceph {
 
 Geometry::Geometry(const Image& image) : layout_(image.layout()), size_(image.size()) {}
@@ -68,12 +70,9 @@ IndexSet probe_objects(const Image& image, const IndexSet& objects) {
 IndexSet inherited_periods(const Image& image) {
     const auto period_bytes = Geometry(image).period_bytes();
     IndexSet periods;
-    auto overlap = UINT64_MAX;
-    for (auto ancestor = image; ancestor.parent();) {
-        overlap = std::min(overlap, ancestor.parent_overlap());
-        const auto parent = ancestor.read_parent();
-        if (!parent) fail(-ENOENT, "open an image's parent");
-        ancestor = *parent;
+    auto overlap = image.parent_overlap();
+    const Lineage lineage(image);
+    for (const auto& ancestor : lineage.ancestors()) {
         const Geometry geometry(ancestor);
         const auto own = geometry.periods_of(existing_objects(ancestor));
         for (auto period = own.next(0); period != IndexSet::none; period = own.next(period + 1)) {
@@ -83,7 +82,9 @@ IndexSet inherited_periods(const Image& image) {
             for (auto ours = extent.offset / period_bytes; ours * period_bytes < end; ++ours)
                 periods.set(ours);
         }
+        overlap = std::min(overlap, ancestor.parent_overlap());
     }
+    lineage.require_still_there();
     return periods;
 }
 
