@@ -20,6 +20,8 @@ namespaces = [ ]
 remember_owner = 0
 stdio_handler = "file"
 CONF
+    # With this capability, libvirt asks each new QEMU for its CPU's features one by one.
+    [ "$quick" = 0 ] || echo 'capability_filters = [ "cpu-unavailable-features" ]' >>"$home/etc/qemu.conf"
     cat >"$home/etc/libvirtd.conf" <<CONF
 host_uuid = "$(new_uuid)"
 auth_unix_rw = "none"

@@ -177,6 +177,9 @@ TEST_F(BeforeTheCutover, APassIsLeftOutIfLittleHasChangedOrTheGuestWouldChangeIt
     EXPECT_TRUE(passes(100, Millis(11'000)));
     EXPECT_FALSE(passes(100, Millis(9'000)));
     EXPECT_TRUE(passes(1000, Millis(0)));
+    // As much would change again during the sweep of a very large image.
+    view.passes.sweep = minutes(1);
+    EXPECT_FALSE(passes(100, Millis(11'000)));
     view.source.info = ImageInfo{.size = 2 * gib};
     EXPECT_TRUE(passes(0, Millis(0)));
 }

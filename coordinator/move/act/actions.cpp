@@ -190,14 +190,16 @@ void Mover::copy(const Snapshot& snapshot) {
 std::string Mover::copy_head() {
     const auto start = services_.clock.now();
     const auto checkpoint = checkpoints();
-    std::uint64_t objects = 0;
+    PassProgress done;
     auto digest = storage().copy_head({record_.route.source, record_.destination(), bandwidth()},
                                       versions(), [&](const PassProgress& progress) {
-                                          objects = progress.objects_compared;
+                                          done = progress;
                                           checkpoint(progress);
                                       });
     const auto now = services_.clock.now();
-    passes_ = {passes_.count + 1, now - start, passes_.last, now, objects};
+    const auto sweep = std::min(now - start, std::chrono::floor<Millis>(done.sweeping));
+    passes_ = {
+        passes_.count + 1, now - start - sweep, passes_.last, now, done.objects_compared, sweep};
     formatted_ = false;
     return digest;
 }

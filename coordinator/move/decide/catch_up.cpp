@@ -35,7 +35,8 @@ bool would_gain(const Passes& passes, const std::vector<Millis>& ages) {
     const Millis duration(passes.objects == 0
                               ? 0
                               : std::uint64_t(passes.last.count()) * ages.size() / passes.objects);
-    const auto again = std::ranges::count_if(ages, [&](Millis age) { return age < duration; });
+    const auto again =
+        std::ranges::count_if(ages, [&](Millis age) { return age < duration + passes.sweep; });
     return duration > longest_guess || 3 * std::size_t(again) < 2 * ages.size();
 }
 

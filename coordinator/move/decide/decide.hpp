@@ -24,11 +24,13 @@ struct ImageView {
 /// Describes the passes over the source's head that this worker has made.
 struct Passes {
     int count = 0;
+    /// These two times leave out the sweep, which no later pass makes shorter.
     Millis last{};
     Millis before_last{};
     Time ended{};
     /// The last pass had to compare this many objects.
     std::uint64_t objects = 0;
+    Millis sweep{};
 };
 
 /// Holds the free bytes of the two pools.

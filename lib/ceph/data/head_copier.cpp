@@ -33,16 +33,14 @@ public:
           progress_(progress) {}
 
     std::string run() {
-        const auto copy = [this](std::vector<ObjectPair>& changed) {
+        auto swept_from = ObjectWindow::Clock::now();
+        const auto on_changed = [&](std::vector<ObjectPair>& changed) {
+            state_.sweeping += ObjectWindow::Clock::now() - swept_from;
             report();
-            if (changed.empty()) return;
-            if (!copier_) prepare();
-            copier_->announce(changed);
-            for_each_index(changed.size(), threads_,
-                           [&](std::size_t index) { make_equal(changed, index); });
-            report();
+            if (!changed.empty()) copy(changed);
+            swept_from = ObjectWindow::Clock::now();
         };
-        auto digest = pairs_.for_each_changed(versions_, copy, pass_.sweep);
+        auto digest = pairs_.for_each_changed(versions_, on_changed, pass_.sweep);
         if (copier_) copier_->finish();
         return digest;
     }
@@ -55,6 +53,14 @@ private:
         std::uint64_t digest = 0;
         bool gained = false;
     };
+
+    void copy(std::vector<ObjectPair>& changed) {
+        if (!copier_) prepare();
+        copier_.value().announce(changed);
+        for_each_index(changed.size(), threads_,
+                       [&](std::size_t index) { make_equal(changed, index); });
+        report();
+    }
 
     /// Each kind of object and pair of pools has its own window, since only those times compare.
     void prepare() {

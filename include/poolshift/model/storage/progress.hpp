@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 
@@ -17,6 +18,8 @@ struct PassProgress {
     std::uint64_t objects_compared = 0;
     /// This counts the objects found equal for the first time. No later pass need copy them again.
     std::uint64_t objects_gained = 0;
+    /// The pass has spent this long on finding the objects that have changed.
+    std::chrono::duration<double> sweeping{};
 };
 
 /// Is called often, by one thread at a time. The callback stops the work by throwing.
