@@ -5,7 +5,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from .contenders import Trace
+from .meters import Trace
 
 TICKS_MS = [1, 10, 100, 1000]
 

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from typing import Any, Iterator
 
 from .ceph import GIB, MIB, Ceph
-from .contenders import Figures, Stopwatch, block_copy
+from .contenders import block_copy
 from .guest import WRITTEN, Guest, disk_xml
 from .lab import Lab
+from .meters import Figures, Stopwatch
 
 OBJECT = 4 * MIB
 GOLDEN, CLONES, SMALL = 2, 16, 10

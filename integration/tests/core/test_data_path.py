@@ -6,10 +6,10 @@ import time
 import pytest
 
 from harness.ceph import MIB
-from harness.contenders import Leader
 from harness.failpoints import armed
 from harness.guest import disk_xml
 from harness.lab import COORDINATORS, until
+from harness.meters import Leader
 from scene import assert_proved, fast
 
 

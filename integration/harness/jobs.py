@@ -1,0 +1,106 @@
+"""The benchmark's jobs of many volumes, many objects or two clusters."""
+import random
+import re
+import secrets
+import statistics
+import time
+from typing import Any
+
+from .ceph import MIB, Ceph
+from .guest import Guest, disk_xml
+from .lab import Lab, until
+from .meters import Figures, Leader, Stopwatch
+
+
+def drain(lab: Lab, prefix: str) -> Figures:
+    leader, watch = Leader(lab), Stopwatch(lab)
+    with watch.running():
+        lab.poolshift("drain", "volumes.hdd", "--to", "volumes", "--match", prefix + "*")
+    return {**watch.figures, **leader.figures()}
+
+
+def retirement(lab: Lab, prefix: str) -> Figures:
+    """A drain with a `show` every second, and each other command that goes with it."""
+    figures: Figures = {}
+
+    def timed(name: str, *words: Any) -> Any:
+        start = time.monotonic()
+        result = lab.poolshift(*words, status=None)
+        assert "error" not in result, result
+        figures[f"{name}-seconds"] = time.monotonic() - start
+        return result
+    order = ("drain", "volumes.hdd", "--to", "volumes", "--match", prefix + "*")
+    timed("dry-run", *order, "--dry-run")
+    leader, watch, shown = Leader(lab), Stopwatch(lab), []
+    with watch.running():
+        batch = lab.poolshift(*order, "--detach")
+        while batch["state"] != "complete":
+            assert batch["state"] == "running", batch
+            lab.attempt("poolshift", "wait", batch["id"], "--timeout", "1s")
+            batch = timed("show", "show", batch["id"])
+            shown.append(figures["show-seconds"])
+    timed("list", "list")
+    timed("verify", "verify")
+    timed("safe-to-delete", "safe-to-delete", "volumes.hdd")
+    timed("backup", "state", "backup", lab.dir / f"{prefix}backup")
+    assert timed("undo", "undo", batch["id"])["state"] == "complete"
+    timed("purge", "purge", "--now", "--yes")
+    return {**figures, **watch.figures, **leader.figures(), "show-seconds": statistics.median(shown)}
+
+
+def many_objects(lab: Lab, ceph: Ceph, count: int) -> Figures:
+    """Objects of 4 KiB, with no object map, stand in for a large volume. The leader is killed when all are copied."""
+    name, block = "bench-" + secrets.token_hex(3), 4096
+    image = ceph.create(f"volumes.hdd/{name}", count * block, order=12, features=1, old_format=False)
+    # Most hold zeros, which the lab's OSD need not copy. One is missing, or the image would count as thick.
+    with ceph.open(image) as opened:
+        for offset in range(0, (count - 1) * block, MIB):
+            opened.write(random.randbytes(4 * block).ljust(MIB, b"\0")[:(count - 1) * block - offset], offset)
+    guest = Guest(lab, name, disk_xml(lab, image), "rest=100").define().start()
+    lab.poolshift("fleet", "maintenance", "enter", "agent-a")
+    leader, start = Leader(lab), time.monotonic()
+    job = lab.poolshift("move", image, "--to", "volumes", "--detach")
+    until(lambda: "waiting" in lab.poolshift("show", job["id"]), "the copy", count, slowest=1)
+    figures = {"copy-seconds": time.monotonic() - start, **leader.figures(),
+               "planned-overlay-seconds": seconds_in(re.findall(r"on for about (\w+)", str(job))[0])}
+
+    def has_overlay() -> bool:
+        return "overlay" in guest.images()[0]
+    with lab.killed(lab.leader()):
+        before = ceph.reads_on_osd()
+        lab.poolshift("fleet", "maintenance", "exit", "agent-a")
+        until(lambda: lab.poolshift("show", job["id"])["state"] in {"cutting-over"}, "the cutover", count)
+        figures["reads-an-object-after-a-new-leader"] = (ceph.reads_on_osd() - before) / count
+        until(has_overlay, "the overlay", count, slowest=0.05)
+        before = ceph.reads_on_osd()
+        until(lambda: not has_overlay(), "the pivot", count, slowest=0.05)
+        figures["reads-an-object-on-the-overlay"] = (ceph.reads_on_osd() - before) / count
+        job = lab.poolshift("wait", job["id"])
+    assert guest.lost_writes(ceph, f"volumes/{name}") == 0
+    guest.remove()
+    return {**figures, "overlay-seconds": job["overlay_ms"] / 1000}
+
+
+def seconds_in(duration: str) -> float:
+    return sum(int(number) * {"h": 3600, "m": 60, "s": 1}[unit] for number, unit in re.findall(r"(\d+)(\w)", duration))
+
+
+def between_clusters(lab: Lab, ceph: Ceph, data: int, contender: str) -> Figures:
+    name, second, watch = "bench-" + secrets.token_hex(3), lab.env["LAB_SECOND_CEPH_CONF"], Stopwatch(lab)
+    ceph.fill(image := ceph.create(f"volumes.hdd/{name}", data), 0, data)
+    with watch.running():
+        if contender == "poolshift":
+            lab.poolshift("move", image, "--to", "second::volumes")
+        else:
+            lab.run("bash", "-o", "pipefail", "-c", 'rbd export "$0" - | rbd -c "$1" import - "volumes/$2"',
+                    image, second, name)
+    ceph.erase(name)
+    return watch.figures
+
+
+def shell_loop(lab: Lab, prefix: str) -> Figures:
+    watch = Stopwatch(lab)
+    with watch.running():
+        lab.run("bash", "-ec", 'for name in $(rbd ls volumes.hdd | grep "^$0"); do '
+                'rbd deep cp "volumes.hdd/$name" "volumes/$name"; rbd trash mv "volumes.hdd/$name"; done', prefix)
+    return watch.figures
