@@ -183,7 +183,8 @@ private:
                 piece.push_back({{part.offset + done, length}});
                 buffers.emplace_back().substr_of(*buffer, unsigned(done), unsigned(length));
                 done += length;
-                if ((bytes += length) == copier_.longest_write_) send();
+                bytes += length;
+                if (bytes == copier_.longest_write_) send();
             }
             if (!zeros) ++buffer;
         }
