@@ -164,6 +164,9 @@ TEST_F(BeforeTheCutover, PassesGoOnOnlyWhileTheyShorten) {
     EXPECT_EQ(next().action, Action::copy_head);
     view.passes = {3, minutes(1), minutes(1)};
     EXPECT_EQ(next().record.state, MoveState::cutting_over);
+    view.change_ages.reset();
+    view.passes = {.count = 1, .last = minutes(1), .sweep = minutes(3)};
+    EXPECT_EQ(next().record.state, MoveState::cutting_over);
 }
 
 TEST_F(BeforeTheCutover, APassIsLeftOutIfLittleHasChangedOrTheGuestWouldChangeItAgain) {

@@ -124,9 +124,9 @@ std::optional<Decision> next_pass(Decider& decider) {
         return pass(decider);
     const auto& passes = decider.view.passes;
     // A pass copies what changed during the previous pass. Once passes stop getting much shorter,
-    // the guest writes as fast as the coordinator copies.
-    const bool shortens =
-        passes.last > short_pass && (passes.count == 1 || 3 * passes.last < 2 * passes.before_last);
+    // the guest writes as fast as the coordinator copies, or most of their time is the sweep.
+    const bool shortens = passes.last > std::max(short_pass, passes.sweep / 2) &&
+                          (passes.count == 1 || 3 * passes.last < 2 * passes.before_last);
     if (!shortens && decider.context.now - passes.ended <= stale_pass) return std::nullopt;
     const auto& ages = decider.view.change_ages;
     if (!ages) return decider.act(Action::observe_changes);
