@@ -45,19 +45,6 @@ std::optional<Problem> unfit_ancestor(const Image& image) try {
     return error.problem();
 }
 
-/// Returns true if a listing of the pool is less work than asking for this many objects.
-bool is_quicker_to_list(const Pool& pool, std::uint64_t asked) {
-    constexpr std::uint64_t asked_per_listing = 16;
-    constexpr std::uint64_t listed_per_asked = 8;
-    if (asked <= asked_per_listing) return false;
-    const auto& name = pool.spec().name;
-    // A listing takes a request for each placement group, one after another.
-    const auto requests =
-        asked_per_listing * pool.cluster().pool_map()->pools.at(name).placement_groups;
-    return requests < asked &&
-           requests + pool.cluster().space(name).objects / listed_per_asked < asked;
-}
-
 IndexSet listed_objects(const Image& image, const OnProgress& progress) {
     const auto prefix = image.object_prefix() + ".";
     const auto end = Geometry(image).objects();
@@ -119,8 +106,12 @@ bool has_unmapped_object(const Image& image, const OnProgress& progress) {
     const auto end = Geometry(image).objects();
     const auto& mapped = map->existing;
     const auto absent = end - std::min(end, mapped.count());
+    // A listing of the pool is used if it is much less work than a request for each object. It is
+    // slow for a while after many objects were removed.
     std::optional<IndexSet> listed;
-    if (is_quicker_to_list(image.data_pool(), absent)) listed = listed_objects(image, progress);
+    if (absent > batch_objects &&
+        image.pool().cluster().space(image.data_pool().spec().name).objects < absent)
+        listed = listed_objects(image, progress);
     const DataObjects objects(image);
     for (std::uint64_t next = 0; next < end; progress({})) {
         std::vector<std::uint64_t> batch;

@@ -62,8 +62,7 @@ PoolTraits traits_of(const Json& pool) {
                       .crimson = has_flag("crimson"),
                       .full = has_flag("full"),
                       .nearfull = has_flag("nearfull") || has_flag("backfillfull"),
-                      .quota = pool.at("quota_max_bytes"),
-                      .placement_groups = pool.at("pg_num")};
+                      .quota = pool.at("quota_max_bytes")};
     for (const auto& one : pool.at("application_metadata").items())
         traits.applications.push_back(one.key());
     return traits;

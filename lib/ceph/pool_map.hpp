@@ -22,7 +22,6 @@ struct PoolTraits {
     /// One of the pool's OSDs is nearly full.
     bool nearfull = false;
     std::uint64_t quota = 0;
-    std::uint64_t placement_groups = 0;
     /// The pool's rule can choose these OSDs. `weight` is their share of the cluster's weight.
     std::set<int> osds{};
     double weight = 0;

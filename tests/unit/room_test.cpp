@@ -15,8 +15,7 @@ using std::chrono::seconds;
 ceph::PoolMap map_with(const std::string& flags) {
     return ceph::read_pool_map(
         R"({"epoch":7,"full_ratio":0.95,"nearfull_ratio":0.85,"pools":[{"pool_name":"fast","type":1,
-            "crush_rule":1,"quota_max_bytes":0,"pg_num":8,
-            "application_metadata":{},"score":inf,"flags_names":")" +
+            "crush_rule":1,"quota_max_bytes":0,"application_metadata":{},"score":inf,"flags_names":")" +
             flags + R"("}]})",
         R"({"buckets":[{"id":-1,"items":[{"id":-3,"weight":10}]},{"id":-2,"items":[{"id":-4,"weight":1}]},
             {"id":-3,"items":[{"id":0,"weight":9},{"id":1,"weight":1}]},{"id":-4,"items":[{"id":1,"weight":1}]}],

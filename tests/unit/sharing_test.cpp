@@ -78,15 +78,24 @@ TEST(Window, StaysNarrowerThanMakesGuestsWaitEvenIfItWouldGain) {
     int waits = 0;
     for (int round = 0; round < 200; ++round) {
         const auto width = search.width();
-        const bool too_long = latency.is_too_long(width > 20 ? 0.03 : 0.01, width == 2);
+        const double seconds = width > 20 ? 0.03 : 0.01;
+        const bool too_long = latency.is_too_long(seconds, seconds, width == 2);
         waits += too_long ? 1 : 0;
         search.note(0.1, true, too_long);
         EXPECT_LE(search.width(), 21U);
     }
     EXPECT_GE(search.width(), 9U);
     EXPECT_LT(waits, 20);
-    for (int round = 0; round < 8; ++round) search.note(0.1, true, latency.is_too_long(1, false));
+    for (int round = 0; round < 8; ++round)
+        search.note(0.1, true, latency.is_too_long(1, 1, false));
     EXPECT_EQ(search.width(), 2U);
+}
+
+TEST(Window, TakesNoLuckyRoundForWhatGuestsUsuallyWait) {
+    ceph::GuestLatency latency;
+    EXPECT_FALSE(latency.is_too_long(0.02, 0.03, false));
+    EXPECT_FALSE(latency.is_too_long(0.003, 0.005, false));
+    EXPECT_FALSE(latency.is_too_long(0.03, 0.04, false));
 }
 
 TEST(Window, ThatALimitKeepsHalfEmptyDoesNotWiden) {

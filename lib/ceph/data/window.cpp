@@ -69,10 +69,12 @@ std::shared_ptr<ObjectWindow> ObjectWindow::shared(const std::string& kind, std:
     return window;
 }
 
-bool GuestLatency::is_too_long(double seconds, bool at_narrowest) {
-    if (shortest_ == 0 || seconds < shortest_) shortest_ = seconds;
+bool GuestLatency::is_too_long(double seconds, double slowest, bool at_narrowest) {
+    // On a cluster with jitter, one lucky round must not set the standard for all the others.
+    smoothed_ = smoothed_ == 0 ? slowest : smoothed_ + (slowest - smoothed_) / 4;
+    if (shortest_ == 0 || smoothed_ < shortest_) shortest_ = smoothed_;
     // The narrowest window makes no queue, so a longer time means that the cluster has slowed.
-    if (at_narrowest) shortest_ += (seconds - shortest_) / 16;
+    if (at_narrowest) shortest_ += (smoothed_ - shortest_) / 16;
     return seconds > std::max(most_slowing * shortest_, shortest_ + unnoticed_wait);
 }
 
@@ -141,7 +143,8 @@ void ObjectWindow::end_round_if_complete() {
     for (std::size_t side = 0; side < probes_.size(); ++side) {
         auto times = std::exchange(probes_.at(side), {});
         std::ranges::sort(times);
-        guests_wait |= latencies_.at(side).is_too_long(times[times.size() / 2], width == narrowest);
+        guests_wait |= latencies_.at(side).is_too_long(times[times.size() / 2], times.back(),
+                                                       width == narrowest);
     }
     probes_begun_ = 0;
     search_.note(std::exchange(total_, {}).count() / double(std::exchange(samples_, 0)),

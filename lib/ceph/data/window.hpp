@@ -42,10 +42,11 @@ private:
 /// Tells from the times of small reads whether a copy makes guests wait.
 class GuestLatency {
 public:
-    /// Records the median time of a round's reads, and returns true if that is too long.
-    bool is_too_long(double seconds, bool at_narrowest);
+    /// Takes a round's median and slowest read, and returns true if the median is too long.
+    bool is_too_long(double seconds, double slowest, bool at_narrowest);
 
 private:
+    double smoothed_ = 0;
     double shortest_ = 0;
 };
 
