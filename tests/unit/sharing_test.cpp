@@ -78,8 +78,8 @@ TEST(Window, StaysNarrowerThanMakesGuestsWaitEvenIfItWouldGain) {
     int waits = 0;
     for (int round = 0; round < 200; ++round) {
         const auto width = search.width();
-        const double seconds = width > 20 ? 0.03 : 0.01;
-        const bool too_long = latency.is_too_long(seconds, seconds, width == 2);
+        const double wait = width > 20 ? 0.03 : 0.01;
+        const bool too_long = latency.is_too_long(wait, wait, width == 2);
         waits += too_long ? 1 : 0;
         search.note(0.1, true, too_long);
         EXPECT_LE(search.width(), 21U);
