@@ -43,6 +43,20 @@ int write_record(const Pool& pool, const std::string& object,
                                   despite_full);
 }
 
+void set_key(rados_write_op_t operation, std::string_view key, std::string_view value) {
+    const char* key_text = key.data();
+    const char* value_text = value.data();
+    const std::size_t key_length = key.size();
+    const std::size_t value_length = value.size();
+    rados_write_op_omap_set2(operation, &key_text, &value_text, &key_length, &value_length, 1);
+}
+
+void remove_key(rados_write_op_t operation, std::string_view key) {
+    const char* text = key.data();
+    const std::size_t length = key.size();
+    rados_write_op_omap_rm_keys2(operation, &text, &length, 1);
+}
+
 int call_class(const Pool& pool, const std::string& object, const char* method,
                const std::string& arguments) {
     return write_record(pool, object, [&](rados_write_op_t operation) {

@@ -80,6 +80,8 @@ private:
 /// Makes a small write, even in a full pool. Returns a negative errno if it fails.
 int write_record(const Pool& pool, const std::string& object,
                  const std::function<void(rados_write_op_t)>& prepare);
+void set_key(rados_write_op_t operation, std::string_view key, std::string_view value);
+void remove_key(rados_write_op_t operation, std::string_view key);
 int call_class(const Pool& pool, const std::string& object, const char* method,
                const std::string& arguments);
 

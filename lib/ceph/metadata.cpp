@@ -22,16 +22,6 @@ constexpr std::size_t length_bytes = sizeof(std::uint32_t);
 
 std::string name_object(const std::string& name) { return "rbd_id." + name; }
 
-/// An empty text removes the key.
-void set_key(rados_write_op_t operation, std::string_view name, std::string_view text) {
-    const char* key = name.data();
-    const char* value = text.data();
-    const std::size_t key_length = name.size();
-    const std::size_t value_length = text.size();
-    if (text.empty()) return rados_write_op_omap_rm_keys2(operation, &key, &key_length, 1);
-    rados_write_op_omap_set2(operation, &key, &value, &key_length, &value_length, 1);
-}
-
 /// Returns false and changes nothing unless the name's object begins with `expected`. An empty
 /// `next` removes the object.
 bool swap_name(const Pool& pool, const std::string& name, std::string_view expected,
@@ -245,7 +235,7 @@ bool swap_claim(const Pool& pool, const std::string& id, const std::string& expe
         rados_write_op_assert_exists(operation);
         rados_write_op_omap_cmp(operation, claim_key, LIBRADOS_CMPXATTR_OP_EQ, expected.data(),
                                 expected.size(), nullptr);
-        set_key(operation, claim_key, next);
+        next.empty() ? remove_key(operation, claim_key) : set_key(operation, claim_key, next);
     });
     return result != -ECANCELED && found(result, "write the cutover's claim");
 }

@@ -34,29 +34,15 @@ public:
     }
 
     bool commit(const std::string& object, const Transaction& transaction) override {
-        const Handle<rados_write_op_t, rados_release_write_op> handle(rados_create_write_op());
-        auto* operation = handle.get();
-        rados_write_op_create(operation, LIBRADOS_CREATE_IDEMPOTENT, nullptr);
-        rados_write_op_omap_cmp(operation, revision_key, LIBRADOS_CMPXATTR_OP_EQ,
-                                transaction.expected_revision.data(),
-                                transaction.expected_revision.size(), nullptr);
-        const auto set = [&](const std::string& key, const std::string& value) {
-            const char* key_text = key.data();
-            const char* value_text = value.data();
-            const std::size_t key_length = key.size();
-            const std::size_t value_length = value.size();
-            rados_write_op_omap_set2(operation, &key_text, &value_text, &key_length, &value_length,
-                                     1);
-        };
-        for (const auto& key : transaction.erase) {
-            const char* text = key.data();
-            const std::size_t length = key.size();
-            rados_write_op_omap_rm_keys2(operation, &text, &length, 1);
-        }
-        for (const auto& [key, value] : transaction.set) set(key, value);
-        set(revision_key, transaction.new_revision);
-        const int result =
-            rados_write_op_operate(operation, pool_.get(), object.c_str(), nullptr, despite_full);
+        const int result = write_record(pool_, object, [&](rados_write_op_t operation) {
+            rados_write_op_create(operation, LIBRADOS_CREATE_IDEMPOTENT, nullptr);
+            rados_write_op_omap_cmp(operation, revision_key, LIBRADOS_CMPXATTR_OP_EQ,
+                                    transaction.expected_revision.data(),
+                                    transaction.expected_revision.size(), nullptr);
+            for (const auto& key : transaction.erase) remove_key(operation, key);
+            for (const auto& [key, value] : transaction.set) set_key(operation, key, value);
+            set_key(operation, revision_key, transaction.new_revision);
+        });
         return result != -ECANCELED && check(result, "write the journal") >= 0;
     }
 

@@ -26,7 +26,8 @@ std::optional<StoredClaim> StoredClaim::read(Claims& storage, const CutoverReque
     return stored && (*stored)->is_of(request) ? stored : std::nullopt;
 }
 
-void StoredClaim::create(Claims& storage, const CutoverRequest& request) {
+void StoredClaim::create(Claims& storage, const CutoverRequest& request,
+                         std::vector<CephClient> clients) {
     const auto earlier = read(storage, request.source);
     if (earlier && !(*earlier)->closed() && (*earlier)->data != DataIn::source) {
         const auto& move = (*earlier)->request.move;
@@ -36,6 +37,7 @@ void StoredClaim::create(Claims& storage, const CutoverRequest& request) {
                     fmt::format("Run `poolshift recover {}`.", move));
     }
     Claim claim{.request = request};
+    claim.clients = std::move(clients);
     if (request.has_writer()) claim.qemu = {{request.source.pool.cluster, request.watcher}};
     if (!storage.swap_claim(request.source, earlier ? earlier->text_ : "", encode(claim)))
         throw Error(code::claim_lost, "someone else has begun a cutover of the source");

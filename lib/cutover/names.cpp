@@ -69,9 +69,11 @@ void unpublish(ImageWriter& storage, const CutoverRequest& request) {
               is_volumes_name ? Leave::tombstone : Leave::nothing);
 }
 
-ImageSpec present_name(ImageReader& storage, const ImageSpec& overlay) {
+std::pair<ImageSpec, std::optional<ImageRef>> find_overlay(ImageReader& storage,
+                                                           const ImageSpec& overlay) {
     const ImageSpec spent{overlay.pool, MoveNames::spent(overlay.name)};
-    return storage.find(spent) ? spent : overlay;
+    if (auto image = storage.find(spent)) return {spent, std::move(image)};
+    return {overlay, storage.find(overlay)};
 }
 
 }  // namespace poolshift

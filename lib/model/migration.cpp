@@ -15,17 +15,17 @@ using Pointer = json::Value::json_pointer;
 std::optional<std::string> unfinished_cutover(const json::Value& record) {
     const auto kind = record.value("kind", "");
     // Level 1 throttled a guest's writes as the first step of a cutover.
-    if (kind == "throttle") return record.at("move");
+    if (kind == "throttle") return record.at("move").get<std::string>();
     if (kind == "cutover") {
         const std::string outcome = record.at(Pointer("/status/outcome"));
         if (outcome == "switched" || outcome == "backed-out") return std::nullopt;
-        return record.at(Pointer("/request/move"));
+        return record.at(Pointer("/request/move")).get<std::string>();
     }
     const bool began =
         record.contains("throttle") ||
         (record.contains("attempt") && !record.contains(Pointer("/attempt/request/terms")));
     if (kind != "move" || !began || json::has_ended(record)) return std::nullopt;
-    return record.at("id");
+    return record.at("id").get<std::string>();
 }
 
 }  // namespace

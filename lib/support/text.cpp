@@ -1,6 +1,7 @@
 #include "poolshift/support/text.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unicode/utf8.h>
 
 #include <boost/algorithm/string.hpp>

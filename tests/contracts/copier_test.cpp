@@ -351,6 +351,21 @@ TEST(Copier, FailsIfTheCopysObjectMapLosesAnObjectDuringThePass) {
               code::data_mismatch);
 }
 
+TEST(UsedBytes, OfALargeImageWithNoObjectMapComeFromASampleAndAreNotTooFew) {
+    constexpr std::uint64_t object = 4 * kib;
+    constexpr std::uint64_t data = 3000 * object;
+    Lab lab;
+    const ImageSpec name{lab.slow.spec(), unique_name()};
+    const auto image =
+        lab.storage->create({name, 20'000 * object, {RBD_FEATURE_LAYERING, object, object, 1}});
+    OpenImage::writing(lab.slow, image.id).write(5000 * object, std::vector<char>(data, 1));
+    const auto used = lab.storage->used_bytes(image, false);
+    // A count of every object would be exact.
+    EXPECT_GT(used, data);
+    EXPECT_LT(used, data * 12 / 10);
+    lab.storage->remove(name);
+}
+
 TEST(Rename, ThatWasTornIsFinishedOrUndone) {
     Lab lab;
     for (const bool nameless : {false, true}) {

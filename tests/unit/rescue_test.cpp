@@ -90,7 +90,7 @@ TEST_F(Rescuing, LeavesNoOverlayThatAGuestCouldBeGiven) {
     rescue();
     EXPECT_EQ(ceph.named(overlay), nullptr);
     const auto storage = ceph.connect();
-    EXPECT_EQ(storage->find(present_name(*storage, overlay)), request.overlay);
+    EXPECT_EQ(find_overlay(*storage, overlay).second, request.overlay);
 }
 
 TEST_F(Rescuing, FromAfarWaitsUntilTheConnectionThatQemuIsOpeningCanBeBlocklisted) {

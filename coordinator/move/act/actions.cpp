@@ -313,9 +313,8 @@ void Mover::lift_tombstone() {
 }
 
 void Mover::trash_remains() {
-    const auto overlay = present_name(storage(), record_.overlay());
-    if (const auto image = storage().find(overlay))
-        storage().trash(*image, overlay.name, until_purged);
+    if (const auto [name, image] = find_overlay(storage(), record_.overlay()); image)
+        storage().trash(*image, name.name, until_purged);
     record_.cutovers.overlay_exists = false;
     if (record_.route.reused) return return_source();
     storage().trash(record_.destination(), record_.staging().name, until_purged);

@@ -24,7 +24,7 @@ void require_not_stuck(const std::string& host, const CutoverStatus& status) {
 }  // namespace
 
 void Mover::create_overlay(std::uint64_t disk_size) {
-    // A leader of version 0.2 stores no versions, and the agent would compare everything.
+    // A new worker may have old versions, or none, and the agent would compare too much.
     if (passes_.count == 0) copy_head();
     if (may_have_remains(record_.overlay())) storage().remove_overlay(record_.overlay());
     const auto made = storage().create_overlay(record_.overlay(), disk_size, versions());
@@ -32,9 +32,11 @@ void Mover::create_overlay(std::uint64_t disk_size) {
 }
 
 void Mover::create_claim() {
-    StoredClaim::create(storage(), record_.attempt.value().request);
-    if (!record_.attempt.value().agent_leads()) return;
-    record_.attempt.value().sent = true;
+    auto& attempt = record_.attempt.value();
+    if (!attempt.agent_leads())
+        return StoredClaim::create(storage(), attempt.request, record_.clients);
+    StoredClaim::create(storage(), attempt.request);
+    attempt.sent = true;
     // The agent changes the destination from here on.
     passes_ = {};
     formatted_ = false;

@@ -13,6 +13,7 @@ namespace {
 
 constexpr Millis shortest_rest{100};
 constexpr Millis longest_rest{1000};
+constexpr Millis look_lasts{250};
 
 }  // namespace
 
@@ -122,6 +123,7 @@ bool Mover::step() {
         if (!services_.journal.open()) throw;
         const auto error = as_error(exception);
         met_error_ = true;
+        last_look_.reset();
         if (error.outcome() == Outcome::unknown && (needs_view(record_) || can_park(record_)))
             storage_.reset();
         if (error.code() == code::interrupted) {
@@ -141,9 +143,17 @@ std::unique_ptr<Storage> Mover::spare_storage() {
 }
 
 Decision Mover::observe_and_decide(MoveView& view) {
-    if (needs_view(record_)) view = observe();
+    auto seen = std::exchange(last_look_, std::nullopt);
+    const auto now = services_.clock.now();
+    if (!needs_view(record_)) {
+        seen.reset();
+    } else if (!seen || now < seen->second || now - seen->second > look_lasts) {
+        seen.emplace(observe(), now);
+    }
+    if (seen) view = seen->first;
     auto decision = decide(record_, view, context());
     while (observe(decision.action, view)) decision = decide(record_, view, context());
+    if (decision.action == Action::note) last_look_ = std::move(seen);
     return decision;
 }
 
@@ -228,8 +238,7 @@ MoveView Mover::look() {
     };
     const auto overlay = [&] {
         if (!record_.cutovers.overlay_exists) return;
-        auto image = ceph.find({record_.overlay().pool, MoveNames::spent(record_.overlay().name)});
-        if (!image) image = ceph.find(record_.overlay());
+        const auto image = find_overlay(ceph, record_.overlay()).second;
         view.overlay_watchers = image ? watchers_of(*image) : std::vector<std::string>();
     };
     ceph.ask_together({source, copy, name, overlay});

@@ -117,6 +117,8 @@ private:
     Pacer pacer_;
     std::optional<Versions> versions_;
     Time versions_kept_;
+    /// A step that only changed the record leaves its look, and the time of that, to the next.
+    std::optional<std::pair<MoveView, Time>> last_look_;
     Passes passes_;
     bool formatted_ = false;
     bool met_error_ = false;

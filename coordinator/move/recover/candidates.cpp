@@ -33,8 +33,7 @@ Candidate destination_of(const Candidates& all) {
 std::optional<Candidate> overlay_of(const Candidates& all) {
     auto spec = all.claim ? (*all.claim)->request.terms.overlay.image : ImageSpec{};
     if (spec.name.empty()) spec = all.move.overlay();
-    const auto present = present_name(all.storage, spec);
-    const auto image = all.storage.find(present);
+    const auto image = find_overlay(all.storage, spec).second;
     if (!image) return std::nullopt;
     return Candidate{Kept::overlay, *image, spec, MoveNames::spent(spec.name)};
 }

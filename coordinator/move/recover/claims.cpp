@@ -57,7 +57,7 @@ void require_spent(Storage& storage, const MoveRecord& move, const std::optional
     if (vouched_for) return;
     // Without a claim, an overlay that has lost its name was dealt with when the claim was closed.
     const auto name =
-        claim ? present_name(storage, claim->request.terms.overlay.image) : move.overlay();
+        claim ? find_overlay(storage, claim->request.terms.overlay.image).first : move.overlay();
     const auto overlay = storage.find(name);
     if (!overlay || !storage.inspect(*overlay)) return;
     const bool in_source = !claim || claim->data == DataIn::source;

@@ -25,8 +25,8 @@ std::optional<Claim> present_claim(Storage& storage, const MoveRecord& move) {
 void trash_overlay(Storage& storage, const MoveRecord& move, const Claim& claim) {
     const auto& request = claim.request;
     if (request.overlay.id.empty()) return;
-    const auto overlay = present_name(storage, request.terms.overlay.image);
-    if (storage.find(overlay) != request.overlay) return;
+    const auto [overlay, image] = find_overlay(storage, request.terms.overlay.image);
+    if (image != request.overlay) return;
     // A guest may have been started on the overlay since the cutover ended.
     if (claim.closed()) require_spent(storage, move, claim, false);
     storage.trash(request.overlay, overlay.name, until_purged);

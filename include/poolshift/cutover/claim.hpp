@@ -77,7 +77,8 @@ public:
     /// Also returns nothing if the claim belongs to another attempt.
     static std::optional<StoredClaim> read(Claims& storage, const CutoverRequest& request);
     /// Throws if an earlier cutover of the source may have left writes elsewhere.
-    static void create(Claims& storage, const CutoverRequest& request);
+    static void create(Claims& storage, const CutoverRequest& request,
+                       std::vector<CephClient> clients = {});
 
     const Claim& operator*() const { return claim_; }
     const Claim* operator->() const { return &claim_; }

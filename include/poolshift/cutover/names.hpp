@@ -35,7 +35,9 @@ void fence(ImageWriter& storage, const CutoverRequest& request);
 void publish(ImageWriter& storage, const CutoverRequest& request);
 void unpublish(ImageWriter& storage, const CutoverRequest& request);
 
-/// Returns what the overlay is called now. The overlay loses its name when the claim is closed.
-ImageSpec present_name(ImageReader& storage, const ImageSpec& overlay);
+/// Returns what the overlay is called now, and the image of that name. The overlay loses its first
+/// name when the claim is closed.
+std::pair<ImageSpec, std::optional<ImageRef>> find_overlay(ImageReader& storage,
+                                                           const ImageSpec& overlay);
 
 }  // namespace poolshift

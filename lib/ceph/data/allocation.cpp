@@ -1,5 +1,8 @@
 #include "lib/ceph/data/allocation.hpp"
 
+#include <xxhash.h>
+
+#include <cmath>
 #include <mutex>
 #include <numeric>
 
@@ -13,6 +16,7 @@ namespace {
 
 constexpr std::uint64_t sizes_at_once = 1024;
 constexpr std::size_t freed_at_once = 4;
+constexpr std::uint64_t most_sampled = 8192;
 
 bool only_zeros(librados::bufferlist& data) {
     for (std::uint64_t at = 0; at < data.length(); at += block_bytes) {
@@ -20,6 +24,33 @@ bool only_zeros(librados::bufferlist& data) {
             return false;
     }
     return true;
+}
+
+std::uint64_t counted_objects(const std::vector<Image>& views) {
+    std::uint64_t objects = 0;
+    IndexSet seen;
+    for (const auto& view : views) {
+        // Without fast-diff, only objects that are new can be told from those that are shared.
+        const auto before = seen.count();
+        const auto map = load_object_map(view);
+        seen |= map ? map->existing : existing_objects(view);
+        objects += std::max(seen.count() - before,
+                            map && view.valid_fast_diff() ? map->written.count() : 0);
+    }
+    return objects;
+}
+
+/// Asks for one object in each stretch of the image, and adds over three standard errors. Even
+/// steps could fall in with a file system's groups of blocks.
+std::uint64_t sampled_objects(const std::vector<Image>& views, std::uint64_t all) {
+    const auto stretch = (all + most_sampled - 1) / most_sampled;
+    IndexSet sample;
+    for (std::uint64_t first = 0; first < all; first += stretch)
+        sample.set(first + XXH3_64bits(&first, sizeof first) % stretch);
+    IndexSet seen;
+    for (const auto& view : views) seen |= probe_objects(view, sample);
+    const auto hits = seen.count();
+    return std::min(all, (hits + 3 * std::uint64_t(std::sqrt(hits)) + 6) * stretch);
 }
 
 }  // namespace
@@ -44,24 +75,18 @@ bool is_thick(const Image& image) {
 }
 
 std::uint64_t used_bytes(const Image& head, bool with_parent) {
-    const Geometry geometry(head);
-    std::uint64_t objects = 0;
-    IndexSet seen;
-    std::optional<std::uint64_t> inherited;
-    const auto add = [&](const Image& view) {
-        // Without fast-diff, only objects that are new can be told from those that are shared.
-        const auto before = seen.count();
-        const auto map = load_object_map(view);
-        seen |= map ? map->existing : existing_objects(view);
-        objects += std::max(seen.count() - before,
-                            map && view.valid_fast_diff() ? map->written.count() : 0);
-        if (with_parent && !inherited) inherited = inherited_periods(view).count();
-    };
+    std::vector<Image> views;
     for (auto id = head.snapshot_ids().rbegin(); id != head.snapshot_ids().rend(); ++id) {
-        if (const auto snapshot = Image::try_read(head.pool(), head.id(), *id)) add(*snapshot);
+        if (auto snapshot = Image::try_read(head.pool(), head.id(), *id))
+            views.push_back(std::move(*snapshot));
     }
-    add(head);
-    return objects * head.layout().object_size + inherited.value_or(0) * geometry.period_bytes();
+    views.push_back(head);
+    const auto all = Geometry(std::ranges::max(views, {}, &Image::size)).objects();
+    const auto objects = head.valid_object_map() || all <= most_sampled
+                             ? counted_objects(views)
+                             : sampled_objects(views, all);
+    const auto inherited = with_parent ? inherited_periods(views.front()).count() : 0;
+    return objects * head.layout().object_size + inherited * Geometry(head).period_bytes();
 }
 
 void free_zero_objects(const Image& source, const Image& copy, const OnProgress& progress) {

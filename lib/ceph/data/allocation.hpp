@@ -10,6 +10,7 @@ namespace poolshift::ceph {
 bool is_thick(const Image& image);
 
 /// Counts the bytes in the objects of the head, and in those that fast-diff marks in each snapshot.
+/// A large image with no object map is only sampled.
 std::uint64_t used_bytes(const Image& head, bool with_parent);
 
 void free_zero_objects(const Image& source, const Image& copy, const OnProgress& progress);

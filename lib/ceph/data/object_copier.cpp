@@ -34,10 +34,6 @@ std::uint32_t compression_flags(const Image& image) {
     return hint == "incompressible" ? LIBRADOS_ALLOC_HINT_FLAG_INCOMPRESSIBLE : 0;
 }
 
-PoolTraits traits_of(const Pool& pool) {
-    return pool.cluster().pool_map()->pools.at(pool.spec().name);
-}
-
 }  // namespace
 
 class ObjectCopier::Work {
@@ -221,15 +217,18 @@ ObjectCopier::ObjectCopier(const Image& head, const ObjectPairs& pairs, const He
       map_(to_.image(), pairs.map_of_copy()) {
     const auto& source_pool = from_.objects().pool();
     const auto& pool = to_.objects().pool();
-    PoolTraits there;
-    std::size_t source_osds = 0;
+    const bool one_cluster = &source_pool.cluster() == &pool.cluster();
+    std::shared_ptr<const PoolMap> pools;
     at_once({[&] { watch_.emplace(to_.image().pool(), to_.image().id()); },
-             [&] { hint_ = compression_flags(to_.image()); }, [&] { there = traits_of(pool); },
-             [&] { source_osds = traits_of(source_pool).osds.size(); }});
-    osds_ = std::min(source_osds, there.osds.size());
+             [&] { hint_ = compression_flags(to_.image()); },
+             [&] { pools = pool.cluster().pool_map(); }});
+    const auto& there = pools->pools.at(pool.spec().name);
+    const auto source_pools = one_cluster ? pools : source_pool.cluster().pool_map();
+    osds_ =
+        std::min(source_pools->pools.at(source_pool.spec().name).osds.size(), there.osds.size());
     erasure_coded_ = there.erasure_coded;
     // `copy_from` drops the compression hint.
-    by_osds_ = &source_pool.cluster() == &pool.cluster() && !writes_in_pieces() && hint_ == 0;
+    by_osds_ = one_cluster && !writes_in_pieces() && hint_ == 0;
     // Asking the source would take a second sweep.
     if (pass.sweep != nullptr) thick_ = pass.sweep->thick;
 }
