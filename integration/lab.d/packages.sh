@@ -1,9 +1,9 @@
 # shellcheck shell=bash disable=SC2154
 # The Debian packages that each kind of work needs.
 
-# 12 or 13, and nothing on any other system.
+# 12, 13 or testing, and nothing on any other system. Testing and unstable have no number.
 # shellcheck source=/dev/null
-debian=$(. /etc/os-release && [[ $ID-${VERSION_ID:-} = debian-1[23] ]] && echo "$VERSION_ID") || true
+debian=$(. /etc/os-release && [[ $ID-${VERSION_ID:-} =~ ^debian-(12|13|)$ ]] && echo "${VERSION_ID:-testing}") || true
 clang=19
 [ "$debian" != 12 ] || clang=16
 
@@ -40,7 +40,7 @@ packages_of() {
 }
 
 name_packages() {
-    echo "This is not Debian 12 or 13, so nothing is installed for you. Install your system's"
+    echo "This is not Debian 12, 13 or testing, so nothing is installed for you. Install your system's"
     echo "equivalents of these Debian 13 packages, and run this again with LAB_INSTALL=no:"
     for kind; do packages_of "$kind"; done | fmt -w 100 | sed 's/^/  /'
 }
