@@ -44,7 +44,7 @@ def retirement(lab: Lab, prefix: str) -> Figures:
     timed("safe-to-delete", "safe-to-delete", "volumes.hdd")
     timed("backup", "state", "backup", lab.dir / f"{prefix}backup")
     assert timed("undo", "undo", batch["id"])["state"] == "complete"
-    timed("purge", "purge", "--now", "--yes")
+    timed("purge", "purge", "--pool", "volumes", "--now", "--yes")
     return {**figures, **watch.figures, **leader.figures(), "show-seconds": statistics.median(shown)}
 
 
