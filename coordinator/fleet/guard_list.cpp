@@ -8,7 +8,7 @@
 namespace poolshift {
 
 GuardList guard_list(ClusterMap clusters, const std::vector<MoveRecord>& unfinished,
-                     const RetiredIndex& retired) {
+                     const RetiredIndex& retired, std::size_t names) {
     std::vector<GuardEntry> entries;
     std::set<ImageSpec> arriving;
     // The guard must know the cluster of any monitor that a move writes into an XML, whatever
@@ -38,7 +38,7 @@ GuardList guard_list(ClusterMap clusters, const std::vector<MoveRecord>& unfinis
             !in_doubt)
             entries.back().claimed = record.route.source.id;
     }
-    for (const auto& old : retired.newest(max_guarded_names)) {
+    for (const auto& old : retired.newest(names)) {
         learn(old.location);
         if (!old.guarded || arriving.contains(old.name)) continue;
         entries.push_back(

@@ -12,6 +12,6 @@ inline constexpr std::size_t max_guarded_names = 2000;
 
 /// Returns the names on which no guest may start, on any host.
 GuardList guard_list(ClusterMap clusters, const std::vector<MoveRecord>& unfinished,
-                     const RetiredIndex& retired);
+                     const RetiredIndex& retired, std::size_t names = max_guarded_names);
 
 }  // namespace poolshift

@@ -11,14 +11,16 @@ class Heartbeats {
 public:
     explicit Heartbeats(const Journal& journal) : journal_(journal) {}
 
-    HeartbeatReply answer(const Heartbeat& heartbeat, const ClusterMap& clusters);
+    HeartbeatReply answer(const Heartbeat& heartbeat, const ClusterMap& clusters, Time now);
 
 private:
-    void gather(const ClusterMap& clusters);
+    void gather(const ClusterMap& clusters, bool soon_again);
 
     const Journal& journal_;
     std::mutex mutex_;
     std::optional<std::uint64_t> changes_gathered_;
+    Time gathered_at_{};
+    bool shortened_ = false;
     ClusterMap clusters_;
     HeartbeatReply for_agents_;
     GuardList guard_;

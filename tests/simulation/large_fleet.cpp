@@ -82,7 +82,8 @@ public:
         const auto scheduling = milliseconds_of([&] { Dispatcher(*journal_, world_).due(limits); });
         const auto page = milliseconds_of([&] { journal_->history.moves("", 100); });
         const auto reads = store_.reads;
-        const auto beat = milliseconds_of([&] { Heartbeats(*journal_).answer({}, {}); });
+        const auto beat =
+            milliseconds_of([&] { Heartbeats(*journal_).answer({}, {}, real_clock().now()); });
         fmt::print("{:>10} {:>8} {:>11.0f} {:>13.1f} {:>8.1f} {:>7} {:>14.0f}\n",
                    journal_->moves.unfinished().size(), ended_, takeover, scheduling, page, reads,
                    beat);

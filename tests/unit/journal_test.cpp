@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "coordinator/fleet/heartbeats.hpp"
 #include "tests/fakes/fake_store.hpp"
 #include "tests/unit/expect.hpp"
 
@@ -31,6 +32,30 @@ TEST_F(Journals, ASuccessorFindsEverythingAndThePredecessorCanWriteNothing) {
     EXPECT_EQ(problem_of([&] { journal.retired.put({"01"}); }).code, code::not_leader);
     EXPECT_FALSE(journal.open());
     EXPECT_EQ(store.objects, before);
+}
+
+TEST_F(Journals, TheGuardsListIsShortOnlyWhileALargeBatchKeepsChangingIt) {
+    Heartbeats heartbeats(journal);
+    int retired = 0;
+    const auto retire_and_count = [&](int more) {
+        for (; more > 0; --more) {
+            const auto id = std::to_string(1000 + retired++);
+            journal.retired.put({.move = id,
+                                 .name = ImageSpec::parse("a/" + id),
+                                 .image = {.id = id},
+                                 .guarded = true});
+        }
+        return heartbeats.answer({}, {}, world.now()).guard.value().entries.size();
+    };
+    EXPECT_EQ(retire_and_count(100), 100);
+    EXPECT_EQ(retire_and_count(1), 101);
+    for (int count = 10; count < 40; ++count) {
+        const auto id = std::to_string(count);
+        journal.moves.add(move(id, "a/" + id, "b/" + id));
+    }
+    EXPECT_EQ(retire_and_count(1), 50);
+    world.sleep(std::chrono::seconds(3));
+    EXPECT_EQ(retire_and_count(0), 102);
 }
 
 TEST_F(Journals, ASuccessorGetsTheVersionsOfTheSameCopyAndErasesThemOnceTheMoveHasEnded) {
