@@ -92,7 +92,9 @@ private:
         hypervisor_.await_earlier_calls(disk.request.disk);
         const auto domain = guest_.any_run();
         if (const auto* defined = domain.disk(Definition::persistent, disk.request.disk.target)) {
-            view.defined = disk.side_of(*defined);
+            // A shared image has no stored claim that would say that this agent made the change.
+            if (disk.holds_claim() || !disk.request.terms.proceed)
+                view.defined = disk.side_of(*defined);
             disk.note_snapshot_below(*defined);
         }
         const auto* live = domain.disk(Definition::live, disk.request.disk.target);
