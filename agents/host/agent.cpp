@@ -125,6 +125,9 @@ std::vector<Domain> Agent::inventory(const InventoryRequest& request) const {
 
 void Agent::check_access(const AccessRequest& request) const {
     const auto storage = host_.open_storage({});
+    if (request.pools.empty()) {
+        for (const auto& [cluster, monitors] : storage->clusters()) storage->self(cluster);
+    }
     const auto require = [&](const std::optional<CephKey>& key, const std::string& who) {
         constexpr auto remedy =
             "Extend that user's capabilities, or name another user and secret in a volume type.";

@@ -95,6 +95,11 @@ void examine_host(Checks& checks, const std::string& name, const Config& config,
                        "its hook is missing",
                        "Run `poolshift-agent --deploy` there, and reload libvirtd or virtqemud.");
     });
+    const auto logs_in = [&] {
+        members.check_access(name, {});
+        return "it logs in to every cluster";
+    };
+    if (stack && !checks.add("ceph", logs_in)) return;
     for (const auto& [type_name, type] : config.types) {
         const AccessRequest use{type.credentials.value_or(Credentials{}), {type.pool}};
         if (std::ranges::count(health.uses, use) == 0) health.uses.push_back(use);
@@ -143,7 +148,8 @@ void examine_member(Checks& checks, const MemberStatus& member, const Config& co
 }  // namespace
 
 HealthReport examine(const Config& config, Members& members, const Issuer& issuer,
-                     PoolReader& storage, const ClusterReleases& releases, Time now) {
+                     const std::vector<Workflow>& workflows, PoolReader& storage,
+                     const ClusterReleases& releases, Time now) {
     const auto fleet = members.status();
     Checks own(fleet.leader);
     examine_ceph(own, config, storage, releases);
@@ -167,6 +173,13 @@ HealthReport examine(const Config& config, Members& members, const Issuer& issue
     });
     for (const auto& checks : each)
         own.all.insert(own.all.end(), checks.all.begin(), checks.all.end());
+    for (const auto& workflow : workflows) {
+        const auto misfit = workflow.details.find("misfit");
+        if (misfit == workflow.details.end()) continue;
+        own.all.push_back({"driver", workflow.name, false,
+                           "it acts as the stock driver, and refuses retypes: " + misfit->second,
+                           "Upgrade poolshift's drivers there, or correct that setting."});
+    }
     return {own.all};
 }
 

@@ -2,6 +2,7 @@
 
 #include "coordinator/fleet/issuer.hpp"
 #include "coordinator/fleet/members.hpp"
+#include "coordinator/records/hand_over.hpp"
 #include "poolshift/config/config.hpp"
 #include "poolshift/model/storage/readers.hpp"
 
@@ -11,6 +12,7 @@ using ClusterReleases = std::function<std::vector<Release>(const std::string& cl
 
 /// Tries all that a move will need of Ceph and of each member. It changes nothing.
 HealthReport examine(const Config& config, Members& members, const Issuer& issuer,
-                     PoolReader& storage, const ClusterReleases& releases, Time now);
+                     const std::vector<Workflow>& workflows, PoolReader& storage,
+                     const ClusterReleases& releases, Time now);
 
 }  // namespace poolshift

@@ -1,6 +1,7 @@
 #include "lib/ceph/rados.hpp"
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 
 #include <array>
 #include <mutex>
@@ -8,6 +9,7 @@
 #include <rados/librados.hpp>
 #include <span>
 
+#include "lib/ceph/old_library.hpp"
 #include "poolshift/support/encoding.hpp"
 #include "poolshift/support/text.hpp"
 
@@ -18,7 +20,16 @@ constexpr std::uint64_t ping_timeout_ms = 2000;
 
 using Connection = Handle<rados_t, rados_shutdown>;
 
+/// A client has a socket for each OSD, and a process starts with leave to open 1,024 files.
+void allow_many_files() {
+    rlimit limit{};
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur == limit.rlim_max) return;
+    limit.rlim_cur = limit.rlim_max;
+    (void)setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 Connection create(const ClusterConfig& config, const std::string& user) {
+    allow_many_files();
     rados_t raw = nullptr;
     check(rados_create(&raw, user.empty() ? nullptr : user.c_str()), "start a Ceph client");
     Connection handle(raw);
@@ -162,7 +173,10 @@ Cluster::Cluster(std::string name, const ClusterConfig& config, std::chrono::sec
     set("rbd_invalidate_object_map_on_timeout", "false");
     // Nobody is blocklisted as a side effect: an owner that is silent may be a stalled guest.
     set("rbd_blocklist_on_break_lock", "false");
-    check(rados_connect(get()), fmt::format("connect to the Ceph cluster '{}'", name_));
+    const int result = rados_connect(get());
+    if (const auto problem = result < 0 ? blame_on_library(*this, result) : std::nullopt)
+        throw Error(*problem);
+    check(result, fmt::format("connect to the Ceph cluster '{}'", name_));
 }
 
 std::vector<Monitor> Cluster::configured_monitors(const ClusterConfig& config) {

@@ -17,12 +17,15 @@ std::string release_text(Release number) {
 bool is_tested(StackPart part, Release number) {
     const auto series = number - number % 1000;
     switch (part) {
-        case StackPart::libvirt: return series == release(9, 0) || series == release(11, 3);
-        case StackPart::qemu: return series == release(7, 2) || series == release(10, 0);
-        case StackPart::librbd: return series == release(1, 16) || series == release(1, 18);
+        case StackPart::libvirt:
+            return series == release(9, 0) || series == release(11, 3) || series == release(12, 8);
+        case StackPart::qemu:
+            return series == release(7, 2) || series == release(10, 0) || series == release(11, 1);
+        case StackPart::librbd:
+            return series == release(1, 16) || series == release(1, 18) || series == release(1, 20);
         case StackPart::ceph: break;
     }
-    return series == release(16, 2) || series == release(18, 2);
+    return series == release(16, 2) || series == release(18, 2) || series == release(20, 2);
 }
 
 std::optional<Problem> block_copy_hazard(const HostStack& stack) {

@@ -14,7 +14,7 @@ http::Response heartbeat(const Call& call) {
     auto& leader = call.leader;
     const auto heard = decode<Heartbeat>(call.request.body);
     const auto own = leader.members.heard_from(heard, call.request.peer);
-    auto reply = leader.heartbeats.answer(heard, leader.ceph.shared()->clusters());
+    auto reply = leader.heartbeats.answer(heard, leader.ceph.shared()->clusters(), call.now);
     reply.deploy = own.deploy;
     reply.renew = own.renew;
     reply.interval_ms = leader.members.interval();
@@ -44,7 +44,8 @@ http::Response maintenance(const Call& call) {
 http::Response doctor(const Call& call) {
     auto& leader = call.leader;
     const auto config = leader.config();
-    return ok(examine(*config, leader.members, leader.issuer, *leader.ceph.connect(),
+    return ok(examine(*config, leader.members, leader.issuer,
+                      leader.workflows.list(call.now).workflows, *leader.ceph.connect(),
                       std::bind_front(ceph::cluster_releases, config->clusters), call.now));
 }
 

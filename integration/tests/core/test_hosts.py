@@ -1,7 +1,10 @@
 """Hosts as they are set up, and what `doctor` says of them."""
+import base64
 import re
+import resource
 import shutil
 import signal
+import struct
 
 import libvirt
 import pytest
@@ -43,6 +46,37 @@ def test_the_doctor_names_the_releases_which_are_all_tested_and_leaves_no_guest(
     assert seen[lab.leader(), "ceph"]["detail"].endswith("runs Ceph " + release("ceph", "version"))
     assert "trial start" in seen["agent-b", "guard"]["detail"]
     assert not list(lab.dir.glob("host-?/run/qemu/poolshift-guard-probe*"))
+
+
+def test_a_librados_that_is_too_old_for_its_key_is_named(lab, tmp_path):
+    keyring, config = tmp_path / "keyring", tmp_path / "poolshift.toml"
+    key = base64.b64encode(struct.pack("<HQH", 2, 0, 32) + bytes(range(32))).decode()
+    keyring.write_text("".join(f"[client.{user}]\n\tkey = {key}\n" for user in ("poolshift", "poolshift-agent")))
+    config.write_text(re.sub('keyring = ".*"', f'keyring = "{keyring}"',
+                             (lab.dir / "etc/coordinator-3.toml").read_text()))
+    release = int(re.search(r"\d+", lab.run("rbd", "--version"))[0])
+    # A newer librados gets as far as the monitors, which do not know this key.
+    cause = (f"librados, of Ceph {release}, is too old for the cluster 'ceph': a key in {keyring} is of the type aes256k"
+             if release < 20 else "Permission denied")
+    init = lab.attempt("poolshift", "init", "--config", config)
+    assert cause in init.stderr and ("19.2.6" in init.stderr) == (release < 20) and key not in init.stderr
+    if release < 20:
+        daemon = lab.attempt("poolshift-coordinator", "--config", config)
+        assert daemon.returncode == 78 and cause in daemon.stderr
+    with lab.configured(["agent-b"], f'[clusters.new]\nconf = "{lab.env["CEPH_CONF"]}"\n'
+                                     f'user = "poolshift-agent"\nkeyring = "{keyring}"\n'):
+        cause = cause.replace("'ceph'", "'new'")
+        until(lambda: cause in lab.log("agent-b"), "the agent to say so")
+        lab.await_fleet()
+        assert cause in checks(lab, status=1)["agent-b", "ceph"]["detail"]
+    lab.await_fleet()
+
+
+def test_an_agent_may_open_a_socket_for_each_osd_of_a_large_cluster(lab):
+    lab.control("kill", "agent-b")
+    lab.run("prlimit", "--nofile=1024:4096", ROOT / "integration/lab", "start", "agent-b")
+    pid = int(lab.control("pid", "agent-b"))
+    until(lambda: resource.prlimit(pid, resource.RLIMIT_NOFILE) == (4096, 4096), "a higher limit", 10)
 
 
 def test_a_host_with_no_hooks_folder_is_unguarded_until_libvirt_is_reloaded(lab):
