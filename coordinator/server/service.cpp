@@ -80,7 +80,7 @@ public:
         if (const auto held = leader()) wind_down(*held);
         // This lock is never released, since the election must not begin again.
         if (election_mutex_.try_lock_for(lease)) step_down();
-        Daemon::exit_now();
+        daemon_.exit_now();
     }
 
 private:

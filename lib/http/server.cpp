@@ -4,10 +4,13 @@
 #include <boost/asio/detached.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/thread_pool.hpp>
+#include <list>
+#include <set>
 #include <thread>
 
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/ip/v6_only.hpp>
 #include <boost/asio/ssl.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
@@ -31,11 +34,47 @@ using asio::ip::tcp;
 
 constexpr unsigned http_1_1 = 11;
 
-tcp::endpoint endpoint_of(asio::io_context& context, const Url& url) {
-    return tcp::resolver(context)
-        .resolve(url.host, std::to_string(url.port), tcp::resolver::numeric_service)
-        .begin()
-        ->endpoint();
+bool is_own_name(const std::string& host) {
+    const auto label = [](const std::string& name) {
+        return lower_case(name.substr(0, name.find('.')));
+    };
+    return !is_address(host) && label(host) != "localhost" && label(host) == label(own_host_name());
+}
+
+std::set<tcp::endpoint> endpoints_of(asio::io_context& context, const Url& url) {
+    std::set<tcp::endpoint> all;
+    for (const auto& found : tcp::resolver(context).resolve(url.host, std::to_string(url.port),
+                                                            tcp::resolver::numeric_service))
+        all.insert(found.endpoint());
+    // Debian's /etc/hosts gives a host's own name the address 127.0.1.1. Others know it by another.
+    const auto is_loopback = [](const tcp::endpoint& one) { return one.address().is_loopback(); };
+    if (is_own_name(url.host) && std::ranges::all_of(all, is_loopback))
+        return {{tcp::v4(), url.port}, {tcp::v6(), url.port}};
+    return all;
+}
+
+/// Listens on each of the name's addresses that this host has, and throws if it has none.
+std::list<tcp::acceptor> listen_on(asio::io_context& context, const Url& url) {
+    const auto endpoints = endpoints_of(context, url);
+    std::list<tcp::acceptor> acceptors;
+    auto left = endpoints.size();
+    for (const auto& endpoint : endpoints) {
+        try {
+            tcp::acceptor acceptor(context, endpoint.protocol());
+            acceptor.set_option(tcp::acceptor::reuse_address(true));
+            if (endpoints.size() > 1 && endpoint.address().is_v6())
+                acceptor.set_option(asio::ip::v6_only(true));
+            acceptor.bind(endpoint);
+            acceptor.listen();
+            acceptors.push_back(std::move(acceptor));
+        } catch (const boost::system::system_error& error) {
+            if (--left == 0 || error.code() == asio::error::address_in_use) throw;
+            log::warning("http",
+                         fmt::format("cannot listen on {}: {}", endpoint.address().to_string(),
+                                     error.code().message()));
+        }
+    }
+    return acceptors;
 }
 
 Request from_wire(wire::request<wire::string_body> message) {
@@ -83,8 +122,9 @@ public:
         : tls_(tls),
           handler_(std::move(handler)),
           pulse_(std::move(pulse)),
-          acceptor_(context_, endpoint_of(context_, url)) {
-        asio::co_spawn(context_, accept(), asio::detached);
+          acceptors_(listen_on(context_, url)) {
+        for (auto& acceptor : acceptors_)
+            asio::co_spawn(context_, accept(acceptor), asio::detached);
         if (pulse_) asio::co_spawn(context_, beat(), asio::detached);
         thread_ = std::thread([this] { context_.run(); });
     }
@@ -147,11 +187,12 @@ private:
         return true;
     }
 
-    awaitable<void> accept() {
-        for (std::uint64_t number = 0;; ++number) {
+    awaitable<void> accept(tcp::acceptor& acceptor) {
+        for (;;) {
             try {
-                auto socket = co_await acceptor_.async_accept(use_awaitable);
+                auto socket = co_await acceptor.async_accept(use_awaitable);
                 if (!make_room()) continue;
+                const auto number = ++accepted_;
                 const auto connection = connections_[number] =
                     std::make_shared<Connection>(beast::tcp_stream(std::move(socket)));
                 asio::co_spawn(context_, serve(*connection),
@@ -256,7 +297,8 @@ private:
     Lane admins_{max_connections / 8};
     Lane waiting_{max_connections / 2};
     Lane others_{max_connections / 4};
-    tcp::acceptor acceptor_;
+    std::uint64_t accepted_ = 0;
+    std::list<tcp::acceptor> acceptors_;
     std::thread thread_;
 };
 

@@ -74,9 +74,9 @@ std::optional<std::string> read_secret(const Credentials& credentials, virConnec
 
 class Libvirt : public Hypervisor {
 public:
-    explicit Libvirt(std::string uri) : connection_(std::move(uri)) {}
+    explicit Libvirt(std::string uri) : connection_(uri), inventories_(std::move(uri)) {}
 
-    std::vector<Domain> domains() override { return connection_.describe_all(); }
+    std::vector<Domain> domains() override { return inventories_.describe_all(); }
     std::uint64_t libvirt_version() override {
         unsigned long number = 0;
         check(virConnectGetLibVersion(connection_.get().get(), &number), "ask libvirt's version");
@@ -336,6 +336,8 @@ private:
     }
 
     virt::Connection connection_;
+    /// libvirtd serves five calls of a connection at a time, and a guest's resume must not queue.
+    virt::Connection inventories_;
     std::mutex mutex_;
     std::map<std::string, std::mutex> editing_;
 };

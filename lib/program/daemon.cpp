@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <climits>
 #include <csignal>
 
 #include "poolshift/http/tls.hpp"
@@ -28,6 +29,24 @@ sigset_t awaited_signals() {
     sigemptyset(&signals);
     for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
     return signals;
+}
+
+constexpr int clock_was_set = 0;
+
+/// `real_clock` follows no step of the time of day, so that deadlines hold. Certificates, windows
+/// and deferments need the right time, and only a new process has it.
+int await_signal(const sigset_t& signals) {
+    constexpr std::chrono::seconds largest_step{5};
+    for (const timespec second{1, 0};;) {
+        if (const int received = sigtimedwait(&signals, nullptr, &second); received > 0)
+            return received;
+        // The process may stall between two readings, so the time of day is read between two
+        // others.
+        const auto earliest = real_clock().now() - largest_step;
+        const auto time_of_day = std::chrono::system_clock::now();
+        if (time_of_day < earliest || time_of_day > real_clock().now() + largest_step)
+            return clock_was_set;
+    }
 }
 
 /// JOURNAL_STREAM is inherited, so it counts only if it describes this process's standard error.
@@ -65,8 +84,10 @@ void check_identity(const DaemonConfig& own, Role role) {
 
 }  // namespace
 
-Daemon::Daemon(Program program, std::string config_option)
-    : program_(std::move(program)), config_option_(std::move(config_option)) {
+Daemon::Daemon(Program program, std::string config_option, char** arguments)
+    : program_(std::move(program)),
+      config_option_(std::move(config_option)),
+      arguments_(arguments) {
     load();
     own_ = section_of(*config_, program_.role);
 }
@@ -108,9 +129,14 @@ void Daemon::try_to_deploy() const {
 
 void Daemon::run_until_stopped() {
     const auto signals = awaited_signals();
-    for (int received = 0;;) {
+    for (;;) {
         sd_notify(0, "READY=1");
-        sigwait(&signals, &received);
+        const int received = await_signal(signals);
+        if (received == clock_was_set) {
+            log::warning("daemon", "this host's clock has been set, so the daemon starts again");
+            starts_again_ = true;
+            return;
+        }
         if (received != SIGHUP) break;
         sd_notify(0, "RELOADING=1");
         try {
@@ -125,7 +151,14 @@ void Daemon::run_until_stopped() {
 
 void Daemon::pulse() { sd_notify(0, "WATCHDOG=1"); }
 
-void Daemon::exit_now() { std::_Exit(EXIT_SUCCESS); }
+void Daemon::exit_now() const {
+    if (!starts_again_) std::_Exit(EXIT_SUCCESS);
+    close_range(STDERR_FILENO + 1, UINT_MAX, CLOSE_RANGE_CLOEXEC);
+    // An agent finds its guard beside its own path. That path is gone if an upgrade is under way.
+    std::error_code ignored;
+    execv(std::filesystem::read_symlink("/proc/self/exe", ignored).c_str(), arguments_);
+    std::_Exit(EXIT_FAILURE);
+}
 
 void Daemon::fail(const Error& error) {
     fmt::print(stderr, "{}: {}\n{}\n", program_invocation_short_name, printable(error.what()),
@@ -153,7 +186,7 @@ int run_daemon(int argc, char** argv, const Daemon::Program& program) {
     sigaddset(&signals, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &signals, nullptr);
     try {
-        Daemon daemon(program, config);
+        Daemon daemon(program, config, argv);
         if (only_deploy) {
             daemon.deploy();
             return EXIT_SUCCESS;

@@ -1,7 +1,11 @@
 // The fake host and real libvirt pass the same tests.
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <libvirt/libvirt.h>
+#include <sys/stat.h>
+
+#include <future>
 
 #include "poolshift/hypervisor/libvirt.hpp"
 #include "poolshift/support/handle.hpp"
@@ -99,6 +103,35 @@ TEST_P(HostContract, ASuspensionKeepsTheRunAndASaveBeginsAnotherThatIsStillPause
     EXPECT_TRUE(domain().state == DomainState::paused && domain().run != run);
     host->resume(disk.domain);
     EXPECT_EQ(domain().state, DomainState::running);
+}
+
+TEST(Inventories, ThatHangKeepNoGuestSuspended) {
+    const auto storage = ceph::open_storage(lab_clusters());
+    const ImageSpec saved_disk{{.name = "volumes"}, unique_name()};
+    const ImageSpec disk{saved_disk.pool, unique_name()};
+    for (const auto& image : {saved_disk, disk})
+        storage->create({image, 1U << 20U, default_layout});
+    const LabDomain saved(saved_disk);
+    const LabDomain running(disk);
+    const auto host = open_libvirt(from_lab("LAB_HOST_A"));
+    host->save(saved.uuid());
+    host->suspend(running.uuid());
+    // libvirtd hangs in opening a pipe, as it would on a dead file server.
+    const auto file =
+        fmt::format("{}/host-a/lib/qemu/save/{}.save", from_lab("LAB_DIR"), saved_disk.name);
+    std::filesystem::remove(file);
+    ASSERT_EQ(mkfifo(file.c_str(), S_IRWXU), 0);
+    std::vector<std::future<void>> inventories;
+    for (int count = 0; count < 8; ++count) {
+        inventories.push_back(std::async(std::launch::async, [&] { host->domains(); }));
+        real_clock().sleep(Millis(100));
+    }
+    auto resumed = std::async(std::launch::async, [&] { host->resume(running.uuid()); });
+    EXPECT_EQ(resumed.wait_for(std::chrono::seconds(20)), std::future_status::ready);
+    EXPECT_EQ(inventories[0].wait_for(Millis(0)), std::future_status::timeout);
+    const int writer = open(file.c_str(), O_RDWR | O_CLOEXEC);
+    std::filesystem::remove(file);
+    close(writer);
 }
 
 TEST_P(HostContract, AnAbortedCopyLeavesTheGuestOnItsSource) {

@@ -74,10 +74,12 @@ public:
             // that.
             const Periodic probe("libvirt", std::chrono::minutes(10),
                                  [this] { ask_libvirt_releases(config_.libvirt_uri); });
+            const Periodic login("ceph", std::chrono::minutes(10),
+                                 [this] { agent_.check_access({}); });
             log::info("agent", name_ + " listens on " + config_.listen);
             daemon_.run_until_stopped();
             stop();
-            Daemon::exit_now();
+            daemon_.exit_now();
         } catch (const std::exception& exception) {
             // The stack must not unwind, since the threads of recovered cutovers use this object.
             stop();

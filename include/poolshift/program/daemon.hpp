@@ -21,7 +21,7 @@ public:
         std::function<void(Daemon&)> serve{};
     };
 
-    Daemon(Program program, std::string config_option);
+    Daemon(Program program, std::string config_option, char** arguments);
 
     /// Returns the configuration as it was last loaded.
     std::shared_ptr<const Config> config() const;
@@ -34,13 +34,15 @@ public:
     /// Deploys, and only logs a failure. A rollout notices the failure by `deployed_by`.
     void try_to_deploy() const;
 
-    /// Tells systemd that the daemon is ready, reloads on SIGHUP, and returns on SIGTERM or SIGINT.
+    /// Tells systemd that the daemon is ready, and reloads on SIGHUP. Returns on SIGTERM or SIGINT,
+    /// and when the host's clock has been set.
     void run_until_stopped();
     /// Feeds systemd's watchdog.
     static void pulse();
     /// Ends the process at once. The daemons recover from being killed at any moment, so threads
-    /// that are blocked in Ceph or libvirt need not be waited for.
-    [[noreturn]] static void exit_now();
+    /// that are blocked in Ceph or libvirt need not be waited for. If the clock was set, the
+    /// program starts again in the same process.
+    [[noreturn]] void exit_now() const;
     /// Prints the error's cause and remedy, and ends the process at once with the error's status.
     [[noreturn]] static void fail(const Error& error);
 
@@ -49,6 +51,8 @@ private:
 
     Program program_;
     std::string config_option_;
+    char** arguments_;
+    bool starts_again_ = false;
     mutable std::mutex mutex_;
     std::shared_ptr<const Config> config_;
     DaemonConfig own_;
