@@ -4,6 +4,7 @@
 
 #include "coordinator/cli/commands.hpp"
 #include "coordinator/cli/identities.hpp"
+#include "poolshift/support/encoding.hpp"
 #include "poolshift/support/files.hpp"
 #include "poolshift/support/text.hpp"
 #include "poolshift/support/units.hpp"
@@ -15,17 +16,38 @@ namespace {
 struct TrustOptions {
     TokenRequest request{};
     std::string token{};
+    std::string name{};
     std::string into{};
     FinishRequest finish{};
 };
+
+/// Returns the folder's certificate, if the fleet still takes it for this name and role.
+std::optional<std::string> present_certificate(Session& session,
+                                               const std::filesystem::path& folder,
+                                               const Token& token, const std::string& name,
+                                               const std::vector<std::string>& coordinators) try {
+    const auto identity = trust::load_identity(folder);
+    const auto own = trust::describe(identity.certificate);
+    if (own.name != name || own.role != token.role || identity.authority != token.authority)
+        return std::nullopt;
+    session.use(identity, coordinators);
+    session.call({"GET", "/v1/leader"});
+    return identity.certificate;
+} catch (const Error& error) {
+    if (error.code() != code::bad_config && error.code() != code::untrusted &&
+        error.code() != code::forbidden)
+        throw;
+    return std::nullopt;
+}
 
 int join_fleet(Session& session, const TrustOptions& options) {
     const auto token =
         parse_token(options.token == "-" ? read_input("-", 64 * kib) : options.token);
     const auto invited = trust::describe(token.certificate);
-    if (invited.expires <= real_clock().now())
-        throw Error(code::forbidden, "the token expired at " + to_string(invited.expires),
-                    "Make another with `poolshift token`.");
+    if (token.shared && options.name.empty())
+        throw Error(code::bad_request, "the token is for several names", "Give --name.");
+    const auto name = options.name.empty() ? invited.name : options.name;
+    trust::check_member_name(name);
     const auto config = session.config(IfAbsent::use_defaults);
     if (token.role == Role::coordinator && !config.coordinator) {
         throw Error(code::bad_config, "the configuration has no [coordinator] section",
@@ -36,21 +58,32 @@ int join_fleet(Session& session, const TrustOptions& options) {
                         : token.role == Role::agent
                             ? config.agent.value_or(default_agent()).identity
                             : config.identity;
-    // The folder must prove writable before the token is spent.
-    make_private_folder(folder);
-    write_file(folder / "probe", "");
-    remove(folder / "probe");
-
     auto coordinators = config.coordinators;
     coordinators.insert(coordinators.end(), token.coordinators.begin(), token.coordinators.end());
+    if (const auto present = present_certificate(session, folder, token, name, coordinators))
+        return print_identities(session, {{enrolled(folder, *present)}}, "Nothing has changed.\n");
+    if (invited.expires <= real_clock().now())
+        throw Error(code::forbidden, "the token expired at " + to_string(invited.expires),
+                    "Make another with `poolshift token`.");
+
+    // The key is stored before the token is spent on it, so that a join that is cut short can go
+    // on.
+    const auto draft = folder / fmt::format("joining-{}.pem", digest_of(invited.key + name));
+    trust::Identity identity{token.authority, "", read_file(draft, mib).value_or(trust::new_key())};
+    make_private_folder(folder);
+    write_file(draft, identity.key, std::filesystem::perms(0600));
     session.use({token.authority, token.certificate, token.key}, coordinators);
-    trust::Identity identity{token.authority, "", trust::new_key()};
     CertificateRequest request{trust::public_part(identity.key)};
     if (token.role == Role::coordinator) request.hosts = config.coordinator->hosts();
-    const auto issued = session.post<Certificate>("/v1/join", request);
+    const auto route = name == invited.name ? "/v1/join" : "/v1/join?name=" + percent_encode(name);
+    const auto issued = session.post<Certificate>(route, request);
+    // A leader of version 0.2 passes over the name.
+    if (trust::describe(issued.certificate).name != name)
+        throw Error(code::forbidden, "the token is not for " + name);
     identity.certificate = issued.certificate;
     identity.authority = issued.authorities.value_or(token.authority);
     trust::save_identity(folder, identity);
+    remove(draft);
     return print_identities(session, {{enrolled(folder, identity.certificate)}});
 }
 
@@ -105,13 +138,22 @@ int change_authority(Session& session, bool begin, const Request& request) {
 void add_trust_commands(Command& root, Session& session) {
     static TrustOptions options;
     session
-        .add(root, "token", "Make a one-use token with which a host or a user can join",
+        .add(root, "token", "Make a token with which each named host or user can join once",
              [&] {
                  const auto made = session.post<TokenReply>("/v1/tokens", options.request);
                  session.print(encode(made), made.token + "\n");
                  return done;
              })
-        .text("NAME", "", "Who may join with it", options.request.name)
+        .many("NAME", "", "Who may join with it",
+              [](const auto& name) {
+                  auto& request = options.request;
+                  if (request.name.empty()) {
+                      request.name = name;
+                  } else {
+                      (request.more_names ? *request.more_names : request.more_names.emplace())
+                          .push_back(name);
+                  }
+              })
         .required()
         .one("--role", "ROLE", "Default: agent",
              [](const auto& text) {
@@ -121,11 +163,12 @@ void add_trust_commands(Command& root, Session& session) {
         .one("--lifetime", "DURATION", "Default: 1h",
              [](const auto& text) { options.request.lifetime_ms = parse_duration(text); });
     session
-        .add(root, "join", "Make a key here, and exchange a token for its certificate",
+        .add(root, "join", "Exchange a token for an identity, unless this host has it already",
              [&] { return join_fleet(session, options); })
         .text("TOKEN", "", "- for standard input, which keeps it out of the process list",
               options.token)
         .required()
+        .text("--name", "NAME", "Which of the token's names to join as", options.name)
         .text("--into", "FOLDER", "Default: the `identity` of its role in the configuration",
               options.into);
     session.add(root, "renew", "Renew this identity's certificate now",

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "poolshift/model/codec.hpp"
 #include "poolshift/support/encoding.hpp"
 #include "poolshift/support/text.hpp"
@@ -35,18 +37,30 @@ Certificate issue(const Issuer& issuer, const std::string& name, Role role,
     }
 }
 
+/// A token's certificate has its first name.
+std::string invitation_key(const std::string& token_key, const std::string& first,
+                           const std::string& name) {
+    return name == first ? token_key : token_key + " " + name;
+}
+
 }  // namespace
 
 TokenReply make_token(const Issuer& issuer, const TokenRequest& request, Time now) {
     auto& journal = issuer.journal;
-    trust::check_member_name(request.name);
+    std::set names{request.name};
+    if (request.more_names) names.insert(request.more_names->begin(), request.more_names->end());
+    for (const auto& name : names) trust::check_member_name(name);
     if (request.role == Role::joining) throw Error(code::bad_request, "a token needs another role");
     if (request.lifetime_ms < std::chrono::seconds(1) || request.lifetime_ms > longest_token)
         throw Error(code::bad_request, "a token lasts from 1s to 7d");
+    if (names.size() > max_invitations)
+        throw Error(code::bad_request,
+                    fmt::format("a token has at most {} names", max_invitations));
     Token token{issuer.stored().trusted(), "", trust::new_key(), request.role};
+    if (names.size() > 1) token.shared = true;
     for (const auto& member : journal.members()) {
         if (member.role == Role::coordinator) token.coordinators.push_back(member.url);
-        if (member.name != request.name || member.role == request.role) continue;
+        if (!names.contains(member.name) || member.role == request.role) continue;
         throw Error(code::conflict,
                     fmt::format("the {} at {} is called {} already", name_of(member.role),
                                 member.url, member.name),
@@ -58,26 +72,31 @@ TokenReply make_token(const Issuer& issuer, const TokenRequest& request, Time no
     const auto expires = now + request.lifetime_ms;
     journal.modify([&](FleetRecord& fleet) {
         std::erase_if(fleet.invitations, [&](const auto& one) { return one.second.expires < now; });
-        if (fleet.invitations.size() >= max_invitations) {
-            throw Error(code::busy, fmt::format("{} tokens have not expired", max_invitations),
-                        "Wait, and give later ones a shorter --lifetime.");
+        if (fleet.invitations.size() + names.size() > max_invitations) {
+            throw Error(
+                code::busy,
+                fmt::format("tokens may name {} members until they expire", max_invitations),
+                "Wait, and give later ones a shorter --lifetime.");
         }
-        fleet.invitations[trust::describe(token.certificate).key] = {request.name, request.role,
-                                                                     expires};
+        const auto key = trust::describe(token.certificate).key;
+        for (const auto& name : names)
+            fleet.invitations[invitation_key(key, request.name, name)] = {name, request.role,
+                                                                          expires};
     });
     return {std::string(token_prefix) + to_base64(encode(token)), expires};
 }
 
-Certificate redeem_token(const Issuer& issuer, const Peer& peer, const CertificateRequest& request,
-                         Millis lifetime, Time now) {
+Certificate redeem_token(const Issuer& issuer, const Peer& peer, const std::string& name,
+                         const CertificateRequest& request, Millis lifetime, Time now) {
     Certificate issued;
     issuer.journal.modify([&](FleetRecord& fleet) {
-        const auto refuse = [](const char* why) {
+        const auto refuse = [](const std::string& why) {
             return Error(code::forbidden, why, "Make another with `poolshift token`.");
         };
-        const auto found = fleet.invitations.find(peer.key);
+        const auto found = fleet.invitations.find(invitation_key(peer.key, peer.name, name));
         if (found == fleet.invitations.end() || found->second.expires < now)
-            throw refuse("the token has expired or was taken back");
+            throw refuse(
+                fmt::format("the token has expired, was taken back, or is not for {:.100}", name));
         auto& invitation = found->second;
         issued = issue(issuer, invitation.name, invitation.role, request, lifetime, now);
         const auto key = trust::describe(issued.certificate).key;

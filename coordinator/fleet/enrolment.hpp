@@ -9,9 +9,9 @@
 namespace poolshift {
 
 TokenReply make_token(const Issuer& issuer, const TokenRequest& request, Time now);
-/// Exchanges the token that `peer` holds, once.
-Certificate redeem_token(const Issuer& issuer, const Peer& peer, const CertificateRequest& request,
-                         Millis lifetime, Time now);
+/// Exchanges the token that `peer` holds, once for each of its names.
+Certificate redeem_token(const Issuer& issuer, const Peer& peer, const std::string& name,
+                         const CertificateRequest& request, Millis lifetime, Time now);
 /// Issues a new certificate for the same name, role and key.
 Certificate renew_certificate(const Issuer& issuer, const Peer& peer,
                               const CertificateRequest& request, Millis lifetime, Time now);

@@ -52,8 +52,10 @@ struct TokenRequest {
     std::string name{};
     Role role = Role::agent;
     Millis lifetime_ms = std::chrono::hours(1);
+    /// The same token serves each of these names once too.
+    std::optional<std::vector<std::string>> more_names{};
 };
-POOLSHIFT_FIELDS(TokenRequest, name, role, lifetime_ms)
+POOLSHIFT_FIELDS(TokenRequest, name, role, lifetime_ms, more_names)
 
 struct TokenReply {
     std::string token{};
@@ -68,8 +70,10 @@ struct Token {
     std::string key{};
     Role role = Role::agent;
     std::vector<std::string> coordinators{};
+    /// The token is for several names, so whoever joins must give one.
+    std::optional<bool> shared{};
 };
-POOLSHIFT_FIELDS(Token, authority, certificate, key, role, coordinators)
+POOLSHIFT_FIELDS(Token, authority, certificate, key, role, coordinators, shared)
 
 inline constexpr std::string_view token_prefix = "poolshift-token:";
 

@@ -26,9 +26,9 @@ struct Enrolment : ::testing::Test {
     }
 
     Peer join(const Peer& token, const std::string& key = trust::new_key()) {
-        return trust::describe(
-            redeem_token(issuer, token, {trust::public_part(key)}, hours(24), world.now())
-                .certificate);
+        return trust::describe(redeem_token(issuer, token, token.name, {trust::public_part(key)},
+                                            hours(24), world.now())
+                                   .certificate);
     }
 
     void admit(const Peer& peer) { require_unrevoked(peer, journal.fleet.revoked()); }
@@ -47,6 +47,24 @@ TEST_F(Enrolment, ATokenServesOneKeyWhichMayAskAgain) {
     EXPECT_EQ(std::pair(peer.name, peer.role), std::pair(std::string("host"), Role::agent));
     EXPECT_EQ(join(token, key).key, peer.key);
     EXPECT_TRUE(mentions(problem_of([&] { join(token); }).message, "has been used"));
+}
+
+TEST_F(Enrolment, ATokenForSeveralNamesServesEachOnceAndNoOther) {
+    const auto made = make_token(
+        issuer, {.name = "a", .more_names = std::vector<std::string>{"b", "c"}}, world.now());
+    const auto token = trust::describe(parse_token(made.token).certificate);
+    const auto join_as = [&](const std::string& name) {
+        const CertificateRequest request{trust::public_part(trust::new_key())};
+        return trust::describe(
+                   redeem_token(issuer, token, name, request, hours(24), world.now()).certificate)
+            .name;
+    };
+    EXPECT_EQ(join_as("b"), "b");
+    EXPECT_EQ(join_as("a"), "a");
+    EXPECT_TRUE(mentions(problem_of([&] { join_as("b"); }).message, "has been used"));
+    EXPECT_TRUE(mentions(problem_of([&] { join_as("d"); }).message, "is not for d"));
+    revoke(journal.fleet, "c", world.now());
+    EXPECT_EQ(problem_of([&] { join_as("c"); }).code, code::forbidden);
 }
 
 TEST_F(Enrolment, ATokenExpiresAndARemovalTakesItBack) {

@@ -143,10 +143,11 @@ paths:
     get: {summary: Check Ceph and every member, x-roles: [admin, workflow, read-only],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/HealthReport'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/tokens:
-    post: {summary: Make a one-use token, x-roles: [admin],
+    post: {summary: Make a token that serves each of its names once, x-roles: [admin],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/TokenRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/TokenReply'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/join:
     post: {summary: Exchange a token for a certificate, x-roles: [joining],
+      parameters: [{name: name, in: query, description: 'Which of the token''s names to join as; default: its first', schema: {type: string}}],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/CertificateRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Certificate'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/renew:
     post: {summary: Renew the caller's certificate, x-roles: [admin, workflow, read-only, coordinator, agent],
@@ -411,7 +412,7 @@ components:
       token: {type: string}, expires: {type: string, format: date-time}, level: {type: integer}}}
     TokenRequest: {type: object, properties: {
       name: {type: string}, role: {$ref: '#/components/schemas/Role'}, lifetime_ms: {type: integer},
-      level: {type: integer}}}
+      more_names: {type: array, items: {type: string}}, level: {type: integer}}}
     UpgradeRequest: {type: object, properties: {
       to: {type: string}, level: {type: integer}}}
     UpgradeState: {type: string, enum: [none, running, blocked, paused, stopped, done]}

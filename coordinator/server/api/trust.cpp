@@ -11,15 +11,19 @@ namespace {
 http::Response token(const Call& call) {
     const auto request = call.body<TokenRequest>();
     const auto made = make_token(call.leader.issuer, request, call.now);
-    log::info("fleet", call.request.peer.name + " has made a token for " + request.name);
+    auto names = request.more_names.value_or(std::vector<std::string>());
+    names.insert(names.begin(), request.name);
+    log::info("fleet",
+              fmt::format("{} has made a token for {:.2000}", call.request.peer.name, join(names)));
     return ok(made);
 }
 
-template <auto issue>
-http::Response certify(const Call& call) {
+Millis certificate_lifetime(const Call& call) {
+    return call.leader.config()->coordinator->certificate_lifetime;
+}
+
+http::Response certified(const Call& call, const Certificate& issued) {
     const auto& peer = call.request.peer;
-    const auto issued = issue(call.leader.issuer, peer, call.body<CertificateRequest>(),
-                              call.leader.config()->coordinator->certificate_lifetime, call.now);
     const auto renewed = trust::describe(issued.certificate);
     if (renewed.issuer != peer.issuer) {
         log::info("fleet", fmt::format("the {} {} has gone over to the new authority",
@@ -27,6 +31,19 @@ http::Response certify(const Call& call) {
     }
     call.leader.members.called_by(renewed);
     return ok(issued);
+}
+
+http::Response redeem(const Call& call) {
+    const auto& peer = call.request.peer;
+    return certified(
+        call, redeem_token(call.leader.issuer, peer, call.text("name").value_or(peer.name),
+                           call.body<CertificateRequest>(), certificate_lifetime(call), call.now));
+}
+
+http::Response renewal(const Call& call) {
+    return certified(call, renew_certificate(call.leader.issuer, call.request.peer,
+                                             call.body<CertificateRequest>(),
+                                             certificate_lifetime(call), call.now));
 }
 
 http::Response authority_status(const Call& call) {
@@ -69,8 +86,8 @@ http::Response finish_replacement(const Call& call) {
 
 constexpr Endpoint trust_routes[]{
     {"POST /v1/tokens", Access::admin, token},
-    {"POST /v1/join", Access::token, certify<redeem_token>},
-    {"POST /v1/renew", Access::enrolled, certify<renew_certificate>},
+    {"POST /v1/join", Access::token, redeem},
+    {"POST /v1/renew", Access::enrolled, renewal},
     {"POST /v1/authority/key", Access::coordinator,
      [](const Call& call) { return ok(call.leader.issuer.exchange(call.body<AuthorityKey>())); }},
     {"GET /v1/authority", Access::read_only, authority_status},

@@ -7,6 +7,7 @@ import ssl
 import time
 import urllib.parse
 from contextlib import suppress
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -153,6 +154,53 @@ def test_a_token_works_once_and_expires_and_a_removed_user_is_refused(lab, name,
     time.sleep(1.1)
     assert "expired" in lab.poolshift("join", brief, "--into", tmp_path / "late", status=1)["error"]["message"]
     assert not any(token.strip()[-40:] in lab.log(member) for member in COORDINATORS)
+
+
+def test_one_token_enrols_each_of_its_names_and_a_join_can_be_repeated(lab, name, tmp_path):
+    first, second = f"{name}-a", f"{name}-b"
+    token = lab.run("poolshift", "token", first, second, "--role", "read-only")
+
+    def join(who, folder, status=0, token=token):
+        return lab.poolshift("join", token, "--name", who, "--into", tmp_path / folder, status=status)
+
+    def files():
+        return {path.name: path.read_text() for path in (tmp_path / "b").iterdir()}
+    assert "--name" in lab.poolshift("join", token, "--into", tmp_path / "b", status=2)["error"]["remedy"]
+    assert "is not for admin" in join("admin", "other", status=1)["error"]["message"]
+    assert [join(who, who[-1])["identities"][0]["name"] for who in (second, first)] == [second, first]
+    assert "has been used" in join(second, "other", status=1)["error"]["message"]
+    before = files()
+    assert set(before) == {"ca.pem", "cert.pem", "key.pem"}
+    assert join(second, "b")["identities"][0]["name"] == second and files() == before
+
+    # An identity that the fleet refuses is replaced, even if the first try dies after it has spent the token.
+    lab.poolshift("fleet", "remove", second, "--force")
+    token = lab.run("poolshift", "token", second, "--role", "read-only")
+    (tmp_path / "b/key.pem").unlink()
+    (tmp_path / "b/key.pem").mkdir()
+    (tmp_path / "b/ca.pem").unlink()
+    assert join(second, "b", status=1, token=token)["error"]["code"] == "file-error"
+    (tmp_path / "b/key.pem").rmdir()
+    join(second, "b", token=token)
+    assert files()["key.pem"] != before["key.pem"]
+    lab.poolshift("list", *with_identity(lab, tmp_path / "b", tmp_path))
+
+
+def test_a_leader_whose_clock_is_corrected_issues_certificates_that_are_valid(lab, name, tmp_path):
+    clock, ours = tmp_path / "clock", COORDINATORS[0]
+    clock.write_text("+2h")
+    [library] = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
+    with lab.killed(*COORDINATORS):
+        lab.run("env", f"LD_PRELOAD={library}", f"FAKETIME_TIMESTAMP_FILE={clock}", "FAKETIME_CACHE_DURATION=1",
+                "DONT_FAKE_MONOTONIC=1", "FAKETIME_FORCE_MONOTONIC_FIX=0", ROOT / "integration/lab", "start", ours)
+        assert lab.leader() == ours
+        pid, starts = lab.control("pid", ours), lab.log(ours).count("listens on")
+        clock.write_text("+0")
+        until(lambda: lab.log(ours).count("listens on") > starts, "the leader to notice", 20)
+        lab.poolshift("list", *with_identity(lab, lab.enrol(name, "read-only"), tmp_path))
+        assert lab.control("pid", ours) == pid
+        lab.restart(ours)
+    lab.await_fleet()
 
 
 def test_a_removed_coordinator_is_refused_by_the_agents_and_stops(lab):
