@@ -2,6 +2,7 @@
 
 A file with the program's name holds a step and a number. The service is killed before that step, once it has passed
 it so many times. The step `*` is any. While the file `unfixed` is there, Cinder has the bug that poolshift began with.
+A service that starts while `PROJECT-release` is there first runs that file, which makes it look like another release.
 """
 import functools
 import importlib
@@ -62,6 +63,8 @@ def hide_attachments(manager: Any, _context: Any, volume: Any = None, *_: Any) -
 def install(program: str) -> None:
     project = program.partition("-")[0]
     importlib.import_module(f"{project}.objects").register_all()
+    if (release := FAULTS / f"{project}-release").exists():
+        exec(release.read_text(), {})
     for target in STEPS[program]:
         before(target, functools.partial(count_down, program, target.partition(":")[2]))
     if project == "cinder":

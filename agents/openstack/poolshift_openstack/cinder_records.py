@@ -4,7 +4,8 @@ import datetime
 from typing import Any, Iterator, Optional
 
 from cinder import context as contexts
-from cinder import coordination, db, objects, quota
+from cinder import coordination, objects, quota
+from cinder.db import api as db
 from cinder.message import message_field
 from cinder.volume import volume_utils
 from oslo_config import cfg

@@ -3,7 +3,8 @@ import json
 import uuid
 from typing import Any, Optional
 
-from cinder import compute, db, exception, objects, quota
+from cinder import compute, exception, objects, quota
+from cinder.db import api as db
 from cinder.scheduler import rpcapi
 from cinder.volume import volume_types, volume_utils
 
@@ -19,10 +20,6 @@ REATTACHING = ("RESIZE", "REBUILD")
 
 def batch_move_of(context: Any) -> str:
     return str(context.request_id)[len(BATCH_REQUEST):] if context.request_id.startswith(BATCH_REQUEST) else ""
-
-
-def is_ceph(host: Json) -> bool:
-    return str((host.get("capabilities") or {}).get("storage_protocol")).lower() == "ceph"
 
 
 class Request:
@@ -144,5 +141,7 @@ class Request:
             if (found := self._hand_overs.await_workflow(f"nova:{host}")) is None:
                 raise refusal("stock-driver", f"{host} does not answer with this release of poolshift's driver",
                               "Install it there, and start nova-compute.")
+            if "misfit" in found:
+                raise refusal("stock-driver", f"on {host}, {found['misfit']}", "Upgrade them there.")
             limits = {name: int(found[name]) for name in ("max_pause_ms", "bandwidth")}
         return limits

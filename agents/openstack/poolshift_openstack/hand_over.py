@@ -67,6 +67,11 @@ def split(spec: str) -> tuple[str, str]:
     return pool if "::" in pool else f"ceph::{pool}", name
 
 
+def is_ceph(host: Json) -> bool:
+    """`host` is a back end that Cinder's scheduler has chosen."""
+    return str((host.get("capabilities") or {}).get("storage_protocol")).lower() == "ceph"
+
+
 def monitors_of(connection_data: Json) -> list[Json]:
     return [{"host": host.strip("[]"), "port": str(port)}
             for host, port in zip(connection_data["hosts"], connection_data["ports"])]
@@ -163,3 +168,12 @@ class HandOvers:
     @staticmethod
     def _longest_silence_ms() -> int:
         return int(3000 * settings().reconcile_interval + 15000)
+
+
+def announce_misfit(name: str, why: str) -> None:
+    """Shows the service in `poolshift doctor`, and to Cinder before it starts a retype."""
+    LOG.error("%s. Acting as the stock driver, and refusing retypes between Ceph pools.", why)
+    try:
+        HandOvers().watch(lambda _jobs: False, {"name": name, "details": {"misfit": why[:1000]}})
+    except Exception as error:
+        LOG.warning("Cannot tell poolshift of that: %s", error)

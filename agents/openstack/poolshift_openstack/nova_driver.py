@@ -1,9 +1,10 @@
-"""compute_driver = poolshift.PoolshiftDriver"""
+"""Extends Nova's libvirt driver for servers whose disks are moving, or have moved."""
 import contextlib
 import inspect
 from typing import Any, Callable, Optional
 
 import nova.conf
+from keystoneauth1 import loading
 from nova import exception
 from nova.virt.libvirt import blockinfo, driver
 
@@ -13,15 +14,14 @@ from .hand_over import HandOvers
 from .nova_neighbours import Evacuation, cutover_obstacle, moving_volumes, volume_obstacle
 from .nova_turns import Turns
 from .options import settings
-from .releases import require_fit
 
 CONF = nova.conf.CONF
 
 
 class PoolshiftDriver(driver.LibvirtDriver):
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        require_fit("nova")
-        if not CONF.cinder.auth_type:
+        # As in Nova itself, the credentials may be in the section that auth_section names.
+        if not loading.load_auth_from_conf_options(CONF, "cinder"):
             raise exception.InvalidConfiguration("poolshift's driver needs an admin's credentials in [cinder]")
         super().__init__(*arguments, **options)
         self.image_backend.BACKEND["rbd"] = nova_disks.Disk

@@ -5,7 +5,8 @@ parameters that the method must begin with.
 """
 import importlib
 import inspect
-from functools import reduce
+from functools import cache, reduce
+from typing import Any
 
 NEEDS = {
     "cinder": {
@@ -26,6 +27,7 @@ NEEDS = {
         "cinder.scheduler.rpcapi:SchedulerAPI.validate_host_capacity": "ctxt backend request_spec filter_properties",
         "cinder.compute.nova:API.get_server": "context server_id privileged_user",
         "cinder.db.api:quota_reserve": "context resources quotas deltas expire until_refresh max_age project_id",
+        "cinder.db.api:image_volume_cache_get_by_volume_id": "context volume_id",
         "cinder.db.api:message_create": "context values",
     },
     "nova": {
@@ -52,6 +54,8 @@ NEEDS = {
 }
 # These are the major versions of Zed, and of the newest release whose source has been read against the drivers.
 KNOWN = {"cinder": (21, 28), "nova": (26, 33)}
+# Each of these modules imports all the others of its driver.
+WHOLE_DRIVER = {"cinder": "cinder_retypes", "nova": "nova_driver"}
 
 
 def parameters_of(name: str) -> list[str]:
@@ -61,23 +65,35 @@ def parameters_of(name: str) -> list[str]:
     return [one for one in inspect.signature(function).parameters if one != "self"]
 
 
-def misfits(project: str, version: str) -> list[str]:
-    """Returns the reasons why the drivers must not run on this installation."""
+def reasons(project: str, version: str) -> list[str]:
     oldest, newest = KNOWN[project]
-    found = []
     if not oldest <= int(version.partition(".")[0]) <= newest:
-        found.append(f"they know the versions {oldest} to {newest}")
+        return [f"they know the versions {oldest} to {newest}"]
+    found = []
     for name, wanted in NEEDS[project].items():
         try:
             if parameters_of(name)[:len(wanted.split())] != wanted.split():
                 found.append(f"{name} does not take ({wanted})")
         except (ImportError, AttributeError):
             found.append(f"there is no {name}")
+    if not found:
+        importlib.import_module(f"{__package__}.{WHOLE_DRIVER[project]}")
     return found
 
 
-def require_fit(project: str) -> None:
-    version = importlib.import_module(f"{project}.version").version_info.version_string()
-    if found := misfits(project, version):
-        raise RuntimeError(f"poolshift's drivers do not fit {project} {version}: {'; '.join(found)}. No volume was "
-                           "touched. Upgrade poolshift, or go back to the stock driver.")
+@cache
+def misfit(project: str) -> str:
+    """Returns why the drivers must not run on this installation, or nothing if they fit."""
+    version = "of an unknown version"
+    try:
+        version = importlib.import_module(f"{project}.version").version_info.version_string()
+        found = reasons(project, version)
+    except Exception as error:
+        found = [repr(error)]
+    return f"poolshift's drivers do not fit {project} {version}: {'; '.join(found)}" if found else ""
+
+
+def choose(project: str, fitting: str, otherwise: str) -> Any:
+    """Returns one of two classes, and imports only that one. A cloud's upgrade must not stop at these drivers."""
+    module, _, name = (otherwise if misfit(project) else fitting).partition(":")
+    return getattr(importlib.import_module(f"{__package__}.{module}"), name)

@@ -274,20 +274,6 @@ def test_cinders_purge_leaves_retired_sources_alone(lab, ceph, cloud):
     assert ceph.trash(*source.split("/"))
 
 
-@pytest.mark.parametrize("project, owner, change, message", [
-    ("cinder", "cinder.volume.drivers.rbd", "del owner.RBDDriver._get_clone_info", "there is no"),
-    ("nova", "nova.virt.libvirt.driver", "owner.LibvirtDriver.power_on = lambda self, server: None", "does not take"),
-    pytest.param("cinder", "cinder.version", "owner.version_info.version_string = lambda: '18.2.1'", "versions 21 to",
-                 marks=soak)])
-def test_a_driver_stops_on_a_release_that_it_does_not_fit(lab, cloud, project, owner, change, message):
-    script = (f"import {project}.objects; {project}.objects.register_all(); import {owner} as owner; {change}; "
-              f"from poolshift_openstack.{project}_driver import PoolshiftDriver; PoolshiftDriver()")
-    quiet = "import oslo_utils.netutils as net; net.get_my_ipv4 = lambda: '127.0.0.1'; "
-    result = lab.attempt("env", f"PYTHONPATH={ROOT}/agents/openstack", "EVENTLET_NO_GREENDNS=yes", "/usr/bin/python3",
-                         "-B", "-c", quiet + script)
-    assert f"poolshift's drivers do not fit {project}" in result.stderr and message in result.stderr
-
-
 def test_the_drivers_follow_a_new_authority_by_themselves(lab, cloud):
     def waiting_for():
         return set(lab.poolshift("authority", "status")["waiting_for"])
