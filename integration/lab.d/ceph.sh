@@ -87,11 +87,12 @@ create_monitor() {
     rm -rf "$home"
     mkdir -p "$home"/{mon,mgr}
     write_ceph_conf "$1" "$fsid" "$addrs"
-    ceph-authtool -C "$home/keyring" -g -n mon. --cap mon 'allow *'
-    ceph-authtool "$home/keyring" -g -n client.admin \
+    # From Ceph 20.2.4 on, these keys are of the type aes256k, and the cluster allows no other.
+    on "$1" ceph-authtool -C "$home/keyring" -g -n mon. --cap mon 'allow *'
+    on "$1" ceph-authtool "$home/keyring" -g -n client.admin \
         --cap mon 'allow *' --cap osd 'allow *' --cap mgr 'allow *'
-    "$(on "$1")" monmaptool --create --fsid "$fsid" --addv a "$addrs" "$home/monmap"
-    "$(on "$1")" ceph-mon -c "$home/ceph.conf" --mkfs -i a --keyring "$home/keyring" --monmap "$home/monmap"
+    on "$1" monmaptool --create --fsid "$fsid" --addv a "$addrs" "$home/monmap"
+    on "$1" ceph-mon -c "$home/ceph.conf" --mkfs -i a --keyring "$home/keyring" --monmap "$home/monmap"
     touch "$home/has-monitor"
 }
 
@@ -99,12 +100,12 @@ create_osd() {
     local data=$dir/$1/osd$2 uuid key
     if [ ! -f "$data/identity" ]; then
         mkdir -p "$data"
-        echo "$(new_uuid) $(ceph-authtool --gen-print-key)" >"$data/identity"
+        echo "$(new_uuid) $(on "$1" ceph-authtool --gen-print-key)" >"$data/identity"
     fi
     read -r uuid key <"$data/identity"
     echo "{\"cephx_secret\": \"$key\"}" | ceph_in "$1" osd new "$uuid" "$2" -i -
     ceph-authtool -C "$data/keyring" -n "osd.$2" -a "$key"
-    "$(on "$1")" ceph-osd -c "$dir/$1/ceph.conf" -i "$2" --mkfs --osd-uuid "$uuid"
+    on "$1" ceph-osd -c "$dir/$1/ceph.conf" -i "$2" --mkfs --osd-uuid "$uuid"
 }
 
 osd_map() { ceph_in "$1" osd dump --format json | jq -e "$2"; }
@@ -117,7 +118,7 @@ start_osd() {
     # The map still calls a killed OSD "up" for a while.
     epoch=$(osd_map "$1" .epoch)
     # Upstream builds the OSD with tcmalloc, and Debian does not.
-    spawn "$name" "$(on "$1")" env LD_PRELOAD=libtcmalloc_minimal.so.4 ceph-osd -c "$dir/$1/ceph.conf" -f -i "$2"
+    spawn "$name" "$in_debian" "$(system_of "$1")" env LD_PRELOAD=libtcmalloc_minimal.so.4 ceph-osd -c "$dir/$1/ceph.conf" -f -i "$2"
     await "$name" osd_map "$1" ".osds[] | select(.osd == $2) | .up == 1 and .up_from > $epoch"
 }
 
@@ -151,6 +152,8 @@ create_pools_and_users() {
         ceph_in "$1" osd erasure-code-profile set small k=2 m=1 crush-failure-domain=osd
         ceph_in "$1" osd pool create volumes.ec 4 4 erasure small
         ceph_in "$1" osd pool set volumes.ec allow_ec_overwrites true
+        [ "$(on "$1" ceph-osd --version | awk '{print int($3)}')" -lt 20 ] ||
+            ceph_in "$1" osd pool set volumes.ec allow_ec_optimizations true
         ceph_in "$1" osd pool application enable volumes.ec rbd
     fi
     touch "$home/has-pools"
@@ -160,11 +163,11 @@ start_cluster() {
     local home=$dir/$1 mon osd osds=3
     mon=$(daemon_name "$1" mon)
     [ -f "$home/has-monitor" ] || create_monitor "$1" >>"$dir/log/setup.log"
-    spawn "$mon" "$(on "$1")" ceph-mon -c "$home/ceph.conf" -f -i a
+    spawn "$mon" "$in_debian" "$(system_of "$1")" ceph-mon -c "$home/ceph.conf" -f -i a
     await "$mon" ceph_in "$1" mon stat
     [ -s "$home/mgr/keyring" ] || ceph_in "$1" auth get-or-create mgr.a \
         mon 'allow profile mgr' osd 'allow *' mds 'allow *' >"$home/mgr/keyring"
-    spawn "$(daemon_name "$1" mgr)" "$(on "$1")" ceph-mgr -c "$home/ceph.conf" -f -i a
+    spawn "$(daemon_name "$1" mgr)" "$in_debian" "$(system_of "$1")" ceph-mgr -c "$home/ceph.conf" -f -i a
     [ "$1" != ceph ] || osds=${LAB_OSDS:-1}
     for ((osd = 0; ; osd++)); do
         ((osd < osds)) || [ -d "$home/osd$osd" ] || break

@@ -13,7 +13,7 @@ unpack_kernel() {
 }
 
 build_guest() (
-    local source=$root/integration/lab.d/guest module program
+    local source=$root/integration/lab.d/guest module program package
     local modules="virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci
         virtio_blk scsi_common scsi_mod virtio_scsi sd_mod"
     mkdir -p "$guest_files"
@@ -22,9 +22,10 @@ build_guest() (
     if [ ! -f vmlinuz ]; then
         # Unpacked, not installed: the machine's own kernel stays as it is.
         apt-get update -qq
-        apt-get download -qq \
-            "$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends/ {print $2}' | sed 1q)" 2>&1
-        dpkg -x linux-image-*.deb kernel
+        # From Debian 14 on, the kernel and its modules are in packages of their own.
+        apt-cache depends --recurse --important linux-image-cloud-amd64 |
+            grep -E '^linux-(image|binary|modules)-[0-9]' | xargs apt-get download -qq 2>&1
+        for package in linux-*.deb; do dpkg -x "$package" kernel; done
         mkdir -p root/{bin,dev,proc,modules}
         for module in $modules; do
             find kernel -name "$module.ko.xz" -exec unxz {} +
@@ -32,8 +33,8 @@ build_guest() (
         done >root/modules/order
         # Without their type information, they load much faster.
         find root/modules -name '*.ko' -exec objcopy --remove-section .BTF {} \;
-        cp kernel/boot/vmlinuz-* vmlinuz
-        rm -rf kernel linux-image-*.deb
+        find kernel -type f -name 'vmlinuz*' ! -name '*.unsigned' -exec cp {} vmlinuz \;
+        rm -rf kernel linux-*.deb
     fi
     unpack_kernel >vmlinux
     cp /bin/busybox root/bin/

@@ -9,14 +9,15 @@ host_uri() {
 virsh_on() { virsh -q -c "$(host_uri "$1")" "${@:2}"; }
 
 configure_host() {
-    local home=$dir/host-$1 daemon
+    local home=$dir/host-$1 daemon user=root namespaces=
     mkdir -p "$home"/{etc/hooks/qemu.d,lib,run,log,cache}
+    [ "$network" != 1 ] || user=libvirt-qemu namespaces='"mount"'
     cat >"$home/etc/qemu.conf" <<CONF
-user = "root"
-group = "root"
+user = "$user"
+group = "$user"
 security_driver = "none"
 cgroup_controllers = [ ]
-namespaces = [ ]
+namespaces = [ $namespaces ]
 remember_owner = 0
 stdio_handler = "file"
 CONF
@@ -52,7 +53,7 @@ start_host() {
     deploy_guard "$1"
     choose_node "host-$1"
     # shellcheck disable=SC2016
-    spawn "libvirtd-$1" "${within[@]}" "$(on "$1")" unshare --mount --uts bash -ec '
+    spawn "libvirtd-$1" "${within[@]}" "$in_debian" "$(system_of "$1")" unshare --mount --uts bash -ec '
         mkdir -p /run/libvirt
         hostname "$2"
         mount --bind "$1/etc" /etc/libvirt

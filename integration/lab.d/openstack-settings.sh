@@ -246,7 +246,7 @@ enabled_backends = rbd:rbd
 show_image_direct_url = true
 show_multiple_locations = true
 [paste_deploy]
-config_file = $cloud/etc/glance-paste.ini
+config_file = $cloud/etc/glance-api-paste.ini
 [glance_store]
 default_backend = rbd
 [rbd]
@@ -257,7 +257,9 @@ filesystem_store_datadir = $cloud/glance
 [os_glance_tasks_store]
 filesystem_store_datadir = $cloud/glance
 CONF
-    cat >glance-paste.ini <<CONF
+    # Its WSGI application reads only these names.
+    ln -sf glance.conf glance-api.conf
+    cat >glance-api-paste.ini <<CONF
 $(pipeline glance.api.v2.router:API.factory glance.api.middleware.context:ContextMiddleware.factory)
 [filter:versions]
 paste.filter_factory = glance.api.middleware.version_negotiation:VersionNegotiationFilter.factory

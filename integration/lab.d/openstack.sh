@@ -15,6 +15,19 @@ define_service() {
     start_service "$1"
 }
 
+# A program with its project's settings. A project's bare name stands for its WSGI application.
+offer_program() {
+    local program=$1
+    [[ $1 = *-* ]] || program=$1-wsgi
+    offer_service "$1" "$in_debian" "$(system_of "${1%%-*}")" "${bare[@]}" "LAB_PORT=$(port "$1")" "${launch[-1]}" "$program" \
+        --config-file "$cloud/etc/${1%%-*}.conf"
+}
+
+define_program() {
+    offer_program "$1"
+    start_service "$1"
+}
+
 start_service() { spawn "$1" bash "$cloud/commands/$1"; }
 
 quietly() { "$@" >>"$dir/log/setup.log" 2>&1 || die "OpenStack's setup failed; see $dir/log/setup.log"; }
@@ -47,7 +60,7 @@ start_database_and_queue() {
     await mariadb mariadb --no-defaults -S "$cloud/mariadb.sock" glance -e 'select 1'
 }
 
-manage() { quietly "${launch[@]}" "$1" --config-file "$cloud/etc/${1%%-*}.conf" "${@:2}"; }
+manage() { quietly on "${1%%-*}" "${launch[@]}" "$1" --config-file "$cloud/etc/${1%%-*}.conf" "${@:2}"; }
 
 create_schemas() {
     {
@@ -114,6 +127,9 @@ create_types_and_flavours() {
 start_openstack() {
     local name
     install_packages openstack
+    # Debian testing has no Glance just now.
+    apt-cache show python3-glance 2>/dev/null | grep -q ^Filename || [ "$debian" != testing ] || roots+=" glance=unstable"
+    install_in "$(system_of glance)" glance
     mkdir -p "$cloud"/{etc,commands,faults,locks,rabbitmq,glance,nova/{instances,host-{a,b}},{cinder,neutron}/control}
     [ -f "$cloud/password" ] || (umask 077; new_uuid | tr -d '\n-' >"$cloud/password")
     password=$(cat "$cloud/password")
@@ -129,10 +145,7 @@ start_openstack() {
     rm -r "$cloud/etc.before"
     start_database_and_queue
     [ -f "$cloud/ready" ] || create_schemas
-    define_service keystone "${bare[@]}" keystone-wsgi-public --host 127.0.0.1 --port "$(port keystone)" \
-        -- --config-file "$cloud/etc/keystone.conf"
-    define_service placement "${bare[@]}" "OS_PLACEMENT_CONFIG_DIR=$cloud/etc" placement-api \
-        --host 127.0.0.1 --port "$(port placement)"
+    for name in keystone placement; do define_program $name; done
     await keystone log_in
     if [ ! -f "$cloud/ready" ]; then
         register placement "$(http_of placement)"
@@ -148,7 +161,7 @@ start_openstack() {
     fi
     for name in placement rabbitmq; do await $name listens $name; done
     for name in nova-{conductor,scheduler,api} neutron-server cinder-{scheduler,api} glance-api; do
-        define_service "$name" "${launch[@]}" "$name" --config-file "$cloud/etc/${name%%-*}.conf"
+        define_program "$name"
     done
     local volume=("${launch[@]}" cinder-volume "--config-file=$cloud/etc/"{cinder.conf,cinder-volume.extra})
     define_service cinder-volume "${volume[@]}"
@@ -158,7 +171,7 @@ start_openstack() {
     # shellcheck disable=SC2016
     offer_service cinder-backup unshare --mount sh -ec 'mount --bind "$0" /etc/ceph; exec "$@"' "$cloud/etc" \
         "${launch[@]}" cinder-backup --config-file "$cloud/etc/cinder.conf"
-    offer_service barbican "${launch[@]}" barbican-api "$(port barbican)" --config-file "$cloud/etc/barbican.conf"
+    offer_program barbican
     declare -A before
     for name in a b; do
         touch "$dir/log/nova-compute-$name.log"

@@ -11,32 +11,46 @@ packages_of() {
     case $1 in
     build)
         "$root/lib/packaging/build-packages" ;;
+    ceph)
+        echo ceph-mon ceph-osd ceph-mgr ceph-common "libtcmalloc-minimal4$([ "$debian" = 12 ] || echo t64)" ;;
     lab)
-        echo ceph-mon ceph-osd ceph-mgr ceph-common libvirt-daemon-system libvirt-clients \
-            libvirt-daemon-driver-storage-rbd \
+        packages_of ceph
+        echo libvirt-daemon-system libvirt-clients libvirt-daemon-driver-storage-rbd \
             qemu-system-x86 qemu-block-extra qemu-utils busybox-static cpio curl jq iproute2 \
-            e2fsprogs libarchive-tools procps xz-utils python3-rados python3-rbd python3-libvirt \
-            "libtcmalloc-minimal4$([ "$debian" = 12 ] || echo t64)" ;;
+            e2fsprogs libarchive-tools procps xz-utils python3-rados python3-rbd python3-libvirt ;;
     network)
         echo vde-switch vde-wirefilter ;;
     bench)
         echo python3-matplotlib ;;
+    lint)
+        # One formatter on every system, since its releases disagree.
+        echo clang-format-19 "clang-tidy-$clang" shellcheck flake8 mypy ;;
     test)
-        # One formatter on both systems, since its releases disagree.
-        echo git clang-format-19 "clang-tidy-$clang" shellcheck flake8 mypy python3-pytest \
-            python3-jsonschema python3-yaml python3-cryptography python3-osc-lib \
-            prometheus systemd tmux openssl ;;
+        echo git python3-{pytest,jsonschema,yaml,cryptography,osc-lib,pip} \
+            prometheus systemd tmux openssl libfaketime ;;
+    roots)
+        echo debootstrap ;;
     fuzz)
         echo "clang-$clang" "libclang-rt-$clang-dev" ;;
     containers)
-        echo debootstrap systemd-container podman crun ;;
+        echo debootstrap systemd-container podman crun ansible-core ;;
     modular)
         echo meson xsltproc libxml2-utils python3-docutils gettext rpcsvc-proto libtirpc-dev \
             libglib2.0-dev libgnutls28-dev libxml2-dev libyajl-dev libjson-c-dev ;;
+    glance)
+        echo python3-{glance,pymysql,rbd} ;;
     openstack)
-        echo python3-{keystone,placement,neutron,cinder,nova,glance,barbican,openstackclient} \
+        echo python3-{keystone,placement,neutron,cinder,nova,barbican,openstackclient} \
             rabbitmq-server mariadb-{server,client}-core python3-pymysql syslinux mtools dosfstools ;;
     esac
+}
+
+# install_in DEBIAN KIND: as install_packages, in that root of integration/debian.
+install_in() {
+    [ "$1" = this ] || install_packages roots
+    # shellcheck disable=SC2016
+    "$root/integration/debian" "$1" bash -ec 'root=$0; . "$root/integration/lab.d/packages.sh"; install_packages "$1"' \
+        "$root" "$2"
 }
 
 name_packages() {

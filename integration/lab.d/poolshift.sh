@@ -101,7 +101,7 @@ start_member() {
     enrol "$1"
     choose_node "${1/agent/host}"
     # Only the test builds of the daemons read this variable.
-    spawn "$1" "${within[@]}" "$(on "$part")" env POOLSHIFT_FAILPOINTS="$dir/failpoints/$1" \
+    spawn "$1" "${within[@]}" "$in_debian" "$(system_of "$part")" env POOLSHIFT_FAILPOINTS="$dir/failpoints/$1" \
         "$(program_of "$1")" --config "$dir/etc/$1.toml"
     await "$1" listens "$1"
 }
@@ -110,7 +110,7 @@ start_member() {
 deploy_guard() {
     [ ! -f "$dir/host-$1/etc/hooks/qemu.d/poolshift-guard" ] && [ ! -f "$dir/host-$1/undeployed" ] || return 0
     configure_agent "agent-$1"
-    "$(on "$1")" "$(program_of "agent-$1")" --config "$dir/etc/agent-$1.toml" --deploy 2>>"$dir/log/setup.log"
+    on "$1" "$(program_of "agent-$1")" --config "$dir/etc/agent-$1.toml" --deploy 2>>"$dir/log/setup.log"
 }
 
 all_online() { cli fleet status --format json | jq -e '[.members[] | select(.online)] | length >= 5'; }

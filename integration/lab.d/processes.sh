@@ -16,8 +16,21 @@ live_pid() {
 
 is_running() { live_pid "$1" >/dev/null; }
 
-# on PART: a program that runs a command on the system of that part of the lab.
-on() { if [[ " $newer " = *" $1 "* ]]; then echo "$root/integration/debian-13"; else echo env; fi; }
+# system_of PART: the Debian that it runs on, for "$in_debian".
+in_debian=$root/integration/debian
+system_of() { if [[ " $roots " =~ \ $1=([a-z0-9]+) ]]; then echo "${BASH_REMATCH[1]}"; else echo this; fi; }
+
+on() { "$in_debian" "$(system_of "$1")" "${@:2}"; }
+
+prepare_roots() {
+    local part
+    for part in $roots; do
+        case ${part%=*} in
+        ceph | second) install_in "${part#*=}" ceph ;;
+        a | b) cp -rn "$guest_files" "$root/build-debian-${part#*=}/" ;;
+        esac
+    done
+}
 
 # spawn NAME COMMAND...: runs COMMAND in the background unless NAME is running.
 spawn() {

@@ -8,8 +8,8 @@ import pytest
 def commands(lab, *words):
     """Each with its options that take a value, and whether it has an argument."""
     text = lab.run(*words, "--help")
-    yield words, re.findall(r"(?m)^  (--[a-z-]+) [A-Z]", text), "Positionals:" in text
-    for name in re.findall(r"(?m)^  ([a-z-]+) ", text.partition("Subcommands:")[2]):
+    yield words, re.findall(r"(?m)^ {2,10}(--[a-z-]+) [A-Z]", text), "positionals:" in text.lower()
+    for name in re.findall(r"(?m)^  ([a-z][a-z-]*) ", text.lower().partition("subcommands:")[2]):
         yield from commands(lab, *words, name)
 
 

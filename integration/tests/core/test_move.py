@@ -5,7 +5,7 @@ import pty
 import re
 import signal
 import subprocess
-from datetime import datetime, timedelta
+from datetime import date, timedelta
 
 import pytest
 
@@ -37,7 +37,7 @@ def test_a_writing_guest_moves_with_its_snapshots_and_survives_a_hard_reboot(lab
         assert ceph.describe(fast(image), start=WRITTEN) == before
         assert not ceph.exists(image) and ceph.leftovers(job["id"]) == []
         [retired] = ceph.trash("volumes.hdd", name)
-        assert retired["deferment_end_time"] > datetime.utcnow() + timedelta(days=6)
+        assert retired["deferment_end_time"].date() > date.today() + timedelta(days=6)
         assert lab.poolshift("verify", fast(image))["status"] == "ok"
         guest.reboot_hard().check_on(ceph, fast(image))
     finally:
@@ -91,7 +91,7 @@ def test_bad_usage_exits_with_2_and_names_the_cause(lab, words, cause):
 
 @pytest.mark.parametrize("program", ["", "-agent", "-coordinator", "-guard"])
 def test_every_program_has_help_and_a_version_and_no_failpoints(lab, program):
-    assert "usage" in lab.run(f"poolshift{program}", "--help").lower()
+    assert f"poolshift{program} " in lab.run(f"poolshift{program}", "--help")
     assert re.fullmatch(rf"poolshift{program} \d+\.\d+\.\d+\n", lab.run(f"poolshift{program}", "--version"))
     with open(lab.run("which", f"poolshift{program}").strip(), "rb") as binary:
         assert b"failpoint" not in binary.read().lower()

@@ -34,7 +34,8 @@ def test_an_indirect_name_is_known_to_the_move_the_audit_and_the_guard(lab, gues
     guest.define()
     assert list(lab.findings("--domain", guest.name)) == ["retired-image"]
     assert lab.poolshift("repair", image, "--yes", status=1)["repairs"][0]["outcome"] == "refused"
-    with pytest.raises(libvirt.libvirtError, match=f"moved to {fast(image)}"):
+    inactive = way == "storage pool" and not guest.connection().listStoragePools()
+    with pytest.raises(libvirt.libvirtError, match="is not active" if inactive else f"moved to {fast(image)}"):
         guest.start_paused()
 
 
