@@ -21,18 +21,18 @@ struct TrustOptions {
     FinishRequest finish{};
 };
 
-/// Returns the folder's certificate, if the fleet still takes it for this name and role.
-std::optional<std::string> present_certificate(Session& session,
-                                               const std::filesystem::path& folder,
-                                               const Token& token, const std::string& name,
-                                               const std::vector<std::string>& coordinators) try {
-    const auto identity = trust::load_identity(folder);
+/// Returns the folder's identity, if the fleet still takes it for this name and role.
+std::optional<trust::Identity> present_identity(Session& session,
+                                                const std::filesystem::path& folder,
+                                                const Token& token, const std::string& name,
+                                                const std::vector<std::string>& coordinators) try {
+    auto identity = trust::load_identity(folder);
     const auto own = trust::describe(identity.certificate);
     if (own.name != name || own.role != token.role || identity.authority != token.authority)
         return std::nullopt;
     session.use(identity, coordinators);
     session.call({"GET", "/v1/leader"});
-    return identity.certificate;
+    return identity;
 } catch (const Error& error) {
     if (error.code() != code::bad_config && error.code() != code::untrusted &&
         error.code() != code::forbidden)
@@ -60,8 +60,23 @@ int join_fleet(Session& session, const TrustOptions& options) {
                             : config.identity;
     auto coordinators = config.coordinators;
     coordinators.insert(coordinators.end(), token.coordinators.begin(), token.coordinators.end());
-    if (const auto present = present_certificate(session, folder, token, name, coordinators))
-        return print_identities(session, {{enrolled(folder, *present)}}, "Nothing has changed.\n");
+    const auto route = name == invited.name ? "/v1/join" : "/v1/join?name=" + percent_encode(name);
+    const auto redeem = [&](const std::string& key) {
+        session.use({token.authority, token.certificate, token.key}, coordinators);
+        CertificateRequest request{trust::public_part(key)};
+        if (token.role == Role::coordinator) request.hosts = config.coordinator->hosts();
+        return session.post<Certificate>(route, request);
+    };
+    if (const auto present = present_identity(session, folder, token, name, coordinators)) {
+        try {
+            // Otherwise another holder of the token could still join under this name.
+            redeem(present->key);
+        } catch (const Error& error) {
+            if (error.code() != code::forbidden && error.code() != code::untrusted) throw;
+        }
+        return print_identities(session, {{enrolled(folder, present->certificate)}},
+                                "Nothing has changed.\n");
+    }
     if (invited.expires <= real_clock().now())
         throw Error(code::forbidden, "the token expired at " + to_string(invited.expires),
                     "Make another with `poolshift token`.");
@@ -72,11 +87,7 @@ int join_fleet(Session& session, const TrustOptions& options) {
     trust::Identity identity{token.authority, "", read_file(draft, mib).value_or(trust::new_key())};
     make_private_folder(folder);
     write_file(draft, identity.key, std::filesystem::perms(0600));
-    session.use({token.authority, token.certificate, token.key}, coordinators);
-    CertificateRequest request{trust::public_part(identity.key)};
-    if (token.role == Role::coordinator) request.hosts = config.coordinator->hosts();
-    const auto route = name == invited.name ? "/v1/join" : "/v1/join?name=" + percent_encode(name);
-    const auto issued = session.post<Certificate>(route, request);
+    const auto issued = redeem(identity.key);
     // A leader of version 0.2 passes over the name.
     if (trust::describe(issued.certificate).name != name)
         throw Error(code::forbidden, "the token is not for " + name);

@@ -137,9 +137,15 @@ void revoke(FleetJournal& journal, const std::string& name, Time now) {
         });
         fleet.revoked.push_back(made);
         fleet.set_maintenance(name, false);
-        // A removed user may have made tokens for any name, so all tokens are dropped.
+        // A removed member may still have its token, with other names. A removed user may have made
+        // tokens for any name, so then all are dropped.
+        const auto token_of = [](const std::string& key) { return key.substr(0, key.find(' ')); };
+        std::set<std::string> held;
+        for (const auto& [key, invitation] : fleet.invitations) {
+            if (!member || invitation.name == name) held.insert(token_of(key));
+        }
         std::erase_if(fleet.invitations,
-                      [&](const auto& one) { return !member || one.second.name == name; });
+                      [&](const auto& one) { return held.contains(token_of(one.first)); });
     });
 }
 

@@ -74,12 +74,30 @@ const DaemonConfig& section_of(const Config& config, Role role) {
 
 void check_identity(const DaemonConfig& own, Role role) {
     const auto self = http::Tls(own.identity).self();
-    if (self.role == role && real_clock().now() < self.expires) return;
+    if (self.role == role && std::chrono::system_clock::now() < self.expires) return;
     throw Error(code::bad_config,
                 fmt::format("the certificate in {} {}", own.identity.string(),
                             self.role == role ? "expired at " + to_string(self.expires)
                                               : fmt::format("has the role {}", name_of(self.role))),
                 fmt::format("Run `poolshift join` with a token of the role {}.", name_of(role)));
+}
+
+Config checked_config(const std::string& option, Role role) {
+    auto config = load_config(option);
+    section_of(config, role);
+    if (role == Role::agent && config.coordinators.empty()) {
+        throw Error(code::bad_config, "the configuration names no coordinator",
+                    R"(Add coordinators = ["https://HOST:7470"] at its top.)");
+    }
+    return config;
+}
+
+/// Nothing starts a daemon again that has exited for its configuration or its certificate.
+std::string obstacle_to_restart(const std::string& config_option, Role role) try {
+    check_identity(section_of(checked_config(config_option, role), role), role);
+    return {};
+} catch (const Error& error) {
+    return error.what();
 }
 
 }  // namespace
@@ -93,12 +111,7 @@ Daemon::Daemon(Program program, std::string config_option, char** arguments)
 }
 
 void Daemon::load() {
-    auto loaded = std::make_shared<const Config>(load_config(config_option_));
-    section_of(*loaded, program_.role);
-    if (program_.role == Role::agent && loaded->coordinators.empty()) {
-        throw Error(code::bad_config, "the configuration names no coordinator",
-                    R"(Add coordinators = ["https://HOST:7470"] at its top.)");
-    }
+    auto loaded = std::make_shared<const Config>(checked_config(config_option_, program_.role));
     const std::scoped_lock lock(mutex_);
     config_ = std::move(loaded);
 }
@@ -129,13 +142,19 @@ void Daemon::try_to_deploy() const {
 
 void Daemon::run_until_stopped() {
     const auto signals = awaited_signals();
-    for (;;) {
+    for (std::string told;;) {
         sd_notify(0, "READY=1");
         const int received = await_signal(signals);
         if (received == clock_was_set) {
-            log::warning("daemon", "this host's clock has been set, so the daemon starts again");
-            starts_again_ = true;
-            return;
+            const auto why = obstacle_to_restart(config_option_, program_.role);
+            starts_again_ = why.empty();
+            if (std::exchange(told, why) != why || starts_again_) {
+                log::warning("daemon",
+                             "this host's clock has been set, and the daemon " +
+                                 (starts_again_ ? "starts again" : "cannot start again: " + why));
+            }
+            if (starts_again_) return;
+            continue;
         }
         if (received != SIGHUP) break;
         sd_notify(0, "RELOADING=1");

@@ -358,6 +358,7 @@ TEST(UsedBytes, OfALargeImageWithNoObjectMapComeFromASampleAndAreNotTooFew) {
     const ImageSpec name{lab.slow.spec(), unique_name()};
     const auto image =
         lab.storage->create({name, 20'000 * object, {RBD_FEATURE_LAYERING, object, object, 1}});
+    EXPECT_EQ(lab.storage->used_bytes(image, false), 0);
     OpenImage::writing(lab.slow, image.id).write(5000 * object, std::vector<char>(data, 1));
     const auto used = lab.storage->used_bytes(image, false);
     // A count of every object would be exact.

@@ -63,7 +63,8 @@ TEST_F(Enrolment, ATokenForSeveralNamesServesEachOnceAndNoOther) {
     EXPECT_EQ(join_as("a"), "a");
     EXPECT_TRUE(mentions(problem_of([&] { join_as("b"); }).message, "has been used"));
     EXPECT_TRUE(mentions(problem_of([&] { join_as("d"); }).message, "is not for d"));
-    revoke(journal.fleet, "c", world.now());
+    journal.fleet.put_member({.name = "b", .role = Role::agent}, [] {});
+    revoke(journal.fleet, "b", world.now());
     EXPECT_EQ(problem_of([&] { join_as("c"); }).code, code::forbidden);
 }
 

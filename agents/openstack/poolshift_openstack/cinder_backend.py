@@ -12,8 +12,9 @@ from oslo_log import log
 from oslo_utils import importutils
 
 from . import cinder_records as records
+from .cinder_stock import StockDriver
 from .client import Json, Refused, Unavailable
-from .hand_over import (CINDER, FENCED, GLANCE_SNAPSHOT, OWN_PREFIX, WAY_OUT, HandOvers, details_of, is_left_over,
+from .hand_over import (CINDER, GLANCE_SNAPSHOT, OWN_PREFIX, WAY_OUT, HandOvers, details_of, is_left_over,
                         is_moved_source, is_on_source, monitors_of, parties_of)
 from .options import BACKEND_OPTIONS, settings
 
@@ -24,7 +25,7 @@ CANCEL_SECONDS = 120
 OUTSIDE_CUTOVER = ("queued", "planning", "copying", "catching-up", "backing-out")
 
 
-class PoolshiftDriver(rbd.RBDDriver):
+class PoolshiftDriver(StockDriver):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         if not hasattr(importutils.import_class(cfg.CONF.volume_manager), "moves_with_poolshift"):
             raise RuntimeError("poolshift's driver needs volume_manager = "
@@ -107,9 +108,9 @@ class PoolshiftDriver(rbd.RBDDriver):
             super().delete_volume(volume)
 
     def delete_snapshot(self, snapshot: Any) -> None:
-        """The stock driver takes a snapshot for deleted whose image is fenced, or has left."""
+        """The stock driver takes a snapshot for deleted whose image is fenced, or has left this back end."""
         for volume in records.volumes(id=snapshot.volume_id):
-            if volume.migration_status == "migrating" or not records.serves(self, records.backend(volume)):
+            if not records.serves(self, records.backend(volume)):
                 raise exception.SnapshotIsBusy(snapshot_name=snapshot.name)
         with self._outside_cutover(snapshot.volume_name, exception.SnapshotIsBusy(snapshot_name=snapshot.name)):
             super().delete_snapshot(snapshot)
@@ -187,15 +188,3 @@ class PoolshiftDriver(rbd.RBDDriver):
         """A retired parent has no name to be opened by, and is poolshift's to purge."""
         found = super()._get_clone_info(volume, volume_name, snap)
         return (None, None, None) if is_moved_source(found[1] or "") else found
-
-    def _trash_purge(self) -> None:
-        """Leaves retired sources to `poolshift purge`, which first looks whether one is the last copy."""
-        with rbd.RADOSClient(self) as client:
-            for image in list(self.RBDProxy().trash_list(client.ioctx)):
-                try:
-                    if FENCED not in image["name"]:
-                        self.RBDProxy().trash_remove(client.ioctx, image["id"])
-                except self.rbd.PermissionError:
-                    LOG.debug("The deferment of %s has not ended", image["name"])
-                except self.rbd.Error as error:
-                    LOG.warning("Cannot purge %s from the trash: %s", image["name"], error)

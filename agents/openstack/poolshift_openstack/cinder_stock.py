@@ -1,4 +1,4 @@
-"""Serves a release of Cinder that the drivers do not fit. It relies on nothing but the manager's RPC methods."""
+"""Serves a release of Cinder that the drivers do not fit. It starts whatever Cinder has changed."""
 import importlib
 from typing import Any
 
@@ -7,14 +7,33 @@ from cinder.volume import manager
 from cinder.volume.drivers import rbd
 from oslo_log import log
 
-from .hand_over import announce_misfit, is_ceph
+from .hand_over import FENCED, announce_misfit, is_ceph
 from .releases import misfit
 
 LOG = log.getLogger(__name__)
 
 
 class StockDriver(rbd.RBDDriver):
-    pass
+    """Keeps only what protects the data of earlier moves."""
+
+    def delete_snapshot(self, snapshot: Any) -> None:
+        """The stock driver would take the snapshot for deleted, if its image has moved and Cinder does not know yet."""
+        snapshot.volume.refresh()
+        if snapshot.volume.migration_status == "migrating":
+            raise exception.SnapshotIsBusy(snapshot_name=snapshot.name)
+        super().delete_snapshot(snapshot)
+
+    def _trash_purge(self) -> None:
+        """Leaves retired sources to `poolshift purge`, which first looks whether one is the last copy."""
+        with rbd.RADOSClient(self) as client:
+            for image in list(self.RBDProxy().trash_list(client.ioctx)):
+                try:
+                    if FENCED not in image["name"]:
+                        self.RBDProxy().trash_remove(client.ioctx, image["id"])
+                except self.rbd.PermissionError:
+                    LOG.debug("The deferment of %s has not ended", image["name"])
+                except self.rbd.Error as error:
+                    LOG.warning("Cannot purge %s from the trash: %s", image["name"], error)
 
 
 class StockManager(manager.VolumeManager):

@@ -56,8 +56,8 @@ def test_a_librados_that_is_too_old_for_its_key_is_named(lab, tmp_path):
                              (lab.dir / "etc/coordinator-3.toml").read_text()))
     release = int(re.search(r"\d+", lab.run("rbd", "--version"))[0])
     # A newer librados gets as far as the monitors, which do not know this key.
-    cause = (f"librados, of Ceph {release}, is too old for the cluster 'ceph': a key in {keyring} is of the type aes256k"
-             if release < 20 else "Permission denied")
+    cause = (f"librados, of Ceph {release}, is too old for the cluster 'ceph': a key in {keyring} is of the type "
+             "aes256k" if release < 20 else "Permission denied")
     init = lab.attempt("poolshift", "init", "--config", config)
     assert cause in init.stderr and ("19.2.6" in init.stderr) == (release < 20) and key not in init.stderr
     if release < 20:

@@ -172,6 +172,9 @@ def test_one_token_enrols_each_of_its_names_and_a_join_can_be_repeated(lab, name
     before = files()
     assert set(before) == {"ca.pem", "cert.pem", "key.pem"}
     assert join(second, "b")["identities"][0]["name"] == second and files() == before
+    token = lab.run("poolshift", "token", first, second, "--role", "read-only")
+    assert join(second, "b", token=token) and files() == before
+    assert "has been used" in join(second, "other", status=1, token=token)["error"]["message"]
 
     # An identity that the fleet refuses is replaced, even if the first try dies after it has spent the token.
     lab.poolshift("fleet", "remove", second, "--force")
@@ -195,6 +198,9 @@ def test_a_leader_whose_clock_is_corrected_issues_certificates_that_are_valid(la
                 "DONT_FAKE_MONOTONIC=1", "FAKETIME_FORCE_MONOTONIC_FIX=0", ROOT / "integration/lab", "start", ours)
         assert lab.leader() == ours
         pid, starts = lab.control("pid", ours), lab.log(ours).count("listens on")
+        # It does not start again on a certificate that has expired by a clock that is wrong.
+        clock.write_text("+1y")
+        until(lambda: "cannot start again" in lab.log(ours), "the leader to hold on", 20)
         clock.write_text("+0")
         until(lambda: lab.log(ours).count("listens on") > starts, "the leader to notice", 20)
         lab.poolshift("list", *with_identity(lab, lab.enrol(name, "read-only"), tmp_path))

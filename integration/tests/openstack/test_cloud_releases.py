@@ -37,25 +37,20 @@ def test_a_cinder_that_does_not_fit_serves_volumes_and_refuses_retypes(lab, clou
         cloud.delete("volume", volume)
 
 
-def test_a_nova_that_does_not_fit_stops_only_if_it_would_miss_a_moved_disk(lab, ceph, cloud, server):
-    volume = server.volumes[1]
-    service = f"nova-compute-{server.host}"
-    # Earlier tests leave copies, and this one needs a pool with none.
+def test_a_nova_that_does_not_fit_stops_only_if_it_could_miss_a_moved_disk(lab, cloud, server):
+    volume, service = server.volumes[1], f"nova-compute-{server.host}"
     extra = lab.dir / f"openstack/etc/{service}.extra"
-    extra.write_text("[poolshift]\nephemeral_pools = backups\n")
-    cloud.use("poolshift")
     with on_another_release(lab, cloud, service,
                             "import nova.version as v; v.version_info.version_string = lambda: '99.0.0'"):
-        disk = ceph.create("backups/0d6c1c1f-0c0b-4b0e-9d57-0d6c1c1f2a10_disk")
         lab.control("kill", service)
         lab.control("start", service)
-        until(lambda: "would not find the ephemeral disks in backups" in lab.log(service), "it to stop", 120)
-        lab.run("rbd", "rm", disk)
-        cloud.restart(service)
-        assert "do not fit nova 99.0.0" in faults(lab)[f"nova:host-{server.host}"]
+        until(lambda: "would not find the ephemeral disks in volumes" in lab.log(service), "it to stop", 120)
+        extra.write_text("[poolshift]\nephemeral_pools =\n")
+        cloud.use("poolshift")
+        extra.unlink()
+        assert "do not fit nova 99.0.0" in until(lambda: faults(lab).get(f"nova:host-{server.host}"), "the doctor")
         is_refused(cloud, volume, cloud.other_type(volume), "POOLSHIFT_STOCK_DRIVER")
         server.reboot_hard().check()
-    extra.unlink()
     cloud.use("poolshift")
 
 

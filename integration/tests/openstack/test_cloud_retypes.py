@@ -5,7 +5,7 @@ import time
 import pytest
 
 from harness.failpoints import armed
-from harness.lab import ROOT, request, until
+from harness.lab import request, until
 from harness.openstack import POOLS
 from harness.server import Server
 from retypes import ends_as, filled, is_refused, last_move, task

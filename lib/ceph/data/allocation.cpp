@@ -50,6 +50,8 @@ std::uint64_t sampled_objects(const std::vector<Image>& views, std::uint64_t all
     IndexSet seen;
     for (const auto& view : views) seen |= probe_objects(view, sample);
     const auto hits = seen.count();
+    // Callers rely on zero to mean an empty image, and on an empty image to give zero.
+    if (hits == 0) return counted_objects(views);
     return std::min(all, (hits + 3 * std::uint64_t(std::sqrt(hits)) + 6) * stretch);
 }
 
