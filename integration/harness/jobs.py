@@ -3,6 +3,7 @@ import random
 import re
 import secrets
 import statistics
+import sys
 import time
 from typing import Any
 
@@ -10,6 +11,8 @@ from .ceph import MIB, Ceph
 from .guest import Guest, disk_xml
 from .lab import Lab, until
 from .meters import Figures, Leader, Stopwatch
+from .openstack import POOLS, Cloud
+from .server import Server
 
 
 def drain(lab: Lab, prefix: str) -> Figures:
@@ -39,6 +42,7 @@ def retirement(lab: Lab, prefix: str) -> Figures:
             lab.attempt("poolshift", "wait", batch["id"], "--timeout", "1s")
             batch = timed("show", "show", batch["id"])
             shown.append(figures["show-seconds"])
+    print("drained", watch.figures, file=sys.stderr)
     timed("list", "list")
     timed("verify", "verify")
     timed("safe-to-delete", "safe-to-delete", "volumes.hdd")
@@ -103,4 +107,20 @@ def shell_loop(lab: Lab, prefix: str) -> Figures:
     with watch.running():
         lab.run("bash", "-ec", 'for name in $(rbd ls volumes.hdd | grep "^$0"); do '
                 'rbd deep cp "volumes.hdd/$name" "volumes/$name"; rbd trash mv "volumes.hdd/$name"; done', prefix)
+    return watch.figures
+
+
+def retype(cloud: Cloud, server: Server, contender: str) -> Figures:
+    """Of a running server's data volume, through Cinder or past it. The move past Cinder is undone again."""
+    volume, watch = server.volumes[1], Stopwatch(cloud.lab)
+    with watch.running():
+        if contender == "cinder":
+            cloud.retype(volume)
+            cloud.settled(volume)
+        else:
+            job = cloud.lab.poolshift("move", cloud.image(volume), "--to", POOLS[cloud.other_type(volume)],
+                                      "--behind-openstack")
+    if contender != "cinder":
+        cloud.lab.poolshift("undo", job["id"], "--behind-openstack")
+    until(lambda: not cloud.hand_overs(), "the hand-over to close")
     return watch.figures
