@@ -3,7 +3,6 @@ import random
 import re
 import secrets
 import statistics
-import sys
 import time
 from typing import Any
 
@@ -42,12 +41,14 @@ def retirement(lab: Lab, prefix: str) -> Figures:
             lab.attempt("poolshift", "wait", batch["id"], "--timeout", "1s")
             batch = timed("show", "show", batch["id"])
             shown.append(figures["show-seconds"])
-    print("drained", watch.figures, file=sys.stderr)
     timed("list", "list")
     timed("verify", "verify")
     timed("safe-to-delete", "safe-to-delete", "volumes.hdd")
     timed("backup", "state", "backup", lab.dir / f"{prefix}backup")
-    assert timed("undo", "undo", batch["id"])["state"] == "complete"
+    start, undo = time.monotonic(), lab.poolshift("undo", batch["id"], "--detach")
+    while (state := lab.poolshift("wait", undo["id"], "--timeout", "5m", status=None)["state"]) != "complete":
+        assert state == "running", state
+    figures["undo-seconds"] = time.monotonic() - start
     timed("purge", "purge", "--pool", "volumes", "--now", "--yes")
     return {**figures, **watch.figures, **leader.figures(), "show-seconds": statistics.median(shown)}
 

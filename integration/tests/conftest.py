@@ -2,6 +2,8 @@
 import platform
 import secrets
 import shutil
+import subprocess
+from pathlib import Path
 
 import libvirt
 import pytest
@@ -56,10 +58,15 @@ def defined(lab, guests, image):
 @pytest.fixture
 def storage_pool(lab, name):
     host, port = lab.env["LAB_MON"].split(":")
-    libvirt.open(lab.env["LAB_HOST_A"]).storagePoolDefineXML(f"""<pool type='rbd'><name>{name}</name>
+    pool = libvirt.open(lab.env["LAB_HOST_A"]).storagePoolDefineXML(f"""<pool type='rbd'><name>{name}</name>
         <source><name>volumes.hdd</name><host name='{host}' port='{port}'/>
         {auth_xml("cinder", f"uuid='{lab.env['LAB_SECRET_UUID']}'").replace("<auth", "<auth type='ceph'")}
-        </source></pool>""").create()
+        </source></pool>""")
+    try:
+        pool.create()
+    except libvirt.libvirtError as error:
+        # libvirt 12.8 can define such a pool, but sets an option that the librados of Ceph 20 lacks.
+        assert "auth_supported" in str(error)
     yield name
     pool = libvirt.open(lab.env["LAB_HOST_A"]).storagePoolLookupByName(name)
     if pool.isActive():
@@ -110,17 +117,62 @@ def packages(lab, tmp_path_factory):
     return lab.make_packages(ROOT, tmp_path_factory.mktemp("packages"))
 
 
+def bootstrap(lab, root, codename, *packages):
+    """Makes a root of that Debian release, with little in it."""
+    own = platform.freedesktop_os_release()["VERSION_CODENAME"]
+    mirror = lab.run("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Codename: {own}").split()[0]
+    root.chmod(0o755)  # or no service can run in it as another user
+    lab.run("debootstrap", "--variant=minbase", *(f"--include={one}" for one in packages), codename, root, mirror,
+            "sid")
+    (root / "etc/apt/apt.conf.d/lean").write_text('APT::Install-Recommends "false";\n' + lab.run(
+        "apt-config", "dump", "Acquire::Check-Date", "Acquire::Check-Valid-Until"))
+    return root
+
+
 @pytest.fixture(scope="session")
 def new_system(lab, tmp_path_factory):
-    """A root of this machine's Debian release, with little in it."""
-    root, codename = tmp_path_factory.mktemp("system"), platform.freedesktop_os_release()["VERSION_CODENAME"]
-    mirror = lab.run("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Codename: {codename}").split()[0]
-    root.chmod(0o755)  # or no service can run in it as another user
-    lab.run("debootstrap", "--variant=minbase", "--include=systemd,procps", codename, root, mirror)
-    for folder in ("apt.conf.d", "sources.list.d"):
-        shutil.copytree(f"/etc/apt/{folder}", root / "etc/apt" / folder, dirs_exist_ok=True)
-    (root / "etc/apt/apt.conf.d/lean").write_text('APT::Install-Recommends "false";\n')
+    """Of this machine's release, with its updates."""
+    root = bootstrap(lab, tmp_path_factory.mktemp("system"), platform.freedesktop_os_release()["VERSION_CODENAME"],
+                     "systemd,procps")
+    for source in Path("/etc/apt/sources.list.d").glob("debian.*"):
+        shutil.copy(source, root / "etc/apt/sources.list.d")
     return root
+
+
+@pytest.fixture(scope="session")
+def shell(lab, tmp_path_factory):
+    """Runs a script where Podman has a store of its own, no registry, and this machine's ccache."""
+    folder = tmp_path_factory.mktemp("podman")
+    (folder / "storage.conf").write_text(
+        f'[storage]\ndriver = "overlay"\ngraphroot = "{folder}/store"\nrunroot = "{lab.dir}/podman"')
+    (folder / "containers.conf").write_text(
+        f'[containers]\ncgroups = "disabled"\nnetns = "host"\nlog_driver = "k8s-file"\ndefault_ulimits = []\n'
+        f'[engine]\ncgroup_manager = "cgroupfs"\nevents_logger = "none"\ntmp_dir = "{lab.dir}/podman/tmp"')
+    cache = lab.run("ccache", "--get-config", "cache_dir").strip()
+    (folder / "podman").write_text('#!/bin/sh\n[ "$1" = build ] || exec podman "$@"\n'
+                                   f'shift; exec podman build -v {cache}:/root/.cache/ccache "$@"')
+    (folder / "podman").chmod(0o755)
+
+    def run(script):
+        # crun refuses a machine with both kinds of cgroups, even to use neither. So it is shown one.
+        script = "! mountpoint -q /sys/fs/cgroup/unified || umount /sys/fs/cgroup/unified\n" + script
+        return subprocess.check_output(
+            ["env", "-u", "POOLSHIFT_CONF", f"CONTAINERS_CONF={folder}/containers.conf", f"ENGINE={folder}/podman",
+             f"CONTAINERS_STORAGE_CONF={folder}/storage.conf", "BUILDAH_ISOLATION=chroot", "BASE=localhost/base",
+             "unshare", "--mount", "bash", "-ec", script], env=lab.env, text=True)
+    yield run
+    run("podman rm -a -f -t 0")
+
+
+@pytest.fixture(scope="session")
+def images(lab, shell, tmp_path_factory):
+    """The folder that `lib/packaging/build --images` fills. LAB_IMAGES names one that is filled already."""
+    if "LAB_IMAGES" in lab.env:
+        return Path(lab.env["LAB_IMAGES"])
+    folder = tmp_path_factory.mktemp("images")
+    base = bootstrap(lab, tmp_path_factory.mktemp("base"), "forky")
+    shell(f"tar -c -C {base} . | podman import - $BASE; {ROOT}/lib/packaging/build --images {folder}; podman rmi -a -f")
+    return folder
 
 
 @pytest.fixture(autouse=True)

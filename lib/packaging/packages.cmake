@@ -35,6 +35,7 @@ install(FILES coordinator/cli/poolshift.toml.5 DESTINATION share/man/man5 COMPON
 install(FILES coordinator/cli/cli.toml coordinator/server/api/openapi.yaml DESTINATION share/poolshift COMPONENT cli)
 install(FILES coordinator/cli/completion.bash DESTINATION share/bash-completion/completions
   RENAME poolshift COMPONENT cli)
+install(PROGRAMS ${here}/container-init DESTINATION share/poolshift COMPONENT cli)
 install(DIRECTORY docs DESTINATION share/doc/poolshift COMPONENT cli)
 
 set(same_cli "poolshift (= ${PROJECT_VERSION})")
@@ -57,7 +58,9 @@ set(CPACK_DEBIAN_AGENT_PACKAGE_RECOMMENDS "libvirt-daemon-system (>= 9.0), qemu-
 define_package(openstack python3-poolshift-openstack
   "python3 (>= 3.9), python3-cryptography, python3-oslo.concurrency, python3-oslo.config, python3-oslo.log, python3-oslo.utils"
   "The drivers for Nova and Cinder.")
-install(DIRECTORY agents/openstack/nova agents/openstack/poolshift_openstack
+install(FILES agents/openstack/poolshift_openstack.pth
+  DESTINATION lib/python3/dist-packages COMPONENT openstack EXCLUDE_FROM_ALL)
+install(DIRECTORY agents/openstack/poolshift_openstack
   DESTINATION lib/python3/dist-packages COMPONENT openstack EXCLUDE_FROM_ALL PATTERN __pycache__ EXCLUDE)
 set(CPACK_DEBIAN_OPENSTACK_PACKAGE_ARCHITECTURE all)
 set(CPACK_DEBIAN_OPENSTACK_PACKAGE_RECOMMENDS poolshift)

@@ -254,6 +254,11 @@ def test_a_mirror_backs_out_before_its_destination_is_full(lab, ceph, scene):
     scene.guest.domain().suspend()
     until(lambda: stored() >= empty + 512 * MIB, "Ceph's statistics")
     with ceph.quota(scene.other, stored() * 1018 // 1000):
+        def has_backed_out():
+            # What earlier tests have removed can leave the statistics late, and would make room.
+            ceph.command("osd pool set-quota", pool=scene.other, field="max_bytes", val=str(stored() * 1018 // 1000))
+            return lab.poolshift("show", scene.move)["state"] != "cutting-over"
+        until(has_backed_out, "the mirror to end", slowest=2)
         assert lab.wait(scene.move)["error"]["code"] == "no-space"
         scene.guest.domain().resume()
         scene.finish("failed")

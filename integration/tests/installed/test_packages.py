@@ -53,7 +53,7 @@ def test_the_packages_have_their_dependencies_manuals_samples_and_completion(lab
                for file in packages.iterdir()}
     assert set(depends) == {"poolshift", "poolshift-agent", "poolshift-coordinator", "python3-poolshift-openstack"}
     assert "libvirt0" in depends["poolshift-agent"] and "librbd1" in depends["poolshift-coordinator"]
-    assert (unpacked / "lib/python3/dist-packages/nova/virt/poolshift.py").exists()
+    assert (unpacked / "lib/python3/dist-packages/poolshift_openstack.pth").exists()
     assert {page.stem for page in unpacked.glob("share/man/*/*")} > {program.name for program in unpacked.glob("bin/*")}
 
     def complete(*words):

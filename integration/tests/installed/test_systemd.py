@@ -1,6 +1,5 @@
 """The install page, word for word, and an upgrade, on two fresh Debian systems under a real systemd.
 
-They are containers that share the machine's loopback, and borrow the lab's Ceph and one libvirtd.
 The lab's own fleet does not survive this.
 """
 import json
@@ -11,59 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from harness.ceph import MIB
-from harness.guest import WRITTEN, Guest, disk_xml
-from harness.lab import AGENTS, COORDINATORS, ROOT, until
+from harness.lab import ROOT, until
 from harness.manual import Page
 from scene import assert_proved
-from situations import break_status_file
+from systems import FAST, HOOK, SLOW, Container, clear_lab, restarts_a_libvirtd_that_has_lost_the_guest
 
 pytestmark = pytest.mark.containers
-SLOW, FAST = "volumes.hdd/volume-81cf", "volumes/volume-81cf"
-HOOK = "/etc/libvirt/hooks/qemu.d/poolshift-guard"
-
-
-class Container:
-    def __init__(self, lab, root, shared):
-        self.lab = lab
-        binds = {shared: "/root", lab.dir / "host-a/run": "/run/libvirt"}
-        self.process = subprocess.Popen(
-            ["systemd-nspawn", "-qb", "--register=no", "--keep-unit", "--console=passive", "--link-journal=no", "-D",
-             root,
-             *(f"--bind={source}:{target}" for source, target in binds.items()), "systemd.unit=basic.target"])
-        children = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children")
-
-        def booted():
-            self.init = (children.read_text().split() or ["0"])[-1]
-            return self.attempt("systemctl is-active basic.target").returncode == 0
-        until(booted, "the container to boot")
-
-    def borrow_libvirtd(self):
-        """It is no unit of this system, but runs this system's hook in it."""
-        self.run("mkdir -p /etc/libvirt/hooks")
-        self.run("printf '[Service]\\nExecStart=true\\n' >/etc/systemd/system/libvirtd.service")
-        (self.lab.dir / "host-a/etc/hooks/qemu.d/poolshift-guard").write_text(
-            f'#!/bin/sh\n[ ! -x /proc/{self.init}/root{HOOK} ] || exec nsenter -t {self.init} -m -r {HOOK} "$@"\n')
-
-    def inside(self):
-        return ["nsenter", "-t", self.init, "-m", "-p", "-u", "-i", "-r", "env", "-u", "CEPH_CONF",
-                "-u", "POOLSHIFT_CONF", "-C", "/root", "PATH=/usr/sbin:/usr/bin", "COORDINATOR=127.0.0.1",
-                "HOST=127.0.0.1", "DEBIAN_FRONTEND=noninteractive"]
-
-    def attempt(self, script):
-        return self.lab.attempt(*self.inside(), "bash", "-ec", script)
-
-    def run(self, script):
-        result = self.attempt(script)
-        assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-2000:] + self.attempt(
-            "journalctl -n 20").stdout
-        return result.stdout
-
-    def poolshift(self, words):
-        return json.loads(self.run(f"poolshift {words} --format json"))
-
-    def unit(self, field):
-        return self.run(f"systemctl show --value -p {field} poolshift-agent").strip()
 
 
 def build_packages(lab, system, folder, packages):
@@ -78,7 +30,7 @@ def build_packages(lab, system, folder, packages):
                     "bash", "-ec", f"apt-get update\n{step}"],
                    stdin=subprocess.DEVNULL, check=True)
     packages.mkdir()
-    for package in (folder / "checkout/build").glob("*.deb"):
+    for package in (folder / "checkout/build/release").glob("*.deb"):
         shutil.copy(package, packages)
 
 
@@ -86,18 +38,7 @@ def build_packages(lab, system, folder, packages):
 def install(lab, ceph, new_system, tmp_path):
     """Follows the install page of a source tree with its packages. Returns the two systems and the guest."""
     started, shared = [], tmp_path / "shared"
-    for member in (*COORDINATORS, *AGENTS):
-        lab.control("kill", member)
-    for pool in ("poolshift", "volumes", "volumes.hdd"):
-        ceph.command("osd pool delete", pool=pool, pool2=pool, yes_i_really_really_mean_it=True)
-    for pool in ("volumes", "volumes.hdd"):
-        ceph.command("osd pool create", pool=pool, pg_num=8)
-        lab.run("rbd", "pool", "init", pool)
-    ceph.cluster.wait_for_latest_osdmap()
-    for user in ("poolshift", "poolshift-agent"):
-        ceph.command("auth rm", entity=f"client.{user}")
-    ceph.fill(ceph.create(SLOW), WRITTEN, 64 * MIB)
-    guest = Guest(lab, "web", disk_xml(lab, SLOW)).define().start()
+    guest = clear_lab(lab, ceph)
 
     def follow(source):
         if source == ROOT:
@@ -105,11 +46,7 @@ def install(lab, ceph, new_system, tmp_path):
         else:
             lab.make_packages(source, shared)
         for name in ("first", "second"):
-            lab.run("cp", "-a", new_system, tmp_path / name)
-            (tmp_path / name / "etc/ceph").mkdir()
-            (tmp_path / name / "etc/ceph/ceph.conf").write_text(f"[global]\nmon host = {lab.env['LAB_MON']}\n")
-            started.append(Container(lab, tmp_path / name, shared))
-            started[-1].run("apt-get update")
+            started.append(Container(lab, new_system, tmp_path / name, shared))
         coordinator, host = started
         host.borrow_libvirtd()
         steps = re.findall(r"```sh\n(.*?)```", (source / "docs/install.md").read_text(), re.S)
@@ -128,8 +65,7 @@ def install(lab, ceph, new_system, tmp_path):
     # The next guest of this name begins on an empty disk.
     guest.log.unlink()
     for container in started:
-        container.process.terminate()
-        container.process.wait()
+        container.stop()
 
 
 def test_the_last_releases_packages_are_upgraded_under_a_move(lab, ceph, install, packages, tmp_path):
@@ -161,26 +97,6 @@ def test_the_last_releases_packages_are_upgraded_under_a_move(lab, ceph, install
     [entry] = coordinator.poolshift("move --domain web --to volumes --max-pause 60s")["entries"]
     assert_proved(coordinator.poolshift(f"show {entry['move']}"))
     guest.check_on(ceph, FAST)
-
-
-def restarts_a_libvirtd_that_has_lost_the_guest(lab, coordinator, host, guest, shared):
-    """The unit asks, by a file, for a restart of the lab's libvirtd, and waits for it."""
-    unit = "[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=true\nExecStop=sh /root/restart\n"
-    (shared / "restart").write_text("touch /root/asked; while [ -e /root/asked ]; do sleep 0.1; done")
-    host.run(f"printf '{unit}' >/etc/systemd/system/libvirtd.service")
-    host.run("systemctl daemon-reload; systemctl start libvirtd")
-    qemu = guest.pid()
-    options = "--method mirror --bandwidth 8M --max-pause 60s --detach"
-    move = coordinator.poolshift(f"move {FAST} --to volumes.hdd {options}")["id"]
-    until(lambda: "<mirror" in guest.xml() and guest.state() == "running", "the block copy")
-    with lab.killed("libvirtd-a"):
-        break_status_file(guest)
-    until((shared / "asked").exists, "the agent to restart libvirtd")
-    lab.control("restart", "libvirtd-a")
-    (shared / "asked").unlink()
-    assert_proved(coordinator.poolshift(f"wait {move}"))
-    assert guest.pid() == qemu
-    (shared / "restart").write_text("")
 
 
 def test_the_install_page_and_the_agent_through_a_kill_a_stall_and_a_stop(lab, ceph, install, tmp_path):
