@@ -63,7 +63,8 @@ TEST_F(Enrolment, ATokenForSeveralNamesServesEachOnceAndNoOther) {
     EXPECT_EQ(join_as("a"), "a");
     EXPECT_TRUE(mentions(problem_of([&] { join_as("b"); }).message, "has been used"));
     EXPECT_TRUE(mentions(problem_of([&] { join_as("d"); }).message, "is not for d"));
-    journal.fleet.put_member({.name = "b", .role = Role::agent}, [] {});
+    journal.fleet.put_member({.name = "b", .role = Role::agent, .min_level = 3, .max_level = 3},
+                             [] {});
     revoke(journal.fleet, "b", world.now());
     EXPECT_EQ(problem_of([&] { join_as("c"); }).code, code::forbidden);
 }

@@ -33,7 +33,7 @@ def test_the_agent_in_its_container_and_the_guard_in_libvirts(lab, shell, images
                        "/etc/poolshift": tmp_path / "poolshift", "/etc/ceph": tmp_path / "ceph"}.items():
         page = page.replace(f"-v {path}:", f"-v {ours}:")
     shutil.copy(images / "poolshift-images.tar", tmp_path)
-    shell(f"cd {tmp_path}\n" + page.replace("-v /run/dbus:/run/dbus", ""))
+    shell(f"cd {tmp_path}\n" + re.sub(r"-v /run/(dbus|systemd)\S*", "", page))
     until((hooks / "qemu.d/poolshift-guard").exists, "the hook")
     lab.signal("libvirtd-a", signal.SIGHUP)
     until(lambda: lab.attempt("poolshift", "doctor").returncode == 0, "a healthy fleet")
