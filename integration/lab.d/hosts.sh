@@ -9,12 +9,16 @@ host_uri() {
 virsh_on() { virsh -q -c "$(host_uri "$1")" "${@:2}"; }
 
 configure_host() {
-    local home=$dir/host-$1 daemon user=root namespaces=
+    local home=$dir/host-$1 daemon user=root group=root namespaces=
     mkdir -p "$home"/{etc/hooks/qemu.d,lib,run,log,cache}
-    [ "$network" != 1 ] || user=libvirt-qemu namespaces='"mount"'
+    if [ "$network" = 1 ]; then
+        user=libvirt-qemu group=libvirt-qemu namespaces='"mount"'
+        # If QEMU's user may not open /dev/kvm, libvirt probes QEMU again at every call, for seconds.
+        [ ! -e /dev/kvm ] || group=+$(stat -c %g /dev/kvm)
+    fi
     cat >"$home/etc/qemu.conf" <<CONF
 user = "$user"
-group = "$user"
+group = "$group"
 security_driver = "none"
 cgroup_controllers = [ ]
 namespaces = [ $namespaces ]

@@ -48,9 +48,10 @@ create_network() {
     core=$(namespace_of core)
     [ "$network" = 1 ] && [ ! -e "/run/netns/$core" ] || return 0
     ip netns add "$core"
+    # Without an address of its own, the bridge takes a port's, and every node loses Ceph when that port leaves.
     ip -n "$core" -batch - <<LINES
 link set lo up
-link add lab up type bridge
+link add lab up address 02:00:00:00:00:01 type bridge
 address add $(address_of ceph)/24 dev lab
 LINES
     for node in "${nodes[@]}"; do
