@@ -113,7 +113,8 @@ target_link_libraries(unit-tests PRIVATE poolshift_fakes poolshift_cli_core pool
 add_test(NAME unit-tests COMMAND unit-tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 # These need the lab, so tests/run starts them and ctest does not.
-add_executable(contract-tests contracts/copier_test.cpp contracts/hypervisor_test.cpp contracts/storage_test.cpp)
+add_executable(contract-tests contracts/copier_test.cpp contracts/hypervisor_test.cpp contracts/image_test.cpp
+  contracts/storage_test.cpp)
 target_link_libraries(contract-tests PRIVATE poolshift_fakes poolshift_ceph poolshift_libvirt PkgConfig::libvirt
   rapidcheck GTest::gtest_main)
 

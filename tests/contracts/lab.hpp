@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include "lib/ceph/rados.hpp"
 #include "poolshift/ceph/ceph.hpp"
+#include "poolshift/model/storage/storage.hpp"
 
 namespace poolshift::testing {
 
@@ -13,6 +15,13 @@ inline std::string from_lab(const std::string& variable) {
 }
 
 inline Clusters lab_clusters() { return {{std::string(default_cluster), {from_lab("CEPH_CONF")}}}; }
+
+struct Lab {
+    ceph::Cluster cluster{std::string(default_cluster), lab_clusters().begin()->second};
+    ceph::Pool slow{cluster, {.name = "volumes.hdd"}};
+    ceph::Pool fast{cluster, {.name = "volumes"}};
+    std::unique_ptr<Storage> storage = ceph::open_storage(lab_clusters());
+};
 
 inline constexpr Layout default_layout{61, 1U << 22U, 1U << 22U, 1};
 
