@@ -14,6 +14,9 @@ namespace {
 /// Nothing holds a move that may have fenced its source, or that has only to clear up.
 bool must_run(const MoveRecord& move) { return !can_park(move) || move.asked.cancel_requested; }
 
+/// This many moves that copy nothing may run beyond the limits. Each has a worker and a connection.
+constexpr std::size_t most_clearing_up = 16;
+
 PoolSpec whole(const PoolSpec& pool) { return {pool.cluster, pool.name}; }
 
 const Problem* absent_host(const MoveRecord& move, const Conditions& conditions) {
@@ -168,8 +171,13 @@ private:
     }
 
     void occupy(const MoveRecord& move) {
-        ++in_fleet_;
         working_.insert(move.id);
+        // An undo ends by removing its snapshot, and waits a second for the monitors to commit
+        // that.
+        if (move.route.reused && move.state == MoveState::retiring &&
+            ++ending_undos_ <= most_clearing_up)
+            return;
+        ++in_fleet_;
         for (const auto& pool : pools_of(move)) ++in_pool_[pool];
         if (!move.route.plan.host.empty()) ++on_host_[move.route.plan.host];
     }
@@ -179,9 +187,8 @@ private:
         result_.start.push_back(move.id);
     }
 
-    /// A restore or a cancel can make thousands of moves urgent, and each worker has a connection.
+    /// A restore or a cancel can make thousands of moves urgent.
     void start_urgent(const MoveRecord& move) {
-        constexpr std::size_t most_clearing_up = 16;
         const bool can_wait = move.state <= MoveState::catching_up;
         if (can_wait && in_fleet_ >= conditions_.limits.fleet + most_clearing_up) {
             result_.holds[move.id] = Hold::fleet_limit;
@@ -217,6 +224,7 @@ private:
     std::map<std::string, BatchHolds> batches_;
     std::set<std::string_view> working_;
     std::size_t in_fleet_ = 0;
+    std::size_t ending_undos_ = 0;
     std::map<PoolSpec, std::size_t> in_pool_;
     std::map<PoolSpec, std::size_t> turns_;
     std::map<std::string, std::size_t> on_host_;

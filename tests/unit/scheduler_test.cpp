@@ -45,6 +45,23 @@ TEST_F(Scheduling, KeepsTheLimitsOfFleetPoolAndHostAndPassesOverWhatIsHeld) {
     EXPECT_EQ(started(), Ids{});
 }
 
+TEST_F(Scheduling, AFewUndosThatOnlyRetireTheirSourceLeaveTheirPlacesToOthers) {
+    const auto add_retiring_undo = [&](int number) {
+        auto& move = add("undo-" + std::to_string(number));
+        move.route.reused.emplace();
+        move.state = MoveState::retiring;
+        conditions.working.insert(move.id);
+    };
+    add("1");
+    add("2");
+    for (int number = 0; number < 16; ++number) add_retiring_undo(number);
+    EXPECT_EQ(started(), (Ids{"1", "2"}));
+    add_retiring_undo(16);
+    EXPECT_EQ(started(), Ids{"1"});
+    jobs.moves["undo-0"].state = jobs.moves["undo-1"].state = MoveState::copying;
+    EXPECT_EQ(started(), Ids{});
+}
+
 TEST_F(Scheduling, AGuestsDisksAreCopiedWithinTheLimitsAndThenGoOnTogether) {
     for (const char* id : {"1", "2", "3"}) add(id, "a", "host").route.plan.domain = "guest";
     EXPECT_EQ(started(), Ids{"1"});
