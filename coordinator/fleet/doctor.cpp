@@ -178,7 +178,7 @@ HealthReport examine(const Config& config, Members& members, const Issuer& issue
         if (misfit == workflow.details.end()) continue;
         own.all.push_back({"driver", workflow.name, false,
                            "it acts as the stock driver, and refuses retypes: " + misfit->second,
-                           "Upgrade poolshift's drivers there, or correct that setting."});
+                           "Install drivers that fit that release of OpenStack."});
     }
     return {own.all};
 }

@@ -43,6 +43,10 @@ std::string invitation_key(const std::string& token_key, const std::string& firs
     return name == first ? token_key : token_key + " " + name;
 }
 
+std::string token_of(const std::string& invitation_key) {
+    return invitation_key.substr(0, invitation_key.find(' '));
+}
+
 }  // namespace
 
 TokenReply make_token(const Issuer& issuer, const TokenRequest& request, Time now) {
@@ -139,7 +143,6 @@ void revoke(FleetJournal& journal, const std::string& name, Time now) {
         fleet.set_maintenance(name, false);
         // A removed member may still have its token, with other names. A removed user may have made
         // tokens for any name, so then all are dropped.
-        const auto token_of = [](const std::string& key) { return key.substr(0, key.find(' ')); };
         std::set<std::string> held;
         for (const auto& [key, invitation] : fleet.invitations) {
             if (!member || invitation.name == name) held.insert(token_of(key));

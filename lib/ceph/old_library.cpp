@@ -1,6 +1,7 @@
 #include "lib/ceph/old_library.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -27,9 +28,10 @@ std::optional<std::string> place_of_new_key(const Cluster& cluster) {
     if (const auto key = cluster.setting("key"); !key.empty())
         return is_aes256k(key) ? std::optional<std::string>("the key") : std::nullopt;
     for (const auto& path : split(cluster.setting("keyring"), ",; ")) {
-        const auto text = path.empty() ? std::nullopt : read_file(path, 16 * mib);
-        if (!text) continue;
-        if (std::ranges::any_of(split(*text, "= \t\r\n"), is_aes256k)) return "a key in " + path;
+        // librados takes the first one that it can open.
+        if (access(path.c_str(), R_OK) != 0) continue;
+        const auto text = read_file(path, 16 * mib).value_or("");
+        if (std::ranges::any_of(split(text, "= \t\r\n"), is_aes256k)) return "a key in " + path;
         break;
     }
     return std::nullopt;
@@ -39,9 +41,10 @@ std::optional<std::string> place_of_new_key(const Cluster& cluster) {
 
 std::optional<Problem> blame_on_library(const Cluster& cluster, int result) {
     const auto major = librbd_release() / 1000 % 1000;
-    if (major > last_major_in_doubt || result == -ETIMEDOUT) return std::nullopt;
+    const bool unreadable = result == -EIO || result == -EINVAL;
+    if (major > last_major_in_doubt || (!unreadable && result != -EACCES)) return std::nullopt;
     const auto place = place_of_new_key(cluster);
-    if (place && (result == -EIO || result == -EINVAL)) {
+    if (place && unreadable) {
         return Problem{code::bad_config,
                        fmt::format("this librados, of Ceph {}, is too old for the cluster '{}': "
                                    "{} is of the type aes256k",
@@ -49,7 +52,7 @@ std::optional<Problem> blame_on_library(const Cluster& cluster, int result) {
                        newer_library};
     }
     // The monitors do not tell a client that they refuse why they do.
-    if (place || result != -EACCES) return std::nullopt;
+    if (place || unreadable) return std::nullopt;
     return Problem{
         code::no_access,
         fmt::format("the Ceph cluster '{}' refuses the key, which is wrong, or of the old type "

@@ -56,9 +56,8 @@ void require_spent(Storage& storage, const MoveRecord& move, const std::optional
         throw cutover_not_ended(move.id);
     if (vouched_for) return;
     // Without a claim, an overlay that has lost its name was dealt with when the claim was closed.
-    const auto name =
-        claim ? find_overlay(storage, claim->request.terms.overlay.image).first : move.overlay();
-    const auto overlay = storage.find(name);
+    const auto [name, overlay] = claim ? find_overlay(storage, claim->request.terms.overlay.image)
+                                       : std::pair(move.overlay(), storage.find(move.overlay()));
     if (!overlay || !storage.inspect(*overlay)) return;
     const bool in_source = !claim || claim->data == DataIn::source;
     if (!storage.watchers(*overlay).empty() ||

@@ -52,7 +52,8 @@ def test_a_librados_that_is_too_old_for_its_key_is_named(lab, tmp_path):
     keyring, config = tmp_path / "keyring", tmp_path / "poolshift.toml"
     key = base64.b64encode(struct.pack("<HQH", 2, 0, 32) + bytes(range(32))).decode()
     keyring.write_text("".join(f"[client.{user}]\n\tkey = {key}\n" for user in ("poolshift", "poolshift-agent")))
-    config.write_text(re.sub('keyring = ".*"', f'keyring = "{keyring}"',
+    # librados passes over a keyring that it cannot open.
+    config.write_text(re.sub('keyring = ".*"', f'keyring = "{keyring}/inside,{keyring}"',
                              (lab.dir / "etc/coordinator-3.toml").read_text()))
     release = int(re.search(r"\d+", lab.run("rbd", "--version"))[0])
     # A newer librados gets as far as the monitors, which do not know this key.
