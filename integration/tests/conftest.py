@@ -12,6 +12,7 @@ from harness.ceph import MIB, Ceph
 from harness.guest import WRITTEN, Guest, auth_xml, disk_xml
 from harness.lab import AGENTS, AT_REST, COORDINATORS, ROOT, Lab
 from scene import Scene
+from systems import bootstrap
 
 
 @pytest.fixture(scope="session")
@@ -115,18 +116,6 @@ def scene(lab, ceph, scenes, request):
 @pytest.fixture(scope="session")
 def packages(lab, tmp_path_factory):
     return lab.make_packages(ROOT, tmp_path_factory.mktemp("packages"))
-
-
-def bootstrap(lab, root, codename, *packages):
-    """Makes a root of that Debian release, with little in it."""
-    own = platform.freedesktop_os_release()["VERSION_CODENAME"]
-    mirror = lab.run("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Codename: {own}").split()[0]
-    root.chmod(0o755)  # or no service can run in it as another user
-    lab.run("debootstrap", "--variant=minbase", *(f"--include={one}" for one in packages), codename, root, mirror,
-            "sid")
-    (root / "etc/apt/apt.conf.d/lean").write_text('APT::Install-Recommends "false";\n' + lab.run(
-        "apt-config", "dump", "Acquire::Check-Date", "Acquire::Check-Valid-Until"))
-    return root
 
 
 @pytest.fixture(scope="session")

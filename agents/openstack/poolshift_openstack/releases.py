@@ -53,7 +53,7 @@ NEEDS = {
     },
 }
 # These are the major versions of Zed, and of the newest release whose source has been read against the drivers.
-KNOWN = {"cinder": (21, 28), "nova": (26, 33)}
+KNOWN = {"cinder": (21, 29), "nova": (26, 34)}
 # Each of these modules imports all the others of its driver.
 WHOLE_DRIVER = {"cinder": "cinder_retypes", "nova": "nova_driver"}
 

@@ -3,7 +3,9 @@
 They are containers that share the machine's loopback, and borrow the lab's Ceph and one libvirtd.
 """
 import json
+import platform
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness.ceph import MIB
@@ -14,6 +16,34 @@ from situations import break_status_file
 
 SLOW, FAST = "volumes.hdd/volume-81cf", "volumes/volume-81cf"
 HOOK = "/etc/libvirt/hooks/qemu.d/poolshift-guard"
+
+
+def bootstrap(lab, root, codename, *packages):
+    """Makes a root of that Debian release, with little in it."""
+    own = platform.freedesktop_os_release()["VERSION_CODENAME"]
+    mirror = lab.run("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Codename: {own}").split()[0]
+    root.chmod(0o755)  # or no service can run in it as another user
+    lab.run("debootstrap", "--variant=minbase", *(f"--include={one}" for one in packages), codename, root, mirror,
+            "sid")
+    (root / "etc/apt/apt.conf.d/lean").write_text('APT::Install-Recommends "false";\n' + lab.run(
+        "apt-config", "dump", "Acquire::Check-Date", "Acquire::Check-Valid-Until"))
+    return root
+
+
+@contextmanager
+def with_programs(lab, folder):
+    """The lab's five members run the daemons in that folder."""
+    members = [*COORDINATORS, *AGENTS]
+    (lab.dir / "programs").mkdir(exist_ok=True)
+    for name in members:
+        (lab.dir / "programs" / name).symlink_to(folder)
+    try:
+        lab.restart(*members)
+        yield
+    finally:
+        for name in members:
+            (lab.dir / "programs" / name).unlink()
+        lab.restart(*members)
 
 
 class Container:

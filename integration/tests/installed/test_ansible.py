@@ -36,7 +36,8 @@ class Fleet:
             return {name: {"poolshift_address": address, "ansible_ssh_executable": f"{self.folder}/{name}.ssh"}}
         control, compute = host("control", "127.0.0.1"), host("compute-1", "127.0.0.2")
         groups = {"ceph": {"localhost": {"ansible_connection": "local"}}, "coordinators": control | compute,
-                  "agents": compute, "nova": compute if "poolshift_nova_service" in settings else {}}
+                  "agents": compute, "nova": compute if "poolshift_nova_service" in settings else {},
+                  "cinder": control if "poolshift_cinder_service" in settings else {}}
         (self.folder / "inventory.json").write_text(json.dumps({"all": {
             "children": {f"poolshift_{name}": {"hosts": hosts} for name, hosts in groups.items()},
             "vars": {"poolshift_files": str(files), "poolshift_pools": ["volumes", "volumes.hdd"],
@@ -95,6 +96,21 @@ def test_the_role_installs_packages_changes_nothing_more_and_upgrades_under_a_mo
         cfg.CONF.register_opt(cfg.StrOpt('compute_driver')); cfg.CONF(['--config-file', '/etc/nova/nova-compute.conf'])
         assert cfg.CONF.compute_driver == 'poolshift.PoolshiftDriver' and hand_over.HandOvers().due() == []" """)
     assert fleet.play(new, poolshift_nova_service="nova") == 0
+
+    # Likewise for a Cinder that has an environment of its own.
+    fleet.control.run("""apt-get install -y python3-venv python3-oslo.config
+        python3 -m venv --system-site-packages /opt/cinder
+        mkdir /etc/cinder /var/lib/cinder; systemd-run --unit cinder sleep infinity
+        printf '[fast]\\nvolume_driver = cinder.volume.drivers.rbd.RBDDriver\\n' >/etc/cinder/cinder.conf""")
+    cinder = {"poolshift_cinder_service": "cinder", "poolshift_cinder_backends": ["fast"],
+              "poolshift_pip": "/opt/cinder/bin/pip"}
+    before = fleet.control.run("systemctl show -p MainPID cinder")
+    assert fleet.play(new, **cinder) > 0 and fleet.control.run("systemctl show -p MainPID cinder") != before
+    fleet.control.run("""test -s /var/lib/cinder/poolshift-identity/cert.pem; /opt/cinder/bin/python -c "if 1:
+        import poolshift_openstack; from oslo_config import cfg
+        cfg.CONF.register_opt(cfg.StrOpt('volume_driver'), 'fast'); cfg.CONF(['--config-file=/etc/cinder/cinder.conf'])
+        assert cfg.CONF.fast.volume_driver.startswith(poolshift_openstack.__name__)" """)
+    assert fleet.play(new, **cinder) == 0
 
 
 @pytest.mark.parametrize("fleet", [["--capability=all", "--system-call-filter=@keyring bpf"]], indirect=True)

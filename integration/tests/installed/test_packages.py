@@ -7,8 +7,9 @@ import subprocess
 
 import pytest
 
-from harness.lab import AGENTS, COORDINATORS, ROOT
+from harness.lab import ROOT
 from scene import assert_proved
+from systems import with_programs
 
 
 @pytest.fixture(scope="module")
@@ -32,20 +33,11 @@ def from_a_clone(lab, tmp_path_factory):
 @pytest.mark.parametrize("prefix", ["unpacked", pytest.param("from_a_clone", marks=pytest.mark.soak)])
 def test_the_installed_programs_perform_a_move(lab, ceph, scene, request, prefix):
     programs = request.getfixturevalue(prefix) / "bin"
-    members = [*COORDINATORS, *AGENTS]
-    (lab.dir / "programs").mkdir(exist_ok=True)
-    for name in members:
-        (lab.dir / "programs" / name).symlink_to(programs)
-    try:
-        lab.restart(*members)
+    with with_programs(lab, programs):
         assert os.readlink(f"/proc/{lab.control('pid', lab.leader())}/exe").startswith(str(programs))
         scene.move = lab.run(programs / "poolshift", "move", scene.image, "--to", scene.other, "--max-pause",
                              "60s").split()[1]
         assert_proved(scene.finish())
-    finally:
-        for name in members:
-            (lab.dir / "programs" / name).unlink()
-        lab.restart(*members)
 
 
 def test_the_packages_have_their_dependencies_manuals_samples_and_completion(lab, packages, unpacked):

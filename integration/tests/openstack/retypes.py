@@ -5,6 +5,8 @@ from harness.ceph import MIB
 from harness.lab import ROOT, until
 from harness.manual import Page, section
 
+PURGING = "[backend_defaults]\nenable_deferred_deletion = true\ndeferred_deletion_purge_interval = 1"
+
 
 def last_move(lab):
     return lab.poolshift("list")["moves"][0]

@@ -5,9 +5,10 @@ from contextlib import contextmanager
 import pytest
 
 from harness.lab import ROOT, until
-from retypes import ends_as, filled, is_refused
+from retypes import PURGING, ends_as, filled, is_refused
 
 QUIET = "import oslo_utils.netutils as net; net.get_my_ipv4 = lambda: '127.0.0.1'; "
+UNFIT_CINDER = "import cinder.volume.drivers.rbd as rbd; del rbd.RBDDriver.delete_rbd_image_qos_keys"
 
 
 @contextmanager
@@ -28,13 +29,35 @@ def faults(lab):
 
 
 def test_a_cinder_that_does_not_fit_serves_volumes_and_refuses_retypes(lab, cloud):
-    with on_another_release(lab, cloud, "cinder-volume",
-                            "import cinder.volume.drivers.rbd as rbd; del rbd.RBDDriver.delete_rbd_image_qos_keys"):
+    with on_another_release(lab, cloud, "cinder-volume", UNFIT_CINDER):
         cloud.restart("cinder-volume")
         volume = filled(cloud)
         is_refused(cloud, volume, "fast", "POOLSHIFT_STOCK_DRIVER")
         assert "there is no cinder.volume.drivers.rbd" in faults(lab)["cinder:control@slow"]
         cloud.delete("volume", volume)
+
+
+@pytest.mark.soak
+def test_a_cinder_that_does_not_fit_keeps_retired_sources_and_the_snapshots_of_a_moving_volume(lab, ceph, cloud):
+    deleted, moved = filled(cloud), filled(cloud)
+    source, snapshot = cloud.image(moved), cloud.create("snapshot", volume_id=moved)
+    ends_as(cloud, moved, cloud.retype(moved))
+    # As at level 2, Ceph would let anyone purge it.
+    [retired] = ceph.trash(*source.split("/"))
+    lab.run("rbd", "trash", "restore", f"volumes.hdd/{retired['id']}")
+    lab.run("rbd", "snap", "purge", f"volumes.hdd/{retired['name']}")
+    lab.run("rbd", "trash", "move", f"volumes.hdd/{retired['name']}")
+
+    def set_migration(status):
+        cloud.call("volumev3", f"/volumes/{moved}/action", {"os-reset_status": {"migration_status": status}})
+    with on_another_release(lab, cloud, "cinder-volume", UNFIT_CINDER), cloud.cinder_with(PURGING):
+        cloud.delete("volume", deleted)
+        until(lambda: not ceph.trash("volumes.hdd", f"volume-{deleted}"), "Cinder's purge")
+        set_migration("migrating")
+        cloud.call("volumev3", f"/snapshots/{snapshot}", method="DELETE")
+        cloud.await_state("volumev3", "snapshot", snapshot, "available")
+        set_migration("success")
+    assert ceph.trash(*source.split("/")) and len(ceph.snapshots(cloud.image(moved))) == 1
 
 
 def test_a_nova_that_does_not_fit_stops_only_if_it_could_miss_a_moved_disk(lab, cloud, server):

@@ -8,7 +8,7 @@ from harness.failpoints import armed
 from harness.lab import request, until
 from harness.openstack import POOLS
 from harness.server import Server
-from retypes import ends_as, filled, is_refused, last_move, task
+from retypes import PURGING, ends_as, filled, is_refused, last_move, task
 from scene import assert_proved, fenced
 
 soak = pytest.mark.soak
@@ -268,7 +268,7 @@ def test_cinders_purge_leaves_retired_sources_alone(lab, ceph, cloud):
     source = cloud.image(moved)
     with lab.reloaded('deferment = "0s"\n'):
         ends_as(cloud, moved, cloud.retype(moved))
-    with cloud.cinder_with("[backend_defaults]\nenable_deferred_deletion = true\ndeferred_deletion_purge_interval = 1"):
+    with cloud.cinder_with(PURGING):
         cloud.delete("volume", deleted)
         until(lambda: not ceph.trash("volumes.hdd", f"volume-{deleted}"), "Cinder's purge")
     assert ceph.trash(*source.split("/"))
