@@ -283,6 +283,8 @@ host_href = $(http_of barbican)
 [simple_crypto_plugin]
 kek = $(printf %s "$password" | base64)
 CONF
+    # Its plug-ins read only the files that they find by themselves, as in the home folder.
+    ln -sf etc/barbican.conf ../barbican.conf
     cat >barbican-api-paste.ini <<CONF
 $(pipeline barbican.api.app:create_main_app barbican.api.middleware.{microversion:MicroversionMiddleware,context:ContextMiddleware}.factory)
 [app:versions]

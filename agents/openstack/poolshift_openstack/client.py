@@ -60,10 +60,12 @@ class Client:
         if not os.access(self._identity, os.W_OK):
             return
         own = x509.load_pem_x509_certificate((self._identity / "cert.pem").read_bytes())
-        due = own.not_valid_after - (own.not_valid_after - own.not_valid_before) / 3
+        # From its release 42 on, cryptography warns at each use of the older names.
+        start, end = ((getattr(own, f"{name}_utc", None) or getattr(own, name)).replace(tzinfo=timezone.utc)
+                      for name in ("not_valid_before", "not_valid_after"))
         trusted = (self._identity / "ca.pem").read_text()
-        now = datetime.now(timezone.utc).replace(tzinfo=None)
-        if now < due and self.call("GET", "/v1/leader").get("authorities", trusted) == trusted:
+        due = datetime.now(timezone.utc) >= end - (end - start) / 3
+        if not due and self.call("GET", "/v1/leader").get("authorities", trusted) == trusted:
             return
         key = own.public_key().public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
         renewed = self.call("POST", "/v1/renew", {"public_key": key.decode()})

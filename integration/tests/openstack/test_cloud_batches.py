@@ -110,3 +110,4 @@ def test_of_a_types_several_back_ends_the_chosen_one_gets_the_volumes(lab, ceph,
             assert cloud.volume(volume)["os-vol-host-attr:host"] == backend and ceph.exists(cloud.image(volume))
             cloud.delete("volume", volume)
     cloud.call("volumev3", "/os-services/disable", {"host": "control@other", "binary": "cinder-volume"}, "PUT")
+    until(lambda: "@other" not in str(cloud.call("volumev3", "/scheduler-stats/get_pools")), "it to go", 120, 1)
