@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "agents/host/access.hpp"
 #include "agents/host/starts.hpp"
 #include "poolshift/cutover/claim.hpp"
 #include "poolshift/model/codec.hpp"
@@ -123,34 +124,7 @@ std::vector<Domain> Agent::inventory(const InventoryRequest& request) const {
     return domains;
 }
 
-void Agent::check_access(const AccessRequest& request) const {
-    const auto storage = host_.open_storage({});
-    if (request.pools.empty()) {
-        for (const auto& [cluster, monitors] : storage->clusters()) storage->self(cluster);
-    }
-    const auto require = [&](const std::optional<CephKey>& key, const std::string& who) {
-        constexpr auto remedy =
-            "Extend that user's capabilities, or name another user and secret in a volume type.";
-        for (const auto& pool : request.pools) {
-            if (storage->may_write(pool, key)) continue;
-            throw Error(code::no_access,
-                        fmt::format("{} may not write to {}", who, to_string(pool)), remedy);
-        }
-        if (const auto& pool = request.parent; pool && !storage->may_read(*pool, key)) {
-            throw Error(code::no_access,
-                        fmt::format("{} may not read {}, which has the clone's parent", who,
-                                    to_string(*pool)),
-                        remedy);
-        }
-    };
-    require(std::nullopt, "the agent's Ceph user");
-    if (request.credentials.user.empty()) return;
-    // A private secret cannot be tried here. If it is wrong, the cutover backs out.
-    if (const auto secret = host_.hypervisor.secret(request.credentials)) {
-        require(CephKey{request.credentials.user, *secret},
-                "the guest's Ceph user " + request.credentials.user);
-    }
-}
+void Agent::check_access(const AccessRequest& request) const { require_access(host_, request); }
 
 HostHealth Agent::health() const {
     HostHealth health{host_.hypervisor.libvirt_version()};

@@ -44,9 +44,11 @@ public:
     /// `since`. A later pause is someone else's.
     virtual bool has_resumed(const std::string& uuid, Time since) = 0;
 
-    /// Has the resumer call `withdraw_name` (claim.hpp) for this source of a move in place: when
-    /// the agent dies, before any resume, or when the guest runs after the deadline.
-    virtual void watch_name(const std::string& uuid, const ImageRef& source, Time deadline) = 0;
+    /// Has the resumer call `withdraw_name` (claim.hpp) for this source, and any others that the
+    /// guest has: when the agent dies, before any resume, when the guest runs after the deadline,
+    /// or at the `latest`.
+    virtual void watch_name(const std::string& uuid, const ImageRef& source, Time deadline,
+                            Time latest) = 0;
     virtual void leave_name(const std::string& uuid) = 0;
 };
 

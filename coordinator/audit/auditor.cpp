@@ -36,6 +36,10 @@ std::string describe(const Mend& mend) {
         case Mend::Kind::repoint: break;
     }
     const auto& relocation = mend.repoint.relocation;
+    if (relocation.in_place() && !relocation.to.monitors.empty()) {
+        return fmt::format("give the definition of {} on {} the monitors {}", mend.domain_name,
+                           mend.host, to_string(relocation.to.monitors));
+    }
     return fmt::format("change the definition of {} on {} from {} to {}", mend.domain_name,
                        mend.host, to_string(relocation.from), to_string(relocation.to.image));
 }
@@ -136,7 +140,12 @@ void note_scope(AuditReport& report, const Facts& facts, const AuditFilter& filt
     if (std::ranges::any_of(facts.hosts,
                             [](const HostReport& host) { return !host.failure && !host.guarded; }))
         gaps.push_back({"guard", "whether the hosts have the guard"});
-    if (filter != AuditFilter{.observe = filter.observe})
+    if (filter.without_user) {
+        gaps.push_back({"other-logins",
+                        "the users of a disk's lower layers, of libvirt's storage pools and of the "
+                        "kernel's devices, and clients that are no guests"});
+    }
+    if (filter != AuditFilter{.observe = filter.observe, .without_user = filter.without_user})
         gaps.push_back({"filtered", "whatever the filter leaves out"});
 }
 
@@ -164,6 +173,9 @@ Facts Auditor::gather(const AuditFilter& filter) {
     });
     facts.clusters = storage_.clusters();
     facts.removed_hosts = hosts_.removed_hosts();
+    facts.without_user = filter.without_user;
+    for (const auto& [cluster, addresses] : facts.survey.monitors)
+        facts.monitors[cluster] = storage_.monitors(cluster);
     auto named = pools_named(facts.hosts, facts.clusters);
     const bool all_seen = std::ranges::all_of(named, [&](const PoolSpec& pool) {
         return std::ranges::any_of(facts.survey.pools, [&](const SurveyedPool& seen) {

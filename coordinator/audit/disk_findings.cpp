@@ -16,6 +16,7 @@ public:
         : catalog_(catalog), attachment_(attachment), disk_(*attachment.disk), found_(found) {}
 
     void run() {
+        check_user();
         const auto sources = disk_.all_sources();
         if (std::ranges::any_of(sources, [&](const DiskSource& source) {
                 const auto spec = catalog_.resolve(source);
@@ -84,13 +85,13 @@ private:
     void check_source(const DiskSource& source) {
         const auto spec = catalog_.resolve(source);
         if (!spec) {
-            std::vector<std::string> monitors;
-            for (const auto& monitor : source.monitors) monitors.push_back(to_string(monitor));
             add("unknown-cluster", Severity::unknown, {},
                 fmt::format("{} names {} at monitors [{}], which tell no configured cluster",
-                            where(), source.path, join(monitors)),
-                "If those monitors are gone, the guest cannot start: correct its XML. If they are "
-                "another cluster's, configure it.");
+                            where(), source.path, to_string(source.monitors)),
+                "If those monitors are gone, the guest cannot start: list them under their "
+                "cluster's "
+                "`former_monitors`, and run `poolshift reconnect`. If they are another cluster's, "
+                "configure it.");
             return;
         }
         if (!catalog_.was_surveyed(spec->pool) || is_other_reading(source, *spec)) return;
@@ -139,22 +140,52 @@ private:
             "persistent XML.");
     }
 
-    void check_monitors(const DiskSource& source, const ImageSpec& spec) {
-        const auto& known = catalog_.facts().survey.monitors;
-        const auto current = known.find(spec.pool.cluster);
-        // A running guest learns of new monitors by itself; the next start is what matters.
-        if (current == known.end() || (attachment_.live() && attachment_.domain->persistent))
+    std::string reconnect_command() const {
+        return "poolshift reconnect --domain " + shell_word(attachment_.domain->name);
+    }
+
+    /// A disk with no <auth> logs in as admin, with the host's keyring.
+    void check_user() {
+        const auto& user = catalog_.facts().without_user;
+        const bool logs_in = disk_.credentials || !disk_.source.via;
+        if (!user || !logs_in || disk_.credentials.value_or(Credentials{"admin"}).user != *user)
             return;
-        std::vector<std::string> gone;
-        for (const auto& monitor : source.monitors) {
-            if (is_missing_from(monitor, current->second)) gone.push_back(to_string(monitor));
-        }
+        const auto sources = disk_.all_sources();
+        add("old-user", Severity::critical,
+            sources.empty() ? ImageSpec{} : catalog_.resolve(sources.front()).value_or(ImageSpec{}),
+            fmt::format("{} logs in as the Ceph user {}", where(), *user),
+            fmt::format("Run `{} --user NAME --secret-uuid UUID`.", reconnect_command()));
+    }
+
+    /// A running guest learns of new monitors by itself, but a migration starts from its live XML.
+    void check_monitors(const DiskSource& source, const ImageSpec& spec) {
+        const auto& facts = catalog_.facts();
+        const auto current = facts.survey.monitors.find(spec.pool.cluster);
+        if (current == facts.survey.monitors.end()) return;
+        auto gone = source.monitors;
+        const auto is_gone = [&](const Monitor& one) {
+            return is_missing_from(one, current->second);
+        };
+        std::erase_if(gone, std::not_fn(is_gone));
         if (gone.empty()) return;
         const bool all = gone.size() == source.monitors.size();
-        add("stale-monitors", all ? Severity::critical : Severity::warning, spec,
+        const bool next_start = !attachment_.live() || !attachment_.domain->persistent;
+        auto& diagnosis = add(
+            "stale-monitors", all && next_start ? Severity::critical : Severity::warning, spec,
             fmt::format("{} lists monitors that the cluster does not have: {}{}", where(),
-                        join(gone), all ? "; it lists no other, so the guest cannot start" : ""),
-            "Correct the <host> elements; `ceph mon dump` lists the monitors.");
+                        to_string(gone),
+                        !all                 ? ""
+                        : attachment_.live() ? "; it lists no other, so the guest cannot migrate"
+                                             : "; it lists no other, so the guest cannot start"),
+            fmt::format("Run `{}`.", reconnect_command()));
+        const auto present = facts.monitors.find(spec.pool.cluster);
+        if (attachment_.live()) {
+            diagnosis.note = "Only `poolshift reconnect` changes a running guest.";
+        } else if (disk_.definition != Definition::snapshot && !source.via &&
+                   present != facts.monitors.end() &&
+                   std::ranges::none_of(present->second, is_gone)) {
+            diagnosis.mends.push_back(repoint(spec, {spec, present->second}));
+        }
     }
 
     void report_missing(const ImageSpec& spec) {

@@ -18,6 +18,9 @@ struct Facts {
     Survey survey{};
     JournalContents journal{};
     std::vector<Revocation> removed_hosts{};
+    /// These are the monitors to write into a disk's XML, for each cluster that has answered.
+    ClusterMap monitors{};
+    std::optional<std::string> without_user{};
 };
 
 /// A mend is one step of a repair. No mend deletes data.

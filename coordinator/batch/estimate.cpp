@@ -75,7 +75,9 @@ Estimate estimate(const Workload& work, const std::vector<MoveRecord>& history) 
     std::vector<const MoveRecord*> all;
     std::vector<const MoveRecord*> alike;
     for (const auto& move : history) {
-        if (move.state != MoveState::complete || move.timeline.empty()) continue;
+        if (move.state != MoveState::complete || move.timeline.empty() ||
+            move.request.reconnects() != work.reconnects)
+            continue;
         all.push_back(&move);
         const auto& plan = move.route.plan;
         if (plan.source.pool == work.like.source.pool &&

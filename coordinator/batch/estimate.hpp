@@ -18,6 +18,7 @@ struct Workload {
     /// These limit each move, and all moves together. Zero is no limit.
     std::uint64_t bandwidth = 0;
     std::uint64_t fleet_bandwidth = 0;
+    bool reconnects = false;
 };
 
 /// Uses the complete moves of `history` between the same pools, or all if there are none.

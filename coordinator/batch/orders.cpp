@@ -69,13 +69,14 @@ std::string submit_batch(Journal& journal, const BatchRequest& request, const Or
     auto planned =
         plan_batch(selection.images, requests_of(request, planning, journal.batches), planning);
     add_left_out(planned, request);
-    BatchRecord batch{.id = std::string(batch_id_prefix) + journal.moves.new_id(order.at),
-                      .request = request,
-                      .digest = digest,
-                      .counts = {planned.size()},
-                      .orders = {order},
-                      .updated = order.at,
-                      .extra = {warnings_of(selection, planned)}};
+    BatchRecord batch{
+        .id = std::string(batch_id_prefix) + journal.moves.new_id(order.at),
+        .request = request,
+        .digest = digest,
+        .counts = {planned.size()},
+        .orders = {order},
+        .updated = order.at,
+        .extra = {.warnings = warnings_of(selection, planned), .changes = changes_of(planned)}};
     batch.request.sources.clear();
     batch.request.left_out.reset();
     return journal.batches.add(

@@ -235,6 +235,13 @@ std::vector<PlannedEntry> plan_batch(const std::vector<ImageSpec>& sources,
     return planned;
 }
 
+std::optional<std::vector<std::string>> changes_of(const std::vector<PlannedEntry>& planned) {
+    std::set<std::string> all;
+    for (const auto& one : planned) all.insert(one.made.changes.begin(), one.made.changes.end());
+    if (all.empty()) return std::nullopt;
+    return std::vector(all.begin(), all.end());
+}
+
 std::vector<std::string> warnings_of(const Selection& selection,
                                      const std::vector<PlannedEntry>& planned) {
     constexpr std::size_t most = 20;

@@ -21,6 +21,8 @@ std::vector<PlannedEntry> plan_batch(const std::vector<ImageSpec>& sources,
 
 std::vector<std::string> warnings_of(const Selection& selection,
                                      const std::vector<PlannedEntry>& planned);
+/// Returns what the moves change in their disks besides the images' names, if anything.
+std::optional<std::vector<std::string>> changes_of(const std::vector<PlannedEntry>& planned);
 
 /// Returns what is still in a drained pool, and why.
 std::vector<PoolBlocker> blockers_of(const PoolSpec& pool, const std::vector<BatchEntry>& entries,

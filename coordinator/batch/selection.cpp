@@ -16,6 +16,46 @@
 namespace poolshift {
 namespace {
 
+/// Adds the images of a disk, if they are in `pool` or that is unset.
+void add_images_of(const Attachment& attachment, const std::optional<PoolSpec>& pool,
+                   const ClusterMap& clusters, std::vector<ImageSpec>& images) {
+    if (attachment.disk->definition == Definition::snapshot) return;
+    for (const auto& source : attachment.disk->all_sources()) {
+        auto image = ImageSpec::parse(source.path);
+        if (pool && image.pool.name != pool->name) continue;
+        const auto cluster = cluster_of(source.monitors, clusters);
+        if (!cluster) throw Error(cluster_unclear(attachment, source.path));
+        image.pool.cluster = *cluster;
+        if (image.pool == pool.value_or(image.pool) && !MoveNames::move_of(image.name))
+            images.push_back(std::move(image));
+    }
+}
+
+/// A host that cannot be asked adds a warning, unless it is the one that was asked for.
+std::vector<ImageSpec> disks_of(const AttachedDisks& attached, const Planning& planning,
+                                std::vector<std::string>& warnings) {
+    if (attached.pool) require_pool(planning.storage, *attached.pool);
+    auto hosts = planning.hosts.inventory({});
+    if (attached.host) {
+        std::erase_if(hosts, [&](const HostReport& host) { return host.host != attached.host; });
+        if (hosts.empty()) {
+            throw Error(code::not_found, fmt::format("there is no host {:.255}", *attached.host),
+                        "See `poolshift fleet status`.");
+        }
+        if (const auto absent = unreachable_host(hosts)) throw Error(*absent);
+    }
+    if (const auto absent = unasked_hosts(hosts); !absent.empty()) {
+        warnings.push_back(fmt::format(
+            "{:.500} could not be asked, so the guests there are left out", join(absent)));
+    }
+    const auto clusters = planning.storage.clusters();
+    std::vector<ImageSpec> images;
+    for_each_attachment(hosts, [&](const Attachment& attachment) {
+        add_images_of(attachment, attached.pool, clusters, images);
+    });
+    return images;
+}
+
 /// Returns the images in every definition of the guest, on every host.
 std::vector<ImageSpec> disks_of(const GuestDisks& guest, const Planning& planning) {
     if (guest.pool) require_pool(planning.storage, *guest.pool);
@@ -37,15 +77,7 @@ std::vector<ImageSpec> disks_of(const GuestDisks& guest, const Planning& plannin
         const auto& [host, domain, disk] = attachment;
         if (!is_it(domain->name, domain->uuid)) return;
         matching[domain->uuid] = fmt::format("{} on {}", domain->uuid, host->host);
-        if (disk->definition == Definition::snapshot) return;
-        for (const auto& source : disk->all_sources()) {
-            const auto cluster = cluster_of(source.monitors, clusters);
-            if (!cluster) throw Error(cluster_unclear(attachment, source.path));
-            auto image = ImageSpec::parse(source.path);
-            image.pool.cluster = *cluster;
-            if (image.pool == guest.pool.value_or(image.pool) && !MoveNames::move_of(image.name))
-                images.push_back(std::move(image));
-        }
+        add_images_of(attachment, guest.pool, clusters, images);
     });
     if (matching.size() > 1) {
         std::vector<std::string> all;
@@ -94,7 +126,7 @@ std::map<ImageSpec, MoveRequest> undos_of(const BatchRequest& request, const Pla
                                           const BatchJournal& batches) {
     const auto& id = request.undo.value();
     const auto batch = batches.get(id);
-    refuse_handed_over(id, batch.request.move, request.move);
+    require_undoable(id, batch.request.move, request.move);
     if (!batch.ended()) {
         throw Error(code::conflict, id + " has not ended",
                     fmt::format("Run `poolshift wait {0}` or `poolshift cancel {0}` first.", id));
@@ -129,7 +161,8 @@ std::vector<Dependent> with_dependents(const PoolSpec& pool, const Planning& pla
 }
 
 std::vector<ImageSpec> named_by(const BatchRequest& request, const Planning& planning,
-                                const BatchJournal& batches) {
+                                const BatchJournal& batches, std::vector<std::string>& warnings) {
+    if (request.attached) return disks_of(*request.attached, planning, warnings);
     if (request.guest) return disks_of(*request.guest, planning);
     auto named = request.sources;
     if (request.undo) {
@@ -162,9 +195,12 @@ void check_request(const BatchRequest& request, const Planning& planning) {
         if (!holds) throw Error(code::bad_request, what);
     };
     require(int(!request.sources.empty() || request.left_out) + int(request.drain.has_value()) +
-                    int(request.guest.has_value()) + int(request.undo.has_value()) ==
+                    int(request.guest.has_value()) + int(request.undo.has_value()) +
+                    int(request.attached.has_value()) ==
                 1,
-            "a batch needs one of `sources`, `drain`, `guest` and `undo`");
+            "a batch needs one of `sources`, `drain`, `guest`, `attached` and `undo`");
+    require(request.move.reconnects() ? !request.drain && !request.undo : !request.attached,
+            "only a reconnect takes `attached`, and it takes neither `drain` nor `undo`");
     require(request.move.source.name.empty() && request.move.name.empty() &&
                 (!request.move.hand_over || request.move.asks_first()) && !request.move.adopt &&
                 !request.move.undo,
@@ -183,6 +219,7 @@ void check_request(const BatchRequest& request, const Planning& planning) {
     auto trial = request.move;
     trial.source = {{}, "any"};
     const auto any = resolve(trial, planning.config.types);
+    if (request.move.reconnects()) return;
     if (request.drain) require_way_out(request, any);
     require_pool(planning.storage, any.destination.pool);
     if (request.drain) require_pool(planning.storage, *request.drain);
@@ -210,7 +247,7 @@ Selection select_sources(const BatchRequest& request, const Planning& planning,
     if (request.takes_dependents()) {
         candidates = with_dependents(request.drain.value(), planning, warnings);
     } else {
-        for (const auto& image : named_by(request, planning, batches))
+        for (const auto& image : named_by(request, planning, batches, warnings))
             candidates.push_back({image, image.name});
     }
     std::ranges::copy(unmatched_patterns(request, candidates), std::back_inserter(warnings));

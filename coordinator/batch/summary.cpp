@@ -101,7 +101,8 @@ BatchPlan summarise(const std::vector<PlannedEntry>& planned, const Planning& pl
                               .bytes = plan.bytes_to_copy,
                               .at_once = at_once,
                               .bandwidth = moves.front()->request.bandwidth,
-                              .fleet_bandwidth = fleet_bandwidth},
+                              .fleet_bandwidth = fleet_bandwidth,
+                              .reconnects = moves.front()->request.reconnects()},
                              history);
     return plan;
 }

@@ -227,6 +227,8 @@ void add_audit_commands(Command& root, Session& session) {
         session.add(root, "verify",
                     "Audit attachments: would every guest survive a reboot, on the right data?",
                     run_verify, Format::plugin))
+        .one("--without-user", "NAME", "Also find each disk that still logs in as this Ceph user",
+             [&](const auto& text) { filter.without_user = ceph_user(text); })
         .flag("--latest", "Print the coordinator's last scheduled audit", latest);
     add_filter(session.add(root, "repair", "Show what can be mended safely, and mend it with --yes",
                            [&] { return repair(session, request, uris); }))

@@ -25,6 +25,11 @@ std::string space(std::uint64_t needed, std::uint64_t free) {
                        needed > free ? ": it may not all fit" : "");
 }
 
+void add_changes(std::vector<Row>& rows, const std::optional<std::vector<std::string>>& changes) {
+    for (const auto& change : changes.value_or(std::vector<std::string>()))
+        rows.push_back({"changes", change});
+}
+
 std::string reason_of(const BatchEntry& entry) {
     if (!entry.reason) return {};
     return entry.reason->message +
@@ -76,14 +81,15 @@ std::string describe(const std::vector<Gap>& unchecked) {
 }
 
 std::string describe(const Job& job) {
-    std::vector<Row> rows{{"move", job.id},
-                          {"state", std::string(name_of(job.state))},
-                          {"source", to_string(job.source)},
-                          {"destination", to_string(job.destination)},
-                          {"guest", guest_of(job.domain, job.host)},
-                          {"method", std::string(name_of(job.method))},
-                          {"copied", format_size(job.bytes_copied)},
-                          {"pause", format_duration(job.pause_ms)}};
+    std::vector<Row> rows{
+        {"move", job.id},
+        {"state", std::string(name_of(job.state))},
+        {"source", to_string(job.source)},
+        {"destination", to_string(job.destination)},
+        {"guest", guest_of(job.domain, job.host)},
+        {"method", std::string(job.reconnect ? "reconnect" : name_of(job.method))},
+        {"copied", format_size(job.bytes_copied)},
+        {"pause", format_duration(job.pause_ms)}};
     if (job.overlay_ms) rows.push_back({"on overlay", format_duration(*job.overlay_ms)});
     if (!job.batch.empty()) rows.push_back({"batch", job.batch});
     if (job.bandwidth > 0) rows.push_back({"limit", format_size(job.bandwidth) + "/s"});
@@ -134,6 +140,7 @@ std::string describe(const Batch& batch) {
     if (batch.left_ms) rows.push_back({"time left", "about " + format_duration(*batch.left_ms)});
     if (batch.waiting) rows.push_back({"waiting", batch.waiting->message});
     if (!batch.checked.empty()) rows.push_back({"checked", join(batch.checked)});
+    add_changes(rows, batch.changes);
     for (const auto& warning : batch.warnings) rows.push_back({"warning", warning});
     constexpr std::size_t most_skipped_shown = 20;
     std::vector<Row> skipped;
@@ -155,11 +162,13 @@ std::string describe(const Batch& batch) {
            section("still in the pool", pins) + describe(batch.unchecked);
 }
 
-std::string describe(const BatchPlan& plan) {
+std::string describe(const BatchPlan& plan, bool reconnects) {
     std::vector<Row> entries{{"SOURCE", "PLAN", "UP TO", "DESTINATION OR REASON"}};
     for (const auto& entry : plan.entries) {
         const bool moves = entry.state == EntryState::planned;
-        const auto* how = entry.destination == entry.source ? "in place" : "move";
+        const auto* how = reconnects                          ? "reconnect"
+                          : entry.destination == entry.source ? "in place"
+                                                              : "move";
         entries.push_back({to_string(entry.source), moves ? how : std::string(name_of(entry.state)),
                            moves ? format_size(entry.bytes_to_copy) : "",
                            moves ? to_string(entry.destination) : reason_of(entry)});
@@ -168,17 +177,21 @@ std::string describe(const BatchPlan& plan) {
         return std::ranges::count(plan.entries, state, &BatchEntry::state);
     };
     std::vector<Row> rows{
-        {"volumes", fmt::format("{} to move, {} skipped, {} refused", count(EntryState::planned),
-                                count(EntryState::skipped), count(EntryState::refused))},
-        {"to copy", "up to " + format_size(plan.bytes_to_copy)}};
-    if (count(EntryState::planned) > 0)
+        {"volumes", fmt::format("{} to {}, {} skipped, {} refused", count(EntryState::planned),
+                                reconnects ? "reconnect" : "move", count(EntryState::skipped),
+                                count(EntryState::refused))}};
+    if (!reconnects) rows.push_back({"to copy", "up to " + format_size(plan.bytes_to_copy)});
+    if (!reconnects && count(EntryState::planned) > 0)
         rows.push_back({"space", space(plan.space_needed, plan.space_free)});
     if (const auto& estimate = plan.estimate) {
-        rows.push_back(
-            {"time", fmt::format("about {}, without waits for a window; at {}/s, {}",
-                                 format_duration(estimate->time_ms),
-                                 format_size(estimate->bytes_per_second), estimate->basis)});
+        auto time =
+            fmt::format("about {}, without waits for a window", format_duration(estimate->time_ms));
+        if (!reconnects)
+            time += fmt::format("; at {}/s, {}", format_size(estimate->bytes_per_second),
+                                estimate->basis);
+        rows.push_back({"time", time});
     }
+    add_changes(rows, plan.changes);
     for (const auto& warning : plan.warnings) rows.push_back({"warning", warning});
     return table(entries) + "\n" + table(rows) + table_of(plan.space) + table_of(plan.guests) +
            table_of(plan.refusals);

@@ -12,7 +12,7 @@ std::string describe(const std::vector<Gap>& unchecked);
 std::string describe(const Job& job);
 std::string describe(const Batch& batch);
 std::string describe(const Plan& plan);
-std::string describe(const BatchPlan& plan);
+std::string describe(const BatchPlan& plan, bool reconnects = false);
 /// Returns a line for each entry of the batch.
 std::string as_csv(const Batch& batch);
 /// Lists who asked for what, and each change of state, in order of time.

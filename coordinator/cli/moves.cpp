@@ -1,4 +1,5 @@
-// This file has the commands that start moves: `move`, `retype`, `drain` and `undo`.
+// This file has the commands that start moves: `move`, `retype`, `drain`, `undo` and
+// `reconnect`.
 
 #include <fmt/core.h>
 
@@ -30,6 +31,9 @@ struct MoveOptions {
     std::optional<std::string> domain{};
     std::optional<std::string> server{};
     std::string undone{};
+    std::optional<std::string> host{};
+    Credentials credentials{};
+    bool all = false;
     bool dependents = false;
     bool behind_manager = false;
     bool dry_run = false;
@@ -68,7 +72,7 @@ int move_many(Session& session, const MoveOptions& options) {
         return follow(session, session.post<Batch>("/v1/batches", options.batch, planning_time),
                       options.waiting);
     const auto plan = session.post<BatchPlan>("/v1/batch-plans", options.batch, planning_time);
-    session.print(encode(plan), describe(plan));
+    session.print(encode(plan), describe(plan, options.batch.move.reconnects()));
     return std::ranges::count(plan.entries, EntryState::refused, &BatchEntry::state) > 0 ? failed
                                                                                          : done;
 }
@@ -104,6 +108,25 @@ int undo(Session& session, MoveOptions& options) {
         throw Error(code::bad_request, "--window and --max-failures are for the undo of a batch");
     batch.move.undo = options.undone;
     return move_one(session, batch.move, options);
+}
+
+int reconnect(Session& session, MoveOptions& options) {
+    auto& batch = options.batch;
+    if (options.all == (options.domain || options.host || options.pool) ||
+        (options.domain && options.host))
+        throw Error(code::bad_request, "give one of --domain, --host, --pool and --all");
+    const auto& login = options.credentials;
+    if (login.user.empty() != login.secret_uuid.empty())
+        throw Error(code::bad_request, "give --user and --secret-uuid together");
+    if (!login.user.empty()) batch.move.credentials = login;
+    if (options.behind_manager) batch.move.behind_manager = true;
+    batch.move.reconnect = true;
+    if (options.domain) {
+        batch.guest = {*options.domain, options.pool};
+    } else {
+        batch.attached = {options.host, options.pool};
+    }
+    return move_many(session, options);
 }
 
 int start(Session& session, MoveOptions& options) {
@@ -154,21 +177,11 @@ void add_layout(Command& command, MoveRequest& move) {
         .flag("--flatten", "Make the copy of a clone independent of its parent", move.flatten);
 }
 
-void add_how(Command& command, MoveOptions& options) {
+void add_when(Command& command, MoveOptions& options) {
     auto& move = options.batch.move;
     command
-        .one("--method", "METHOD", "Default: auto",
-             [&](const auto& text) { move.method = enum_named<Method>(text); })
-        .among({"auto", "precopy", "mirror"})
         .one("--max-pause", "DURATION", "The longest suspension of a guest; default 1s",
              [&](const auto& text) { move.max_pause_ms = parse_duration(text); })
-        .one("--bandwidth", "BYTES", "Limit on each move's bytes a second, such as 100M",
-             [&](const auto& text) { move.bandwidth = parse_size(text); })
-        .one("--verify", "DEPTH", "full also compares every snapshot, trusting no change list",
-             [&](const auto& text) {
-                 move.verify = enum_named<Verification>(text).value_or(move.verify);
-             })
-        .among({"standard", "full"})
         .one("--window", "WINDOW",
              "Start cutovers only then: 22:00-04:00 in UTC, or 'Mon-Fri 22:00-04:00 Europe/Berlin'",
              [&](const auto& text) { CutoverWindow::parse(options.batch.window = text); })
@@ -182,6 +195,43 @@ void add_how(Command& command, MoveOptions& options) {
         .flag("--behind-manager", "The same for the disks of any manager", options.behind_manager)
         .flag("--dry-run", "Run the checks, print the plan, and change nothing", options.dry_run);
     options.waiting.add_to(command, true);
+}
+
+void add_how(Command& command, MoveOptions& options) {
+    auto& move = options.batch.move;
+    command
+        .one("--method", "METHOD", "Default: auto",
+             [&](const auto& text) { move.method = enum_named<Method>(text); })
+        .among({"auto", "precopy", "mirror"})
+        .one("--bandwidth", "BYTES", "Limit on each move's bytes a second, such as 100M",
+             [&](const auto& text) { move.bandwidth = parse_size(text); })
+        .one("--verify", "DEPTH", "full also compares every snapshot, trusting no change list",
+             [&](const auto& text) {
+                 move.verify = enum_named<Verification>(text).value_or(move.verify);
+             })
+        .among({"standard", "full"});
+    add_when(command, options);
+}
+
+void add_connection(Command& command, MoveOptions& options) {
+    command
+        .one("--domain", "NAME", "The disks of this guest; or its UUID",
+             [&](const auto& text) { options.domain = text; })
+        .one("--host", "NAME", "The disks of every guest on this host",
+             [&](const auto& text) { options.host = text; })
+        .one("--pool", "POOL", "The guests' disks in this pool; it also narrows the other two",
+             [&](const auto& text) { options.pool = PoolSpec::parse(text); })
+        .flag("--all", "Every guest's disks", options.all)
+        .one("--monitors", "LIST", "HOST[:PORT],...; default: the cluster's present ones",
+             [&](const auto& text) {
+                 for (const auto& one : split(text, ",; ")) {
+                     if (!one.empty()) options.batch.move.monitors.push_back(Monitor::parse(one));
+                 }
+             })
+        .one("--user", "NAME", "The new Ceph user; default: each disk's own",
+             [&](const auto& text) { options.credentials.user = ceph_user(text); })
+        .one("--secret-uuid", "UUID", "The libvirt secret that holds its key, on every host",
+             [&](const auto& text) { options.credentials.secret_uuid = lower_case(text); });
 }
 
 void add_images(Command& command, MoveOptions& options) {
@@ -253,6 +303,12 @@ void add_move_commands(Command& root, Session& session) {
                             [&] { return undo(session, options); });
     back.text("ID", "", "A complete move, or a batch that has ended", options.undone).required();
     add_how(back, options);
+
+    auto anew = session.add(root, "reconnect",
+                            "Give guests new monitors or a new key, with no copy and no reboot",
+                            [&] { return reconnect(session, options); });
+    add_connection(anew, options);
+    add_when(anew, options);
 }
 
 }  // namespace poolshift::cli

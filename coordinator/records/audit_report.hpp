@@ -35,8 +35,10 @@ struct AuditFilter {
     std::vector<std::string> domains{};
     /// Adds what was seen to the report, for comparison with another system's records.
     bool observe = false;
+    /// Adds a finding for each disk that logs in as this Ceph user.
+    std::optional<std::string> without_user{};
 };
-POOLSHIFT_FIELDS(AuditFilter, images, pools, hosts, domains, observe)
+POOLSHIFT_FIELDS(AuditFilter, images, pools, hosts, domains, observe, without_user)
 
 struct ObservedImage {
     ImageSpec image{};

@@ -19,6 +19,13 @@ struct GuestDisks {
 };
 POOLSHIFT_FIELDS(GuestDisks, domain, pool)
 
+/// Selects the RBD disks of all guests, or only those on this host or in this pool.
+struct AttachedDisks {
+    std::optional<std::string> host{};
+    std::optional<PoolSpec> pool{};
+};
+POOLSHIFT_FIELDS(AttachedDisks, host, pool)
+
 BOOST_DEFINE_ENUM_CLASS(EntryState, planned, unfinished, complete, skipped, refused, failed,
                         cancelled)
 
@@ -41,7 +48,7 @@ struct BatchEntry {
 POOLSHIFT_FIELDS(BatchEntry, source, destination, state, move, bytes_to_copy, reason)
 
 struct BatchRequest {
-    /// A request has one of `sources`, `drain`, `guest` and `undo`.
+    /// A request has one of `sources`, `drain`, `guest`, `attached` and `undo`.
     std::vector<ImageSpec> sources{};
     std::optional<PoolSpec> drain{};
     /// These are globs on the image's name. With no `match`, every image matches.
@@ -60,11 +67,13 @@ struct BatchRequest {
     std::optional<std::string> undo{};
     /// With `sources`, this lists for the report what the caller has skipped or refused itself.
     std::optional<std::vector<BatchEntry>> left_out{};
+    /// Only a reconnect takes this.
+    std::optional<AttachedDisks> attached{};
 
     bool takes_dependents() const { return dependents.value_or(false); }
 };
 POOLSHIFT_FIELDS(BatchRequest, sources, drain, match, exclude, move, window, max_failures, guest,
-                 dependents, undo, left_out)
+                 dependents, undo, left_out, attached)
 
 struct BatchCounts {
     std::size_t volumes = 0;
@@ -130,9 +139,11 @@ struct BatchPlan {
     /// The commonest refusal comes first.
     std::vector<Refusals> refusals{};
     std::optional<Estimate> estimate{};
+    /// The moves change these monitors and credentials in the guests' disks.
+    std::optional<std::vector<std::string>> changes{};
 };
 POOLSHIFT_FIELDS(BatchPlan, entries, bytes_to_copy, space_needed, space_free, warnings, counts,
-                 space, guests, refusals, estimate)
+                 space, guests, refusals, estimate, changes)
 
 /// A batch is `stopped` by too many failures. It is `failed` if it ended with a failure or refusal.
 BOOST_DEFINE_ENUM_CLASS(BatchState, running, paused, stopped, needs_attention, complete, failed,
@@ -172,10 +183,12 @@ struct Batch {
     std::optional<Millis> left_ms{};
     /// The proof of at least one complete move could not ask these hosts.
     std::optional<std::vector<std::string>> hosts_not_asked{};
+    /// These are as in `BatchPlan`.
+    std::optional<std::vector<std::string>> changes{};
 };
 POOLSHIFT_FIELDS(Batch, id, state, counts, need_attention, bytes_copied, bytes_to_copy, bytes_done,
                  active, waiting, orders, entries, pins, warnings, checked, unchecked,
-                 bytes_per_second, left_ms, hosts_not_asked)
+                 bytes_per_second, left_ms, hosts_not_asked, changes)
 
 struct BatchList {
     std::vector<Batch> batches{};

@@ -1,6 +1,7 @@
 #include "coordinator/records/batch_record.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "poolshift/support/text.hpp"
 
@@ -69,7 +70,8 @@ Batch batch_of(const BatchRecord& record) {
                 .bytes_done = record.bytes_done,
                 .orders = record.orders,
                 .warnings = record.extra.warnings.value_or(std::vector<std::string>()),
-                .hosts_not_asked = record.extra.unasked};
+                .hosts_not_asked = record.extra.unasked,
+                .changes = record.extra.changes};
     if (const auto& hosts = record.extra.unasked) batch.unchecked.push_back(absent_hosts(*hosts));
     if (const auto& guests = record.extra.stopped_guests)
         batch.warnings.push_back(stop_warning(join(*guests)));
@@ -79,7 +81,10 @@ Batch batch_of(const BatchRecord& record) {
                                    "the drained one; --dependents takes them"});
     }
     if (counts.complete == 0) return batch;
-    batch.checked.assign(proof_checks.begin(), proof_checks.end());
+    const auto checks = record.request.move.reconnects()
+                            ? std::span<const std::string_view>(reconnect_checks)
+                            : proof_checks;
+    batch.checked.assign(checks.begin(), checks.end());
     std::ranges::copy(unseen_users({}), std::back_inserter(batch.unchecked));
     batch.unchecked.push_back(
         {"each-move", "what `poolshift show MOVE` lists for each of its moves"});

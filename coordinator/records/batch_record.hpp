@@ -14,8 +14,10 @@ struct BatchExtra {
     /// These come from ended moves. After the first few guests, one entry stands for the rest.
     std::optional<std::vector<std::string>> stopped_guests{};
     std::optional<std::vector<std::string>> unasked{};
+    /// These also come from the planning.
+    std::optional<std::vector<std::string>> changes{};
 };
-POOLSHIFT_FIELDS(BatchExtra, warnings, stopped_guests, unasked)
+POOLSHIFT_FIELDS(BatchExtra, warnings, stopped_guests, unasked, changes)
 
 struct BatchRecord {
     std::string id{};

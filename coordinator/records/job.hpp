@@ -67,14 +67,18 @@ struct MoveRequest {
     /// A clone stays a clone only if its parent's snapshot has this name and can be cloned again.
     /// Any other clone is flattened.
     std::optional<std::string> keep_parent{};
+    /// The image stays as it is, and its guests get a new connection to it, with `credentials` and
+    /// `monitors`. Such a request has neither `to` nor `type`.
+    std::optional<bool> reconnect{};
 
+    bool reconnects() const { return reconnect.value_or(false); }
     bool asks_first() const { return hand_over && hand_over->asks_first.value_or(false); }
     bool behind_any() const { return behind_manager.value_or(false); }
     bool vacates() const { return vacating.value_or(false); }
 };
 POOLSHIFT_FIELDS(MoveRequest, source, to, type, name, data_pool, flatten, method, max_pause_ms,
                  bandwidth, verify, adopt, credentials, monitors, hand_over, behind_openstack,
-                 behind_manager, vacating, undo, keep_parent)
+                 behind_manager, vacating, undo, keep_parent, reconnect)
 
 /// A plan says what a move would do, as things stand.
 struct Plan {
@@ -107,6 +111,8 @@ POOLSHIFT_FIELDS(Check, name, ok, detail)
 inline constexpr auto proof_checks =
     std::to_array<std::string_view>({"snapshots", "data", "names", "live-xml", "source-watchers",
                                      "destination-watchers", "source-unchanged", "persistent-xml"});
+inline constexpr auto reconnect_checks = std::to_array<std::string_view>(
+    {"names", "live-xml", "old-connection", "new-connection", "persistent-xml"});
 
 struct StateChange {
     MoveState state = MoveState::queued;
@@ -165,11 +171,13 @@ struct Job {
     std::optional<std::vector<std::string>> hosts_not_asked{};
     /// This is set while a hand-over that asks first is open.
     std::optional<Agreement> agreement{};
+    /// This is true for a reconnect, and otherwise absent.
+    std::optional<bool> reconnect{};
 };
 POOLSHIFT_FIELDS(Job, id, state, source, destination, method, host, domain, bytes_copied,
                  bytes_to_copy, pause_ms, cutover_attempts, cancellable, checks, notes, timeline,
                  waiting, error, orders, batch, bandwidth, hand_over, overlay_ms, unchecked, guests,
-                 hosts_not_asked, agreement)
+                 hosts_not_asked, agreement, reconnect)
 
 struct JobList {
     std::vector<Job> moves{};

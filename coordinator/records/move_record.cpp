@@ -148,7 +148,8 @@ Job job_of(const MoveRecord& record) {
             .overlay_ms = record.extra.overlay_ms,
             .unchecked = record.extra.unchecked,
             .guests = record.extra.guests,
-            .hosts_not_asked = record.unasked};
+            .hosts_not_asked = record.unasked,
+            .reconnect = record.request.reconnects() ? std::optional(true) : std::nullopt};
 }
 
 void request_cancel(MoveRecord& record, Time now) {

@@ -13,7 +13,7 @@ namespace {
 MoveRequest completed(const MoveRequest& asked, const Journal& journal) {
     if (!asked.undo) return asked;
     try {
-        refuse_handed_over(*asked.undo, journal.moves.get(*asked.undo).request, asked);
+        require_undoable(*asked.undo, journal.moves.get(*asked.undo).request, asked);
     } catch (const Error& error) {
         if (error.code() != code::not_found) throw;
     }

@@ -145,13 +145,15 @@ const ClusterConfig& config_of(const Clusters& clusters, const std::string& name
 }
 
 Cluster::Cluster(std::string name, const ClusterConfig& config, std::chrono::seconds timeout,
-                 const std::optional<CephKey>& key)
-    : name_(std::move(name)), handle_(create(config, key ? key->user : config.user)) {
+                 const std::optional<CephLogin>& login)
+    : name_(std::move(name)),
+      handle_(create(config, login && !login->user.empty() ? login->user : config.user)) {
     const auto set = [&](const char* option, const std::string& value) {
         check(rados_conf_set(get(), option, value.c_str()), fmt::format("set Ceph's {}", option));
     };
     if (!config.keyring.empty()) set("keyring", config.keyring);
-    if (key) set("key", to_base64(key->secret));
+    if (login && !login->user.empty()) set("key", to_base64(login->secret));
+    if (login && !login->monitors.empty()) set("mon_host", to_string(login->monitors));
     set("client_mount_timeout", "10");
     set("rados_mon_op_timeout", std::to_string(timeout.count()));
     set_timeout(timeout);

@@ -38,7 +38,7 @@ public:
 
     Cluster(std::string name, const ClusterConfig& config,
             std::chrono::seconds timeout = default_timeout,
-            const std::optional<CephKey>& key = std::nullopt);
+            const std::optional<CephLogin>& login = std::nullopt);
 
     /// Returns the monitors that the cluster's ceph.conf names, without connecting.
     static std::vector<Monitor> configured_monitors(const ClusterConfig& config);

@@ -31,6 +31,13 @@ std::vector<std::string> addresses_of(const std::vector<Watcher>& watchers) {
     return addresses;
 }
 
+std::vector<Monitor> every_address(const Cluster& cluster) {
+    std::vector<Monitor> all;
+    for (const auto& addresses : cluster.monitors())
+        all.insert(all.end(), addresses.begin(), addresses.end());
+    return all;
+}
+
 class CephStorage : public Storage {
 public:
     CephStorage(Clusters clusters, OnConnect on_connect)
@@ -44,7 +51,9 @@ public:
         for (const auto& [name, config] : configs_) {
             if (!from_conf_.contains(name)) from_conf_[name] = Cluster::configured_monitors(config);
             auto& all = map[name] = config.monitors;
-            for (const auto* more : {&from_conf_[name], &from_monitors_[name]}) {
+            for (const auto* more :
+                 {&std::as_const(from_conf_[name]), &std::as_const(from_monitors_[name]),
+                  &config.former_monitors}) {
                 for (const auto& monitor : *more) {
                     if (std::ranges::count(all, monitor) == 0) all.push_back(monitor);
                 }
@@ -58,6 +67,10 @@ public:
         if (!chosen.empty()) return chosen;
         for (const auto& addresses : cluster(name).monitors()) chosen.push_back(addresses.at(0));
         return chosen;
+    }
+
+    std::vector<Monitor> monitor_addresses(const std::string& name) override {
+        return every_address(cluster(name));
     }
 
     CephClient self(const std::string& name) override { return {name, cluster(name).address()}; }
@@ -131,12 +144,13 @@ public:
         return ceph::listed_among(pool(spec), names);
     }
 
-    bool may_write(const PoolSpec& spec, const std::optional<CephKey>& key) override {
-        return may(spec, key, [](rados_ioctx_t home) { return rados_remove(home, probe_object); });
+    bool may_write(const PoolSpec& spec, const std::optional<CephLogin>& login) override {
+        return may(spec, login,
+                   [](rados_ioctx_t home) { return rados_remove(home, probe_object); });
     }
 
-    bool may_read(const PoolSpec& spec, const std::optional<CephKey>& key) override {
-        return may(spec, key, [](rados_ioctx_t home) {
+    bool may_read(const PoolSpec& spec, const std::optional<CephLogin>& login) override {
+        return may(spec, login, [](rados_ioctx_t home) {
             return rados_stat(home, probe_object, nullptr, nullptr);
         });
     }
@@ -402,12 +416,12 @@ private:
         return 0;
     }
 
-    bool may(const PoolSpec& spec, const std::optional<CephKey>& key,
+    bool may(const PoolSpec& spec, const std::optional<CephLogin>& login,
              int (*probe)(rados_ioctx_t)) try {
         std::optional<Cluster> other;
-        if (key)
+        if (login)
             other.emplace(spec.cluster, config_of(configs_, spec.cluster), Cluster::default_timeout,
-                          key);
+                          login);
         found(probe(Pool(other ? *other : cluster(spec.cluster), spec).get()),
               "try the access to " + to_string(spec));
         return true;
@@ -430,9 +444,7 @@ private:
 
     Cluster connect(const std::string& name) try {
         Cluster made(name, config_of(configs_, name));
-        std::vector<Monitor> all;
-        for (const auto& addresses : made.monitors())
-            all.insert(all.end(), addresses.begin(), addresses.end());
+        auto all = every_address(made);
         if (const std::scoped_lock announcing(announcing_); on_connect_)
             on_connect_({name, made.address()});
         const std::scoped_lock lock(mutex_);

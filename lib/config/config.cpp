@@ -186,6 +186,7 @@ ClusterConfig read_cluster(Section& section) {
     section.read("user", cluster.user);
     section.read("keyring", cluster.keyring);
     section.read_list("monitors", cluster.monitors, Monitor::parse);
+    section.read_list("former_monitors", cluster.former_monitors, Monitor::parse);
     return cluster;
 }
 

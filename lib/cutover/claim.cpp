@@ -75,7 +75,7 @@ void unpublish_overlay(Storage& storage, Effects& effects, const CutoverRequest&
 }
 
 void settle_names(Storage& storage, Effects& effects, const CutoverRequest& request, DataIn data) {
-    if (data == DataIn::destination) {
+    if (data == DataIn::destination && !request.reopens()) {
         unpublish_overlay(storage, effects, request);
         return effects.run(request.move, "name-destination", [&] {
             if (Source::of(request).naming(storage) != Naming::neither) fence(storage, request);
@@ -93,6 +93,8 @@ void settle_names(Storage& storage, Effects& effects, const CutoverRequest& requ
     // Except in a move in place, the source gets its name first, since the destination's pool may
     // be down. That pool then holds up the source only if the overlay is in it.
     if (request.relocation.in_place()) unname_destination();
+    // A reopen may have put its overlay on without a fence.
+    if (request.reopens()) unpublish_overlay(storage, effects, request);
     // A source that its owner renamed before the fence is left alone.
     if (const auto source = Source::of(request); is_fenced(source.naming(storage))) {
         unpublish_overlay(storage, effects, request);
@@ -103,11 +105,11 @@ void settle_names(Storage& storage, Effects& effects, const CutoverRequest& requ
 
 void withdraw_name(Storage& storage, const ImageRef& source) {
     auto claim = StoredClaim::read(storage, source);
-    if (!claim || !(*claim)->opening || (*claim)->holder != Holder::agent) return;
+    if (!claim || !(*claim)->may_withdraw() || (*claim)->holder != Holder::agent) return;
     // The agent cannot go on without a change of the claim, and then blocklists this connection.
     const auto self = storage.self(source.pool.cluster);
     claim->change(storage, [&](Claim& changed) { changed.clients.push_back(self); });
-    unpublish(storage, (*claim)->request);
+    withdraw(storage, (*claim)->request);
 }
 
 std::string fingerprint(ImageInfo image, const CutoverRequest& request) {

@@ -69,6 +69,12 @@ void unpublish(ImageWriter& storage, const CutoverRequest& request) {
               is_volumes_name ? Leave::tombstone : Leave::nothing);
 }
 
+void withdraw(ImageWriter& storage, const CutoverRequest& request) {
+    if (!request.reopens()) return unpublish(storage, request);
+    // A source that its owner has renamed is left alone.
+    if (Source::of(request).naming(storage) != Naming::neither) fence(storage, request);
+}
+
 std::pair<ImageSpec, std::optional<ImageRef>> find_overlay(ImageReader& storage,
                                                            const ImageSpec& overlay) {
     const ImageSpec spent{overlay.pool, MoveNames::spent(overlay.name)};

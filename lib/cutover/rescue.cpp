@@ -28,6 +28,9 @@ public:
     Claim run() {
         effect("take-claim", [&] { take(); });
         effect("blocklist", [&] { blocklist(); });
+        // A reopen fences its source only once the guest may have run on the overlay.
+        if (request_.reopens() && claim_->data != DataIn::source)
+            effect("fence", [&] { withdraw(storage_, request_); });
         // The verdict is stored before it is acted on, since a merge changes the evidence for it.
         const auto data = rescue_.verdict ? *rescue_.verdict : judge();
         store(data == DataIn::overlay ? DataIn::leaving : data);
@@ -44,13 +47,15 @@ private:
 
     bool is_own(const CephClient& client) const { return storage_.self(client.cluster) == client; }
     bool has_overlay() const { return !request_.overlay.id.empty(); }
+    bool has_destination() const { return !request_.reopens(); }
 
     /// QEMU may have opened an image that the agent did not live to record. But once the
     /// destination may be the guest's disk, its watcher may be a new QEMU, which is left alone.
     void add_watchers(Claim& claim) const {
         std::vector<ImageRef> images;
         if (has_overlay()) images.push_back(request_.overlay);
-        if (claim.data != DataIn::switching && claim.data != DataIn::destination)
+        if (has_destination() && claim.data != DataIn::switching &&
+            claim.data != DataIn::destination)
             images.push_back(request_.destination);
         for (const auto& image : images) {
             for (const auto& address : storage_.watchers(image)) {
@@ -82,7 +87,9 @@ private:
 
     /// A QEMU that came back would open the source in the destination's place, and overwrite it.
     void require_all_known() const {
-        if (!claim_->opening || !storage_.watchers(request_.destination).empty()) return;
+        if (!claim_->opening ||
+            (has_destination() && !storage_.watchers(request_.destination).empty()))
+            return;
         throw Error(
             code::guest_alive,
             fmt::format("the guest's last QEMU was about to open {}, and may only be cut off",
@@ -176,13 +183,13 @@ private:
             const std::chrono::nanoseconds stamp(storage_.last_write(image, format));
             return to_string(Time(std::chrono::floor<Millis>(stamp)));
         };
-        return fmt::format(
-            "by its writers' clocks, the source was last written to at {}{}, and the destination "
-            "at {}",
-            written(request_.source, DiskFormat::raw),
-            has_overlay() ? ", the overlay at " + written(request_.overlay, DiskFormat::overlay)
-                          : "",
-            written(request_.destination, DiskFormat::raw));
+        auto text = "by its writers' clocks, the source was last written to at " +
+                    written(request_.source, DiskFormat::raw);
+        if (has_overlay())
+            text += ", the overlay at " + written(request_.overlay, DiskFormat::overlay);
+        if (has_destination())
+            text += ", and the destination at " + written(request_.destination, DiskFormat::raw);
+        return text;
     }
 
     DataIn judge() {
@@ -207,7 +214,7 @@ private:
                    [&] { storage_.merge_overlay(request_.overlay, request_.source, beat); });
             return store(DataIn::source);
         } catch (const Error& error) {
-            if (error.code() != code::no_space) throw;
+            if (error.code() != code::no_space || !has_destination()) throw;
         }
         std::string digest;
         effect("merge-forward", [&] {

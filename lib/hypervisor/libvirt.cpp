@@ -184,9 +184,10 @@ public:
         unsigned flags = VIR_DOMAIN_BLOCK_COPY_REUSE_EXT | VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB;
         if (options.shallow) flags |= VIR_DOMAIN_BLOCK_COPY_SHALLOW;
         if (options.synchronous) flags |= VIR_DOMAIN_BLOCK_COPY_SYNCHRONOUS_WRITES;
-        check(virDomainBlockCopy(connection_.require(disk.domain).get(), disk.target.c_str(),
-                                 xml::copy_destination(original.live, to).c_str(),
-                                 parameters.list(), parameters.count(), flags),
+        check(virDomainBlockCopy(
+                  connection_.require(disk.domain).get(), disk.target.c_str(),
+                  xml::copy_destination(original.live, to, options.same_cluster).c_str(),
+                  parameters.list(), parameters.count(), flags),
               "start the block copy");
     }
 

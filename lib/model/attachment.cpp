@@ -59,6 +59,18 @@ std::string to_string(const Monitor& monitor) {
     return (ipv6 ? "[" + monitor.host + "]" : monitor.host) + ":" + monitor.port;
 }
 
+std::string to_string(const std::vector<Monitor>& monitors) {
+    std::vector<std::string> all;
+    for (const auto& monitor : monitors) all.push_back(to_string(monitor));
+    return join(all);
+}
+
+std::string ceph_user(std::string_view name) {
+    constexpr std::string_view prefix = "client.";
+    return std::string(name.starts_with(prefix) && name != prefix ? name.substr(prefix.size())
+                                                                  : name);
+}
+
 bool is_missing_from(const Monitor& monitor, const std::vector<Monitor>& monitors) {
     return numeric_address(monitor.host) &&
            std::ranges::none_of(monitors, [&](const Monitor& known) {
@@ -130,12 +142,24 @@ void keep_paths(const std::vector<std::string>& paths, Sighting& seen) {
                   [&](const SeenDisk& disk) { return std::ranges::count(paths, disk.path) == 0; });
 }
 
+std::vector<std::string> Location::changes_in(const Disk& disk) const {
+    std::vector<std::string> changes;
+    if (!monitors.empty() && monitors != disk.source.monitors)
+        changes.push_back("the monitors to " + to_string(monitors));
+    if (credentials && credentials != disk.credentials) {
+        changes.push_back(fmt::format("the Ceph user to {}, with the secret {}{}",
+                                      credentials->user, credentials->secret_uuid,
+                                      credentials->secret_usage));
+    }
+    return changes;
+}
+
 Problem cluster_unclear(const Attachment& attachment, const std::string& path) {
     return {code::unknown_cluster,
             fmt::format("{} names {}, and its monitors do not tell in which cluster",
                         to_string(attachment), path),
             "Correct the XML, or list its monitors under `monitors` of their cluster in "
-            "poolshift.toml."};
+            "poolshift.toml, or under `former_monitors` if they are gone."};
 }
 
 std::string to_string(const Attachment& attachment) {

@@ -8,7 +8,20 @@ namespace {
 using json::Value;
 
 /// Names the objects in a document that differ between the levels.
-enum class Part { request, claim, move, route, copy, disk, heartbeat_reply, status, retired, qemu };
+enum class Part {
+    request,
+    claim,
+    batch,
+    move_request,
+    move,
+    route,
+    copy,
+    disk,
+    heartbeat_reply,
+    status,
+    retired,
+    qemu
+};
 
 template <class Visit>
 void for_each_part(std::string_view kind, Value& document, const Visit& visit) {
@@ -32,7 +45,12 @@ void for_each_part(std::string_view kind, Value& document, const Visit& visit) {
             for (auto& disk : domain.at("disks")) visit(Part::disk, disk);
         }
     }
+    if (kind == "batch") {
+        visit(Part::batch, document.at("request"));
+        visit(Part::move_request, document["request"].at("move"));
+    }
     if (kind != "move") return;
+    visit(Part::move_request, document.at("request"));
     visit(Part::move, document);
     visit(Part::route, document.at("route"));
     visit(Part::copy, document.at("copy"));
@@ -83,16 +101,20 @@ void rename_field(Part part, Value& object, const char* from, const char* to) {
 std::vector<const char*> added_to(Part part) {
     if (part == Part::claim) return {"overlay_versions", "on_snapshot", "committing"};
     if (part == Part::route) return {"reused_settings"};
+    if (part == Part::batch) return {"attached"};
+    if (part == Part::move_request) return {"reconnect"};
     return {};
 }
 
-/// Version 0.2 could not give a source its name back from behind a tombstone.
+/// Version 0.2 could not give a source its name back from behind a tombstone, and would take a
+/// reconnect for a move.
 bool needs_level_3(std::string_view kind, Value& document) {
     if (kind == "move" && json::has_ended(document)) return false;
     if (kind == "guest-cutover" && document.at("phase") == "ended") return false;
     bool needs = false;
     for_each_part(kind, document, [&](Part part, const Value& object) {
-        needs = needs || (part == Part::request && object.at("terms").at("tombstone") == true);
+        needs = needs || (part == Part::request && object.at("terms").at("tombstone") == true) ||
+                (kind == "move" && part == Part::move_request && object.contains("reconnect"));
     });
     return needs;
 }
@@ -137,7 +159,8 @@ int to_level_2_or_3(int level, std::string_view kind, Value& document) {
         object.update(dropped_from(part));
         rename_field(part, object, renamed_in(part), "seal");
         if (part == Part::request) {
-            for (const char* key : {"tombstone", "background"}) object.at("terms").erase(key);
+            for (const char* key : {"tombstone", "background", "reopen"})
+                object.at("terms").erase(key);
         }
         for (const char* key : added_to(part)) {
             if (!object.contains(key)) continue;

@@ -22,6 +22,7 @@ public:
 
     ClusterMap clusters() override { return ceph_.survey.monitors; }
     std::vector<Monitor> monitors(const std::string& /*cluster*/) override { return {}; }
+    std::vector<Monitor> monitor_addresses(const std::string& /*cluster*/) override { return {}; }
 
     CephClient self(const std::string& cluster) override {
         require_connection();
@@ -49,11 +50,11 @@ public:
     }
     PoolSpace space(const PoolSpec& /*pool*/) override { return {0, tib}; }
     std::vector<SurveyedPool> list(const PoolSpec& /*pool*/) override { return ceph_.survey.pools; }
-    bool may_write(const PoolSpec& /*pool*/, const std::optional<CephKey>& /*key*/) override {
+    bool may_write(const PoolSpec& /*pool*/, const std::optional<CephLogin>& /*key*/) override {
         return true;
     }
 
-    bool may_read(const PoolSpec& pool, const std::optional<CephKey>& key) override {
+    bool may_read(const PoolSpec& pool, const std::optional<CephLogin>& key) override {
         return may_write(pool, key);
     }
     std::vector<std::string> lock_owners(const ImageRef& ref) override {

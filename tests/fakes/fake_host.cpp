@@ -24,19 +24,21 @@ FakeHost::Drive& FakeHost::drive(const std::string& target) {
 FakeHost::Node FakeHost::open(Drive& drive, const std::string& path) {
     const auto spec = ImageSpec::parse(path);
     require(ceph_.named(spec) != nullptr, "QEMU cannot open the image");
-    ceph_.named(spec)->watchers[address()] = Time::max();
-    drive.qemu.images.push_back(ceph_.names.at(spec));
-    return {path, ceph_.names.at(spec), ++nodes_};
+    Node node{path, ceph_.names.at(spec), ++nodes_, address()};
+    if (std::ranges::count(drive.qemu.images, node.id, &Node::id) > 0)
+        node.address += "+" + std::to_string(node.number);
+    ceph_.named(spec)->watchers[node.address] = Time::max();
+    return drive.qemu.images.emplace_back(node);
 }
 
 void FakeHost::close_unused(Drive& drive) {
     auto& qemu = drive.qemu;
-    std::erase_if(qemu.images, [&](const std::string& id) {
-        if (std::ranges::count(qemu.chain, id, &Node::id) > 0 ||
-            (qemu.mirror && qemu.mirror->id == id))
+    std::erase_if(qemu.images, [&](const Node& node) {
+        if (std::ranges::count(qemu.chain, node.number, &Node::number) > 0 ||
+            (qemu.mirror && qemu.mirror->number == node.number))
             return false;
-        ceph_.images.at(id).watchers.erase(address());
-        ceph_.images.at(id).lock_owner.clear();
+        ceph_.images.at(node.id).watchers.erase(node.address);
+        ceph_.images.at(node.id).lock_owner.clear();
         return true;
     });
 }
@@ -69,9 +71,9 @@ bool FakeHost::start(bool start_paused) {
 void FakeHost::kill_qemu(Millis watch_lingers) {
     for (auto& one : drives_) {
         const bool clean = watch_lingers == Millis(0);
-        for (const auto& id : one.qemu.images) {
-            ceph_.images.at(id).watchers[address()] = ceph_.world.now() + watch_lingers;
-            if (clean) ceph_.images.at(id).lock_owner.clear();
+        for (const auto& node : one.qemu.images) {
+            ceph_.images.at(node.id).watchers[node.address] = ceph_.world.now() + watch_lingers;
+            if (clean) ceph_.images.at(node.id).lock_owner.clear();
         }
         // The guest's flushes do not reach a job's target.
         if (one.qemu.mirror && !clean) ceph_.images.at(one.qemu.mirror->id).head = one.qemu.flushed;
@@ -87,7 +89,7 @@ void FakeHost::write(std::size_t disk, std::size_t block, int value) {
     (qemu.chain.size() > 1 ? top.clusters[block] : top.head.at(block)) = value;
     top.written = ceph_.stamp();
     ++top.version;
-    if (top.has_lock && qemu.chain.size() == 1) top.lock_owner = address();
+    if (top.has_lock && qemu.chain.size() == 1) top.lock_owner = qemu.chain.front().address;
     if (qemu.mirror && qemu.synchronous) ceph_.put(qemu.mirror->id, block, value);
 }
 
@@ -331,7 +333,7 @@ void FakeHost::start_copy(const DiskRef& disk, const OriginalDisk& /*original*/,
     auto& one = running(disk, "start copy");
     require(!one.qemu.mirror && !backing_up, "the disk has a job");
     const auto node = open(one, to.image.path());
-    if (node.id == one.qemu.chain.back().id)
+    if (node.id == one.qemu.chain.back().id && (one.qemu.chain.size() == 1 || !options.shallow))
         throw Violation{"a write is lost: a disk is copied onto itself"};
     die_maybe();
     one.qemu.mirror = node;
@@ -387,7 +389,7 @@ void FakeHost::pivot(const DiskRef& disk) {
     auto& one = drive(disk.target);
     auto& chain = one.qemu.chain;
     const auto target = std::exchange(one.qemu.mirror, {}).value();
-    chain.erase(chain.begin(), std::ranges::find(chain, target.id, &Node::id));
+    chain.erase(chain.begin(), std::ranges::find(chain, target.number, &Node::number));
     if (chain.empty()) chain = {target};
     one.job.reset();
     die_as_job_ends();

@@ -94,6 +94,8 @@ private:
         std::string path;
         std::string id;
         unsigned number = 0;
+        /// An image that QEMU opens a second time gets a connection with an address of its own.
+        std::string address{};
     };
 
     /// What QEMU has of one disk.
@@ -104,7 +106,7 @@ private:
         Blocks flushed{};
         bool synchronous = false;
         /// Every image, in use or not.
-        std::vector<std::string> images{};
+        std::vector<Node> images{};
     };
 
     struct Drive {
@@ -155,11 +157,13 @@ public:
     }
     void disarm(const std::string& /*uuid*/) override { arm({}, 0, Time::max()); }
     bool has_resumed(const std::string& /*uuid*/, Time /*since*/) override { return resumed_; }
-    void watch_name(const std::string& /*uuid*/, const ImageRef& source, Time deadline) override {
-        name_ = source;
+    void watch_name(const std::string& /*uuid*/, const ImageRef& source, Time deadline,
+                    Time latest) override {
+        names_.insert(source);
         name_deadline_ = deadline;
+        name_latest_ = latest;
     }
-    void leave_name(const std::string& /*uuid*/) override { name_.reset(); }
+    void leave_name(const std::string& /*uuid*/) override { names_.clear(); }
 
     void note_agents_death() {
         if (deadline_ != Time::max()) deadline_ = {};
@@ -168,11 +172,11 @@ public:
     void take_turn(Time now) {
         const bool due = now >= deadline_ && host_.libvirtd_up();
         if (std::exchange(agent_died_, false)) {
-            if (const auto source = std::exchange(name_, {})) withdraw(*source);
-        } else if (name_ && name_deadline_ != Time::max() &&
-                   (due || (now >= name_deadline_ && !host_.paused))) {
+            for (const auto& source : std::exchange(names_, {})) withdraw(source);
+        } else if (!names_.empty() && name_deadline_ != Time::max() &&
+                   (due || now >= name_latest_ || (now >= name_deadline_ && !host_.paused))) {
             name_deadline_ = Time::max();
-            withdraw(ImageRef(*name_));
+            for (const auto& source : std::set(names_)) withdraw(source);
         }
         if (!due) return;
         deadline_ = Time::max();
@@ -184,8 +188,9 @@ public:
 
 private:
     FakeHost& host_;
-    std::optional<ImageRef> name_;
+    std::set<ImageRef> names_;
     Time name_deadline_{};
+    Time name_latest_{};
     bool agent_died_ = false;
     int run_ = 0;
     Time deadline_ = Time::max();

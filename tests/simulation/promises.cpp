@@ -84,7 +84,10 @@ void Promises::note_qemus_end(bool clean) {
 void Promises::check_always() const {
     require(reused_id.empty() || ceph.images.contains(reused_id), "a retired source was deleted");
     require(ceph.images.contains(source_id), "the source was deleted");
-    require(!host.alive() || !ceph.blocklist.contains(host.address()),
+    const auto is_qemus = [&](const std::string& address) {
+        return address == host.address() || address.starts_with(host.address() + "+");
+    };
+    require(!host.alive() || std::ranges::none_of(ceph.blocklist, is_qemus),
             "a living guest was blocklisted");
     if (ceph.images.at(source_id).info.name == MoveNames(move).fenced() &&
         !ceph.tombstones.contains(source) && ceph.named(source) == nullptr)
@@ -119,7 +122,11 @@ void Promises::check_name_is_not_stale() const {
 
 void Promises::check_ended(const Journal& journal, bool should_be_paused, Meddling meddled) const {
     const auto record = journal.moves.get(move);
-    const bool moved = record.state == MoveState::complete;
+    const bool reconnected = record.state == MoveState::complete && record.request.reconnects();
+    const bool moved = record.state == MoveState::complete && !reconnected;
+    require(
+        !reconnected || std::ranges::count(ceph.watchers(source_id), "qemu-1") == 0 || !was_open,
+        "the guest was reconnected, and has its old connection");
     if (record.state == MoveState::failed) {
         const auto cause = record.error.value();
         if (cause.code != code::no_space || !meddled.filled_pool)

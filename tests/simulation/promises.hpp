@@ -34,6 +34,8 @@ struct Promises {
     bool in_doubt = false;
     /// The host of another guest that reads the image.
     FakeHost* reader = nullptr;
+    /// The guest's first QEMU ran before the move began.
+    bool was_open = false;
 
     std::optional<Claim> claim() const;
     /// Puts an older copy of the disk into the destination's trash, and returns the move's id.

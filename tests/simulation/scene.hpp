@@ -12,7 +12,7 @@ struct Crash {};
 
 /// The fakes of one schedule, and the faults that its seed brings upon them.
 struct Scene {
-    Scene(std::uint64_t seed, bool trace) : random_(seed), trace_(trace) {}
+    Scene(std::uint64_t seed, bool trace) : random_(seed), trace_(trace), seed_(seed) {}
 
     std::uint64_t below(std::uint64_t limit) { return random_() % limit; }
     bool chance(std::uint64_t one_in) { return below(one_in) == 0; }
@@ -42,6 +42,7 @@ struct Scene {
 
     std::mt19937_64 random_;
     bool trace_;
+    std::uint64_t seed_;
     World world_;
     Effects effects_;
     FakeCeph ceph_{world_};
@@ -52,6 +53,8 @@ struct Scene {
     const bool in_container_ = chance(4);
     /// A guest on a second host reads the one disk too. Only that host's agent meets faults.
     const bool shared_ = chance(8);
+    /// The disks get a new connection, and are not moved.
+    const bool reconnects_ = seed_ % 5 == 0 && level_ > 2 && !shared_;
     const std::vector<ImageSpec> sources_ = choose_sources();
     FakeHost host_{ceph_, sources_};
     FakeHost reader_{ceph_, sources_, "other-"};

@@ -94,8 +94,9 @@ private:
 
     void add_disk(const ImageSpec& source) {
         const auto move = fmt::format("5eed{}", disks_.size());
-        const auto to =
-            level_ > 2 && !shared_ && chance(4) ? source.pool : PoolSpec{.name = "fast"};
+        const auto to = reconnects_ || (level_ > 2 && !shared_ && chance(4))
+                            ? source.pool
+                            : PoolSpec{.name = "fast"};
         auto& disk = disks_.emplace_back(
             Promises{ceph_, host_, disks_.size(), move, source, {to, source.name}});
         disk.source_id = ceph_.add(source).id;
@@ -136,6 +137,7 @@ private:
         agents_.try_emplace("host", *this, host_, folder_);
         if (shared_) add_reader();
         if (!chance(5)) host_.start(should_be_paused_ = chance(6));
+        for (auto& disk : disks_) disk.was_open = host_.alive();
         host_.skips_persistent = chance(4);
         host_.guard_refuses = [this](const std::string& path) { return guard_refuses(path); };
 
@@ -145,8 +147,9 @@ private:
         for (auto& disk : disks_) {
             MoveRequest request{.source = disk.source, .to = disk.destination.pool};
             if (disk.source != disk.destination && chance(4)) request.method = Method::mirror;
-            if (chance(4)) request.undo = disk.retire_older_copy(journal);
+            if (!reconnects_ && chance(4)) request.undo = disk.retire_older_copy(journal);
             if (disk.source == disk.destination && !request.undo) request.data_pool = "coded";
+            if (reconnects_) request = {.source = disk.source, .reconnect = true};
             const auto planned =
                 plan_move(resolve(request, {}),
                           {{}, journal.retired.index(), *ceph_.connect(), *this, level_});

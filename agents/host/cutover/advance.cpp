@@ -41,10 +41,17 @@ Advance switch_over(const Progress& disk) {
 
 Way way_of(const CutoverRequest& request) {
     if (request.terms.shared) return Way::shared;
+    if (request.reopens()) return Way::reopen;
     return request.method == Method::precopy ? Way::overlay : Way::mirror;
 }
 
 Advance next_advance(const Progress& disk) {
+    if (disk.way == Way::reopen) {
+        // Whatever a first try has left undone is for the ending.
+        const bool untried =
+            disk.data == DataIn::source && !disk.libvirt_in_doubt && !disk.committed;
+        return disk.phase == Phase::mirroring && untried ? Advance::reopen : Advance::done;
+    }
     if (disk.phase == Phase::switching) return switch_over(disk);
     if (disk.way != Way::overlay)
         return disk.phase == Phase::mirroring ? copy_by_qemu(disk) : Advance::done;

@@ -11,7 +11,8 @@ namespace poolshift::agent {
 /// - `mirror`: QEMU copies the whole disk.
 /// - `shared`: QEMU copies the whole disk for one of several guests that read the image. A block
 ///   copy first zeroes its target, so no guest may pivot until the coordinator says all are ready.
-enum class Way { overlay, mirror, shared };
+/// - `reopen`: QEMU copies an empty overlay onto the source, through a new connection.
+enum class Way { overlay, mirror, shared, reopen };
 
 Way way_of(const CutoverRequest& request);
 
@@ -65,6 +66,8 @@ enum class Advance {
     pivot,
     /// Writes into the claim that QEMU has pivoted to the destination.
     note_switched,
+    /// Takes all of a reopen's steps. One suspension serves all disks.
+    reopen,
     /// Makes all disks back out, because this disk's block copy has failed or was aborted.
     job_is_gone,
     /// Makes all disks back out, because someone else has started a block job on this disk.

@@ -28,7 +28,7 @@ constexpr int most_overruns = 3;
 
 using Differences = std::vector<Difference>;
 
-bool is_mirror(const CutoverDisk& disk) { return way_of(disk.request) != Way::overlay; }
+bool is_mirror(const CutoverDisk& disk) { return disk.request.overlay.id.empty(); }
 /// Returns the image from which the block job copies.
 Side copied_side(const CutoverDisk& disk) { return is_mirror(disk) ? Side::source : Side::overlay; }
 
@@ -142,21 +142,6 @@ void require_reachable(CutoverDisk& disk) {
     require_answer(*disk.cutover.host().open_storage({}), disk.request.destination);
 }
 
-/// The guest must be suspended.
-void start_job(CutoverDisk& disk, std::string_view effect, const Location& to) {
-    const auto& request = disk.request;
-    const CopyOptions options{
-        !is_mirror(disk), !in_background(disk),
-        is_mirror(disk) ? disk.cutover.latest_request(disk.index).bandwidth : 0};
-    disk.cutover.guest().while_suspended([&](const Domain& domain) {
-        disk.require_on(domain, copied_side(disk));
-        disk.job_started = true;
-        disk.change_qemu(effect, [&](BlockJobs& jobs) {
-            jobs.start_copy(request.disk, disk.record.original, to, options);
-        });
-    });
-}
-
 [[noreturn]] void throw_mismatch(CutoverDisk& disk, const Difference& first) {
     const auto where =
         fmt::format("the copy differs from the guest's disk at byte {}", first.extent.offset);
@@ -199,6 +184,25 @@ Differences real_differences(CutoverDisk& disk, const JobSides& sides, const OnP
         left = cutover.storage().differences(sides, left, progress);
     }
     return {};
+}
+
+void start_job(CutoverDisk& disk, std::string_view effect, const Location& to) {
+    const auto& request = disk.request;
+    const CopyOptions options{
+        !is_mirror(disk), !in_background(disk),
+        is_mirror(disk) ? disk.cutover.latest_request(disk.index).bandwidth : 0,
+        to.image.pool.cluster == request.source.pool.cluster};
+    disk.cutover.guest().while_suspended([&](const Domain& domain) {
+        disk.require_on(domain, copied_side(disk));
+        const auto& below = disk.live_in(domain).backing;
+        require(
+            !request.reopens() || (!below.empty() && disk.side_of(below.front()) == Side::source),
+            "the disk was given another image");
+        disk.job_started = true;
+        disk.change_qemu(effect, [&](BlockJobs& jobs) {
+            jobs.start_copy(request.disk, disk.record.original, to, options);
+        });
+    });
 }
 
 bool is_ready(const Disk& live) {
@@ -258,8 +262,9 @@ void follow_copy(CutoverDisk& disk) {
 }
 
 void unpublish_copy(CutoverDisk& disk) {
-    disk.effect("unpublish", [&] { unpublish(disk.cutover.storage(), disk.request); });
-    disk.cutover.host().resumer.leave_name(disk.request.disk.domain);
+    disk.effect("unpublish", [&] { withdraw(disk.cutover.storage(), disk.request); });
+    // The resumer may still have to watch the other disks of a reopen.
+    if (!disk.request.reopens()) disk.cutover.host().resumer.leave_name(disk.request.disk.domain);
 }
 
 /// In a move in place, the guest must pivot with a job that was started by the volume's name, and
@@ -279,8 +284,10 @@ void copy_by_name(CutoverDisk& disk) {
         cutover.guest().suspended([&] {
             await_drained(disk);
             disk.abort_job();
-            resumer.watch_name(uuid, disk.request.source,
-                               cutover.host().clock.now() + cutover.guest().max_pause());
+            const auto deadline = cutover.host().clock.now() + cutover.guest().max_pause();
+            // A guest that its owner has paused leaves the copy whole, however long this takes.
+            resumer.watch_name(uuid, disk.request.source, deadline,
+                               deadline + std::chrono::days(1));
             cutover.guest().require_suspended();
             disk.effect("publish", [&] { publish(cutover.storage(), disk.request); });
             start_job(disk, "start-copy-by-name", disk.request.relocation.to);

@@ -12,6 +12,8 @@ namespace poolshift::agent {
 /// libvirt keeps the name that a job starts with, so the destination has its final name for that
 /// moment. In a move in place, this job uses the staging name: see `copy_by_name`.
 void start_copy(CutoverDisk& disk);
+/// Makes the call that starts the job. The guest must be suspended.
+void start_job(CutoverDisk& disk, std::string_view effect, const Location& to);
 void follow_copy(CutoverDisk& disk);
 void copy_by_name(CutoverDisk& disk);
 void unpublish_copy(CutoverDisk& disk);

@@ -98,6 +98,7 @@ Cutovers::Place Cutovers::admit(const CutoverRequest& request) {
             continue;
         }
         if (record.phase == Phase::joining && !request.terms.shared &&
+            request.reopens() == record.disks.at(0).request.reopens() &&
             record.disks.size() < most_disks) {
             const auto index = record.disks.size();
             record.disks.push_back({request});

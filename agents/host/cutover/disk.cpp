@@ -49,7 +49,7 @@ bool CutoverDisk::is_staging(const DiskSource& source) const {
 Side CutoverDisk::side_of(const DiskSource& source) const {
     if (is_staging(source)) return Side::destination;
     const auto named = agent::side_of(source, request, request.terms.overlay.image);
-    if (named != Side::source || !request.relocation.in_place()) return named;
+    if (named != Side::source || !request.has_namesakes()) return named;
     if (source.node && source.node == record.source_node) return Side::source;
     return source.node && source.node == record.destination_node ? Side::destination
                                                                  : Side::elsewhere;
@@ -72,7 +72,7 @@ Side CutoverDisk::target_of(const BlockJob& job) const {
     const auto named = agent::side_of(job.target, request, request.terms.overlay.image);
     // An overlay that came to lie on someone's snapshot of the source goes back into that.
     if (named == Side::elsewhere && job.kind == "active-commit") return Side::source;
-    return named == Side::source && request.relocation.in_place() && job.kind == "copy"
+    return named == Side::source && request.has_namesakes() && job.kind == "copy"
                ? Side::destination
                : named;
 }
@@ -144,7 +144,7 @@ const Claim& CutoverDisk::claim() {
     if ((*stored_)->holder == Holder::agent && (*stored_)->clients != clients) {
         // The resumer may have been at work: see `withdraw_name`.
         for (const auto& client : (*stored_)->clients) {
-            if ((*stored_)->opening && std::ranges::count(clients, client) == 0)
+            if ((*stored_)->may_withdraw() && std::ranges::count(clients, client) == 0)
                 storage.blocklist({client});
         }
         change_claim([&](Claim& claim) { claim.clients = clients; });
@@ -180,15 +180,19 @@ void CutoverDisk::note_qemu_on(const ImageRef& image) {
 bool CutoverDisk::try_to_note_qemu_on(const ImageRef& image) {
     const auto watchers = cutover.storage().watchers(image);
     if (watchers.empty()) return false;
+    note_qemu(image.pool.cluster, watchers);
+    return true;
+}
+
+void CutoverDisk::note_qemu(const std::string& cluster, const std::vector<std::string>& addresses) {
     // A rescuer must blocklist these connections, so the claim lists them before the work goes on.
     change_claim([&](Claim& claim) {
-        for (const auto& address : watchers) {
-            const CephClient client{image.pool.cluster, address};
+        for (const auto& address : addresses) {
+            const CephClient client{cluster, address};
             if (std::ranges::count(claim.qemu, client) == 0) claim.qemu.push_back(client);
         }
         claim.opening = false;
     });
-    return true;
 }
 
 void CutoverDisk::close_claim() {

@@ -49,6 +49,7 @@ public:
     void note_qemu_on(const ImageRef& image);
     /// Works like `note_qemu_on`, but returns false if the image has no watchers.
     bool try_to_note_qemu_on(const ImageRef& image);
+    void note_qemu(const std::string& cluster, const std::vector<std::string>& addresses);
     void close_claim();
     /// `defined` is what the persistent XML names.
     void rescue(Side defined);
@@ -104,6 +105,8 @@ public:
     /// Counts the block commits of the overlay. `commit_checked` says that the latest was compared.
     int commits = 0;
     bool commit_checked = false;
+    /// Counts the tries to replace a reopen's block commit with its block copy.
+    int reopen_tries = 0;
 
 private:
     void watch_room();

@@ -4,6 +4,8 @@
 
 #include "agents/host/cutover/block_copy.hpp"
 #include "agents/host/cutover/ending.hpp"
+#include "agents/host/cutover/overlay.hpp"
+#include "agents/host/cutover/reopen.hpp"
 
 namespace poolshift::agent {
 namespace {
@@ -16,6 +18,11 @@ constexpr Millis closing_time = std::chrono::seconds(5);
 constexpr Millis unhelped_commit = std::chrono::seconds(5);
 /// Each attempt to save the guest pauses it.
 constexpr std::size_t most_failed_saves = 3;
+constexpr int most_reopen_tries = 3;
+
+bool has_reopened(const CutoverDisk& disk) {
+    return disk.request.reopens() && disk.record.status.committed;
+}
 
 class Ender {
 public:
@@ -86,6 +93,7 @@ private:
                       .holder = claim.holder,
                       .rescued = claim.rescued,
                       .copy_may_have_name = disk.request.relocation.in_place() && !disk.unpublished,
+                      .reopens = disk.request.reopens(),
                       .libvirt_in_doubt = disk.libvirt_in_doubt || disk.job_started,
                       .unused_images_closed = disk.unused_images_closed,
                       .definitions_written = disk.definitions_written};
@@ -106,16 +114,30 @@ private:
         view.covered = view.live != disk.side_of(live->source);
         view.misnamed = disk.is_staging(live->source);
         const auto target = live->job ? disk.target_of(*live->job) : Side::elsewhere;
-        if (target == Side::destination && view.live != target) {
-            view.job = JobKind::copy;
-        } else if (!view.covered && target == Side::source && view.live == Side::overlay) {
+        // QEMU numbers the source anew when it has opened it again.
+        if (view.reopens && view.live == Side::source &&
+            disk.own_layer(*live).value().node != disk.record.source_node)
+            disk.record.status.committed = true;
+        const bool reopening = view.reopens && target == Side::source && live->job->kind == "copy";
+        // A job whose connection was never found may have opened another image by the name.
+        if (!view.covered && target == Side::source && view.live == Side::overlay &&
+            (!reopening || disk.job_followed)) {
             view.job = JobKind::commit;
+            view.may_reopen = view.reopens && !reopening && may_still_reopen(disk);
+        } else if (reopening || (target == Side::destination && view.live != target)) {
+            view.job = JobKind::copy;
         } else if (live->job ||
                    (!claim.closed() &&
                     !hypervisor_.job_progress(disk.request.disk).value_or(JobProgress{}).pivots)) {
             view.job = JobKind::someone_elses;
         }
         return view;
+    }
+
+    bool may_still_reopen(CutoverDisk& disk) const {
+        return !disk.record.status.problem && !disk.libvirt_in_doubt && !disk.claim().on_snapshot &&
+               disk.reopen_tries < most_reopen_tries && !cutover_.forgotten() &&
+               !cutover_.latest_request(disk.index).abandon;
     }
 
     Step take_step(CutoverDisk& disk) {
@@ -166,6 +188,10 @@ private:
             case Step::abort_job: disk.abort_job(); break;
             case Step::start_commit: start_commit(disk); break;
             case Step::leave_overlay: return leave_overlay(disk);
+            case Step::reopen:
+                if (!has_committed(disk)) return false;
+                reopen_committed(disk);
+                break;
             case Step::commit_layer: commit_layer(disk); return false;
             case Step::note_switched: note("note-switched", DataIn::destination); break;
             case Step::note_backed_out: note("note-backed-out", DataIn::source); break;
@@ -201,6 +227,7 @@ private:
 
     /// The overlay stands still under the snapshot, so the guest need not be suspended.
     void commit_layer(CutoverDisk& disk) {
+        if (disk.request.reopens()) disk.note_qemu_on(disk.request.overlay);
         // QEMU ends this job by itself, so from its start on the source may have the newest data.
         note_leaving(disk, cutover_.storage().time_of_day());
         guest_.on_this_run([&](const Domain& domain) {
@@ -214,6 +241,7 @@ private:
 
     /// Suspends the guest while the job starts, for the same reason as `start_copy`.
     void start_commit(CutoverDisk& disk) {
+        if (disk.request.reopens()) disk.note_qemu_on(disk.request.overlay);
         note_leaving(disk);
         guest_.suspended([&] {
             guest_.while_suspended([&](const Domain& domain) {
@@ -244,7 +272,8 @@ private:
         return disk.commit_checked;
     }
 
-    bool leave_overlay(CutoverDisk& disk) {
+    /// Returns whether the job onto the source is ready, and the source is proved to be whole.
+    bool has_committed(CutoverDisk& disk) {
         // An earlier suspension ended before its pivot: see `Advance::revert_claim`.
         if (disk.claim().synced_at != 0 && !disk.libvirt_in_doubt) note_leaving(disk);
         if (!committing_since_) committing_since_ = clock_.now();
@@ -252,26 +281,15 @@ private:
         if (!ready && clock_.now() - *committing_since_ < unhelped_commit) return false;
         disk.require_room();
         if (!ready) guest_.suspended([&] { await_drained(disk); });
-        if (!check_commit(disk)) return false;
+        return check_commit(disk);
+    }
+
+    bool leave_overlay(CutoverDisk& disk) {
+        if (!has_committed(disk)) return false;
         disk.require_past_writes(disk.request.overlay, DiskFormat::overlay);
         guest_.suspended([&] {
             await_drained(disk);
-            const auto now = cutover_.storage().time_of_day();
-            disk.effect("note-leaving", [&] {
-                disk.change_claim([&](Claim& claim) {
-                    claim.data = DataIn::leaving;
-                    claim.synced_at = now;
-                });
-            });
-            guest_.while_suspended([&](const Domain& domain) {
-                disk.require_ready(domain, Side::source);
-                disk.change_qemu("leave-overlay",
-                                 [&](BlockJobs& jobs) { jobs.pivot(disk.request.disk); });
-                disk.job_started = false;
-            });
-            // If time allows, this precedes the guest's writes to the source, which a rescuer's
-            // merge would undo.
-            disk.change_claim([](Claim& claim) { claim.data = DataIn::source; });
+            pivot_to_source(disk);
         });
         return true;
     }
@@ -303,7 +321,9 @@ private:
     }
 
     void write_definitions(CutoverDisk& disk) {
-        const bool switched = disk.claim().data == DataIn::destination;
+        // A guest that is restored connects anew, and the old monitors or the old key may be gone.
+        const bool switched = disk.claim().data == DataIn::destination || has_reopened(disk) ||
+                              (disk.request.reopens() && record_.phase == Phase::restarting);
         disk.effect("write-definitions", [&] {
             if (!disk.request.overlay.id.empty())
                 hypervisor_.repoint(record_.domain(), off_overlay(disk.request, disk.claim().data));
@@ -379,6 +399,7 @@ private:
             return status;
         }
         auto ended = status_of(record_.run ? disk.claim() : Claim{});
+        if (has_reopened(disk)) ended = {.outcome = CutoverOutcome::switched, .committed = true};
         if (ended.problem && status.problem) ended.problem = status.problem;
         ended.destination_written = status.destination_written;
         ended.overlay_spent = record_.run.has_value();
@@ -399,6 +420,7 @@ private:
 
     bool conclude() {
         const bool ends = !needs_attention();
+        if (ends) cutover_.host().resumer.leave_name(record_.domain());
         if (ends && record_.phase == Phase::restarting) guest_.restore();
         if (!ends && record_.phase == Phase::restarting && was_never_saved())
             record_.phase = Phase::ending;

@@ -38,12 +38,14 @@ Step with_qemu_on(Side side, const DiskView& view) {
 Step next_step(const DiskView& view) {
     if (view.holder == Holder::nobody) return after_claim_closed(view);
     if (view.holder == Holder::rescuer) return Step::rescue;
+    if (view.reopens && view.copy_may_have_name && view.data != DataIn::source)
+        return Step::unpublish;
     // A rescue would blocklist a lost QEMU that missed one ping, as happens when an OSD stalls.
     if (view.lost) return Step::find_guest;
     if (view.live == Side::elsewhere) return after_qemu_left(view);
     if (view.live == Side::overlay && view.copy_may_have_name) return Step::unpublish;
     if (view.job == JobKind::copy) return Step::abort_job;
-    if (view.job == JobKind::commit) return Step::leave_overlay;
+    if (view.job == JobKind::commit) return view.may_reopen ? Step::reopen : Step::leave_overlay;
     if (!view.libvirt_in_doubt) return with_qemu_on(view.live, view);
     // A job that libvirt has forgotten could still switch the disk after QEMU has answered.
     if (!view.unused_images_closed) return Step::close_unused_images;

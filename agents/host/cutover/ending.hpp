@@ -14,8 +14,11 @@ struct DiskView {
     DataIn data = DataIn::source;
     Holder holder = Holder::agent;
     bool rescued = false;
-    /// In a move in place, the copy may have the volume's own name.
+    /// In a move in place, the copy may have the volume's own name. In a reopen, the source may.
     bool copy_may_have_name = false;
+    bool reopens = false;
+    /// The block commit of a reopen is to give way to a block copy through the new connection.
+    bool may_reopen = false;
 
     /// libvirt reports these two. `live` is `elsewhere` also if the cutover's QEMU is gone.
     Side live = Side::elsewhere;
@@ -41,7 +44,7 @@ enum class Step {
     ask_qemu,
     /// Ends the jobs and closes the images that libvirt has forgotten.
     close_unused_images,
-    /// Takes the volume's name from a copy that is about to fall behind.
+    /// Takes the volume's name from an image that is about to fall behind.
     unpublish,
     /// Aborts the block copy onto the destination.
     abort_job,
@@ -49,6 +52,8 @@ enum class Step {
     start_commit,
     /// Compares overlay and source once that block commit is ready, and pivots to the source.
     leave_overlay,
+    /// Compares them likewise, and replaces the commit with a block copy onto the source's name.
+    reopen,
     /// Has QEMU commit the overlay, and take it out from under someone's snapshot.
     commit_layer,
     /// Writes into the claim that the guest is on the destination.

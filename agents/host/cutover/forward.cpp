@@ -4,6 +4,7 @@
 #include "agents/host/cutover/block_copy.hpp"
 #include "agents/host/cutover/cutover.hpp"
 #include "agents/host/cutover/overlay.hpp"
+#include "agents/host/cutover/reopen.hpp"
 
 namespace poolshift::agent {
 namespace {
@@ -65,6 +66,10 @@ private:
             while (perform(next, disk)) next = next_advance(observe(disk));
             if (next != Advance::done) waiting.push_back(&disk);
         }
+        if (record_.disks.at(0).request.reopens()) {
+            if (waiting.size() == record_.disks.size()) reopen_disks(waiting, current_);
+            return cutover_.enter(Phase::ending);
+        }
         if (waiting.empty()) return cutover_.enter(Phase(int(record_.phase) + 1));
         record_.phase == Phase::switching ? switch_disks(waiting) : add_overlays(waiting, current_);
     }
@@ -114,6 +119,7 @@ private:
             case Advance::job_is_foreign: require(false, "a block job was started"); break;
             case Advance::add_overlay:
             case Advance::pivot:
+            case Advance::reopen:
             case Advance::done: return false;
         }
         return true;

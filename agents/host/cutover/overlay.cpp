@@ -3,10 +3,8 @@
 #include "agents/host/cutover/cutover.hpp"
 
 namespace poolshift::agent {
-namespace {
 
-NewOverlay prepare_overlay(CutoverDisk& disk) {
-    const auto& request = disk.request;
+void require_fit_for_overlay(CutoverDisk& disk) {
     const auto live = disk.live_in(disk.cutover.guest().domain());
     // Otherwise someone's snapshot would be saved as the disk to put back, and may be gone by then.
     require(disk.side_of(live.source) == Side::source, "the disk was given another image");
@@ -14,15 +12,21 @@ NewOverlay prepare_overlay(CutoverDisk& disk) {
     disk.require_no_job();
     disk.require_room();
     disk.recheck_source();
-    disk.recheck_destination(0);
     disk.note_persistent_xml();
+}
+
+namespace {
+
+void prepare_overlay(CutoverDisk& disk) {
+    const auto& request = disk.request;
+    require_fit_for_overlay(disk);
+    disk.recheck_destination(0);
     // The fence comes first: while an overlay can hold writes, nobody may open the source by name.
     disk.fence_source();
     disk.change_claim([](Claim& claim) { claim.data = DataIn::overlay; });
     // QEMU will connect afresh, and can do nothing else until the monitors and the pool answer.
     require(disk.cutover.host().open_storage({})->watchers(request.overlay).empty(),
             "the overlay was opened");
-    return {request.disk.target, request.terms.overlay};
 }
 
 }  // namespace
@@ -37,26 +41,33 @@ void sweep_copy(CutoverDisk& disk) {
 
 void add_overlays(const std::vector<CutoverDisk*>& disks, CutoverDisk*& current) {
     auto& cutover = disks.front()->cutover;
-    std::vector<NewOverlay> overlays;
-    overlays.reserve(disks.size());
     for (auto* disk : disks) {
         current = disk;
-        overlays.push_back(prepare_overlay(*disk));
+        prepare_overlay(*disk);
     }
     current = nullptr;
     cutover.record().overlaid_at = cutover.host().clock.now();
     cutover.save();
-    cutover.guest().on_this_run([&](const Domain& domain) {
-        for (const auto* disk : disks) disk->require_on(domain, Side::source);
-        try {
-            // This call flushes the sources, which do not change from then on.
-            cutover.disks().front().change_qemu(
-                "add-overlays", [&](BlockJobs& jobs) { jobs.add_overlays(domain.uuid, overlays); });
-        } catch (const Error&) {
-            for (auto& disk : cutover.disks()) disk.libvirt_in_doubt = true;
-            throw;
-        }
-    });
+    cutover.guest().on_this_run([&](const Domain& domain) { put_overlays_on(disks, domain); });
+}
+
+void put_overlays_on(const std::vector<CutoverDisk*>& disks, const Domain& domain) {
+    auto& cutover = disks.front()->cutover;
+    std::vector<NewOverlay> overlays;
+    for (const auto* disk : disks) {
+        disk->require_on(domain, Side::source);
+        const auto& request = disk->request;
+        overlays.push_back({request.disk.target, request.terms.overlay,
+                            request.overlay.pool.cluster == request.source.pool.cluster});
+    }
+    try {
+        // This call flushes the sources, which do not change from then on.
+        cutover.disks().front().change_qemu(
+            "add-overlays", [&](BlockJobs& jobs) { jobs.add_overlays(domain.uuid, overlays); });
+    } catch (const Error&) {
+        for (auto& disk : cutover.disks()) disk.libvirt_in_doubt = true;
+        throw;
+    }
 }
 
 /// libvirt has put the overlay into the persistent XML too, and it stays there. Only then does
@@ -68,6 +79,25 @@ void check_overlay(CutoverDisk& disk) {
     require(disk.side_of(live.source) == Side::overlay && !disk.claim().on_snapshot,
             "the disk was given another image");
     disk.overlay_checked = true;
+}
+
+void pivot_to_source(CutoverDisk& disk) {
+    const auto now = disk.cutover.storage().time_of_day();
+    disk.effect("note-leaving", [&] {
+        disk.change_claim([&](Claim& claim) {
+            claim.data = DataIn::leaving;
+            claim.synced_at = now;
+        });
+    });
+    disk.cutover.guest().while_suspended([&](const Domain& domain) {
+        disk.require_on(domain, Side::overlay);
+        disk.require_ready(domain, Side::source);
+        disk.change_qemu("leave-overlay", [&](BlockJobs& jobs) { jobs.pivot(disk.request.disk); });
+        disk.job_started = false;
+    });
+    // If time allows, this precedes the guest's writes to the source, which a rescuer's merge would
+    // undo.
+    disk.change_claim([](Claim& claim) { claim.data = DataIn::source; });
 }
 
 void copy_rest(CutoverDisk& disk) {

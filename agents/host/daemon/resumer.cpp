@@ -35,7 +35,7 @@ std::filesystem::path stamp_of(const std::filesystem::path& folder, const std::s
 
 /// Runs in the resumer's process, and takes these messages from the agent:
 /// - "arm UUID MILLISECONDS TARGET RUN ARMED-AT", and "disarm UUID"
-/// - "watch UUID MILLISECONDS POOL ID", and "leave UUID"
+/// - "watch UUID MILLISECONDS MILLISECONDS POOL ID", and "leave UUID"
 class Child {
 public:
     Child(const Config& config, int socket)
@@ -49,7 +49,8 @@ public:
             listen(is_idle() ? -1 : int(poll_interval.count()));
             if (!agent_lives_) names_.merge(withdrawn_);
             for (const auto& [uuid, name] : std::map(names_)) {
-                if (!agent_lives_ || (SteadyClock::now() >= name.deadline && runs(uuid)))
+                const auto now = SteadyClock::now();
+                if (!agent_lives_ || now >= name.latest || (now >= name.deadline && runs(uuid)))
                     withdraw(uuid);
             }
             for (const auto& [uuid, suspension] : std::map(suspensions_)) {
@@ -70,7 +71,8 @@ private:
 
     struct Name {
         SteadyClock::time_point deadline{};
-        ImageRef source{};
+        SteadyClock::time_point latest{};
+        std::set<ImageRef> sources{};
     };
 
     bool is_idle() const { return suspensions_.empty() && names_.empty(); }
@@ -99,8 +101,10 @@ private:
         } else if (verb == "watch") {
             std::string pool;
             std::string id;
-            words >> std::quoted(pool) >> id;
-            names_[uuid] = {deadline, {PoolSpec::parse(pool), id}};
+            words >> left >> std::quoted(pool) >> id;
+            names_[uuid].latest = SteadyClock::now() + Millis(left);
+            names_[uuid].deadline = deadline;
+            names_[uuid].sources.insert({PoolSpec::parse(pool), id});
         } else if (verb == "disarm") {
             suspensions_.erase(uuid);
         } else {
@@ -128,11 +132,13 @@ private:
         std::erase_if(withdrawals_, [](const auto& done) {
             return done.wait_for(Millis(0)) == std::future_status::ready;
         });
-        withdrawals_
-            .emplace_back(std::async(std::launch::async,
-                                     [this, source = name.mapped().source] {
-                                         withdraw_name(*ceph::open_storage(clusters_), source);
-                                     }))
+        const auto withdraw_all = [this, sources = name.mapped().sources] {
+            const auto storage = ceph::open_storage(clusters_);
+            const std::vector all(sources.begin(), sources.end());
+            for_each_index(all.size(), all.size(),
+                           [&](std::size_t index) { withdraw_name(*storage, all[index]); });
+        };
+        withdrawals_.emplace_back(std::async(std::launch::async, withdraw_all))
             .wait_for(longest_withdrawal);
     }
 
@@ -222,10 +228,12 @@ bool ResumerProcess::has_resumed(const std::string& uuid, Time since) {
     return stamp >= to_string(armed_at_.contains(uuid) ? armed_at_.at(uuid) : since);
 }
 
-void ResumerProcess::watch_name(const std::string& uuid, const ImageRef& source, Time deadline) {
+void ResumerProcess::watch_name(const std::string& uuid, const ImageRef& source, Time deadline,
+                                Time latest) {
+    const auto now = real_clock().now();
     std::ostringstream message;
-    message << "watch " << uuid << ' ' << (deadline - real_clock().now()).count() << ' '
-            << std::quoted(to_string(source.pool)) << ' ' << source.id;
+    message << "watch " << uuid << ' ' << (deadline - now).count() << ' ' << (latest - now).count()
+            << ' ' << std::quoted(to_string(source.pool)) << ' ' << source.id;
     if (!tell(socket_, message.str())) throw_gone();
 }
 

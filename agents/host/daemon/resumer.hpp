@@ -19,7 +19,8 @@ public:
     void arm(const DiskRef& disk, int run, Time deadline) override;
     void disarm(const std::string& uuid) override;
     bool has_resumed(const std::string& uuid, Time since) override;
-    void watch_name(const std::string& uuid, const ImageRef& source, Time deadline) override;
+    void watch_name(const std::string& uuid, const ImageRef& source, Time deadline,
+                    Time latest) override;
     void leave_name(const std::string& uuid) override;
 
     /// Throws if the process has ended.

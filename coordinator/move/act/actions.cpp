@@ -58,6 +58,7 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
             return publish(storage(), record_.attempt.value().request);
         case Action::end_cutover: return end_cutover();
         case Action::repoint: return repoint(view);
+        case Action::note_missed: return note_missed(unasked_hosts(view.hosts.value()));
         case Action::remove_overlay: return remove_overlay(view);
         case Action::retire_source: return retire_source(view);
         case Action::trash_source:
@@ -91,7 +92,8 @@ void Mover::plan() {
     if (!planned.route.placeholder) planned.route.placeholder = record_.route.placeholder;
     record_.route = std::move(planned.route);
     note_pool_ids();
-    if (storage().has_unmapped_object(record_.route.source, checkpoints())) {
+    if (!record_.request.reconnects() &&
+        storage().has_unmapped_object(record_.route.source, checkpoints())) {
         const auto& source = record_.request.source;
         throw Error(code::object_map_wrong,
                     to_string(source) + " has an object that its object map lacks",
@@ -262,6 +264,14 @@ Millis Mover::trash_deferment(Millis real) const {
     return services_.permit().level < 3 ? real : until_purged;
 }
 
+void Mover::note_missed(std::vector<std::string> hosts) {
+    const auto& route = record_.route;
+    services_.journal.hosts.put_missed(
+        {record_.id, record_.request.source, route.source, route.destination,
+         record_.request.reconnects() ? route.source : record_.destination(), hosts});
+    record_.unasked = std::move(hosts);
+}
+
 void Mover::retire_source(const MoveView& view) {
     const auto& destination = record_.route.destination.image;
     // A record from a backup may be from before the copy was made.
@@ -296,10 +306,7 @@ void Mover::retire_source(const MoveView& view) {
     // After a restore, the journal may still have the fuller record of the real retirement.
     if (!record_.restored || !services_.journal.retired.index().find(record_.route.source))
         services_.journal.retired.put(retired);
-    if (record_.unasked) {
-        services_.journal.hosts.put_missed({retired.move, retired.name, retired.image,
-                                            retired.location, retired.successor, *record_.unasked});
-    }
+    if (record_.unasked) note_missed(*record_.unasked);
     storage().remove_tombstone(record_.request.source);
     record_.cleanup.source_retired = true;
     save();

@@ -82,6 +82,7 @@ private:
     void repoint(const MoveView& view);
     /// Does nothing unless the verification is full.
     void compare_snapshot(const Snapshot& snapshot, const Parent& copy);
+    void note_missed(std::vector<std::string> hosts);
     void retire_source(const MoveView& view);
     std::string source_versions();
     Millis trash_deferment(Millis real) const;

@@ -43,7 +43,8 @@ bool would_gain(const Passes& passes, const std::vector<Millis>& ages) {
 /// Returns why a cutover must not begin just now, although the scheduler would allow it.
 std::optional<Problem> reason_to_wait(const Decider& decider, const Placement& placement) {
     const auto& record = decider.record;
-    if (auto low = level_obstacle(record.in_place(), decider.context.permit.level)) return low;
+    if (auto low = level_obstacle(record.request, record.in_place(), decider.context.permit.level))
+        return low;
     for (const auto& user : placement.attachments) {
         if (!user.live()) continue;
         if (record.cutovers.guest_busy && std::ranges::any_of(user.domain->disks, in_cutover))
@@ -63,8 +64,8 @@ std::optional<Problem> reason_to_wait(const Decider& decider, const Placement& p
 
 Decision begin_attempt(Decider& decider, const Placement& placement, const MoveMethod& method) {
     auto& record = decider.record;
-    record.set_check(check_snapshots(decider));
-    if (!record.passed("snapshots")) {
+    if (method.has_copy()) record.set_check(check_snapshots(decider));
+    if (method.has_copy() && !record.passed("snapshots")) {
         return decider.back_out(
             {code::snapshots_differ,
              "the destination's snapshots or image-meta differ from the source's"});
@@ -89,7 +90,8 @@ Decision begin_attempt(Decider& decider, const Placement& placement, const MoveM
     record.copy.compared = false;
     method.begin(decider, placement);
     request.source_fingerprint = fingerprint(decider.source(), request);
-    request.destination_fingerprint = fingerprint(decider.destination(), request);
+    if (method.has_copy())
+        request.destination_fingerprint = fingerprint(decider.destination(), request);
     return decider.go(MoveState::cutting_over);
 }
 
@@ -101,12 +103,14 @@ Problem host_held(const std::string& host) {
 }
 
 const MoveMethod& method_for(const Placement& placement) {
+    if (placement.reconnects) return reopen_method();
     if (!placement.guest) return offline_method();
     if (!placement.readers.empty()) return shared_method();
     return placement.method == Method::precopy ? precopy_method() : mirror_method();
 }
 
 const MoveMethod& method_of(const Attempt& attempt) {
+    if (attempt.request.reopens()) return reopen_method();
     if (!attempt.live()) return offline_method();
     if (attempt.readers) return shared_method();
     return attempt.request.method == Method::precopy ? precopy_method() : mirror_method();
@@ -172,7 +176,7 @@ Decision decide_catch_up(Decider& decider) {
     if (const auto why = reason_to_wait(decider, placement)) return decider.wait(*why);
     if (auto step = method.prepare(decider, placement)) return *step;
     // The settings come late, because image-meta can hold QoS limits that would slow the copy.
-    if (decider.destination().settings != decider.source().settings)
+    if (method.has_copy() && decider.destination().settings != decider.source().settings)
         return decider.act(Action::configure_destination);
     if (record.state == MoveState::copying) return decider.go(MoveState::catching_up);
     return begin_attempt(decider, placement, method);

@@ -57,7 +57,9 @@ Decision decide(const MoveRecord& record, const MoveView& view, const MoveContex
         case MoveState::copying:
         case MoveState::catching_up: return decide_copy(decider);
         case MoveState::cutting_over: return method_of(decider.attempt()).cut_over(decider);
-        case MoveState::verifying: return decide_verifying(decider);
+        case MoveState::verifying:
+            return record.request.reconnects() ? decide_reconnected(decider)
+                                               : decide_verifying(decider);
         case MoveState::retiring: return decide_retiring(decider);
         case MoveState::backing_out: return decide_backing_out(decider);
         default: return decider.act(Action::note);

@@ -134,6 +134,9 @@ BOOST_DEFINE_ENUM_CLASS(
     end_cutover,
     /// Has the agents change each definition that names the source.
     repoint,
+    /// Journals a reconnect for the hosts that could not be asked, which learn of it on their
+    /// return.
+    note_missed,
     /// Removes an overlay whose writes are all in an image that is kept.
     remove_overlay,
     /// Journals the source as retired, and removes its tombstone.

@@ -47,10 +47,15 @@ inline constexpr Millis watch_lingers = std::chrono::seconds(45);
 Decision decide_copy(Decider& decider);
 Decision decide_catch_up(Decider& decider);
 Decision decide_verifying(Decider& decider);
+Decision decide_reconnected(Decider& decider);
 Decision decide_retiring(Decider& decider);
 Decision decide_backing_out(Decider& decider);
 Decision decide_restored(Decider& decider);
 
+/// Records the checks, and halts if one fails. A guest that is just starting, or a dead client's
+/// watch, can fail a check for a while, so the move first waits for `grace`.
+std::optional<Decision> require_checks(Decider& decider, const std::vector<Check>& checks,
+                                       Millis grace, const std::string& remedy);
 /// Returns a problem unless the copy has its data in the pool that the plan names.
 std::optional<Problem> wrong_place(const Decider& decider);
 /// Compares the snapshots' names, order, sizes and protection, and the images' image-meta.

@@ -128,10 +128,10 @@ std::optional<Problem> host_to_await(Decider& decider) {
     return awaited_host(hosts);
 }
 
-/// Records the checks, and halts if one fails. A guest that is just starting, or a dead client's
-/// watch, can fail a check for a while, so the move first waits for `grace`.
-std::optional<Decision> require(Decider& decider, const std::vector<Check>& checks, Millis grace,
-                                const std::string& remedy) {
+}  // namespace
+
+std::optional<Decision> require_checks(Decider& decider, const std::vector<Check>& checks,
+                                       Millis grace, const std::string& remedy) {
     std::vector<std::string> failures;
     for (const auto& check : checks) {
         decider.record.set_check(check);
@@ -144,8 +144,6 @@ std::optional<Decision> require(Decider& decider, const std::vector<Check>& chec
     return grace > Millis(0) && !lasts ? decider.wait(std::move(problem))
                                        : decider.halt(std::move(problem));
 }
-
-}  // namespace
 
 Decision decide_verifying(Decider& decider) {
     if (!decider.view.hosts) return decider.act(Action::observe_hosts);
@@ -164,19 +162,20 @@ Decision decide_verifying(Decider& decider) {
     const auto diverged = remedy_by_choice(decider.record.id);
     const auto retry =
         fmt::format(" Then run `poolshift retry {}`. Both images are kept.", decider.record.id);
-    if (auto step = require(
+    if (auto step = require_checks(
             decider,
             {check_data(decider), check_names(decider), check_xml(decider, "live-xml", true)}, {},
             diverged))
         return *step;
-    if (auto step = require(
+    if (auto step = require_checks(
             decider, {check_source_watchers(decider), check_destination_watchers(decider)},
             watch_lingers, "Find that client with `poolshift verify`, and close it." + retry)) {
         return *step;
     }
     if (!decider.view.source_digest && method_of(decider.attempt()).source_stands_still())
         return decider.act(Action::observe_digest);
-    if (auto step = require(decider, {check_source_unchanged(decider)}, {}, diverged)) return *step;
+    if (auto step = require_checks(decider, {check_source_unchanged(decider)}, {}, diverged))
+        return *step;
 
     // Only now is the destination known to be the image that every definition should name.
     const auto persistent = check_xml(decider, "persistent-xml", false);
@@ -184,7 +183,8 @@ Decision decide_verifying(Decider& decider) {
         decider.record.in_place() && !decider.record.route.destination.is_only_a_name();
     if ((!persistent.ok || changes_more_than_name) && !decider.attempt().repointed)
         return decider.act(Action::repoint);
-    if (auto step = require(decider, {persistent}, {}, "Stop whatever rewrites that XML." + retry))
+    if (auto step =
+            require_checks(decider, {persistent}, {}, "Stop whatever rewrites that XML." + retry))
         return *step;
     const auto unasked = unasked_hosts(decider.hosts());
     decider.record.unasked = unasked.empty() ? std::nullopt : std::optional(unasked);

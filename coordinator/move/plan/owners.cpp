@@ -11,6 +11,9 @@ namespace {
 
 constexpr auto retype =
     "Run `poolshift retype VOLUME-ID --type CINDER-TYPE`, with OpenStack's OS_* variables set.";
+constexpr auto behind_nova =
+    "Give --behind-openstack, and change Nova's records yourself. A hard reboot brings back what "
+    "they say.";
 
 /// A hand-over does not cover a server that attached the volume after its move began detached.
 bool is_handed_over(const MoveRequest& request, const std::string& server) {
@@ -44,7 +47,8 @@ std::optional<Problem> manager_obstacle(const Attachment& attachment, const Move
     return Problem{
         code::nova_domain,
         fmt::format("{} belongs to Nova, which would not know of the move", to_string(attachment)),
-        request.source.name.starts_with(domain.uuid)
+        request.reconnects() ? behind_nova
+        : request.source.name.starts_with(domain.uuid)
             ? "It is an ephemeral disk. Run `poolshift move --server " + domain.uuid +
                   " --to POOL`."
             : retype};

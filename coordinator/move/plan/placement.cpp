@@ -87,8 +87,8 @@ std::optional<Problem> unguarded_host(const std::vector<HostReport>& hosts) {
     if (host == hosts.end()) return std::nullopt;
     return Problem{code::unhealthy,
                    host->host +
-                       " has no poolshift-guard hook, which a move in place under a guest "
-                       "needs on every host",
+                       " has no poolshift-guard hook, which a move in place or a "
+                       "reconnect under a guest needs on every host",
                    "Run `poolshift-agent --deploy` there, and reload libvirtd or virtqemud."};
 }
 
@@ -107,10 +107,18 @@ void choose_method(Placement& placement, const MoveRequest& request) {
         return;
     }
     const auto needs_mirror = mirror_reason(*placement.guest->disk);
+    if (needs_mirror && placement.reconnects) {
+        placement.refusal = Problem{
+            code::unsupported_disk,
+            "a running guest's disk is reconnected through an overlay, but " + *needs_mirror,
+            "Reconnect it with its guest stopped or saved."};
+        return;
+    }
     placement.method = request.method.value_or(needs_mirror ? Method::mirror : Method::precopy);
     placement.reason = needs_mirror.value_or(
-        request.method ? "it was asked for"
-                       : "poolshift copies the disk, and QEMU only its last writes");
+        request.method         ? "it was asked for"
+        : placement.reconnects ? "QEMU opens the image again, and nothing is copied"
+                               : "poolshift copies the disk, and QEMU only its last writes");
     if (needs_mirror && placement.method == Method::precopy) {
         placement.refusal = Problem{code::unfit_method, "precopy cannot serve: " + *needs_mirror};
     } else if (shortest_pause > request.max_pause_ms &&
@@ -190,7 +198,8 @@ Placement place(const MoveRequest& request, const ImageSpec& destination,
                 const ClusterMap& clusters) {
     Placement placement{.refusal = unknown_cluster(request.source, hosts, clusters),
                         .delay = awaited_host(hosts),
-                        .attachments = attachments_of(request.source, hosts, clusters)};
+                        .attachments = attachments_of(request.source, hosts, clusters),
+                        .reconnects = request.reconnects()};
     std::vector<Attachment> open;
     for (const auto& attachment : placement.attachments) {
         if (!placement.refusal)
@@ -248,9 +257,11 @@ std::optional<Problem> size_obstacle(const ImageSpec& name, const ImageInfo& ima
                                image.size + sector - image.size % sector, shell_word(name.path()))};
 }
 
-std::optional<Problem> level_obstacle(bool in_place, int level) {
+std::optional<Problem> level_obstacle(const MoveRequest& request, bool in_place, int level) {
     if (!in_place || level >= 3) return std::nullopt;
-    return Problem{code::needs_level_3, "a move in place needs the fleet at level 3"};
+    return Problem{code::needs_level_3,
+                   fmt::format("{} needs the fleet at level 3",
+                               request.reconnects() ? "a reconnect" : "a move in place")};
 }
 
 bool is_temporary(const Problem& refusal) {

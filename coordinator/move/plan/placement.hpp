@@ -26,6 +26,7 @@ struct Placement {
     std::vector<Attachment> readers{};
     Method method = Method::precopy;
     std::string reason{};
+    bool reconnects = false;
 };
 
 std::optional<Problem> image_obstacle(const ImageSpec& name, const ImageInfo& image);
@@ -43,7 +44,7 @@ std::optional<Problem> size_obstacle(const ImageSpec& name, const ImageInfo& ima
 
 /// Refuses a move in place below level 3, where a fence leaves no tombstone. Nova would make a
 /// blank disk in place of the fenced one, and delete the source.
-std::optional<Problem> level_obstacle(bool in_place, int level);
+std::optional<Problem> level_obstacle(const MoveRequest& request, bool in_place, int level);
 
 /// Returns whether the move waits out this refusal during the copy, as someone may end its cause.
 bool is_temporary(const Problem& refusal);

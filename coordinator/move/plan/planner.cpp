@@ -5,36 +5,19 @@
 #include <algorithm>
 
 #include "coordinator/move/decide/methods/method.hpp"
+#include "coordinator/move/plan/checks.hpp"
 #include "coordinator/move/plan/monitor_names.hpp"
 #include "coordinator/move/plan/owners.hpp"
 #include "coordinator/move/plan/parents.hpp"
 #include "coordinator/move/plan/placeholder.hpp"
 #include "coordinator/move/plan/pool_settings.hpp"
+#include "coordinator/move/plan/reconnect.hpp"
 #include "coordinator/move/plan/undo.hpp"
 #include "poolshift/support/text.hpp"
 #include "poolshift/support/units.hpp"
 
 namespace poolshift {
 namespace {
-
-std::vector<VolumeUser> guests_of(const Placement& placement,
-                                  const std::vector<HostReport>& hosts) {
-    std::vector<VolumeUser> guests;
-    // A domain's disks are listed together, so only the last entry can be a duplicate.
-    const auto add = [&](const VolumeUser& guest) {
-        if (!guests.empty() && std::tie(guests.back().domain, guests.back().host) ==
-                                   std::tie(guest.domain, guest.host))
-            guests.pop_back();
-        guests.push_back(guest);
-    };
-    for (const auto& [host, domain, disk] : placement.attachments)
-        add({domain->name, host->host, domain->active()});
-    for (const auto& host : hosts) {
-        for (const auto& disk : host.last_seen.value_or(Sighting{}).disks)
-            add({disk.domain, host.host, disk.open});
-    }
-    return guests;
-}
 
 class Planner {
 public:
@@ -53,13 +36,13 @@ public:
         if (request_.undo) require_pool(storage_, plan().destination.pool);
         const auto undone =
             request_.undo ? std::optional(undone_by(request_, retired)) : std::nullopt;
-        find_source(retired);
+        std::tie(route_.source, image_) = find_source(request_.source, storage_, retired);
         if (undone) reuse(*undone);
         check_pools();
         check_destination();
         if (!undone) choose_parent(route_, request_, image_, {storage_, retired, parent_goes_});
         if (in_place() && !undone) require_change();
-        if (const auto low = level_obstacle(in_place(), level_)) throw Error(*low);
+        if (const auto low = level_obstacle(request_, in_place(), level_)) throw Error(*low);
         const auto reports =
             hosts_.inventory({{request_.source.path(), plan().destination.path()}});
         const auto placement = place(request_, plan().destination, storage_.watchers(route_.source),
@@ -76,15 +59,17 @@ public:
         if (const auto host = unreachable_host(reports);
             host && undone && !storage_.lock_owners(undone->image).empty())
             throw Error(*host);
-        if (placement.delay)
-            note_delay(*placement.delay,
-                       std::max<std::size_t>(placement.readers.size(), placement.guest ? 1 : 0));
+        note_delay(route_, placement, storage_);
         // This call throws for a qcow2 image that cannot be mirrored.
         if (placement.guest && placement.guest->disk->qcow2) storage_.qcow2_size(route_.source);
         // The overlay may be in the source's pool, and a rescue writes to that pool.
         if (placement.guest) require_uncached(storage_, request_.source.pool);
-        check_guests_access(placement);
-        check_releases(placement);
+        std::optional<PoolSpec> parents;
+        if (const auto& parent = reused_ ? reused_->parent : route_.destination_parent)
+            parents = parent_goes_ && !reused_ ? parent_goes_->pool : parent->image.pool;
+        check_guests_access(route_.destination, {.pools = destination_pools(), .parent = parents},
+                            placement, hosts_);
+        check_releases(placement, hosts_);
         describe(placement);
         check_space(placement);
         auto warnings = warn(placement, reports, journal_pool);
@@ -93,7 +78,8 @@ public:
                 placement.delay,
                 std::move(warnings),
                 guests_of(placement, reports),
-                {image_.size, image_.data_pool}};
+                {image_.size, image_.data_pool},
+                changes_of(route_.destination, placement)};
     }
 
 private:
@@ -101,29 +87,6 @@ private:
     bool in_place() const { return route_.plan.destination == request_.source; }
     bool other_cluster() const {
         return route_.plan.destination.pool.cluster != request_.source.pool.cluster;
-    }
-
-    void find_source(const RetiredIndex& retired) {
-        require_pool(storage_, request_.source.pool);
-        if (const auto flaw = storage_.unfit_to_move(request_.source)) throw Error(*flaw);
-        const auto source = storage_.find(request_.source);
-        const auto image = source ? storage_.inspect(*source) : std::nullopt;
-        if (!source || !image) {
-            const auto name = to_string(request_.source);
-            if (source) throw Error(code::unreadable_image, name + " cannot be opened");
-            if (const auto old = retired.find(request_.source)) {
-                throw Error(
-                    code::no_such_image,
-                    fmt::format("there is no image {}: it was {}", name, retired.whereabouts(*old)),
-                    fmt::format("It was moved to {}.",
-                                to_string(retired.latest(*old).location.image)));
-            }
-            throw Error(code::no_such_image, "there is no image " + name,
-                        fmt::format("See `rbd ls {}`.", shell_word(request_.source.pool.name)));
-        }
-        route_.source = *source;
-        image_ = *image;
-        if (const auto obstacle = image_obstacle(request_.source, image_)) throw Error(*obstacle);
     }
 
     void reuse(const Retired& undone) {
@@ -206,65 +169,9 @@ private:
             route_.destination.monitors = storage_.monitors(destination.pool.cluster);
     }
 
-    void note_delay(const Problem& delay, std::size_t guests) {
-        const bool passing = delay.code == code::guest_migrating ||
-                             delay.code == code::host_unreachable ||
-                             (delay.code == code::unaccounted_watcher &&
-                              storage_.live_watchers(route_.source).size() <= guests);
-        if (!passing) throw Error(delay);
-        if (delay.code == code::host_unreachable)
-            plan().notes.push_back("It waits, since " + delay.message + ".");
-        if (delay.code == code::unaccounted_watcher) {
-            plan().notes.emplace_back(
-                "A watcher does not answer. The move waits the 30 s in which a dead client's watch "
-                "lapses.");
-        }
-    }
-
-    void check_guests_access(const Placement& placement) {
-        std::vector<std::pair<std::string, Credentials>> asked;
-        std::optional<PoolSpec> parents;
-        if (const auto& parent = reused_ ? reused_->parent : route_.destination_parent)
-            parents = parent_goes_ && !reused_ ? parent_goes_->pool : parent->image.pool;
-        for (const auto& attachment : placement.attachments) {
-            const auto credentials = route_.destination.credentials.value_or(
-                attachment.disk->credentials.value_or(Credentials{}));
-            const auto& host = attachment.host->host;
-            if (std::ranges::count(asked, std::pair(host, credentials)) > 0) continue;
-            asked.emplace_back(host, credentials);
-            try {
-                hosts_.check_access(host, {credentials, destination_pools(), parents});
-            } catch (const Error& error) {
-                throw Error({error.code()}, fmt::format("on {}, {}", host, error.what()),
-                            error.problem().remedy);
-            }
-        }
-    }
-
-    void check_releases(const Placement& placement) {
-        for (const auto& attachment : placement.attachments) {
-            const auto& host = attachment.host->host;
-            const auto stack = attachment.live() ? hosts_.stack(host) : std::nullopt;
-            if (const auto hazard = stack ? block_copy_hazard(*stack) : std::nullopt)
-                throw Error({hazard->code}, fmt::format("on {}, {}", host, hazard->message),
-                            hazard->remedy);
-        }
-    }
-
     void describe(const Placement& placement) {
-        plan().method = placement.method;
-        plan().reason = placement.reason;
+        describe_guests(route_, placement);
         auto& notes = plan().notes;
-        if (placement.guest) {
-            plan().host = placement.guest->host->host;
-            plan().domain = placement.guest->domain->name;
-            plan().shortest_pause_ms = shortest_pause;
-        }
-        if (placement.guest && placement.guest->disk->extra.detects_zeroes) {
-            notes.emplace_back(
-                "With libvirt before 11.10, detect_zeroes has no effect from the switch until the "
-                "guest's next start.");
-        }
         if (!image_.snapshots.empty() && !reused_)
             notes.emplace_back("The snapshots get new ids and timestamps.");
         method_for(placement).add_notes(notes, {request_.source, plan().destination, route_.source,
@@ -367,6 +274,7 @@ private:
 
 Planned plan_move(const ResolvedRequest& request, const Planning& planning,
                   const std::optional<ImageSpec>& parent_goes) {
+    if (request.asked.reconnects()) return plan_reconnect(request.asked, planning);
     refuse_cinder_volume(request.asked, planning.config.openstack_pools);
     const auto own = planning.config.coordinator.value_or(default_coordinator());
     return Planner(request, planning, parent_goes).run(planning.retired, own.journal_pool);

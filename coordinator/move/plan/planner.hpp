@@ -32,6 +32,8 @@ struct Planned {
         std::uint64_t size = 0;
         std::string data_pool{};
     } source{};
+    /// The plan's notes also repeat these changes of the disks' monitors and credentials.
+    std::set<std::string> changes{};
 };
 
 /// Runs every check and changes nothing. Throws the reason if the move is refused. `parent_goes` is

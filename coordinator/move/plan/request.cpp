@@ -32,6 +32,17 @@ VolumeType type_of(const MoveRequest& request, const VolumeTypes& types) {
                               : "The types are: " + join(names) + ".");
 }
 
+bool is_plain_reconnect(const MoveRequest& request) {
+    return request == MoveRequest{.source = request.source,
+                                  .max_pause_ms = request.max_pause_ms,
+                                  .bandwidth = request.bandwidth,
+                                  .credentials = request.credentials,
+                                  .monitors = request.monitors,
+                                  .behind_openstack = request.behind_openstack,
+                                  .behind_manager = request.behind_manager,
+                                  .reconnect = true};
+}
+
 }  // namespace
 
 Error there_already(const ImageSpec& image) {
@@ -44,9 +55,12 @@ ResolvedRequest resolve(const MoveRequest& request, const VolumeTypes& types) {
         if (!holds) throw Error(code::bad_request, what);
     };
     require(!request.source.name.empty(), "a move needs a source");
-    require(request.to.has_value() == request.type.empty() &&
-                (!request.to || !request.to->name.empty()),
+    require(request.reconnects() || (request.to.has_value() == request.type.empty() &&
+                                     (!request.to || !request.to->name.empty())),
             "a move needs either `to` or `type`");
+    require(
+        !request.reconnects() || is_plain_reconnect(request),
+        "a reconnect takes only `credentials`, `monitors`, `max_pause_ms` and the `behind` fields");
     require(request.max_pause_ms > Millis(0) && request.max_pause_ms <= longest_max_pause,
             "the longest pause must be from 1ms to 1h");
     check_bandwidth(request.bandwidth);
@@ -60,7 +74,8 @@ ResolvedRequest resolve(const MoveRequest& request, const VolumeTypes& types) {
     require(encode(request).size() <= max_request_bytes,
             "a move's fields may hold 16 KiB together");
     if (!request.data_pool.empty()) check_name("data pool", request.data_pool);
-    const auto type = type_of(request, types);
+    const auto type =
+        request.reconnects() ? VolumeType{request.source.pool} : type_of(request, types);
     ImageSpec destination{type.pool, request.name.empty() ? request.source.name : request.name};
     try {
         check_name("image", request.source.name);
@@ -73,7 +88,7 @@ ResolvedRequest resolve(const MoveRequest& request, const VolumeTypes& types) {
     ResolvedRequest resolved{request, destination,
                              request.data_pool.empty() ? type.data_pool : request.data_pool};
     if (destination == request.source && resolved.data_pool.empty() && !request.vacates() &&
-        !request.undo)
+        !request.undo && !request.reconnects())
         throw there_already(destination);
     if (!keeps_its_address(request, destination))
         resolved.credentials = request.credentials ? request.credentials : type.credentials;

@@ -58,7 +58,11 @@ MoveRequest undo_request(MoveRequest how, const BatchEntry& done, const RetiredI
     return how;
 }
 
-void refuse_handed_over(const std::string& id, const MoveRequest& done, const MoveRequest& undo) {
+void require_undoable(const std::string& id, const MoveRequest& done, const MoveRequest& undo) {
+    if (done.reconnects()) {
+        throw Error(code::cannot_undo, id + " is a reconnect, which has moved nothing",
+                    "Run `poolshift reconnect` with the earlier monitors or user.");
+    }
     if (!done.hand_over || undo.hand_over || undo.behind_openstack || undo.behind_any()) return;
     throw Error(code::cannot_undo,
                 fmt::format("{} was made through {}, whose records an undo would not change", id,

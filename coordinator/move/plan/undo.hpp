@@ -11,8 +11,9 @@ namespace poolshift {
 /// Returns the request that undoes a complete move, with the options of `how`.
 MoveRequest undo_request(MoveRequest how, const BatchEntry& done, const RetiredIndex& retired);
 
-/// Throws if a workflow asked for the move or batch `id`, and `undo` would not update its records.
-void refuse_handed_over(const std::string& id, const MoveRequest& done, const MoveRequest& undo);
+/// Throws if the move or batch `id` is a reconnect, or if a workflow asked for it and `undo` would
+/// not update that workflow's records.
+void require_undoable(const std::string& id, const MoveRequest& done, const MoveRequest& undo);
 
 // The next two throw `cannot-undo` if the retired source cannot be reused.
 

@@ -144,6 +144,7 @@ http::Response plan_of_batch(const Call& call) {
         plan = summarise(planned, planning, journal.history.moves({}, max_page),
                          journal.fleet.bandwidth());
         plan.warnings = warnings_of(selection, planned);
+        plan.changes = changes_of(planned);
     });
     return ok(plan);
 }

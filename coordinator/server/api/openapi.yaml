@@ -215,10 +215,11 @@ components:
       details: {type: object, additionalProperties: {type: string}},
       parties: {type: object, additionalProperties: {type: string, enum: [asked, agreed, done]}},
       refusal: {$ref: '#/components/schemas/Problem'}, level: {type: integer}}}
+    AttachedDisks: {type: object, properties: {host: {type: string}, pool: {type: string}}}
     AuditFilter: {type: object, properties: {
       images: {type: array, items: {type: string}}, pools: {type: array, items: {type: string}},
       hosts: {type: array, items: {type: string}}, domains: {type: array, items: {type: string}},
-      observe: {type: boolean}, level: {type: integer}}}
+      observe: {type: boolean}, without_user: {type: string}, level: {type: integer}}}
     AuditReport: {type: object, properties: {
       status: {$ref: '#/components/schemas/Severity'}, at: {type: string, format: date-time}, hosts: {type: integer},
       disks: {type: integer}, images: {type: integer},
@@ -235,7 +236,7 @@ components:
       bytes_copied: {type: integer}, bytes_to_copy: {type: integer}, bytes_done: {type: integer},
       active: {type: array, items: {$ref: '#/components/schemas/Job'}},
       waiting: {$ref: '#/components/schemas/Problem'}, bytes_per_second: {type: integer}, left_ms: {type: integer},
-      hosts_not_asked: {type: array, items: {type: string}},
+      hosts_not_asked: {type: array, items: {type: string}}, changes: {type: array, items: {type: string}},
       orders: {type: array, items: {$ref: '#/components/schemas/Order'}},
       entries: {type: array, items: {$ref: '#/components/schemas/BatchEntry'}},
       pins: {type: array, items: {$ref: '#/components/schemas/Pin'}}, warnings: {type: array, items: {type: string}},
@@ -257,12 +258,13 @@ components:
       space: {type: array, items: {$ref: '#/components/schemas/PoolNeed'}},
       guests: {type: array, items: {$ref: '#/components/schemas/PlannedGuest'}},
       refusals: {type: array, items: {$ref: '#/components/schemas/Refusals'}},
-      level: {type: integer}}}
+      changes: {type: array, items: {type: string}}, level: {type: integer}}}
     BatchRequest: {type: object, properties: {
       sources: {type: array, items: {type: string}}, drain: {type: string},
       match: {type: array, items: {type: string}}, exclude: {type: array, items: {type: string}},
       move: {$ref: '#/components/schemas/MoveRequest'}, window: {type: string}, max_failures: {type: integer},
       guest: {$ref: '#/components/schemas/GuestDisks'}, dependents: {type: boolean}, undo: {type: string},
+      attached: {$ref: '#/components/schemas/AttachedDisks'},
       left_out: {type: array, items: {$ref: '#/components/schemas/BatchEntry'}}, level: {type: integer}}}
     BatchState: {type: string, enum: [running, paused, stopped, needs-attention, complete, failed, cancelled]}
     Certificate: {type: object, properties: {
@@ -321,6 +323,7 @@ components:
       destination: {type: string}, method: {$ref: '#/components/schemas/Method'}, host: {type: string},
       domain: {type: string}, bytes_copied: {type: integer}, bytes_to_copy: {type: integer},
       pause_ms: {type: integer}, cutover_attempts: {type: integer}, cancellable: {type: boolean},
+      reconnect: {type: boolean},
       checks: {type: array, items: {$ref: '#/components/schemas/Check'}}, notes: {type: array, items: {type: string}},
       timeline: {type: array, items: {$ref: '#/components/schemas/StateChange'}},
       waiting: {$ref: '#/components/schemas/Problem'}, error: {$ref: '#/components/schemas/Problem'},
@@ -357,7 +360,7 @@ components:
       adopt: {type: boolean}, credentials: {$ref: '#/components/schemas/Credentials'},
       monitors: {type: array, items: {$ref: '#/components/schemas/Monitor'}},
       hand_over: {$ref: '#/components/schemas/HandOver'}, behind_openstack: {type: boolean},
-      behind_manager: {type: boolean}, vacating: {type: boolean}, undo: {type: string},
+      behind_manager: {type: boolean}, vacating: {type: boolean}, undo: {type: string}, reconnect: {type: boolean},
       keep_parent: {type: string}, level: {type: integer}}}
     MoveState: {type: string, enum: [queued, planning, copying, catching-up, cutting-over, verifying, retiring, complete, backing-out, failed, cancelled, needs-attention]}
     Nothing: {type: object, properties: {

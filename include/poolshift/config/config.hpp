@@ -19,6 +19,8 @@ struct ClusterConfig {
     std::string user{};
     std::string keyring{};
     std::vector<Monitor> monitors{};
+    /// Disks that still name these addresses mean this cluster.
+    std::vector<Monitor> former_monitors{};
 };
 
 using Clusters = std::map<std::string, ClusterConfig>;

@@ -39,8 +39,8 @@ struct Claim {
     std::vector<CephClient> clients{};
     /// These are QEMU's connections, one for each image.
     std::vector<CephClient> qemu{};
-    /// In a move in place, QEMU may be about to open the volume's name as a block copy's target,
-    /// with a connection that nobody knows yet.
+    /// In a move in place or a reopen, QEMU may be about to open the volume's name as a block
+    /// copy's target, with a connection that nobody knows yet.
     bool opening = false;
     /// The block job's target was last known to be in sync at this `time_of_day` of the guest's
     /// host. Zero means never. Only a rescuer of version 0.2 judges by the time itself.
@@ -59,6 +59,8 @@ struct Claim {
     std::uint64_t beats = 0;
 
     bool closed() const { return holder == Holder::nobody; }
+    /// Returns whether the volume's name may be on an image that falls behind if the guest runs.
+    bool may_withdraw() const { return opening || (request.reopens() && data != DataIn::source); }
     bool is_of(const CutoverRequest& other) const {
         return request.move == other.move && request.attempt == other.attempt;
     }
@@ -102,8 +104,8 @@ void settle_names(Storage& storage, Effects& effects, const CutoverRequest& requ
 /// Takes the overlay's name away. Call it before the guest can start again: a definition may still
 /// name the overlay, and an agent that was held up may be about to put it on the guest's next QEMU.
 void unpublish_overlay(Storage& storage, Effects& effects, const CutoverRequest& request);
-/// Takes the volume's name from the destination, if the agent was just publishing it and no block
-/// job keeps it up to date yet. Whoever resumes a guest in place of its agent must call this.
+/// Takes the volume's name from the image that a block copy opens, if the claim
+/// `may_withdraw` it. Whoever resumes a guest in place of its agent must call this.
 void withdraw_name(Storage& storage, const ImageRef& source);
 
 /// Returns image.hpp's fingerprint, without a qcow2 image's size, which grows as QEMU writes.

@@ -34,6 +34,8 @@ struct Source {
 void fence(ImageWriter& storage, const CutoverRequest& request);
 void publish(ImageWriter& storage, const CutoverRequest& request);
 void unpublish(ImageWriter& storage, const CutoverRequest& request);
+/// Takes the name from the image that a block copy opens, which in a reopen is the source.
+void withdraw(ImageWriter& storage, const CutoverRequest& request);
 
 /// Returns what the overlay is called now, and the image of that name. The overlay loses its first
 /// name when the claim is closed.

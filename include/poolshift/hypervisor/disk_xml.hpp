@@ -39,6 +39,6 @@ std::string source_path(std::string_view disk);
 /// Returns a <domainsnapshot> that puts existing qcow2 images on these disks, and on no others.
 std::string overlay_snapshot(std::string_view domain, const std::vector<NewOverlay>& overlays);
 /// Returns the XML for the destination of a block copy of `disk`.
-std::string copy_destination(std::string_view disk, const Location& to);
+std::string copy_destination(std::string_view disk, const Location& to, bool same_cluster = false);
 
 }  // namespace poolshift::xml

@@ -23,6 +23,7 @@ struct Monitor {
 POOLSHIFT_FIELDS(Monitor, host, port)
 
 std::string to_string(const Monitor& monitor);
+std::string to_string(const std::vector<Monitor>& monitors);
 
 /// Returns whether `monitors` lacks this address. A host name cannot be judged, and gives false.
 bool is_missing_from(const Monitor& monitor, const std::vector<Monitor>& monitors);
@@ -37,6 +38,9 @@ struct Credentials {
     std::string secret_usage{};
 };
 POOLSHIFT_FIELDS(Credentials, user, secret_uuid, secret_usage)
+
+/// Returns a user as libvirt names it. Ceph's own commands put "client." before that.
+std::string ceph_user(std::string_view name);
 
 /// The ways, other than a network disk, in which a domain can name an image. poolshift sees these,
 /// and does not change them.
@@ -210,6 +214,8 @@ struct Location {
     std::optional<Credentials> credentials{};
 
     bool is_only_a_name() const { return monitors.empty() && !credentials; }
+    /// Returns what this would change in the disk besides its image, such as "the Ceph user to x".
+    std::vector<std::string> changes_in(const Disk& disk) const;
 };
 POOLSHIFT_FIELDS(Location, image, monitors, credentials)
 

@@ -23,11 +23,15 @@ struct CopyOptions {
     /// Each of the guest's writes waits for the target too, so the job catches up with any writer.
     bool synchronous = true;
     std::uint64_t bandwidth = 0;
+    /// The target is in the disk's cluster, so it keeps the disk's <config> even with new monitors.
+    bool same_cluster = false;
 };
 
 struct NewOverlay {
     std::string target{};
     Location location{};
+    /// This is as in `CopyOptions`.
+    bool same_cluster = false;
 };
 
 struct JobProgress {

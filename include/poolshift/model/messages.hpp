@@ -41,9 +41,12 @@ struct CutoverTerms {
     bool tombstone = false;
     /// From level 3 on, the guest's writes do not wait for a mirror's destination.
     std::optional<bool> background{};
+    /// From level 3 on, QEMU only opens the source again, as `Relocation::to` says. There is no
+    /// destination image, so the request's `destination` has no id.
+    std::optional<bool> reopen{};
 };
 POOLSHIFT_FIELDS(CutoverTerms, overlay, format, together, overlay_limit_ms, shared, proceed,
-                 tombstone, background)
+                 tombstone, background, reopen)
 
 /// One attempt to switch one disk.
 struct CutoverRequest {
@@ -71,6 +74,9 @@ struct CutoverRequest {
     /// Returns whether a guest writes to the disk. If so its agent holds the claim, and otherwise
     /// the coordinator does.
     bool has_writer() const { return !disk.domain.empty() && !terms.shared; }
+    bool reopens() const { return terms.reopen.value_or(false); }
+    /// Returns whether a copy takes the source's name, so that two images go by one name.
+    bool has_namesakes() const { return relocation.in_place() && !reopens(); }
 };
 POOLSHIFT_FIELDS(CutoverRequest, move, attempt, look, abandon, method, disk, relocation, source,
                  destination, overlay, source_fingerprint, destination_fingerprint, watcher,
@@ -119,8 +125,10 @@ struct AccessRequest {
     std::vector<PoolSpec> pools{};
     /// The guest must also be able to read this pool, which has a clone's parent.
     std::optional<PoolSpec> parent{};
+    /// From level 3 on, the guest must reach the pools through these monitors.
+    std::optional<std::vector<Monitor>> monitors{};
 };
-POOLSHIFT_FIELDS(AccessRequest, credentials, pools, parent)
+POOLSHIFT_FIELDS(AccessRequest, credentials, pools, parent, monitors)
 
 struct HostHealth {
     /// The number is in libvirt's form: 9000000 is 9.0.0.

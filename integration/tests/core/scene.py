@@ -1,3 +1,4 @@
+import re
 import secrets
 
 from harness.ceph import MIB
@@ -5,11 +6,17 @@ from harness.guest import WRITTEN, Guest, disk_xml
 
 CHECKS = {"data", "snapshots", "names", "live-xml", "persistent-xml", "source-watchers",
           "destination-watchers", "source-unchanged"}
+RECONNECT_CHECKS = {"names", "live-xml", "persistent-xml", "old-connection", "new-connection"}
 
 
 def assert_proved(job):
     assert job["state"] == "complete", job
-    assert {check["name"] for check in job["checks"] if check["ok"]} == CHECKS
+    assert {check["name"] for check in job["checks"] if check["ok"]} == (
+        RECONNECT_CHECKS if job.get("reconnect") else CHECKS)
+
+
+def monitors_in(xml):
+    return [":".join(one) for one in re.findall(r"<host name='(.*?)' port='(\d+)'", xml)]
 
 
 def failed_checks(job):
@@ -35,6 +42,7 @@ def fenced(image, move):
 class Scene:
     """A writing guest whose one volume goes back and forth between the two pools."""
     in_place = False  # for the next move, which then changes only the data pool
+    reconnects = False  # for the next move, which then changes only the monitors
 
     def __init__(self, lab, ceph):
         self.lab, self.ceph, self.reusable = lab, ceph, True
@@ -63,12 +71,34 @@ class Scene:
         # These tests are about faults. A busy machine must not add its own by overrunning the pause.
         # It is longer than any wait, so a test that needs the watchdog fails every time unless it sets its own.
         pause = () if "--max-pause" in options else ("--max-pause", "10m")
+        if self.reconnects:
+            return self.reconnect(*pause, *options)
         to = self.other
         if self.in_place:
             self.data_pool = self.ceph.data_pool(self.image)
             to, options = self.pool, (*options, "--data-pool", self.pool if self.data_pool == to else to)
         self.move = self.lab.start_move(self.image, to, *pause, *options)
         return self.move
+
+    def reconnect(self, *options):
+        """Adds the monitor's second address to the disk, or takes it away."""
+        host, port = self.lab.env["LAB_MON"].split(":")
+        both = [f"{host}:{port}", f"{host}:{int(port) + 1}"]
+        self.monitors = both[:1] if monitors_in(self.guest.xml(persistent=True)) == both else both
+        self.watchers = set(self.ceph.watchers(self.image))
+        batch = self.lab.poolshift("reconnect", "--domain", self.guest.name, "--monitors", ",".join(self.monitors),
+                                   "--detach", *options)
+        [entry] = self.lab.poolshift("show", batch["id"])["entries"]
+        assert entry["move"], entry
+        self.move = entry["move"]
+        return self.move
+
+    def check_reconnected(self, job):
+        if job["state"] == "complete":
+            assert_proved(job)
+            assert not self.watchers & set(self.ceph.watchers(self.image))
+            assert monitors_in(self.guest.xml()) == monitors_in(self.guest.xml(persistent=True)) == self.monitors
+        self.reconnects = False
 
     def undo(self):
         self.move = self.lab.poolshift("undo", self.move, "--max-pause", "10m", "--detach")["id"]
@@ -89,7 +119,9 @@ class Scene:
         """Waits for the move, and checks that nothing was lost or left behind."""
         job = self.lab.wait(self.move)
         assert job["state"] in state.split(), job
-        if job["state"] == "complete":
+        if self.reconnects:
+            self.check_reconnected(job)
+        elif job["state"] == "complete":
             assert_proved(job)
             assert self.ceph.trash(self.pool, f"{self.name}.poolshift-{self.move}-source")
             if not self.in_place:

@@ -232,10 +232,27 @@ def qemu_io(guest, command):
     qmp(guest, "human-monitor-command", **{"command-line": f'qemu-io -d {device} "{command}"'})
 
 
+@contextmanager
+def reconnected(lab, scene):
+    scene.reconnects = True
+    scene.start()
+    yield {}
+
+
+@contextmanager
+def reconnected_slowly(lab, scene):
+    """The guest runs on the overlay, as it does if QEMU needs most of a suspension to open that."""
+    scene.reconnects = True
+    with held(lab, scene, "agent", "after-add-overlays"):
+        scene.guest.domain().resume()
+        scene.guest.alive()
+    yield {}
+
+
 SITUATIONS = {
     "plain": started_with(), "mirror": started_with("--method", "mirror"),
     "slow": started_with("--bandwidth", "8M"), "default_pause": started_with("--max-pause", "1s"),
     **{situation.__name__: situation for situation in (
         labelled, backs_out, job_aborted, libvirt_wrong, stray_node, stray_copy, saved_on_overlay, saved,
-        cancelled_when_fenced, undone, undo_cancelled, qcow2_beside, shared_beside)}}
+        cancelled_when_fenced, undone, undo_cancelled, qcow2_beside, shared_beside, reconnected, reconnected_slowly)}}
 SITUATIONS.update({f"{name}_in_place": in_place(situation) for name, situation in SITUATIONS.items()})

@@ -26,6 +26,9 @@ AGENT = {
     "stray_copy_in_place": "close-unused-images",
     "libvirt_wrong_in_place": "save-guest",
     "saved_on_overlay_in_place": "merge-overlay",
+    "reconnected": "suspend add-overlays start-copy-by-name note-leaving leave-overlay resume unpublish-overlay "
+                   "close-claim write-definitions finish",
+    "reconnected_slowly": "unpublish start-commit abort-job unfence start-copy-by-name note-leaving leave-overlay",
 }
 COORDINATOR = {
     "plain": "plan create-destination copy-head create-overlay create-claim ask-agent remove-overlay retire-source "
@@ -40,15 +43,18 @@ COORDINATOR = {
     "undo_cancelled": "return-source",
     "qcow2_beside": "format-destination",
     "shared_beside": "publish-destination ask-readers unpublish compare end-cutover",
+    "reconnected": "create-overlay create-claim ask-agent remove-overlay",
 }
 # These are reached by test_libvirt_states.py, test_obstacles.py, test_changes.py,
-# test_neighbours.py, test_absent_hosts.py and test_upgrades.py.
+# test_neighbours.py, test_absent_hosts.py, test_reconnect.py and test_upgrades.py.
 ELSEWHERE = {"give-up", "merge-forward", "remove-destination-snapshot", "remove-work-snapshot", "commit-layer",
-             "trash-remains", "hold-claim", "lock-source"}
+             "trash-remains", "hold-claim", "lock-source", "note-missed"}
 IN_CI = {
     ("agent", "kill"): {"plain": AGENT["plain"], "mirror": "check-copy", "backs_out": "note-leaving leave-overlay",
                         "saved_on_overlay": "merge-overlay", "plain_in_place": "publish start-copy-by-name",
-                        "backs_out_in_place": "leave-overlay", "default_pause": "start-copy commit"},
+                        "backs_out_in_place": "leave-overlay", "default_pause": "start-copy commit",
+                        "reconnected": "add-overlays start-copy-by-name leave-overlay",
+                        "reconnected_slowly": "unfence"},
     ("coordinator", "error"): {"plain": "create-destination copy-head create-claim trash-source",
                                "saved": "fence-source name-destination", "undone": "reclaim-source",
                                "undo_cancelled": "return-source"},

@@ -22,11 +22,13 @@ MOMENTS = {
                "before-commit before-note-switched",
     "mirror": "before-start-copy before-free-zero-objects before-check-copy before-note-switched",
     "in-place": "before-copy-rest after-publish before-check-copy before-note-switched",
+    "reconnect": "before-suspend after-add-overlays after-start-copy-by-name after-note-leaving before-close-claim",
 }
 IN_CI = {("precopy", "before-copy-rest"): "snapshots_the_domain backs_up pauses renames_the_source",
          ("precopy", "before-commit"): "resumes", ("precopy", "before-note-switched"): "renames_the_source",
          ("precopy", "before-check-copy"): "renames_the_copy", ("mirror", "before-check-copy"): "aborts_the_job",
-         ("in-place", "before-copy-rest"): "creates_the_volume", ("in-place", "after-publish"): "reads_the_volume"}
+         ("in-place", "before-copy-rest"): "creates_the_volume", ("in-place", "after-publish"): "reads_the_volume",
+         ("reconnect", "after-start-copy-by-name"): "resumes", ("reconnect", "after-add-overlays"): "reboots"}
 
 
 @pytest.mark.parametrize("method, moment, neighbour", [
@@ -34,7 +36,7 @@ IN_CI = {("precopy", "before-copy-rest"): "snapshots_the_domain backs_up pauses 
                  marks=() if neighbour in IN_CI.get((method, moment), "").split() else pytest.mark.soak)
     for method, moments in MOMENTS.items() for moment in moments.split() for neighbour in NEIGHBOURS])
 def test_neighbour(lab, scene, method, moment, neighbour):
-    scene.in_place, afterwards = method == "in-place", None
+    scene.in_place, scene.reconnects, afterwards = method == "in-place", method == "reconnect", None
     with held(lab, scene, "agent", moment, *(["--method", "mirror"] if method == "mirror" else [])):
         try:
             afterwards = NEIGHBOURS[neighbour](scene)

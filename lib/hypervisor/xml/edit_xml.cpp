@@ -21,13 +21,13 @@ pugi::xml_node child_or_new(pugi::xml_node node, const char* name) {
     return child.empty() ? node.append_child(name) : child;
 }
 
-void point_at(pugi::xml_node disk, const Location& to) {
+void point_at(pugi::xml_node disk, const Location& to, bool same_cluster) {
     auto source = disk.child("source");
     set(source, "name", to.image.path());
     if (!to.monitors.empty()) {
         remove_all(source, "host");
         // A <config> would name the old cluster's ceph.conf.
-        remove_all(source, "config");
+        if (!same_cluster) remove_all(source, "config");
         for (const auto& monitor : to.monitors) {
             auto host = source.append_child("host");
             set(host, "name", monitor.host);
@@ -84,8 +84,11 @@ std::optional<std::string> relocate(std::string_view domain, const Relocation& r
             if (!names_image(read_source(layer.child("source")), relocation.from,
                              relocation.clusters))
                 continue;
-            if (MoveNames::is_overlay(relocation.from.name)) take_out_overlay(layer);
-            point_at(layer, relocation.to);
+            const bool overlay = MoveNames::is_overlay(relocation.from.name);
+            if (overlay) take_out_overlay(layer);
+            // The image below an overlay may be in another cluster than the overlay.
+            point_at(layer, relocation.to,
+                     !overlay && relocation.from.pool.cluster == relocation.to.image.pool.cluster);
             changed = true;
         }
     }
@@ -139,18 +142,18 @@ std::string overlay_snapshot(std::string_view domain, const std::vector<NewOverl
         set(entry, "snapshot", overlay == overlays.end() ? "no" : "external");
         if (overlay == overlays.end()) continue;
         add_source_like(entry, disk, "qcow2");
-        point_at(entry, overlay->location);
+        point_at(entry, overlay->location, overlay->same_cluster);
     }
     return to_text(snapshot);
 }
 
-std::string copy_destination(std::string_view disk, const Location& to) {
+std::string copy_destination(std::string_view disk, const Location& to, bool same_cluster) {
     pugi::xml_document document;
     auto destination = document.append_child("disk");
     const auto original = parse(disk);
     add_source_like(destination, original.child("disk"),
                     original.child("disk").child("driver").attribute("type").as_string("raw"));
-    point_at(destination, to);
+    point_at(destination, to, same_cluster);
     // An empty <backingStore> keeps libvirt from giving the destination the source's chain.
     destination.append_child("backingStore");
     return to_text(document);

@@ -23,6 +23,8 @@ public:
     virtual void add_notes(std::vector<std::string>& /*notes*/, const PlannedDisk& /*disk*/) const {
     }
 
+    /// Without a copy there is no destination image, and nothing to compare or to retire.
+    virtual bool has_copy() const { return true; }
     /// Returns a step that is worth taking while the cutover has to wait, if there is one.
     virtual std::optional<Decision> copy_ahead(Decider& /*decider*/) const { return std::nullopt; }
     /// Returns a step that must come before the cutover, if there is one.
@@ -45,6 +47,7 @@ const MoveMethod& offline_method();
 const MoveMethod& precopy_method();
 const MoveMethod& mirror_method();
 const MoveMethod& shared_method();
+const MoveMethod& reopen_method();
 
 const MoveMethod& method_for(const Placement& placement);
 const MoveMethod& method_of(const Attempt& attempt);
@@ -55,6 +58,8 @@ const MoveMethod& method_of(const Attempt& attempt);
 std::optional<Decision> first_pass(Decider& decider);
 /// Returns another pass, for as long as passes shorten what is left for the cutover.
 std::optional<Decision> next_pass(Decider& decider);
+/// Gives the new attempt an overlay at that location, under a name of its own.
+void plan_overlay(Decider& decider, const Location& where);
 bool overlay_goes_to_destination(Room room, std::uint64_t disk_size);
 /// Waits while the source's pool is full, since QEMU would hang on it.
 std::optional<Decision> await_room(Decider& decider);

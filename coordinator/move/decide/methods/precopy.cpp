@@ -49,17 +49,12 @@ public:
     void begin(Decider& decider, const Placement& /*placement*/) const override {
         const auto& record = decider.record;
         auto& request = decider.attempt().request;
-        auto& terms = request.terms;
-        terms.overlay =
-            overlay_goes_to_destination(decider.view.room.value(), decider.source().size)
-                ? record.route.destination
-                : Location{record.request.source};
-        terms.overlay.image.name = record.names().overlay(request.attempt);
-        // The limit doubles after each failure, in case it is too short for this cluster.
-        terms.overlay_limit_ms = decider.context.max_overlay_time *
-                                 (1 << std::min(record.cutovers.failed_attempts, most_doublings));
+        plan_overlay(decider,
+                     overlay_goes_to_destination(decider.view.room.value(), decider.source().size)
+                         ? record.route.destination
+                         : Location{record.request.source});
         if (request.exhaustive)
-            terms.overlay_limit_ms +=
+            request.terms.overlay_limit_ms +=
                 std::chrono::seconds(record.route.plan.bytes_to_copy / compared_per_second);
     }
 
@@ -75,6 +70,17 @@ public:
 };
 
 }  // namespace
+
+void plan_overlay(Decider& decider, const Location& where) {
+    const auto& record = decider.record;
+    auto& request = decider.attempt().request;
+    request.terms.overlay = where;
+    request.terms.overlay.image.name = record.names().overlay(request.attempt);
+    // The limit doubles after each failure, in case it is too short for this cluster.
+    request.terms.overlay_limit_ms =
+        decider.context.max_overlay_time *
+        (1 << std::min(record.cutovers.failed_attempts, most_doublings));
+}
 
 /// With the overlay in the source's pool, the guest depends on no other pool. But a pool is often
 /// drained because it is nearly full, and an overlay can grow as large as its disk.

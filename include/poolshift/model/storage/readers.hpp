@@ -10,10 +10,12 @@
 
 namespace poolshift {
 
-struct CephKey {
+/// How a guest logs in. Where a field is empty, poolshift's own setting holds.
+struct CephLogin {
     std::string user{};
     /// The key is in raw bytes, as libvirt holds it.
     std::string secret{};
+    std::vector<Monitor> monitors{};
 };
 
 struct PoolSpace {
@@ -48,6 +50,8 @@ public:
     virtual ClusterMap clusters() = 0;
     /// Returns the monitors to write into a disk's XML.
     virtual std::vector<Monitor> monitors(const std::string& cluster) = 0;
+    /// Returns every address in the cluster's map of its monitors.
+    virtual std::vector<Monitor> monitor_addresses(const std::string& cluster) = 0;
     /// Looks into every RBD pool and the pools in `also`. Takes no lock and sets no watch. The
     /// result reports what could not be asked.
     virtual Survey survey(const std::vector<PoolSpec>& also) = 0;
@@ -67,9 +71,9 @@ public:
     /// Returns which of `names` the pool lists, in one request.
     virtual std::set<std::string> listed_among(const PoolSpec& pool,
                                                const std::set<std::string>& names) = 0;
-    /// Returns whether the user of `key`, or else our own, may write to the pool. Writes nothing.
-    virtual bool may_write(const PoolSpec& pool, const std::optional<CephKey>& key) = 0;
-    virtual bool may_read(const PoolSpec& pool, const std::optional<CephKey>& key) = 0;
+    /// Returns whether this login, or else our own, may write to the pool. Writes nothing.
+    virtual bool may_write(const PoolSpec& pool, const std::optional<CephLogin>& login) = 0;
+    virtual bool may_read(const PoolSpec& pool, const std::optional<CephLogin>& login) = 0;
 };
 
 /// Throws `no-such-pool` unless the pool or the namespace exists.
