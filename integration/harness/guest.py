@@ -108,15 +108,18 @@ class Guest:
 
     def migrate(self) -> None:
         """Paused meanwhile: under software emulation, QEMU before 9.0 can miss pages that the guest dirties."""
+        self.domain().suspend()
+        self.migrate_as_it_is()
+        self.domain().resume()
+
+    def migrate_as_it_is(self) -> None:
         other = "b" if self.host == "a" else "a"
         flags = (libvirt.VIR_MIGRATE_LIVE | libvirt.VIR_MIGRATE_PERSIST_DEST
                  | libvirt.VIR_MIGRATE_UNDEFINE_SOURCE | libvirt.VIR_MIGRATE_UNSAFE)
         address = self.lab.env[f"LAB_ADDRESS_{other.upper()}"]
         where = {"migrate_uri": f"tcp://{address}", "listen_address": address}
-        self.domain().suspend()
         self.domain().migrate3(self.connection(other), where, flags)
         self.host = other
-        self.domain().resume()
 
     def remove(self) -> None:
         for host in "ab":

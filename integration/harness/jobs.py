@@ -4,6 +4,7 @@ import re
 import secrets
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from .ceph import MIB, Ceph
@@ -100,6 +101,19 @@ def between_clusters(lab: Lab, ceph: Ceph, data: int, contender: str) -> Figures
             lab.run("bash", "-o", "pipefail", "-c", 'rbd export "$0" - | rbd -c "$1" import - "volumes/$2"',
                     image, second, name)
     ceph.erase(name)
+    return watch.figures
+
+
+def new_connections(lab: Lab, guests: list[Guest], contender: str) -> Figures:
+    """For all of the lab's guests. Each host migrates one at a time, as Nova does. The silence is the first guest's."""
+    watch = Stopwatch(lab, guests[0])
+    with watch.running():
+        if contender == "poolshift":
+            lab.poolshift("reconnect", "--all")
+        else:
+            by_host = [[guest for guest in guests if guest.host == host] for host in "ab"]
+            with ThreadPoolExecutor() as threads:
+                list(threads.map(lambda some: list(map(Guest.migrate_as_it_is, some)), by_host))
     return watch.figures
 
 

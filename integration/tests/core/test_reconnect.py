@@ -134,7 +134,7 @@ def test_a_wrong_value_never_reaches_qemu(lab, ceph, guests, logins, image):
 
 
 def test_what_cannot_be_asked_or_done_is_refused(lab, guests, image):
-    for options in ([], ["--all", "--host", "agent-a"], ["--all", "--user", "cinder"], ["--domain", "a", "--host", "b"]):
+    for options in ([], ["--all", "--host", "agent-a"], ["--all", "--user", "x"], ["--domain", "a", "--host", "b"]):
         assert lab.attempt("poolshift", "reconnect", *options).returncode == 2
     assert lab.poolshift("reconnect", "--host", "absent", status=1)["error"]["code"] == "not-found"
     guest = guests(disk_xml(lab, image, extra="<readonly/>")).define("b")
