@@ -53,11 +53,8 @@ def install(lab, ceph, new_system, tmp_path):
         lab.run("env", "-C", shared, "bash", "-ec", steps[0])
         coordinator.run(steps[1])
         host.run(steps[2])
-        if source == ROOT:
-            names = {"main-coordinator": coordinator.poolshift("fleet status")["leader"]}
-            Page(lab, "docs/install.md", names, through=coordinator.inside()).finish(0, 0, 0)
-        else:
-            assert "All is well" in coordinator.run(steps[3])
+        names = {"main-coordinator": coordinator.poolshift("fleet status")["leader"]}
+        Page(lab, str(source / "docs/install.md"), names, through=coordinator.inside()).finish(0, 0, 0)
         guest.check_on(ceph, FAST)
         return coordinator, host, guest
     yield follow
