@@ -60,13 +60,18 @@ else()
     set(original ${PROJECT_SOURCE_DIR}/${file})
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${original})
     file(READ ${original} text)
+    string(FIND "${text}" "${right}" found)
+    if(found EQUAL -1)
+      message(FATAL_ERROR "${file} no longer has the rule that ${name} breaks")
+    endif()
     string(REPLACE "${right}" "${wrong}" text "${text}")
     file(CONFIGURE OUTPUT ${name}.cpp CONTENT "${text}" @ONLY)
     add_library(rule-${name} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
     target_link_libraries(rule-${name} PRIVATE poolshift_agent_core)
     add_executable(${name})
     target_link_libraries(${name} PRIVATE rule-${name} poolshift_simulation)
-    add_test(NAME simulation-catches-${name} COMMAND ${name} 10000 1 1)
+    # A broken rule may first break another promise, and the seeds run in parallel.
+    add_test(NAME simulation-catches-${name} COMMAND ${name} 10000 1 3)
     set_tests_properties(simulation-catches-${name} PROPERTIES
       PASS_REGULAR_EXPRESSION "a write is lost|definitions do not name|is open in qemu|opens stale data")
   endfunction()
@@ -76,7 +81,7 @@ else()
     "if (data == DataIn::overlay) merge();" "if (data == DataIn::overlay) store(DataIn::source);")
   break_rule(trusting-a-stale-sync lib/cutover/verdict.cpp
     "ask(Question::overlay_changed, by_content, DataIn::destination)" "Verdict(DataIn::destination)")
-  break_rule(resuming-beside-a-stale-name lib/cutover/claim.cpp "unpublish(storage, (*claim)->request);" "")
+  break_rule(resuming-beside-a-stale-name lib/cutover/claim.cpp "withdraw(storage, (*claim)->request);" "")
 
   # And the lab's chaos must catch one of them.
   add_executable(broken-agent)
