@@ -242,8 +242,7 @@ $(token_check)
 bind_host = 127.0.0.1
 bind_port = $(port glance-api)
 workers = 1
-# From 2026.1 on, Nova adds the location of a snapshot by an API that needs an http store.
-enabled_backends = rbd:rbd,web:http
+enabled_backends = rbd:rbd
 show_image_direct_url = true
 show_multiple_locations = true
 [paste_deploy]

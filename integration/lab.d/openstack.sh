@@ -98,6 +98,16 @@ register() {
         "{\"endpoint\": {\"service_id\": $id, \"interface\": \"public\", \"region_id\": \"RegionOne\", \"url\": \"$2\"}}"
 }
 
+# From 2026.1 on, Nova adds a snapshot to Glance by an API that needs this role. Zed has no such role.
+grant_service_role() {
+    local keystone role
+    keystone=$(http_of keystone)/v3
+    for role in $(ask "$keystone/roles?name=service" | jq -r '.roles[].id'); do
+        quietly ask "$keystone/projects/$(ask "$keystone/projects?name=admin" | jq -r '.projects[0].id')/users/$(
+            ask "$keystone/users?name=admin" | jq -r '.users[0].id')/roles/$role" "" -X PUT
+    done
+}
+
 backends_run() {
     ask "$(http_of cinder-api)/v3/scheduler-stats/get_pools?detail=True" | jq -e --arg drivers "$1" \
         '[.pools[].capabilities | select(has("poolshift_cluster") == ($drivers == "poolshift"))] | length >= 2'
@@ -154,6 +164,7 @@ start_openstack() {
         register compute "$(http_of nova-api)/v2.1"
         register image "$(http_of glance-api)"
         register key-manager "$(http_of barbican)"
+        grant_service_role
         for name in images backups; do
             quietly ceph_in ceph osd pool create $name 4
             quietly rbd -c "$dir/ceph/ceph.conf" pool init $name

@@ -35,7 +35,7 @@ def test_guests_outlive_every_monitor_as_the_manual_says(lab, ceph, guests):
     made[1].host = "b"
     pids = [guest.define().start().pid() for guest in made]
     with only_monitor_at(lab, "127.0.0.9"):
-        assert set(lab.findings()) == {"unknown-cluster"}
+        assert set(lab.findings()) == {"unknown-cluster", "stray-watcher"}
         for name in COORDINATORS:
             settings = lab.dir / f"etc/{name}.toml"
             settings.write_text(settings.read_text().replace(
