@@ -173,6 +173,8 @@ def recover_from_failure(lab, request):
         return
     for member in ["osd", "libvirtd-a", "libvirtd-b", *COORDINATORS, *AGENTS]:
         lab.control("start", member)
+    for agent in AGENTS:
+        lab.attempt("poolshift", "fleet", "maintenance", "exit", agent)
     for job in lab.poolshift("list")["moves"]:
         if job["state"] not in AT_REST:
             lab.attempt("poolshift", "cancel", job["id"], "--timeout", "10s")
