@@ -31,6 +31,9 @@ void require_access(const Host& host, const AccessRequest& request) {
     const auto& user = request.credentials.user;
     const auto secret = user.empty() ? std::nullopt : host.hypervisor.secret(request.credentials);
     const auto monitors = request.monitors.value_or(std::vector<Monitor>());
+    if (!secret && request.certain.value_or(false))
+        throw Error(code::no_access,
+                    "the guest's key is private, or not in a libvirt secret, and cannot be tried");
     auto guest = secret ? CephLogin{user, *secret} : CephLogin{};
     if (secret) require(guest, "the guest's Ceph user " + user);
     // The key is tried first, since on the older protocol a wrong one looks like a dead monitor.

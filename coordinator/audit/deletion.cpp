@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <set>
 
+#include "coordinator/audit/catalog.hpp"
 #include "coordinator/fleet/absence.hpp"
+#include "poolshift/model/managers.hpp"
 #include "poolshift/support/text.hpp"
 
 namespace poolshift {
@@ -17,7 +19,9 @@ public:
         : facts_(facts),
           retired_(retired),
           pool_(facts.pool),
-          report_{facts.pool, DeletionVerdict::safe} {}
+          report_{facts.pool, DeletionVerdict::safe} {
+        if (is_cluster()) report_.cluster = std::exchange(report_.pool, {}).cluster;
+    }
 
     DeletionReport run(const Config& config) {
         for (const auto& move : facts_.unfinished) judge(move);
@@ -27,7 +31,8 @@ public:
         }
         judge_hosts();
         judge_settings(config);
-        if (facts_.census) judge(*facts_.census);
+        for (const auto& [name, census] : facts_.censuses) judge(name, census);
+        if (facts_.drivers) judge(*facts_.drivers);
         for (const auto& [subject, failure] : facts_.failures) unknown(subject, failure);
         std::ranges::stable_sort(report_.reasons, {}, &DeletionReason::code);
         note_scope();
@@ -35,8 +40,9 @@ public:
     }
 
 private:
+    bool is_cluster() const { return pool_.name.empty(); }
     bool is_it(const PoolSpec& home, const std::string& name) const {
-        return home.cluster == pool_.cluster && name == pool_.name;
+        return home.cluster == pool_.cluster && (is_cluster() || name == pool_.name);
     }
     bool is_it(const PoolSpec& pool) const { return is_it(pool, pool.name); }
 
@@ -78,9 +84,10 @@ private:
         const bool has_data = is_it(home, image.data_pool);
         if (inside || has_data) owners_.insert(image.id);
         if (!inside && !has_data && !(image.parent && is_it(image.parent->pool))) return;
-        const std::string how = inside     ? "is in the pool"
-                                : has_data ? "has its data in the pool"
-                                           : "is a clone of an image in the pool";
+        const std::string how = is_cluster() ? "is in the cluster"
+                                : inside     ? "is in the pool"
+                                : has_data   ? "has its data in the pool"
+                                             : "is a clone of an image in the pool";
         const auto maker = MoveNames::move_of(image.name);
         if (!image.trashed) named_.insert(spec.path());
         if (maker && moves_.contains(*maker)) return;
@@ -88,7 +95,8 @@ private:
             add("retired-source", to_string(old->name),
                 fmt::format("the source that move {} retired {}", old->move, how),
                 fmt::format("Run `poolshift purge --pool {} --now --yes`.",
-                            shell_word(to_string(pool_))));
+                            shell_word(to_string(is_cluster() ? PoolSpec{home.cluster, home.name}
+                                                              : pool_))));
         } else if (image.trashed) {
             const auto id = shell_word(ImageSpec{home, image.id}.path());
             add("trash", name, "it is in the trash, and " + how,
@@ -101,14 +109,31 @@ private:
             add(inside     ? "image"
                 : has_data ? "data-pool"
                            : "clone",
-                name, "it " + how,
-                fmt::format("Run `poolshift drain {} --to POOL --dependents`.",
-                            shell_word(to_string(pool_))));
+                name, "it " + how, remedy_for(spec));
         }
     }
 
+    std::string remedy_for(const ImageSpec& image) const {
+        if (!is_cluster())
+            return fmt::format("Run `poolshift drain {} --to POOL --dependents`.",
+                               shell_word(to_string(pool_)));
+        const auto drain =
+            fmt::format("`poolshift drain {} --to CLUSTER::`", shell_word(pool_.cluster + "::"));
+        if (const auto* manager = manager_of(image); manager != nullptr && manager->name == glance)
+            return fmt::format(
+                "Once {} has proved Glance's copy, and its clones are purged, run `glance "
+                "stores-delete --store STORE {}`.",
+                drain, image.name);
+        if (image.name.ends_with(deleted_suffix))
+            return fmt::format(
+                "Cinder has deleted it. Once its clones are purged, remove its snapshots and run "
+                "`rbd rm {}`.",
+                shell_word(image.path()));
+        return "Run " + drain + ".";
+    }
+
     void judge(const Attachment& attachment, const DiskSource& source) {
-        if (!source.path.starts_with(pool_.name + "/")) return;
+        if (!is_cluster() && !source.path.starts_with(pool_.name + "/")) return;
         const auto cluster = cluster_of(source.monitors, facts_.clusters);
         const auto& domain = attachment.domain->name;
         if (!cluster) return unknown(domain, cluster_unclear(attachment, source.path));
@@ -146,7 +171,8 @@ private:
         for (const auto& [host, list] : facts_.storage_pools) {
             for (const auto& [name, source] : list.pools) {
                 const auto cluster = cluster_of(source.monitors, facts_.clusters);
-                if (source.path != pool_.name || cluster.value_or(pool_.cluster) != pool_.cluster)
+                if ((!is_cluster() && source.path != pool_.name) ||
+                    cluster.value_or(pool_.cluster) != pool_.cluster)
                     continue;
                 add("storage-pool", name,
                     fmt::format("libvirt on {} has it as a storage pool{}", host,
@@ -163,39 +189,90 @@ private:
             "in each coordinator's poolshift.toml, and run `systemctl reload "
             "poolshift-coordinator`.";
         for (const auto& [name, data_pool] : facts_.default_data_pools) {
-            if (data_pool != pool_.name || name == pool_.name) continue;
+            if (is_cluster() || data_pool != pool_.name || name == pool_.name) continue;
             add("default-data-pool", name, "its new images would have their data in the pool",
                 fmt::format("Run `rbd config pool remove {} rbd_default_data_pool`.",
                             shell_word(name)));
         }
         for (const auto& [name, type] : config.types) {
             if (!is_it(type.pool) && !is_it(type.pool, type.data_pool)) continue;
-            add("volume-type", name, "this volume type of poolshift's names the pool",
+            add("volume-type", name,
+                "this volume type of poolshift's names " + to_string(type.pool),
                 fmt::format("Change or remove [types.{}] {}", name, reload));
         }
-        if (std::ranges::any_of(config.openstack_pools,
-                                [&](const PoolSpec& pool) { return is_it(pool); })) {
-            add("openstack-pool", pool_.name, "it is listed as a pool of Cinder's",
+        for (const auto& pool : config.openstack_pools) {
+            if (!is_it(pool)) continue;
+            add("openstack-pool", pool.name, "it is listed as a pool of Cinder's",
                 fmt::format("Remove its back end from Cinder. Then take it out of [openstack] {}",
                             reload));
         }
-        if (config.coordinator && is_it(PoolSpec{}, config.coordinator->journal_pool)) {
-            add("journal", pool_.name, "it holds poolshift's journal",
-                "Run `poolshift state backup FILE`, stop the coordinators, give them another "
-                "`journal_pool`, and run `poolshift state restore FILE`.");
+        if (!config.coordinator) return;
+        const auto& configured = config.coordinator->journal_pool;
+        if (const auto present = facts_.journal.value_or(configured); is_it(present)) {
+            add("journal", present.name, "it holds poolshift's journal",
+                "Run `poolshift state move --to CLUSTER::POOL`.");
+        } else if (is_it(configured)) {
+            add("journal", configured.name,
+                "a coordinator that starts asks it where the journal has gone",
+                fmt::format("Set journal_pool = \"{}\" {}", to_string(present), reload));
         }
     }
 
-    void judge(const PoolCensus& census) {
-        const auto pool = shell_word(pool_.name);
+    void judge(const Drivers& drivers) {
+        for (const auto& backend : drivers.backends) {
+            if (is_it(backend.pool))
+                add("back-end", backend.name, "this back end of Cinder's is in the cluster",
+                    "Take it out of enabled_backends, and restart cinder-volume.");
+        }
+        for (const auto& host : drivers.hosts) {
+            for (const auto& [pool, login] : host.pools) {
+                if (is_it(pool)) {
+                    add("compute-host", host.name,
+                        "Nova looks for ephemeral disks in " + to_string(pool),
+                        "Take that out of its images_rbd_pool or ephemeral_pools, and restart "
+                        "nova-compute.");
+                } else if (pool.cluster.empty()) {
+                    unknown(host.name,
+                            {code::cloud_config,
+                             "nova-compute does not say in which cluster " + pool.name + " is",
+                             "Set `cluster` under [poolshift] in its nova.conf."});
+                }
+            }
+        }
+        for (const auto& host : facts_.hosts) {
+            if (std::ranges::any_of(host.domains, &Domain::managed_by_nova) &&
+                std::ranges::count(drivers.hosts, host.host, &ComputeHost::agent) == 0)
+                unknown(
+                    host.host,
+                    {code::stock_driver,
+                     "its nova-compute does not answer with this release of poolshift's driver"});
+        }
+        for (const auto& move : facts_.open_hand_overs) {
+            if (!moves_.contains(move))
+                add("hand-over", move, "OpenStack has not recorded this move out of the cluster",
+                    "Start the cinder-volume and nova-compute that it waits for.");
+        }
+    }
+
+    void judge(const std::string& name, const PoolCensus& census) {
+        const auto pool = shell_word(name);
+        const bool is_left = facts_.left_by_journal.contains(name);
+        if (census.journal_objects > 0 && !is_left &&
+            facts_.journal != PoolSpec{pool_.cluster, name})
+            add("journal", name, "it holds a journal that is not this fleet's",
+                fmt::format("Find out whose it is with `rados -p {} ls`.", pool));
         for (const auto& application : census.applications) {
-            if (application == "rbd") continue;
-            add("application", application, "the pool is marked as this application's",
+            // Ceph's manager keeps only what it knows of the cluster itself.
+            if (application == "rbd" || (application == "poolshift" && is_left) ||
+                (is_cluster() && application.starts_with("mgr")))
+                continue;
+            add("application", application,
+                fmt::format("the pool {} is marked as this application's", name),
                 fmt::format("Once that has left it, run `ceph osd pool application disable {} {} "
                             "--yes-i-really-mean-it`.",
                             pool, shell_word(application)));
         }
-        if (census.client_data_pool == pool_.name) {
+        if (!is_cluster() && census.client_data_pool == name) {
             add("default-data-pool", "client", "Ceph's configuration sends new images' data there",
                 "Run `rbd config global remove global rbd_default_data_pool`, or take that setting "
                 "out of ceph.conf.");
@@ -203,7 +280,7 @@ private:
         for (const auto& group : census.objects) {
             if (!group.image_id.empty() && owners_.contains(group.image_id)) continue;
             if (group.only_snapshots) {
-                add("unknown", pool_.name,
+                add("unknown", name,
                     fmt::format("{} removed objects still have snapshots, such as {:.300}",
                                 group.count, join(group.examples)),
                     "Ask again when `ceph status` shows no more snaptrim. If they stay, those "
@@ -214,7 +291,7 @@ private:
             const auto rados = fmt::format(
                 "rados -p {}{}", pool, group.space.empty() ? "" : " -N " + shell_word(group.space));
             add(group.image_id.empty() ? "other-objects" : "unlisted-image",
-                to_string(PoolSpec{pool_.cluster, pool_.name, group.space}),
+                to_string(PoolSpec{pool_.cluster, name, group.space}),
                 fmt::format("{} objects belong to {}, such as {:.300}", group.count,
                             group.image_id.empty()
                                 ? "no RBD image"
@@ -224,7 +301,7 @@ private:
                             rados));
         }
         if (census.whole) return;
-        add("unknown", pool_.name,
+        add("unknown", name,
             fmt::format("only its first {} objects were looked at", PoolCensus::most_objects),
             "Ask again when its images have gone.", DeletionVerdict::unknown);
     }
@@ -233,6 +310,16 @@ private:
         report_.checked = {"images",      "trash",         "clones",   "data-pools", "moves",
                            "definitions", "storage-pools", "settings", "objects"};
         report_.unchecked = unseen_users(facts_.removed_hosts);
+        if (is_cluster()) {
+            report_.checked.insert(report_.checked.end(), {"journal", "drivers"});
+            report_.unchecked.insert(report_.unchecked.end(),
+                                     {{"managers",
+                                       "the settings of Glance, of cinder-backup, and of any "
+                                       "service without poolshift's driver"},
+                                      {"other-coordinators",
+                                       "the `journal_pool` of the coordinators that do not lead"}});
+            return;
+        }
         report_.unchecked.insert(
             report_.unchecked.end(),
             {{"other-pools",

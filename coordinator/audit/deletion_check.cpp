@@ -26,7 +26,8 @@ void ask_hosts(DeletionFacts& facts, Members& hosts) {
     });
 }
 
-void ask_ceph(DeletionFacts& facts, PoolReader& storage) {
+void ask_ceph(DeletionFacts& facts, const std::vector<PoolSpec>& pools, const DeletionCheck& with) {
+    auto& storage = with.storage;
     const auto attempt = [&](const PoolSpec& about, const auto& ask) {
         try {
             ask();
@@ -34,7 +35,7 @@ void ask_ceph(DeletionFacts& facts, PoolReader& storage) {
             facts.failures.emplace_back(to_string(about), error.problem());
         }
     };
-    facts.pools = storage.survey({facts.pool}).pools;
+    facts.pools = storage.survey(facts.pool.name.empty() ? std::vector<PoolSpec>() : pools).pools;
     std::erase_if(facts.pools,
                   [&](const SurveyedPool& one) { return one.pool.cluster != facts.pool.cluster; });
     for (const auto& one : facts.pools) {
@@ -45,22 +46,39 @@ void ask_ceph(DeletionFacts& facts, PoolReader& storage) {
         });
     }
     // The census comes last, so an image that was made or renamed meanwhile shows by its objects.
-    attempt(facts.pool, [&] { facts.census = storage.census(facts.pool); });
+    for (const auto& pool : pools) {
+        attempt(pool, [&] {
+            const auto& census = facts.censuses[pool.name] = storage.census(pool);
+            if (census.journal_objects > 0 && has_signpost(*with.open_store(pool)))
+                facts.left_by_journal.insert(pool.name);
+        });
+    }
     facts.clusters = storage.clusters();
 }
 
 }  // namespace
 
-DeletionReport check_deletion(const PoolSpec& pool, const Journal& journal, Members& hosts,
-                              PoolReader& storage, const Config& config) {
-    if (pool.name.empty() || !pool.space.empty())
-        throw Error(code::bad_request, "name a pool, without a namespace");
-    require_pool(storage, pool);
-    DeletionFacts facts{pool};
-    ask_hosts(facts, hosts);
-    ask_ceph(facts, storage);
-    facts.unfinished = journal.moves.unfinished();
-    return judge_deletion(facts, journal.retired.index(), config);
+DeletionReport check_deletion(const DeletionRequest& request, const DeletionCheck& with) {
+    if (request.pool.name.empty() != request.cluster.has_value() || !request.pool.space.empty())
+        throw Error(code::bad_request, "name a cluster, or a pool without a namespace");
+    DeletionFacts facts{.pool = request.pool, .journal = with.journal_pool};
+    std::vector<PoolSpec> pools;
+    const auto& moves = with.journal.moves;
+    if (const auto& cluster = request.cluster) {
+        facts.pool = {*cluster};
+        for (const auto& [name, id] : with.storage.pool_ids(*cluster))
+            pools.push_back({*cluster, name});
+        facts.drivers = with.drivers();
+        std::ranges::copy_if(
+            moves.open_hand_overs(), std::back_inserter(facts.open_hand_overs),
+            [&](const auto& id) { return moves.get(id).request.source.pool.cluster == *cluster; });
+    } else {
+        require_pool(with.storage, pools.emplace_back(request.pool));
+    }
+    ask_hosts(facts, with.hosts);
+    ask_ceph(facts, pools, with);
+    facts.unfinished = moves.unfinished();
+    return judge_deletion(facts, with.journal.retired.index(), with.config);
 }
 
 }  // namespace poolshift

@@ -39,6 +39,20 @@ std::vector<Dependent> dependents_of(const PoolSpec& pool, const std::vector<Sur
     return found;
 }
 
+MoveRequest cluster_request(const BatchRequest& batch, const ImageSpec& source,
+                            const std::string& data_pool) {
+    const auto& whole = batch.cluster.value();
+    const auto mapped = [&](const std::string& pool) {
+        return whole.pools.contains(pool) ? whole.pools.at(pool) : pool;
+    };
+    auto request = batch.move;
+    request.source = source;
+    request.to = {whole.to, mapped(source.pool.name), source.pool.space};
+    request.data_pool = mapped(data_pool);
+    request.vacating = true;
+    return request;
+}
+
 MoveRequest dependent_request(const BatchRequest& batch, const ImageSpec& source,
                               const std::string& data_pool) {
     const auto& drained = batch.drain.value();

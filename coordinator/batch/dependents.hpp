@@ -20,6 +20,10 @@ struct Dependent {
 std::vector<Dependent> dependents_of(const PoolSpec& pool, const std::vector<SurveyedPool>& pools,
                                      const RetiredIndex& retired);
 
+/// Returns the request for one image of the cluster that `batch` drains.
+MoveRequest cluster_request(const BatchRequest& batch, const ImageSpec& source,
+                            const std::string& data_pool);
+
 /// An image in a namespace goes to the destination's namespace of that name. An image in another
 /// pool stays there, and only its parent or its data pool changes.
 MoveRequest dependent_request(const BatchRequest& batch, const ImageSpec& source,

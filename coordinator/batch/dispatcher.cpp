@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "coordinator/records/window.hpp"
+
 namespace poolshift {
 namespace {
 
@@ -14,6 +16,37 @@ void add_progress(Batch& batch, const MoveRecord& move) {
     batch.bytes_copied += move.bytes_copied;
     batch.bytes_done +=
         move.cutovers.ready || move.committed() ? planned : std::min(planned, move.bytes_copied);
+}
+
+std::uint64_t batch_share(const std::string& id, const Unfinished& jobs,
+                          const std::set<std::string>& working) {
+    const auto batch_of_move = [&](const std::string& move) {
+        const auto found = jobs.moves.find(move);
+        return found == jobs.moves.end() ? std::string() : found->second.batch;
+    };
+    const auto batch = jobs.batches.find(batch_of_move(id));
+    if (batch == jobs.batches.end()) return 0;
+    const auto sharers = std::ranges::count(working, batch->first, batch_of_move);
+    return batch->second.request.bandwidth.value_or(0) /
+           std::uint64_t(std::max<std::ptrdiff_t>(1, sharers));
+}
+
+/// No cutover can start before the window opens, however little is left to copy.
+void add_window(Batch& batch, Time now) {
+    const auto opens = CutoverWindow::opens(batch.window, now);
+    const bool waits = std::ranges::count(batch.waits, code::outside_window.name,
+                                          [](const Waits& one) { return one.first.code; }) > 0 ||
+                       std::ranges::any_of(batch.active, [](const Job& job) {
+                           return job.state <= MoveState::catching_up;
+                       });
+    if (opens == now) return;
+    batch.window_opens = opens;
+    if (!waits || batch.state != BatchState::running) return;
+    batch.left_ms =
+        opens
+            ? std::optional(std::max<Millis>(batch.left_ms.value_or(Millis()),
+                                             std::chrono::ceil<std::chrono::seconds>(*opens - now)))
+            : std::nullopt;
 }
 
 }  // namespace
@@ -77,6 +110,7 @@ Permit Dispatcher::permit(const std::string& id) const {
         permit.copy = hold == holds_.end() || lets_copy(hold->second) || permit.awaits_host;
         permit.cut_over = hold == holds_.end() && !stopping_;
         permit.sharers = std::max<std::size_t>(1, conditions_.working.size());
+        permit.batch_share = batch_share(id, jobs, conditions_.working);
         if (const auto others = together_.find(id); others != together_.end())
             permit.together = others->second;
         if (const auto* agreement = jobs.agreement(id)) {
@@ -165,6 +199,8 @@ std::vector<std::string> Dispatcher::due_hand_overs() const {
 
 void Dispatcher::add_moves(Batch& batch, const Unfinished& jobs) const {
     const std::scoped_lock lock(mutex_);
+    // Each kind of hold is explained once, since thousands of moves may share it.
+    std::map<Hold, std::size_t> places;
     for (const auto& [id, move] : jobs.moves) {
         if (!batch.id.empty() && move.batch != batch.id) continue;
         if (move.batch.empty()) {
@@ -176,10 +212,14 @@ void Dispatcher::add_moves(Batch& batch, const Unfinished& jobs) const {
             ++batch.need_attention;
         } else if (conditions_.working.contains(id)) {
             batch.active.push_back(job_of(move));
-        } else if (!batch.waiting) {
-            batch.waiting = waiting(move, jobs);
+        } else if (const auto hold = holds_.find(id); hold != holds_.end()) {
+            const auto [place, is_new] = places.emplace(hold->second, batch.waits.size());
+            if (is_new)
+                batch.waits.push_back({poolshift::explain(hold->second, move, jobs, conditions_)});
+            ++batch.waits[place->second].volumes;
         }
     }
+    if (!batch.waits.empty()) batch.waiting = batch.waits.front().first;
     if (const auto pace = paces_.find(batch.id); pace != paces_.end()) pace->second.add_to(batch);
 }
 
@@ -202,6 +242,7 @@ Batch Dispatcher::describe(const BatchRecord& given) const {
         const auto& record = found->second;
         batch = batch_of(record);
         add_moves(batch, jobs);
+        add_window(batch, clock_.now());
         const auto idle = [&](const auto& entry) {
             const auto& move = entry.second;
             return move.batch != record.id || move.state == MoveState::needs_attention ||

@@ -34,13 +34,18 @@ Time first_entered(const MoveRecord& move, MoveState state) {
     return change == move.timeline.end() ? move.timeline.back().at : change->at;
 }
 
+bool was_steered(const MoveRecord& move) {
+    return std::ranges::count_if(move.asked.orders,
+                                 [](const Order& order) { return order.what != "purge"; }) > 1;
+}
+
 /// Returns the combined bytes a second of concurrent copies, without held or limited moves.
 std::optional<double> rate_of(const std::vector<const MoveRecord*>& moves) {
     std::vector<std::pair<Time, Time>> spans;
     double bytes = 0;
     for (const auto* move : moves) {
         if (move->route.plan.method != Method::precopy || move->asked.bandwidth > 0 ||
-            move->asked.orders.size() > 1 || move->bytes_copied < least_telling_bytes)
+            was_steered(*move) || move->bytes_copied < least_telling_bytes)
             continue;
         spans.emplace_back(first_entered(*move, MoveState::copying),
                            first_entered(*move, MoveState::catching_up));
@@ -76,10 +81,14 @@ Estimate estimate(const Workload& work, const std::vector<MoveRecord>& history) 
     std::vector<const MoveRecord*> alike;
     for (const auto& move : history) {
         if (move.state != MoveState::complete || move.timeline.empty() ||
-            move.request.reconnects() != work.reconnects)
+            move.route.plan.work != work.like.work)
+            continue;
+        const auto& plan = move.route.plan;
+        // Between clusters all data passes through the leader and a link, which set another pace.
+        if (plan.source.pool.cluster != work.like.source.pool.cluster ||
+            plan.destination.pool.cluster != work.like.destination.pool.cluster)
             continue;
         all.push_back(&move);
-        const auto& plan = move.route.plan;
         if (plan.source.pool == work.like.source.pool &&
             plan.destination.pool == work.like.destination.pool)
             alike.push_back(&move);

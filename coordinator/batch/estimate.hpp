@@ -10,18 +10,17 @@
 namespace poolshift {
 
 struct Workload {
-    /// The plan of one move stands for all of them.
+    /// The plan of the largest move stands for all of them.
     Plan like{};
     std::size_t moves = 0;
     std::uint64_t bytes = 0;
     std::size_t at_once = 1;
-    /// These limit each move, and all moves together. Zero is no limit.
+    /// These limit each move, and all of the batch's moves together. Zero is no limit.
     std::uint64_t bandwidth = 0;
     std::uint64_t fleet_bandwidth = 0;
-    bool reconnects = false;
 };
 
-/// Uses the complete moves of `history` between the same pools, or all if there are none.
+/// Uses the complete moves of `history` between the same pools, or else the same clusters.
 Estimate estimate(const Workload& work, const std::vector<MoveRecord>& history);
 
 /// Remembers what a running batch has done in the last minute.

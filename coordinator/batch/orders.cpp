@@ -1,7 +1,9 @@
 #include "coordinator/batch/orders.hpp"
 
 #include <algorithm>
+#include <set>
 
+#include "coordinator/records/window.hpp"
 #include "poolshift/model/codec.hpp"
 #include "poolshift/support/encoding.hpp"
 
@@ -46,6 +48,17 @@ void require_unfinished(const BatchRecord& batch) {
                     "Use `poolshift retry` for what is left.");
 }
 
+std::vector<PoolSpec> pools_in(const std::vector<PlannedEntry>& planned,
+                               ImageSpec BatchEntry::* side) {
+    constexpr std::size_t most = 20;
+    std::set<PoolSpec> pools;
+    for (const auto& one : planned) {
+        if (const auto& pool = (one.entry.*side).pool; !pool.name.empty() && pools.size() < most)
+            pools.insert({pool.cluster, pool.name});
+    }
+    return {pools.begin(), pools.end()};
+}
+
 bool is_left(const BatchEntry& entry) { return entry.state >= EntryState::refused; }
 
 }  // namespace
@@ -65,20 +78,22 @@ std::string submit_batch(Journal& journal, const BatchRequest& request, const Or
                          const Planning& planning) {
     const auto digest = digest_of(encode(request));
     if (const auto earlier = journal.batches.made_from(digest)) return *earlier;
-    const auto selection = select_sources(request, planning, journal.batches);
-    auto planned =
-        plan_batch(selection.images, requests_of(request, planning, journal.batches), planning);
+    const auto selection = select_sources(request, planning, journal);
+    auto planned = plan_batch(selection.images, request, planning, journal);
     add_left_out(planned, request);
-    BatchRecord batch{
-        .id = std::string(batch_id_prefix) + journal.moves.new_id(order.at),
-        .request = request,
-        .digest = digest,
-        .counts = {planned.size()},
-        .orders = {order},
-        .updated = order.at,
-        .extra = {.warnings = warnings_of(selection, planned), .changes = changes_of(planned)}};
+    BatchRecord batch{.id = std::string(batch_id_prefix) + journal.moves.new_id(order.at),
+                      .request = request,
+                      .digest = digest,
+                      .counts = {planned.size()},
+                      .orders = {order},
+                      .updated = order.at,
+                      .extra = {.warnings = warnings_of(selection, planned),
+                                .changes = changes_of(planned),
+                                .from = pools_in(planned, &BatchEntry::source),
+                                .to = pools_in(planned, &BatchEntry::destination)}};
     batch.request.sources.clear();
     batch.request.left_out.reset();
+    batch.request.approved.reset();
     return journal.batches.add(
         batch, [&](BatchChange& change) { add_planned(journal.moves, change, planned, order); });
 }
@@ -89,8 +104,7 @@ void retry_batch(Journal& journal, const std::string& id, const Order& order,
     std::erase_if(left, std::not_fn(is_left));
     std::vector<ImageSpec> sources;
     for (const auto& entry : left) sources.push_back(entry.source);
-    const auto planned = plan_batch(
-        sources, requests_of(journal.batches.get(id).request, planning, journal.batches), planning);
+    const auto planned = plan_batch(sources, journal.batches.get(id).request, planning, journal);
     apply_order(journal, id, order, [&](BatchChange& change) {
         std::map<ImageSpec, BatchEntry> now;
         for (const auto& entry : journal.batches.entries(id)) now[entry.source] = entry;
@@ -133,13 +147,24 @@ void pause_batch(Journal& journal, const std::string& id, const Order& order, bo
     });
 }
 
-void limit_batch(Journal& journal, const std::string& id, const Order& order,
-                 std::uint64_t bandwidth) {
+void limit_batch(Journal& journal, const std::string& id, const Order& order, const Limit& limit) {
     apply_order(journal, id, order, [&](BatchChange& change) {
         require_unfinished(change.batch);
-        change.batch.request.move.bandwidth = bandwidth;
-        for (auto& move : change.moves) move.asked.bandwidth = bandwidth;
+        auto& request = change.batch.request;
+        if (limit.shared.value_or(false)) {
+            request.bandwidth = limit.bandwidth > 0 ? std::optional(limit.bandwidth) : std::nullopt;
+            return;
+        }
+        request.move.bandwidth = limit.bandwidth;
+        for (auto& move : change.moves) move.asked.bandwidth = limit.bandwidth;
     });
+}
+
+void reschedule_batch(Journal& journal, const std::string& id, const Order& order,
+                      const std::string& window) {
+    CutoverWindow::check(window, order.at);
+    apply_order(journal, id, order,
+                [&](BatchChange& change) { change.batch.request.window = window; });
 }
 
 }  // namespace poolshift

@@ -21,7 +21,9 @@ void retry_batch(Journal& journal, const std::string& id, const Order& order,
 
 void cancel_batch(Journal& journal, const std::string& id, const Order& order);
 void pause_batch(Journal& journal, const std::string& id, const Order& order, bool paused);
-void limit_batch(Journal& journal, const std::string& id, const Order& order,
-                 std::uint64_t bandwidth);
+void limit_batch(Journal& journal, const std::string& id, const Order& order, const Limit& limit);
+/// A batch that has ended keeps the window for a retry.
+void reschedule_batch(Journal& journal, const std::string& id, const Order& order,
+                      const std::string& window);
 
 }  // namespace poolshift

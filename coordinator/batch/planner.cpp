@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "coordinator/batch/approval.hpp"
+#include "coordinator/batch/cloud.hpp"
 #include "coordinator/move/plan/placement.hpp"
 #include "poolshift/support/parallel.hpp"
 
@@ -41,6 +43,8 @@ public:
         }
         return reports;
     }
+
+    const std::vector<HostReport>& all() const { return reports_; }
 
     std::vector<Revocation> removed_hosts() override { return hosts_.removed_hosts(); }
 
@@ -92,37 +96,71 @@ void skip_if_arrived(const BatchEntry& entry, const Planning& planning) {
                             planning.retired.whereabouts(*old)));
 }
 
-/// The caller must have planned `parent` already.
-void plan_entry(PlannedEntry& planned, const Lineage& lineage, const BatchEntry* parent,
-                const Planning& planning) {
-    auto& entry = planned.entry;
-    const auto parent_state = parent == nullptr ? EntryState::skipped : parent->state;
-    try {
-        const auto resolved = resolve(planned.request, planning.config.types);
-        entry.destination = resolved.destination;
-        if (!lineage.image) skip_if_arrived(entry, planning);
-        planned.made =
-            plan_move(resolved, planning,
-                      parent_state == EntryState::planned ? std::optional(parent->destination)
-                                                          : std::nullopt);
-        entry.bytes_to_copy = planned.made.route.plan.bytes_to_copy;
-    } catch (const Error& error) {
-        if (error.outcome() == Outcome::unknown) throw;
-        entry.reason = error.problem();
-        if (error.code() == code::same_place && planned.request.vacates() && lineage.image) {
-            // A retry plans refused entries again, but not skipped ones.
-            entry.reason =
-                parent_state == EntryState::refused
-                    ? Problem{code::parent_first,
-                              "its parent " + to_string(parent->source) + " is refused"}
-                    : Problem{code::same_place,
-                              "its parent does not move in this batch, so it still needs the pool"};
+/// Holds what the entries of one batch share.
+struct BatchPlanner {
+    const BatchRequest& request;
+    const Planning& planning;
+    CloudRecords& cloud;
+    std::map<ImageSpec, const BatchEntry*> approved{};
+
+    /// The caller must have planned `parent` already.
+    void plan(PlannedEntry& planned, const Lineage& lineage, const PlannedEntry* parent) const {
+        auto& entry = planned.entry;
+        try {
+            make_plan(planned, lineage, parent);
+            if (const auto before = approved.find(entry.source); before != approved.end())
+                refuse_if_changed(planned, *before->second);
+        } catch (const Error& error) {
+            if (error.outcome() == Outcome::unknown) throw;
+            entry.reason = error.problem();
+            if (error.code() == code::same_place && planned.request.vacates() && lineage.image &&
+                entry.destination == entry.source) {
+                planned.follows = parent != nullptr && parent->follows;
+                entry.reason = why_it_stays(parent);
+            }
+            const bool skipped = entry.reason->code == code::same_place;
+            entry.state = skipped ? EntryState::skipped : EntryState::refused;
+            if (skipped) entry.reason->remedy.clear();
         }
-        const bool skipped = entry.reason->code == code::same_place;
-        entry.state = skipped ? EntryState::skipped : EntryState::refused;
-        if (skipped) entry.reason->remedy.clear();
     }
-}
+
+private:
+    static bool is_refused(const PlannedEntry* parent) {
+        return parent != nullptr && parent->entry.state == EntryState::refused;
+    }
+
+    /// A retry plans refused entries again, but not skipped ones.
+    static Problem why_it_stays(const PlannedEntry* parent) {
+        if (is_refused(parent))
+            return {code::parent_first,
+                    "its parent " + to_string(parent->entry.source) + " is refused",
+                    "See to that image first."};
+        return {code::same_place,
+                parent != nullptr && parent->follows
+                    ? "an ancestor of it gets a new parent, so it needs no change"
+                    : "its parent does not move in this batch, so it still needs the pool"};
+    }
+
+    void make_plan(PlannedEntry& planned, const Lineage& lineage,
+                   const PlannedEntry* parent) const {
+        auto& entry = planned.entry;
+        entry.destination = resolve(planned.request, planning.config).destination;
+        if (!lineage.image) skip_if_arrived(entry, planning);
+        if (request.cluster && is_refused(parent)) throw Error(why_it_stays(parent));
+        if (lineage.image && (request.cluster || request.move.reconnects())) {
+            const auto hosts = planning.hosts.inventory({{entry.source.path()}});
+            planned.request = cloud.complete(
+                planned.request, attachments_of(entry.source, hosts, planning.storage.clusters()));
+        }
+        const bool parent_goes =
+            parent != nullptr && parent->entry.state == EntryState::planned && !parent->follows;
+        planned.made =
+            plan_move(resolve(planned.request, planning.config), planning,
+                      parent_goes ? std::optional(parent->entry.destination) : std::nullopt);
+        planned.follows = planned.made.route.plan.work == Work::follow;
+        entry.bytes_to_copy = planned.made.route.plan.bytes_to_copy;
+    }
+};
 
 Lineage lineage_of(const ImageSpec& source, const Planning& planning) {
     Lineage lineage;
@@ -188,10 +226,17 @@ void refuse_overflow(std::vector<PlannedEntry>& all, const Planning& planning) {
 }  // namespace
 
 std::vector<PlannedEntry> plan_batch(const std::vector<ImageSpec>& sources,
-                                     const RequestOf& request_of, const Planning& planning) {
+                                     const BatchRequest& request, const Planning& planning,
+                                     const Journal& journal) {
+    const auto request_of = requests_of(request, planning, journal);
     CachedInventory hosts(planning.hosts);
     const Planning shared{planning.config, planning.retired, planning.storage,
                           hosts,           planning.level,   planning.promised};
+    CloudRecords cloud(planning, hosts.all());
+    BatchPlanner planner{request, shared, cloud};
+    if (request.approved) {
+        for (const auto& entry : *request.approved) planner.approved[entry.source] = &entry;
+    }
     std::vector<Lineage> lineages(sources.size());
     for_each_index(sources.size(), planning_threads, [&](std::size_t index) {
         lineages[index] = lineage_of(sources[index], planning);
@@ -212,8 +257,8 @@ std::vector<PlannedEntry> plan_batch(const std::vector<ImageSpec>& sources,
     for (const auto& generation : generations(planned)) {
         for_each_index(generation.size(), planning_threads, [&](std::size_t member) {
             auto& one = planned[generation[member]];
-            plan_entry(one, lineages[generation[member]],
-                       one.parent ? &planned[*one.parent].entry : nullptr, shared);
+            planner.plan(one, lineages[generation[member]],
+                         one.parent ? &planned[*one.parent] : nullptr);
         });
     }
     std::map<ImageSpec, ImageSpec> claimed;

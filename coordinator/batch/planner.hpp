@@ -11,13 +11,16 @@ struct PlannedEntry {
     Planned made{};
     /// This is the index of the earlier entry for the image's parent.
     std::optional<std::size_t> parent{};
+    /// The image, or an ancestor of it, gets another parent and stays the image that it is.
+    bool follows = false;
 };
 
 /// Plans each image, and changes nothing. Parents come before their clones, which can then be
 /// cloned from the parents' copies. Throws if Ceph cannot be asked, or if a host cannot be asked
 /// and nothing is known of it.
 std::vector<PlannedEntry> plan_batch(const std::vector<ImageSpec>& sources,
-                                     const RequestOf& request_of, const Planning& planning);
+                                     const BatchRequest& request, const Planning& planning,
+                                     const Journal& journal);
 
 std::vector<std::string> warnings_of(const Selection& selection,
                                      const std::vector<PlannedEntry>& planned);

@@ -120,7 +120,15 @@ private:
     /// A workflow that is asked to agree keeps its users from the volume, so few ask at a time.
     bool take_turn(const MoveRecord& move) {
         if (!move.cutovers.ready) return false;
-        return is_answered(move) || turns_[move.request.source.pool]++ < conditions_.limits.pool;
+        const bool guest_has_turn =
+            any_other_disk(move, [&](const MoveRecord& other) { return is_answered(other); });
+        return is_answered(move) || guest_has_turn ||
+               turns_[move.request.source.pool]++ < conditions_.limits.pool;
+    }
+
+    /// A guest is reconnected once, so its disks wait for each other's parties.
+    bool awaits_only_parties(const MoveRecord& move) {
+        return move.request.reconnects() && hold_on(move) == Hold::agreement;
     }
 
     /// A disk that is held, or past its cutover, keeps no other disk of its guest waiting.
@@ -132,7 +140,7 @@ private:
             if (!move.batch.empty() && !plan.host.empty() &&
                 move.state <= MoveState::cutting_over && !move.asked.cancel_requested &&
                 !move.restored && !(move.attempt && move.attempt->readers) &&
-                (!can_park(move) || !hold_on(move)))
+                (!can_park(move) || !hold_on(move) || awaits_only_parties(move)))
                 guests[{move.batch, plan.host, plan.domain}].push_back(id);
         }
         for (const auto& [guest, ids] : guests) {
@@ -153,8 +161,9 @@ private:
     }
 
     bool waits_for_other_disks(const MoveRecord& move) const {
-        return can_park(move) && any_other_disk(move, [](const MoveRecord& other) {
-                   return !other.cutovers.ready && can_park(other);
+        return can_park(move) && any_other_disk(move, [&](const MoveRecord& other) {
+                   return can_park(other) && (!other.cutovers.ready ||
+                                              (other.request.asks_first() && !is_agreed(other)));
                });
     }
 
@@ -260,8 +269,13 @@ Problem explain(Hold hold, const MoveRecord& move, const Unfinished& jobs,
             const auto batch = jobs.batches.find(move.batch);
             const auto window = batch == jobs.batches.end() ? "" : batch->second.request.window;
             const bool has_zone = window.find('/') != std::string::npos || window.ends_with("UTC");
+            const auto opens = CutoverWindow::opens(window, conditions.now);
             return {code::outside_window,
-                    "its cutover waits for the window " + window + (has_zone ? "" : " UTC")};
+                    fmt::format("its cutover waits for the window {}{}, which {}", window,
+                                has_zone ? "" : " UTC",
+                                opens ? fmt::format("opens at {:.16}Z", to_string(*opens))
+                                      : "will not open again"),
+                    fmt::format("`poolshift reschedule {}` changes that.", move.batch)};
         }
         case Hold::turn:
             return {code::pool_limit, "its cutover waits for those of its pool that are before it"};

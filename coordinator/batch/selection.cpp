@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include "coordinator/batch/approval.hpp"
 #include "coordinator/batch/dependents.hpp"
 #include "coordinator/move/plan/placement.hpp"
 #include "coordinator/move/plan/request.hpp"
@@ -57,7 +58,8 @@ std::vector<ImageSpec> disks_of(const AttachedDisks& attached, const Planning& p
 }
 
 /// Returns the images in every definition of the guest, on every host.
-std::vector<ImageSpec> disks_of(const GuestDisks& guest, const Planning& planning) {
+std::vector<ImageSpec> disks_of(const GuestDisks& guest, const Planning& planning,
+                                std::vector<std::string>& warnings) {
     if (guest.pool) require_pool(planning.storage, *guest.pool);
     const auto is_it = [&](const std::string& name, const std::string& uuid) {
         return name == guest.domain || uuid == lower_case(guest.domain);
@@ -78,6 +80,11 @@ std::vector<ImageSpec> disks_of(const GuestDisks& guest, const Planning& plannin
         if (!is_it(domain->name, domain->uuid)) return;
         matching[domain->uuid] = fmt::format("{} on {}", domain->uuid, host->host);
         add_images_of(attachment, guest.pool, clusters, images);
+        for (const auto& other : domain->extra.other_disks.value_or(std::vector<std::string>())) {
+            const auto warning =
+                fmt::format("{} of {} is not on RBD, and is left behind", other, domain->name);
+            if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
+        }
     });
     if (matching.size() > 1) {
         std::vector<std::string> all;
@@ -123,18 +130,27 @@ std::vector<std::string> unmatched_patterns(const BatchRequest& request,
 
 /// Returns the requests that undo a batch, keyed by the image that each would move.
 std::map<ImageSpec, MoveRequest> undos_of(const BatchRequest& request, const Planning& planning,
-                                          const BatchJournal& batches) {
+                                          const Journal& journal) {
     const auto& id = request.undo.value();
-    const auto batch = batches.get(id);
+    const auto batch = journal.batches.get(id);
     require_undoable(id, batch.request.move, request.move);
     if (!batch.ended()) {
         throw Error(code::conflict, id + " has not ended",
                     fmt::format("Run `poolshift wait {0}` or `poolshift cancel {0}` first.", id));
     }
     std::map<ImageSpec, MoveRequest> undos;
-    for (const auto& entry : batches.entries(id)) {
+    for (const auto& entry : journal.batches.entries(id)) {
         if (entry.state != EntryState::complete) continue;
-        const auto undo = undo_request(request.move, entry, planning.retired);
+        const auto move = journal.moves.look_up(entry.move);
+        const auto work = move ? move->work() : Work::move;
+        if (work == Work::prove) continue;
+        auto undo = undo_request(request.move, entry, planning.retired);
+        if (work == Work::follow) {
+            // It follows its parent back.
+            undo.undo.reset();
+            undo.vacating = true;
+            undo.data_pool = move->request.data_pool;
+        }
         undos[undo.source] = undo;
     }
     if (undos.empty()) throw Error(code::cannot_undo, id + " has no complete move");
@@ -160,13 +176,40 @@ std::vector<Dependent> with_dependents(const PoolSpec& pool, const Planning& pla
     return dependents_of(pool, pools, planning.retired);
 }
 
+/// Throws if any pool cannot be listed, since a clone would be flattened for want of its parent.
+std::vector<ImageSpec> images_of(const WholeCluster& whole, const Planning& planning) {
+    std::vector<ImageSpec> images;
+    for (const auto& one : planning.storage.survey({}).pools) {
+        if (one.pool.cluster != whole.from) continue;
+        if (one.failure) throw Error(*one.failure);
+        for (const auto& image : one.images) {
+            if (!image.trashed && !MoveNames::move_of(image.name))
+                images.push_back({one.pool, image.name});
+        }
+    }
+    std::ranges::sort(images);
+    return images;
+}
+
+void check_clusters(const WholeCluster& whole, const Planning& planning) {
+    if (whole.from == whole.to)
+        throw Error(code::same_place, "that would leave the data in " + whole.from + "::",
+                    "Choose another cluster for --to.");
+    for (const auto& cluster : {whole.from, whole.to}) planning.storage.pool_ids(cluster);
+    for (const auto& [from, to] : whole.pools) {
+        require_pool(planning.storage, {whole.from, from});
+        require_pool(planning.storage, {whole.to, to});
+    }
+}
+
 std::vector<ImageSpec> named_by(const BatchRequest& request, const Planning& planning,
-                                const BatchJournal& batches, std::vector<std::string>& warnings) {
+                                const Journal& journal, std::vector<std::string>& warnings) {
     if (request.attached) return disks_of(*request.attached, planning, warnings);
-    if (request.guest) return disks_of(*request.guest, planning);
+    if (request.guest) return disks_of(*request.guest, planning, warnings);
+    if (request.cluster) return images_of(*request.cluster, planning);
     auto named = request.sources;
     if (request.undo) {
-        for (const auto& [source, undo] : undos_of(request, planning, batches))
+        for (const auto& [source, undo] : undos_of(request, planning, journal))
             named.push_back(source);
     } else if (request.drain) {
         const auto listed = planning.storage.list(*request.drain);
@@ -196,11 +239,12 @@ void check_request(const BatchRequest& request, const Planning& planning) {
     };
     require(int(!request.sources.empty() || request.left_out) + int(request.drain.has_value()) +
                     int(request.guest.has_value()) + int(request.undo.has_value()) +
-                    int(request.attached.has_value()) ==
+                    int(request.attached.has_value()) + int(request.cluster.has_value()) ==
                 1,
-            "a batch needs one of `sources`, `drain`, `guest`, `attached` and `undo`");
-    require(request.move.reconnects() ? !request.drain && !request.undo : !request.attached,
-            "only a reconnect takes `attached`, and it takes neither `drain` nor `undo`");
+            "a batch needs one of `sources`, `drain`, `cluster`, `guest`, `attached` and `undo`");
+    require(request.move.reconnects() ? !request.drain && !request.undo && !request.cluster
+                                      : !request.attached,
+            "only a reconnect takes `attached`, and it takes no `drain`, `cluster` or `undo`");
     require(request.move.source.name.empty() && request.move.name.empty() &&
                 (!request.move.hand_over || request.move.asks_first()) && !request.move.adopt &&
                 !request.move.undo,
@@ -214,11 +258,18 @@ void check_request(const BatchRequest& request, const Planning& planning) {
     }
     require(!request.takes_dependents() || (request.drain && request.move.to),
             "`dependents` needs `drain`, and `to` in its move");
-    CutoverWindow::parse(request.window);
+    require(!request.cluster ||
+                (!request.move.to && request.move.type.empty() && request.move.data_pool.empty()),
+            "the drain of a cluster has its destinations and data pools from its map of pools");
+    CutoverWindow::check(request.window, real_clock().now());
+    check_bandwidth(request.bandwidth.value_or(0));
     if (request.undo) return;
-    auto trial = request.move;
+    auto trial = request.cluster
+                     ? cluster_request(request, {{request.cluster->from, "any"}, "any"}, {})
+                     : request.move;
     trial.source = {{}, "any"};
-    const auto any = resolve(trial, planning.config.types);
+    const auto any = resolve(trial, planning.config);
+    if (request.cluster) return check_clusters(*request.cluster, planning);
     if (request.move.reconnects()) return;
     if (request.drain) require_way_out(request, any);
     require_pool(planning.storage, any.destination.pool);
@@ -228,9 +279,10 @@ void check_request(const BatchRequest& request, const Planning& planning) {
 }  // namespace
 
 RequestOf requests_of(const BatchRequest& request, const Planning& planning,
-                      const BatchJournal& batches) {
+                      const Journal& journal) {
     if (request.takes_dependents()) return std::bind_front(dependent_request, request);
-    return [each = request.move, undos = request.undo ? undos_of(request, planning, batches)
+    if (request.cluster) return std::bind_front(cluster_request, request);
+    return [each = request.move, undos = request.undo ? undos_of(request, planning, journal)
                                                       : std::map<ImageSpec, MoveRequest>()](
                const ImageSpec& source, const std::string& /*data_pool*/) {
         auto one = undos.contains(source) ? undos.at(source) : each;
@@ -240,14 +292,14 @@ RequestOf requests_of(const BatchRequest& request, const Planning& planning,
 }
 
 Selection select_sources(const BatchRequest& request, const Planning& planning,
-                         const BatchJournal& batches) {
+                         const Journal& journal) {
     check_request(request, planning);
     std::vector<Dependent> candidates;
     std::vector<std::string> warnings;
     if (request.takes_dependents()) {
         candidates = with_dependents(request.drain.value(), planning, warnings);
     } else {
-        for (const auto& image : named_by(request, planning, batches, warnings))
+        for (const auto& image : named_by(request, planning, journal, warnings))
             candidates.push_back({image, image.name});
     }
     std::ranges::copy(unmatched_patterns(request, candidates), std::back_inserter(warnings));
@@ -259,6 +311,7 @@ Selection select_sources(const BatchRequest& request, const Planning& planning,
             !matches(request.exclude, image.name) && seen.insert(image).second)
             named.push_back(image);
     }
+    if (request.approved) named = only_approved(*request.approved, named, warnings);
     if (named.size() <= max_unfinished_moves) return {std::move(named), std::move(warnings)};
     throw Error(code::too_many, fmt::format("that is {} images, and a batch takes {}", named.size(),
                                             max_unfinished_moves));

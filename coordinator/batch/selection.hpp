@@ -1,6 +1,6 @@
 #pragma once
 
-#include "coordinator/journal/batches.hpp"
+#include "coordinator/journal/journal.hpp"
 #include "coordinator/move/plan/planner.hpp"
 
 namespace poolshift {
@@ -16,8 +16,8 @@ using RequestOf = std::function<MoveRequest(const ImageSpec&, const std::string&
 
 /// Returns each image that the request names, once. Throws if the request itself is wrong.
 Selection select_sources(const BatchRequest& request, const Planning& planning,
-                         const BatchJournal& batches);
+                         const Journal& journal);
 RequestOf requests_of(const BatchRequest& request, const Planning& planning,
-                      const BatchJournal& batches);
+                      const Journal& journal);
 
 }  // namespace poolshift

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "coordinator/batch/approval.hpp"
 #include "coordinator/batch/estimate.hpp"
 #include "coordinator/move/decide/methods/method.hpp"
 
@@ -86,6 +87,8 @@ BatchPlan summarise(const std::vector<PlannedEntry>& planned, const Planning& pl
         if (one.entry.state == EntryState::refused) ++plan.counts.refused;
         if (one.entry.state != EntryState::planned) continue;
         moves.push_back(&one);
+        plan.entries.back().work = one.made.route.plan.work;
+        plan.entries.back().facts = facts_of(one);
         plan.bytes_to_copy += one.made.route.plan.bytes_to_copy;
         plan.space_needed += one.made.route.plan.space_needed;
         plan.space_free = one.made.route.plan.space_free;
@@ -96,14 +99,16 @@ BatchPlan summarise(const std::vector<PlannedEntry>& planned, const Planning& pl
     const auto at_once = std::min({limits.fleet, limits.pool, moves.size()});
     plan.space = space_for(moves, planning, at_once);
     plan.guests = guests_of(moves);
-    plan.estimate = estimate({.like = moves.front()->made.route.plan,
-                              .moves = moves.size(),
-                              .bytes = plan.bytes_to_copy,
-                              .at_once = at_once,
-                              .bandwidth = moves.front()->request.bandwidth,
-                              .fleet_bandwidth = fleet_bandwidth,
-                              .reconnects = moves.front()->request.reconnects()},
-                             history);
+    plan.estimate = estimate(
+        {.like = std::ranges::max(moves, {},
+                                  [](const PlannedEntry* one) { return one->entry.bytes_to_copy; })
+                     ->made.route.plan,
+         .moves = moves.size(),
+         .bytes = plan.bytes_to_copy,
+         .at_once = at_once,
+         .bandwidth = moves.front()->request.bandwidth,
+         .fleet_bandwidth = fleet_bandwidth},
+        history);
     return plan;
 }
 

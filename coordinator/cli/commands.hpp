@@ -7,8 +7,10 @@
 namespace poolshift::cli {
 
 void add_move_commands(Command& root, Session& session);
+void add_plan_commands(Command& root, Session& session);
 void add_history_commands(Command& root, Session& session);
 void add_job_commands(Command& root, Session& session);
+void add_event_commands(Command& root, Session& session);
 void add_audit_commands(Command& root, Session& session);
 void add_retiring_commands(Command& root, Session& session);
 void add_fleet_commands(Command& root, Session& session);

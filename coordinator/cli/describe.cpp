@@ -60,7 +60,6 @@ std::string table_of(const std::vector<Refusals>& refusals) {
     for (const auto& [first, volumes, examples] : refusals) {
         rows.push_back({first.code, std::to_string(volumes),
                         (volumes > 1 ? "the first: " : "") + first.message});
-        if (!first.remedy.empty()) rows.push_back({"", "", first.remedy});
     }
     return section("refused", rows);
 }
@@ -83,11 +82,12 @@ std::string describe(const std::vector<Gap>& unchecked) {
 std::string describe(const Job& job) {
     std::vector<Row> rows{
         {"move", job.id},
-        {"state", std::string(name_of(job.state))},
+        {"state", std::string(name_of(job.state)) +
+                      (job.undone_by ? ", and undone by move " + *job.undone_by : "")},
         {"source", to_string(job.source)},
         {"destination", to_string(job.destination)},
         {"guest", guest_of(job.domain, job.host)},
-        {"method", std::string(job.reconnect ? "reconnect" : name_of(job.method))},
+        {"method", std::string(job.work ? name_of(*job.work) : name_of(job.method))},
         {"copied", format_size(job.bytes_copied)},
         {"pause", format_duration(job.pause_ms)}};
     if (job.overlay_ms) rows.push_back({"on overlay", format_duration(*job.overlay_ms)});
@@ -109,7 +109,8 @@ std::string describe(const Plan& plan) {
         {"destination", to_string(plan.destination) +
                             (plan.data_pool.empty() ? "" : ", data in " + plan.data_pool)},
         {"guest", guest_of(plan.domain, plan.host)},
-        {"method", fmt::format("{}: {}", name_of(plan.method), plan.reason)},
+        {"method", fmt::format("{}: {}", plan.work ? name_of(*plan.work) : name_of(plan.method),
+                               plan.reason)},
         {"to copy", "up to " + format_size(plan.bytes_to_copy)},
         {"space", space(plan.space_needed, plan.space_free)},
         {"pause", plan.host.empty() ? "none" : "about " + format_duration(plan.shortest_pause_ms)}};
@@ -120,7 +121,12 @@ std::string describe(const Plan& plan) {
 std::string tally(const Batch& batch) {
     const auto& counts = batch.counts;
     auto text = fmt::format("{} of {} complete", counts.complete, counts.volumes);
-    for (const auto& [count, what] : {std::pair{counts.skipped, "skipped"},
+    const auto undone =
+        std::size_t(std::ranges::count_if(batch.entries, [](const BatchEntry& entry) {
+            return entry.report && entry.report->undone_by;
+        }));
+    for (const auto& [count, what] : {std::pair{undone, "of them undone since"},
+                                      {counts.skipped, "skipped"},
                                       {counts.refused, "refused"},
                                       {counts.failed, "failed"},
                                       {counts.cancelled, "cancelled"},
@@ -128,6 +134,15 @@ std::string tally(const Batch& batch) {
         if (count > 0) text += fmt::format(", {} {}", count, what);
     }
     return text;
+}
+
+std::vector<std::string> waits_of(const Batch& batch) {
+    std::vector<std::string> all;
+    for (const auto& [first, volumes] : batch.waits)
+        all.push_back(volumes > 1 ? fmt::format("{} (and {} more)", first.message, volumes - 1)
+                                  : first.message);
+    if (all.empty() && batch.waiting) all.push_back(batch.waiting->message);
+    return all;
 }
 
 std::string describe(const Batch& batch) {
@@ -138,40 +153,55 @@ std::string describe(const Batch& batch) {
     if (batch.bytes_per_second)
         rows.push_back({"rate", format_size(*batch.bytes_per_second) + "/s"});
     if (batch.left_ms) rows.push_back({"time left", "about " + format_duration(*batch.left_ms)});
-    if (batch.waiting) rows.push_back({"waiting", batch.waiting->message});
+    if (batch.bandwidth)
+        rows.push_back({"limit", format_size(*batch.bandwidth) + "/s for the batch"});
+    if (!batch.window.empty())
+        rows.push_back({"window", batch.window + (batch.window_opens
+                                                      ? fmt::format("; opens at {:.16}Z",
+                                                                    to_string(*batch.window_opens))
+                                                      : "")});
+    for (const auto& text : waits_of(batch)) rows.push_back({"waiting", text});
     if (!batch.checked.empty()) rows.push_back({"checked", join(batch.checked)});
     add_changes(rows, batch.changes);
     for (const auto& warning : batch.warnings) rows.push_back({"warning", warning});
     constexpr std::size_t most_skipped_shown = 20;
     std::vector<Row> skipped;
-    std::vector<Row> others;
+    RowsByRemedy others;
+    std::vector<Row> since;
     for (const auto& entry : batch.entries) {
         if (entry.state == EntryState::skipped && skipped.size() < most_skipped_shown)
             skipped.push_back({to_string(entry.source), reason_of(entry)});
+        if (entry.report && !entry.report->since.empty())
+            since.push_back({to_string(entry.source), join(entry.report->since, "; ")});
         if (entry.state == EntryState::complete || entry.state == EntryState::skipped) continue;
         const auto job = std::ranges::find(batch.active, entry.move, &Job::id);
-        others.push_back(
+        const auto reason = entry.reason.value_or(Problem{});
+        others.add(
             {std::string(job == batch.active.end() ? name_of(entry.state) : name_of(job->state)),
-             to_string(entry.source), entry.move, reason_of(entry)});
+             to_string(entry.source), entry.move, reason.message},
+            reason.remedy);
     }
     std::vector<Row> pins;
     for (const auto& pin : batch.pins)
         pins.push_back(pin.image.name.empty() ? Row{pin.reason}
                                               : Row{to_string(pin.image), pin.reason});
-    return table(rows) + section("skipped", skipped) + section("not complete", others) +
-           section("still in the pool", pins) + describe(batch.unchecked);
+    return table(rows) + section("skipped", skipped) + section("not complete", others.rows()) +
+           section("since", since) + section("still in the pool", pins) + describe(batch.unchecked);
 }
 
 std::string describe(const BatchPlan& plan, bool reconnects) {
-    std::vector<Row> entries{{"SOURCE", "PLAN", "UP TO", "DESTINATION OR REASON"}};
+    RowsByRemedy entries;
+    entries.add({"SOURCE", "PLAN", "UP TO", "DESTINATION OR REASON"}, {});
     for (const auto& entry : plan.entries) {
         const bool moves = entry.state == EntryState::planned;
-        const auto* how = reconnects                          ? "reconnect"
-                          : entry.destination == entry.source ? "in place"
-                                                              : "move";
-        entries.push_back({to_string(entry.source), moves ? how : std::string(name_of(entry.state)),
-                           moves ? format_size(entry.bytes_to_copy) : "",
-                           moves ? to_string(entry.destination) : reason_of(entry)});
+        const auto how = entry.work                          ? name_of(*entry.work)
+                         : entry.destination == entry.source ? "in place"
+                                                             : "move";
+        const auto reason = entry.reason.value_or(Problem{});
+        entries.add({to_string(entry.source), std::string(moves ? how : name_of(entry.state)),
+                     moves ? format_size(entry.bytes_to_copy) : "",
+                     moves ? to_string(entry.destination) : reason.message},
+                    reason.remedy);
     }
     const auto count = [&](EntryState state) {
         return std::ranges::count(plan.entries, state, &BatchEntry::state);
@@ -193,19 +223,29 @@ std::string describe(const BatchPlan& plan, bool reconnects) {
     }
     add_changes(rows, plan.changes);
     for (const auto& warning : plan.warnings) rows.push_back({"warning", warning});
-    return table(entries) + "\n" + table(rows) + table_of(plan.space) + table_of(plan.guests) +
-           table_of(plan.refusals);
+    return table(entries.rows()) + "\n" + table(rows) + table_of(plan.space) +
+           table_of(plan.guests) + table_of(plan.refusals);
 }
 
 std::string as_csv(const Batch& batch) {
-    auto text = csv_line(
-        {"source", "destination", "state", "move", "bytes_to_copy", "code", "reason", "remedy"});
+    auto text = csv_line({"source", "destination", "state", "move", "bytes_to_copy", "code",
+                          "reason", "remedy", "work", "started", "ended", "guests", "pause_ms",
+                          "bytes_copied", "checks", "since"});
     for (const auto& entry : batch.entries) {
         const auto reason = entry.reason.value_or(Problem{});
-        text += csv_line({to_string(entry.source), to_string(entry.destination),
-                          std::string(name_of(entry.state)), entry.move,
-                          std::to_string(entry.bytes_to_copy), reason.code, reason.message,
-                          reason.remedy});
+        const auto report = entry.report.value_or(EntryReport{});
+        std::vector<std::string> guests;
+        for (const auto& guest : report.guests)
+            guests.push_back(guest_of(guest.domain, guest.host));
+        text += csv_line(
+            {to_string(entry.source), to_string(entry.destination),
+             std::string(name_of(entry.state)), entry.move, std::to_string(entry.bytes_to_copy),
+             reason.code, reason.message, reason.remedy,
+             entry.report ? std::string(name_of(entry.work.value_or(Work::move))) : "",
+             report.started ? to_string(*report.started) : "",
+             report.ended ? to_string(*report.ended) : "", join(guests, "; "),
+             std::to_string(report.pause_ms.count()), std::to_string(report.bytes_copied),
+             join(report.checks, " "), join(report.since, "; ")});
     }
     return text;
 }
@@ -213,7 +253,8 @@ std::string as_csv(const Batch& batch) {
 std::string timeline(const std::vector<Order>& orders, const std::vector<StateChange>& changes) {
     std::vector<Row> rows;
     for (const auto& order : orders)
-        rows.push_back({to_string(order.at), order.by + " asks: " + order.what});
+        rows.push_back({to_string(order.at), order.by + " asks: " + order.what +
+                                                 (order.note ? " (" + *order.note + ")" : "")});
     for (const auto& change : changes)
         rows.push_back({to_string(change.at), std::string(name_of(change.state))});
     std::ranges::stable_sort(rows, {}, [](const Row& row) { return row[0]; });

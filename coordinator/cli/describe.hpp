@@ -18,6 +18,8 @@ std::string as_csv(const Batch& batch);
 /// Lists who asked for what, and each change of state, in order of time.
 std::string timeline(const std::vector<Order>& orders,
                      const std::vector<StateChange>& changes = {});
+/// Returns each reason why some of the batch's moves wait for a worker.
+std::vector<std::string> waits_of(const Batch& batch);
 /// Returns text such as "3 of 10 complete, 1 failed".
 std::string tally(const Batch& batch);
 

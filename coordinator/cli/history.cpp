@@ -1,5 +1,7 @@
 // This file has the command `list`.
 
+#include "coordinator/cli/history.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -42,12 +44,22 @@ int print_page(const Session& session, const Page& page, const std::string& text
     }
 }
 
+std::string pools(const std::vector<PoolSpec>& all) {
+    if (all.size() > 2)
+        return fmt::format("{} and {} more", to_string(all.front()), all.size() - 1);
+    std::vector<std::string> names;
+    for (const auto& pool : all) names.push_back(to_string(pool));
+    return join(names, ",");
+}
+
 int list_batches(Session& session, const HistoryOptions& options) {
     const auto page = session.get<BatchList>(
         fmt::format("/v1/batches?limit={}&after={}", options.limit, percent_encode(options.after)));
-    std::vector<Row> rows{{"ID", "STATE", "COPIED", "VOLUMES"}};
+    std::vector<Row> rows{{"ID", "STATE", "FROM", "TO", "ASKED", "BY", "COPIED", "VOLUMES"}};
     for (const auto& batch : page.batches) {
-        rows.push_back({batch.id, std::string(name_of(batch.state)),
+        const auto order = batch.orders.empty() ? Order{} : batch.orders.front();
+        rows.push_back({batch.id, std::string(name_of(batch.state)), pools(batch.from),
+                        pools(batch.to), fmt::format("{:.16}Z", to_string(order.at)), order.by,
                         format_size(batch.bytes_copied), tally(batch)});
     }
     return print_page(session, page, table(rows));
@@ -81,7 +93,9 @@ std::string whereabouts(Session& session, ImageSpec image) {
             search(session, {.limit = longest_page,
                              .terms = {{"image", to_string(image)}, {"state", "complete"}}})
                 .moves;
-        std::erase_if(moves, [&](const Job& job) { return job.source != image || job.id <= last; });
+        std::erase_if(moves, [&](const Job& job) {
+            return job.source != image || job.id <= last || job.work;
+        });
         if (moves.empty()) return text;
         const auto& job = last.empty() ? moves.front() : moves.back();
         text +=
@@ -104,10 +118,11 @@ int list(Session& session, const HistoryOptions& options) {
                            "BATCH", "WAITING"}};
     for (const auto& job : page.moves) {
         const auto order = job.orders.empty() ? Order{} : job.orders.front();
-        rows.push_back({job.id, std::string(name_of(job.state)), to_string(job.source),
-                        to_string(job.destination), format_size(job.bytes_copied),
-                        format_duration(job.pause_ms), fmt::format("{:.16}Z", to_string(order.at)),
-                        order.by, job.batch, job.waiting ? job.waiting->code : ""});
+        rows.push_back({job.id, std::string(job.undone_by ? "undone" : name_of(job.state)),
+                        to_string(job.source), to_string(job.destination),
+                        format_size(job.bytes_copied), format_duration(job.pause_ms),
+                        fmt::format("{:.16}Z", to_string(order.at)), order.by, job.batch,
+                        job.waiting ? job.waiting->code : ""});
     }
     auto text = table(rows);
     if (const auto image = options.terms.find("image");
@@ -118,6 +133,15 @@ int list(Session& session, const HistoryOptions& options) {
 }
 
 }  // namespace
+
+std::string last_move_of(Session& session, const ImageSpec& image) {
+    const auto moves =
+        search(session, {.terms = {{"image", to_string(image)}, {"state", "complete"}}}).moves;
+    const auto last = std::ranges::find_if(moves, [](const Job& job) { return !job.work; });
+    if (last != moves.end()) return last->id;
+    throw Error(code::not_found, "the history has no complete move of " + to_string(image),
+                "See `poolshift list`.");
+}
 
 void add_history_commands(Command& root, Session& session) {
     static HistoryOptions options;

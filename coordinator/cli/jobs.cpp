@@ -13,6 +13,9 @@ namespace {
 struct JobOptions {
     std::string id{};
     std::optional<std::uint64_t> bandwidth{};
+    bool shared = false;
+    std::optional<std::string> window{};
+    bool now = false;
     RecoverRequest recover{};
     WaitOptions waiting{};
 
@@ -56,11 +59,35 @@ int recover(Session& session, const JobOptions& options) {
     return done;
 }
 
+int pause(Session& session, const JobOptions& options) {
+    const int status = order(session, options, {"POST", route_of(options.id, "/pause")}, {true});
+    if (session.format() == Format::table)
+        fmt::print("Paused; a cutover under way goes on. `poolshift resume {}` ends the pause.\n",
+                   printable(options.id));
+    return status;
+}
+
+int reschedule(Session& session, const JobOptions& options) {
+    if (!options.about_batch())
+        throw Error(code::bad_request, "only a batch has a window",
+                    "`poolshift list --batches` lists them.");
+    if (options.now == options.window.has_value())
+        throw Error(code::bad_request, "give one of --window and --now");
+    return order(session, options,
+                 {"POST", route_of(options.id, "/reschedule"),
+                  encode(Reschedule{options.window.value_or("")})},
+                 {true});
+}
+
 int limit(Session& session, const JobOptions& options) {
+    if (options.shared && !options.about_batch())
+        throw Error(code::bad_request, "--batch-bandwidth needs a batch");
     if (!options.id.empty()) {
         if (!options.bandwidth) throw Error(code::bad_request, "a job's limit needs --bandwidth");
         return order(session, options,
-                     {"POST", route_of(options.id, "/limit"), encode(Limit{*options.bandwidth})},
+                     {"POST", route_of(options.id, "/limit"),
+                      encode(Limit{*options.bandwidth,
+                                   options.shared ? std::optional(true) : std::nullopt})},
                      {true});
     }
     const auto now = options.bandwidth ? session.post<Limit>("/v1/limit", Limit{*options.bandwidth})
@@ -103,8 +130,13 @@ void add_job_commands(Command& root, Session& session) {
         posting("retry", "Look again at a move that needs attention, or at what a batch left",
                 &options.waiting, MoveState::complete);
     options.waiting.add_to(retry, true);
-    posting("pause", "Stop copying, and keep what is copied; a cutover under way goes on", nullptr,
-            MoveState::complete);
+    for_job("pause", "Stop copying, and keep what is copied; a cutover under way goes on",
+            [&] { return pause(session, options); });
+    for_job("reschedule", "Change a batch's window, and keep what is copied", [&] {
+        return reschedule(session, options);
+    }).one("--window", "WINDOW", "As for `move`", [](const auto& text) {
+          options.window = text;
+      }).flag("--now", "Let the cutovers start at once", options.now);
     posting("resume", "Go on after a pause, or after a batch's --max-failures", nullptr,
             MoveState::complete);
     posting("forget", "End a move that needs attention, leaving every image as it is", nullptr,
@@ -119,7 +151,15 @@ void add_job_commands(Command& root, Session& session) {
              [&] { return limit(session, options); })
         .text("ID", "", "A move, or a batch for each of its moves; default: the fleet", options.id)
         .one("--bandwidth", "BYTES", "A second, such as 100M; 0 for no limit",
-             [](const auto& text) { options.bandwidth = parse_size(text); });
+             [](const auto& text) { options.bandwidth = parse_size(text); })
+        .one("--batch-bandwidth", "BYTES", "The same, for all of a batch's moves together",
+             [](const auto& text) {
+                 if (options.bandwidth)
+                     throw Error(code::bad_request,
+                                 "give one of --bandwidth and --batch-bandwidth");
+                 options.bandwidth = parse_size(text);
+                 options.shared = true;
+             });
 }
 
 }  // namespace poolshift::cli

@@ -9,6 +9,8 @@
 #include "coordinator/cli/commands.hpp"
 #include "coordinator/cli/describe.hpp"
 #include "coordinator/cli/follow.hpp"
+#include "coordinator/cli/history.hpp"
+#include "coordinator/cli/input/clusters.hpp"
 #include "coordinator/cli/input/lists.hpp"
 #include "coordinator/cli/openstack/checks/obstacles.hpp"
 #include "coordinator/cli/openstack/retype.hpp"
@@ -33,6 +35,10 @@ struct MoveOptions {
     std::string undone{};
     std::optional<std::string> host{};
     Credentials credentials{};
+    std::optional<std::string> from_cluster{};
+    std::optional<std::string> to_cluster{};
+    std::map<std::string, std::string> map{};
+    bool if_needed = false;
     bool all = false;
     bool dependents = false;
     bool behind_manager = false;
@@ -51,8 +57,12 @@ int move_one(Session& session, const MoveRequest& request, const MoveOptions& op
         fmt::format("cli-{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
     Job job;
     try {
-        job = decode<Job>(session.call(
-            {"POST", "/v1/moves", encode(request), {{"idempotency-key", key}}}, planning_time));
+        job =
+            decode<Job>(session.call({"POST",
+                                      options.if_needed ? "/v1/moves?if_needed=true" : "/v1/moves",
+                                      encode(request),
+                                      {{"idempotency-key", key}}},
+                                     planning_time));
     } catch (const Error& error) {
         if (exit_status_of(error) != failed) throw;
         // A refusal makes no job. Programs still get the fields that they expect, with no id.
@@ -104,9 +114,12 @@ int undo(Session& session, MoveOptions& options) {
         batch.undo = options.undone;
         return move_many(session, options);
     }
-    if (!batch.window.empty() || batch.max_failures > 0)
-        throw Error(code::bad_request, "--window and --max-failures are for the undo of a batch");
-    batch.move.undo = options.undone;
+    if (!batch.window.empty() || batch.max_failures > 0 || batch.bandwidth)
+        throw Error(code::bad_request,
+                    "--window, --max-failures and --batch-bandwidth are for the undo of a batch");
+    const bool is_image = options.undone.find('/') != std::string::npos;
+    batch.move.undo =
+        is_image ? last_move_of(session, ImageSpec::parse(options.undone)) : options.undone;
     return move_one(session, batch.move, options);
 }
 
@@ -134,7 +147,16 @@ int start(Session& session, MoveOptions& options) {
     // These fields are sent only when true, since a coordinator of version 0.1 would refuse them.
     if (options.dependents) batch.dependents = true;
     if (options.behind_manager) batch.move.behind_manager = true;
-    if (batch.drain) return move_many(session, options);
+    if (options.from_cluster.has_value() != options.to_cluster.has_value() ||
+        (!options.map.empty() && !options.from_cluster))
+        throw Error(code::bad_request,
+                    "only `drain CLUSTER:: --to CLUSTER::` takes a whole cluster, and --map");
+    if (options.from_cluster && options.to_cluster) {
+        // Every image that needs the cluster is in it.
+        batch.dependents.reset();
+        batch.cluster = {*options.from_cluster, *options.to_cluster, options.map};
+    }
+    if (batch.drain || batch.cluster) return move_many(session, options);
     if (options.domain || options.server) {
         if (!options.images.empty() || !options.file.empty() || !options.from_type.empty() ||
             (options.domain && options.server))
@@ -162,7 +184,8 @@ int start(Session& session, MoveOptions& options) {
                                            : "the list names no image");
     for (const auto& listed : options.images)
         batch.sources.push_back(image_in(listed, options.pool));
-    if (batch.sources.size() > 1 || !options.file.empty() || !batch.window.empty())
+    if (batch.sources.size() > 1 || !options.file.empty() || !batch.window.empty() ||
+        batch.bandwidth)
         return move_many(session, options);
     batch.move.source = batch.sources[0];
     return move_one(session, batch.move, options);
@@ -183,7 +206,8 @@ void add_when(Command& command, MoveOptions& options) {
         .one("--max-pause", "DURATION", "The longest suspension of a guest; default 1s",
              [&](const auto& text) { move.max_pause_ms = parse_duration(text); })
         .one("--window", "WINDOW",
-             "Start cutovers only then: 22:00-04:00 in UTC, or 'Mon-Fri 22:00-04:00 Europe/Berlin'",
+             "Start cutovers only then: 22:00-04:00 in UTC, or '[DATE[..DATE]] [Mon-Fri] "
+             "22:00-04:00 [Europe/Berlin]'",
              [&](const auto& text) { CutoverWindow::parse(options.batch.window = text); })
         .one("--max-failures", "N", "Start no more moves after this many have failed",
              [&](const auto& text) {
@@ -205,6 +229,8 @@ void add_how(Command& command, MoveOptions& options) {
         .among({"auto", "precopy", "mirror"})
         .one("--bandwidth", "BYTES", "Limit on each move's bytes a second, such as 100M",
              [&](const auto& text) { move.bandwidth = parse_size(text); })
+        .one("--batch-bandwidth", "BYTES", "Limit on all of the batch's moves together",
+             [&](const auto& text) { options.batch.bandwidth = parse_size(text); })
         .one("--verify", "DEPTH", "full also compares every snapshot, trusting no change list",
              [&](const auto& text) {
                  move.verify = enum_named<Verification>(text).value_or(move.verify);
@@ -245,6 +271,8 @@ void add_images(Command& command, MoveOptions& options) {
              [&](const auto& text) { options.domain = text; })
         .one("--pool", "POOL", "Of images named without one; with --domain, only disks in it",
              [&](const auto& text) { options.pool = PoolSpec::parse(text); })
+        .flag("--if-needed", "Succeed if this move has been made, or is under way",
+              options.if_needed)
         .text("--name", "NAME", "The image's new name", options.batch.move.name);
     add_layout(command, options.batch.move);
     add_how(command, options);
@@ -258,7 +286,10 @@ void add_move_commands(Command& root, Session& session) {
     const auto add_to = [&](Command& command) {
         command
             .one("--to", "POOL", "[CLUSTER::]POOL[/NAMESPACE]",
-                 [&](const auto& text) { batch.move.to = PoolSpec::parse(text); })
+                 [&](const auto& text) {
+                     options.to_cluster = whole_cluster(text);
+                     if (!options.to_cluster) batch.move.to = PoolSpec::parse(text);
+                 })
             .required();
     };
     auto move = session.add(root, "move", "Move images to another pool",
@@ -280,14 +311,20 @@ void add_move_commands(Command& root, Session& session) {
               options.backend);
     add_images(retype, options);
 
-    auto drain = session.add(root, "drain", "Move every image of a pool, as one batch",
+    auto drain = session.add(root, "drain", "Move every image of a pool or a cluster, as one batch",
                              [&] { return start(session, options); });
     drain
-        .one("POOL", "", "[CLUSTER::]POOL[/NAMESPACE]",
-             [&](const auto& text) { batch.drain = PoolSpec::parse(text); })
+        .one("POOL", "", "[CLUSTER::]POOL[/NAMESPACE], or CLUSTER:: here and for --to",
+             [&](const auto& text) {
+                 options.from_cluster = whole_cluster(text);
+                 if (!options.from_cluster) batch.drain = PoolSpec::parse(text);
+             })
         .required();
     add_to(drain);
     drain
+        .many("--map", "POOL=POOL",
+              "For a cluster: a pool whose images go to another name; repeatable",
+              [&](const auto& text) { add_mapping(options.map, text); })
         .many("--match", "GLOB", "Only images with such a name; repeatable",
               [&](const auto& text) { batch.match.push_back(text); })
         .many("--exclude", "GLOB", "No images with such a name; repeatable",
@@ -301,7 +338,9 @@ void add_move_commands(Command& root, Session& session) {
     auto back = session.add(root, "undo",
                             "Move volumes back onto their retired sources, copying what changed",
                             [&] { return undo(session, options); });
-    back.text("ID", "", "A complete move, or a batch that has ended", options.undone).required();
+    back.text("ID", "", "A complete move, POOL/IMAGE for its last move, or a batch that has ended",
+              options.undone)
+        .required();
     add_how(back, options);
 
     auto anew = session.add(root, "reconnect",

@@ -21,8 +21,9 @@ public:
     void show(const Batch& batch);
 
 private:
-    /// Returns text such as "1.2 GiB of 4.0 GiB  80 MiB/s  ETA 36s".
-    std::string figures(std::uint64_t copied, std::uint64_t behind, std::uint64_t total);
+    /// Returns text such as "1.2 GiB copied, 30%  80 MiB/s  ETA 36s". The time is at least `least`.
+    std::string figures(std::uint64_t copied, std::uint64_t behind, std::uint64_t total,
+                        Millis least = {});
     void draw(const std::vector<std::string>& lines);
     void note(const std::string& id, const std::string& text);
 

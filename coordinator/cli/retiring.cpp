@@ -6,6 +6,7 @@
 
 #include "coordinator/cli/commands.hpp"
 #include "coordinator/cli/describe.hpp"
+#include "coordinator/cli/input/clusters.hpp"
 #include "coordinator/cli/table.hpp"
 #include "coordinator/records/deletion.hpp"
 #include "poolshift/support/text.hpp"
@@ -87,25 +88,26 @@ int purge(Session& session, const RetiringOptions& options) {
 }
 
 std::string text_of(const DeletionReport& report) {
-    std::vector<Row> rows;
     std::map<std::string, std::size_t> counts;
+    RowsByRemedy reasons;
     for (const auto& reason : report.reasons) {
-        if (++counts[reason.code] > most_shown_of_a_kind) continue;
-        rows.push_back({reason.code, reason.subject + ": " + reason.message});
-        if (!reason.remedy.empty()) rows.push_back({"", reason.remedy});
+        if (++counts[reason.code] <= most_shown_of_a_kind)
+            reasons.add({reason.code, reason.subject + ": " + reason.message}, reason.remedy);
     }
+    auto rows = reasons.rows();
     for (const auto& [code, count] : counts) {
         if (count <= most_shown_of_a_kind) continue;
         rows.push_back({code, fmt::format("{} more; --format json lists them all",
                                           count - most_shown_of_a_kind)});
     }
     constexpr auto verdicts = std::to_array<std::string_view>(
-        {"Nothing that was checked needs the pool {}.\n", "It is unknown whether {} is needed.\n",
+        {"Nothing that was checked needs {1} {0}.\n", "It is unknown whether {} is needed.\n",
          "Do not delete {}.\n"});
     return table(rows) + "checked " + join(report.checked) + "\n" +
            cli::describe(report.unchecked) +
            fmt::format(fmt::runtime(verdicts.at(std::size_t(report.verdict))),
-                       printable(to_string(report.pool)));
+                       printable(report.cluster ? *report.cluster + "::" : to_string(report.pool)),
+                       report.cluster ? "the cluster" : "the pool");
 }
 
 int safe_to_delete(Session& session, const DeletionRequest& request) {
@@ -139,10 +141,15 @@ void add_retiring_commands(Command& root, Session& session) {
         .flag("--yes", "Confirm --now", options.yes)
         .flag("--dry-run", "Only list them", options.purge.dry_run);
     session
-        .add(root, "safe-to-delete", "Give every reason not to delete a pool; it only reads",
+        .add(root, "safe-to-delete",
+             "Give every reason not to delete a pool or a cluster; it only reads",
              [&] { return safe_to_delete(session, options.deletion); })
-        .one("POOL", "", "[CLUSTER::]POOL",
-             [](const auto& text) { options.deletion.pool = PoolSpec::parse(text); })
+        .one("POOL", "", "[CLUSTER::]POOL, or CLUSTER::",
+             [](const auto& text) {
+                 auto& request = options.deletion;
+                 request.cluster = whole_cluster(text);
+                 if (!request.cluster) request.pool = PoolSpec::parse(text);
+             })
         .required();
 }
 

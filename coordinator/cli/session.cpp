@@ -3,8 +3,13 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "coordinator/records/events.hpp"
 #include "poolshift/support/files.hpp"
 #include "poolshift/support/text.hpp"
+#include "poolshift/support/url.hpp"
+
+#include <algorithm>
+#include <array>
 
 namespace poolshift::cli {
 namespace {
@@ -19,9 +24,18 @@ void Session::add_common(Command& command, const std::vector<std::string>& forma
     command
         .text("--config", "FILE", "Configuration; else POOLSHIFT_CONF, else /etc/poolshift/",
               config_option_)
+        .text("--note", "TEXT", "Recorded with a change, such as its ticket", note_)
         .one("--format", "FORMAT", "Default: table",
              [this](const auto& text) { format_ = enum_named<Format>(text).value_or(format_); })
         .among(formats);
+}
+
+void Session::find_format(const std::vector<std::string>& words) {
+    if (!std::ranges::search(words, std::array{"--format", "json"}, {}, {},
+                             [](const char* word) { return std::string(word); })
+             .empty() ||
+        std::ranges::count(words, "--format=json") > 0)
+        format_ = Format::json;
 }
 
 Command Session::add(Command& parent, const std::string& name, const std::string& help,
@@ -29,8 +43,8 @@ Command Session::add(Command& parent, const std::string& name, const std::string
     const std::function<void()> choose = [this, action, also] {
         if (format_ > Format::json && format_ != also) {
             throw Error(code::bad_request,
-                        fmt::format("only {} has --format {}",
-                                    format_ == Format::csv ? "show" : "verify", name_of(format_)));
+                        fmt::format("--format {} is only for {}", name_of(format_),
+                                    format_ == Format::csv ? "show and events" : "verify"));
         }
         chosen_ = action;
     };
@@ -68,7 +82,8 @@ void Session::renew_if_due() {
     }
 }
 
-std::string Session::call(const http::Request& request, Millis timeout) {
+std::string Session::call(http::Request request, Millis timeout) {
+    if (!note_.empty()) request.headers[note_header] = percent_encode(note_);
     std::optional<Time> failing_since;
     for (auto& clock = real_clock();; clock.sleep(Millis(250))) {
         try {

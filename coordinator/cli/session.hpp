@@ -32,6 +32,8 @@ public:
     Command add(Command& parent, const std::string& name, const std::string& help,
                 const Action& action = {}, Format also = Format::table);
     void add_common(Command& command, const std::vector<std::string>& formats);
+    /// Looks for `--format json` ahead of the parser, so that a usage error can be JSON too.
+    void find_format(const std::vector<std::string>& words);
     /// Runs the command that the command line chose.
     int run() const { return chosen_(); }
 
@@ -42,7 +44,7 @@ public:
     http::Tls& tls();
     http::LeaderClient& client();
     /// Keeps trying through a change of leader, so the request must be safe to repeat.
-    std::string call(const http::Request& request, Millis timeout = std::chrono::seconds(10));
+    std::string call(http::Request request, Millis timeout = std::chrono::seconds(10));
     /// Prints the JSON, or else the table.
     void print(const std::string& json, const std::string& table) const;
 
@@ -61,6 +63,7 @@ private:
     void renew_if_due();
 
     std::string config_option_;
+    std::string note_;
     Format format_ = Format::table;
     Action chosen_;
     std::optional<http::Tls> tls_;

@@ -36,4 +36,19 @@ std::string table(const std::vector<Row>& rows, std::size_t indent) {
     return text;
 }
 
+void RowsByRemedy::add(Row row, const std::string& remedy) {
+    const auto [place, is_new] = places_.emplace(remedy, groups_.size());
+    if (is_new) groups_.emplace_back().first = remedy;
+    groups_[place->second].second.push_back(std::move(row));
+}
+
+std::vector<Row> RowsByRemedy::rows() const {
+    std::vector<Row> all;
+    for (const auto& [remedy, rows] : groups_) {
+        all.insert(all.end(), rows.begin(), rows.end());
+        if (!remedy.empty()) all.emplace_back(rows.back().size()).back() = remedy;
+    }
+    return all;
+}
+
 }  // namespace poolshift::cli

@@ -170,7 +170,7 @@ void add_trust_commands(Command& root, Session& session) {
              [](const auto& text) {
                  options.request.role = enum_named<Role>(text).value_or(Role::agent);
              })
-        .among({"agent", "coordinator", "admin", "workflow", "read-only"})
+        .among({"agent", "coordinator", "admin", "operator", "workflow", "read-only"})
         .one("--lifetime", "DURATION", "Default: 1h",
              [](const auto& text) { options.request.lifetime_ms = parse_duration(text); });
     session

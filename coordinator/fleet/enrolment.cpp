@@ -5,6 +5,7 @@
 #include <set>
 
 #include "poolshift/model/codec.hpp"
+#include "poolshift/model/levels.hpp"
 #include "poolshift/support/encoding.hpp"
 #include "poolshift/support/text.hpp"
 
@@ -55,6 +56,8 @@ TokenReply make_token(const Issuer& issuer, const TokenRequest& request, Time no
     if (request.more_names) names.insert(request.more_names->begin(), request.more_names->end());
     for (const auto& name : names) trust::check_member_name(name);
     if (request.role == Role::joining) throw Error(code::bad_request, "a token needs another role");
+    if (request.role == Role::operator_ && fleet_level().writing < 3)
+        throw Error(code::needs_level_3, "the role operator needs the fleet at level 3");
     if (request.lifetime_ms < std::chrono::seconds(1) || request.lifetime_ms > longest_token)
         throw Error(code::bad_request, "a token lasts from 1s to 7d");
     if (names.size() > max_invitations)

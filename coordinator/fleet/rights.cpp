@@ -15,13 +15,15 @@ constexpr auto naming_remedy =
 
 std::string service_of(const Peer& peer) { return peer.name.substr(0, peer.name.find('@')); }
 
-bool is_compute_host(const Peer& peer) {
-    return peer.role != Role::admin && service_of(peer) == "nova";
+bool is_person(const Peer& peer) {
+    return peer.role == Role::admin || peer.role == Role::operator_;
 }
+
+bool is_compute_host(const Peer& peer) { return !is_person(peer) && service_of(peer) == "nova"; }
 
 /// Until `finalize`, the workflows may still have the names that version 0.2 let them have.
 bool is_unbound(const Peer& peer) {
-    return peer.role == Role::admin || (fleet_level().writing < 3 && !is_compute_host(peer));
+    return is_person(peer) || (fleet_level().writing < 3 && !is_compute_host(peer));
 }
 
 enum class Purpose { steer, give_stance };

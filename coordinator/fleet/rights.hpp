@@ -1,7 +1,7 @@
 #pragma once
 
 // These rules say what an identity of the role `workflow` may do. They do no I/O, and each throws
-// `forbidden`. An admin may do all of it.
+// `forbidden`. An admin or an operator may do all of it.
 //
 // A workflow is called SERVICE or SERVICE@HOST. It owns the jobs that it has asked for, and the
 // hand-overs whose owner is its service. It has a part in a hand-over that names it or its service

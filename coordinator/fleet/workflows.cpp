@@ -33,6 +33,11 @@ WorkflowList Workflows::list(Time now) {
     return all;
 }
 
+Drivers Workflows::drivers(Clock& clock) {
+    clock.sleep(std::max(Millis(), since_ + roll_call - clock.now()));
+    return Drivers(list(clock.now()).workflows);
+}
+
 void Workflows::forget_silent(Time now) {
     std::erase_if(heard_, [&](const auto& entry) { return entry.second.second < now; });
 }

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "coordinator/records/drivers.hpp"
 #include "coordinator/records/hand_over.hpp"
 
 namespace poolshift {
@@ -13,6 +14,8 @@ public:
 
     void note(const Workflow& workflow, Time now);
     WorkflowList list(Time now);
+    /// Waits until every driver has had the time to report to this leader.
+    Drivers drivers(Clock& clock);
 
 private:
     void forget_silent(Time now);

@@ -196,6 +196,8 @@ std::string make_backup(Store& store, const std::filesystem::path& keys, Time no
     BackupMark mark{*levels, now};
     std::string lines;
     auto contents = read_all(store);
+    // Version 0.2 could not restore them.
+    if (levels->writing < 3) contents.erase(JournalObject::events);
     change_authority(contents,
                      [&](const auto& stored) { return trust::require_key(stored, keys); });
     for (const auto& [object, records] : contents) {
@@ -245,7 +247,7 @@ std::size_t restore_backup(Store& store, std::string_view backup, const std::fil
     restored[JournalObject::journal][key::level] = encode(StoredLevel{levels});
     // The live records go last and in one write, so that an interrupted restore can be run again.
     for (const auto object : {JournalObject::history, JournalObject::keys, JournalObject::retired,
-                              JournalObject::journal}) {
+                              JournalObject::events, JournalObject::journal}) {
         // Records of what has ended since the backup are still true, and stay.
         if (object != JournalObject::journal) present[object].merge(restored[object]);
         auto& wanted = object == JournalObject::journal ? restored[object] : present[object];

@@ -53,6 +53,16 @@ std::vector<BatchRecord> History::batches(const std::string& after, std::size_t 
     return page_of(state, &Unfinished::batches, key::batch, after, limit);
 }
 
+void History::amend(const std::string& move, const std::function<void(MoveRecord&)>& change) {
+    const auto name = key::newest_first(key::move, move);
+    const std::scoped_lock lock(state.mutex);
+    const auto text = read_record(state.store, JournalObject::history, name);
+    if (!text) return;
+    auto record = decode<MoveRecord>(*text);
+    change(record);
+    state.writer.commit(JournalObject::history, {{{name, encode(record)}}});
+}
+
 void History::prune(Time before) {
     const auto first = first_id_at(before);
     Writes past;

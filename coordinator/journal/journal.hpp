@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "coordinator/journal/batches.hpp"
+#include "coordinator/journal/events.hpp"
 #include "coordinator/journal/fleet.hpp"
 #include "coordinator/journal/history.hpp"
 #include "coordinator/journal/hosts.hpp"
@@ -28,6 +29,9 @@ public:
     /// Throws, and closes the journal, if another leader has opened it.
     void require_latest();
     void close();
+    /// Copies the journal into another store, and closes it here: see relocation.hpp. `last` is
+    /// stored only there. Throws, with nothing lost, if that store has a journal.
+    void move_to(Store& other, const Signpost& signpost, const LoggedEvent& last);
     /// Returns a count that grows with each change that agents must hear of.
     std::uint64_t changes_for_agents() const;
 
@@ -40,6 +44,7 @@ public:
     FleetJournal fleet{*state_};
     LevelJournal levels{*state_};
     VersionJournal versions{*state_};
+    EventJournal events{*state_};
 };
 
 }  // namespace poolshift

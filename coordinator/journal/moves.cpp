@@ -93,6 +93,10 @@ MoveRecord MoveJournal::get(const std::string& id) const {
                 "with batch-.");
 }
 
+std::optional<MoveRecord> MoveJournal::look_up(const std::string& id) const {
+    return find(state, id);
+}
+
 std::optional<MoveRecord> MoveJournal::find_by_key(const std::string& key) const {
     const auto text = key.empty()
                           ? std::nullopt

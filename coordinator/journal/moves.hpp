@@ -42,6 +42,8 @@ struct MoveJournal : JournalPart {
 
     /// Throws if there is no such move.
     MoveRecord get(const std::string& id) const;
+    /// Returns nothing for a move that the history has dropped.
+    std::optional<MoveRecord> look_up(const std::string& id) const;
     std::optional<MoveRecord> find_by_key(const std::string& key) const;
     /// Waits at most `longest` until the move is at rest, or the batch and its hand-overs have
     /// ended.

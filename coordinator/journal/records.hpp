@@ -40,6 +40,14 @@ struct StoredLevel {
 };
 POOLSHIFT_FIELDS(StoredLevel, levels)
 
+/// A journal that is being moved has this in both pools. Its old pool keeps it.
+struct Signpost {
+    PoolSpec from{};
+    PoolSpec to{};
+    std::string id{};
+};
+POOLSHIFT_FIELDS(Signpost, from, to, id)
+
 struct Invitation {
     std::string name{};
     Role role = Role::agent;

@@ -8,6 +8,7 @@
 
 #include "coordinator/journal/moves.hpp"
 #include "coordinator/journal/stored.hpp"
+#include "coordinator/records/events.hpp"
 #include "coordinator/records/host_record.hpp"
 
 namespace poolshift {
@@ -61,6 +62,9 @@ struct JournalState {
     /// These moves may have versions stored. Those of earlier leaders are added once.
     std::set<std::string> have_versions{};
     bool versions_listed = false;
+    /// These have the keys of the users' records. The first holds when each certificate expires.
+    std::map<std::string, Time> users_seen{};
+    std::map<std::string, User> users_to_store{};
 };
 
 }  // namespace poolshift

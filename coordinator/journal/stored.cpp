@@ -1,6 +1,7 @@
 #include "coordinator/journal/stored.hpp"
 
 #include "coordinator/journal/state.hpp"
+#include "coordinator/records/events.hpp"
 
 namespace poolshift {
 namespace {
@@ -27,6 +28,8 @@ void take(LiveRecords& live, const std::string& name, const std::string& text) {
         live.levels = decode<StoredLevel>(text).levels;
     } else if (name == key::leader) {
         decode<Member>(text);
+    } else if (name == key::signpost) {
+        throw Error(code::not_leader, "the journal has been moved", "Ask again.");
     } else if (name == key::authority) {
         live.authority = decode<trust::Authority>(text);
     } else {
@@ -70,6 +73,10 @@ void check_record(JournalObject object, const std::string& name, const std::stri
         decode<Retired>(text);
     } else if (object == JournalObject::keys && name.starts_with(key::idempotency)) {
         decode<MoveKey>(text);
+    } else if (object == JournalObject::events && name.starts_with(key::event)) {
+        decode<LoggedEvent>(text);
+    } else if (object == JournalObject::events && name.starts_with(key::user)) {
+        decode<User>(text);
     } else {
         refuse_unknown();
     }

@@ -7,10 +7,6 @@
 namespace poolshift {
 namespace {
 
-std::string rados_name(JournalObject object) {
-    return fmt::format("poolshift.{}", name_of(object));
-}
-
 Epoch epoch_in(const std::string& revision) {
     Epoch epoch = 0;
     std::from_chars(revision.data(), revision.data() + revision.size(), epoch);
@@ -20,6 +16,10 @@ Epoch epoch_in(const std::string& revision) {
 Error deposed() { return {code::not_leader, "this coordinator no longer leads", "Ask again."}; }
 
 }  // namespace
+
+std::string rados_name(JournalObject object) {
+    return fmt::format("poolshift.{}", name_of(object));
+}
 
 std::string key::newest_first(const std::string& prefix, std::string id) {
     constexpr std::string_view digits = "0123456789abcdef";

@@ -11,10 +11,11 @@
 namespace poolshift {
 
 /// These are the journal's RADOS objects. What grows with the history has objects of its own, so
-/// that a new leader need not read it.
-BOOST_DEFINE_ENUM_CLASS(JournalObject, journal, history, retired, keys)
+/// that a new leader need not read it. Version 0.2 passes over `events`.
+BOOST_DEFINE_ENUM_CLASS(JournalObject, journal, history, retired, keys, events)
 inline constexpr std::array journal_objects{JournalObject::journal, JournalObject::history,
-                                            JournalObject::retired, JournalObject::keys};
+                                            JournalObject::retired, JournalObject::keys,
+                                            JournalObject::events};
 
 /// These are the records' omap keys, or their prefixes.
 namespace key {
@@ -32,10 +33,15 @@ inline const std::string missed = "missed/";
 inline const std::string notice = "notice/";
 inline const std::string hand_over = "hand-over/";
 inline const std::string idempotency = "key/";
+inline const std::string event = "event/";
+inline const std::string user = "user/";
+inline const std::string signpost = "signpost";
 
 /// Makes a history key. omap lists only upward, so each digit is mirrored to put the newest first.
 std::string newest_first(const std::string& prefix, std::string id);
 }  // namespace key
+
+std::string rados_name(JournalObject object);
 
 struct Writes {
     std::map<std::string, std::string> set{};

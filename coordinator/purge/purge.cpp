@@ -6,6 +6,7 @@
 #include <set>
 
 #include "poolshift/model/storage/storage.hpp"
+#include "poolshift/support/log.hpp"
 #include "poolshift/support/text.hpp"
 
 namespace poolshift {
@@ -79,13 +80,10 @@ std::vector<Retired> sources_of(const std::vector<std::string>& ids, const Journ
 }
 
 /// Follows renames of the source's pool and the copy's by id, while the history has the move.
-Retired in_present_pools(Retired retired, const MoveJournal& moves, PoolReader& storage) try {
-    const auto move = moves.get(retired.move);
+Retired in_present_pools(Retired retired, const MoveJournal& moves, PoolReader& storage) {
+    const auto move = moves.look_up(retired.move);
     for (auto* pool : {&retired.image.pool, &retired.successor.pool})
-        pool->name = move.present_name_of(*pool, storage);
-    return retired;
-} catch (const Error& error) {
-    if (error.code() != code::not_found) throw;
+        pool->name = move ? move->present_name_of(*pool, storage) : pool->name;
     return retired;
 }
 
@@ -118,8 +116,8 @@ Descent descent_of(const Retired& retired, const MoveJournal& moves, ImageReader
 
 class Purge {
 public:
-    Purge(Journal& journal, Storage& storage, const PurgeRequest& request, Time now)
-        : journal_(journal), storage_(storage), request_(request), now_(now) {}
+    Purge(Journal& journal, Storage& storage, const PurgeRequest& request, const Order& order)
+        : journal_(journal), storage_(storage), request_(request), order_(order), now_(order.at) {}
 
     PurgeReport run() {
         for (const auto& listed : selected()) {
@@ -231,6 +229,11 @@ private:
         if (keep) return;
         if (!request_.dry_run) {
             if (image) storage_.purge(retired.image, early ? Deferment::end : Deferment::keep);
+            log::info(log::job(retired.move),
+                      fmt::format("{} has purged its source, {} (id {})", order_.by,
+                                  to_string(retired.name), retired.image.id));
+            journal_.history.amend(
+                retired.move, [&](MoveRecord& move) { note_order(move.asked.orders, order_); });
             relink_earlier_sources(journal_.retired, stored);
             journal_.retired.erase(retired.move);
         } else if (image) {
@@ -243,6 +246,7 @@ private:
     Journal& journal_;
     Storage& storage_;
     const PurgeRequest& request_;
+    const Order& order_;
     const Time now_;
     std::set<std::string> would_be_gone_;
     PurgeReport report_;
@@ -251,13 +255,13 @@ private:
 }  // namespace
 
 PurgeReport purge_retired(Journal& journal, Storage& storage, const PurgeRequest& request,
-                          Time now) {
+                          const Order& order) {
     if (request.now.value_or(false) && !request.selects()) {
         throw Error(code::bad_request, "a purge before the deferment's end needs a pool or moves",
                     "Give --pool, or the ids of moves or batches.");
     }
     if (request.pool) require_pool(storage, *request.pool);
-    return Purge(journal, storage, request, now).run();
+    return Purge(journal, storage, request, order).run();
 }
 
 }  // namespace poolshift

@@ -7,6 +7,6 @@ namespace poolshift {
 
 /// Removes each retired source that the request selects, unless there is a reason to keep it.
 PurgeReport purge_retired(Journal& journal, Storage& storage, const PurgeRequest& request,
-                          Time now);
+                          const Order& order);
 
 }  // namespace poolshift

@@ -26,8 +26,33 @@ struct AttachedDisks {
 };
 POOLSHIFT_FIELDS(AttachedDisks, host, pool)
 
+/// Selects every image of a cluster, and says where each pool's images go.
+struct WholeCluster {
+    std::string from{};
+    std::string to{};
+    /// A pool that is not listed goes to the pool of the same name.
+    std::map<std::string, std::string> pools{};
+};
+POOLSHIFT_FIELDS(WholeCluster, from, to, pools)
+
 BOOST_DEFINE_ENUM_CLASS(EntryState, planned, unfinished, complete, skipped, refused, failed,
                         cancelled)
+
+/// Holds what the record of an entry's job says.
+struct EntryReport {
+    std::optional<Time> started{};
+    std::optional<Time> ended{};
+    std::vector<VolumeUser> guests{};
+    Millis pause_ms{};
+    std::uint64_t bytes_copied = 0;
+    /// The job has passed these checks.
+    std::vector<std::string> checks{};
+    std::optional<std::string> undone_by{};
+    /// Each of these says what has become of the volume or its source since.
+    std::vector<std::string> since{};
+};
+POOLSHIFT_FIELDS(EntryReport, started, ended, guests, pause_ms, bytes_copied, checks, undone_by,
+                 since)
 
 /// An entry is one image of a batch.
 struct BatchEntry {
@@ -41,14 +66,22 @@ struct BatchEntry {
     /// The reason says why the entry waits, or is not complete.
     std::optional<Problem> reason{};
 
+    // The journal stores none of the next three.
+    /// This is absent for a move.
+    std::optional<Work> work{};
+    /// A plan rests on these. If it is run later, they must be the same.
+    std::optional<Details> facts{};
+    std::optional<EntryReport> report{};
+
     void refuse(const Problem& why) {
         *this = {source, destination, EntryState::refused, "", 0, why};
     }
 };
-POOLSHIFT_FIELDS(BatchEntry, source, destination, state, move, bytes_to_copy, reason)
+POOLSHIFT_FIELDS(BatchEntry, source, destination, state, move, bytes_to_copy, reason, work, facts,
+                 report)
 
 struct BatchRequest {
-    /// A request has one of `sources`, `drain`, `guest`, `attached` and `undo`.
+    /// A request has one of `sources`, `drain`, `cluster`, `guest`, `attached` and `undo`.
     std::vector<ImageSpec> sources{};
     std::optional<PoolSpec> drain{};
     /// These are globs on the image's name. With no `match`, every image matches.
@@ -69,11 +102,16 @@ struct BatchRequest {
     std::optional<std::vector<BatchEntry>> left_out{};
     /// Only a reconnect takes this.
     std::optional<AttachedDisks> attached{};
+    std::optional<WholeCluster> cluster{};
+    /// All of the batch's moves share this many bytes a second.
+    std::optional<std::uint64_t> bandwidth{};
+    /// These are the entries of a saved plan. The batch takes only what they have as planned.
+    std::optional<std::vector<BatchEntry>> approved{};
 
     bool takes_dependents() const { return dependents.value_or(false); }
 };
 POOLSHIFT_FIELDS(BatchRequest, sources, drain, match, exclude, move, window, max_failures, guest,
-                 dependents, undo, left_out, attached)
+                 dependents, undo, left_out, attached, cluster, bandwidth, approved)
 
 struct BatchCounts {
     std::size_t volumes = 0;
@@ -141,9 +179,10 @@ struct BatchPlan {
     std::optional<Estimate> estimate{};
     /// The moves change these monitors and credentials in the guests' disks.
     std::optional<std::vector<std::string>> changes{};
+    std::optional<BatchRequest> request{};
 };
 POOLSHIFT_FIELDS(BatchPlan, entries, bytes_to_copy, space_needed, space_free, warnings, counts,
-                 space, guests, refusals, estimate, changes)
+                 space, guests, refusals, estimate, changes, request)
 
 /// A batch is `stopped` by too many failures. It is `failed` if it ended with a failure or refusal.
 BOOST_DEFINE_ENUM_CLASS(BatchState, running, paused, stopped, needs_attention, complete, failed,
@@ -156,6 +195,13 @@ struct PoolBlocker {
     std::string reason{};
 };
 POOLSHIFT_FIELDS(PoolBlocker, image, reason)
+
+/// Groups the moves that wait with the same code.
+struct Waits {
+    Problem first{};
+    std::size_t volumes = 0;
+};
+POOLSHIFT_FIELDS(Waits, first, volumes)
 
 struct Batch {
     std::string id{};
@@ -178,17 +224,27 @@ struct Batch {
     /// Each complete move has passed the checks in `checked`. No move's proof covers `unchecked`.
     std::vector<std::string> checked{};
     std::vector<Gap> unchecked{};
-    /// These two are estimated from the last minute.
+    /// These two are estimated from the last minute. The time includes a wait for the window.
     std::optional<std::uint64_t> bytes_per_second{};
     std::optional<Millis> left_ms{};
     /// The proof of at least one complete move could not ask these hosts.
     std::optional<std::vector<std::string>> hosts_not_asked{};
     /// These are as in `BatchPlan`.
     std::optional<std::vector<std::string>> changes{};
+    std::vector<Waits> waits{};
+    /// The planned images are in the first pools, and go to the second. Each list has at most 20.
+    std::vector<PoolSpec> from{};
+    std::vector<PoolSpec> to{};
+    std::string window{};
+    /// This is set while the window is shut, unless it never opens again.
+    std::optional<Time> window_opens{};
+    /// This is as in `BatchRequest`.
+    std::optional<std::uint64_t> bandwidth{};
 };
 POOLSHIFT_FIELDS(Batch, id, state, counts, need_attention, bytes_copied, bytes_to_copy, bytes_done,
                  active, waiting, orders, entries, pins, warnings, checked, unchecked,
-                 bytes_per_second, left_ms, hosts_not_asked, changes)
+                 bytes_per_second, left_ms, hosts_not_asked, changes, waits, from, to, window,
+                 window_opens, bandwidth)
 
 struct BatchList {
     std::vector<Batch> batches{};
@@ -213,8 +269,16 @@ POOLSHIFT_FIELDS(RetypeReport, volumes)
 struct Limit {
     /// The limit is in bytes a second. Zero means no limit.
     std::uint64_t bandwidth = 0;
+    /// For a batch, the limit is for all its moves together, and not for each.
+    std::optional<bool> shared{};
 };
-POOLSHIFT_FIELDS(Limit, bandwidth)
+POOLSHIFT_FIELDS(Limit, bandwidth, shared)
+
+struct Reschedule {
+    /// An empty window lets the cutovers start now.
+    std::optional<std::string> window{};
+};
+POOLSHIFT_FIELDS(Reschedule, window)
 
 /// The webhook gets an event, with either a move or a batch.
 struct Event {

@@ -5,6 +5,8 @@
 
 #include "poolshift/support/text.hpp"
 
+#include <fmt/core.h>
+
 namespace poolshift {
 namespace {
 
@@ -32,6 +34,9 @@ void BatchRecord::count(const BatchEntry& entry, int times) {
 }
 
 void BatchRecord::note_ended(const MoveRecord& move) {
+    if (move.state == MoveState::complete &&
+        (move.work() == Work::follow || move.work() == Work::prove))
+        extra.without_copy = extra.without_copy.value_or(0) + 1;
     for (const auto& host : move.unasked.value_or(std::vector<std::string>())) {
         auto& hosts = extra.unasked ? *extra.unasked : extra.unasked.emplace();
         if (std::ranges::count(hosts, host) == 0) hosts.push_back(host);
@@ -56,6 +61,32 @@ BatchEntry entry_of(const MoveRecord& move) {
             move.error};
 }
 
+EntryReport report_of(const MoveRecord& move, const RetiredIndex& retired) {
+    EntryReport report{.guests = move.extra.guests.value_or(std::vector<VolumeUser>()),
+                       .pause_ms = move.cutovers.pause_ms,
+                       .bytes_copied = move.bytes_copied,
+                       .undone_by = move.extra.undone_by};
+    if (const auto start =
+            std::ranges::find(move.timeline, MoveState::planning, &StateChange::state);
+        start != move.timeline.end())
+        report.started = start->at;
+    if (has_ended(move.state)) report.ended = move.timeline.back().at;
+    for (const auto& check : move.checks) {
+        if (check.ok) report.checks.push_back(check.name);
+    }
+    if (const auto later = retired.find(move.destination()); report.undone_by) {
+        report.since.push_back("undone by move " + *report.undone_by);
+    } else if (later && later->move > move.id) {
+        report.since.push_back(retired.whereabouts(*later));
+    }
+    for (const auto& order : move.asked.orders) {
+        if (order.what == "purge")
+            report.since.push_back(
+                fmt::format("its source was purged by {} at {}", order.by, to_string(order.at)));
+    }
+    return report;
+}
+
 Batch batch_of(const BatchRecord& record) {
     const auto& counts = record.counts;
     const auto ending = counts.cancelled > 0                 ? BatchState::cancelled
@@ -71,7 +102,11 @@ Batch batch_of(const BatchRecord& record) {
                 .orders = record.orders,
                 .warnings = record.extra.warnings.value_or(std::vector<std::string>()),
                 .hosts_not_asked = record.extra.unasked,
-                .changes = record.extra.changes};
+                .changes = record.extra.changes,
+                .from = record.extra.from.value_or(std::vector<PoolSpec>()),
+                .to = record.extra.to.value_or(std::vector<PoolSpec>()),
+                .window = record.request.window,
+                .bandwidth = record.request.bandwidth};
     if (const auto& hosts = record.extra.unasked) batch.unchecked.push_back(absent_hosts(*hosts));
     if (const auto& guests = record.extra.stopped_guests)
         batch.warnings.push_back(stop_warning(join(*guests)));
@@ -84,7 +119,14 @@ Batch batch_of(const BatchRecord& record) {
     const auto checks = record.request.move.reconnects()
                             ? std::span<const std::string_view>(reconnect_checks)
                             : proof_checks;
-    batch.checked.assign(checks.begin(), checks.end());
+    const auto without_copy = record.extra.without_copy.value_or(0);
+    if (without_copy < counts.complete) batch.checked.assign(checks.begin(), checks.end());
+    if (without_copy > 0) {
+        batch.unchecked.push_back(
+            {"no-copy", fmt::format("a move's checks, for the {} jobs that followed a parent or "
+                                    "proved a copy; they have checks of their own",
+                                    without_copy)});
+    }
     std::ranges::copy(unseen_users({}), std::back_inserter(batch.unchecked));
     batch.unchecked.push_back(
         {"each-move", "what `poolshift show MOVE` lists for each of its moves"});

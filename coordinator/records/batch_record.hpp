@@ -4,6 +4,7 @@
 
 #include "coordinator/records/batch.hpp"
 #include "coordinator/records/move_record.hpp"
+#include "coordinator/records/retired.hpp"
 
 namespace poolshift {
 
@@ -16,8 +17,12 @@ struct BatchExtra {
     std::optional<std::vector<std::string>> unasked{};
     /// These also come from the planning.
     std::optional<std::vector<std::string>> changes{};
+    std::optional<std::vector<PoolSpec>> from{};
+    std::optional<std::vector<PoolSpec>> to{};
+    /// This many complete jobs have followed a parent or proved a copy.
+    std::optional<std::size_t> without_copy{};
 };
-POOLSHIFT_FIELDS(BatchExtra, warnings, stopped_guests, unasked, changes)
+POOLSHIFT_FIELDS(BatchExtra, warnings, stopped_guests, unasked, changes, from, to, without_copy)
 
 struct BatchRecord {
     std::string id{};
@@ -48,6 +53,7 @@ POOLSHIFT_FIELDS(BatchRecord, id, request, digest, counts, bytes_to_copy, bytes_
                  paused, failures_accepted, orders, updated, extra)
 
 BatchEntry entry_of(const MoveRecord& move);
+EntryReport report_of(const MoveRecord& move, const RetiredIndex& retired);
 /// Fills in only what the record alone tells.
 Batch batch_of(const BatchRecord& record);
 

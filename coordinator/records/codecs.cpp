@@ -1,6 +1,7 @@
 #include "coordinator/records/audit_report.hpp"
 #include "coordinator/records/batch.hpp"
 #include "coordinator/records/deletion.hpp"
+#include "coordinator/records/events.hpp"
 #include "coordinator/records/fleet.hpp"
 #include "poolshift/model/json.hpp"
 
@@ -22,6 +23,7 @@ POOLSHIFT_CODEC(DeletionRequest);
 POOLSHIFT_CODEC(DowngradeRequest);
 POOLSHIFT_CODEC(EnrolledList);
 POOLSHIFT_CODEC(Event);
+POOLSHIFT_CODEC(EventList);
 POOLSHIFT_CODEC(FinishRequest);
 POOLSHIFT_CODEC(FleetStatus);
 POOLSHIFT_CODEC(HealthReport);
@@ -36,12 +38,16 @@ POOLSHIFT_CODEC(PurgeRequest);
 POOLSHIFT_CODEC(RecoverRequest);
 POOLSHIFT_CODEC(RepairReport);
 POOLSHIFT_CODEC(RepairRequest);
+POOLSHIFT_CODEC(Reschedule);
 POOLSHIFT_CODEC(RetypeReport);
+POOLSHIFT_CODEC(StateMove);
+POOLSHIFT_CODEC(StatePlace);
 POOLSHIFT_CODEC(Token);
 POOLSHIFT_CODEC(TokenReply);
 POOLSHIFT_CODEC(TokenRequest);
 POOLSHIFT_CODEC(UpgradeRequest);
 POOLSHIFT_CODEC(UpgradeStatus);
+POOLSHIFT_CODEC(UserList);
 POOLSHIFT_CODEC(Workflow);
 POOLSHIFT_CODEC(WorkflowList);
 

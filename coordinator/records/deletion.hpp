@@ -1,7 +1,7 @@
 #pragma once
 
-// The API says in these types whether a pool can be deleted. The fields are a contract with users'
-// programs.
+// The API says in these types whether a pool or a cluster can be deleted. The fields are a contract
+// with users' programs.
 
 #include "coordinator/records/gaps.hpp"
 #include "poolshift/model/image.hpp"
@@ -9,9 +9,11 @@
 namespace poolshift {
 
 struct DeletionRequest {
+    /// A request has one of the two.
     PoolSpec pool{};
+    std::optional<std::string> cluster{};
 };
-POOLSHIFT_FIELDS(DeletionRequest, pool)
+POOLSHIFT_FIELDS(DeletionRequest, pool, cluster)
 
 /// The order matters: one thing that needs the pool settles the verdict, whatever is unknown.
 BOOST_DEFINE_ENUM_CLASS(DeletionVerdict, safe, unknown, needed)
@@ -33,7 +35,9 @@ struct DeletionReport {
     std::vector<DeletionReason> reasons{};
     std::vector<std::string> checked{};
     std::vector<Gap> unchecked{};
+    /// This is set, and `pool` is empty, if the report is about a whole cluster.
+    std::optional<std::string> cluster{};
 };
-POOLSHIFT_FIELDS(DeletionReport, pool, verdict, reasons, checked, unchecked)
+POOLSHIFT_FIELDS(DeletionReport, pool, verdict, reasons, checked, unchecked, cluster)
 
 }  // namespace poolshift

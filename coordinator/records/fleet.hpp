@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "poolshift/model/image.hpp"
 #include "poolshift/model/messages.hpp"
 
 namespace poolshift {
@@ -119,6 +120,16 @@ struct BackupSummary {
     std::size_t unfinished = 0;
 };
 POOLSHIFT_FIELDS(BackupSummary, records, unfinished)
+
+struct StateMove {
+    PoolSpec to{};
+};
+POOLSHIFT_FIELDS(StateMove, to)
+
+struct StatePlace {
+    PoolSpec pool{};
+};
+POOLSHIFT_FIELDS(StatePlace, pool)
 
 struct UpgradeRequest {
     std::string to{};

@@ -35,6 +35,12 @@ constexpr bool is_at_rest(MoveState state) {
 
 BOOST_DEFINE_ENUM_CLASS(Verification, standard, full)
 
+/// Says what a job does with its image. Only a move copies it.
+/// - `reconnect`: Its guests get a new connection to it.
+/// - `follow`: The clone gets the copy of its parent as its parent.
+/// - `prove`: The copy that Glance has made in another cluster is compared with it.
+BOOST_DEFINE_ENUM_CLASS(Work, move, reconnect, follow, prove)
+
 struct MoveRequest {
     ImageSpec source{};
     /// A request has either `to` or `type`.
@@ -70,6 +76,8 @@ struct MoveRequest {
     /// The image stays as it is, and its guests get a new connection to it, with `credentials` and
     /// `monitors`. Such a request has neither `to` nor `type`.
     std::optional<bool> reconnect{};
+    /// The destination exists, and is to be proved equal to the source, so that clones can use it.
+    std::optional<bool> prove{};
 
     bool reconnects() const { return reconnect.value_or(false); }
     bool asks_first() const { return hand_over && hand_over->asks_first.value_or(false); }
@@ -78,7 +86,7 @@ struct MoveRequest {
 };
 POOLSHIFT_FIELDS(MoveRequest, source, to, type, name, data_pool, flatten, method, max_pause_ms,
                  bandwidth, verify, adopt, credentials, monitors, hand_over, behind_openstack,
-                 behind_manager, vacating, undo, keep_parent, reconnect)
+                 behind_manager, vacating, undo, keep_parent, reconnect, prove)
 
 /// A plan says what a move would do, as things stand.
 struct Plan {
@@ -96,9 +104,11 @@ struct Plan {
     std::uint64_t space_free = 0;
     Millis shortest_pause_ms{};
     std::vector<std::string> notes{};
+    /// This is absent for a move.
+    std::optional<Work> work{};
 };
 POOLSHIFT_FIELDS(Plan, source, destination, data_pool, host, domain, method, reason, bytes_to_copy,
-                 space_needed, space_free, shortest_pause_ms, notes)
+                 space_needed, space_free, shortest_pause_ms, notes, work)
 
 struct Check {
     std::string name{};
@@ -125,8 +135,10 @@ struct Order {
     std::string what{};
     std::string by{};
     Time at{};
+    /// This ties the order to a ticket.
+    std::optional<std::string> note{};
 };
-POOLSHIFT_FIELDS(Order, what, by, at)
+POOLSHIFT_FIELDS(Order, what, by, at, note)
 
 /// Describes a domain whose XML names a volume.
 struct VolumeUser {
@@ -171,13 +183,15 @@ struct Job {
     std::optional<std::vector<std::string>> hosts_not_asked{};
     /// This is set while a hand-over that asks first is open.
     std::optional<Agreement> agreement{};
-    /// This is true for a reconnect, and otherwise absent.
-    std::optional<bool> reconnect{};
+    /// This is absent for a move.
+    std::optional<Work> work{};
+    /// That later move has taken the volume back.
+    std::optional<std::string> undone_by{};
 };
 POOLSHIFT_FIELDS(Job, id, state, source, destination, method, host, domain, bytes_copied,
                  bytes_to_copy, pause_ms, cutover_attempts, cancellable, checks, notes, timeline,
                  waiting, error, orders, batch, bandwidth, hand_over, overlay_ms, unchecked, guests,
-                 hosts_not_asked, agreement, reconnect)
+                 hosts_not_asked, agreement, work, undone_by)
 
 struct JobList {
     std::vector<Job> moves{};

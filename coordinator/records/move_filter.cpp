@@ -9,8 +9,6 @@
 #include "poolshift/support/units.hpp"
 
 namespace poolshift {
-namespace {
-
 Time moment(const std::string& text, Time now) try {
     if (text.find('-') == std::string::npos)
         return now - std::min(parse_duration(text), now.time_since_epoch());
@@ -25,8 +23,6 @@ Time moment(const std::string& text, Time now) try {
                 "Give an age such as 36h or 7d, a day in UTC such as 2026-03-01, or a time such as "
                 "2026-03-01T22:00Z.");
 }
-
-}  // namespace
 
 MoveFilter::MoveFilter(const Terms& terms, Time now) {
     for (const auto& [key, text] : terms) {

@@ -8,6 +8,9 @@
 
 namespace poolshift {
 
+/// Reads a date, a time, or a duration before `now`.
+Time moment(const std::string& text, Time now);
+
 class MoveFilter {
 public:
     /// These are both the options of `list` and the parameters of its route.

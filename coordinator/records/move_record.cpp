@@ -149,7 +149,8 @@ Job job_of(const MoveRecord& record) {
             .unchecked = record.extra.unchecked,
             .guests = record.extra.guests,
             .hosts_not_asked = record.unasked,
-            .reconnect = record.request.reconnects() ? std::optional(true) : std::nullopt};
+            .work = plan.work,
+            .undone_by = record.extra.undone_by};
 }
 
 void request_cancel(MoveRecord& record, Time now) {

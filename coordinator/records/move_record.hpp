@@ -18,7 +18,8 @@ struct Route {
     Plan plan{};
     ImageRef source{};
     Location destination{};
-    /// Both are set if the destination is a clone. They differ if the parent has been moved.
+    /// Both are set if the destination is a clone. They differ if the parent has been moved. In a
+    /// job that proves a copy, they are the two snapshots that it compares.
     std::optional<Parent> source_parent{};
     std::optional<Parent> destination_parent{};
     /// With `adopt`, this empty image had the destination's name. It is set aside for the move, and
@@ -29,9 +30,13 @@ struct Route {
     std::optional<ImageRef> reused{};
     /// The reused image had these settings before the undo.
     std::optional<ImageSettings> reused_settings{};
+    /// The disks had these monitors and credentials, if the move changes them.
+    std::optional<Location> replaced{};
+    /// These clients had a descendant open when the clone got its new parent.
+    std::optional<std::vector<std::string>> earlier_readers{};
 };
 POOLSHIFT_FIELDS(Route, plan, source, destination, source_parent, destination_parent, placeholder,
-                 reused, reused_settings)
+                 reused, reused_settings, replaced, earlier_readers)
 
 struct ReplayedSnapshot {
     SnapshotId source = no_snapshot;
@@ -144,9 +149,10 @@ struct MoveExtra {
     std::optional<bool> rescued{};
     /// These are the ids of the source's and the destination's pools, by their names at planning.
     std::optional<std::map<std::string, std::int64_t>> pool_ids{};
+    std::optional<std::string> undone_by{};
 };
 POOLSHIFT_FIELDS(MoveExtra, overlay_ms, unchecked, stopped_guest, guests, backed_out, outrun,
-                 barred, rescued, pool_ids)
+                 barred, rescued, pool_ids, undone_by)
 
 struct MoveRecord {
     std::string id{};
@@ -190,6 +196,9 @@ struct MoveRecord {
     CutoverRequest cutover() const;
     /// Returns the name that one of the move's pools has now, which differs after a rename.
     std::string present_name_of(const PoolSpec& pool, PoolReader& storage) const;
+    Work work() const { return route.plan.work.value_or(Work::move); }
+    /// Returns whether a running guest is to open the source again, instead of a copy.
+    bool reopens() const { return work() == Work::reconnect || work() == Work::follow; }
     bool in_place() const { return request.source == route.destination.image; }
     /// Returns the state, or the state that the move halted in if it needs attention.
     MoveState stage() const { return state == MoveState::needs_attention ? halted_in : state; }

@@ -30,6 +30,8 @@ struct Retired {
     std::optional<std::string> overwritten_by{};
     /// If `move` was an undo, this is the move that it undid.
     std::optional<std::string> undid{};
+    /// An undo gives the disks these monitors and credentials back.
+    std::optional<Location> replaced{};
 
     std::string name_in_trash() const;
     /// Returns a digest that changes with any write to the image, and with its size, snapshots and
@@ -37,7 +39,7 @@ struct Retired {
     std::string digest_with(ImageInfo info, const std::string& versions) const;
 };
 POOLSHIFT_FIELDS(Retired, move, name, image, location, successor, snapshots, expires, guarded, at,
-                 digest, overwritten_by, undid)
+                 digest, overwritten_by, undid, replaced)
 
 /// Returns whether the source's head is known to differ from what poolshift left. The source must
 /// still exist.

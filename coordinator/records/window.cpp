@@ -72,11 +72,36 @@ Millis offset_in(const std::u16string& zone, Time time) {
     return offset;
 }
 
+std::chrono::sys_days date_in(std::string_view text) {
+    const auto parts = split(text, "-");
+    if (parts.size() != 3) refuse(fmt::format("'{:.30}' is not a date like 2027-03-01", text));
+    const std::chrono::year_month_day date{
+        std::chrono::year(int(parse_count("the year", parts[0], 2000, 2200))),
+        std::chrono::month(unsigned(parse_count("the month", parts[1], 1, 12))),
+        std::chrono::day(unsigned(parse_count("the day", parts[2], 1, 31)))};
+    if (!date.ok()) refuse(fmt::format("there is no day {}", text));
+    return date;
+}
+
 }  // namespace
 
-CutoverWindow CutoverWindow::parse(std::string_view text) try {
+void CutoverWindow::take_dates(std::string_view& text) {
+    text = trim(text);
+    const auto word = text.substr(0, text.find_first_of(" \t"));
+    if (word.find_first_not_of("0123456789") != std::string_view("YYYY").size()) return;
+    const auto dots = word.find("..");
+    first_ = date_in(word.substr(0, dots));
+    last_ = dots == std::string_view::npos ? first_ : date_in(word.substr(dots + 2));
+    if (last_ < first_) refuse("its last date is before its first");
+    text.remove_prefix(word.size());
+}
+
+CutoverWindow CutoverWindow::parse(const std::string_view whole) try {
+    auto text = whole;
     CutoverWindow window;
     if (text.empty()) return window;
+    window.take_dates(text);
+    const bool dated = window.last_ != std::chrono::sys_days::max();
     const auto start = std::min(text.find_first_of("0123456789"), text.size());
     const auto end = std::min(text.find_first_not_of("0123456789:- \t", start), text.size());
     const auto days = trim(text.substr(0, start));
@@ -88,13 +113,15 @@ CutoverWindow CutoverWindow::parse(std::string_view text) try {
     const auto from = time_of_day(trim(times[0]));
     const auto to = time_of_day(trim(times[1]));
     window.from_ = from % day;
-    window.length_ = to - from == day && !days.empty() ? day : (to + day - window.from_) % day;
+    window.length_ =
+        to - from == day && (dated || !days.empty()) ? day : (to + day - window.from_) % day;
     if (window.length_.count() == 0) refuse("it ends when it begins");
     return window;
 } catch (const Error& error) {
-    throw Error(code::bad_request, fmt::format("'{:.100}' is not a window: {}", text, error.what()),
-                "Give two times in UTC, such as 22:00-04:00, or with days and a zone, such as "
-                "'Mon-Fri 22:00-04:00 Europe/Berlin'.");
+    throw Error(
+        code::bad_request, fmt::format("'{:.100}' is not a window: {}", whole, error.what()),
+        "Give two times in UTC, such as 22:00-04:00, or with dates, days and a zone, such as "
+        "'2027-03-01..2027-03-14 Mon-Fri 22:00-04:00 Europe/Berlin'.");
 }
 
 bool CutoverWindow::is_open(std::string_view text, Time time) try {
@@ -103,10 +130,40 @@ bool CutoverWindow::is_open(std::string_view text, Time time) try {
     return false;
 }
 
+std::optional<Time> CutoverWindow::opens(std::string_view text, Time now) try {
+    const auto window = parse(text);
+    if (window.holds(now)) return now;
+    // A change of the clocks can swallow a day's window, so two weeks are tried.
+    constexpr int days_tried = 16;
+    const auto first =
+        std::max(window.first_, std::chrono::floor<std::chrono::days>(now) - std::chrono::days(1));
+    for (int index = 0; index < days_tried; ++index) {
+        const Time local = first + std::chrono::days(index) + window.from_;
+        const auto [early, late] = std::minmax(
+            {local - window.offset_at(local - day), local - window.offset_at(local + day)});
+        for (const auto start : {early, late}) {
+            if (start > now && window.holds(start)) return start;
+        }
+    }
+    return std::nullopt;
+} catch (const Error&) {
+    return std::nullopt;
+}
+
+void CutoverWindow::check(std::string_view text, Time now) {
+    parse(text);
+    if (!opens(text, now)) refuse(fmt::format("the window '{:.100}' will not open again", text));
+}
+
+Millis CutoverWindow::offset_at(Time time) const {
+    return zone_.empty() ? Millis(0) : offset_in(zone_, time);
+}
+
 bool CutoverWindow::holds(Time time) const {
-    const auto begun = time + (zone_.empty() ? Millis(0) : offset_in(zone_, time)) - from_;
+    const auto begun = time + offset_at(time) - from_;
     const auto date = std::chrono::floor<std::chrono::days>(begun);
-    return begun - date < length_ && days_.test(std::chrono::weekday(date).c_encoding());
+    return begun - date < length_ && days_.test(std::chrono::weekday(date).c_encoding()) &&
+           date >= first_ && date <= last_;
 }
 
 }  // namespace poolshift

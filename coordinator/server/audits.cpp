@@ -43,9 +43,9 @@ RepairReport Audits::repair(const RepairRequest& request) {
     return auditor(*ceph_.connect()).repair(request);
 }
 
-PurgeReport Audits::purge(const PurgeRequest& request) {
+PurgeReport Audits::purge(const PurgeRequest& request, const Order& order) {
     const std::scoped_lock lock(mending_mutex_);
-    return purge_retired(journal_, *ceph_.connect(), request, real_clock().now());
+    return purge_retired(journal_, *ceph_.connect(), request, order);
 }
 
 }  // namespace poolshift

@@ -20,7 +20,7 @@ public:
     /// Summarises the last audit of the whole fleet.
     std::optional<AuditSummary> summary() const;
     RepairReport repair(const RepairRequest& request);
-    PurgeReport purge(const PurgeRequest& request);
+    PurgeReport purge(const PurgeRequest& request, const Order& order);
 
 private:
     Auditor auditor(ImageWriter& storage);

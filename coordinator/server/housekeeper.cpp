@@ -33,9 +33,12 @@ void Housekeeper::prune_and_audit(Audits& audits) {
     const auto own = daemon_.config()->coordinator.value();
     const auto now = real_clock().now();
     journal_.versions.prune();
+    journal_.events.store_users();
     if (own.keep_history > Millis(0) && now - pruned_ >= std::min(prune_every, own.keep_history)) {
         pruned_ = now;
-        journal_.history.prune(now - std::min(own.keep_history, now.time_since_epoch()));
+        const auto before = now - std::min(own.keep_history, now.time_since_epoch());
+        journal_.history.prune(before);
+        journal_.events.prune(before);
     }
     if (own.verify_every == Millis(0) || now - audited_ < own.verify_every) return;
     audited_ = now;

@@ -12,11 +12,7 @@ namespace {
 /// Fills in an undo's request, which names only the earlier move. That move may have been pruned.
 MoveRequest completed(const MoveRequest& asked, const Journal& journal) {
     if (!asked.undo) return asked;
-    try {
-        require_undoable(*asked.undo, journal.moves.get(*asked.undo).request, asked);
-    } catch (const Error& error) {
-        if (error.code() != code::not_found) throw;
-    }
+    if (const auto done = journal.moves.look_up(*asked.undo)) require_undoable(*done, asked);
     const auto& retired = journal.retired.index();
     if (const auto undone = retired.of_move(*asked.undo))
         return undo_request(asked, {.source = undone->name, .move = undone->move}, retired);
@@ -32,11 +28,11 @@ MoveRequest completed(const MoveRequest& asked, const Journal& journal) {
 
 void Intake::plan(const std::function<void(const Planning&)>& use) const {
     use({*daemon.config(), journal.retired.index(), *ceph.connect(), hosts, fleet_level().writing,
-         dispatcher.promised()});
+         dispatcher.promised(), true, [this] { return workflows.drivers(real_clock()); }});
 }
 
 ResolvedRequest Intake::resolved(const MoveRequest& asked) const {
-    return resolve(completed(asked, journal), daemon.config()->types);
+    return resolve(completed(asked, journal), *daemon.config());
 }
 
 Route Intake::route(const ResolvedRequest& request) const {
@@ -45,6 +41,34 @@ Route Intake::route(const ResolvedRequest& request) const {
     Route route;
     plan([&](const Planning& planning) { route = plan_move(request, planning).route; });
     return route;
+}
+
+std::optional<MoveRecord> Intake::earlier(const MoveRequest& asked) const {
+    const auto request = resolved(asked);
+    const auto& source = request.asked.source;
+    const auto under_way = journal.moves.unfinished([&](const MoveRecord& move) {
+        return move.work() == Work::move && move.request.source == source &&
+               move.route.destination.image == request.destination;
+    });
+    if (!under_way.empty()) return under_way.front();
+    const auto storage = ceph.connect();
+    const auto there = storage->exists(request.destination.pool)
+                           ? storage->find(request.destination)
+                           : std::nullopt;
+    if (!there ||
+        (source != request.destination && storage->exists(source.pool) && storage->find(source)))
+        return std::nullopt;
+    // The history outlasts the purge of the source.
+    constexpr std::size_t page = 1000;
+    for (auto moves = journal.history.moves({}, page); !moves.empty();
+         moves = journal.history.moves(moves.back().id, page)) {
+        const auto found = std::ranges::find_if(moves, [&](const MoveRecord& move) {
+            return move.state == MoveState::complete && move.destination() == *there &&
+                   move.request.source == source && move.request.data_pool == asked.data_pool;
+        });
+        if (found != moves.end()) return *found;
+    }
+    return std::nullopt;
 }
 
 MoveRecord Intake::submit(const MoveRequest& asked, const std::string& key,

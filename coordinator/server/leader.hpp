@@ -14,11 +14,12 @@ namespace poolshift {
 /// Holds the parts that a coordinator has for as long as it leads. Their threads keep the Leader
 /// alive, and end at their next step once the journal is closed.
 struct Leader : std::enable_shared_from_this<Leader> {
-    Leader(std::shared_ptr<Store> opened, const Member& self, const Daemon& program, http::Tls& tls,
-           Effects& observer)
+    Leader(std::shared_ptr<Store> opened, PoolSpec pool, const Member& self, const Daemon& program,
+           http::Tls& tls, Effects& observer)
         : daemon(program),
           effects(observer),
           store(std::move(opened)),
+          journal_pool(std::move(pool)),
           journal(*store, self),
           members(journal, self.name, tls, real_clock()),
           ceph(daemon),
@@ -30,14 +31,16 @@ struct Leader : std::enable_shared_from_this<Leader> {
     const Daemon& daemon;
     Effects& effects;
     std::shared_ptr<Store> store;
+    const PoolSpec journal_pool;
     Journal journal;
     Issuer issuer{journal.fleet, daemon.own().identity};
     Members members;
     CephAccess ceph;
     Dispatcher dispatcher{journal, real_clock()};
-    Intake intake{daemon, journal, members, ceph, dispatcher};
-    Workers workers;
     Workflows workflows{real_clock().now()};
+    Intake intake{daemon, journal, members, ceph, dispatcher, workflows};
+    Workers workers;
+
     Heartbeats heartbeats{journal};
     Upgrader upgrader{journal, members, real_clock()};
     Webhook webhook{journal.notices, real_clock()};

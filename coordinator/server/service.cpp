@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "coordinator/journal/migration.hpp"
+#include "coordinator/journal/relocation.hpp"
 #include "coordinator/server/api/api.hpp"
 #include "coordinator/server/host_watch.hpp"
 #include "coordinator/server/metrics.hpp"
@@ -114,11 +115,13 @@ private:
 
     /// Throws if this program cannot be a member.
     void read_level() {
-        if (!store_) store_ = ceph::open_store(daemon_.config()->clusters, own_.journal_pool);
+        if (!store_ || has_signpost(*store_))
+            store_ = find_journal(std::bind_front(ceph::open_store, daemon_.config()->clusters),
+                                  journal_pool_);
         auto levels = stored_levels(*store_);
         if (!levels) {
             throw Error(code::bad_config,
-                        fmt::format("the pool '{}' holds no journal", own_.journal_pool),
+                        fmt::format("the pool '{}' holds no journal", to_string(journal_pool_)),
                         "Run `poolshift init`, or `poolshift state restore`.");
         }
         if (levels->oldest == 1) levels = leave_level_1();
@@ -241,7 +244,8 @@ private:
 
     void lead() {
         require_unrevoked(tls_.self(), stored_fleet(*store_).revoked);
-        const auto made = std::make_shared<Leader>(store_, self(), daemon_, tls_, effects_);
+        const auto made =
+            std::make_shared<Leader>(store_, journal_pool_, self(), daemon_, tls_, effects_);
         store_->set_timeout(leaders_timeout);
         made->members.heard_from(heartbeat(), tls_.self());
         {
@@ -346,6 +350,8 @@ private:
     Time abstain_until_{};
     std::pair<std::string, std::string> key_shared_;
     std::shared_ptr<Store> store_;
+    /// This follows the journal when it moves.
+    PoolSpec journal_pool_ = own_.journal_pool;
     /// Only the election changes the fields below, so it reads them without this lock.
     mutable std::mutex mutex_;
     std::shared_ptr<Leader> leader_;

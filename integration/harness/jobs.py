@@ -7,6 +7,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import rbd
+
 from .ceph import MIB, Ceph
 from .guest import Guest, disk_xml
 from .lab import Lab, until
@@ -102,6 +104,26 @@ def between_clusters(lab: Lab, ceph: Ceph, data: int, contender: str) -> Figures
                     image, second, name)
     ceph.erase(name)
     return watch.figures
+
+
+def golden_image(lab: Lab, ceph: Ceph, count: int, contender: str) -> Figures:
+    """Each clone has written 128 MiB. A drain that names a method copies the clones in place."""
+    prefix, watch = f"bench-{secrets.token_hex(3)}-", Stopwatch(lab)
+    ceph.fill(golden := ceph.create(f"volumes.hdd/{prefix}golden", 1024 * MIB), 0, 128 * MIB)
+    ceph.snapshot(golden, "base", protect=True)
+    data = random.randbytes(128 * MIB)
+    with ceph.pool("volumes.hdd") as parents, ceph.pool("volumes") as clones:
+        for index in range(count):
+            rbd.RBD().clone(parents, prefix + "golden", "base", clones, f"{prefix}{index}")
+            with rbd.Image(clones, f"{prefix}{index}") as clone:
+                clone.write(data, 128 * MIB)
+    with watch.running():
+        batch = lab.poolshift("drain", "volumes.hdd", "--to", "volumes", "--dependents", "--match", prefix + "*",
+                              *(("--method", "precopy") if contender == "copy" else ()))
+        lab.poolshift("purge", batch["id"], "--now", "--yes")
+    for first in ("0", *"123456789", "golden"):
+        ceph.erase(prefix + first)
+    return {**watch.figures, "clones-mib": batch["bytes_copied"] / MIB - 128}
 
 
 def new_connections(lab: Lab, guests: list[Guest], contender: str) -> Figures:

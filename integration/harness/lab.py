@@ -176,6 +176,17 @@ class Lab:
             apply("")
 
     @contextmanager
+    def cluster_settings(self, cluster: str, settings: str) -> Iterator[None]:
+        """Likewise for more lines in a cluster's table."""
+        file = self.dir / "etc" / f"cluster-{cluster}.extra"
+        file.write_text(settings + "\n")
+        with self.reloaded(""):
+            try:
+                yield
+            finally:
+                file.unlink()
+
+    @contextmanager
     def second_cluster(self) -> Iterator[None]:
         self.control("second-cluster", "up")
         self.reload()
@@ -215,7 +226,7 @@ class Lab:
         return int(json.loads(self.run("ip", "-json", "-stats", "link", "show", node))[0]["stats64"]["tx"]["bytes"])
 
     def lose_journal(self) -> None:
-        for book in ("journal", "history", "retired", "keys"):
+        for book in ("journal", "history", "retired", "keys", "events"):
             self.run("rados", "-p", "poolshift", "rm", f"poolshift.{book}")
 
     def set_level(self, level: int) -> None:

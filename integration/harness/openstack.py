@@ -14,7 +14,9 @@ from .ceph import Ceph
 from .guest import KERNEL_ARGUMENTS
 from .lab import ROOT, Lab, request, until
 
-POOLS = {"fast": "volumes", "slow": "volumes.hdd", "other": "retiring"}
+POOLS = {"fast": "volumes", "slow": "volumes.hdd", "other": "retiring", "newfast": "volumes",
+         "newslow": "volumes.hdd"}
+COMPUTES = ["nova-compute-a", "nova-compute-b"]
 VERSIONS = {"OpenStack-API-Version": "volume 3.44", "X-OpenStack-Nova-API-Version": "2.60"}
 
 
@@ -192,6 +194,20 @@ class Cloud:
         finally:
             extra.write_text("")
             self.restart("cinder-volume")
+
+    def configure(self, services: list[str], settings: str) -> None:
+        """Restarts nova-compute or glance-api with more lines at the end of its configuration."""
+        for name in services:
+            (self.lab.dir / f"openstack/etc/{name}.extra").write_text(settings)
+        self.use("poolshift")
+
+    @contextmanager
+    def nova_with(self, settings: str) -> Iterator[None]:
+        try:
+            self.configure(COMPUTES, settings)
+            yield
+        finally:
+            self.configure(COMPUTES, "")
 
 
 class Decrypting(Ceph):

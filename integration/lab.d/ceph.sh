@@ -22,8 +22,8 @@ write_ceph_conf() {
 [global]
 fsid = $2
 mon host = $3
-public addr = $(address_of ceph)
-cluster addr = $(address_of ceph)
+public addr = $(address_of "$1")
+cluster addr = $(address_of "$1")
 ms bind port min = $first
 ms bind port max = $last
 run dir = $home
@@ -83,7 +83,7 @@ CONF
 create_monitor() {
     local home=$dir/$1 fsid addrs
     fsid=$(new_uuid)
-    addrs="[v2:$(address_of ceph):$(port "$1-v2"),v1:$(address_of ceph):$(port "$1-v1")]"
+    addrs="[v2:$(address_of "$1"):$(port "$1-v2"),v1:$(address_of "$1"):$(port "$1-v1")]"
     rm -rf "$home"
     mkdir -p "$home"/{mon,mgr}
     write_ceph_conf "$1" "$fsid" "$addrs"
@@ -118,7 +118,8 @@ start_osd() {
     # The map still calls a killed OSD "up" for a while.
     epoch=$(osd_map "$1" .epoch)
     # Upstream builds the OSD with tcmalloc, and Debian does not.
-    spawn "$name" "$in_debian" "$(system_of "$1")" env LD_PRELOAD=libtcmalloc_minimal.so.4 ceph-osd -c "$dir/$1/ceph.conf" -f -i "$2"
+    choose_node "$1"
+    spawn "$name" "${within[@]}" "$in_debian" "$(system_of "$1")" env LD_PRELOAD=libtcmalloc_minimal.so.4 ceph-osd -c "$dir/$1/ceph.conf" -f -i "$2"
     await "$name" osd_map "$1" ".osds[] | select(.osd == $2) | .up == 1 and .up_from > $epoch"
 }
 
@@ -163,11 +164,12 @@ start_cluster() {
     local home=$dir/$1 mon osd osds=3
     mon=$(daemon_name "$1" mon)
     [ -f "$home/has-monitor" ] || create_monitor "$1" >>"$dir/log/setup.log"
-    spawn "$mon" "$in_debian" "$(system_of "$1")" ceph-mon -c "$home/ceph.conf" -f -i a
+    choose_node "$1"
+    spawn "$mon" "${within[@]}" "$in_debian" "$(system_of "$1")" ceph-mon -c "$home/ceph.conf" -f -i a
     await "$mon" ceph_in "$1" mon stat
     [ -s "$home/mgr/keyring" ] || ceph_in "$1" auth get-or-create mgr.a \
         mon 'allow profile mgr' osd 'allow *' mds 'allow *' >"$home/mgr/keyring"
-    spawn "$(daemon_name "$1" mgr)" "$in_debian" "$(system_of "$1")" ceph-mgr -c "$home/ceph.conf" -f -i a
+    spawn "$(daemon_name "$1" mgr)" "${within[@]}" "$in_debian" "$(system_of "$1")" ceph-mgr -c "$home/ceph.conf" -f -i a
     [ "$1" != ceph ] || osds=${LAB_OSDS:-1}
     for ((osd = 0; ; osd++)); do
         ((osd < osds)) || [ -d "$home/osd$osd" ] || break

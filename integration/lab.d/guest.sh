@@ -66,10 +66,14 @@ XML
 }
 
 boot_guest() {
-    local name=$1 host=${LAB_GUEST_HOST:-a} log=$dir/guests/$1.log
+    local image name=$1 host=${LAB_GUEST_HOST:-a} log=$dir/guests/$1.log
     shift
     [[ $name =~ ^[A-Za-z0-9._-]+$ ]] || die "a guest's name takes letters, digits and ._-"
     [ $# -le 8 ] || die "a guest takes at most 8 images"
+    for image; do
+        [ "$(rbd -c "$dir/ceph/ceph.conf" info --format json -- "$image" | jq .size)" -ge $((64 << 20)) ] ||
+            die "the guest writes to the first 64 MiB of each disk, so '$image' must exist and be that large"
+    done
     virsh_on "$host" define /dev/stdin >/dev/null <<XML
 <domain type='qemu'>
   <name>$name</name>

@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2154
 # The lab's network, with LAB_NETWORK=1. Each node is a network namespace, with a link to a bridge
-# in the namespace "core". Ceph, the CLI and the tests run there, and nothing leads out of it.
+# in the namespace "core". The main Ceph cluster, the CLI and the tests run there, and nothing leads out of it.
 
-nodes=(coordinator-{1,2,3} host-{a,b})
+nodes=(coordinator-{1,2,3} host-{a,b} second)
 
 namespace_of() { echo "poolshift-$(printf %s "$dir" | cksum | cut -d' ' -f1)-$1"; }
 
@@ -11,6 +11,7 @@ number_of() {
     ceph) echo 1 ;;
     host-a) echo 2 ;;
     host-b) echo 3 ;;
+    second) echo 4 ;;
     coordinator-[123]) echo "1${1#coordinator-}" ;;
     *) die "'$1' is not one of: ${nodes[*]}" ;;
     esac
@@ -31,7 +32,7 @@ address_of() {
 # Sets `within` to the words that run a command on that node.
 choose_node() {
     within=()
-    [ "$network" != 1 ] || within=(nsenter "--net=/run/netns/$(namespace_of "$1")")
+    [ "$network" != 1 ] || [ "$1" = ceph ] || within=(nsenter "--net=/run/netns/$(namespace_of "$1")")
 }
 
 is_in_core() { [ "$network" != 1 ] || [ /proc/self/ns/net -ef "/run/netns/$(namespace_of core)" ]; }

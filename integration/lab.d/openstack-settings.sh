@@ -235,7 +235,8 @@ CONF
 }
 
 configure_glance() {
-    cat >glance.conf <<CONF
+    touch glance-api.extra
+    cat - glance-api.extra >glance.conf <<CONF
 $(database database glance)
 $(token_check)
 [DEFAULT]

@@ -149,7 +149,7 @@ start_openstack() {
     done
     cp -r "$cloud/etc" "$cloud/etc.before"
     configure_openstack "$1"
-    for name in cinder-volume:cinder nova-compute-{a:nova-compute-a,b:nova-compute-b}; do
+    for name in cinder-volume:cinder glance-api:glance nova-compute-{a:nova-compute-a,b:nova-compute-b}; do
         cmp -s "$cloud"/etc{,.before}/"${name#*:}.conf" || kill_process "${name%:*}"
     done
     rm -r "$cloud/etc.before"

@@ -22,6 +22,7 @@ leader_url() {
 cluster_settings() {
     printf '\n[clusters.%s]\nconf = "%s"\nuser = "%s"\nkeyring = "%s"\n' \
         "$1" "$dir/$1/ceph.conf" "$2" "$dir/$1/$2.keyring"
+    cat "$dir/etc/cluster-$1.extra" 2>/dev/null || true
 }
 
 # shared_settings CEPH-USER
@@ -35,7 +36,7 @@ shared_settings() {
         printf '\n[types.second]\ncluster = "second"\npool = "volumes"\n'
         printf 'user = "cinder"\nsecret_uuid = "%s"\n' "$second_secret_uuid"
     fi
-    printf '\n[types.fast]\npool = "volumes"\n\n[types.slow]\npool = "volumes.hdd"\n'
+    [ -f "$dir/etc/no-types" ] || printf '\n[types.fast]\npool = "volumes"\n\n[types.slow]\npool = "volumes.hdd"\n'
 }
 
 # write_settings NAME CEPH-USER: the shared settings, standard input, then $dir/etc/NAME.extra.
@@ -51,7 +52,7 @@ listen = "$(address_of "$1"):$(port "$1")"
 status_listen = "$(address_of "$1"):$(port "$1-status")"
 state_dir = "$dir/$1"
 identity = "$dir/identities/$1"
-journal_pool = "poolshift"
+journal_pool = "$(cat "$dir/etc/journal-pool" 2>/dev/null || echo poolshift)"
 CONF
 }
 

@@ -11,6 +11,7 @@ import pytest
 from harness.ceph import MIB, Ceph
 from harness.guest import WRITTEN, Guest, auth_xml, disk_xml
 from harness.lab import AGENTS, AT_REST, COORDINATORS, ROOT, Lab
+from harness.login import Login
 from scene import Scene
 from systems import bootstrap
 
@@ -36,6 +37,32 @@ def image(ceph, name):
     spec = ceph.create(f"volumes.hdd/{name}")
     ceph.fill(spec, WRITTEN, 8 * MIB)
     return spec
+
+
+@pytest.fixture
+def pool(lab, ceph):
+    """A third one, for which the lab's Ceph users have capabilities."""
+    lab.run("ceph", "osd", "pool", "create", "retiring", "2")
+    lab.run("rbd", "pool", "init", "retiring")
+    ceph.cluster.wait_for_latest_osdmap()
+    yield "retiring"
+    ceph.command("osd pool delete", pool="retiring", pool2="retiring", yes_i_really_really_mean_it=True)
+
+
+@pytest.fixture
+def logins(lab, name):
+    made = [Login(lab, f"{age}-{name}") for age in ("old", "new")]
+    yield made
+    for login in made:
+        login.remove()
+
+
+@pytest.fixture(scope="module")
+def second(lab):
+    with lab.second_cluster():
+        ceph = Ceph(lab.env["LAB_SECOND_CEPH_CONF"])
+        yield ceph
+        ceph.cluster.shutdown()
 
 
 @pytest.fixture

@@ -5,6 +5,8 @@
 #include "lib/ceph/metadata.hpp"
 #include "poolshift/support/text.hpp"
 
+#include <algorithm>
+
 namespace poolshift::ceph {
 namespace {
 
@@ -23,6 +25,10 @@ PoolCensus take_census(const Pool& pool) {
     const auto& cluster = pool.cluster();
     PoolCensus census{cluster.pool_map()->pools.at(pool.spec().name).applications,
                       cluster.setting("rbd_default_data_pool")};
+    // poolshift's user seldom may look into such a pool, and its application settles the verdict.
+    if (std::ranges::any_of(census.applications,
+                            [](const auto& one) { return one != "rbd" && one != "poolshift"; }))
+        return census;
     const Pool all(cluster, {cluster.name(), pool.spec().name, LIBRADOS_ALL_NSPACES});
     std::map<std::pair<std::string, std::string>, ObjectGroup> groups;
     std::size_t seen = 0;
@@ -30,6 +36,7 @@ PoolCensus take_census(const Pool& pool) {
         census.whole = ++seen <= PoolCensus::most_objects;
         const std::string name(text);
         if (!census.whole || is_bookkeeping(name)) return census.whole;
+        if (name.starts_with("poolshift.") && *space == '\0') return ++census.journal_objects > 0;
         const ObjectGroup empty{printable(space), printable(image_of_object(name))};
         auto& group = groups.try_emplace({empty.space, empty.image_id}, empty).first->second;
         group.only_snapshots = group.only_snapshots && !is_there(pool, space, locator, name);

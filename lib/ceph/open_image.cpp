@@ -32,17 +32,18 @@ std::uint64_t OpenImage::size() const {
     return size;
 }
 
-std::vector<std::string> OpenImage::children() const {
+std::vector<std::pair<ImageSpec, std::string>> OpenImage::clones(bool deep) const {
+    const auto list = deep ? rbd_list_descendants : rbd_list_children3;
     std::vector<rbd_linked_image_spec_t> listed(16);
     std::size_t count = listed.size();
     int result = 0;
-    while ((result = rbd_list_children3(get(), listed.data(), &count)) == -ERANGE)
-        listed.resize(count);
+    while ((result = list(get(), listed.data(), &count)) == -ERANGE) listed.resize(count);
     check(result, "list an image's children");
-    std::vector<std::string> names;
+    std::vector<std::pair<ImageSpec, std::string>> names;
     for (const auto& child : std::span(listed).first(count)) {
-        names.push_back(to_string(ImageSpec{
-            {pool_.spec().cluster, child.pool_name, child.pool_namespace}, child.image_name}));
+        names.emplace_back(ImageSpec{{pool_.spec().cluster, child.pool_name, child.pool_namespace},
+                                     child.image_name},
+                           child.image_id);
     }
     rbd_linked_image_spec_list_cleanup(listed.data(), count);
     return names;

@@ -21,7 +21,8 @@ public:
 
     rbd_image_t get() const { return handle_.get(); }
     std::uint64_t size() const;
-    std::vector<std::string> children() const;
+    /// Returns the names and ids of the clones, or with `deep` of all descendants.
+    std::vector<std::pair<ImageSpec, std::string>> clones(bool deep) const;
 
     void read(std::uint64_t offset, std::span<char> into) const;
     void write(std::uint64_t offset, std::span<const char> data) const;

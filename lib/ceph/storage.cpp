@@ -15,6 +15,7 @@
 #include "lib/ceph/lock_owner.hpp"
 #include "lib/ceph/metadata.hpp"
 #include "lib/ceph/obstacles.hpp"
+#include "lib/ceph/parents.hpp"
 #include "lib/ceph/removal.hpp"
 #include "lib/ceph/survey.hpp"
 #include "poolshift/ceph/ceph.hpp"
@@ -183,9 +184,32 @@ public:
     }
 
     std::vector<std::string> children(const ImageRef& image) override {
-        const auto home = pool(image.pool);
-        if (!has_snapshots(home, image.id) || !ceph::inspect(home, image.id)) return {};
-        return OpenImage::reading(home, image.id).children();
+        std::vector<std::string> names;
+        for (const auto& [name, id] : clones_of(image, false)) names.push_back(to_string(name));
+        return names;
+    }
+
+    std::vector<Descendant> descendants(const ImageRef& image) override {
+        std::vector<Descendant> all;
+        for (const auto& [name, id] : clones_of(image, true))
+            all.push_back({name, watchers({name.pool, id})});
+        return all;
+    }
+
+    bool change_parent(const ImageRef& clone, const Parent& from, const Parent& to) override {
+        return ceph::change_parent(cluster(clone.pool.cluster), clone, from, to);
+    }
+
+    void disown(const Parent& snapshot, const ImageRef& clone) override {
+        ceph::disown(cluster(clone.pool.cluster), snapshot, clone);
+    }
+
+    void note_twin(const Parent& snapshot, const Parent& twin) override {
+        ceph::note_twin(cluster(snapshot.image.pool.cluster), snapshot, twin);
+    }
+
+    std::optional<Parent> twin_of(const Parent& snapshot, const std::string& other) override {
+        return ceph::twin_of(cluster(snapshot.image.pool.cluster), snapshot, other);
     }
 
     std::uint64_t used_bytes(const ImageRef& image, bool with_parent) override {
@@ -414,6 +438,12 @@ public:
 private:
     static int no_progress(std::uint64_t /*done*/, std::uint64_t /*total*/, void* /*argument*/) {
         return 0;
+    }
+
+    std::vector<std::pair<ImageSpec, std::string>> clones_of(const ImageRef& image, bool deep) {
+        const auto home = pool(image.pool);
+        if (!has_snapshots(home, image.id) || !ceph::inspect(home, image.id)) return {};
+        return OpenImage::reading(home, image.id).clones(deep);
     }
 
     bool may(const PoolSpec& spec, const std::optional<CephLogin>& login,

@@ -10,18 +10,18 @@ constexpr auto lease_object = "poolshift.lease";
 constexpr auto lease_name = "leader";
 constexpr auto lease_cookie = "poolshift";
 
-Pool open_pool(const Cluster& cluster, const std::string& name) {
-    auto pool = Pool::open(cluster, {cluster.name(), name});
+Pool open_pool(const Cluster& cluster, const PoolSpec& spec) {
+    auto pool = Pool::open(cluster, spec);
     if (pool) return std::move(*pool);
-    throw Error(code::bad_config, fmt::format("the journal's pool '{}' does not exist", name),
+    throw Error(code::bad_config,
+                fmt::format("the journal's pool '{}' does not exist", to_string(spec)),
                 "Create a small replicated pool of that name, apart from any that holds volumes.");
 }
 
 class RadosStore : public Store {
 public:
-    RadosStore(const Clusters& clusters, const std::string& pool)
-        : cluster_(std::string(default_cluster), config_of(clusters, std::string(default_cluster)),
-                   usual_timeout),
+    RadosStore(const Clusters& clusters, const PoolSpec& pool)
+        : cluster_(pool.cluster, config_of(clusters, pool.cluster), usual_timeout),
           pool_(open_pool(cluster_, pool)) {}
 
     std::optional<std::string> get(const std::string& object, const std::string& key) override {
@@ -75,7 +75,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Store> open_store(const Clusters& clusters, const std::string& pool) {
+std::unique_ptr<Store> open_store(const Clusters& clusters, const PoolSpec& pool) {
     return std::make_unique<RadosStore>(clusters, pool);
 }
 

@@ -69,6 +69,13 @@ public:
         value = std::size_t(number);
     }
 
+    bool flag(const std::string& key) {
+        const auto* node = find(key);
+        if (node != nullptr && !node->is_boolean())
+            refuse(node->source(), key + " must be true or false");
+        return node != nullptr && node->value_or(false);
+    }
+
     template <class Visit>
     void read_tables(const std::string& key, const Visit& visit) {
         const auto* node = find(key);
@@ -148,7 +155,8 @@ CoordinatorConfig read_coordinator(Section section) {
     auto config = default_coordinator();
     read_daemon(section, config);
     section.read("status_listen", config.status_listen, checked_listen);
-    section.read("journal_pool", config.journal_pool);
+    section.read("journal_pool", config.journal_pool, PoolSpec::parse);
+    section.require(config.journal_pool.space.empty(), "journal_pool takes no namespace");
     section.read_count("max_moves", config.max_moves.fleet, most_moves);
     config.max_moves.pool = config.max_moves.fleet;
     section.read_count("max_moves_per_pool", config.max_moves.pool, most_moves);
@@ -180,6 +188,18 @@ AgentConfig read_agent(Section section) {
     return config;
 }
 
+/// Reads the keys PREFIXuser and PREFIXsecret_uuid.
+std::optional<Credentials> read_credentials(Section& section, const std::string& prefix) {
+    Credentials credentials;
+    section.read(prefix + "user", credentials.user, ceph_user);
+    section.read(prefix + "secret_uuid", credentials.secret_uuid, lower_case);
+    return credentials == Credentials{} ? std::nullopt : std::optional(credentials);
+}
+
+bool is_whole(const std::optional<Credentials>& credentials) {
+    return !credentials || (!credentials->user.empty() && !credentials->secret_uuid.empty());
+}
+
 ClusterConfig read_cluster(Section& section) {
     ClusterConfig cluster;
     section.read("conf", cluster.conf);
@@ -187,24 +207,22 @@ ClusterConfig read_cluster(Section& section) {
     section.read("keyring", cluster.keyring);
     section.read_list("monitors", cluster.monitors, Monitor::parse);
     section.read_list("former_monitors", cluster.former_monitors, Monitor::parse);
+    cluster.guests = read_credentials(section, "guest_");
     return cluster;
 }
 
 VolumeType read_type(Section& section, const Clusters& clusters) {
     VolumeType type;
-    Credentials credentials;
     section.read("pool", type.pool, PoolSpec::parse);
     section.read("cluster", type.pool.cluster);
     section.read("data_pool", type.data_pool);
-    section.read("user", credentials.user);
-    section.read("secret_uuid", credentials.secret_uuid);
+    type.credentials = read_credentials(section, "");
     section.finish();
     section.require(!type.pool.name.empty(), "this type needs a pool");
     section.require(clusters.contains(type.pool.cluster),
                     fmt::format("there is no [clusters.{}]", type.pool.cluster));
-    section.require(credentials.user.empty() == credentials.secret_uuid.empty(),
-                    "user and secret_uuid go together");
-    if (!credentials.user.empty()) type.credentials = credentials;
+    section.require(is_whole(type.credentials), "user and secret_uuid go together");
+
     return type;
 }
 
@@ -236,10 +254,15 @@ Config parse_config(std::string_view text, const std::string& origin) {
     root.read_list("coordinators", config.coordinators, checked_url);
     root.read("identity", config.identity, absolute_path);
     root.read_tables("clusters", [&](const std::string& name, Section& section) {
-        config.clusters[name] = read_cluster(section);
-        section.require(name == default_cluster || !config.clusters[name].conf.empty(),
+        const auto& cluster = config.clusters[name] = read_cluster(section);
+        const bool removed = section.flag("removed");
+        section.finish();
+        section.require(removed || name == default_cluster || !cluster.conf.empty(),
                         "this cluster needs a conf");
+        section.require(is_whole(cluster.guests), "guest_user and guest_secret_uuid go together");
+        if (removed) config.clusters.erase(name);
     });
+    root.require(!config.clusters.empty(), "every cluster is removed");
     root.read_tables("types", [&](const std::string& name, Section& section) {
         config.types[name] = read_type(section, config.clusters);
     });

@@ -145,7 +145,7 @@ JobSides copy_sides(const CutoverRequest& request) {
 
 std::string remedy_by_choice(const std::string& move) {
     return fmt::format(
-        "All images are kept. Run `poolshift recover {} --keep IMAGE`, with `source`, `overlay` or "
+        "All images are kept. Run `poolshift recover {} --keep WHICH`, with `source`, `overlay` or "
         "`destination`. \"Images that diverged\" in docs/recovery.md helps to choose.",
         move);
 }

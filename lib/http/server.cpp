@@ -158,7 +158,8 @@ private:
     Lane& lane_of(const Request& request) {
         if (is_member(request.peer.role)) return members_;
         if (request.query("wait_ms")) return waiting_;
-        return request.peer.role == Role::admin ? admins_ : others_;
+        const auto role = request.peer.role;
+        return role == Role::admin || role == Role::operator_ ? admins_ : others_;
     }
 
     awaitable<void> beat() {

@@ -91,7 +91,7 @@ std::optional<std::string> cluster_of(const std::vector<Monitor>& monitors,
     const bool addressed = std::ranges::any_of(
         monitors, [](const Monitor& monitor) { return numeric_address(monitor.host).has_value(); });
     if (addressed || clusters.size() > 1) return std::nullopt;
-    return std::string(default_cluster);
+    return clusters.empty() ? std::string(default_cluster) : clusters.begin()->first;
 }
 
 bool names_image(const DiskSource& source, const ImageSpec& image, const ClusterMap& clusters) {

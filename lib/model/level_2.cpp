@@ -15,6 +15,8 @@ enum class Part {
     move_request,
     move,
     route,
+    plan,
+    order,
     copy,
     disk,
     heartbeat_reply,
@@ -45,6 +47,9 @@ void for_each_part(std::string_view kind, Value& document, const Visit& visit) {
             for (auto& disk : domain.at("disks")) visit(Part::disk, disk);
         }
     }
+    if (kind == "batch" || kind == "move") {
+        for (auto& order : document.at("orders")) visit(Part::order, order);
+    }
     if (kind == "batch") {
         visit(Part::batch, document.at("request"));
         visit(Part::move_request, document["request"].at("move"));
@@ -53,6 +58,7 @@ void for_each_part(std::string_view kind, Value& document, const Visit& visit) {
     visit(Part::move_request, document.at("request"));
     visit(Part::move, document);
     visit(Part::route, document.at("route"));
+    visit(Part::plan, document["route"].at("plan"));
     visit(Part::copy, document.at("copy"));
     if (!document.contains("attempt")) return;
     auto& attempt = document["attempt"];
@@ -100,21 +106,24 @@ void rename_field(Part part, Value& object, const char* from, const char* to) {
 /// the extra fields, which version 0.2 ignores.
 std::vector<const char*> added_to(Part part) {
     if (part == Part::claim) return {"overlay_versions", "on_snapshot", "committing"};
-    if (part == Part::route) return {"reused_settings"};
-    if (part == Part::batch) return {"attached"};
-    if (part == Part::move_request) return {"reconnect"};
+    if (part == Part::route) return {"reused_settings", "replaced", "earlier_readers"};
+    if (part == Part::plan) return {"work"};
+    if (part == Part::order) return {"note"};
+    if (part == Part::retired) return {"replaced"};
+    if (part == Part::batch) return {"attached", "cluster", "bandwidth"};
+    if (part == Part::move_request) return {"reconnect", "prove"};
     return {};
 }
 
-/// Version 0.2 could not give a source its name back from behind a tombstone, and would take a
-/// reconnect for a move.
+/// Version 0.2 could not give a source its name back from behind a tombstone, and would take any
+/// other work for a move.
 bool needs_level_3(std::string_view kind, Value& document) {
     if (kind == "move" && json::has_ended(document)) return false;
     if (kind == "guest-cutover" && document.at("phase") == "ended") return false;
     bool needs = false;
     for_each_part(kind, document, [&](Part part, const Value& object) {
         needs = needs || (part == Part::request && object.at("terms").at("tombstone") == true) ||
-                (kind == "move" && part == Part::move_request && object.contains("reconnect"));
+                (part == Part::plan && object.contains("work"));
     });
     return needs;
 }
@@ -155,6 +164,11 @@ int to_level_2_or_3(int level, std::string_view kind, Value& document) {
     // No downgrade rewrites the claim that a retired source keeps.
     const bool lasts = kind == "claim" && document.at("holder") == "nobody";
     if (!lasts && (level == 3 || needs_level_3(kind, document))) return 3;
+    if (kind == "fleet") {
+        // Version 0.2 does not know this role.
+        std::erase_if(document.at("invitations").get_ref<Value::object_t&>(),
+                      [](const auto& one) { return one.second.at("role") == "operator"; });
+    }
     for_each_part(kind, document, [](Part part, Value& object) {
         object.update(dropped_from(part));
         rename_field(part, object, renamed_in(part), "seal");

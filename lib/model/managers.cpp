@@ -18,11 +18,11 @@ constexpr Manager all[]{
      .needs = "Nova's images_rbd_pool, or the connection info of the volume's attachment, must "
               "name the new pool.",
      .of_openstack = true},
-    {.name = "Cinder",
+    {.name = cinder,
      .images = "volume-" UUID,
      .needs = "The volume's host in Cinder must be the back end of the new pool.",
      .of_openstack = true},
-    {.name = "Glance or CloudStack",
+    {.name = glance,
      .images = UUID,
      .needs = "Glance's location of the image, or the volume's primary storage in CloudStack, must "
               "name the new pool.",

@@ -104,16 +104,24 @@ Command& Command::among(const std::vector<std::string>& choices) {
     return *this;
 }
 
-std::optional<int> Command::parse(int argc, char** argv) {
-    if (const auto why = missing_value(*app_, {argv + std::min(argc, 1), argv + argc})) {
+std::optional<int> Command::parse(int argc, char** argv, const Take& misused) {
+    std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+    if (const auto why = missing_value(*app_, words)) {
         std::cerr << printable(*why) << " Nothing was done.\n";
+        if (misused) misused(*why);
         return 2;
     }
+    if (!words.empty() && words.front() == "help") {
+        words.erase(words.begin());
+        words.emplace_back("--help");
+    }
     try {
-        app_->parse(argc, argv);
+        // CLI11 takes the words from the back.
+        app_->parse(std::vector(words.rbegin(), words.rend()));
         return std::nullopt;
     } catch (const CLI::ParseError& error) {
         if (app_->exit(error) == 0) return 0;
+        if (misused) misused(error.what());
         const auto* reached = app_;
         while (!reached->get_subcommands().empty()) reached = reached->get_subcommands().front();
         std::vector<std::string> choices;

@@ -33,7 +33,7 @@ struct Contract : ::testing::TestWithParam<bool> {
 };
 
 TEST_P(Contract, AStoreCommitsOnlyOnTheExpectedRevisionAndListsInPages) {
-    const auto store = GetParam() ? ceph::open_store(lab_clusters(), "poolshift")
+    const auto store = GetParam() ? ceph::open_store(lab_clusters(), {.name = "poolshift"})
                                   : std::make_unique<FakeStore>(world);
     EXPECT_FALSE(store->get(name, "a/1"));
     EXPECT_TRUE(

@@ -103,6 +103,18 @@ public:
     }
 
     std::vector<std::string> children(const ImageRef& /*image*/) override { return {}; }
+    std::vector<Descendant> descendants(const ImageRef& /*image*/) override { return {}; }
+    // These images have no parents.
+    std::optional<Parent> twin_of(const Parent& /*snapshot*/,
+                                  const std::string& /*cluster*/) override {
+        return {};
+    }
+    bool change_parent(const ImageRef& /*clone*/, const Parent& /*from*/,
+                       const Parent& /*to*/) override {
+        return false;
+    }
+    void disown(const Parent& /*snapshot*/, const ImageRef& /*clone*/) override {}
+    void note_twin(const Parent& /*snapshot*/, const Parent& /*twin*/) override {}
     std::uint64_t used_bytes(const ImageRef& /*image*/, bool /*with_parent*/) override {
         return mib;
     }

@@ -96,8 +96,9 @@ struct Samples {
         add<AccessRequest, CutoverRequest, CutoverStatus, Heartbeat, HeartbeatReply, HostHealth,
             HostReport, InventoryRequest, Member, RepointRequest, GuardEntry, GuardList,
             agent::SeenEpoch, agent::SeenLevel, BackupLine, BackupMark, BatchRecord, FleetRecord,
-            MoveKey, MoveRecord, Notice, Retired, StoredAudit, StoredEntry, StoredLevel,
-            trust::Authority, Claim, agent::CutoverRecord, HostRecord, MissedMove>();
+            LoggedEvent, MoveKey, MoveRecord, Notice, Retired, Signpost, User, StoredAudit,
+            StoredEntry, StoredLevel, trust::Authority, Claim, agent::CutoverRecord, HostRecord,
+            MissedMove>();
     }
 
     std::string lines;

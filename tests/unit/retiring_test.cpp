@@ -90,13 +90,13 @@ TEST(Csv, KeepsFormulasAndSeparatorsAsText) {
 }
 
 TEST(Deletion, IsUnknownUnlessAllAnsweredOrSomethingNeedsThePool) {
-    DeletionFacts facts{.pool = PoolSpec::parse("old"), .census = PoolCensus{}};
+    DeletionFacts facts{.pool = PoolSpec::parse("old"), .censuses = {{"old", PoolCensus{}}}};
     const auto verdict = [&] { return judge_deletion(facts, {}, {}).verdict; };
     facts.pools = {{PoolSpec::parse("older"), {}, {{"1", "a"}}}};
     EXPECT_EQ(verdict(), DeletionVerdict::safe);
-    facts.census->whole = false;
+    facts.censuses.begin()->second.whole = false;
     EXPECT_EQ(verdict(), DeletionVerdict::unknown);
-    facts.census->whole = true;
+    facts.censuses.begin()->second.whole = true;
     facts.pools.push_back({PoolSpec::parse("locked"), Problem{code::no_access, "denied"}});
     EXPECT_EQ(verdict(), DeletionVerdict::unknown);
     facts.pools[0].images[0].data_pool = "old";
@@ -104,7 +104,7 @@ TEST(Deletion, IsUnknownUnlessAllAnsweredOrSomethingNeedsThePool) {
 }
 
 TEST(Deletion, NamesTheMoveThatIsFreeingACloneOfItsParent) {
-    DeletionFacts facts{.pool = PoolSpec::parse("old"), .census = PoolCensus{}};
+    DeletionFacts facts{.pool = PoolSpec::parse("old"), .censuses = {{"old", PoolCensus{}}}};
     facts.unfinished.emplace_back().route.source_parent = Parent{{facts.pool, "1"}};
     EXPECT_EQ(judge_deletion(facts, {}, {}).reasons.at(0).code, "unfinished-move");
 }

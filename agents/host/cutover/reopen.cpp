@@ -5,6 +5,8 @@
 #include "agents/host/cutover/cutover.hpp"
 #include "agents/host/cutover/overlay.hpp"
 
+#include <fmt/core.h>
+
 namespace poolshift::agent {
 namespace {
 
@@ -61,13 +63,25 @@ void start_reopening(CutoverDisk& disk) {
     note_new_connections(disk, others);
 }
 
+/// This is where QEMU first uses the new key. It keeps the librbd that it was started with, which
+/// nothing but this try can judge.
+void log_in_by_overlays(const Disks& disks, const Domain& domain) try {
+    put_overlays_on(disks, domain);
+} catch (const Error& error) {
+    if (error.code() != code::libvirt_error ||
+        std::string_view(error.what()).find("error connecting") == std::string_view::npos)
+        throw;
+    throw Error(code::qemu_login,
+                fmt::format("the QEMU of {} cannot log in to Ceph: {}", domain.name, error.what()));
+}
+
 /// The overlays' digests show that the guest has written nothing since before the suspension.
 void reopen_in_suspension(const Disks& disks, const std::vector<TakeDigest>& digests,
                           const std::vector<std::string>& unwritten, CutoverDisk*& current) {
     auto& cutover = disks.front()->cutover;
     auto& guest = cutover.guest();
     for (const auto* disk : disks) watch_name_of(*disk);
-    guest.while_suspended([&](const Domain& domain) { put_overlays_on(disks, domain); });
+    guest.while_suspended([&](const Domain& domain) { log_in_by_overlays(disks, domain); });
     for (auto* disk : disks) {
         current = disk;
         disk->note_snapshot_below(disk->live_in(guest.domain()));

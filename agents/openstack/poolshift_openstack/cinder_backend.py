@@ -35,13 +35,20 @@ class PoolshiftDriver(StockDriver):
         self.hand_overs = HandOvers()
         self.pool = f"{self.configuration.poolshift_cluster}::{self.configuration.rbd_pool}"
         self._move_here, self._move_here_until = "", 0.0
+        self._announced: Json = {}
 
     def get_volume_stats(self, refresh: bool = False) -> Json:
         if time.monotonic() > self._move_here_until:
             self._move_here = json.dumps(self._fields_of_move())
             self._move_here_until = time.monotonic() + MONITORS_SECONDS
-        return {**super().get_volume_stats(refresh), "poolshift_cluster": self.configuration.poolshift_cluster,
-                "poolshift_move": self._move_here}
+        stats = super().get_volume_stats(refresh)
+        self._announced = {"backend": f"{self.cluster_name or self.host}#{stats['volume_backend_name']}",
+                           "move": self._move_here}
+        return {**stats, "poolshift_cluster": self.configuration.poolshift_cluster, "poolshift_move": self._move_here}
+
+    def announcement(self) -> Json:
+        """Tells the coordinator what the scheduler was last told."""
+        return self._announced
 
     def _fields_of_move(self) -> Json:
         """Of one to this back end. They tell a guest what an attachment would."""

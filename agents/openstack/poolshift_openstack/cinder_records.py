@@ -71,11 +71,7 @@ def moved(driver: Any, volume: Any, details: dict[str, str]) -> None:
     """Records that the volume's image is now in this driver's pool."""
     context = contexts.get_admin_context()
     if volume.status == "retyping" or backend(volume) != details["to"]:
-        for attachment in volume.volume_attachment:
-            if attachment.connection_info:
-                told = driver.initialize_connection(volume, attachment.connector or {})["data"]
-                attachment.connection_info = {**attachment.connection_info, **place_in(told)}
-                attachment.save()
+        update_attachments(driver, volume)
         driver.drop_unused_clone_snapshots(volume)
         kind = objects.VolumeType.get_by_id(context, details["type"] or volume.volume_type_id)
         try:
@@ -93,6 +89,14 @@ def moved(driver: Any, volume: Any, details: dict[str, str]) -> None:
         if details["type"]:
             volume_utils.notify_about_volume_usage(context, volume, "retype", {"volume_type": kind.id}, driver.host)
     settle_quota(volume, details)
+
+
+def update_attachments(driver: Any, volume: Any) -> None:
+    for attachment in volume.volume_attachment:
+        if attachment.connection_info:
+            told = driver.initialize_connection(volume, attachment.connector or {})["data"]
+            attachment.connection_info = {**attachment.connection_info, **place_in(told)}
+            attachment.save()
 
 
 def place_in(connection: dict[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from .hand_over import CINDER, UNSETTLED, WAY_OUT, details_of, has_ended, is_lef
 BATCH_REQUEST = "req-poolshift-"
 # In these states, Nova is about to ask for new attachments, which Cinder refuses during a retype.
 REATTACHING = ("RESIZE", "REBUILD")
+AT_REST = ("available", "in-use")
 
 
 def batch_move_of(context: Any) -> str:
@@ -51,9 +52,19 @@ class Request:
             self._hand_overs.refuse(job, why)
             raise
 
+    def migrate(self, job: Json) -> None:
+        """Joins a batch's move that keeps the volume's type. Cinder's API would refuse a volume with snapshots."""
+        volume = self.volume
+        if volume.group_id or volume.consistencygroup_id:
+            raise refusal("unfit-volume", "it is in a group", "Take it out of the group first.")
+        if volume.conditional_update({"migration_status": "starting"},
+                                     {"status": AT_REST, "migration_status": (None, "success", "error")}):
+            with records.refusing(self.context, volume, self.details):
+                self._take_over(job)
+
     def _take_over(self, job: Json) -> None:
         """Joins a batch's move. Its copy has already begun, so the move decides the back end, and not the scheduler."""
-        if (planned := details_of(job)["to"]) != self.details["to"]:
+        if (planned := details_of(job)["to"]) != self.details["to"] or "capabilities" not in self.host:
             self.host, self.details["to"] = self._scheduled(planned), planned
         self._check_volume()
         self._destination()

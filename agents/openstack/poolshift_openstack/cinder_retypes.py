@@ -25,7 +25,7 @@ class PoolshiftManager(manager.VolumeManager):
         super().init_host_with_rpc()
         if isinstance(self.driver, PoolshiftDriver) and not self._turns:
             self._turns = Turns(self.driver)
-            self.driver.hand_overs.watch(self._turns.look)
+            self.driver.hand_overs.watch(self._turns.look, f"cinder:{self.host}", self.driver.announcement)
 
     def retype(self, context: Any, volume: Any, new_type_id: str, host: Json, migration_policy: str = "never",
                reservations: Any = None, old_reservations: Any = None) -> None:

@@ -12,14 +12,13 @@ from cinder.volume import api
 from oslo_log import log
 
 from . import cinder_records as records
-from .cinder_requests import BATCH_REQUEST
+from .cinder_requests import AT_REST, BATCH_REQUEST, Request
 from .client import Json, Refused
-from .hand_over import (CINDER, SERVER, WAY_OUT, details_of, has_ended, is_left_over, is_on_source, logged, parties_of,
-                        refusal, split)
+from .hand_over import (CINDER, SERVER, WAY_OUT, details_of, has_ended, is_left_over, is_on_source, is_reconnect,
+                        logged, parties_of, refusal, split)
 from .options import settings
 
 LOG = log.getLogger(__name__)
-AT_REST = ("available", "in-use")
 # A retype is asked for twice, since this process may have died between counting the first request and sending it.
 MOST_ASKS = 2
 
@@ -52,8 +51,9 @@ class Turns:
 
     def _tend(self, seen: Json) -> bool:
         volume = records.volume_of(split(seen["source"])[1])
-        if volume and not records.serves(self._driver, details_of(seen)["to"] if seen["state"] == "complete"
-                                         else records.backend(volume)):
+        has_moved = seen["state"] == "complete" and not is_reconnect(seen)
+        if volume and not records.serves(self._driver,
+                                         details_of(seen)["to"] if has_moved else records.backend(volume)):
             return False
         with records.lock_if_free(volume.id if volume else seen["id"]) as free:
             # Another member of an active/active cluster may have changed the hand-over since it was listed.
@@ -74,6 +74,10 @@ class Turns:
     def _advance(self, job: Json, volume: Optional[Any]) -> None:
         if volume is None:
             raise refusal("not-a-users-volume", "Cinder has no volume with this image")
+        if is_reconnect(job):
+            # The volume is not frozen, since any new attachment gets the new values.
+            self._update_parties(job, volume, "agreed")
+            return
         if "from" not in details_of(job):
             self._ask_for_retype(job, volume)
             return
@@ -87,15 +91,19 @@ class Turns:
             self._update_parties(job, volume, "agreed")
 
     def _ask_for_retype(self, job: Json, volume: Any) -> None:
-        if volume.status not in AT_REST:
+        if volume.status not in AT_REST or volume.migration_status not in (None, "success", "error"):
             if time.monotonic() - self._waiting.setdefault(job["id"], time.monotonic()) > 3 * settings().lost_after:
-                raise refusal("volume-busy", f"it stays {volume.status}", "Ask again when it is available or in use.")
+                raise refusal("volume-busy", f"it stays {volume.status}, or in a migration",
+                              "Ask again when it is available or in use.")
+            return
+        context = contexts.get_admin_context()
+        if not details_of(job)["type"]:
+            Request(self._driver, context, volume, {"host": details_of(job)["to"]}, None, []).migrate(job)
             return
         asks = int(details_of(job).get("asks", 0))
         if asks >= MOST_ASKS:
             raise refusal("openstack", "Cinder's scheduler has no back end for it", "See the log of cinder-scheduler.")
         self._hand_overs.answer(job, details={"asks": str(asks + 1), "volume": volume.id})
-        context = contexts.get_admin_context()
         context.request_id = BATCH_REQUEST + job["id"]
         try:
             api.API().retype(context, volume, details_of(job)["type"], "on-demand")
@@ -111,17 +119,19 @@ class Turns:
             # A server that had detached the volume may have attached it again.
             wanted[SERVER + server] = "asked" if stance == "done" and known[CINDER] != "done" else stance
         if changes := {name: stance for name, stance in wanted.items() if stance != known.get(name)}:
-            self._hand_overs.answer(job, parties=changes)
+            self._hand_overs.answer(job, parties=changes, details={"volume": volume.id} if volume else {})
 
     def _finish(self, job: Json, volume: Optional[Any]) -> bool:
         details = details_of(job)
         if parties_of(job).get(CINDER) == "done":
             self._update_parties(job, volume, "done")
             return False
-        if job["state"] != "complete" and not is_on_source(job):
+        if job["state"] != "complete" and not is_on_source(job) and not is_reconnect(job):
             LOG.error("poolshift move %s was forgotten, so its volume's records are an operator's to mend", job["id"])
             return False
-        if volume and job["state"] == "complete":
+        if volume and job["state"] == "complete" and is_reconnect(job):
+            records.update_attachments(self._driver, volume)
+        elif volume and job["state"] == "complete":
             if self._driver.has_image(volume):
                 records.moved(self._driver, volume, details)
             # Otherwise the volume has moved again since, and a restored journal has brought this hand-over back.

@@ -55,6 +55,10 @@ class Client:
             return reply
         raise Unavailable("; ".join(failures))
 
+    def name(self) -> str:
+        own = x509.load_pem_x509_certificate((self._identity / "cert.pem").read_bytes())
+        return str(own.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)[0].value)
+
     def renew_if_due(self) -> None:
         """Renews the certificate at two thirds of its life, and when the authority has been replaced."""
         if not os.access(self._identity, os.W_OK):

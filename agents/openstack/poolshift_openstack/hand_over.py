@@ -42,6 +42,10 @@ def has_ended(job: Json) -> bool:
     return job["state"] in ("complete", "failed", "cancelled")
 
 
+def is_reconnect(job: Json) -> bool:
+    return job.get("work") == "reconnect"
+
+
 def is_moved_source(name: str) -> bool:
     """Returns whether this is the name of a retired source in the trash, or of a fenced source."""
     return FENCED in name or (name.startswith(OWN_PREFIX) and name.endswith("-source"))
@@ -89,7 +93,7 @@ def logged(job: Json) -> Iterator[None]:
 class HandOvers:
     def __init__(self) -> None:
         self._client = Client(settings().coordinators, settings().identity)
-        self.call = self._client.call
+        self.call, self.name = self._client.call, self._client.name
 
     def persist(self, method: str, route: str, body: Optional[Json] = None, key: str = "") -> Json:
         """Repeats the call while no leader answers, for long enough to outlast a change of leader."""
@@ -138,16 +142,19 @@ class HandOvers:
                 return found
             time.sleep(1)
 
-    def watch(self, look: Callable[[list[Json]], bool], workflow: Optional[Json] = None) -> None:
-        """Passes the due hand-overs to `look`, now and from now on. `look` returns whether to call it again soon."""
+    def watch(self, look: Callable[[list[Json]], bool], workflow: str, details: Callable[[], Json]) -> None:
+        """Passes the due hand-overs to `look`, now and from now on. `look` returns whether to call it again soon.
+
+        Each time, it also announces the workflow.
+        """
         named: set[str] = set()
 
         def once() -> bool:
             try:
                 due = self.call("GET", "/v1/hand-overs?due=true")["moves"]
                 self._client.renew_if_due()
-                if workflow:
-                    self.call("POST", "/v1/workflows", {**workflow, "lasts_ms": self._longest_silence_ms()})
+                self.call("POST", "/v1/workflows",
+                          {"name": workflow, "details": details(), "lasts_ms": self._longest_silence_ms()})
                 for job in due:
                     if is_left_over(job) and job["id"] not in named:
                         named.add(job["id"])
@@ -174,6 +181,6 @@ def announce_misfit(name: str, why: str) -> None:
     """Shows the service in `poolshift doctor`, and to Cinder before it starts a retype."""
     LOG.error("%s. Acting as the stock driver, and refusing retypes between Ceph pools.", why)
     try:
-        HandOvers().watch(lambda _jobs: False, {"name": name, "details": {"misfit": why[:1000]}})
+        HandOvers().watch(lambda _jobs: False, name, lambda: {"misfit": why[:1000]})
     except Exception as error:
         LOG.warning("Cannot tell poolshift of that: %s", error)

@@ -30,9 +30,9 @@ class PoolshiftDriver(driver.LibvirtDriver):
 
     def init_host(self, host: str) -> None:
         super().init_host(host)
-        details = {"pools": ",".join(nova_disks.pools()), "max_pause_ms": str(settings().max_pause_ms),
-                   "bandwidth": str(settings().bandwidth)}
-        self._hand_overs.watch(self._turns.look, {"name": f"nova:{host}", "details": details})
+        details = {**nova_disks.announcement(), "agent": self._hand_overs.name().partition("@")[2],
+                   "max_pause_ms": str(settings().max_pause_ms), "bandwidth": str(settings().bandwidth)}
+        self._hand_overs.watch(self._turns.look, f"nova:{host}", lambda: details)
 
     # Nova starts a guest in these three methods without the server's lock.
     def power_on(self, *arguments: Any, **options: Any) -> Any:

@@ -12,7 +12,7 @@ CONF = nova.conf.CONF
 class StockDriver(driver.LibvirtDriver):
     def init_host(self, host: str) -> None:
         # A pool that has no moved disk yet may be the destination of a move that is under way.
-        pools = set(settings().ephemeral_pools) - {CONF.libvirt.images_rbd_pool}
+        pools = set(settings().ephemeral_pools) - {own := CONF.libvirt.images_rbd_pool, f"{settings().cluster}::{own}"}
         if CONF.libvirt.images_type == "rbd" and pools:
             raise RuntimeError(f"{misfit('nova')}. The stock driver would not find the ephemeral disks in "
                                f"{', '.join(sorted(pools))}, and would make empty ones. Upgrade poolshift's drivers, "

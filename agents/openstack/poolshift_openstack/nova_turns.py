@@ -40,7 +40,8 @@ def stances(job: Json) -> dict[str, str]:
 
 
 def can_go_on(job: Json) -> bool:
-    return job["state"] != "needs-attention" and job.get("waiting", {}).get("code") in (None, "awaits-agreement")
+    waits_for = job.get("waiting", {}).get("code")
+    return job["state"] != "needs-attention" and waits_for in (None, "awaits-agreement", "other-disks")
 
 
 def needs(job: Json, server: str) -> bool:
@@ -155,7 +156,8 @@ def objection(job: Json, instance: Any) -> Optional[Refused]:
         return refusal("server-busy", f"its server {instance.uuid} is {instance.task_state or instance.vm_state}",
                        "Ask again afterwards.")
     pool, cluster = split(job["destination"])[0], split(job["source"])[0].partition("::")[0]
-    if job["hand_over"]["owner"] != CINDER and pool not in [f"{cluster}::{one}" for one in nova_disks.pools()]:
+    listed = [one if "::" in one else f"{cluster}::{one}" for one in nova_disks.pools()]
+    if job["hand_over"]["owner"] != CINDER and pool not in listed:
         return refusal("unlisted-pool", f"Nova would not look for the disk in {pool} on {CONF.host}")
     return None
 

@@ -19,7 +19,15 @@ OPTIONS = [
                 help="For Cinder: leave a detached volume's retype to Cinder's own, unverified copy if it changes the "
                      "encryption, instead of refusing it."),
     cfg.ListOpt("ephemeral_pools", default=[],
-                help="For Nova: the pools in which to look for a server's ephemeral disks, besides images_rbd_pool."),
+                help="For Nova: the pools in which to look for a server's ephemeral disks, besides images_rbd_pool. "
+                     "One in another cluster is written CLUSTER::POOL, and needs a section [poolshift_CLUSTER]."),
+    cfg.StrOpt("cluster", default="",
+               help="For Nova: the cluster of images_rbd_ceph_conf, as poolshift.toml names it."),
+]
+CLUSTER_OPTIONS = [
+    cfg.StrOpt("rbd_ceph_conf", help="The cluster's ceph.conf."),
+    cfg.StrOpt("rbd_user", help="Nova's Ceph user there."),
+    cfg.StrOpt("rbd_secret_uuid", help="The libvirt secret that holds that user's key."),
 ]
 
 BACKEND_OPTIONS = [
@@ -31,6 +39,11 @@ cfg.CONF.register_opts(OPTIONS, group="poolshift")
 
 def settings() -> Any:
     return cfg.CONF.poolshift
+
+
+def settings_of_cluster(name: str) -> Any:
+    cfg.CONF.register_opts(CLUSTER_OPTIONS, group=f"poolshift_{name}")
+    return cfg.CONF[f"poolshift_{name}"]
 
 
 def list_opts() -> list[tuple[str, list[Any]]]:

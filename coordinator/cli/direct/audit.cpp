@@ -3,6 +3,7 @@
 #include <future>
 #include <thread>
 
+#include "coordinator/cli/direct/journal.hpp"
 #include "poolshift/ceph/ceph.hpp"
 #include "poolshift/hypervisor/libvirt.hpp"
 #include "poolshift/model/storage/storage.hpp"
@@ -56,8 +57,8 @@ void DirectAudit::repoint(const std::string& host, const RepointRequest& request
 /// If the journal's pool does not exist, poolshift has never moved anything here.
 JournalContents DirectAudit::read_journal() {
     const auto pool = config_.coordinator.value_or(default_coordinator()).journal_pool;
-    if (!store_ && !storage_->exists({.name = pool})) return {};
-    if (!store_) store_ = ceph::open_store(config_.clusters, pool);
+    if (!store_ && !storage_->exists(pool)) return {};
+    if (!store_) store_ = open_journal(config_);
     return stored_contents(*store_);
 }
 

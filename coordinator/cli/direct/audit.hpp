@@ -25,7 +25,7 @@ private:
     Config config_;
     std::map<std::string, std::shared_ptr<DiskDefinitions>> hosts_;
     std::unique_ptr<ImageWriter> storage_;
-    std::unique_ptr<Store> store_;
+    std::shared_ptr<Store> store_;
 };
 
 }  // namespace poolshift::cli

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "coordinator/cli/commands.hpp"
+#include "coordinator/cli/direct/journal.hpp"
 #include "coordinator/cli/identities.hpp"
 #include "coordinator/fleet/issuer.hpp"
 #include "coordinator/journal/journal.hpp"
@@ -49,7 +50,7 @@ int init(const Session& session, const InitOptions& options) {
     }
     for (const auto& name : {options.coordinator, options.admin}) trust::check_member_name(name);
     const auto& own = *config.coordinator;
-    const auto store = ceph::open_store(config.clusters, own.journal_pool);
+    const auto store = open_journal(config);
     const auto now = real_clock().now();
     const auto levels = stored_levels(*store);
     if (levels) adopt_level(*levels);
@@ -88,7 +89,7 @@ int init(const Session& session, const InitOptions& options) {
     return print_identities(
         session, list,
         fmt::format("The journal {} in the pool {}.\n", levels ? "is already" : "is now",
-                    printable(own.journal_pool)));
+                    printable(to_string(own.journal_pool))));
 }
 
 }  // namespace

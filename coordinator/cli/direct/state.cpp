@@ -1,9 +1,10 @@
-// This file has the commands `state backup` and `state restore`. They go straight to Ceph, since
+// This file has the commands of `state`. `backup` and `restore` go straight to Ceph, since
 // they matter most when no coordinator can run.
 
 #include <fmt/core.h>
 
 #include "coordinator/cli/commands.hpp"
+#include "coordinator/cli/direct/journal.hpp"
 #include "coordinator/journal/backup.hpp"
 #include "coordinator/records/fleet.hpp"
 #include "poolshift/ceph/ceph.hpp"
@@ -14,19 +15,14 @@
 namespace poolshift::cli {
 namespace {
 
+constexpr Millis longest_state_move = std::chrono::minutes(30);
 constexpr Millis lease = std::chrono::minutes(2);
 /// A coordinator that was killed holds its lease this long.
 constexpr Millis lease_patience = std::chrono::seconds(7);
 
-std::unique_ptr<Store> open_journal(const Session& session) {
-    const auto config = session.config();
-    return ceph::open_store(config.clusters,
-                            config.coordinator.value_or(default_coordinator()).journal_pool);
-}
-
 int backup(const Session& session, const std::string& file) {
     const auto keys = session.config().coordinator.value_or(default_coordinator()).identity;
-    const auto text = make_backup(*open_journal(session), keys, real_clock().now());
+    const auto text = make_backup(*open_journal(session.config()), keys, real_clock().now());
     if (file == "-") {
         fmt::print("{}", text);
         if (std::fflush(stdout) != 0) throw Error(code::file_error, "cannot write the backup");
@@ -45,7 +41,7 @@ int backup(const Session& session, const std::string& file) {
 int restore(const Session& session, const std::string& file) {
     const auto text = read_input(file, 4 * gib);
     check_backup(text);
-    const auto store = open_journal(session);
+    const auto store = open_journal(session.config());
     auto& clock = real_clock();
     for (const auto deadline = clock.now() + lease_patience; !store->acquire_lease(lease);
          clock.sleep(Millis(250))) {
@@ -70,11 +66,28 @@ int restore(const Session& session, const std::string& file) {
     return done;
 }
 
+int move_state(Session& session, const StateMove& request) {
+    const auto place = session.post<StatePlace>("/v1/state/move", request, longest_state_move);
+    // Only a leader in the new pool answers this.
+    session.get<StatePlace>("/v1/state");
+    session.print(encode(place), fmt::format("The journal is in {0}. Before its old pool goes, set "
+                                             "journal_pool = \"{0}\" on every coordinator.\n",
+                                             printable(to_string(place.pool))));
+    return done;
+}
+
 }  // namespace
 
 void add_state_commands(Command& root, Session& session) {
     static std::string file;
-    auto state = session.add(root, "state", "Back up and restore the journal");
+    auto state = session.add(root, "state", "Back up, restore and move the journal");
+    static StateMove wanted;
+    session
+        .add(state, "move", "Take the journal to another pool, while the fleet runs",
+             [&] { return move_state(session, wanted); })
+        .one("--to", "POOL", "[CLUSTER::]POOL",
+             [](const auto& text) { wanted.to = PoolSpec::parse(text); })
+        .required();
     session
         .add(state, "backup", "Save the journal, while the fleet runs",
              [&] { return backup(session, file); })

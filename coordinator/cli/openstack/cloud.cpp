@@ -13,8 +13,8 @@ namespace {
 
 using nlohmann::json;
 
-constexpr auto cinder = "block-storage";
-constexpr auto nova = "compute";
+constexpr auto block_storage = "block-storage";
+constexpr auto compute = "compute";
 constexpr unsigned not_found = 404;
 
 std::string text(const json& object, const char* key) {
@@ -105,14 +105,15 @@ std::vector<Volume> Cloud::volumes() {
     std::vector<Volume> all;
     for (;;) {
         const auto marker = all.empty() ? "" : "&marker=" + percent_encode(all.back().id);
-        const auto page = part(call({cinder, "/volumes/detail?all_tenants=1" + marker}), "volumes");
+        const auto page =
+            part(call({block_storage, "/volumes/detail?all_tenants=1" + marker}), "volumes");
         if (page.empty()) return all;
         for (const auto& one : page) all.push_back(volume_in(one));
     }
 }
 
 Volume Cloud::volume(const std::string& id) {
-    return volume_in(part(call({cinder, "/volumes/" + percent_encode(id)}), "volume"));
+    return volume_in(part(call({block_storage, "/volumes/" + percent_encode(id)}), "volume"));
 }
 
 void Cloud::add_paths(std::vector<Volume>& volumes) {
@@ -120,7 +121,7 @@ void Cloud::add_paths(std::vector<Volume>& volumes) {
     std::vector<VolumeAttachment*> attachments;
     for (auto& volume : volumes) {
         for (auto& attachment : volume.attachments) {
-            requests.push_back({cinder, "/attachments/" + percent_encode(attachment.id)});
+            requests.push_back({block_storage, "/attachments/" + percent_encode(attachment.id)});
             attachments.push_back(&attachment);
         }
     }
@@ -128,7 +129,7 @@ void Cloud::add_paths(std::vector<Volume>& volumes) {
     for (std::size_t index = 0; index < answers.size(); ++index) {
         // The volume has been detached since it was listed.
         if (answers[index].status == not_found) continue;
-        require_success(cinder, answers[index]);
+        require_success(block_storage, answers[index]);
         const auto found = part(answers[index].body, "attachment");
         attachments[index]->path = text(found.value("connection_info", json::object()), "name");
     }
@@ -137,7 +138,7 @@ void Cloud::add_paths(std::vector<Volume>& volumes) {
 std::map<std::string, Backend> Cloud::backends() {
     std::map<std::string, Backend> all;
     for (const auto& one :
-         part(call({cinder, "/scheduler-stats/get_pools?detail=True"}), "pools")) {
+         part(call({block_storage, "/scheduler-stats/get_pools?detail=True"}), "pools")) {
         const auto traits = one.value("capabilities", json::object());
         const auto cluster = text(traits, "poolshift_cluster");
         auto& backend = all[text(one, "name")];
@@ -155,7 +156,8 @@ std::map<std::string, Backend> Cloud::backends() {
 
 std::string Cloud::zone_of(const std::string& backend) {
     const auto name = backend.substr(0, backend.find('#'));
-    for (const auto& one : part(call({cinder, "/os-services?binary=cinder-volume"}), "services")) {
+    for (const auto& one :
+         part(call({block_storage, "/os-services?binary=cinder-volume"}), "services")) {
         if (name == text(one, "host") || name == text(one, "cluster")) return text(one, "zone");
     }
     throw Error(code::openstack, "Cinder has no service " + name);
@@ -164,37 +166,37 @@ std::string Cloud::zone_of(const std::string& backend) {
 const CinderType& Cloud::type(const std::string& type) {
     if (const auto found = types_.find(type); found != types_.end()) return found->second;
     std::vector<std::string> known;
-    for (const auto& one : part(call({cinder, "/types?is_public=None"}), "volume_types")) {
+    for (const auto& one : part(call({block_storage, "/types?is_public=None"}), "volume_types")) {
         known.push_back(text(one, "name"));
         const auto id = text(one, "id");
         if (type != known.back() && type != id) continue;
         const auto specs = one.value("extra_specs", json::object());
-        return types_[type] = {
-                   id,
-                   known.back(),
-                   text(specs, "multiattach") == "<is> True",
-                   specs.contains("RESKEY:availability_zones"),
-                   encryption_in(call({cinder, "/types/" + percent_encode(id) + "/encryption"})),
-                   as_texts(specs)};
+        return types_[type] = {id,
+                               known.back(),
+                               text(specs, "multiattach") == "<is> True",
+                               specs.contains("RESKEY:availability_zones"),
+                               encryption_in(call({block_storage, "/types/" + percent_encode(id) +
+                                                                      "/encryption"})),
+                               as_texts(specs)};
     }
     throw Error(code::unknown_type, fmt::format("Cinder has no volume type '{}'", type),
                 "Its types are: " + join(known) + ".");
 }
 
 Server Cloud::server(const std::string& id) {
-    const auto found = part(call({nova, "/servers/" + percent_encode(id)}), "server");
+    const auto found = part(call({compute, "/servers/" + percent_encode(id)}), "server");
     return {text(found, "id"), text(found, "status"), text(found, "OS-EXT-SRV-ATTR:host")};
 }
 
 std::map<std::string, bool> Cloud::compute_hosts() {
     std::map<std::string, bool> all;
-    for (const auto& one : part(call({nova, "/os-services?binary=nova-compute"}), "services"))
+    for (const auto& one : part(call({compute, "/os-services?binary=nova-compute"}), "services"))
         all[text(one, "host")] = text(one, "state") == "up";
     return all;
 }
 
 void Cloud::retype(const std::string& volume, const std::string& type) {
-    call({cinder, fmt::format("/volumes/{}/action", percent_encode(volume)),
+    call({block_storage, fmt::format("/volumes/{}/action", percent_encode(volume)),
           json{{"os-retype", {{"new_type", type}, {"migration_policy", "on-demand"}}}}.dump()});
 }
 

@@ -5,24 +5,26 @@
 #include "coordinator/cli/openstack/checks/obstacles.hpp"
 #include "coordinator/cli/openstack/cloud.hpp"
 #include "coordinator/cli/openstack/retype.hpp"
+#include "coordinator/records/drivers.hpp"
+#include "poolshift/model/managers.hpp"
 #include "poolshift/support/text.hpp"
+
+#include <set>
 
 namespace poolshift::cli::openstack {
 namespace {
 
-/// Every driver reports to a new leader within this time, at the default `reconcile_interval`.
-constexpr Millis roll_call = std::chrono::seconds(30);
-
 /// A host that does not look in the pool would give an evacuated server a new, empty disk.
 std::vector<std::string> hosts_without_pool(const std::map<std::string, bool>& hosts,
-                                            const WorkflowList& heard, const std::string& pool) {
-    std::map<std::string, std::string> pools;
-    for (auto workflow : heard.workflows) pools[workflow.name] = workflow.details["pools"];
+                                            const WorkflowList& heard, const PoolSpec& pool) {
+    std::set<std::string> ready;
+    const Drivers drivers(heard.workflows);
+    for (const auto& host : drivers.hosts) {
+        if (host.login_to(pool, pool.cluster) != nullptr) ready.insert(host.name);
+    }
     std::vector<std::string> blind;
     for (const auto& [host, is_up] : hosts) {
-        if (is_up &&
-            ("," + pools["nova:" + host] + ",").find("," + pool + ",") == std::string::npos)
-            blind.push_back(host);
+        if (is_up && !ready.contains(host)) blind.push_back(host);
     }
     return blind;
 }
@@ -45,13 +47,12 @@ void choose_ephemeral_disks(Session& session, const std::string& server, BatchRe
         throw Error(code::server_busy, fmt::format("the server {} is {}", found.id, found.status));
     batch.guest = {found.id, batch.guest.value_or(GuestDisks{}).pool};
     batch.match = {found.id + "_*"};
-    // Glance gives this name to the snapshot of every image.
-    move.keep_parent = "snap";
+    move.keep_parent = glance_snapshot;
     move.hand_over = {"nova", {{"server", found.id}, {"host", found.host}}, true};
     const auto hosts = cloud.compute_hosts();
     for (;; real_clock().sleep(std::chrono::seconds(1))) {
         const auto heard = session.get<WorkflowList>("/v1/workflows");
-        const auto blind = hosts_without_pool(hosts, heard, to.name);
+        const auto blind = hosts_without_pool(hosts, heard, to);
         if (blind.empty()) break;
         if (heard.listening_ms < roll_call) continue;
         // A mistyped pool is no reason to restart every nova-compute.

@@ -59,6 +59,10 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
         case Action::end_cutover: return end_cutover();
         case Action::repoint: return repoint(view);
         case Action::note_missed: return note_missed(unasked_hosts(view.hosts.value()));
+        case Action::change_parent: return change_parent(view);
+        case Action::give_up_following: return give_up_following();
+        case Action::release_parent: return release_parent();
+        case Action::prove_copy: return prove_copy();
         case Action::remove_overlay: return remove_overlay(view);
         case Action::retire_source: return retire_source(view);
         case Action::trash_source:
@@ -76,9 +80,10 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
 }
 
 void Mover::plan() {
-    auto planned = plan_move(resolve(record_.request, services_.config.types),
-                             {services_.config, services_.journal.retired.index(), storage(),
-                              services_.hosts, services_.permit().level, services_.promised()});
+    auto planned =
+        plan_move(resolve(record_.request, services_.config),
+                  {services_.config, services_.journal.retired.index(), storage(), services_.hosts,
+                   services_.permit().level, services_.promised(), record_.work() == Work::follow});
     if (planned.route.source != record_.route.source ||
         planned.route.destination.image != record_.route.destination.image) {
         throw Error(
@@ -86,13 +91,22 @@ void Mover::plan() {
             "the source was replaced, or its volume type changed, after the move was asked for",
             "Move again.");
     }
+    if (record_.route.destination_parent && !planned.route.destination_parent) {
+        // The clone would be flattened, only because its parent has not arrived.
+        if (const auto parent = services_.journal.moves.look_up(record_.after);
+            parent && parent->state != MoveState::complete)
+            throw Error(
+                code::parent_first,
+                fmt::format("its parent's move {} is {}", parent->id, name_of(parent->state)),
+                fmt::format("Mend that, and run `poolshift retry {}`.", record_.batch));
+    }
     if (planned.delay && planned.delay->code == code::host_unreachable) throw Error(*planned.delay);
     if (planned.delay) throw Error(code::busy, planned.delay->message, planned.delay->remedy);
     // If the move is planned again, the placeholder has been set aside and is not found.
     if (!planned.route.placeholder) planned.route.placeholder = record_.route.placeholder;
     record_.route = std::move(planned.route);
     note_pool_ids();
-    if (!record_.request.reconnects() &&
+    if (record_.work() == Work::move &&
         storage().has_unmapped_object(record_.route.source, checkpoints())) {
         const auto& source = record_.request.source;
         throw Error(code::object_map_wrong,
@@ -101,7 +115,8 @@ void Mover::plan() {
                                 shell_word(source.path())));
     }
     record_.note_guests(std::move(planned.guests));
-    record_.enter(MoveState::copying, services_.clock.now());
+    record_.enter(record_.work() == Work::prove ? MoveState::verifying : MoveState::copying,
+                  services_.clock.now());
 }
 
 void Mover::create_destination(const ImageInfo& source) {
@@ -136,18 +151,20 @@ void Mover::create_destination(const ImageInfo& source) {
         storage().configure(record_.destination(), {{*hint}});
 }
 
-/// Returns the move's own limit, or its share of the fleet's limit if that is lower.
+/// Returns the move's own limit, or its share of its batch's if that is lower.
+std::uint64_t Mover::own_bandwidth() const {
+    return lower_limit(record_.asked.bandwidth, services_.permit().batch_share);
+}
+
+/// Also heeds the move's share of the fleet's limit.
 std::uint64_t Mover::bandwidth() const {
     const auto permit = services_.permit();
-    const auto share = permit.fleet_bandwidth / permit.sharers;
-    return share > 0 && (record_.asked.bandwidth == 0 || share < record_.asked.bandwidth)
-               ? share
-               : record_.asked.bandwidth;
+    return lower_limit(own_bandwidth(), permit.fleet_bandwidth / permit.sharers);
 }
 
 Millis Mover::delay_for(std::uint64_t bytes) {
     const auto now = services_.clock.now();
-    return std::max(pacer_.delay_for(bytes, record_.asked.bandwidth, now),
+    return std::max(pacer_.delay_for(bytes, own_bandwidth(), now),
                     services_.pacer.delay_for(bytes, services_.permit().fleet_bandwidth, now));
 }
 
@@ -268,7 +285,7 @@ void Mover::note_missed(std::vector<std::string> hosts) {
     const auto& route = record_.route;
     services_.journal.hosts.put_missed(
         {record_.id, record_.request.source, route.source, route.destination,
-         record_.request.reconnects() ? route.source : record_.destination(), hosts});
+         record_.reopens() ? route.source : record_.destination(), hosts});
     record_.unasked = std::move(hosts);
 }
 
@@ -290,7 +307,11 @@ void Mover::retire_source(const MoveView& view) {
         earlier.guarded = false;
         services_.journal.retired.put(earlier);
     }
-    if (const auto& undone = record_.request.undo) services_.journal.retired.erase(*undone);
+    if (const auto& undone = record_.request.undo) {
+        services_.journal.history.amend(
+            *undone, [&](MoveRecord& move) { move.extra.undone_by = record_.id; });
+        services_.journal.retired.erase(*undone);
+    }
     Retired retired{.move = record_.id,
                     .name = record_.request.source,
                     .image = record_.route.source,
@@ -300,7 +321,8 @@ void Mover::retire_source(const MoveView& view) {
                     .expires = services_.clock.now() + own().deferment,
                     .guarded = !record_.in_place(),
                     .at = services_.clock.now(),
-                    .undid = record_.request.undo};
+                    .undid = record_.request.undo,
+                    .replaced = record_.route.replaced};
     if (view.source.info && !record_.restored)
         retired.digest = retired.digest_with(*view.source.info, source_versions());
     // After a restore, the journal may still have the fuller record of the real retirement.

@@ -25,7 +25,7 @@ void require_not_stuck(const std::string& host, const CutoverStatus& status) {
 
 void Mover::create_overlay(std::uint64_t disk_size) {
     // A new worker may have old versions, or none, and the agent would compare too much.
-    if (passes_.count == 0 && !record_.request.reconnects()) copy_head();
+    if (passes_.count == 0 && !record_.reopens()) copy_head();
     if (may_have_remains(record_.overlay())) storage().remove_overlay(record_.overlay());
     const auto made = storage().create_overlay(record_.overlay(), disk_size, versions());
     record_.attempt.value().request.overlay = made;
@@ -167,8 +167,8 @@ void Mover::ask_readers() {
 
 void Mover::repoint_overlay(const MoveView& view) {
     if (!view.hosts) return;
-    const bool switched = !record_.request.reconnects() && (record_.state == MoveState::verifying ||
-                                                            record_.state == MoveState::retiring);
+    const bool switched = !record_.reopens() && (record_.state == MoveState::verifying ||
+                                                 record_.state == MoveState::retiring);
     const Relocation relocation{
         record_.overlay(), switched ? record_.route.destination : Location{record_.request.source},
         view.clusters};

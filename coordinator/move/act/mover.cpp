@@ -256,7 +256,10 @@ MoveView Mover::look() {
 }
 
 bool Mover::observe(Action action, MoveView& view) {
-    if (action == Action::observe_hosts) {
+    if (action == Action::observe_hosts && record_.work() == Work::follow &&
+        record_.state == MoveState::retiring && !record_.restored) {
+        observe_readers(view);
+    } else if (action == Action::observe_hosts) {
         view.hosts = services_.hosts.inventory(
             {{record_.request.source.path(), record_.route.destination.image.path(),
               record_.overlay().path()}});

@@ -70,6 +70,7 @@ private:
     // These are defined in actions.cpp.
     void perform(const Decision& decision, const MoveView& view);
     OnProgress checkpoints();
+    std::uint64_t own_bandwidth() const;
     std::uint64_t bandwidth() const;
     Millis delay_for(std::uint64_t bytes);
     void plan();
@@ -95,6 +96,13 @@ private:
     void reclaim_source(const ImageInfo& source);
     void roll_back(const ImageInfo& reused);
     void return_source();
+
+    // These are defined in parent_actions.cpp.
+    void observe_readers(MoveView& view);
+    void change_parent(const MoveView& view);
+    void give_up_following();
+    void release_parent();
+    void prove_copy();
 
     // These are defined in cutover_actions.cpp.
     void create_overlay(std::uint64_t disk_size);

@@ -142,7 +142,7 @@ Decision decide_copy(Decider& decider) {
     if (const auto obstacle = source_obstacle(decider)) return decider.back_out(*obstacle);
     if (auto step = decider.clear_overlay()) return *step;
     decider.record.attempt.reset();
-    if (decider.record.request.reconnects()) return decide_catch_up(decider);
+    if (decider.record.reopens()) return decide_catch_up(decider);
     const bool undoes = decider.record.route.reused.has_value();
     if (decider.record.copy.destination_id.empty())
         return decider.act(undoes ? Action::reclaim_source : Action::create_destination);

@@ -34,7 +34,7 @@ Decision try_again(Decider& decider, Problem why) {
     if (why.code == code::data_mismatch) record.set_check({"data", false, why.message});
     if (record.asked.cancel_requested || why.code == code::data_mismatch ||
         why.code == code::no_space || why.code == code::no_access || why.code == code::name_taken ||
-        why.code == code::unflushed_cache) {
+        why.code == code::unflushed_cache || why.code == code::qemu_login) {
         return decider.back_out(std::move(why));
     }
     // If libvirt gives the same error twice, more attempts would only hide the cause.

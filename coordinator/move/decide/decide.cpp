@@ -58,9 +58,11 @@ Decision decide(const MoveRecord& record, const MoveView& view, const MoveContex
         case MoveState::catching_up: return decide_copy(decider);
         case MoveState::cutting_over: return method_of(decider.attempt()).cut_over(decider);
         case MoveState::verifying:
-            return record.request.reconnects() ? decide_reconnected(decider)
-                                               : decide_verifying(decider);
-        case MoveState::retiring: return decide_retiring(decider);
+            if (record.work() == Work::prove) return decide_proving(decider);
+            return record.reopens() ? decide_reconnected(decider) : decide_verifying(decider);
+        case MoveState::retiring:
+            return record.work() == Work::follow ? decide_following(decider)
+                                                 : decide_retiring(decider);
         case MoveState::backing_out: return decide_backing_out(decider);
         default: return decider.act(Action::note);
     }
@@ -79,6 +81,7 @@ Decision decide_after(const Error& error, const MoveRecord& record, const MoveCo
     const bool hopeless = cause == code::data_mismatch || cause == code::no_space ||
                           cause == code::no_access || cause == code::cannot_undo ||
                           (cause == code::name_taken && record.state == MoveState::copying);
+    if (hopeless && record.work() == Work::prove) return decider.fail(error.problem());
     if (auto& attempt = decider.record.attempt;
         hopeless && record.state == MoveState::cutting_over && attempt && !attempt->agent_leads() &&
         !record.committed() && !attempt->status.problem) {

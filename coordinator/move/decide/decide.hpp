@@ -63,6 +63,10 @@ struct MoveView {
     std::vector<std::string> source_lock_owners{};
     /// This is observed with `hosts`, while the move is catching up.
     std::optional<Problem> source_unfit{};
+    /// These two are observed after `hosts`, for a clone that follows its parent. The source's
+    /// watchers are notified that its header has changed, once it has the new parent.
+    std::vector<Descendant> descendants{};
+    std::vector<std::string> silent_watchers{};
     /// See `Copies::change_ages`.
     std::optional<std::vector<Millis>> change_ages{};
     std::optional<Room> room{};
@@ -137,6 +141,14 @@ BOOST_DEFINE_ENUM_CLASS(
     /// Journals a reconnect for the hosts that could not be asked, which learn of it on their
     /// return.
     note_missed,
+    /// Gives a clone the copy of its parent, or has it planned again as a copy if that is not safe.
+    change_parent,
+    /// Has a clone that still has its old parent planned again as a copy.
+    give_up_following,
+    /// Takes a clone off the children of the parent that it does not have.
+    release_parent,
+    /// Compares the copy that Glance has made, and notes it as equal.
+    prove_copy,
     /// Removes an overlay whose writes are all in an image that is kept.
     remove_overlay,
     /// Journals the source as retired, and removes its tombstone.
@@ -168,6 +180,8 @@ struct Permit {
     /// `sharers` moves share this bandwidth. Zero means no limit.
     std::uint64_t fleet_bandwidth = 0;
     std::size_t sharers = 1;
+    /// This is the move's share of its batch's bandwidth. Zero means no limit.
+    std::uint64_t batch_share = 0;
     /// The fleet writes this level.
     int level = 3;
     /// These moves are of the guest's other disks, which are to be switched with this one.

@@ -60,6 +60,11 @@ Decision Decider::back_out(Problem why) {
     return go(MoveState::backing_out);
 }
 
+Decision Decider::fail(Problem why) {
+    record.error = std::move(why);
+    return go(MoveState::failed);
+}
+
 Decision Decider::park() {
     record.waiting.reset();
     return act(Action::park);
@@ -71,8 +76,10 @@ const std::vector<HostReport>& Decider::hosts() const { return view.hosts.value(
 Attempt& Decider::attempt() { return record.attempt.value(); }
 
 Placement Decider::placement() const {
-    auto placed = place(record.request, record.route.destination.image, view.source.watchers,
-                        hosts(), view.clusters);
+    auto request = record.request;
+    if (record.reopens()) request.reconnect = true;
+    auto placed = place(request, record.route.destination.image, view.source.watchers, hosts(),
+                        view.clusters);
     if (!placed.refusal) placed.refusal = view.source_unfit;
     if (!placed.refusal && view.source.info)
         placed.refusal = size_obstacle(record.request.source, source(), placed);

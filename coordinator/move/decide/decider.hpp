@@ -21,6 +21,8 @@ struct Decider {
     Decision wait(Problem why);
     Decision halt(Problem why);
     Decision back_out(Problem why);
+    /// Ends a job that has nothing to clear up.
+    Decision fail(Problem why);
     Decision park();
     bool waited(Millis duration) const;
 
@@ -48,6 +50,8 @@ Decision decide_copy(Decider& decider);
 Decision decide_catch_up(Decider& decider);
 Decision decide_verifying(Decider& decider);
 Decision decide_reconnected(Decider& decider);
+Decision decide_following(Decider& decider);
+Decision decide_proving(Decider& decider);
 Decision decide_retiring(Decider& decider);
 Decision decide_backing_out(Decider& decider);
 Decision decide_restored(Decider& decider);

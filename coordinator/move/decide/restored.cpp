@@ -18,6 +18,11 @@ Decision decide_restored(Decider& decider) {
                              "See that agent's log."});
     }
 
+    // A clone's header tells which parent it has, and every step from there on is safe to repeat.
+    if (record.work() == Work::follow && record.state == MoveState::retiring) {
+        record.restored = false;
+        return decider.act(Action::note);
+    }
     // A source is trashed under that name only once its move is proved.
     const auto retired = record.names().retired(record.request.source.name);
     if (source.info && source.info->trashed && source.info->name == retired) {

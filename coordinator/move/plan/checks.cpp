@@ -69,9 +69,27 @@ void check_guests_access(const Location& destination, AccessRequest wanted,
         try {
             hosts.check_access(host->host, wanted);
         } catch (const Error& error) {
-            throw on_host(host->host, error.problem());
+            auto problem = error.problem();
+            // Only a move to another cluster has monitors and no credentials.
+            if (problem.code == code::no_access && !placement.reconnects &&
+                !destination.credentials && !destination.monitors.empty() && disk->credentials) {
+                problem.message += ", and the disk's secret is that of its present cluster";
+                problem.remedy = fmt::format(
+                    "Set guest_user and guest_secret_uuid under [clusters.{}] on the coordinators, "
+                    "and define that secret on every host.",
+                    destination.image.pool.cluster);
+            }
+            throw on_host(host->host, problem);
         }
     }
+}
+
+void require_monitors_of(const std::string& cluster, const std::vector<Monitor>& monitors,
+                         PoolReader& storage) {
+    if (cluster_of(monitors, storage.clusters()) == cluster) return;
+    throw Error(code::unknown_cluster,
+                fmt::format("those monitors are not known as the cluster '{}'", cluster),
+                "List them under `monitors` of their cluster in poolshift.toml.");
 }
 
 void check_releases(const Placement& placement, Inspection& hosts) {

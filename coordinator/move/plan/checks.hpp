@@ -14,6 +14,8 @@ void note_delay(Route& route, const Placement& placement, ImageReader& storage);
 /// Has each guest's host try `wanted`, with the credentials that its disk will have.
 void check_guests_access(const Location& destination, AccessRequest wanted,
                          const Placement& placement, Inspection& hosts);
+void require_monitors_of(const std::string& cluster, const std::vector<Monitor>& monitors,
+                         PoolReader& storage);
 void check_releases(const Placement& placement, Inspection& hosts);
 /// Returns what else than the image's name will change in any of its disks.
 std::set<std::string> changes_of(const Location& destination, const Placement& placement);

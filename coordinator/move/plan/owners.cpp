@@ -12,8 +12,8 @@ namespace {
 constexpr auto retype =
     "Run `poolshift retype VOLUME-ID --type CINDER-TYPE`, with OpenStack's OS_* variables set.";
 constexpr auto behind_nova =
-    "Give --behind-openstack, and change Nova's records yourself. A hard reboot brings back what "
-    "they say.";
+    "Reconnect it in a batch, as `poolshift reconnect` does, or give --behind-openstack and change "
+    "Nova's records yourself.";
 
 /// A hand-over does not cover a server that attached the volume after its move began detached.
 bool is_handed_over(const MoveRequest& request, const std::string& server) {
@@ -47,7 +47,7 @@ std::optional<Problem> manager_obstacle(const Attachment& attachment, const Move
     return Problem{
         code::nova_domain,
         fmt::format("{} belongs to Nova, which would not know of the move", to_string(attachment)),
-        request.reconnects() ? behind_nova
+        request.reconnects() && !request.vacates() ? behind_nova
         : request.source.name.starts_with(domain.uuid)
             ? "It is an ephemeral disk. Run `poolshift move --server " + domain.uuid +
                   " --to POOL`."

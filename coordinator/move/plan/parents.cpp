@@ -19,6 +19,15 @@ std::optional<Parent> present_copy(Parent parent, const RetiredIndex& retired) {
     return parent;
 }
 
+/// Also looks for a copy that its manager has made in `cluster`, and that a job has proved.
+std::optional<Parent> copy_in(const std::string& cluster, const Parent& parent,
+                              const Ancestors& ancestors) {
+    const auto here = present_copy(parent, ancestors.retired);
+    if (!here || here->image.pool.cluster == cluster) return here;
+    const auto twin = ancestors.storage.twin_of(*here, cluster);
+    return twin ? present_copy(*twin, ancestors.retired) : here;
+}
+
 }  // namespace
 
 void choose_parent(Route& route, const MoveRequest& request, const ImageInfo& image,
@@ -28,7 +37,7 @@ void choose_parent(Route& route, const MoveRequest& request, const ImageInfo& im
         notes.emplace_back("Its older snapshots read from a parent; their copies are flattened.");
     if (!image.parent || request.flatten) return;
     const auto& cluster = route.plan.destination.pool.cluster;
-    const auto parent = present_copy(*image.parent, ancestors.retired);
+    const auto parent = copy_in(cluster, *image.parent, ancestors);
     const auto& goes = ancestors.parent_goes;
     const bool in_reach = parent && (goes ? goes->pool : parent->image.pool).cluster == cluster;
     const auto info = in_reach ? ancestors.storage.inspect(parent->image) : std::nullopt;

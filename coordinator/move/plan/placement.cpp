@@ -111,7 +111,8 @@ void choose_method(Placement& placement, const MoveRequest& request) {
         placement.refusal = Problem{
             code::unsupported_disk,
             "a running guest's disk is reconnected through an overlay, but " + *needs_mirror,
-            "Reconnect it with its guest stopped or saved."};
+            "Reconnect it with its guest stopped or saved, or live-migrate the guest with the new "
+            "values in its XML."};
         return;
     }
     placement.method = request.method.value_or(needs_mirror ? Method::mirror : Method::precopy);
@@ -174,7 +175,9 @@ std::optional<Problem> image_obstacle(const ImageSpec& name, const ImageInfo& im
         return Problem{code::image_journaled,
                        spec +
                            " has a journal or a dirty write cache, which may hold writes that its "
-                           "objects lack"};
+                           "objects lack",
+                       fmt::format("Run `rbd feature disable {} journaling`, or flush the cache.",
+                                   shell_word(name.path()))};
     }
     return cache_obstacle(name, image);
 }

@@ -12,6 +12,7 @@
 #include "coordinator/move/plan/placeholder.hpp"
 #include "coordinator/move/plan/pool_settings.hpp"
 #include "coordinator/move/plan/reconnect.hpp"
+#include "coordinator/move/plan/twin.hpp"
 #include "coordinator/move/plan/undo.hpp"
 #include "poolshift/support/text.hpp"
 #include "poolshift/support/units.hpp"
@@ -25,14 +26,14 @@ public:
             std::optional<ImageSpec> parent_goes)
         : request_(request.asked),
           parent_goes_(std::move(parent_goes)),
+          planning_(planning),
           storage_(planning.storage),
           hosts_(planning.hosts),
-          level_(planning.level),
-          promised_(planning.promised),
           route_{.plan = {request_.source, request.destination, request.data_pool},
                  .destination = {request.destination, request_.monitors, request.credentials}} {}
 
-    Planned run(const RetiredIndex& retired, const std::string& journal_pool) {
+    Planned run() {
+        const auto& retired = planning_.retired;
         if (request_.undo) require_pool(storage_, plan().destination.pool);
         const auto undone =
             request_.undo ? std::optional(undone_by(request_, retired)) : std::nullopt;
@@ -42,7 +43,12 @@ public:
         check_destination();
         if (!undone) choose_parent(route_, request_, image_, {storage_, retired, parent_goes_});
         if (in_place() && !undone) require_change();
-        if (const auto low = level_obstacle(request_, in_place(), level_)) throw Error(*low);
+        if (const auto low = level_obstacle(request_, in_place(), planning_.level))
+            throw Error(*low);
+        if (const auto parents = parents_pool(); parents && needs_only_a_parent()) {
+            if (auto planned = plan_following(request_, route_, *parents, planning_))
+                return *planned;
+        }
         const auto reports =
             hosts_.inventory({{request_.source.path(), plan().destination.path()}});
         const auto placement = place(request_, plan().destination, storage_.watchers(route_.source),
@@ -64,15 +70,14 @@ public:
         if (placement.guest && placement.guest->disk->qcow2) storage_.qcow2_size(route_.source);
         // The overlay may be in the source's pool, and a rescue writes to that pool.
         if (placement.guest) require_uncached(storage_, request_.source.pool);
-        std::optional<PoolSpec> parents;
-        if (const auto& parent = reused_ ? reused_->parent : route_.destination_parent)
-            parents = parent_goes_ && !reused_ ? parent_goes_->pool : parent->image.pool;
-        check_guests_access(route_.destination, {.pools = destination_pools(), .parent = parents},
-                            placement, hosts_);
+        check_guests_access(route_.destination,
+                            {.pools = destination_pools(), .parent = parents_pool()}, placement,
+                            hosts_);
         check_releases(placement, hosts_);
+        note_replaced(placement);
         describe(placement);
         check_space(placement);
-        auto warnings = warn(placement, reports, journal_pool);
+        auto warnings = warn(placement, reports);
         for (const auto& warning : warnings) plan().notes.push_back("Warning: " + warning);
         return {route_,
                 placement.delay,
@@ -89,8 +94,47 @@ private:
         return route_.plan.destination.pool.cluster != request_.source.pool.cluster;
     }
 
+    std::optional<PoolSpec> parents_pool() const {
+        const auto& parent = reused_ ? reused_->parent : route_.destination_parent;
+        if (!parent) return std::nullopt;
+        return parent_goes_ && !reused_ ? parent_goes_->pool : parent->image.pool;
+    }
+
+    bool keeps_data_pool() const {
+        const auto& pool = request_.source.pool;
+        return pool_with_data(pool, route_.plan.data_pool) ==
+               pool_with_data(pool, image_.data_pool);
+    }
+
+    /// A request that names a method asks for a copy.
+    bool needs_only_a_parent() const {
+        return planning_.may_follow && in_place() && !reused_ && !request_.method &&
+               keeps_data_pool() && route_.destination.is_only_a_name();
+    }
+
+    void note_replaced(const Placement& placement) {
+        if (route_.destination.is_only_a_name() || placement.attachments.empty()) return;
+        const auto& disk = *placement.guest.value_or(placement.attachments.front()).disk;
+        route_.replaced = {request_.source, disk.source.monitors, disk.credentials};
+    }
+
+    /// What the request itself names comes first. Monitors that have left since are not put back.
+    void put_back(const Location& replaced) {
+        auto& location = route_.destination;
+        if (!request_.credentials && replaced.credentials)
+            location.credentials = replaced.credentials;
+        if (!request_.monitors.empty()) return;
+        const auto present = storage_.monitor_addresses(location.image.pool.cluster);
+        if (std::ranges::none_of(
+                replaced.monitors,
+                [&](const Monitor& one) { return is_missing_from(one, present); }) &&
+            cluster_of(replaced.monitors, storage_.clusters()) == location.image.pool.cluster)
+            location.monitors = replaced.monitors;
+    }
+
     void reuse(const Retired& undone) {
         reused_ = reusable(undone, request_, route_.source, image_, storage_);
+        if (undone.replaced) put_back(*undone.replaced);
         route_.reused = undone.image;
         route_.reused_settings = reused_->settings;
         plan().data_pool = pool_with_data(undone.image.pool, reused_->data_pool).name;
@@ -100,11 +144,9 @@ private:
     }
 
     void require_change() {
-        const auto& pool = request_.source.pool;
         const bool leaves_parent =
             image_.partly_flattened || route_.destination_parent != image_.parent || parent_goes_;
-        if (pool_with_data(pool, plan().data_pool) == pool_with_data(pool, image_.data_pool) &&
-            !(request_.vacates() && leaves_parent))
+        if (keeps_data_pool() && !(request_.vacates() && leaves_parent))
             throw there_already(request_.source);
         plan().notes.emplace_back("The copy takes the image's own name, with a new id.");
     }
@@ -160,12 +202,9 @@ private:
                             to_string(destination) + " is not of the source's size");
             }
         }
-        if (!request_.monitors.empty() &&
-            cluster_of(request_.monitors, storage_.clusters()) != destination.pool.cluster) {
-            throw Error(code::unknown_cluster, "those monitors are not known as the destination's",
-                        "List them under `monitors` of their cluster in poolshift.toml.");
-        }
-        if (other_cluster() && request_.monitors.empty())
+        if (!request_.monitors.empty())
+            require_monitors_of(destination.pool.cluster, request_.monitors, storage_);
+        if (other_cluster() && route_.destination.monitors.empty())
             route_.destination.monitors = storage_.monitors(destination.pool.cluster);
     }
 
@@ -188,8 +227,7 @@ private:
     }
 
     std::vector<std::string> warn(const Placement& placement,
-                                  const std::vector<HostReport>& reports,
-                                  const std::string& journal_pool) {
+                                  const std::vector<HostReport>& reports) {
         std::vector<std::string> warnings;
         if (auto warning = manager_warning(request_, placement.attachments);
             warning && !keeps_its_address(request_, plan().destination))
@@ -209,13 +247,14 @@ private:
         if (auto warning = check_monitor_names(placement.attachments,
                                                storage_.clusters()[request_.source.pool.cluster]))
             warnings.push_back(std::move(*warning));
-        const auto has_journal = [&](const PoolSpec& pool) {
-            return pool.cluster == default_cluster && pool.name == journal_pool;
-        };
+        const auto journal =
+            planning_.config.coordinator.value_or(default_coordinator()).journal_pool;
+        const auto journal_pool = to_string(journal);
+        const auto has_journal = [&](const PoolSpec& pool) { return journal.holds(pool); };
         if (has_journal(request_.source.pool)) {
             warnings.push_back(journal_pool +
                                " holds poolshift's journal, which no move takes along. "
-                               "Do not delete that pool when its images have gone.");
+                               "Run `poolshift state move` before you delete that pool.");
         }
         if (std::ranges::any_of(destination_pools(), has_journal)) {
             warnings.push_back(journal_pool +
@@ -253,18 +292,18 @@ private:
                 std::min(bytes, storage_.used_bytes(route_.reused.value(), false));
         const auto pool = filled_pool(plan());
         Spaces spaces;
-        look_up(spaces, pool, promised_, storage_);
-        plan().space_free = room_in(pool, promised_, spaces);
-        if (const auto lack = lack_of_room(pool, plan().space_needed, promised_, spaces))
+        look_up(spaces, pool, planning_.promised, storage_);
+        plan().space_free = room_in(pool, planning_.promised, spaces);
+        if (const auto lack = lack_of_room(pool, plan().space_needed, planning_.promised, spaces))
             throw Error(*lack);
     }
 
     const MoveRequest& request_;
     std::optional<ImageSpec> parent_goes_;
+    const Planning& planning_;
     ImageReader& storage_;
     Inspection& hosts_;
-    int level_;
-    const Promises& promised_;
+
     Route route_;
     ImageInfo image_;
     std::optional<ImageInfo> reused_;
@@ -275,9 +314,9 @@ private:
 Planned plan_move(const ResolvedRequest& request, const Planning& planning,
                   const std::optional<ImageSpec>& parent_goes) {
     if (request.asked.reconnects()) return plan_reconnect(request.asked, planning);
+    if (request.asked.prove.value_or(false)) return plan_proof(request, planning);
     refuse_cinder_volume(request.asked, planning.config.openstack_pools);
-    const auto own = planning.config.coordinator.value_or(default_coordinator());
-    return Planner(request, planning, parent_goes).run(planning.retired, own.journal_pool);
+    return Planner(request, planning, parent_goes).run();
 }
 
 }  // namespace poolshift

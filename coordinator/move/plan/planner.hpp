@@ -5,6 +5,7 @@
 #include "coordinator/fleet/hosts.hpp"
 #include "coordinator/move/plan/request.hpp"
 #include "coordinator/move/plan/room.hpp"
+#include "coordinator/records/drivers.hpp"
 #include "coordinator/records/retired.hpp"
 #include "poolshift/model/storage/readers.hpp"
 
@@ -19,6 +20,10 @@ struct Planning {
     int level = fleet_level().writing;
     /// Other moves will take this space.
     Promises promised{};
+    /// A clone that needs only another parent may get that with no copy.
+    bool may_follow = true;
+    /// Returns what OpenStack's drivers have announced. A new leader first waits for them.
+    std::function<Drivers()> drivers = [] { return Drivers({}); };
 };
 
 struct Planned {

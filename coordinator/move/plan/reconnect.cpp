@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "coordinator/move/plan/checks.hpp"
+#include "coordinator/move/plan/descendants.hpp"
 #include "coordinator/move/plan/monitor_names.hpp"
 #include "coordinator/move/plan/owners.hpp"
 #include "coordinator/move/plan/pool_settings.hpp"
@@ -27,10 +28,7 @@ std::vector<Monitor> monitors_for(const MoveRequest& request, const Placement& p
             "`ceph mon dump` lists its monitors. Correct --monitors, or `monitors` in "
             "poolshift.toml.");
     }
-    if (cluster_of(chosen, storage.clusters()) != cluster) {
-        throw Error(code::unknown_cluster, "those monitors are not known as the image's cluster's",
-                    "List them under `monitors` of their cluster in poolshift.toml.");
-    }
+    require_monitors_of(cluster, chosen, storage);
     // Host names, and a disk with no monitors, follow the DNS or a ceph.conf by themselves.
     const auto is_stale = [&](const Attachment& attachment) {
         const auto& named = attachment.disk->source.monitors;
@@ -43,9 +41,9 @@ std::vector<Monitor> monitors_for(const MoveRequest& request, const Placement& p
                : std::vector<Monitor>();
 }
 
-}  // namespace
-
-Planned plan_reconnect(const MoveRequest& request, const Planning& planning) {
+/// `new_parents` is set if the image is to get a parent in that pool.
+Planned plan_reopening(const MoveRequest& request, const Planning& planning,
+                       const std::optional<PoolSpec>& new_parents) {
     auto& storage = planning.storage;
     const auto& name = request.source;
     if (const auto low = level_obstacle(request, true, planning.level)) throw Error(*low);
@@ -56,21 +54,26 @@ Planned plan_reconnect(const MoveRequest& request, const Planning& planning) {
     if (placement.refusal) throw Error(*placement.refusal);
     if (const auto odd = size_obstacle(name, image, placement)) throw Error(*odd);
     if (const auto host = unknown_host(reports)) throw Error(*host);
-    Route route{
-        .plan = {name, name},
-        .source = source,
-        .destination = {name, monitors_for(request, placement, storage), request.credentials}};
+    if (new_parents && !awaited_host(reports)) refuse_managed_image(request, placement.attachments);
+    Route route{.plan = {.source = name,
+                         .destination = name,
+                         .work = new_parents ? Work::follow : Work::reconnect},
+                .source = source,
+                .destination = {name}};
+    if (!new_parents)
+        route.destination = {name, monitors_for(request, placement, storage), request.credentials};
     note_delay(route, placement, storage);
     if (placement.guest) require_uncached(storage, name.pool);
     AccessRequest wanted{.pools = {name.pool}};
     if (!image.data_pool.empty()) wanted.pools.push_back({name.pool.cluster, image.data_pool});
     if (image.parent) wanted.parent = image.parent->image.pool;
+    if (new_parents) wanted = access_to_follow(name.pool, *new_parents);
     check_guests_access(route.destination, wanted, placement, planning.hosts);
     check_releases(placement, planning.hosts);
     describe_guests(route, placement);
     std::vector<std::string> warnings;
     for (const auto& warning :
-         {manager_warning(request, placement.attachments),
+         {new_parents ? std::nullopt : manager_warning(request, placement.attachments),
           check_monitor_names(placement.attachments, storage.clusters()[name.pool.cluster])}) {
         if (warning) route.plan.notes.push_back("Warning: " + warnings.emplace_back(*warning));
     }
@@ -80,6 +83,37 @@ Planned plan_reconnect(const MoveRequest& request, const Planning& planning) {
             guests_of(placement, reports),
             {image.size, image.data_pool},
             changes_of(route.destination, placement)};
+}
+
+}  // namespace
+
+Planned plan_reconnect(const MoveRequest& request, const Planning& planning) {
+    return plan_reopening(request, planning, std::nullopt);
+}
+
+AccessRequest access_to_follow(const PoolSpec& home, const PoolSpec& parents) {
+    // A guest that may not read its new parent would get errors, with no cutover to back out of.
+    return {.pools = {home}, .parent = parents, .certain = true};
+}
+
+std::optional<Planned> plan_following(MoveRequest request, const Route& copying,
+                                      const PoolSpec& parents, const Planning& planning) try {
+    auto& storage = planning.storage;
+    if (const auto below = storage.descendants(copying.source);
+        !below.empty() &&
+        any_is_open(below, planning.hosts.inventory({paths_of(below)}), storage.clusters()))
+        return std::nullopt;
+    // A connection keeps the capabilities that it began with, so a running guest gets a new one.
+    request.reconnect = true;
+    auto planned = plan_reopening(request, planning, parents);
+    auto& route = planned.route;
+    route.source_parent = copying.source_parent;
+    route.destination_parent = copying.destination_parent;
+    route.plan.reason = "the clone gets the copy of its parent, and nothing is copied";
+    return planned;
+} catch (const Error& error) {
+    if (error.code() != code::unsupported_disk && error.code() != code::no_access) throw;
+    return std::nullopt;
 }
 
 }  // namespace poolshift

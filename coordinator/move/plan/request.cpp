@@ -38,6 +38,7 @@ bool is_plain_reconnect(const MoveRequest& request) {
                                   .bandwidth = request.bandwidth,
                                   .credentials = request.credentials,
                                   .monitors = request.monitors,
+                                  .hand_over = request.hand_over,
                                   .behind_openstack = request.behind_openstack,
                                   .behind_manager = request.behind_manager,
                                   .reconnect = true};
@@ -50,7 +51,7 @@ Error there_already(const ImageSpec& image) {
             "Choose another pool, another --data-pool, or another --name."};
 }
 
-ResolvedRequest resolve(const MoveRequest& request, const VolumeTypes& types) {
+ResolvedRequest resolve(const MoveRequest& request, const Config& config) {
     const auto require = [](bool holds, const char* what) {
         if (!holds) throw Error(code::bad_request, what);
     };
@@ -75,7 +76,7 @@ ResolvedRequest resolve(const MoveRequest& request, const VolumeTypes& types) {
             "a move's fields may hold 16 KiB together");
     if (!request.data_pool.empty()) check_name("data pool", request.data_pool);
     const auto type =
-        request.reconnects() ? VolumeType{request.source.pool} : type_of(request, types);
+        request.reconnects() ? VolumeType{request.source.pool} : type_of(request, config.types);
     ImageSpec destination{type.pool, request.name.empty() ? request.source.name : request.name};
     try {
         check_name("image", request.source.name);
@@ -92,7 +93,15 @@ ResolvedRequest resolve(const MoveRequest& request, const VolumeTypes& types) {
         throw there_already(destination);
     if (!keeps_its_address(request, destination))
         resolved.credentials = request.credentials ? request.credentials : type.credentials;
+    if (const auto cluster = config.clusters.find(destination.pool.cluster);
+        !resolved.credentials && cluster != config.clusters.end() &&
+        cluster->first != request.source.pool.cluster)
+        resolved.credentials = cluster->second.guests;
     return resolved;
+}
+
+std::uint64_t lower_limit(std::uint64_t one, std::uint64_t other) {
+    return one == 0 || other == 0 ? one + other : std::min(one, other);
 }
 
 void check_bandwidth(std::uint64_t bandwidth) {

@@ -18,9 +18,11 @@ struct ResolvedRequest {
 };
 
 /// Throws if the request itself is wrong.
-ResolvedRequest resolve(const MoveRequest& request, const VolumeTypes& types);
+ResolvedRequest resolve(const MoveRequest& request, const Config& config);
 Error there_already(const ImageSpec& image);
 
 void check_bandwidth(std::uint64_t bandwidth);
+/// Zero is no limit.
+std::uint64_t lower_limit(std::uint64_t one, std::uint64_t other);
 
 }  // namespace poolshift

@@ -58,6 +58,17 @@ MoveRequest undo_request(MoveRequest how, const BatchEntry& done, const RetiredI
     return how;
 }
 
+void require_undoable(const MoveRecord& done, const MoveRequest& undo) {
+    if (done.work() == Work::follow || done.work() == Work::prove) {
+        throw Error(
+            code::cannot_undo, fmt::format("move {} has copied nothing", done.id),
+            fmt::format(
+                "Undo its batch, with `poolshift undo {}`. A clone then follows its parent back.",
+                done.batch));
+    }
+    require_undoable(done.id, done.request, undo);
+}
+
 void require_undoable(const std::string& id, const MoveRequest& done, const MoveRequest& undo) {
     if (done.reconnects()) {
         throw Error(code::cannot_undo, id + " is a reconnect, which has moved nothing",

@@ -14,6 +14,7 @@ MoveRequest undo_request(MoveRequest how, const BatchEntry& done, const RetiredI
 /// Throws if the move or batch `id` is a reconnect, or if a workflow asked for it and `undo` would
 /// not update that workflow's records.
 void require_undoable(const std::string& id, const MoveRequest& done, const MoveRequest& undo);
+void require_undoable(const MoveRecord& done, const MoveRequest& undo);
 
 // The next two throw `cannot-undo` if the retired source cannot be reused.
 

@@ -22,6 +22,8 @@ struct Call {
     Time now = real_clock().now();
     /// The route has asked for these parameters so far.
     mutable std::vector<http::Parameter> parameters{};
+    /// A route that changes something may add to this record of the request.
+    mutable LoggedEvent event{};
 
     template <class Value>
     Value body() const {
@@ -53,7 +55,11 @@ struct Call {
                 }};
     }
 
-    Order order(std::string what) const { return {std::move(what), request.peer.name, now}; }
+    Order order(const std::string& what) const {
+        event.what = what;
+        return {what, request.peer.name, now,
+                event.note.empty() ? std::nullopt : std::optional(event.note)};
+    }
 };
 
 template <class Value>
@@ -61,18 +67,23 @@ http::Response ok(const Value& value) {
     return {200, encode(value)};
 }
 
-/// Says who may call a route. Each of the first three values includes those before it.
-enum class Access { admin, workflow, read_only, member, coordinator, token, enrolled };
+/// Says who may call a route. Each of the first four values includes those before it.
+enum class Access { admin, operator_, workflow, read_only, member, coordinator, token, enrolled };
 
 struct Endpoint {
     const char* route;
     Access access;
     http::Response (*serve)(const Call&);
+    /// Names the event of a route that changes something.
+    const char* event = nullptr;
+    /// Returns whether this request to such a route changes nothing.
+    bool (*only_looks)(const Call&) = nullptr;
 };
 
 std::span<const Endpoint> job_endpoints();
 std::span<const Endpoint> hand_over_endpoints();
 std::span<const Endpoint> fleet_endpoints();
 std::span<const Endpoint> trust_endpoints();
+std::span<const Endpoint> journal_endpoints();
 
 }  // namespace poolshift::api

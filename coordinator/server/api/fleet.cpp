@@ -6,6 +6,9 @@
 #include "coordinator/server/api/call.hpp"
 #include "poolshift/ceph/ceph.hpp"
 #include "poolshift/model/storage/storage.hpp"
+#include "poolshift/support/text.hpp"
+
+#include <fmt/core.h>
 
 namespace poolshift::api {
 namespace {
@@ -28,15 +31,13 @@ http::Response remove_member(const Call& call) {
     if (call.id == call.request.peer.name)
         throw Error(code::conflict, "that would lock you out", "Use another admin's identity.");
     call.leader.members.remove(call.id, call.now);
-    log::info("fleet", call.request.peer.name + " has removed " + call.id);
+    call.leader.journal.events.erase_user(call.id);
     return fleet_status(call);
 }
 
 template <bool wanted>
 http::Response maintenance(const Call& call) {
     call.leader.members.set_maintenance(call.id, wanted);
-    log::info("fleet", call.request.peer.name + (wanted ? " begins" : " ends") +
-                           " the maintenance of " + call.id);
     call.leader.schedule();
     return fleet_status(call);
 }
@@ -51,8 +52,43 @@ http::Response doctor(const Call& call) {
 
 http::Response deletion_check(const Call& call) {
     auto& leader = call.leader;
-    return ok(check_deletion(call.body<DeletionRequest>().pool, leader.journal, leader.members,
-                             *leader.ceph.connect(), *leader.config()));
+    const auto config = leader.config();
+    return ok(
+        check_deletion(call.body<DeletionRequest>(),
+                       {leader.journal, leader.members, *leader.ceph.connect(), *config,
+                        leader.journal_pool, std::bind_front(ceph::open_store, config->clusters),
+                        [&] { return leader.workflows.drivers(real_clock()); }}));
+}
+
+http::Response purge(const Call& call) {
+    const auto request = call.body<PurgeRequest>();
+    if (!request.dry_run) require_role(call.request.peer, {Role::admin});
+    const auto report = call.leader.audits.purge(request, call.order("purge"));
+    std::vector<std::string> results;
+    for (const auto& source : report.sources) {
+        if (source.removed || source.failed || request.selects())
+            results.push_back(fmt::format("{} {} (id {}) of move {}",
+                                          source.removed ? "removed" : "kept",
+                                          to_string(source.image), source.image_id, source.move));
+        if (source.failed) call.event.outcome = EventOutcome::failed;
+    }
+    if (report.sources.size() == 1) call.event.subject = report.sources.front().move;
+    call.event.result = fmt::format(
+        "{} removed: {}", std::ranges::count(report.sources, true, &PurgedSource::removed),
+        join(results));
+    return ok(report);
+}
+
+http::Response repair(const Call& call) {
+    const auto request = call.body<RepairRequest>();
+    if (request.act) require_role(call.request.peer, {Role::admin});
+    const auto report = call.leader.audits.repair(request);
+    std::vector<std::string> results;
+    for (const auto& one : report.repairs)
+        results.push_back(fmt::format("{} of {}: {}", one.finding.code,
+                                      to_string(one.finding.image), name_of(one.outcome)));
+    call.event.result = join(results);
+    return ok(report);
 }
 
 http::Response latest_audit(const Call& call) {
@@ -92,7 +128,7 @@ http::Response change_level(const Call& call, const Rule& rule) {
             return rule(levels, journal.fleet.members());
         },
         call.now);
-    log::info("fleet", call.request.peer.name + " asks: " + call.request.path());
+
     return level_status(call);
 }
 
@@ -113,30 +149,32 @@ http::Response cancel_downgrade(const Call& call) {
 constexpr Endpoint fleet_routes[]{
     {"POST /v1/fleet/heartbeat", Access::member, heartbeat},
     {"GET /v1/fleet", Access::read_only, fleet_status},
-    {"DELETE /v1/fleet/members/*", Access::admin, remove_member},
-    {"POST /v1/fleet/members/*/maintenance", Access::admin, maintenance<true>},
-    {"DELETE /v1/fleet/members/*/maintenance", Access::admin, maintenance<false>},
+    {"DELETE /v1/fleet/members/*", Access::admin, remove_member, "fleet remove"},
+    {"POST /v1/fleet/members/*/maintenance", Access::operator_, maintenance<true>,
+     "maintenance enter"},
+    {"DELETE /v1/fleet/members/*/maintenance", Access::operator_, maintenance<false>,
+     "maintenance exit"},
     {"GET /v1/clusters", Access::read_only,
      [](const Call& call) { return ok(ClusterList{call.leader.ceph.shared()->clusters()}); }},
     {"GET /v1/doctor", Access::read_only, doctor},
     {"POST /v1/audits", Access::read_only,
      [](const Call& call) { return ok(call.leader.audits.audit(call.body<AuditFilter>())); }},
     {"GET /v1/audits/latest", Access::read_only, latest_audit},
-    {"POST /v1/repairs", Access::admin,
-     [](const Call& call) { return ok(call.leader.audits.repair(call.body<RepairRequest>())); }},
-    {"POST /v1/purges", Access::admin,
-     [](const Call& call) { return ok(call.leader.audits.purge(call.body<PurgeRequest>())); }},
+    {"POST /v1/repairs", Access::operator_, repair, "repair",
+     [](const Call& call) { return !call.body<RepairRequest>().act; }},
+    {"POST /v1/purges", Access::operator_, purge, "purge",
+     [](const Call& call) { return call.body<PurgeRequest>().dry_run; }},
     {"POST /v1/deletion-checks", Access::read_only, deletion_check},
     {"GET /v1/upgrade", Access::read_only, upgrade_status},
-    {"POST /v1/upgrade/start", Access::admin, start_upgrade},
-    {"POST /v1/upgrade/pause", Access::admin, pause_upgrade<true>},
-    {"POST /v1/upgrade/resume", Access::admin, pause_upgrade<false>},
+    {"POST /v1/upgrade/start", Access::admin, start_upgrade, "upgrade start"},
+    {"POST /v1/upgrade/pause", Access::admin, pause_upgrade<true>, "upgrade pause"},
+    {"POST /v1/upgrade/resume", Access::admin, pause_upgrade<false>, "upgrade resume"},
     {"POST /v1/upgrade/finalize", Access::admin,
-     [](const Call& call) { return change_level(call, finalized); }},
+     [](const Call& call) { return change_level(call, finalized); }, "upgrade finalize"},
     {"GET /v1/downgrade", Access::read_only, level_status},
     {"POST /v1/downgrade/validate", Access::read_only, downgrade<false>},
-    {"POST /v1/downgrade/enable", Access::admin, downgrade<true>},
-    {"POST /v1/downgrade/cancel", Access::admin, cancel_downgrade},
+    {"POST /v1/downgrade/enable", Access::admin, downgrade<true>, "downgrade enable"},
+    {"POST /v1/downgrade/cancel", Access::admin, cancel_downgrade, "downgrade cancel"},
 };
 
 }  // namespace

@@ -27,7 +27,8 @@ http::Response answer_hand_over(const Call& call) {
     const auto job = call.job();
     const auto answer = call.body<Answer>();
     require_may_answer(call.caller(job), job, answer);
-    call.leader.journal.moves.answer(call.id, answer, call.order("refuse"));
+    call.leader.journal.moves.answer(call.id, answer,
+                                     call.order(answer.refusal ? "refuse" : "answer"));
     call.leader.schedule();
     return ok(Nothing{});
 }
@@ -48,8 +49,8 @@ http::Response note_workflow(const Call& call) {
 
 constexpr Endpoint hand_over_routes[]{
     {"GET /v1/hand-overs", Access::read_only, list_hand_overs},
-    {"POST /v1/hand-overs/*", Access::workflow, answer_hand_over},
-    {"DELETE /v1/hand-overs/*", Access::workflow, close_hand_over},
+    {"POST /v1/hand-overs/*", Access::workflow, answer_hand_over, "answer"},
+    {"DELETE /v1/hand-overs/*", Access::workflow, close_hand_over, "close hand-over"},
     {"GET /v1/workflows", Access::read_only,
      [](const Call& call) { return ok(call.leader.workflows.list(call.now)); }},
     {"POST /v1/workflows", Access::workflow, note_workflow},

@@ -8,7 +8,9 @@
 #include "coordinator/records/move_filter.hpp"
 #include "coordinator/server/api/call.hpp"
 #include "poolshift/model/storage/storage.hpp"
+#include "poolshift/support/parallel.hpp"
 #include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::api {
 namespace {
@@ -17,6 +19,7 @@ constexpr std::size_t max_key_bytes = 200;
 constexpr std::size_t max_page = 1000;
 constexpr std::size_t max_searched = 5000;
 constexpr std::size_t max_wait_ms = 1000;
+constexpr std::size_t report_threads = 8;
 
 http::Response submit_move(const Call& call) {
     require_may_start(call.request.peer);
@@ -27,8 +30,13 @@ http::Response submit_move(const Call& call) {
             fmt::format("an idempotency key is printable text of at most {} bytes", max_key_bytes));
     }
     const auto request = call.body<MoveRequest>();
-    const auto move =
-        call.leader.intake.submit(request, key, call.order(request.undo ? "undo" : "move"));
+    const auto order = call.order(request.undo ? "undo" : "move");
+    const auto earlier = call.flag("if_needed") && !request.undo
+                             ? call.leader.intake.earlier(request)
+                             : std::nullopt;
+    const auto move = earlier ? *earlier : call.leader.intake.submit(request, key, order);
+    call.event.result = fmt::format("{} to {}", to_string(move.request.source),
+                                    to_string(move.route.destination.image));
     call.leader.schedule();
     return {accepted, encode(call.leader.dispatcher.describe(move)), "/v1/moves/" + move.id};
 }
@@ -92,14 +100,22 @@ Order order_in(const Call& call) {
     return call.order(path.substr(path.rfind('/') + 1));
 }
 
-std::uint64_t bandwidth_in(const Call& call) {
-    const auto bandwidth = call.body<Limit>().bandwidth;
-    check_bandwidth(bandwidth);
-    return bandwidth;
+Limit limit_in(const Call& call) {
+    const auto limit = call.body<Limit>();
+    check_bandwidth(limit.bandwidth);
+    call.event.result = limit.bandwidth == 0 ? "no limit" : format_size(limit.bandwidth) + "/s";
+    return limit;
+}
+
+std::string window_in(const Call& call) {
+    const auto window = call.body<Reschedule>().window;
+    if (!window) throw Error(code::bad_request, "give a `window`, which is empty for now");
+    call.event.result = window->empty() ? "now" : *window;
+    return *window;
 }
 
 /// An operator can ask these things of a move or a batch that is under way.
-enum class Verb { cancel, retry, forget, pause, resume, limit };
+enum class Verb { cancel, retry, forget, pause, resume, limit, reschedule };
 
 template <Verb verb>
 http::Response order_move(const Call& call) {
@@ -111,10 +127,10 @@ http::Response order_move(const Call& call) {
         if (verb == Verb::retry) request_retry(stored, call.now);
         if (verb == Verb::forget) request_forget(stored, call.now);
         if (verb == Verb::pause || verb == Verb::resume) request_pause(stored, verb == Verb::pause);
-        if (verb == Verb::limit) request_limit(stored, bandwidth_in(call));
+        if (verb == Verb::limit) request_limit(stored, limit_in(call).bandwidth);
         note_order(stored.asked.orders, order);
     });
-    log::info(log::job(move.id), fmt::format("{} asks: {}", order.by, order.what));
+
     call.leader.schedule();
     return {accepted, encode(call.leader.dispatcher.describe(move))};
 }
@@ -136,21 +152,21 @@ http::Response plan_of_batch(const Call& call) {
     BatchPlan plan;
     call.leader.intake.plan([&](const Planning& planning) {
         const auto& journal = call.leader.journal;
-        const auto selection = select_sources(request, planning, journal.batches);
-        auto planned =
-            plan_batch(selection.images, requests_of(request, planning, journal.batches), planning);
+        const auto selection = select_sources(request, planning, journal);
+        auto planned = plan_batch(selection.images, request, planning, journal);
         for (auto& one : planned) refuse_if_taken(one.entry, journal.moves);
         add_left_out(planned, request);
         plan = summarise(planned, planning, journal.history.moves({}, max_page),
-                         journal.fleet.bandwidth());
+                         lower_limit(journal.fleet.bandwidth(), request.bandwidth.value_or(0)));
         plan.warnings = warnings_of(selection, planned);
         plan.changes = changes_of(planned);
+        plan.request = request;
+        plan.request->approved.reset();
     });
     return ok(plan);
 }
 
-http::Response batch_accepted(const Call& call, const std::string& id, const std::string& what) {
-    log::info(log::job(id), fmt::format("{} asks: {}", call.request.peer.name, what));
+http::Response batch_accepted(const Call& call, const std::string& id) {
     call.leader.schedule();
     return {accepted, encode(call.leader.dispatcher.describe(call.leader.journal.batches.get(id))),
             "/v1/batches/" + id};
@@ -159,12 +175,15 @@ http::Response batch_accepted(const Call& call, const std::string& id, const std
 http::Response submit_as_batch(const Call& call) {
     require_may_start(call.request.peer);
     const auto request = call.body<BatchRequest>();
-    const auto order = call.order(request.drain ? "drain" : request.undo ? "undo" : "move");
+    const auto order = call.order(request.drain || request.cluster ? "drain"
+                                  : request.undo                   ? "undo"
+                                  : request.move.reconnects()      ? "reconnect"
+                                                                   : "move");
     std::string id;
     call.leader.intake.plan([&](const Planning& planning) {
         id = submit_batch(call.leader.journal, request, order, planning);
     });
-    return batch_accepted(call, id, order.what);
+    return batch_accepted(call, id);
 }
 
 http::Response show_batch(const Call& call) {
@@ -175,6 +194,13 @@ http::Response show_batch(const Call& call) {
     if (!call.flag("entries")) return ok(batch);
     batch.entries = journal.batches.entries(call.id);
     call.leader.dispatcher.explain(batch.entries);
+    for_each_index(batch.entries.size(), report_threads, [&](std::size_t index) {
+        auto& entry = batch.entries[index];
+        const auto move = entry.move.empty() ? std::nullopt : journal.moves.look_up(entry.move);
+        if (!move) return;
+        entry.work = move->route.plan.work;
+        entry.report = report_of(*move, journal.retired.index());
+    });
     if (record.request.drain && batch.counts.unfinished() == 0)
         batch.pins = blockers_of(*record.request.drain, batch.entries, journal.retired.index(),
                                  *call.leader.ceph.connect());
@@ -190,11 +216,12 @@ http::Response order_batch(const Call& call) {
     if (verb == Verb::cancel) cancel_batch(journal, call.id, order);
     if (verb == Verb::pause || verb == Verb::resume)
         pause_batch(journal, call.id, order, verb == Verb::pause);
-    if (verb == Verb::limit) limit_batch(journal, call.id, order, bandwidth_in(call));
+    if (verb == Verb::limit) limit_batch(journal, call.id, order, limit_in(call));
+    if (verb == Verb::reschedule) reschedule_batch(journal, call.id, order, window_in(call));
     if (verb == Verb::retry)
         call.leader.intake.plan(
             [&](const Planning& planning) { retry_batch(journal, call.id, order, planning); });
-    return batch_accepted(call, call.id, order.what);
+    return batch_accepted(call, call.id);
 }
 
 http::Response show_limit(const Call& call) {
@@ -203,7 +230,7 @@ http::Response show_limit(const Call& call) {
 
 http::Response set_limit(const Call& call) {
     call.leader.journal.fleet.modify(
-        [&](FleetRecord& fleet) { fleet.bandwidth = bandwidth_in(call); });
+        [&](FleetRecord& fleet) { fleet.bandwidth = limit_in(call).bandwidth; });
     return show_limit(call);
 }
 
@@ -213,29 +240,31 @@ constexpr Endpoint job_routes[]{
          const auto& intake = call.leader.intake;
          return ok(intake.route(intake.resolved(call.body<MoveRequest>())).plan);
      }},
-    {"POST /v1/moves", Access::workflow, submit_move},
+    {"POST /v1/moves", Access::workflow, submit_move, "move"},
     {"GET /v1/moves", Access::read_only, list_moves},
     {"GET /v1/moves/*", Access::read_only, show_move},
-    {"POST /v1/moves/*/cancel", Access::workflow, order_move<Verb::cancel>},
-    {"POST /v1/moves/*/retry", Access::workflow, order_move<Verb::retry>},
-    {"POST /v1/moves/*/pause", Access::workflow, order_move<Verb::pause>},
-    {"POST /v1/moves/*/resume", Access::workflow, order_move<Verb::resume>},
-    {"POST /v1/moves/*/limit", Access::workflow, order_move<Verb::limit>},
-    {"POST /v1/moves/*/forget", Access::admin, order_move<Verb::forget>},
-    {"POST /v1/moves/*/recover", Access::admin, recover_move},
+    {"POST /v1/moves/*/cancel", Access::workflow, order_move<Verb::cancel>, "cancel"},
+    {"POST /v1/moves/*/retry", Access::workflow, order_move<Verb::retry>, "retry"},
+    {"POST /v1/moves/*/pause", Access::workflow, order_move<Verb::pause>, "pause"},
+    {"POST /v1/moves/*/resume", Access::workflow, order_move<Verb::resume>, "resume"},
+    {"POST /v1/moves/*/limit", Access::workflow, order_move<Verb::limit>, "limit"},
+    {"POST /v1/moves/*/forget", Access::admin, order_move<Verb::forget>, "forget"},
+    {"POST /v1/moves/*/recover", Access::admin, recover_move, "recover"},
     {"POST /v1/batch-plans", Access::read_only, plan_of_batch},
-    {"POST /v1/batches", Access::workflow, submit_as_batch},
+    {"POST /v1/batches", Access::workflow, submit_as_batch, "batch"},
     {"GET /v1/batches", Access::read_only, list_batches},
     {"GET /v1/batches/*", Access::read_only, show_batch},
-    {"POST /v1/batches/*/cancel", Access::workflow, order_batch<Verb::cancel>},
-    {"POST /v1/batches/*/retry", Access::workflow, order_batch<Verb::retry>},
-    {"POST /v1/batches/*/pause", Access::workflow, order_batch<Verb::pause>},
-    {"POST /v1/batches/*/resume", Access::workflow, order_batch<Verb::resume>},
-    {"POST /v1/batches/*/limit", Access::workflow, order_batch<Verb::limit>},
+    {"POST /v1/batches/*/cancel", Access::workflow, order_batch<Verb::cancel>, "cancel"},
+    {"POST /v1/batches/*/retry", Access::workflow, order_batch<Verb::retry>, "retry"},
+    {"POST /v1/batches/*/pause", Access::workflow, order_batch<Verb::pause>, "pause"},
+    {"POST /v1/batches/*/resume", Access::workflow, order_batch<Verb::resume>, "resume"},
+    {"POST /v1/batches/*/limit", Access::workflow, order_batch<Verb::limit>, "limit"},
+    {"POST /v1/batches/*/reschedule", Access::workflow, order_batch<Verb::reschedule>,
+     "reschedule"},
     {"GET /v1/activity", Access::read_only,
      [](const Call& call) { return ok(call.leader.dispatcher.activity()); }},
     {"GET /v1/limit", Access::read_only, show_limit},
-    {"POST /v1/limit", Access::admin, set_limit},
+    {"POST /v1/limit", Access::operator_, set_limit, "limit"},
 };
 
 }  // namespace

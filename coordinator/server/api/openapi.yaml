@@ -7,6 +7,7 @@ info:
     The coordinators' API. `x-roles` lists the certificate roles that may call a route. Only the
     leader serves; a standby answers 307. A request may leave out any field that has a default, and
     may hold no unknown one. A reply names in `warnings` each query parameter that had no effect.
+    A request for a change may have a percent-encoded `Poolshift-Note` header, which is recorded.
     Later releases may add fields to replies. api.md explains the fields.
 
     A workflow, named SERVICE or SERVICE@HOST, steers only jobs that it owns or has a part in, and
@@ -20,37 +21,37 @@ servers: [{url: "https://coordinator.example:7470"}]
 security: [{certificate: []}]
 paths:
   /v1/leader:
-    get: {summary: Who leads. Every coordinator answers this itself, x-roles: [admin, workflow, read-only, coordinator, agent, joining],
+    get: {summary: Who leads. Every coordinator answers this itself, x-roles: [admin, operator, workflow, read-only, coordinator, agent, joining],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Leadership'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/plans:
-    post: {summary: 'Run a move''s checks, and change nothing', x-roles: [admin, workflow, read-only],
+    post: {summary: 'Run a move''s checks, and change nothing', x-roles: [admin, operator, workflow, read-only],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/MoveRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Plan'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/moves:
-    post: {summary: Start a move, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/key'}],
+    post: {summary: Start a move, x-roles: [admin, operator, workflow], parameters: [{$ref: '#/components/parameters/key'}, {name: if_needed, in: query, schema: {type: boolean}}],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/MoveRequest'}}}}, responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
-    get: {summary: 'List moves, newest first', x-roles: [admin, workflow, read-only], parameters: [{$ref: '#/components/parameters/limit'}, {$ref: '#/components/parameters/after'},
+    get: {summary: 'List moves, newest first', x-roles: [admin, operator, workflow, read-only], parameters: [{$ref: '#/components/parameters/limit'}, {$ref: '#/components/parameters/after'},
         {name: state, in: query, schema: {$ref: '#/components/schemas/MoveState'}},
         {name: pool, in: query, schema: {type: string}}, {name: image, in: query, schema: {type: string}},
         {name: domain, in: query, schema: {type: string}}, {name: host, in: query, schema: {type: string}},
         {name: since, in: query, schema: {type: string}}, {name: until, in: query, schema: {type: string}}],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/JobList'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/moves/{id}:
-    get: {summary: Show a move, x-roles: [admin, workflow, read-only], parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/wait_ms'}],
+    get: {summary: Show a move, x-roles: [admin, operator, workflow, read-only], parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/wait_ms'}],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/moves/{id}/cancel:
-    post: {summary: 'Back out, up to the commit point', x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+    post: {summary: 'Back out, up to the commit point', x-roles: [admin, operator, workflow], parameters: [{$ref: '#/components/parameters/id'}],
       responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/moves/{id}/retry:
-    post: {summary: Look again at a move that needs attention, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+    post: {summary: Look again at a move that needs attention, x-roles: [admin, operator, workflow], parameters: [{$ref: '#/components/parameters/id'}],
       responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/moves/{id}/pause:
-    post: {summary: 'Stop copying, and keep what is copied', x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+    post: {summary: 'Stop copying, and keep what is copied', x-roles: [admin, operator, workflow], parameters: [{$ref: '#/components/parameters/id'}],
       responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/moves/{id}/resume:
-    post: {summary: Go on after a pause, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+    post: {summary: Go on after a pause, x-roles: [admin, operator, workflow], parameters: [{$ref: '#/components/parameters/id'}],
       responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/moves/{id}/limit:
-    post: {summary: Change its bandwidth, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+    post: {summary: Change its bandwidth, x-roles: [admin, operator, workflow], parameters: [{$ref: '#/components/parameters/id'}],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/Limit'}}}}, responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/moves/{id}/forget:
     post: {summary: 'End a move that needs attention, as it is', x-roles: [admin], parameters: [{$ref: '#/components/parameters/id'}],
@@ -59,88 +60,103 @@ paths:
     post: {summary: 'End the cutover of a guest whose QEMU is gone, and merge its overlays', x-roles: [admin], parameters: [{$ref: '#/components/parameters/id'}],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/RecoverRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Job'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/hand-overs:
-    get: {summary: The moves whose workflow has not closed them, x-roles: [admin, workflow, read-only],
+    get: {summary: The moves whose workflow has not closed them, x-roles: [admin, operator, workflow, read-only],
       parameters: [{name: due, in: query, description: Leaves out those that have yet to get their turn, schema: {type: boolean}},
         {name: image, in: query, description: Only the unfinished move of this source, schema: {type: string}}],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/JobList'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/hand-overs/{id}:
-    post: {summary: Add to the agreement of a hand-over that asks first, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+    post: {summary: Add to the agreement of a hand-over that asks first, x-roles: [admin, operator, workflow], parameters: [{$ref: '#/components/parameters/id'}],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/Answer'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Nothing'}}}}, default: {$ref: '#/components/responses/Error'}}}
-    delete: {summary: Close the hand-over of a move that has ended, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+    delete: {summary: Close the hand-over of a move that has ended, x-roles: [admin, operator, workflow], parameters: [{$ref: '#/components/parameters/id'}],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Nothing'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/workflows:
-    get: {summary: The services that have lately announced themselves, x-roles: [admin, workflow, read-only],
+    get: {summary: The services that have lately announced themselves, x-roles: [admin, operator, workflow, read-only],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/WorkflowList'}}}}, default: {$ref: '#/components/responses/Error'}}}
-    post: {summary: Announce a service that answers hand-overs, x-roles: [admin, workflow],
+    post: {summary: Announce a service that answers hand-overs, x-roles: [admin, operator, workflow],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/Workflow'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Nothing'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/batch-plans:
-    post: {summary: 'Plan a batch, and change nothing', x-roles: [admin, workflow, read-only],
+    post: {summary: 'Plan a batch, and change nothing', x-roles: [admin, operator, workflow, read-only],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/BatchRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/BatchPlan'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/batches:
-    post: {summary: 'Start a batch, or find the unfinished one of the same request', x-roles: [admin, workflow],
+    post: {summary: 'Start a batch, or find the unfinished one of the same request', x-roles: [admin, operator, workflow],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/BatchRequest'}}}}, responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Batch'}}}}, default: {$ref: '#/components/responses/Error'}}}
-    get: {summary: 'List batches, newest first', x-roles: [admin, workflow, read-only], parameters: [{$ref: '#/components/parameters/limit'}, {$ref: '#/components/parameters/after'}],
+    get: {summary: 'List batches, newest first', x-roles: [admin, operator, workflow, read-only], parameters: [{$ref: '#/components/parameters/limit'}, {$ref: '#/components/parameters/after'}],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/BatchList'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/batches/{id}:
-    get: {summary: Show a batch, x-roles: [admin, workflow, read-only], parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/wait_ms'}, {$ref: '#/components/parameters/entries'}],
+    get: {summary: Show a batch, x-roles: [admin, operator, workflow, read-only], parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/wait_ms'}, {$ref: '#/components/parameters/entries'}],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Batch'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/batches/{id}/cancel:
-    post: {summary: Cancel each of its moves that can be, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+    post: {summary: Cancel each of its moves that can be, x-roles: [admin, operator, workflow], parameters: [{$ref: '#/components/parameters/id'}],
       responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Batch'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/batches/{id}/retry:
-    post: {summary: Try again all that is not complete, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+    post: {summary: Try again all that is not complete, x-roles: [admin, operator, workflow], parameters: [{$ref: '#/components/parameters/id'}],
       responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Batch'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/batches/{id}/pause:
-    post: {summary: Stop its copying, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+    post: {summary: Stop its copying, x-roles: [admin, operator, workflow], parameters: [{$ref: '#/components/parameters/id'}],
       responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Batch'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/batches/{id}/resume:
-    post: {summary: 'Go on after a pause, or after too many failures', x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+    post: {summary: 'Go on after a pause, or after too many failures', x-roles: [admin, operator, workflow], parameters: [{$ref: '#/components/parameters/id'}],
       responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Batch'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/batches/{id}/limit:
-    post: {summary: Change the bandwidth of each of its moves, x-roles: [admin, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+    post: {summary: 'Change the bandwidth of each of its moves, or with `shared` of all', x-roles: [admin, operator, workflow], parameters: [{$ref: '#/components/parameters/id'}],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/Limit'}}}}, responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Batch'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/batches/{id}/reschedule:
+    post: {summary: Change its window, x-roles: [admin, operator, workflow], parameters: [{$ref: '#/components/parameters/id'}],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/Reschedule'}}}}, responses: {'202': {description: Accepted, content: {application/json: {schema: {$ref: '#/components/schemas/Batch'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/activity:
-    get: {summary: 'All that is unfinished, as if it were one batch', x-roles: [admin, workflow, read-only],
+    get: {summary: 'All that is unfinished, as if it were one batch', x-roles: [admin, operator, workflow, read-only],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Batch'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/limit:
-    get: {summary: The fleet's bandwidth, x-roles: [admin, workflow, read-only],
+    get: {summary: The fleet's bandwidth, x-roles: [admin, operator, workflow, read-only],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Limit'}}}}, default: {$ref: '#/components/responses/Error'}}}
-    post: {summary: Change the fleet's bandwidth, x-roles: [admin],
+    post: {summary: Change the fleet's bandwidth, x-roles: [admin, operator],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/Limit'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Limit'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/audits:
-    post: {summary: Audit attachments, x-roles: [admin, workflow, read-only],
+    post: {summary: Audit attachments, x-roles: [admin, operator, workflow, read-only],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/AuditFilter'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/AuditReport'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/audits/latest:
-    get: {summary: 'The last scheduled audit, with up to 1,000 findings', x-roles: [admin, workflow, read-only],
+    get: {summary: 'The last scheduled audit, with up to 1,000 findings', x-roles: [admin, operator, workflow, read-only],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/AuditReport'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/repairs:
-    post: {summary: Plan or make the safe repairs, x-roles: [admin],
+    post: {summary: 'Plan or make the safe repairs. An operator may not `act`', x-roles: [admin, operator],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/RepairRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/RepairReport'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/purges:
-    post: {summary: Remove retired sources, x-roles: [admin],
+    post: {summary: Remove retired sources. An operator may only ask for a `dry_run`, x-roles: [admin, operator],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/PurgeRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/PurgeReport'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/deletion-checks:
-    post: {summary: Give every reason not to delete a pool, x-roles: [admin, workflow, read-only],
+    post: {summary: Give every reason not to delete a pool or a cluster, x-roles: [admin, operator, workflow, read-only],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/DeletionRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/DeletionReport'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/events:
+    get: {summary: 'Who asked for which change, newest first', x-roles: [admin, operator, workflow, read-only], parameters: [{name: limit, in: query, schema: {type: integer}}, {name: after, in: query, schema: {type: string}}, {name: since, in: query, schema: {type: string}}],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/EventList'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/users:
+    get: {summary: The enrolled people and workflows, x-roles: [admin, operator, workflow, read-only],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/UserList'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/state:
+    get: {summary: Where the journal is, x-roles: [admin, operator, workflow, read-only],
+      responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/StatePlace'}}}}, default: {$ref: '#/components/responses/Error'}}}
+  /v1/state/move:
+    post: {summary: Take the journal to another pool, x-roles: [admin],
+      requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/StateMove'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/StatePlace'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/fleet:
-    get: {summary: The leader and the members, x-roles: [admin, workflow, read-only],
+    get: {summary: The leader and the members, x-roles: [admin, operator, workflow, read-only],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/FleetStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/fleet/members/{id}:
     delete: {summary: 'Drop a member, and refuse its certificate', x-roles: [admin], parameters: [{$ref: '#/components/parameters/id'}, {$ref: '#/components/parameters/force'}],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/FleetStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/fleet/members/{id}/maintenance:
-    post: {summary: Put a host in maintenance, x-roles: [admin], parameters: [{$ref: '#/components/parameters/id'}],
+    post: {summary: Put a host in maintenance, x-roles: [admin, operator], parameters: [{$ref: '#/components/parameters/id'}],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/FleetStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
-    delete: {summary: End its maintenance, x-roles: [admin], parameters: [{$ref: '#/components/parameters/id'}],
+    delete: {summary: End its maintenance, x-roles: [admin, operator], parameters: [{$ref: '#/components/parameters/id'}],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/FleetStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/fleet/heartbeat:
     post: {summary: For members. Its format follows the fleet's level, x-roles: [coordinator, agent],
       responses: {'200': {description: Done}, default: {$ref: '#/components/responses/Error'}}}
   /v1/clusters:
-    get: {summary: Each cluster's monitors, x-roles: [admin, workflow, read-only],
+    get: {summary: Each cluster's monitors, x-roles: [admin, operator, workflow, read-only],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/ClusterList'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/doctor:
-    get: {summary: Check Ceph and every member, x-roles: [admin, workflow, read-only],
+    get: {summary: Check Ceph and every member, x-roles: [admin, operator, workflow, read-only],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/HealthReport'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/tokens:
     post: {summary: Make a token that serves each of its names once, x-roles: [admin],
@@ -150,10 +166,10 @@ paths:
       parameters: [{name: name, in: query, description: 'Which of the token''s names to join as; default: its first', schema: {type: string}}],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/CertificateRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Certificate'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/renew:
-    post: {summary: Renew the caller's certificate, x-roles: [admin, workflow, read-only, coordinator, agent],
+    post: {summary: Renew the caller's certificate, x-roles: [admin, operator, workflow, read-only, coordinator, agent],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/CertificateRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/Certificate'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/authority:
-    get: {summary: Who has yet to go over to a new authority, x-roles: [admin, workflow, read-only],
+    get: {summary: Who has yet to go over to a new authority, x-roles: [admin, operator, workflow, read-only],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/AuthorityStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/authority/key:
     post: {summary: 'For coordinators. Get the authority''s key, or give it to a leader that lacks it', x-roles: [coordinator],
@@ -165,7 +181,7 @@ paths:
     post: {summary: Stop trusting the old authority, x-roles: [admin],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/FinishRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/AuthorityStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/upgrade:
-    get: {summary: The rolling upgrade, x-roles: [admin, workflow, read-only],
+    get: {summary: The rolling upgrade, x-roles: [admin, operator, workflow, read-only],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/UpgradeStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/upgrade/start:
     post: {summary: Start a rolling upgrade, x-roles: [admin],
@@ -180,10 +196,10 @@ paths:
     post: {summary: Raise the level by one, x-roles: [admin],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/LevelStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/downgrade:
-    get: {summary: 'The level, and whom a change of it waits for', x-roles: [admin, workflow, read-only],
+    get: {summary: 'The level, and whom a change of it waits for', x-roles: [admin, operator, workflow, read-only],
       responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/LevelStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/downgrade/validate:
-    post: {summary: Check a downgrade, x-roles: [admin, workflow, read-only],
+    post: {summary: Check a downgrade, x-roles: [admin, operator, workflow, read-only],
       requestBody: {content: {application/json: {schema: {$ref: '#/components/schemas/DowngradeRequest'}}}}, responses: {'200': {description: Done, content: {application/json: {schema: {$ref: '#/components/schemas/LevelStatus'}}}}, default: {$ref: '#/components/responses/Error'}}}
   /v1/downgrade/enable:
     post: {summary: Lower the level by one, x-roles: [admin],
@@ -231,6 +247,12 @@ components:
     AuthorityStatus: {type: object, properties: {
       replacing: {type: boolean}, waiting_for: {type: array, items: {type: string}}, level: {type: integer}}}
     Batch: {type: object, properties: {
+      waits: {type: array, items: {$ref: '#/components/schemas/Waits'}},
+      from: {type: array, items: {type: string}},
+      to: {type: array, items: {type: string}},
+      window: {type: string},
+      window_opens: {type: string, format: date-time},
+      bandwidth: {type: integer},
       id: {type: string}, state: {$ref: '#/components/schemas/BatchState'},
       counts: {$ref: '#/components/schemas/BatchCounts'}, need_attention: {type: integer},
       bytes_copied: {type: integer}, bytes_to_copy: {type: integer}, bytes_done: {type: integer},
@@ -246,12 +268,16 @@ components:
       volumes: {type: integer}, complete: {type: integer}, skipped: {type: integer}, refused: {type: integer},
       failed: {type: integer}, cancelled: {type: integer}}}
     BatchEntry: {type: object, properties: {
+      work: {$ref: '#/components/schemas/Work'},
+      facts: {type: object, additionalProperties: {type: string}},
+      report: {$ref: '#/components/schemas/EntryReport'},
       source: {type: string}, destination: {type: string}, state: {$ref: '#/components/schemas/EntryState'},
       move: {type: string}, bytes_to_copy: {type: integer}, reason: {$ref: '#/components/schemas/Problem'}}}
     BatchList: {type: object, properties: {
       batches: {type: array, items: {$ref: '#/components/schemas/Batch'}}, next: {type: string},
       level: {type: integer}}}
     BatchPlan: {type: object, properties: {
+      request: {$ref: '#/components/schemas/BatchRequest'},
       entries: {type: array, items: {$ref: '#/components/schemas/BatchEntry'}}, bytes_to_copy: {type: integer},
       space_needed: {type: integer}, space_free: {type: integer}, warnings: {type: array, items: {type: string}},
       counts: {$ref: '#/components/schemas/BatchCounts'}, estimate: {$ref: '#/components/schemas/Estimate'},
@@ -260,6 +286,9 @@ components:
       refusals: {type: array, items: {$ref: '#/components/schemas/Refusals'}},
       changes: {type: array, items: {type: string}}, level: {type: integer}}}
     BatchRequest: {type: object, properties: {
+      cluster: {$ref: '#/components/schemas/WholeCluster'},
+      bandwidth: {type: integer},
+      approved: {type: array, items: {$ref: '#/components/schemas/BatchEntry'}},
       sources: {type: array, items: {type: string}}, drain: {type: string},
       match: {type: array, items: {type: string}}, exclude: {type: array, items: {type: string}},
       move: {$ref: '#/components/schemas/MoveRequest'}, window: {type: string}, max_failures: {type: integer},
@@ -282,14 +311,25 @@ components:
       code: {type: string}, verdict: {$ref: '#/components/schemas/Verdict'}, subject: {type: string},
       message: {type: string}, remedy: {type: string}}}
     DeletionReport: {type: object, properties: {
+      cluster: {type: string},
       pool: {type: string}, verdict: {$ref: '#/components/schemas/Verdict'},
       reasons: {type: array, items: {$ref: '#/components/schemas/DeletionReason'}},
       checked: {type: array, items: {type: string}},
       unchecked: {type: array, items: {$ref: '#/components/schemas/Gap'}}, level: {type: integer}}}
     DeletionRequest: {type: object, properties: {
+      cluster: {type: string},
       pool: {type: string}, level: {type: integer}}}
     DowngradeRequest: {type: object, properties: {
       to: {type: integer}, level: {type: integer}}}
+    EntryReport: {type: object, properties: {
+      started: {type: string, format: date-time},
+      ended: {type: string, format: date-time},
+      guests: {type: array, items: {$ref: '#/components/schemas/VolumeUser'}},
+      pause_ms: {type: integer},
+      bytes_copied: {type: integer},
+      checks: {type: array, items: {type: string}},
+      undone_by: {type: string},
+      since: {type: array, items: {type: string}}}}
     EntryState: {type: string, enum: [planned, unfinished, complete, skipped, refused, failed, cancelled]}
     ErrorReply: {type: object, properties: {
       error: {$ref: '#/components/schemas/Problem'}, level: {type: integer}}}
@@ -297,6 +337,10 @@ components:
       time_ms: {type: integer}, bytes_per_second: {type: integer}, basis: {type: string}}}
     Event: {type: object, properties: {
       move: {$ref: '#/components/schemas/Job'}, batch: {$ref: '#/components/schemas/Batch'}, level: {type: integer}}}
+    EventList: {type: object, properties: {
+      events: {type: array, items: {$ref: '#/components/schemas/LoggedEvent'}},
+      next: {type: string},
+      level: {type: integer}}}
     Finding: {type: object, properties: {
       code: {type: string}, severity: {$ref: '#/components/schemas/Severity'}, image: {type: string},
       host: {type: string}, domain: {type: string}, message: {type: string},
@@ -319,11 +363,12 @@ components:
     HealthReport: {type: object, properties: {
       checks: {type: array, items: {$ref: '#/components/schemas/HealthCheck'}}, level: {type: integer}}}
     Job: {type: object, properties: {
+      undone_by: {type: string},
       id: {type: string}, state: {$ref: '#/components/schemas/MoveState'}, source: {type: string},
       destination: {type: string}, method: {$ref: '#/components/schemas/Method'}, host: {type: string},
       domain: {type: string}, bytes_copied: {type: integer}, bytes_to_copy: {type: integer},
       pause_ms: {type: integer}, cutover_attempts: {type: integer}, cancellable: {type: boolean},
-      reconnect: {type: boolean},
+      work: {$ref: '#/components/schemas/Work'},
       checks: {type: array, items: {$ref: '#/components/schemas/Check'}}, notes: {type: array, items: {type: string}},
       timeline: {type: array, items: {$ref: '#/components/schemas/StateChange'}},
       waiting: {$ref: '#/components/schemas/Problem'}, error: {$ref: '#/components/schemas/Problem'},
@@ -343,7 +388,19 @@ components:
       writing: {type: integer}, downgrading: {type: boolean}, settled: {type: boolean},
       waiting_for: {type: array, items: {type: string}}, level: {type: integer}}}
     Limit: {type: object, properties: {
+      shared: {type: boolean},
       bandwidth: {type: integer}, level: {type: integer}}}
+    LoggedEvent: {type: object, properties: {
+      id: {type: string},
+      at: {type: string, format: date-time},
+      by: {type: string},
+      role: {$ref: '#/components/schemas/Role'},
+      what: {type: string},
+      subject: {type: string},
+      request: {type: string},
+      note: {type: string},
+      outcome: {type: string, enum: [begun, done, refused, failed]},
+      result: {type: string}}}
     MemberStatus: {type: object, properties: {
       name: {type: string}, role: {$ref: '#/components/schemas/Role'}, url: {type: string}, version: {type: string},
       deployed_by: {type: string}, online: {type: boolean}, min_level: {type: integer}, max_level: {type: integer},
@@ -354,6 +411,7 @@ components:
     Monitor: {type: object, properties: {
       host: {type: string}, port: {type: string}}}
     MoveRequest: {type: object, properties: {
+      prove: {type: boolean},
       source: {type: string}, to: {type: string}, type: {type: string}, name: {type: string},
       data_pool: {type: string}, flatten: {type: boolean}, method: {$ref: '#/components/schemas/Method'},
       max_pause_ms: {type: integer}, bandwidth: {type: integer}, verify: {$ref: '#/components/schemas/Verification'},
@@ -371,10 +429,12 @@ components:
     ObservedImage: {type: object, properties: {
       image: {type: string}, exists: {type: boolean}, domains: {type: array, items: {type: string}}}}
     Order: {type: object, properties: {
+      note: {type: string},
       what: {type: string}, by: {type: string}, at: {type: string, format: date-time}}}
     Pin: {type: object, properties: {
       image: {type: string}, reason: {type: string}}}
     Plan: {type: object, properties: {
+      work: {$ref: '#/components/schemas/Work'},
       source: {type: string}, destination: {type: string}, data_pool: {type: string}, host: {type: string},
       domain: {type: string}, method: {$ref: '#/components/schemas/Method'}, reason: {type: string},
       bytes_to_copy: {type: integer}, space_needed: {type: integer}, space_free: {type: integer},
@@ -407,10 +467,19 @@ components:
       repairs: {type: array, items: {$ref: '#/components/schemas/Repair'}}, level: {type: integer}}}
     RepairRequest: {type: object, properties: {
       filter: {$ref: '#/components/schemas/AuditFilter'}, act: {type: boolean}, level: {type: integer}}}
-    Role: {type: string, enum: [coordinator, agent, admin, read-only, workflow, joining]}
+    Reschedule: {type: object, properties: {
+      window: {type: string},
+      level: {type: integer}}}
+    Role: {type: string, enum: [coordinator, agent, admin, read-only, workflow, joining, operator]}
     Severity: {type: string, enum: [ok, warning, unknown, critical]}
     StateChange: {type: object, properties: {
       state: {$ref: '#/components/schemas/MoveState'}, at: {type: string, format: date-time}}}
+    StateMove: {type: object, properties: {
+      to: {type: string},
+      level: {type: integer}}}
+    StatePlace: {type: object, properties: {
+      pool: {type: string},
+      level: {type: integer}}}
     TokenReply: {type: object, properties: {
       token: {type: string}, expires: {type: string, format: date-time}, level: {type: integer}}}
     TokenRequest: {type: object, properties: {
@@ -423,10 +492,25 @@ components:
       state: {$ref: '#/components/schemas/UpgradeState'}, target: {type: string}, step: {type: string},
       remaining: {type: array, items: {type: string}}, error: {$ref: '#/components/schemas/Problem'},
       level: {type: integer}}}
+    User: {type: object, properties: {
+      name: {type: string},
+      role: {$ref: '#/components/schemas/Role'},
+      expires: {type: string, format: date-time}}}
+    UserList: {type: object, properties: {
+      users: {type: array, items: {$ref: '#/components/schemas/User'}},
+      level: {type: integer}}}
     Verdict: {type: string, enum: [safe, unknown, needed]}
     Verification: {type: string, enum: [standard, full]}
     VolumeUser: {type: object, properties: {
       domain: {type: string}, host: {type: string}, running: {type: boolean}}}
+    Waits: {type: object, properties: {
+      first: {$ref: '#/components/schemas/Problem'},
+      volumes: {type: integer}}}
+    WholeCluster: {type: object, properties: {
+      from: {type: string},
+      to: {type: string},
+      pools: {type: object, additionalProperties: {type: string}}}}
+    Work: {type: string, enum: [move, reconnect, follow, prove]}
     Workflow: {type: object, properties: {
       name: {type: string}, details: {type: object, additionalProperties: {type: string}}, lasts_ms: {type: integer}, level: {type: integer}}}
     WorkflowList: {type: object, properties: {

@@ -13,8 +13,7 @@ http::Response token(const Call& call) {
     const auto made = make_token(call.leader.issuer, request, call.now);
     auto names = request.more_names.value_or(std::vector<std::string>());
     names.insert(names.begin(), request.name);
-    log::info("fleet",
-              fmt::format("{} has made a token for {:.2000}", call.request.peer.name, join(names)));
+    call.event.result = fmt::format("for the role {}: {}", name_of(request.role), join(names));
     return ok(made);
 }
 
@@ -30,6 +29,8 @@ http::Response certified(const Call& call, const Certificate& issued) {
                                        name_of(renewed.role), renewed.name));
     }
     call.leader.members.called_by(renewed);
+    call.leader.journal.events.saw(renewed);
+    call.event.result = fmt::format("{} has the role {}", renewed.name, name_of(renewed.role));
     return ok(issued);
 }
 
@@ -58,7 +59,7 @@ http::Response replace_authority(const Call& call) {
         const auto present = issuer.with_key();
         return present.previous ? present : trust::successor_of(present, call.now);
     });
-    log::info("fleet", call.request.peer.name + " replaces the authority");
+
     return authority_status(call);
 }
 
@@ -80,19 +81,19 @@ http::Response finish_replacement(const Call& call) {
         authority.previous.reset();
         return authority;
     });
-    log::info("fleet", call.request.peer.name + " ends the trust in the earlier authority");
+
     return authority_status(call);
 }
 
 constexpr Endpoint trust_routes[]{
-    {"POST /v1/tokens", Access::admin, token},
-    {"POST /v1/join", Access::token, redeem},
+    {"POST /v1/tokens", Access::admin, token, "token"},
+    {"POST /v1/join", Access::token, redeem, "join"},
     {"POST /v1/renew", Access::enrolled, renewal},
     {"POST /v1/authority/key", Access::coordinator,
      [](const Call& call) { return ok(call.leader.issuer.exchange(call.body<AuthorityKey>())); }},
     {"GET /v1/authority", Access::read_only, authority_status},
-    {"POST /v1/authority/replace", Access::admin, replace_authority},
-    {"POST /v1/authority/finish", Access::admin, finish_replacement},
+    {"POST /v1/authority/replace", Access::admin, replace_authority, "authority replace"},
+    {"POST /v1/authority/finish", Access::admin, finish_replacement, "authority finish"},
 };
 
 }  // namespace

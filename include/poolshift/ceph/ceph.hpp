@@ -17,7 +17,7 @@ Release librbd_release();
 /// Returns the releases that the cluster's monitors and OSDs run, oldest first.
 std::vector<Release> cluster_releases(const Clusters& clusters, const std::string& name);
 
-/// Opens a store that keeps its objects in RADOS omap, in a pool of the default cluster.
-std::unique_ptr<Store> open_store(const Clusters& clusters, const std::string& pool);
+/// Opens a store that keeps its objects in RADOS omap.
+std::unique_ptr<Store> open_store(const Clusters& clusters, const PoolSpec& pool);
 
 }  // namespace poolshift::ceph

@@ -21,6 +21,8 @@ struct ClusterConfig {
     std::vector<Monitor> monitors{};
     /// Disks that still name these addresses mean this cluster.
     std::vector<Monitor> former_monitors{};
+    /// A disk that comes from another cluster gets these, unless a volume type has its own.
+    std::optional<Credentials> guests{};
 };
 
 using Clusters = std::map<std::string, ClusterConfig>;
@@ -54,7 +56,8 @@ struct MoveLimits {
 struct CoordinatorConfig : DaemonConfig {
     /// /healthz and /metrics are served here without TLS, unless this is empty.
     std::string status_listen{};
-    std::string journal_pool = "poolshift";
+    /// The journal is looked for here. After `state move`, this pool says where it has gone.
+    PoolSpec journal_pool{.name = "poolshift"};
     MoveLimits max_moves{};
     /// Copying holds off while the destination is fuller than this.
     std::size_t full_percent = 90;
@@ -92,7 +95,7 @@ struct Config {
     std::vector<std::string> coordinators{};
     /// The CLI uses this identity.
     std::filesystem::path identity = "/etc/poolshift/identity";
-    /// The default cluster is always present.
+    /// The default cluster is present unless it is marked as `removed`.
     Clusters clusters{{std::string(default_cluster), {}}};
     VolumeTypes types{};
     /// Cinder's back ends use these pools.

@@ -113,8 +113,10 @@ BOOST_DEFINE_ENUM_CLASS(DomainState, stopped, paused, running)
 struct DomainExtra {
     /// The guest has suspended itself to memory, and counts as paused.
     std::optional<bool> asleep{};
+    /// These disks are not on RBD. Each is given as its target and its file or name.
+    std::optional<std::vector<std::string>> other_disks{};
 };
-POOLSHIFT_FIELDS(DomainExtra, asleep)
+POOLSHIFT_FIELDS(DomainExtra, asleep, other_disks)
 
 struct Domain {
     std::string uuid{};

@@ -26,6 +26,10 @@ struct Manager {
 };
 
 inline constexpr std::string_view nova = "Nova";
+inline constexpr std::string_view cinder = "Cinder";
+inline constexpr std::string_view glance = "Glance or CloudStack";
+/// Every image in Glance has a snapshot of this name, which its clones descend from.
+inline constexpr auto glance_snapshot = "snap";
 
 std::span<const Manager> managers();
 /// Returns the manager that the marks in the domain's XML show, or else its name, or null.

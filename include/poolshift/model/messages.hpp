@@ -127,8 +127,10 @@ struct AccessRequest {
     std::optional<PoolSpec> parent{};
     /// From level 3 on, the guest must reach the pools through these monitors.
     std::optional<std::vector<Monitor>> monitors{};
+    /// From level 3 on, a key that the agent cannot try counts as having no access.
+    std::optional<bool> certain{};
 };
-POOLSHIFT_FIELDS(AccessRequest, credentials, pools, parent, monitors)
+POOLSHIFT_FIELDS(AccessRequest, credentials, pools, parent, monitors, certain)
 
 struct HostHealth {
     /// The number is in libvirt's form: 9000000 is 9.0.0.

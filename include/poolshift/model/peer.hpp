@@ -9,7 +9,7 @@
 namespace poolshift {
 
 /// `joining` is the role of a token, which can only be exchanged for a certificate.
-BOOST_DEFINE_ENUM_CLASS(Role, coordinator, agent, admin, read_only, workflow, joining)
+BOOST_DEFINE_ENUM_CLASS(Role, coordinator, agent, admin, read_only, workflow, joining, operator_)
 
 constexpr bool is_member(Role role) { return role == Role::coordinator || role == Role::agent; }
 

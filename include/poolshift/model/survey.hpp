@@ -64,6 +64,8 @@ struct PoolCensus {
     /// RBD's objects for lists and names hold no data, and are left out.
     std::vector<ObjectGroup> objects{};
     bool whole = true;
+    /// This many objects are those of a journal of poolshift's, and are in no group.
+    std::size_t journal_objects = 0;
 };
 
 }  // namespace poolshift

@@ -37,8 +37,9 @@ public:
     Command& required();
     Command& among(const std::vector<std::string>& choices);
 
-    /// Returns the exit status if the program has nothing more to do.
-    std::optional<int> parse(int argc, char** argv);
+    /// Returns the exit status if the program has nothing more to do. It prints a usage error, and
+    /// also gives it to `misused`. `help WORD...` stands for `WORD... --help`.
+    std::optional<int> parse(int argc, char** argv, const Take& misused = {});
 
 private:
     Command(std::shared_ptr<CLI::App> root, CLI::App* app);

@@ -73,6 +73,8 @@ constexpr Code unknown_cluster{"unknown-cluster"};
 constexpr Code unknown_type{"unknown-type"};
 constexpr Code same_place{"same-place"};
 constexpr Code cannot_undo{"cannot-undo"};
+constexpr Code plan_changed{"plan-changed",
+                            "Make a new plan, or take it as it is now with `poolshift retry`."};
 constexpr Code name_taken{"name-taken"};
 constexpr Code size_differs{"size-differs", "A move does not resize. Resize before or after it."};
 constexpr Code erasure_coded{"erasure-coded"};
@@ -92,8 +94,7 @@ constexpr Code image_migrating{"image-migrating",
                                "Finish it with `rbd migration execute` and `commit`, or abort it."};
 constexpr Code image_in_group{"image-in-group", "Take it out with `rbd group image remove`."};
 constexpr Code image_mirrored{"image-mirrored", "Run `rbd mirror image disable`."};
-constexpr Code image_journaled{"image-journaled",
-                               "Run `rbd feature disable IMAGE journaling`, or flush the cache."};
+constexpr Code image_journaled{"image-journaled"};
 constexpr Code binary_image_meta{
     "binary-image-meta",
     "Remove it with `rbd image-meta remove`, and set it again after the move."};
@@ -111,6 +112,10 @@ constexpr Code indirect_disk{"indirect-disk",
                              "the image, and put it back with the new pool."};
 constexpr Code block_job{"block-job", "Let it finish, or end it with `virsh blockjob --abort`."};
 constexpr Code backing_chain{"backing-chain", "Merge the chain with `virsh blockcommit`."};
+constexpr Code qemu_login{
+    "qemu-login",
+    "If the key is right, this QEMU was started with a librbd that is too old for it. Upgrade "
+    "librbd, and live-migrate or restart the guest once."};
 constexpr Code unsupported_disk{
     "unsupported-disk", "Shut the guest off, or save it with `virsh managedsave`, and move again."};
 constexpr Code unsafe_release{"unsafe-release"};
@@ -190,6 +195,8 @@ constexpr Code awaits_records{"awaits-records",
 constexpr Code internal_volume{"not-a-users-volume"};
 constexpr Code key_changes{"key-changes", "Choose a type with the same encryption."};
 constexpr Code unfit_volume{"unfit-volume"};
+constexpr Code cloud_config{"cloud-config"};
+constexpr Code no_glance_copy{"no-glance-copy"};
 constexpr Code unlisted_pool{
     "unlisted-pool",
     "Add it to [poolshift] ephemeral_pools on every host, and restart nova-compute."};

@@ -52,14 +52,16 @@ void for_each_field(T& record, const Visit& visit) {
 template <class Enum>
 concept NamedEnum = boost::describe::has_describe_enumerators<Enum>::value;
 
-/// Returns the enumerators' names in order, with dashes for underscores.
+/// Returns the enumerators' names in order, with dashes for underscores. A last underscore only
+/// avoids a keyword, and is dropped.
 template <NamedEnum Enum>
 const std::vector<std::string>& names() {
     static const auto all = [] {
         std::vector<std::string> made;
         boost::mp11::mp_for_each<boost::describe::describe_enumerators<Enum>>([&](auto value) {
-            for (char& letter : made.emplace_back(value.name))
-                letter = letter == '_' ? '-' : letter;
+            auto& name = made.emplace_back(value.name);
+            if (name.ends_with('_')) name.pop_back();
+            for (char& letter : name) letter = letter == '_' ? '-' : letter;
         });
         return made;
     }();

@@ -7,12 +7,13 @@ from harness.guest import WRITTEN, Guest, disk_xml
 CHECKS = {"data", "snapshots", "names", "live-xml", "persistent-xml", "source-watchers",
           "destination-watchers", "source-unchanged"}
 RECONNECT_CHECKS = {"names", "live-xml", "persistent-xml", "old-connection", "new-connection"}
+CHECKS_OF = {"move": CHECKS, "reconnect": RECONNECT_CHECKS, "follow": RECONNECT_CHECKS | {"parent", "parent-readers"},
+             "prove": {"data"}}
 
 
 def assert_proved(job):
     assert job["state"] == "complete", job
-    assert {check["name"] for check in job["checks"] if check["ok"]} == (
-        RECONNECT_CHECKS if job.get("reconnect") else CHECKS)
+    assert {check["name"] for check in job["checks"] if check["ok"]} == CHECKS_OF[job.get("work", "move")]
 
 
 def monitors_in(xml):

@@ -46,9 +46,11 @@ COORDINATOR = {
     "reconnected": "create-overlay create-claim ask-agent remove-overlay",
 }
 # These are reached by test_libvirt_states.py, test_obstacles.py, test_changes.py,
-# test_neighbours.py, test_absent_hosts.py, test_reconnect.py and test_upgrades.py.
+# test_neighbours.py, test_absent_hosts.py, test_reconnect.py, test_following.py,
+# test_leaving.py and test_upgrades.py.
 ELSEWHERE = {"give-up", "merge-forward", "remove-destination-snapshot", "remove-work-snapshot", "commit-layer",
-             "trash-remains", "hold-claim", "lock-source", "note-missed"}
+             "trash-remains", "hold-claim", "lock-source", "note-missed", "change-parent", "give-up-following",
+             "release-parent", "prove-copy"}
 IN_CI = {
     ("agent", "kill"): {"plain": AGENT["plain"], "mirror": "check-copy", "backs_out": "note-leaving leave-overlay",
                         "saved_on_overlay": "merge-overlay", "plain_in_place": "publish start-copy-by-name",

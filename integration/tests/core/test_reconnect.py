@@ -3,6 +3,7 @@ import base64
 import os
 import re
 import signal
+import struct
 import uuid
 from contextlib import ExitStack
 
@@ -11,51 +12,13 @@ import pytest
 
 from harness.ceph import MIB
 from harness.failpoints import armed
-from harness.guest import auth_xml, disk_xml
+from harness.guest import disk_xml
 from harness.lab import until
+from harness.login import Login
 from harness.manual import Page
 from neighbours import resumes
 from scene import assert_proved, monitors_in
 from situations import held, pivot_behind_libvirt
-
-
-class Login:
-    """A Ceph user, and a secret with its key on both hosts."""
-
-    def __init__(self, lab, name):
-        self.lab, self.name, self.uuid = lab, name, str(uuid.uuid4())
-        self.secrets = [libvirt.open(lab.env[f"LAB_HOST_{host}"]).secretDefineXML(
-            f"<secret><uuid>{self.uuid}</uuid><usage type='ceph'><name>{name}</name></usage></secret>")
-            for host in "AB"]
-        self.renew()
-
-    def revoke(self):
-        self.lab.run("ceph", "auth", "rm", f"client.{self.name}")
-
-    def renew(self):
-        self.revoke()
-        self.set_key(self.lab.run("ceph", "auth", "get-or-create-key", f"client.{self.name}", "mon", "profile rbd",
-                                  "osd", "profile rbd pool=volumes, profile rbd pool=volumes.hdd"))
-
-    def set_key(self, key):
-        for secret in self.secrets:
-            secret.setValue(base64.b64decode(key))
-
-    def disk(self, image, target="vda", **options):
-        return disk_xml(self.lab, image, target, beside=auth_xml(self.name, f"uuid='{self.uuid}'"), **options)
-
-    def options(self):
-        return "--user", self.name, "--secret-uuid", self.uuid
-
-
-@pytest.fixture
-def logins(lab, name):
-    made = [Login(lab, f"{age}-{name}") for age in ("old", "new")]
-    yield made
-    for login in made:
-        login.revoke()
-        for secret in login.secrets:
-            secret.undefine()
 
 
 def reconnect(lab, *options):
@@ -294,3 +257,15 @@ def test_verify_finds_former_monitors_and_repair_mends_a_definition(lab, ceph, g
     assert "live XML" in lab.findings("--domain", guest.name)["stale-monitors"]["message"]
     reconnect(lab, "--domain", guest.name)
     assert lab.findings("--domain", guest.name) == {} and len(monitors_in(guest.xml())) == 1
+
+
+def test_a_qemu_that_cannot_use_the_key_is_told_to_migrate_once(lab, ceph, guests, logins, image, name):
+    """No librbd knows this type of key. The secret is private, so that only QEMU meets it."""
+    guest = guests(logins[0].disk(image)).define().start()
+    with Login(lab, f"later-{name}", private=True) as later:
+        later.set_key(base64.b64encode(struct.pack("<HQH", 9, 0, 32) + bytes(32)))
+        [entry] = lab.poolshift("reconnect", "--domain", guest.name, "--max-pause", "60s", *later.options(),
+                                status=1)["entries"]
+    assert entry["reason"]["code"] == "qemu-login" and "live-migrate" in entry["reason"]["remedy"]
+    assert lab.poolshift("show", entry["move"])["cutover_attempts"] == 1 and later.name not in guest.xml()
+    guest.check_on(ceph, image)

@@ -26,19 +26,6 @@ def drained(image):
     return re.sub(f"^{POOL}/", "volumes/", image)
 
 
-def delete_pool(ceph):
-    ceph.command("osd pool delete", pool=POOL, pool2=POOL, yes_i_really_really_mean_it=True)
-
-
-@pytest.fixture
-def pool(lab, ceph):
-    lab.run("ceph", "osd", "pool", "create", POOL, "2")
-    lab.run("rbd", "pool", "init", POOL)
-    ceph.cluster.wait_for_latest_osdmap()
-    yield POOL
-    delete_pool(ceph)
-
-
 def reasons(lab, pool, status=1):
     report = lab.poolshift("safe-to-delete", pool, status=status)
     assert report["verdict"] == {0: "safe", 1: "needed", 3: "unknown"}[status]
@@ -77,7 +64,8 @@ def test_each_reason_has_a_remedy_and_after_the_last_the_pool_can_be_deleted(lab
         ("unlisted-image", pool), ("storage-pool", name),
         *(("definition", guest.name) for guest in (running, stopped, forgotten))}
     assert "shopping list" in found["other-objects", f"{pool}/notes"]["message"]
-    assert lab.attempt("poolshift", "safe-to-delete", pool).stdout.endswith(f"Do not delete {pool}.\n")
+    text = lab.attempt("poolshift", "safe-to-delete", pool).stdout
+    assert text.endswith(f"Do not delete {pool}.\n") and text.count("--dependents`") == 1
     follow(lab, found["default-data-pool", "volumes.hdd"])
 
     plan = lab.poolshift("drain", pool, "--to", "volumes", "--dry-run")
@@ -95,14 +83,14 @@ def test_each_reason_has_a_remedy_and_after_the_last_the_pool_can_be_deleted(lab
     forgotten.remove()
 
     found = reasons(lab, pool)
-    assert set(found) == {("retired-source", image) for image in digests}
+    assert set(found) == {("retired-source", image) for image in digests if image != clone}
     follow(lab, found["retired-source", golden])
     until(lambda: lab.attempt("poolshift", "safe-to-delete", pool).returncode != 3, "the snapshots to be trimmed")
     assert reasons(lab, pool, status=0) == {}
     with lab.killed("agent-b"):
         assert set(reasons(lab, pool, status=3)) == {("unknown", "agent-b")}
 
-    delete_pool(ceph)
+    ceph.command("osd pool delete", pool=pool, pool2=pool, yes_i_really_really_mean_it=True)
     assert lab.poolshift("safe-to-delete", pool, status=3)["error"]["code"] == "no-such-pool"
     assert {image: ceph.digest(drained(image), start=WRITTEN) for image in digests} == digests
     assert lab.findings(*map(drained, digests)) == {}
@@ -180,6 +168,7 @@ def test_dependents_are_found_in_namespaces_behind_removed_snapshots_and_through
     assert "still the parent" not in lab.run("poolshift", "show", batch["id"])
     assert len([one for one in batch["warnings"] if "is flattened" in one]) == 2
     assert {image: ceph.digest(drained(image)) for image in made} == digests
+    assert [one["state"] for one in batch["entries"] if one["source"] == grandchild] == ["skipped"]
     assert [ceph.parent(drained(one)) for one in (child, grandchild, orphan, abandoned)] == [
         drained(golden), child, None, None]
     assert ceph.allocated(child) <= 4 * MIB and lab.poolshift(*drain)["counts"]["volumes"] == 0

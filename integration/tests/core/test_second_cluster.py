@@ -1,20 +1,12 @@
 """Moves to another Ceph cluster, which also has the OSDs for an erasure-coded pool."""
 import pytest
 
-from harness.ceph import MIB, Ceph
+from harness.ceph import MIB
 from harness.guest import WRITTEN, disk_xml
 from scene import assert_proved, fast
 from situations import write_behind_the_fence
 
 pytestmark = pytest.mark.soak
-
-
-@pytest.fixture(scope="module")
-def second(lab):
-    with lab.second_cluster():
-        ceph = Ceph(lab.env["LAB_SECOND_CEPH_CONF"])
-        yield ceph
-        ceph.cluster.shutdown()
 
 
 def test_a_type_in_another_cluster_with_the_same_pool_and_name(lab, ceph, second, guests, name):

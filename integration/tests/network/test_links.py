@@ -2,10 +2,13 @@
 import socket
 import time
 
+import pytest
+
 from harness.ceph import MIB
 from harness.failpoints import armed
-from harness.guest import WRITTEN
+from harness.guest import WRITTEN, disk_xml
 from harness.lab import COORDINATORS, NODES, until
+from scene import assert_proved, fast
 
 
 def round_trip(lab, member):
@@ -48,3 +51,35 @@ def test_a_host_that_is_cut_off_on_its_overlay_loses_no_write(lab, scene):
             point.release()
             until(lambda: lab.poolshift("show", scene.move, status=None).get("waiting"), "the move to miss its host")
     scene.finish()
+
+
+def test_no_zeros_cross_the_link_to_another_cluster(lab, ceph, second, name):
+    image = ceph.create(f"volumes.hdd/{name}")
+    with ceph.open(image) as opened:
+        opened.write(bytes(128 * MIB), 0)
+    for offset in range(0, 128 * MIB, 2 * MIB):
+        ceph.fill(image, offset + 64 * 1024, 64 * 1024)
+    expected, before = ceph.describe(image), lab.bytes_to("second")
+    assert_proved(lab.poolshift("move", image, "--to", "second::volumes"))
+    assert 4 * MIB < lab.bytes_to("second") - before < 8 * MIB and second.describe(fast(image)) == expected
+
+
+@pytest.mark.parametrize("role, point, writes", [
+    ("coordinator", "before-copy-head", True), ("coordinator", "before-create-overlay", True),
+    ("agent", "before-copy-rest", True), ("agent", "before-publish", True), ("agent", "before-check-copy", False),
+    ("agent", "before-pivot", False), ("coordinator", "before-remove-overlay", False)])
+def test_a_cut_between_the_clusters_loses_nothing(lab, ceph, second, guests, image, role, point, writes):
+    """From QEMU's block copy on, the guest's writes go to the other cluster too."""
+    guest = guests(disk_xml(lab, image)).define().start()
+    with lab.shaped(["second"], "delay", 15), armed(lab, role, point) as failpoint:
+        move = lab.poolshift("retype", image, "--type", "second", "--max-pause", "60s", "--detach")["id"]
+        failpoint.reached()
+        with lab.partitioned("second"):
+            failpoint.release()
+            for _ in range(8):
+                time.sleep(1)
+                if writes:
+                    guest.alive()
+            assert lab.poolshift("show", move)["state"] != "complete"
+        assert_proved(lab.wait(move))
+    guest.check_on(second, fast(image))

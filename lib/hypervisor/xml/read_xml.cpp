@@ -84,6 +84,24 @@ void add_disks(pugi::xml_node parent, Definition definition, const StoragePools&
     std::ranges::move(other_users(parent, definition), std::back_inserter(disks));
 }
 
+/// Leaves out drives for removable media.
+std::optional<std::vector<std::string>> disks_not_on_rbd(pugi::xml_node domain,
+                                                         const StoragePools& pools) {
+    std::vector<std::string> all;
+    for (const auto disk : domain.child("devices").children("disk")) {
+        const auto kind = value(disk, "device");
+        if (kind == "cdrom" || kind == "floppy" ||
+            !read_disk(disk, Definition::live, pools).all_sources().empty())
+            continue;
+        auto& text = all.emplace_back(value(disk.child("target"), "dev"));
+        for (const char* key : {"file", "dev", "name", "volume"}) {
+            if (const auto source = value(disk.child("source"), key); !source.empty())
+                text += fmt::format(" ({})", source);
+        }
+    }
+    return all.empty() ? std::nullopt : std::optional(all);
+}
+
 bool has_marks_of(const Manager& manager, pugi::xml_node domain) {
     for (const auto element : domain.child("metadata").children()) {
         for (const auto attribute : element.attributes()) {
@@ -154,6 +172,7 @@ Domain read_domain(std::string_view domain, Definition definition, const Storage
         if (manager.name != nova) result.manager = manager.name;
     }
     add_disks(root, definition, pools, result.disks);
+    result.extra.other_disks = disks_not_on_rbd(root, pools);
     return result;
 }
 

@@ -105,7 +105,7 @@ Decision decide_reconnected(Decider& decider) {
     if (record.unasked) gaps.push_back(absent_hosts(*record.unasked));
     record.extra.backed_out.reset();
     record.note_in_use(!live.empty());
-    return decider.go(MoveState::complete);
+    return decider.go(record.work() == Work::follow ? MoveState::retiring : MoveState::complete);
 }
 
 }  // namespace poolshift

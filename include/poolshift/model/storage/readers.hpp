@@ -38,6 +38,12 @@ struct SweepCost {
     std::chrono::duration<double> duration{};
 };
 
+/// A descendant is a clone of an image, or of one of its descendants.
+struct Descendant {
+    ImageSpec name{};
+    std::vector<std::string> watchers{};
+};
+
 class PoolReader {
 public:
     virtual ~PoolReader() = default;
@@ -96,6 +102,9 @@ public:
     virtual SweepCost cost_of_sweep(const ImageRef& image) = 0;
     /// Returns an empty list if the image does not exist.
     virtual std::vector<std::string> children(const ImageRef& image) = 0;
+    virtual std::vector<Descendant> descendants(const ImageRef& image) = 0;
+    /// Returns the snapshot in another cluster that `Parents::note_twin` has noted as equal.
+    virtual std::optional<Parent> twin_of(const Parent& snapshot, const std::string& cluster) = 0;
     /// Returns an upper bound: the bytes in allocated objects, over all snapshots.
     virtual std::uint64_t used_bytes(const ImageRef& image, bool with_parent) = 0;
     /// Returns the size of the disk in a qcow2 image. Throws `unsupported-disk` if the image uses a

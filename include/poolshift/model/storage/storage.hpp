@@ -4,6 +4,7 @@
 #include "poolshift/model/storage/comparisons.hpp"
 #include "poolshift/model/storage/copies.hpp"
 #include "poolshift/model/storage/overlays.hpp"
+#include "poolshift/model/storage/parents.hpp"
 #include "poolshift/model/storage/writer.hpp"
 
 namespace poolshift {
@@ -13,6 +14,7 @@ class Storage : public ImageWriter,
                 public Comparisons,
                 public Copies,
                 public Overlays,
+                public Parents,
                 public Claims {};
 
 }  // namespace poolshift

@@ -1,0 +1,25 @@
+#include "coordinator/move/plan/descendants.hpp"
+
+#include <algorithm>
+
+namespace poolshift {
+
+std::vector<std::string> paths_of(const std::vector<Descendant>& descendants) {
+    std::vector<std::string> paths;
+    for (const auto& one : descendants) paths.push_back(one.name.path());
+    return paths;
+}
+
+bool has_guest(const Descendant& descendant, const std::vector<HostReport>& hosts,
+               const ClusterMap& clusters) {
+    return std::ranges::any_of(attachments_of(descendant.name, hosts, clusters), &Attachment::live);
+}
+
+bool any_is_open(const std::vector<Descendant>& descendants, const std::vector<HostReport>& hosts,
+                 const ClusterMap& clusters) {
+    return std::ranges::any_of(descendants, [&](const Descendant& one) {
+        return !one.watchers.empty() || has_guest(one, hosts, clusters);
+    });
+}
+
+}  // namespace poolshift
