@@ -211,9 +211,10 @@ private:
         if (const auto present = facts_.journal.value_or(configured); is_it(present)) {
             add("journal", present.name, "it holds poolshift's journal",
                 "Run `poolshift state move --to CLUSTER::POOL`.");
-        } else if (is_it(configured)) {
-            add("journal", configured.name,
-                "a coordinator that starts asks it where the journal has gone",
+        } else if (const auto& left = facts_.left_by_journal;
+                   present != configured && (is_it(configured) || !left.empty())) {
+            add("journal", left.empty() ? configured.name : *left.begin(),
+                "a coordinator that starts may ask it where the journal has gone",
                 fmt::format("Set journal_pool = \"{}\" {}", to_string(present), reload));
         }
     }
@@ -315,7 +316,7 @@ private:
             report_.unchecked.insert(report_.unchecked.end(),
                                      {{"managers",
                                        "the settings of Glance, of cinder-backup, and of any "
-                                       "service without poolshift's driver"},
+                                       "service that is stopped or without poolshift's driver"},
                                       {"other-coordinators",
                                        "the `journal_pool` of the coordinators that do not lead"}});
             return;

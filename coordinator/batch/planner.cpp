@@ -154,9 +154,8 @@ private:
         }
         const bool parent_goes =
             parent != nullptr && parent->entry.state == EntryState::planned && !parent->follows;
-        planned.made =
-            plan_move(resolve(planned.request, planning.config), planning,
-                      parent_goes ? std::optional(parent->entry.destination) : std::nullopt);
+        planned.made = plan_move(resolve(planned.request, planning.config), planning,
+                                 parent_goes ? &parent->made.route.plan : nullptr);
         planned.follows = planned.made.route.plan.work == Work::follow;
         entry.bytes_to_copy = planned.made.route.plan.bytes_to_copy;
     }

@@ -191,6 +191,10 @@ void request_retry(MoveRecord& record, Time now) {
 
 void request_forget(MoveRecord& record, Time now) {
     require_halted(record, "Use `poolshift cancel` for a move that is under way.");
+    if (record.work() == Work::follow && record.halted_in == MoveState::retiring) {
+        throw Error(code::conflict, "only this job can tell when the clone's old parent may go",
+                    "Mend what it waits for, or stop that guest. Then run `poolshift retry`.");
+    }
     record.enter(MoveState::failed, now);
     record.error = Problem{
         code::forgotten, "an operator ended it after: " + record.error.value_or(Problem{}).message,

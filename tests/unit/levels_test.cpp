@@ -180,6 +180,13 @@ TEST_F(Backups, DoNotBringBackARemovedMemberOrDropANewOne) {
     EXPECT_EQ(restored.fleet.revoked().size(), 1U);
 }
 
+TEST(AFollow, CannotBeForgottenWhileBothParentsListTheClone) {
+    MoveRecord record{.route = {.plan = {.work = Work::follow}}};
+    record.enter(MoveState::retiring, {});
+    record.enter(MoveState::needs_attention, {});
+    EXPECT_THROW(request_forget(record, {}), Error);
+}
+
 TEST_F(Backups, KeepLaterMovesAndDoNotReviveAForgottenOne) {
     journal.moves.modify("01", [&](MoveRecord& record) {
         record.enter(MoveState::needs_attention, world.now());

@@ -125,7 +125,8 @@ class Turns:
             if job["hand_over"]["owner"] == CINDER and job["state"] == "complete":
                 if parties_of(job).get(CINDER) != "done":
                     return self._outlasts_outage(server)
-                follow_cinder(server, details_of(job)["volume"])
+                if not follows_for_good(server, details_of(job)["volume"]):
+                    return False
             say("done")
             return False
         asked = stances(job)[server] == "asked"
@@ -181,3 +182,14 @@ def follow_cinder(server: str, volume: str) -> None:
             connection["data"].update(place_in(told))
             mapping.connection_info = json.dumps(connection)
             mapping.save()
+
+
+def follows_for_good(server: str, volume: str) -> bool:
+    """A live migration takes no lock, and if it fails, puts back the records that it read at its start."""
+    def migrates() -> bool:
+        instance = objects.Instance.get_by_uuid(context.get_admin_context(), server)
+        return bool(instance.task_state == task_states.MIGRATING)
+    if migrates():
+        return False
+    follow_cinder(server, volume)
+    return not migrates()

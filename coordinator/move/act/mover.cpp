@@ -11,6 +11,13 @@
 namespace poolshift {
 namespace {
 
+std::vector<PoolSpec> pools_named_by(const MoveRecord& record) {
+    const auto& route = record.route;
+    if (record.work() != Work::follow) return {route.source.pool, route.destination.image.pool};
+    return {route.source.pool, route.source_parent.value().image.pool,
+            route.destination_parent.value().image.pool};
+}
+
 constexpr Millis shortest_rest{100};
 constexpr Millis longest_rest{1000};
 constexpr Millis look_lasts{250};
@@ -159,7 +166,7 @@ Decision Mover::observe_and_decide(MoveView& view) {
 
 void Mover::note_pool_ids() {
     auto& noted = record_.extra.pool_ids.emplace();
-    for (const auto& pool : {record_.route.source.pool, record_.route.destination.image.pool}) {
+    for (const auto& pool : pools_named_by(record_)) {
         const auto ids = storage().pool_ids(pool.cluster);
         if (ids.contains(pool.name))
             noted[to_string(PoolSpec{pool.cluster, pool.name})] = ids.at(pool.name);
@@ -168,7 +175,7 @@ void Mover::note_pool_ids() {
 
 /// Throws if a pool was renamed: its images would look removed, and guests' XML has the old name.
 void Mover::require_pool_names() {
-    for (const auto& pool : {record_.route.source.pool, record_.route.destination.image.pool}) {
+    for (const auto& pool : pools_named_by(record_)) {
         const auto name = record_.present_name_of(pool, storage());
         if (name == pool.name) continue;
         throw Error(code::pool_renamed,

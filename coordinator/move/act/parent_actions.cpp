@@ -3,15 +3,15 @@
 #include <algorithm>
 
 #include "coordinator/move/act/mover.hpp"
-#include "coordinator/move/plan/checks.hpp"
 #include "coordinator/move/plan/descendants.hpp"
-#include "coordinator/move/plan/reconnect.hpp"
+#include "coordinator/move/plan/parents.hpp"
 
 namespace poolshift {
 
 /// The hosts are asked before the watchers, so a guest that they do not show has opened its image
 /// after the view's header was read.
 void Mover::observe_readers(MoveView& view) {
+    require_pool_names();
     const auto& clone = record_.route.source;
     view.descendants = storage().descendants(clone);
     auto paths = paths_of(view.descendants);
@@ -31,11 +31,9 @@ void Mover::change_parent(const MoveView& view) {
     const auto& route = record_.route;
     const auto& parent = route.destination_parent.value();
     try {
-        const Placement users{.attachments = attachments_of(record_.request.source,
-                                                            view.hosts.value(), view.clusters)};
-        check_guests_access(route.destination,
-                            access_to_follow(route.source.pool, parent.image.pool), users,
-                            services_.hosts);
+        require_access_to_follow(record_.request.source, view.descendants, view.hosts.value(),
+                                 pools_read_through(parent.image, storage()), storage(),
+                                 services_.hosts);
     } catch (const Error& error) {
         if (error.code() != code::no_access) throw;
         // Waiting would not do: capabilities that are added now do not reach an open connection.
@@ -54,6 +52,7 @@ void Mover::give_up_following() {
 }
 
 void Mover::release_parent() {
+    require_pool_names();
     for (const auto& parent : {record_.route.destination_parent, record_.route.source_parent})
         storage().disown(parent.value(), record_.route.source);
     record_.cleanup.source_retired = true;
@@ -62,12 +61,7 @@ void Mover::release_parent() {
 void Mover::prove_copy() {
     const auto& original = record_.route.source_parent.value();
     const auto& copy = record_.route.destination_parent.value();
-    const auto layout_of = [&](const Parent& one) {
-        return storage().inspect(one.image).value_or(ImageInfo{}).layout;
-    };
-    // The OSDs' checksums can be compared only between objects of one size.
-    const bool by_bytes =
-        record_.request.verify == Verification::full || layout_of(original) != layout_of(copy);
+    const bool by_bytes = record_.request.verify == Verification::full;
     require_identical(storage(),
                       {original.image, original.snapshot, copy.image, copy.snapshot, by_bytes},
                       to_string(record_.request.source), checkpoints());

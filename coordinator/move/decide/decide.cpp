@@ -81,6 +81,10 @@ Decision decide_after(const Error& error, const MoveRecord& record, const MoveCo
     const bool hopeless = cause == code::data_mismatch || cause == code::no_space ||
                           cause == code::no_access || cause == code::cannot_undo ||
                           (cause == code::name_taken && record.state == MoveState::copying);
+    if (cause == code::data_mismatch && record.work() == Work::prove)
+        return decider.fail(
+            {code::data_mismatch, error.what(),
+             "Remove Glance's copy with `glance stores-delete`, and import it again."});
     if (hopeless && record.work() == Work::prove) return decider.fail(error.problem());
     if (auto& attempt = decider.record.attempt;
         hopeless && record.state == MoveState::cutting_over && attempt && !attempt->agent_leads() &&

@@ -80,9 +80,10 @@ Decision decide_following(Decider& decider) {
     if (parent && !decider.view.hosts) return decider.act(Action::observe_hosts);
     if (parent == record.route.source_parent) return before_the_change(decider);
     if (!record.cleanup.source_retired) {
-        if (auto step =
-                parent == record.route.destination_parent ? await_clients(decider) : std::nullopt)
-            return *step;
+        if (parent && parent != record.route.destination_parent)
+            return decider.wait({code::changed, "its parent is neither the old one nor the copy",
+                                 "Run `rbd info` on the clone."});
+        if (auto step = parent ? await_clients(decider) : std::nullopt) return *step;
         return decider.act(Action::release_parent);
     }
     if (record.passed("parent")) return decider.go(MoveState::complete);

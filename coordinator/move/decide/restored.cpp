@@ -19,9 +19,13 @@ Decision decide_restored(Decider& decider) {
     }
 
     // A clone's header tells which parent it has, and every step from there on is safe to repeat.
-    if (record.work() == Work::follow && record.state == MoveState::retiring) {
+    if (const auto parent = source.info ? source.info->parent : std::nullopt;
+        record.work() == Work::follow &&
+        (record.state == MoveState::retiring || (parent && parent != record.route.source_parent))) {
         record.restored = false;
-        return decider.act(Action::note);
+        // A record from before the job's own plan does not know the copy yet.
+        if (record.state != MoveState::retiring) record.route.destination_parent = parent;
+        return decider.go(MoveState::retiring);
     }
     // A source is trashed under that name only once its move is proved.
     const auto retired = record.names().retired(record.request.source.name);

@@ -56,7 +56,8 @@ void note_delay(Route& route, const Placement& placement, ImageReader& storage) 
 }
 
 void check_guests_access(const Location& destination, AccessRequest wanted,
-                         const Placement& placement, Inspection& hosts) {
+                         const std::vector<PoolSpec>& ancestors, const Placement& placement,
+                         Inspection& hosts) {
     std::vector<std::pair<std::string, AccessRequest>> asked;
     for (const auto& [host, domain, disk] : placement.attachments) {
         wanted.credentials =
@@ -67,7 +68,12 @@ void check_guests_access(const Location& destination, AccessRequest wanted,
         if (std::ranges::count(asked, std::pair(host->host, wanted)) > 0) continue;
         asked.emplace_back(host->host, wanted);
         try {
-            hosts.check_access(host->host, wanted);
+            if (ancestors.empty()) hosts.check_access(host->host, wanted);
+            for (const auto& pool : ancestors) {
+                auto with_parent = wanted;
+                with_parent.parent = pool;
+                hosts.check_access(host->host, with_parent);
+            }
         } catch (const Error& error) {
             auto problem = error.problem();
             // Only a move to another cluster has monitors and no credentials.

@@ -11,9 +11,11 @@ std::pair<ImageRef, ImageInfo> find_source(const ImageSpec& name, ImageReader& s
                                            const RetiredIndex& retired);
 /// Notes the placement's delay in the plan if it should pass by itself, and otherwise throws it.
 void note_delay(Route& route, const Placement& placement, ImageReader& storage);
-/// Has each guest's host try `wanted`, with the credentials that its disk will have.
+/// Has each guest's host try `wanted`, with the credentials that its disk will have. It must also
+/// be able to read the pools of a clone's `ancestors`.
 void check_guests_access(const Location& destination, AccessRequest wanted,
-                         const Placement& placement, Inspection& hosts);
+                         const std::vector<PoolSpec>& ancestors, const Placement& placement,
+                         Inspection& hosts);
 void require_monitors_of(const std::string& cluster, const std::vector<Monitor>& monitors,
                          PoolReader& storage);
 void check_releases(const Placement& placement, Inspection& hosts);

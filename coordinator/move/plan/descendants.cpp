@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "coordinator/move/plan/checks.hpp"
+
 namespace poolshift {
 
 std::vector<std::string> paths_of(const std::vector<Descendant>& descendants) {
@@ -20,6 +22,19 @@ bool any_is_open(const std::vector<Descendant>& descendants, const std::vector<H
     return std::ranges::any_of(descendants, [&](const Descendant& one) {
         return !one.watchers.empty() || has_guest(one, hosts, clusters);
     });
+}
+
+void require_access_to_follow(const ImageSpec& clone, const std::vector<Descendant>& descendants,
+                              const std::vector<HostReport>& reports,
+                              const std::vector<PoolSpec>& ancestors, PoolReader& storage,
+                              Inspection& hosts) {
+    const auto require = [&](const ImageSpec& image) {
+        check_guests_access({image}, {.pools = {image.pool}, .certain = true}, ancestors,
+                            {.attachments = attachments_of(image, reports, storage.clusters())},
+                            hosts);
+    };
+    require(clone);
+    for (const auto& one : descendants) require(one.name);
 }
 
 }  // namespace poolshift

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 namespace poolshift {
 namespace {
@@ -57,6 +58,19 @@ void choose_parent(Route& route, const MoveRequest& request, const ImageInfo& im
         to_string(request.source) +
             " is a clone, and its parent's snapshot is removed, in the trash, or not in the "
             "destination's cluster");
+}
+
+std::vector<PoolSpec> pools_read_through(ImageRef parent, ImageReader& storage) {
+    std::set<PoolSpec> pools;
+    // Only damaged headers make a loop.
+    for (std::set<ImageRef> seen; seen.insert(parent).second;) {
+        pools.insert(parent.pool);
+        const auto info = storage.inspect(parent).value_or(ImageInfo{});
+        if (!info.data_pool.empty())
+            pools.insert({parent.pool.cluster, info.data_pool, parent.pool.space});
+        if (info.parent) parent = info.parent->image;
+    }
+    return {pools.begin(), pools.end()};
 }
 
 }  // namespace poolshift

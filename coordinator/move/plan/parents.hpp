@@ -19,4 +19,7 @@ struct Ancestors {
 void choose_parent(Route& route, const MoveRequest& request, const ImageInfo& image,
                    const Ancestors& ancestors);
 
+/// Returns the pools that a clone of this image reads: those of its ancestors and data too.
+std::vector<PoolSpec> pools_read_through(ImageRef parent, ImageReader& storage);
+
 }  // namespace poolshift

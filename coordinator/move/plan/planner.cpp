@@ -20,12 +20,18 @@
 namespace poolshift {
 namespace {
 
+std::vector<PoolSpec> pools_of(const Plan& plan) {
+    std::vector pools{plan.destination.pool};
+    if (!plan.data_pool.empty())
+        pools.push_back({pools[0].cluster, plan.data_pool, pools[0].space});
+    return pools;
+}
+
 class Planner {
 public:
-    Planner(const ResolvedRequest& request, const Planning& planning,
-            std::optional<ImageSpec> parent_goes)
+    Planner(const ResolvedRequest& request, const Planning& planning, const Plan* parents_plan)
         : request_(request.asked),
-          parent_goes_(std::move(parent_goes)),
+          parents_plan_(parents_plan),
           planning_(planning),
           storage_(planning.storage),
           hosts_(planning.hosts),
@@ -41,12 +47,17 @@ public:
         if (undone) reuse(*undone);
         check_pools();
         check_destination();
-        if (!undone) choose_parent(route_, request_, image_, {storage_, retired, parent_goes_});
+        if (!undone)
+            choose_parent(route_, request_, image_,
+                          {storage_, retired,
+                           parents_plan_ != nullptr ? std::optional(parents_plan_->destination)
+                                                    : std::nullopt});
         if (in_place() && !undone) require_change();
         if (const auto low = level_obstacle(request_, in_place(), planning_.level))
             throw Error(*low);
-        if (const auto parents = parents_pool(); parents && needs_only_a_parent()) {
-            if (auto planned = plan_following(request_, route_, *parents, planning_))
+        const auto ancestors = ancestors_pools();
+        if (!ancestors.empty() && needs_only_a_parent()) {
+            if (auto planned = plan_following(request_, route_, ancestors, planning_))
                 return *planned;
         }
         const auto reports =
@@ -70,8 +81,7 @@ public:
         if (placement.guest && placement.guest->disk->qcow2) storage_.qcow2_size(route_.source);
         // The overlay may be in the source's pool, and a rescue writes to that pool.
         if (placement.guest) require_uncached(storage_, request_.source.pool);
-        check_guests_access(route_.destination,
-                            {.pools = destination_pools(), .parent = parents_pool()}, placement,
+        check_guests_access(route_.destination, {.pools = pools_of(plan())}, ancestors, placement,
                             hosts_);
         check_releases(placement, hosts_);
         note_replaced(placement);
@@ -94,10 +104,11 @@ private:
         return route_.plan.destination.pool.cluster != request_.source.pool.cluster;
     }
 
-    std::optional<PoolSpec> parents_pool() const {
+    std::vector<PoolSpec> ancestors_pools() const {
         const auto& parent = reused_ ? reused_->parent : route_.destination_parent;
-        if (!parent) return std::nullopt;
-        return parent_goes_ && !reused_ ? parent_goes_->pool : parent->image.pool;
+        if (!parent) return {};
+        return parents_plan_ != nullptr && !reused_ ? pools_of(*parents_plan_)
+                                                    : pools_read_through(parent->image, storage_);
     }
 
     bool keeps_data_pool() const {
@@ -144,18 +155,12 @@ private:
     }
 
     void require_change() {
-        const bool leaves_parent =
-            image_.partly_flattened || route_.destination_parent != image_.parent || parent_goes_;
+        const bool leaves_parent = image_.partly_flattened ||
+                                   route_.destination_parent != image_.parent ||
+                                   parents_plan_ != nullptr;
         if (keeps_data_pool() && !(request_.vacates() && leaves_parent))
             throw there_already(request_.source);
         plan().notes.emplace_back("The copy takes the image's own name, with a new id.");
-    }
-
-    std::vector<PoolSpec> destination_pools() const {
-        std::vector pools{route_.plan.destination.pool};
-        if (!route_.plan.data_pool.empty())
-            pools.push_back({pools[0].cluster, route_.plan.data_pool, pools[0].space});
-        return pools;
     }
 
     void require_access(const PoolSpec& pool) {
@@ -179,7 +184,7 @@ private:
         if (data_pool == pool.name) data_pool.clear();
         if (data_pool.empty()) return;
         require_pool(storage_, {pool.cluster, data_pool});
-        require_access(destination_pools().back());
+        require_access(pools_of(plan()).back());
         if (const auto flaw = storage_.unfit_for_images(pool, data_pool)) throw Error(*flaw);
         if (!asked) {
             plan().notes.push_back(fmt::format(
@@ -256,7 +261,7 @@ private:
                                " holds poolshift's journal, which no move takes along. "
                                "Run `poolshift state move` before you delete that pool.");
         }
-        if (std::ranges::any_of(destination_pools(), has_journal)) {
+        if (std::ranges::any_of(pools_of(plan()), has_journal)) {
             warnings.push_back(journal_pool +
                                " holds poolshift's journal. If volumes fill it, or "
                                "reach its quota, no coordinator can lead.");
@@ -299,7 +304,7 @@ private:
     }
 
     const MoveRequest& request_;
-    std::optional<ImageSpec> parent_goes_;
+    const Plan* parents_plan_;
     const Planning& planning_;
     ImageReader& storage_;
     Inspection& hosts_;
@@ -312,11 +317,11 @@ private:
 }  // namespace
 
 Planned plan_move(const ResolvedRequest& request, const Planning& planning,
-                  const std::optional<ImageSpec>& parent_goes) {
+                  const Plan* parents_plan) {
     if (request.asked.reconnects()) return plan_reconnect(request.asked, planning);
     if (request.asked.prove.value_or(false)) return plan_proof(request, planning);
     refuse_cinder_volume(request.asked, planning.config.openstack_pools);
-    return Planner(request, planning, parent_goes).run();
+    return Planner(request, planning, parents_plan).run();
 }
 
 }  // namespace poolshift

@@ -41,9 +41,9 @@ struct Planned {
     std::set<std::string> changes{};
 };
 
-/// Runs every check and changes nothing. Throws the reason if the move is refused. `parent_goes` is
-/// where an earlier move of the same batch will have taken the parent of a clone.
+/// Runs every check and changes nothing. Throws the reason if the move is refused. `parents_plan`
+/// is that of an earlier move in the same batch, of the parent of a clone.
 Planned plan_move(const ResolvedRequest& request, const Planning& planning,
-                  const std::optional<ImageSpec>& parent_goes = {});
+                  const Plan* parents_plan = nullptr);
 
 }  // namespace poolshift

@@ -8,6 +8,7 @@
 #include "coordinator/move/plan/descendants.hpp"
 #include "coordinator/move/plan/monitor_names.hpp"
 #include "coordinator/move/plan/owners.hpp"
+#include "coordinator/move/plan/parents.hpp"
 #include "coordinator/move/plan/pool_settings.hpp"
 
 namespace poolshift {
@@ -41,9 +42,8 @@ std::vector<Monitor> monitors_for(const MoveRequest& request, const Placement& p
                : std::vector<Monitor>();
 }
 
-/// `new_parents` is set if the image is to get a parent in that pool.
-Planned plan_reopening(const MoveRequest& request, const Planning& planning,
-                       const std::optional<PoolSpec>& new_parents) {
+Planned plan_reopening(const MoveRequest& request, const Planning& planning, Work work) {
+    const bool follows = work == Work::follow;
     auto& storage = planning.storage;
     const auto& name = request.source;
     if (const auto low = level_obstacle(request, true, planning.level)) throw Error(*low);
@@ -54,26 +54,26 @@ Planned plan_reopening(const MoveRequest& request, const Planning& planning,
     if (placement.refusal) throw Error(*placement.refusal);
     if (const auto odd = size_obstacle(name, image, placement)) throw Error(*odd);
     if (const auto host = unknown_host(reports)) throw Error(*host);
-    if (new_parents && !awaited_host(reports)) refuse_managed_image(request, placement.attachments);
-    Route route{.plan = {.source = name,
-                         .destination = name,
-                         .work = new_parents ? Work::follow : Work::reconnect},
+    if (follows && !awaited_host(reports)) refuse_managed_image(request, placement.attachments);
+    Route route{.plan = {.source = name, .destination = name, .work = work},
                 .source = source,
                 .destination = {name}};
-    if (!new_parents)
+    if (!follows)
         route.destination = {name, monitors_for(request, placement, storage), request.credentials};
     note_delay(route, placement, storage);
     if (placement.guest) require_uncached(storage, name.pool);
     AccessRequest wanted{.pools = {name.pool}};
     if (!image.data_pool.empty()) wanted.pools.push_back({name.pool.cluster, image.data_pool});
-    if (image.parent) wanted.parent = image.parent->image.pool;
-    if (new_parents) wanted = access_to_follow(name.pool, *new_parents);
-    check_guests_access(route.destination, wanted, placement, planning.hosts);
+    check_guests_access(route.destination, wanted,
+                        image.parent && !placement.attachments.empty()
+                            ? pools_read_through(image.parent->image, storage)
+                            : std::vector<PoolSpec>(),
+                        placement, planning.hosts);
     check_releases(placement, planning.hosts);
     describe_guests(route, placement);
     std::vector<std::string> warnings;
     for (const auto& warning :
-         {new_parents ? std::nullopt : manager_warning(request, placement.attachments),
+         {follows ? std::nullopt : manager_warning(request, placement.attachments),
           check_monitor_names(placement.attachments, storage.clusters()[name.pool.cluster])}) {
         if (warning) route.plan.notes.push_back("Warning: " + warnings.emplace_back(*warning));
     }
@@ -88,24 +88,22 @@ Planned plan_reopening(const MoveRequest& request, const Planning& planning,
 }  // namespace
 
 Planned plan_reconnect(const MoveRequest& request, const Planning& planning) {
-    return plan_reopening(request, planning, std::nullopt);
-}
-
-AccessRequest access_to_follow(const PoolSpec& home, const PoolSpec& parents) {
-    // A guest that may not read its new parent would get errors, with no cutover to back out of.
-    return {.pools = {home}, .parent = parents, .certain = true};
+    return plan_reopening(request, planning, Work::reconnect);
 }
 
 std::optional<Planned> plan_following(MoveRequest request, const Route& copying,
-                                      const PoolSpec& parents, const Planning& planning) try {
+                                      const std::vector<PoolSpec>& ancestors,
+                                      const Planning& planning) try {
     auto& storage = planning.storage;
-    if (const auto below = storage.descendants(copying.source);
-        !below.empty() &&
-        any_is_open(below, planning.hosts.inventory({paths_of(below)}), storage.clusters()))
-        return std::nullopt;
+    const auto below = storage.descendants(copying.source);
+    auto paths = paths_of(below);
+    paths.push_back(request.source.path());
+    const auto reports = planning.hosts.inventory({paths});
+    if (any_is_open(below, reports, storage.clusters())) return std::nullopt;
     // A connection keeps the capabilities that it began with, so a running guest gets a new one.
     request.reconnect = true;
-    auto planned = plan_reopening(request, planning, parents);
+    auto planned = plan_reopening(request, planning, Work::follow);
+    require_access_to_follow(request.source, below, reports, ancestors, storage, planning.hosts);
     auto& route = planned.route;
     route.source_parent = copying.source_parent;
     route.destination_parent = copying.destination_parent;

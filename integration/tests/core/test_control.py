@@ -180,6 +180,9 @@ def test_the_journal_moves_under_a_move_and_a_coordinator_finds_it_by_the_old_po
         assert [one["outcome"] for one in events(lab) if one["what"] == "state move"][0] == "done"
         assert "set journal_pool" in str(lab.poolshift("safe-to-delete", "poolshift", status=1)).lower()
         assert lab.poolshift("state", "backup", lab.dir / "moved")["records"] > len(history)
+        lab.poolshift("state", "move", "--to", "volumes")
+        assert "journal" in [one["code"] for one in lab.poolshift("safe-to-delete", pool, status=1)["reasons"]
+                             if "journal_pool" in one["remedy"]]
     finally:
         lab.poolshift("state", "move", "--to", "poolshift")
         lab.restart(*COORDINATORS)

@@ -4,7 +4,7 @@ import pytest
 from harness.ceph import MIB
 from harness.failpoints import armed
 from harness.guest import WRITTEN, disk_xml
-from harness.lab import until
+from harness.lab import COORDINATORS, until
 from harness.login import Login
 from scene import assert_proved
 from situations import qemu_io
@@ -31,9 +31,9 @@ class Family:
         self.ceph.fill(child, WRITTEN, 4096)
         return child
 
-    def drain(self, *options, status=0):
-        self.batch = self.lab.poolshift("drain", self.pool, "--to", "volumes", "--dependents", "--max-pause", "60s",
-                                        *options, status=status)
+    def drain(self, *options, status=0, to="volumes"):
+        self.batch = self.lab.poolshift("drain", self.pool, "--to", to, "--dependents", "--max-pause", "60s", *options,
+                                        status=status)
         return self.batch
 
     def job(self, image=None):
@@ -100,6 +100,23 @@ def test_a_guest_gets_the_capabilities_that_were_added_since_its_start(lab, ceph
     guest.check_on(ceph, family.clone)
 
 
+def test_a_clone_keeps_its_parent_if_its_guest_may_not_read_the_copys_data_pool(lab, guests, logins, family):
+    logins[0].allow(family.pool, "volumes.hdd")
+    guest = guests(logins[0].disk(family.clone)).define().start_paused()
+    entry = family.drain("--data-pool", "volumes", to="volumes.hdd", status=1)["entries"][1]
+    assert (entry["state"], entry["reason"]["code"]) == ("refused", "no-access")
+    qemu_io(guest, f"read {INHERITED} 4096")
+
+
+def test_a_stopped_descendant_whose_guest_may_not_read_the_copy_keeps_its_ancestors(guests, logins, family):
+    deeper = family.cloned(family.clone, "deeper")
+    logins[0].allow(family.pool, "volumes.hdd")
+    guest = guests(logins[0].disk(deeper)).define()
+    entries = family.drain(status=1)["entries"]
+    assert ("work" not in entries[1], entries[2]["reason"]["code"]) == (True, "no-access")
+    guest.start_paused()
+
+
 def test_a_clone_is_copied_if_its_guests_key_cannot_be_tried_or_a_method_is_named(lab, ceph, guests, family, name):
     assert "work" not in family.drain("--dry-run", "--method", "precopy")["entries"][1]
     with Login(lab, name, private=True) as private:
@@ -141,6 +158,11 @@ def test_the_old_parent_stays_for_a_descendant_that_was_opened_as_the_parent_cha
         point.reached()
         guest.start_paused()
     assert "poolshift reconnect" in family.waits()["remedy"]
+    lab.run("ceph", "osd", "pool", "rename", "volumes", "renamed")
+    try:
+        until(lambda: family.job().get("waiting", {}).get("code") == "pool-renamed", "the rename to be seen", slowest=1)
+    finally:
+        lab.run("ceph", "osd", "pool", "rename", "renamed", "volumes")
     assert "has children" in family.purge(status=1)[0]["detail"]
     lab.poolshift("reconnect", "--domain", guest.name)
     family.has_followed()
@@ -197,6 +219,22 @@ def test_a_leader_dies(lab, ceph, guests, family, point, action):
         lab.control("start", member)
     family.has_followed()
     family.reads_through(guest)
+
+
+@pytest.mark.soak
+def test_a_job_from_a_backup_that_predates_its_plan_releases_the_old_parent(lab, family, tmp_path):
+    with armed(lab, "coordinator", "after-change-parent") as late:
+        with armed(lab, "coordinator", "after-trash-source") as early:
+            family.drain("--detach")
+            early.reached()
+            lab.poolshift("state", "backup", tmp_path / "backup")
+        late.reached()
+        with lab.killed(*COORDINATORS):
+            late.release()
+            lab.lose_journal()
+            lab.poolshift("state", "restore", tmp_path / "backup")
+    family.has_followed()
+    assert family.purge()[0]["removed"]
 
 
 def test_the_undo_of_the_batch_takes_the_clone_back_to_its_old_parent(lab, ceph, family):

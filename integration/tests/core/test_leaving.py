@@ -33,6 +33,13 @@ def guests_log_in(lab):
         yield
 
 
+@pytest.fixture
+def journal_in_second(lab, second):
+    lab.poolshift("state", "move", "--to", "second::poolshift")
+    yield
+    lab.poolshift("state", "move", "--to", "poolshift", status=None)
+
+
 def test_an_undo_puts_back_the_monitors_and_the_user(lab, ceph, second, guests, logins, image):
     guest = guests(logins[0].disk(image)).define().start()
     before = guest.xml(persistent=True)
@@ -48,7 +55,7 @@ def test_an_undo_puts_back_the_monitors_and_the_user(lab, ceph, second, guests, 
 def test_a_copy_by_glance_becomes_a_parent_only_if_it_is_equal(lab, ceph, second):
     name = "0e5cbf0e-7a52-4c0b-9d57-0d6c1c1f2a10"
     original, clone = second.create(f"volumes/{name}", 16 * MIB), "volumes.hdd/of-glance"
-    second.fill(original, 0, 16 * MIB)
+    second.fill(original, 0, 12 * MIB)
     second.snapshot(original, "snap", protect=True)
     in_second(lab, "rbd", "clone", original + "@snap", clone)
     drain = "drain", "second::", "--to", "ceph::"
@@ -61,7 +68,7 @@ def test_a_copy_by_glance_becomes_a_parent_only_if_it_is_equal(lab, ceph, second
             image.write(data, 0)
         ceph.snapshot(original, "snap", protect=True)
     data = second.read(original, 0, 16 * MIB)
-    copy(data[:-1] + bytes([data[-1] ^ 1]))
+    copy(data[:-1] + b"\1")
     batch = lab.poolshift(*drain, status=1)
     assert [one["reason"]["code"] for one in batch["entries"]] == ["data-mismatch", "parent"] and not ceph.exists(clone)
     copy(data)
@@ -73,6 +80,7 @@ def test_a_copy_by_glance_becomes_a_parent_only_if_it_is_equal(lab, ceph, second
     second.erase(name)
 
 
+@pytest.mark.usefixtures("journal_in_second")
 def test_every_pool_and_namespace_goes_and_then_nothing_needs_the_cluster(lab, ceph, second, guests, name):
     golden = second.create(f"volumes/{name}-golden", WRITTEN + 8 * MIB)
     split = second.create(f"volumes/{name}-split", 8 * MIB, data_pool="volumes.ec")
@@ -88,7 +96,6 @@ def test_every_pool_and_namespace_goes_and_then_nothing_needs_the_cluster(lab, c
                 for image in (golden, split, spaced, clone)}
     in_second(lab, "ceph", "osd", "pool", "create", "objects", "2")
     in_second(lab, "ceph", "osd", "pool", "application", "enable", "objects", "rgw")
-    lab.poolshift("state", "move", "--to", "second::poolshift")
     assert set(reasons(lab, 1)) - {("unknown", "volumes")} == {
         *(("image", f"second::{image}") for image in expected), ("journal", "poolshift"), ("volume-type", "second"),
         ("definition", guest.name), ("definition", forgotten.name), ("application", "rgw"),

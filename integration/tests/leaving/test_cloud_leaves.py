@@ -55,6 +55,8 @@ def test_the_whole_story(lab, ceph):
     cinder.write_text(backends := settings_in(page, lab, "cinder.conf"))
     cloud.restart("cinder-volume")
     until(lambda: len(cloud.call("volumev3", "/scheduler-stats/get_pools")["pools"]) == 4, "the new back ends")
+    until(lambda: "stock-driver" not in lab.attempt("poolshift", "drain", "ceph::", "--to", "second::", "--dry-run")
+          .stdout, "the drivers to report")
 
     page.follow(1, 0)
     until(lambda: "new" in cloud.call("image", f"/v2/images/{image}")["stores"], "Glance's copy", 120, 1)

@@ -35,10 +35,32 @@ private:
     std::optional<ObjectMap> map_;
 };
 
+/// The objects of two layouts do not pair up, so this reads both images from start to end.
+void compare_by_offset(const Image& left, const Image& right, const OnExtent& report,
+                       const OnProgress& progress) {
+    constexpr std::uint64_t step = 4 << 20;
+    const ObjectView ours(left);
+    const ObjectView theirs(right);
+    std::mutex mutex;
+    std::atomic<bool> going_on = true;
+    for_each_index((left.size() + step - 1) / step, objects_compared_at_once, [&](auto index) {
+        if (!going_on) return;
+        const Extent extent{index * step, std::min(step, left.size() - index * step)};
+        std::vector<char> one(extent.length);
+        std::vector<char> other(extent.length);
+        ours.read(extent.offset, one);
+        theirs.read(extent.offset, other);
+        const std::scoped_lock lock(mutex);
+        going_on = going_on && (one == other || report(extent));
+        progress({});
+    });
+}
+
 }  // namespace
 
 void compare_checksums(const Image& left, const Image& right, const OnExtent& report,
                        const OnProgress& progress) {
+    if (left.layout() != right.layout()) return compare_by_offset(left, right, report, progress);
     const Geometry geometry(left);
     const ObjectPairs pairs(left, right, Parents::compared);
     std::mutex mutex;
@@ -61,6 +83,7 @@ void compare_checksums(const Image& left, const Image& right, const OnExtent& re
 
 void compare_bytes(const Image& left, const Image& right, const OnExtent& report,
                    const OnProgress& progress) {
+    if (left.layout() != right.layout()) return compare_by_offset(left, right, report, progress);
     const Geometry geometry(left);
     const ByteReader ours(left);
     const ByteReader theirs(right);

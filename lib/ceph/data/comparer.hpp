@@ -1,6 +1,7 @@
 #pragma once
 
-// These functions find where two raw images of one size and layout differ.
+// These functions find where two raw images of one size differ. If their layouts differ too, both
+// read every byte.
 
 #include <functional>
 
