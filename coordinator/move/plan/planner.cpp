@@ -57,7 +57,7 @@ public:
             throw Error(*low);
         const auto ancestors = ancestors_pools();
         if (!ancestors.empty() && needs_only_a_parent()) {
-            if (auto planned = plan_following(request_, route_, ancestors, planning_))
+            if (auto planned = plan_following(request_, route_, image_, ancestors, planning_))
                 return *planned;
         }
         const auto reports =

@@ -42,12 +42,13 @@ std::vector<Monitor> monitors_for(const MoveRequest& request, const Placement& p
                : std::vector<Monitor>();
 }
 
-Planned plan_reopening(const MoveRequest& request, const Planning& planning, Work work) {
+Planned plan_reopening(const MoveRequest& request, const ImageRef& source, const ImageInfo& image,
+                       const Planning& planning, Work work) {
     const bool follows = work == Work::follow;
     auto& storage = planning.storage;
     const auto& name = request.source;
     if (const auto low = level_obstacle(request, true, planning.level)) throw Error(*low);
-    const auto [source, image] = find_source(name, storage, planning.retired);
+
     const auto reports = planning.hosts.inventory({{name.path()}});
     const auto placement =
         place(request, name, storage.watchers(source), reports, storage.clusters());
@@ -88,10 +89,12 @@ Planned plan_reopening(const MoveRequest& request, const Planning& planning, Wor
 }  // namespace
 
 Planned plan_reconnect(const MoveRequest& request, const Planning& planning) {
-    return plan_reopening(request, planning, Work::reconnect);
+    const auto [source, image] = find_source(request.source, planning.storage, planning.retired);
+    return plan_reopening(request, source, image, planning, Work::reconnect);
 }
 
 std::optional<Planned> plan_following(MoveRequest request, const Route& copying,
+                                      const ImageInfo& image,
                                       const std::vector<PoolSpec>& ancestors,
                                       const Planning& planning) try {
     auto& storage = planning.storage;
@@ -102,7 +105,7 @@ std::optional<Planned> plan_following(MoveRequest request, const Route& copying,
     if (any_is_open(below, reports, storage.clusters())) return std::nullopt;
     // A connection keeps the capabilities that it began with, so a running guest gets a new one.
     request.reconnect = true;
-    auto planned = plan_reopening(request, planning, Work::follow);
+    auto planned = plan_reopening(request, copying.source, image, planning, Work::follow);
     require_access_to_follow(request.source, below, reports, ancestors, storage, planning.hosts);
     auto& route = planned.route;
     route.source_parent = copying.source_parent;

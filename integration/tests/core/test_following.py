@@ -233,8 +233,9 @@ def test_a_job_from_a_backup_that_predates_its_plan_releases_the_old_parent(lab,
             late.release()
             lab.lose_journal()
             lab.poolshift("state", "restore", tmp_path / "backup")
-    family.has_followed()
-    assert family.purge()[0]["removed"]
+    job = lab.wait(family.job()["id"])
+    assert (job["state"], [check["name"] for check in job["checks"]]) == ("complete", ["parent", "parent-readers"])
+    assert family.children() == [family.clone] and family.purge()[0]["removed"]
 
 
 def test_the_undo_of_the_batch_takes_the_clone_back_to_its_old_parent(lab, ceph, family):
