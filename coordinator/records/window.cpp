@@ -96,17 +96,17 @@ void CutoverWindow::take_dates(std::string_view& text) {
     text.remove_prefix(word.size());
 }
 
-CutoverWindow CutoverWindow::parse(const std::string_view whole) try {
-    auto text = whole;
+CutoverWindow CutoverWindow::parse(const std::string_view text) try {
+    auto rest = text;
     CutoverWindow window;
-    if (text.empty()) return window;
-    window.take_dates(text);
+    if (rest.empty()) return window;
+    window.take_dates(rest);
     const bool dated = window.last_ != std::chrono::sys_days::max();
-    const auto start = std::min(text.find_first_of("0123456789"), text.size());
-    const auto end = std::min(text.find_first_not_of("0123456789:- \t", start), text.size());
-    const auto days = trim(text.substr(0, start));
-    const auto times = split(text.substr(start, end - start), "-");
-    const auto zone = trim(text.substr(end));
+    const auto start = std::min(rest.find_first_of("0123456789"), rest.size());
+    const auto end = std::min(rest.find_first_not_of("0123456789:- \t", start), rest.size());
+    const auto days = trim(rest.substr(0, start));
+    const auto times = split(rest.substr(start, end - start), "-");
+    const auto zone = trim(rest.substr(end));
     if (times.size() != 2) refuse("it needs a start and an end");
     if (!days.empty()) window.days_ = weekdays(days);
     if (!zone.empty()) window.zone_ = zone_named(zone);
@@ -119,7 +119,7 @@ CutoverWindow CutoverWindow::parse(const std::string_view whole) try {
     return window;
 } catch (const Error& error) {
     throw Error(
-        code::bad_request, fmt::format("'{:.100}' is not a window: {}", whole, error.what()),
+        code::bad_request, fmt::format("'{:.100}' is not a window: {}", text, error.what()),
         "Give two times in UTC, such as 22:00-04:00, or with dates, days and a zone, such as "
         "'2027-03-01..2027-03-14 Mon-Fri 22:00-04:00 Europe/Berlin'.");
 }

@@ -107,9 +107,9 @@ class Disk(imagebackend.Rbd):
         super().__init__(*arguments, **options)
         pool = pool_of(self.rbd_name)
         self.driver, self._login = driver_of(pool), login_to(pool)
-        options = "".join(f":{key}={value}" for key, value in (("id", self._login.user), ("conf", self._login.conf))
-                          if value)
-        self.path = f"rbd:{self.driver.pool}/{self.rbd_name}{options}"
+        login = "".join(f":{key}={value}" for key, value in (("id", self._login.user), ("conf", self._login.conf))
+                        if value)
+        self.path = f"rbd:{self.driver.pool}/{self.rbd_name}{login}"
 
     def libvirt_info(self, *arguments: Any, **options: Any) -> Any:
         info = super().libvirt_info(*arguments, **options)

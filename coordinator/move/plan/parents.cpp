@@ -23,7 +23,7 @@ std::optional<Parent> present_copy(Parent parent, const RetiredIndex& retired) {
 /// Also looks for a copy that its manager has made in `cluster`, and that a job has proved.
 std::optional<Parent> copy_in(const std::string& cluster, const Parent& parent,
                               const Ancestors& ancestors) {
-    const auto here = present_copy(parent, ancestors.retired);
+    auto here = present_copy(parent, ancestors.retired);
     if (!here || here->image.pool.cluster == cluster) return here;
     const auto twin = ancestors.storage.twin_of(*here, cluster);
     return twin ? present_copy(*twin, ancestors.retired) : here;

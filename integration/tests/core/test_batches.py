@@ -235,7 +235,7 @@ def test_the_live_view_in_a_real_terminal(lab, volumes, drain, tmp_path, columns
     finally:
         lab.run(*tmux, "kill-server")
         lab.poolshift("cancel", batch)
-    assert len(lines) == 4 and "0 of 2 complete" in lines[0] and " of 16.0 MiB" in lines[1]
+    assert len(lines) == 4 and "0 of 2 complete" in lines[0] and re.search(r"iB copied, \d+%", lines[1])
 
 
 def test_metrics_and_health(lab, scene):

@@ -16,7 +16,7 @@ INHERITED = WRITTEN + 8 * MIB
 class Family:
     """A golden image in the third pool, and its clone in the slow one."""
 
-    def __init__(self, lab, ceph, pool, name, clone_format=2):
+    def __init__(self, lab, ceph, pool, name, clone_format):
         self.lab, self.ceph, self.pool, self.name = lab, ceph, pool, name
         self.golden, self.moved = ceph.create(f"{pool}/{name}-golden", WRITTEN + 16 * MIB), f"volumes/{name}-golden"
         ceph.fill(self.golden, WRITTEN - 8 * MIB, 24 * MIB)
@@ -62,14 +62,16 @@ class Family:
         assert self.ceph.read(image or self.clone, INHERITED, 4 * MIB) == b"\7" * 512 + self.inherited[512:]
 
 
-@pytest.fixture
-def family(lab, ceph, pool, name):
-    return Family(lab, ceph, pool, name)
+@pytest.fixture(autouse=True)
+def family(request, lab, ceph, pool, name):
+    """It is set up before the guests, and so erased after them."""
+    yield Family(lab, ceph, pool, name, getattr(request, "param", 2))
+    for suffix in ("deeper", "other", "clone", "golden"):
+        ceph.erase(f"{name}-{suffix}")
 
 
-@pytest.mark.parametrize("clone_format", [1, 2])
-def test_a_running_clone_follows_with_its_snapshots_and_its_own_clones(lab, ceph, guests, pool, name, clone_format):
-    family = Family(lab, ceph, pool, name, clone_format)
+@pytest.mark.parametrize("family, clone_format", [(1, 1), (2, 2)], indirect=["family"])
+def test_a_running_clone_follows_with_its_snapshots_and_its_own_clones(lab, ceph, guests, family, name, clone_format):
     deeper = family.cloned(family.clone, "deeper", clone_format)
     before = [ceph.describe(one, start=WRITTEN) for one in (family.clone, deeper)]
     guest = guests(disk_xml(lab, family.clone), arguments="rest=0").define().start()

@@ -131,7 +131,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_detaches(lab, image):
     os.close(theirs)
     screen = ""
     while not re.search(r"copying|cutting-over", screen) or not re.search(
-            r"\[#+ *\] [\d.]+ MiB of 8.0 MiB +[\d.]+ .iB/s +ETA \d", screen):
+            r"\[#+ *\] [\d.]+ MiB copied, \d+% +[\d.]+ .iB/s +ETA \d", screen):
         screen += os.read(ours, 4096).decode()
     command.send_signal(signal.SIGINT)
     assert command.wait() == 130

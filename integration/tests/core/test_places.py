@@ -87,5 +87,6 @@ def test_a_thick_image_stays_thick(lab, ceph, guests, name, how):
 def test_the_journals_pool_is_not_used_without_a_warning(lab, ceph, image, name):
     assert "journal" in lab.poolshift("move", image, "--to", "poolshift", "--dry-run")["notes"][-1]
     inside = ceph.create(f"poolshift/{name}")
-    assert "Do not delete" in lab.poolshift("drain", "poolshift", "--to", "volumes", "--dry-run")["warnings"][0]
+    plan = lab.poolshift("drain", "poolshift", "--to", "volumes", "--dry-run")
+    assert "`poolshift state move` before you delete" in plan["warnings"][0]
     lab.run("rbd", "rm", "--no-progress", inside)

@@ -260,7 +260,7 @@ def test_a_window_has_days_and_a_zone_and_a_running_batch_its_pace(lab, ceph, im
         window = f"{begin:%a %H:%M}-{begin + timedelta(hours=2):%H:%M} Asia/Kathmandu"
         return lab.poolshift("move", image, "--to", "volumes", "--window", window, "--detach", *options)["id"]
     batch = start(1, "--bandwidth", "1M")
-    going = until(lambda: "left_ms" in (shown := lab.poolshift("show", batch)) and shown, "a pace")
+    going = until(lambda: "bytes_per_second" in (shown := lab.poolshift("show", batch)) and shown, "a pace")
     assert 0 < going["bytes_per_second"] < 4 * MIB and going["left_ms"] > 0
     lab.poolshift("limit", batch, "--bandwidth", "0")
     until(lambda: lab.poolshift("show", batch).get("waiting", {}).get("code") == "window", "the window")

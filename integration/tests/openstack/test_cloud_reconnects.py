@@ -1,9 +1,12 @@
 """A key is rotated under OpenStack, whose records follow."""
 import re
+import time
 
 import pytest
 
+from harness.failpoints import armed
 from harness.guest import Guest
+from harness.lab import until
 from harness.login import Login
 from harness.server import Server
 
@@ -42,3 +45,18 @@ def test_cinder_and_nova_follow_so_that_a_reboot_and_a_migration_use_the_new_use
             server.remove()
             cloud.await_state("volumev3", "volume", volume, "available")
             cloud.delete("volume", volume)
+
+
+def test_novas_record_waits_for_a_live_migration_which_might_put_the_old_one_back(lab, cloud, server):
+    server.act("pause", state="PAUSED")
+    with lab.stalled("nova-compute-" + "ab"[server.host == "a"]):
+        with armed(lab, "agent", "before-add-overlays") as point:
+            batch = lab.poolshift("reconnect", "--domain", server.id, "--max-pause", "60s", "--detach")["id"]
+            point.reached()
+            cloud.call("compute", f"/servers/{server.id}/action",
+                       {"os-migrateLive": {"host": None, "block_migration": "auto"}})
+        until(lambda: {job["state"] for job in cloud.hand_overs()} == {"complete"}, "the reconnect")
+        time.sleep(10)
+        assert cloud.hand_overs()
+    assert lab.poolshift("wait", batch)["state"] == "complete" and not cloud.hand_overs()
+    server.await_state("PAUSED").act("unpause").check()
