@@ -84,8 +84,14 @@ class Cloud:
         return made
 
     def delete(self, kind: str, name: str) -> None:
+        """Cinder removes its record first, and then gives back the quota."""
+        used = self.usage()[f"{kind}s"]["in_use"]
         self.call("volumev3", f"/{kind}s/{name}", method="DELETE")
         until(lambda: name not in str(self.call("volumev3", f"/{kind}s")), f"the {kind} to go")
+        until(lambda: self.usage()[f"{kind}s"]["in_use"] < used, f"the {kind}'s quota to be given back")
+
+    def usage(self) -> Any:
+        return self.call("volumev3", f"/os-quota-sets/{self.project}?usage=true")["quota_set"]
 
     def image(self, volume: str) -> str:
         """Where Cinder says that it is."""
@@ -159,8 +165,7 @@ class Cloud:
         counts = Counter(f"{what}_{kind}" for kind in kinds.values() for what in ("volumes", "gigabytes"))
         snapshots = self.call("volumev3", "/snapshots")["snapshots"]
         counts.update(f"{what}_{kinds[one['volume_id']]}" for one in snapshots for what in ("snapshots", "gigabytes"))
-        usage = self.call("volumev3", f"/os-quota-sets/{self.project}?usage=true")["quota_set"]
-        return {name: (one, counts[name]) for name, one in usage.items()
+        return {name: (one, counts[name]) for name, one in self.usage().items()
                 if re.match("(volumes|gigabytes|snapshots)_", name) and one["in_use"] != counts[name]}
 
     @contextmanager
