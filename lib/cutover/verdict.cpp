@@ -13,18 +13,18 @@ struct Judge {
         return answer->second ? if_yes : if_no;
     }
 
-    /// The destination was whole and flushed at the commit point.
+    /// With `overlay_versions`, the destination was whole and flushed at the commit point.
     Verdict switching() const {
-        const auto by_content =
-            ask(Question::disks_differ,
-                Doubt{"the guest ran at the moment of its switch, and its old disk differs from "
-                      "the destination"},
-                DataIn::destination);
-        if (!claim.overlay_versions) return by_content;
+        const auto by_content = ask(
+            Question::disks_differ,
+            Doubt{"the guest was being switched, and its old disk differs from the destination"},
+            DataIn::destination);
+        if (claim.request.overlay.id.empty()) return by_content;
         // Someone may have aborted the job, and committed the overlay by hand.
-        return ask(Question::source_changed,
-                   Doubt{"the source was written to after the commit point"},
-                   ask(Question::overlay_changed, by_content, DataIn::destination));
+        return ask(
+            Question::source_changed, Doubt{"the source was written to after the commit point"},
+            claim.overlay_versions ? ask(Question::overlay_changed, by_content, DataIn::destination)
+                                   : by_content);
     }
 
     Verdict leaving() const {
@@ -52,7 +52,7 @@ struct Judge {
         if (claim.synced_at == 0) return usual;
         const Doubt doubt{claim.request.terms.background
                               ? "the destination differs, and lacks writes unless someone has "
-                                "pivoted its mirror by hand"
+                                "pivoted its block copy by hand"
                               : "the destination was written to after the guest's own disk"};
         return ask(Question::shown_unpivoted, usual,
                    ask(Question::later_writes_differ, doubt, usual));

@@ -21,7 +21,9 @@ public:
     }
 
     ClusterMap clusters() override { return ceph_.survey.monitors; }
-    std::vector<Monitor> monitors(const std::string& /*cluster*/) override { return {}; }
+    std::vector<Monitor> monitors(const std::string& cluster) override {
+        return clusters()[cluster];
+    }
     std::vector<Monitor> monitor_addresses(const std::string& /*cluster*/) override { return {}; }
 
     CephClient self(const std::string& cluster) override {
@@ -436,6 +438,18 @@ SnapshotId FakeCeph::snapshot(const std::string& id, const std::string& name) {
     image.info.snapshots.push_back({++counter, name, image.info.size});
     image.snapshots[counter] = image.head;
     return counter;
+}
+
+ImageSpec FakeCeph::image_at(const std::string& path) const {
+    auto spec = ImageSpec::parse(path);
+    if (spec.pool.name == far_pool.name) spec.pool = far_pool;
+    return spec;
+}
+
+DiskSource FakeCeph::source_at(const std::string& path, std::optional<unsigned> node) const {
+    DiskSource source{.path = path, .node = node};
+    if (!far_pool.name.empty()) source.monitors = survey.monitors.at(image_at(path).pool.cluster);
+    return source;
 }
 
 FakeImage* FakeCeph::named(const ImageSpec& spec) {

@@ -70,6 +70,10 @@ public:
     PoolSpec full_pool;
     Time full_until{};
     Survey survey;
+    /// At most this pool is in another cluster.
+    PoolSpec far_pool;
+    ImageSpec image_at(const std::string& path) const;
+    DiskSource source_at(const std::string& path, std::optional<unsigned> node) const;
     /// Asked at each ping of an image's watchers: does a stalled OSD lose their answers?
     std::function<bool()> loses_answers = [] { return false; };
     std::uint64_t counter = 0;

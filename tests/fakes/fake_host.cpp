@@ -22,7 +22,7 @@ FakeHost::Drive& FakeHost::drive(const std::string& target) {
 }
 
 FakeHost::Node FakeHost::open(Drive& drive, const std::string& path) {
-    const auto spec = ImageSpec::parse(path);
+    const auto spec = ceph_.image_at(path);
     require(ceph_.named(spec) != nullptr, "QEMU cannot open the image");
     Node node{path, ceph_.names.at(spec), ++nodes_, address()};
     if (std::ranges::count(drive.qemu.images, node.id, &Node::id) > 0)
@@ -52,7 +52,7 @@ bool FakeHost::start(bool start_paused) {
         if (std::ranges::any_of(chain, guard_refuses)) return false;
     }
     for (const auto& chain : chains) {
-        const auto absent = [&](const auto& path) { return !ceph_.named(ImageSpec::parse(path)); };
+        const auto absent = [&](const auto& path) { return !ceph_.named(ceph_.image_at(path)); };
         if (alive() || std::ranges::any_of(chain, absent)) return false;
     }
     ++run_;
@@ -188,7 +188,7 @@ std::optional<Blocks> FakeHost::content(std::size_t disk) {
     if (alive()) return read(one.qemu.chain);
     std::vector<Node> chain;
     for (const auto& path : saved() ? one.saved : one.persistent) {
-        const auto name = ceph_.names.find(ImageSpec::parse(path));
+        const auto name = ceph_.names.find(ceph_.image_at(path));
         if (name == ceph_.names.end()) return std::nullopt;
         chain.push_back({path, name->second});
     }
@@ -206,9 +206,8 @@ Domain FakeHost::describe() const {
             const bool live = definition == Definition::live;
             Disk disk{.definition = definition, .target = one.target, .read_only = read_only};
             for (const auto& path : chain) {
-                auto& layer = disk.source.path.empty() ? disk.source : disk.backing.emplace_back();
-                layer.path = path;
-                if (live) layer.node = one.nodes.at(path);
+                (disk.source.path.empty() ? disk.source : disk.backing.emplace_back()) =
+                    ceph_.source_at(path, live ? std::optional(one.nodes.at(path)) : std::nullopt);
             }
             if (live) disk.job = one.job;
             domain.disks.push_back(disk);
@@ -262,7 +261,7 @@ void FakeHost::await_earlier_calls(const DiskRef& /*disk*/) { call("barrier"); }
 
 DiskSource FakeHost::ask_qemu(const DiskRef& disk) {
     const auto& top = running(disk, "query-block").qemu.chain.front();
-    return {.path = top.path, .node = top.number};
+    return ceph_.source_at(top.path, top.number);
 }
 
 void FakeHost::end_forgotten_jobs(const DiskRef& disk) {
@@ -344,7 +343,7 @@ void FakeHost::start_copy(const DiskRef& disk, const OriginalDisk& /*original*/,
         ceph_.put(node.id, block, 0);
     flush(one);
     die_maybe();
-    one.job = BlockJob{"copy", options.shallow, {.path = node.path, .node = node.number}};
+    one.job = BlockJob{"copy", options.shallow, ceph_.source_at(node.path, node.number)};
     call("copy started");
 }
 

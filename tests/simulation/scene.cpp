@@ -64,7 +64,7 @@ void Scene::fill_a_disk(Time until) {
     const bool agents = in_agent_ && chance(2);
     (agents ? folder_.full_until : ceph_.full_until) = until;
     meddled_.filled_pool |= !agents;
-    ceph_.full_pool = {.name = chance(2) ? "slow" : "fast"};
+    ceph_.full_pool = chance(2) ? PoolSpec{.name = "slow"} : fast_;
 }
 
 void Scene::stall(bool agent_has_started) {

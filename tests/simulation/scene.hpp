@@ -55,6 +55,8 @@ struct Scene {
     const bool shared_ = chance(8);
     /// The disks get a new connection, and are not moved.
     const bool reconnects_ = seed_ % 5 == 0 && level_ > 2 && !shared_;
+    /// Between clusters, the overlay's block copy runs in the background.
+    const PoolSpec fast_{std::string(seed_ % 5 == 1 ? "far" : default_cluster), "fast"};
     const std::vector<ImageSpec> sources_ = choose_sources();
     FakeHost host_{ceph_, sources_};
     FakeHost reader_{ceph_, sources_, "other-"};

@@ -94,9 +94,7 @@ private:
 
     void add_disk(const ImageSpec& source) {
         const auto move = fmt::format("5eed{}", disks_.size());
-        const auto to = reconnects_ || (level_ > 2 && !shared_ && chance(4))
-                            ? source.pool
-                            : PoolSpec{.name = "fast"};
+        const auto to = reconnects_ || (level_ > 2 && !shared_ && chance(4)) ? source.pool : fast_;
         auto& disk = disks_.emplace_back(
             Promises{ceph_, host_, disks_.size(), move, source, {to, source.name}});
         disk.source_id = ceph_.add(source).id;
@@ -133,6 +131,11 @@ private:
 
     void set_up() {
         set_clocks();
+        if (fast_.cluster != default_cluster) {
+            ceph_.far_pool = fast_;
+            ceph_.survey.monitors = {{std::string(default_cluster), {{"192.0.2.1"}}},
+                                     {fast_.cluster, {{"192.0.2.2"}}}};
+        }
         for (const auto& source : sources_) add_disk(source);
         agents_.try_emplace("host", *this, host_, folder_);
         if (shared_) add_reader();
@@ -181,7 +184,7 @@ private:
     /// The guard, with the agent of whichever host the guest starts on. That one lives even while
     /// ours is dead, and works in the middle of whatever ours is doing.
     bool guard_refuses(const std::string& path) {
-        const auto entry = find_in_guard_file(folder_.files["guard"], {path});
+        const auto entry = find_in_guard_file(folder_.files["guard"], ceph_.source_at(path, {}));
         if (!entry || entry->reason == GuardReason::moved) return entry.has_value();
         const auto& disk = disk_of(entry->move);
         const bool was_starting = std::exchange(starting_, true);

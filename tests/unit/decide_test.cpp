@@ -243,6 +243,16 @@ TEST_F(BeforeTheCutover, AMirrorIsSynchronousOnlyForAGuestThatHasOutrunIt) {
     EXPECT_FALSE(next().record.attempt.value().request.terms.background);
 }
 
+TEST_F(BeforeTheCutover, AGuestsWritesDoNotWaitForAnotherCluster) {
+    EXPECT_FALSE(next().record.attempt.value().request.terms.background);
+    record.route.destination.image.pool.cluster = "far";
+    view.source.info.value().size = view.destination.info.value().size = tib;
+    view.room = Room{gib, tib};
+    const auto terms = next().record.attempt.value().request.terms;
+    EXPECT_TRUE(terms.background);
+    EXPECT_EQ(terms.overlay.image.pool.name, "slow");
+}
+
 TEST(BackingOut, KeepsTheOverlayOfASourceThatIsGone) {
     MoveView view{.destination = {ImageInfo(), Naming::temporary}};
     view.overlay_watchers.emplace();

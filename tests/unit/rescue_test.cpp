@@ -147,6 +147,13 @@ TEST_F(Rescuing, TakesAnUnchangedOverlayForNoProofOfASourceThatHasChanged) {
     EXPECT_EQ(ceph.named(ImageSpec::parse("fast/x")), nullptr);
 }
 
+TEST_F(Rescuing, KeepsNoDestinationThatLagsBehindACopyInTheBackground) {
+    commit();
+    claim.value().change(*agent, [](Claim& stored) { stored.overlay_versions.reset(); });
+    ceph.images[request.destination.id].head[0] = 1;
+    EXPECT_EQ(problem_of([&] { rescue(); }).code, code::images_diverged);
+}
+
 TEST_F(Rescuing, NeedsNoOperatorIfBothSidesHaveWhatTheGuestWroteAfterTheCommitPoint) {
     commit();
     write_to_both(3);

@@ -37,7 +37,7 @@ bool in_background(const CutoverDisk& disk) { return disk.request.terms.backgrou
 /// After this error, the next attempt's job has synchronous writes.
 [[noreturn]] void throw_outrun() {
     throw Error(code::outrun,
-                "the guest wrote faster than a mirror in the background could follow");
+                "the guest wrote faster than a block copy in the background could follow");
 }
 
 /// Waits until the job is ready, and a background job's backlog is small enough for a suspension.
@@ -163,8 +163,13 @@ void require_reachable(CutoverDisk& disk) {
 Differences real_differences(CutoverDisk& disk, const JobSides& sides, const OnProgress& progress) {
     auto& cutover = disk.cutover;
     auto& clock = cutover.host().clock;
+    const auto flush = [&] {
+        // A suspension waits for the job's writes too.
+        require_answer(cutover.storage(), sides.target);
+        cutover.guest().flush();
+    };
     // The flush makes the image's tables show every write since the job's start.
-    if (sides.format != DiskFormat::raw) cutover.guest().flush();
+    if (sides.format != DiskFormat::raw) flush();
     auto left = cutover.storage().differences(sides, std::nullopt, progress);
     if (disk.live_in(cutover.guest().domain()).unflushed)
         return after_ageing(disk, sides, std::move(left), progress);
@@ -177,7 +182,7 @@ Differences real_differences(CutoverDisk& disk, const JobSides& sides, const OnP
                 return *found;
         } else if (sides.format == DiskFormat::qcow2) {
             // Nothing else makes QEMU store the destination's tables.
-            cutover.guest().flush();
+            flush();
         }
         if (left.empty()) break;
         clock.sleep(longest_poll);

@@ -213,12 +213,12 @@ void CutoverDisk::rescue(Side defined) {
     // This lists the agent's connections in the claim, so that they are not taken for QEMU's.
     claim();
     reread_claim();
-    // A pivot changes the definition. A commit, or a mirror in the background, leaves the two sides
+    // A pivot changes the definition. A commit, or a copy in the background, leaves the two sides
     // different even without one.
+    const bool may_lag =
+        claim().data == DataIn::leaving || (request.terms.background && job_followed);
     const bool unpivoted =
-        claim().data == DataIn::leaving
-            ? defined == Side::overlay
-            : request.terms.background && job_followed && defined == Side::source;
+        may_lag && defined == (request.overlay.id.empty() ? Side::source : Side::overlay);
     Rescue{cutover.storage(), cutover.host().clock, effects_, {}, false, unpivoted}.run(request);
 }
 
@@ -278,6 +278,9 @@ void CutoverDisk::note_persistent_xml() {
 }
 
 void CutoverDisk::abort_job() {
+    // QEMU can do nothing else while it closes a destination that does not answer.
+    if (request.terms.background && claim().data != DataIn::leaving)
+        require_answer(cutover.storage(), request.destination);
     cutover.guest().on_this_run([&](const Domain& domain) {
         const auto& job = live_in(domain).job;
         require(job && target_of(*job) != Side::elsewhere, "the block copy failed or was aborted");

@@ -195,7 +195,7 @@ private:
             std::map<const CutoverDisk*, TakeDigest> digests;
             for (auto* disk : disks) {
                 current_ = disk;
-                if (way_of(disk->request) == Way::overlay)
+                if (way_of(disk->request) == Way::overlay && !disk->request.terms.background)
                     digests[disk] = cutover_.storage().prepare_digest(disk->request.overlay);
                 prepare_pivot(*disk);
             }
@@ -205,7 +205,7 @@ private:
                     current_ = disk;
                     pivot(*disk, digests[disk]);
                 }
-                // A mirror has no digest that would tell a rescuer of its pivot, so its claim must
+                // Without a digest, nothing would tell a rescuer of the pivot. So the claim must
                 // say so before the guest writes to the destination.
                 for (auto* disk : disks) {
                     if (!digests[disk]) note_switched(*disk);
@@ -223,6 +223,7 @@ private:
 
     /// Passes the commit point. The guest is suspended and flushed, and the job is in sync, so the
     /// destination has every write. That stays true until one of the overlay's objects changes.
+    /// What a job in the background has written since that flush is flushed only by the pivot.
     void pivot(CutoverDisk& disk, const TakeDigest& overlay_digest) {
         await_drained(disk);
         disk.effect("commit", [&] {

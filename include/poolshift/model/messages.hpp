@@ -39,7 +39,7 @@ struct CutoverTerms {
     bool proceed = false;
     /// From level 3 on, the fence leaves a tombstone (names.hpp) and uses `MoveNames::fenced`.
     bool tombstone = false;
-    /// From level 3 on, the guest's writes do not wait for a mirror's destination.
+    /// From level 3 on, the guest's writes do not wait for the block copy's target.
     std::optional<bool> background{};
     /// From level 3 on, QEMU only opens the source again, as `Relocation::to` says. There is no
     /// destination image, so the request's `destination` has no id.

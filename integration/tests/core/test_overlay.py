@@ -107,7 +107,7 @@ def test_a_guest_that_was_resumed_before_its_pivot_and_then_dies_is_left_to_an_o
         with guest.alive(10).host_down():
             switched.release()
             guest.host = "b"
-            with pytest.raises(libvirt.libvirtError, match="ran at the moment of its switch.*the destination at 20"):
+            with pytest.raises(libvirt.libvirtError, match="was being switched.*the destination at 20"):
                 guest.start()
             lab.poolshift("recover", scene.move, "--keep", "destination")
             start_on_b(scene).check_on(ceph, scene.destination)

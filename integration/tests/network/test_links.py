@@ -1,6 +1,7 @@
 """Moves in a lab whose hosts and coordinators each have a link of their own."""
 import socket
 import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -64,22 +65,42 @@ def test_no_zeros_cross_the_link_to_another_cluster(lab, ceph, second, name):
     assert 4 * MIB < lab.bytes_to("second") - before < 8 * MIB and second.describe(fast(image)) == expected
 
 
-@pytest.mark.parametrize("role, point, writes", [
-    ("coordinator", "before-copy-head", True), ("coordinator", "before-create-overlay", True),
-    ("agent", "before-copy-rest", True), ("agent", "before-publish", True), ("agent", "before-check-copy", False),
-    ("agent", "before-pivot", False), ("coordinator", "before-remove-overlay", False)])
-def test_a_cut_between_the_clusters_loses_nothing(lab, ceph, second, guests, image, role, point, writes):
-    """From QEMU's block copy on, the guest's writes go to the other cluster too."""
-    guest = guests(disk_xml(lab, image)).define().start()
+@contextmanager
+def cut_at(lab, image, role, point):
     with lab.shaped(["second"], "delay", 15), armed(lab, role, point) as failpoint:
         move = lab.poolshift("retype", image, "--type", "second", "--max-pause", "60s", "--detach")["id"]
         failpoint.reached()
         with lab.partitioned("second"):
             failpoint.release()
-            for _ in range(8):
-                time.sleep(1)
-                if writes:
-                    guest.alive()
+            yield move
             assert lab.poolshift("show", move)["state"] != "complete"
+
+
+@pytest.mark.parametrize("role, point, ends", [
+    ("coordinator", "before-copy-head", "complete"), ("coordinator", "before-create-overlay", "complete"),
+    ("agent", "before-copy-rest", "complete"), ("agent", "before-publish", "complete"),
+    ("agent", "after-unpublish", "complete"), ("agent", "before-check-copy", "complete"),
+    ("agent", "after-check-copy", "complete"), ("agent", "before-check-copy", "cancelled")])
+def test_a_cut_between_the_clusters_holds_no_guest_before_its_switch(lab, ceph, second, guests, image, role, point, ends):
+    guest = guests(disk_xml(lab, image)).define().start()
+    with cut_at(lab, image, role, point) as move:
+        if ends == "cancelled":
+            lab.poolshift("cancel", move, "--detach")
+        for _ in range(8):
+            time.sleep(1)
+            guest.alive()
+    if ends == "cancelled":
+        assert lab.wait(move)["state"] == ends
+        guest.check_on(ceph, image)
+    else:
         assert_proved(lab.wait(move))
+        guest.check_on(second, fast(image))
+
+
+@pytest.mark.parametrize("role, point", [("agent", "before-pivot"), ("coordinator", "before-remove-overlay")])
+def test_a_cut_between_the_clusters_loses_nothing_from_the_switch_on(lab, second, guests, image, role, point):
+    guest = guests(disk_xml(lab, image)).define().start()
+    with cut_at(lab, image, role, point) as move:
+        time.sleep(8)
+    assert_proved(lab.wait(move))
     guest.check_on(second, fast(image))

@@ -34,8 +34,7 @@ public:
     void begin(Decider& decider, const Placement& placement) const override {
         auto& terms = decider.attempt().request.terms;
         if (placement.guest.value().disk->qcow2) terms.format = DiskFormat::qcow2;
-        // An agent of version 0.2 would take a background job for a synchronous one.
-        if (terms.tombstone && !decider.record.extra.outrun) terms.background = true;
+        prefer_background(decider);
     }
 
     Decision cut_over(Decider& decider) const override { return with_agent(decider, false); }
@@ -51,6 +50,12 @@ public:
 };
 
 }  // namespace
+
+void prefer_background(Decider& decider) {
+    auto& terms = decider.attempt().request.terms;
+    // An agent of version 0.2 would take a background job for a synchronous one.
+    if (terms.tombstone && !decider.record.extra.outrun) terms.background = true;
+}
 
 const MoveMethod& mirror_method() {
     static const Mirror method;
