@@ -16,11 +16,17 @@ from .lab import Lab
 from .meters import Figures, Leader, Stopwatch, Trace
 
 
+def like_vda(guest: Guest, image: str) -> str:
+    """A disk with the monitor and the login of the guest's own."""
+    xml = guest.xml()
+    inside = re.findall(r"<host [^>]*>", xml)[0] + re.findall(r"(?s)<auth .*</auth>", xml)[0]
+    return disk_xml(guest.lab, image, inside=inside, beside="")
+
+
 def block_copy(guest: Guest, target: str, buffer_mib: int = 16, synchronous: bool = False) -> None:
     """Returns once the copy is ready. Leaving out its pivot, some 35 ms, keeps the volume as it is."""
-    domain, xml = guest.domain(), guest.xml()
-    inside = re.findall(r"<host [^>]*>", xml)[0] + re.findall(r"(?s)<auth .*</auth>", xml)[0]
-    domain.blockCopy("vda", disk_xml(guest.lab, target, inside=inside, beside=""),
+    domain = guest.domain()
+    domain.blockCopy("vda", like_vda(guest, target),
                      {libvirt.VIR_DOMAIN_BLOCK_COPY_BUF_SIZE: buffer_mib * MIB},
                      flags=libvirt.VIR_DOMAIN_BLOCK_COPY_REUSE_EXT | libvirt.VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB
                      | libvirt.VIR_DOMAIN_BLOCK_COPY_SYNCHRONOUS_WRITES * synchronous)

@@ -50,7 +50,8 @@ class Guest:
     patience = 60  # seconds, for a boot
     excused = 0  # failed writes that were someone else's doing
 
-    def __init__(self, lab: Lab, name: str, disks: str = "", arguments: str = "", extra: str = "") -> None:
+    def __init__(self, lab: Lab, name: str, disks: str = "", arguments: str = "", extra: str = "",
+                 mib: int = 128) -> None:
         self.lab, self.name, self.host = lab, name, "a"
         self.log: Path = lab.dir / "guests" / f"{name}.log"
         # An emulated guest that rests for 10 ms takes a third of a core, with its OSD's share.
@@ -58,7 +59,7 @@ class Guest:
             arguments = "rest=40 " + arguments
         scsi = "<controller type='scsi' model='virtio-scsi'/>" if "bus='scsi'" in disks else ""
         self.definition = f"""<domain type='qemu'>
-          <name>{name}</name><uuid>{uuid.uuid4()}</uuid>{extra}<memory unit='MiB'>128</memory>
+          <name>{name}</name><uuid>{uuid.uuid4()}</uuid>{extra}<memory unit='MiB'>{mib}</memory>
           <os><type arch='x86_64' machine='pc'>hvm</type>
             <kernel>{ROOT}/build/guest/vmlinux</kernel><initrd>{ROOT}/build/guest/initrd</initrd>
             <cmdline>{KERNEL_ARGUMENTS} {arguments}</cmdline></os>

@@ -7,9 +7,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import libvirt
 import rbd
 
 from .ceph import MIB, Ceph
+from .contenders import like_vda
 from .guest import Guest, disk_xml
 from .lab import Lab, until
 from .meters import Figures, Leader, Stopwatch
@@ -126,6 +128,23 @@ def golden_image(lab: Lab, ceph: Ceph, count: int, contender: str) -> Figures:
     return {**watch.figures, "clones-mib": batch["bytes_copied"] / MIB - 128}
 
 
+def reopen(guest: Guest) -> None:
+    """Only libvirt's calls, with an overlay in a local file. Nothing is checked, and a crash could lose data."""
+    domain, overlay = guest.domain(), guest.log.with_suffix(".qcow2")
+    target = like_vda(guest, f"volumes/{guest.name}")
+    domain.suspend()
+    domain.snapshotCreateXML(
+        f"<domainsnapshot><disks><disk name='vda'><source file='{overlay}'/></disk></disks></domainsnapshot>",
+        libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_DISK_ONLY | libvirt.VIR_DOMAIN_SNAPSHOT_CREATE_NO_METADATA)
+    domain.blockCopy("vda", target, flags=libvirt.VIR_DOMAIN_BLOCK_COPY_SHALLOW
+                     | libvirt.VIR_DOMAIN_BLOCK_COPY_REUSE_EXT | libvirt.VIR_DOMAIN_BLOCK_COPY_TRANSIENT_JOB)
+    while "ready='yes'" not in domain.XMLDesc():
+        time.sleep(0.002)
+    domain.blockJobAbort("vda", libvirt.VIR_DOMAIN_BLOCK_JOB_ABORT_PIVOT)
+    domain.resume()
+    overlay.unlink()
+
+
 def new_connections(lab: Lab, guests: list[Guest], contender: str) -> Figures:
     """For all of the lab's guests. Each host migrates one at a time, as Nova does. The silence is the first guest's."""
     watch = Stopwatch(lab, guests[0])
@@ -133,9 +152,10 @@ def new_connections(lab: Lab, guests: list[Guest], contender: str) -> Figures:
         if contender == "poolshift":
             lab.poolshift("reconnect", "--all")
         else:
+            each = reopen if contender == "script" else Guest.migrate_as_it_is
             by_host = [[guest for guest in guests if guest.host == host] for host in "ab"]
             with ThreadPoolExecutor() as threads:
-                list(threads.map(lambda some: list(map(Guest.migrate_as_it_is, some)), by_host))
+                list(threads.map(lambda some: list(map(each, some)), by_host))
     return watch.figures
 
 

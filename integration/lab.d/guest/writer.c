@@ -13,6 +13,7 @@
  *   rest=N   milliseconds between two numbered writes; 10 by default
  *   disks=N  wait until that many disks have appeared
  *   skip=N   leave the first N MiB of each disk alone, since it boots from them
+ *   used=N   first fill that many MiB of memory, which a live migration must then send
  *   reader=1 read instead of writing, and report "READ n checksum"
  */
 #define _GNU_SOURCE
@@ -20,6 +21,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -35,6 +37,7 @@ static double now_ms(void) {
 }
 
 static off_t skipped;
+char* used_memory;
 
 static off_t offset_of(uint64_t number) { return skipped + number * STRIDE % BLOCKS * BLOCK; }
 
@@ -101,6 +104,8 @@ int main(void) {
         while (count > 0) close(disks[--count]);
         usleep(100000);
     }
+    size_t used = (size_t)argument("used", 0) << 20;
+    if (used > 0) used_memory = memset(malloc(used), 1, used);
     if (mode == O_RDONLY) read_for_ever(disks[0]);
 
     uint64_t number = highest_number(disks[0]);
