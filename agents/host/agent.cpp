@@ -124,7 +124,9 @@ std::vector<Domain> Agent::inventory(const InventoryRequest& request) const {
     return domains;
 }
 
-void Agent::check_access(const AccessRequest& request) const { require_access(host_, request); }
+void Agent::check_access(const AccessRequest& request) const {
+    require_access(host_.hypervisor, *host_.open_storage({}), request);
+}
 
 HostHealth Agent::health() const {
     HostHealth health{host_.hypervisor.libvirt_version()};

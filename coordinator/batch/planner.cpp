@@ -7,6 +7,7 @@
 
 #include "coordinator/batch/approval.hpp"
 #include "coordinator/batch/cloud.hpp"
+#include "coordinator/fleet/recent_checks.hpp"
 #include "coordinator/move/plan/placement.hpp"
 #include "poolshift/support/parallel.hpp"
 
@@ -16,9 +17,10 @@ namespace {
 constexpr std::size_t planning_threads = 8;
 
 /// Asks the hosts once for a whole batch. Each move is planned again as it starts.
-class CachedInventory : public Inspection {
+class CachedInventory : public RecentChecks {
 public:
-    explicit CachedInventory(Inspection& hosts) : hosts_(hosts), reports_(hosts.inventory({})) {
+    explicit CachedInventory(Inspection& hosts)
+        : RecentChecks(hosts, real_clock()), reports_(hosts.inventory({})) {
         if (const auto unknown = unknown_host(reports_)) throw Error(*unknown);
         std::ranges::copy_if(reports_, std::back_inserter(absent_),
                              [](const HostReport& host) { return host.failure.has_value(); });
@@ -46,36 +48,12 @@ public:
 
     const std::vector<HostReport>& all() const { return reports_; }
 
-    std::vector<Revocation> removed_hosts() override { return hosts_.removed_hosts(); }
-
-    void check_access(const std::string& host, const AccessRequest& request) override {
-        std::unique_lock lock(mutex_);
-        if (std::ranges::count(allowed_[host], request) > 0) return;
-        lock.unlock();
-        hosts_.check_access(host, request);
-        lock.lock();
-        allowed_[host].push_back(request);
-    }
-
-    std::optional<HostStack> stack(const std::string& host) override {
-        std::unique_lock lock(mutex_);
-        if (stacks_.contains(host)) return stacks_[host];
-        lock.unlock();
-        const auto asked = hosts_.stack(host);
-        lock.lock();
-        return stacks_[host] = asked;
-    }
-
 private:
     using User = std::pair<const HostReport*, const Domain*>;
 
-    Inspection& hosts_;
     std::vector<HostReport> reports_;
     std::vector<HostReport> absent_;
     std::map<std::string, std::set<User>> users_;
-    std::mutex mutex_;
-    std::map<std::string, std::vector<AccessRequest>> allowed_;
-    std::map<std::string, std::optional<HostStack>> stacks_;
 };
 
 struct Lineage {

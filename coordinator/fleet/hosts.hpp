@@ -41,6 +41,8 @@ public:
     virtual void wake() = 0;
     /// Returns, by path, each image that was last seen on a host which cannot be asked.
     virtual std::map<std::string, Problem> awaited_paths() { return {}; }
+    /// Serves the plan that a move makes as it starts. A new request is planned without it.
+    virtual Inspection& recently() { return *this; }
 };
 
 }  // namespace poolshift

@@ -20,8 +20,6 @@ constexpr int missed_heartbeats = 4;
 constexpr Millis::rep interval_ms_per_member = 5;
 constexpr Millis inventory_time_per_host{100};
 constexpr std::size_t concurrent_hosts = 64;
-constexpr auto inventory_route = "/v1/inventory";
-constexpr auto wake_route = "/v1/wake";
 
 }  // namespace
 
@@ -211,7 +209,7 @@ std::string Members::call(const Member& agent, const std::string& route, std::st
                                 .target = route,
                                 .body = std::move(body),
                                 .headers = {{epoch_header, std::to_string(journal_.epoch())}},
-                                .repeatable = route == inventory_route || route == wake_route};
+                                .repeatable = true};
     try {
         const auto is_that_agent = [&](const Peer& peer) {
             require_role(peer, {Role::agent});
@@ -252,7 +250,7 @@ HostReport Members::ask(const Member& agent, const InventoryRequest& request) {
     const auto asked = clock_.now();
     HostReport report;
     try {
-        report = decode<HostReport>(call(agent, inventory_route, encode(request), seconds(10)));
+        report = decode<HostReport>(call(agent, "/v1/inventory", encode(request), seconds(10)));
         // An agent speaks only for its own host.
         report.host = agent.name;
     } catch (const Error& error) {
@@ -332,7 +330,7 @@ void Members::wake() {
         for_each_index(all.size(), concurrent_hosts, [&](std::size_t index) {
             if (sightings_.is_slow_to_fail(all[index].name)) return;
             try {
-                call(all[index], wake_route, encode(Nothing{}), seconds(1));
+                call(all[index], "/v1/wake", encode(Nothing{}), seconds(1));
             } catch (const Error& error) {
                 log::debug(all[index].name.c_str(), error.what());
             }

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "coordinator/fleet/hosts.hpp"
+#include "coordinator/fleet/recent_checks.hpp"
 #include "coordinator/fleet/rounds.hpp"
 #include "coordinator/fleet/sightings.hpp"
 #include "coordinator/journal/journal.hpp"
@@ -60,6 +61,7 @@ public:
     CutoverStatus cutover(const std::string& host, const CutoverRequest& request) override;
     void wake() override;
     std::map<std::string, Problem> awaited_paths() override { return sightings_.awaited_paths(); }
+    Inspection& recently() override { return recent_; }
 
 private:
     struct Heard {
@@ -91,6 +93,7 @@ private:
     Sightings sightings_{journal_.hosts, clock_};
     Rounds<std::vector<HostReport>> inventories_;
     Rounds<void> wakes_;
+    RecentChecks recent_{*this, clock_};
     std::atomic<Time> outranked_{};
 };
 

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
+
 #include <charconv>
 
 #include "lib/ceph/data/object_view.hpp"
@@ -18,11 +18,17 @@ constexpr std::size_t batch_objects = 4096;
 /// librbd puts these bytes in place of LUKS's own magic when it encrypts a clone.
 constexpr std::string_view own_encryption = "RBDL\xba\xbe";
 
+/// Opening a parent through librbd would take most of a plan's time.
 bool starts_encrypted(const Image& image) {
-    std::array<char, own_encryption.size()> start{};
-    if (image.size() < start.size() || !image.parent()) return false;
-    ObjectView(image).read(0, start);
-    return std::ranges::equal(start, own_encryption);
+    if (!image.parent()) return false;
+    const Lineage lineage(image);
+    const auto* layer = &image;
+    for (auto below = lineage.ancestors().begin();; layer = &*below++) {
+        librados::bufferlist start;
+        if (DataObjects(*layer).read(0, own_encryption.size(), start).exists())
+            return start.to_str() == own_encryption;
+        if (below == lineage.ancestors().end() || layer->parent_overlap() == 0) return false;
+    }
 }
 
 /// The parent of an encrypted clone has another key and other offsets, so even which objects the

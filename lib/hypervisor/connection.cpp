@@ -88,6 +88,13 @@ std::optional<Domain> describe_domain(const DomainHandle& handle, Traits traits,
     return std::nullopt;
 }
 
+std::vector<DomainHandle> list(virConnectPtr connection, unsigned flags) {
+    virDomainPtr* listed = nullptr;
+    const int count = check(virConnectListAllDomains(connection, &listed, flags), "list domains");
+    const Handle<virDomainPtr*, free> array(listed);
+    return std::vector<DomainHandle>(listed, listed + count);
+}
+
 }  // namespace
 
 void fail(std::string_view action) {
@@ -188,22 +195,14 @@ DomainHandle Connection::require(const std::string& uuid) {
     return domain;
 }
 
-std::vector<DomainHandle> Connection::list(unsigned flags) {
-    const auto connection = get();
-    virDomainPtr* listed = nullptr;
-    const int count =
-        check(virConnectListAllDomains(connection.get(), &listed, flags), "list domains");
-    const Handle<virDomainPtr*, free> array(listed);
-    return std::vector<DomainHandle>(listed, listed + count);
-}
-
 std::vector<Domain> Connection::describe_all() {
+    const auto connection = get();
     const auto uuids = [&](unsigned flags) {
         std::set<std::string> found;
-        for (const auto& domain : list(flags)) found.insert(uuid_of(domain));
+        for (const auto& domain : list(connection.get(), flags)) found.insert(uuid_of(domain));
         return found;
     };
-    const auto handles = list(0);
+    const auto handles = list(connection.get(), 0);
     const auto transient = uuids(VIR_CONNECT_LIST_DOMAINS_TRANSIENT);
     const auto saved = uuids(VIR_CONNECT_LIST_DOMAINS_MANAGEDSAVE);
     const auto snapshots = uuids(VIR_CONNECT_LIST_DOMAINS_HAS_SNAPSHOT);

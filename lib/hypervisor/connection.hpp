@@ -50,8 +50,6 @@ public:
     std::optional<Domain> describe(const std::string& uuid);
 
 private:
-    std::vector<DomainHandle> list(unsigned flags);
-
     std::string uri_;
     std::mutex mutex_;
     std::shared_ptr<virConnect> connection_;

@@ -25,7 +25,7 @@ void require_logins(const Disks& disks) {
             .pools = {to.image.pool},
             .monitors = to.monitors.empty() ? live.source.monitors : to.monitors};
         if (std::ranges::count(tried, login) == 0)
-            require_access(cutover.host(), tried.emplace_back(login));
+            require_access(cutover.host().hypervisor, cutover.storage(), tried.emplace_back(login));
     }
 }
 

@@ -80,10 +80,10 @@ void Mover::perform(const Decision& decision, const MoveView& view) {
 }
 
 void Mover::plan() {
-    auto planned =
-        plan_move(resolve(record_.request, services_.config),
-                  {services_.config, services_.journal.retired.index(), storage(), services_.hosts,
-                   services_.permit().level, services_.promised(), record_.work() == Work::follow});
+    auto planned = plan_move(
+        resolve(record_.request, services_.config),
+        {services_.config, services_.journal.retired.index(), storage(), services_.hosts.recently(),
+         services_.permit().level, services_.promised(), record_.work() == Work::follow});
     if (planned.route.source != record_.route.source ||
         planned.route.destination.image != record_.route.destination.image) {
         throw Error(

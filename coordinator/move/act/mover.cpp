@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "coordinator/fleet/absence.hpp"
 #include "coordinator/move/recover/claims.hpp"
@@ -11,7 +12,7 @@
 namespace poolshift {
 namespace {
 
-std::vector<PoolSpec> pools_named_by(const MoveRecord& record) {
+std::set<PoolSpec> pools_named_by(const MoveRecord& record) {
     const auto& route = record.route;
     if (record.work() != Work::follow) return {route.source.pool, route.destination.image.pool};
     return {route.source.pool, route.source_parent.value().image.pool,

@@ -14,9 +14,7 @@ void Mover::observe_readers(MoveView& view) {
     require_pool_names();
     const auto& clone = record_.route.source;
     view.descendants = storage().descendants(clone);
-    auto paths = paths_of(view.descendants);
-    paths.push_back(record_.request.source.path());
-    view.hosts = services_.hosts.inventory({paths});
+    view.hosts = services_.hosts.inventory(readers_of(record_.request.source, view.descendants));
     if (!view.descendants.empty()) view.descendants = storage().descendants(clone);
     view.source.watchers = storage().watchers(clone);
     if (view.source.info.value().parent != record_.route.destination_parent ||

@@ -6,10 +6,10 @@
 
 namespace poolshift {
 
-std::vector<std::string> paths_of(const std::vector<Descendant>& descendants) {
-    std::vector<std::string> paths;
-    for (const auto& one : descendants) paths.push_back(one.name.path());
-    return paths;
+InventoryRequest readers_of(const ImageSpec& clone, const std::vector<Descendant>& descendants) {
+    InventoryRequest request{{clone.path()}};
+    for (const auto& one : descendants) request.paths.push_back(one.name.path());
+    return request;
 }
 
 bool has_guest(const Descendant& descendant, const std::vector<HostReport>& hosts,

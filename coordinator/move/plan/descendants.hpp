@@ -9,7 +9,7 @@
 
 namespace poolshift {
 
-std::vector<std::string> paths_of(const std::vector<Descendant>& descendants);
+InventoryRequest readers_of(const ImageSpec& clone, const std::vector<Descendant>& descendants);
 /// Returns whether a running guest names the descendant.
 bool has_guest(const Descendant& descendant, const std::vector<HostReport>& hosts,
                const ClusterMap& clusters);

@@ -43,13 +43,13 @@ std::vector<Monitor> monitors_for(const MoveRequest& request, const Placement& p
 }
 
 Planned plan_reopening(const MoveRequest& request, const ImageRef& source, const ImageInfo& image,
-                       const Planning& planning, Work work) {
+                       const std::vector<HostReport>& reports, const Planning& planning,
+                       Work work) {
     const bool follows = work == Work::follow;
     auto& storage = planning.storage;
     const auto& name = request.source;
     if (const auto low = level_obstacle(request, true, planning.level)) throw Error(*low);
 
-    const auto reports = planning.hosts.inventory({{name.path()}});
     const auto placement =
         place(request, name, storage.watchers(source), reports, storage.clusters());
     if (placement.refusal) throw Error(*placement.refusal);
@@ -90,7 +90,9 @@ Planned plan_reopening(const MoveRequest& request, const ImageRef& source, const
 
 Planned plan_reconnect(const MoveRequest& request, const Planning& planning) {
     const auto [source, image] = find_source(request.source, planning.storage, planning.retired);
-    return plan_reopening(request, source, image, planning, Work::reconnect);
+    return plan_reopening(request, source, image,
+                          planning.hosts.inventory({{request.source.path()}}), planning,
+                          Work::reconnect);
 }
 
 std::optional<Planned> plan_following(MoveRequest request, const Route& copying,
@@ -99,13 +101,12 @@ std::optional<Planned> plan_following(MoveRequest request, const Route& copying,
                                       const Planning& planning) try {
     auto& storage = planning.storage;
     const auto below = storage.descendants(copying.source);
-    auto paths = paths_of(below);
-    paths.push_back(request.source.path());
-    const auto reports = planning.hosts.inventory({paths});
+    const auto reports = planning.hosts.inventory(readers_of(request.source, below));
     if (any_is_open(below, reports, storage.clusters())) return std::nullopt;
     // A connection keeps the capabilities that it began with, so a running guest gets a new one.
     request.reconnect = true;
-    auto planned = plan_reopening(request, copying.source, image, planning, Work::follow);
+    const auto own = below.empty() ? reports : planning.hosts.inventory({{request.source.path()}});
+    auto planned = plan_reopening(request, copying.source, image, own, planning, Work::follow);
     require_access_to_follow(request.source, below, reports, ancestors, storage, planning.hosts);
     auto& route = planned.route;
     route.source_parent = copying.source_parent;
