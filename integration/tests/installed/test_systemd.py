@@ -1,4 +1,4 @@
-"""The install page, word for word, and an upgrade, on two fresh Debian systems under a real systemd.
+"""The install page, word for word, and an upgrade and a downgrade, on two fresh Debian systems under a real systemd.
 
 The lab's own fleet does not survive this.
 """
@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -65,35 +66,54 @@ def install(lab, ceph, new_system, tmp_path):
         container.stop()
 
 
-def test_the_last_releases_packages_are_upgraded_under_a_move(lab, ceph, install, packages, tmp_path):
+def test_the_last_releases_packages_are_upgraded_under_a_move_and_brought_back(lab, ceph, install, packages, tmp_path):
     coordinator, host, guest = install(Path(lab.env["LAB_OLD_SOURCE"]))
     shutil.copytree(packages, tmp_path / "shared/new")
     new = lab.run("poolshift", "--version").split()[1]
-    upgrades = {coordinator: "apt-get install -y ./new/poolshift_*.deb ./new/poolshift-coordinator_*.deb",
-                host: "apt-get install -y ./new/poolshift_*.deb ./new/poolshift-agent_*.deb"}
+    # The manual's command for a rollout, which must serve both ways.
+    [command] = re.findall(r'"(apt-get.*)", "poolshift=', (ROOT / "docs/upgrading.md").read_text())
+    apt = command.replace('", "', " ")
 
     def versions():
         status = json.loads(coordinator.attempt("poolshift fleet status --format json").stdout)
         return {member["version"] for member in status.get("members", [])}
-    assert versions() == {"0.2.0"}
-    # At this rate the copy outlasts apt, however many packages it has to fetch.
-    move = coordinator.poolshift(f"move {FAST} --to volumes.hdd --max-pause 60s --bandwidth 64K --detach")["id"]
-    until(lambda: ceph.exists(f"volumes.hdd/poolshift-{move}-staging"), "the copy to begin")
-    for system, command in upgrades.items():
-        system.run(command)
-    until(lambda: versions() == {new}, "both daemons to run the new version")
-    assert coordinator.poolshift(f"show {move}")["state"] == "copying"
-    coordinator.run(f"poolshift limit {move} --bandwidth 0")
-    assert_proved(coordinator.poolshift(f"wait {move}"))
-    guest.check_on(ceph, SLOW)
 
-    coordinator.run(f"poolshift upgrade start --to {new}")
-    until(lambda: coordinator.poolshift("upgrade status")["state"] == "done", "the members to write their files")
+    @contextmanager
+    def under_a_move(image, pool):
+        # At this rate the copy outlasts apt, however many packages it has to fetch.
+        move = coordinator.poolshift(f"move {image} --to {pool} --max-pause 60s --bandwidth 64K --detach")["id"]
+        until(lambda: ceph.exists(f"{pool}/poolshift-{move}-staging"), "the copy to begin")
+        yield
+        assert coordinator.poolshift(f"show {move}")["state"] == "copying"
+        coordinator.run(f"poolshift limit {move} --bandwidth 0")
+        assert_proved(coordinator.poolshift(f"wait {move}"))
+        guest.check_on(ceph, f"{pool}/volume-81cf")
+
+    def replace_packages(folder, version):
+        for system, role in ((coordinator, "coordinator"), (host, "agent")):
+            system.run(f"{apt} {folder}/poolshift_*.deb {folder}/poolshift-{role}_*.deb")
+        until(lambda: versions() == {version}, f"both daemons to run {version}")
+
+    def roll_out(version):
+        coordinator.run(f"poolshift upgrade start --to {version}")
+        until(lambda: coordinator.poolshift("upgrade status")["state"] == "done", "the members to write their files")
+        assert "All is well" in coordinator.run("poolshift doctor")
+
+    assert versions() == {"0.2.0"}
+    with under_a_move(FAST, "volumes.hdd"):
+        replace_packages("./new", new)
+    roll_out(new)
     coordinator.run("poolshift upgrade finalize")
-    assert "All is well" in coordinator.run("poolshift doctor")
     [entry] = coordinator.poolshift("move --domain web --to volumes --max-pause 60s")["entries"]
     assert_proved(coordinator.poolshift(f"show {entry['move']}"))
     guest.check_on(ceph, FAST)
+
+    with under_a_move(FAST, "volumes.hdd"):
+        coordinator.run("poolshift downgrade enable --to 2")
+        until(lambda: "is at level 2." in coordinator.run("poolshift downgrade status"), "the old level")
+        replace_packages(".", "0.2.0")
+    roll_out("0.2.0")
+    guest.reboot_hard()
 
 
 def test_the_install_page_and_the_agent_through_a_kill_a_stall_and_a_stop(lab, ceph, install, tmp_path):
