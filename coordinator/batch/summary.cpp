@@ -33,8 +33,7 @@ std::vector<PoolNeed> space_for(const Moves& moves, const Planning& planning, st
         if (plan.host.empty() || plan.method != Method::precopy) continue;
         const auto& from = need_of(pool_with_data(plan.source.pool, {}));
         const auto& to = need_of(pool_with_data(plan.destination.pool, {}));
-        const bool there = overlay_goes_to_destination({from.free, to.free}, source.size,
-                                                       from.pool.cluster != to.pool.cluster);
+        const bool there = overlay_goes_to_destination({from.free, to.free}, source.size);
         overlays[there ? to.pool : from.pool].push_back(source.size);
     }
     std::vector<PoolNeed> all;

@@ -201,10 +201,13 @@ LevelStatus Upgrader::level_status() const {
     LevelStatus status{levels.writing, levels.downgrading(), levels.settled()};
     if (levels.settled()) return status;
     status.waiting_for = members_.not_rewritten_for(levels.generation);
-    for (const auto& move : journal_.moves.unfinished(&MoveRecord::has_attempt)) {
-        if (levels.writing == 2 && move.attempt->request.terms.tombstone)
-            status.waiting_for.push_back("the cutover of move " + move.id);
-    }
+    const auto stays_at_3 = [&](const MoveRecord& move) {
+        return levels.writing == 2 && (move.work() != Work::move ||
+                                       (move.attempt && move.attempt->request.terms.tombstone));
+    };
+    for (const auto& move : journal_.moves.unfinished(stays_at_3))
+        status.waiting_for.push_back((move.attempt ? "the cutover of move " : "the job ") +
+                                     move.id);
     if (rewritten_for_ != levels.generation) status.waiting_for.emplace_back("the journal");
     if (!key_follows_level(journal_.fleet)) status.waiting_for.emplace_back("the authority's key");
     return status;

@@ -153,6 +153,12 @@ private:
         };
     }
 
+    /// A pivot onto the destination closes the source, which frees its lock.
+    bool kept_source_open() const {
+        return claim_->data != DataIn::leaving &&
+               std::ranges::count(storage_.lock_owners(request_.source), request_.watcher) > 0;
+    }
+
     bool answer(Question question) {
         const auto sides = copy_sides(request_);
         const auto last_write = [&] { return storage_.last_write(sides.top, sides.format); };
@@ -165,11 +171,7 @@ private:
                 return storage_.disks_differ(sides, request_.source, 0, beats());
             case Question::later_writes_differ:
                 return storage_.disks_differ(sides, request_.source, last_write(), beats());
-            case Question::shown_unpivoted:
-                return rescue_.seen_unpivoted ||
-                       (claim_->data != DataIn::leaving &&
-                        std::ranges::count(storage_.lock_owners(request_.source),
-                                           request_.watcher) > 0);
+            case Question::shown_unpivoted: return rescue_.seen_unpivoted || kept_source_open();
             case Question::source_is_later:
                 return storage_.last_write_below(request_.overlay, request_.source) > last_write();
             case Question::overlay_is_ahead: break;
@@ -189,6 +191,9 @@ private:
             text += ", the overlay at " + written(request_.overlay, DiskFormat::overlay);
         if (has_destination())
             text += ", and the destination at " + written(request_.destination, DiskFormat::raw);
+        if (request_.terms.background) text += ". A block copy in the background writes late";
+        if (has_destination() && kept_source_open())
+            text += ". QEMU still had the source open, which it closes after a pivot";
         return text;
     }
 

@@ -166,6 +166,7 @@ std::shared_ptr<virConnect> Connection::get() {
     if (present && virConnectGetLibVersion(present.get(), &version) == 0) return present;
     auto* opened = virConnectOpen(uri_.c_str());
     if (opened == nullptr) fail("connect to " + uri_);
+    ++times_opened_;
     lock.lock();
     return connection_ = {opened, virConnectClose};
 }

@@ -2,6 +2,7 @@
 
 #include <libvirt/libvirt.h>
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -38,6 +39,7 @@ public:
     explicit Connection(std::string uri);
 
     std::shared_ptr<virConnect> get();
+    std::uint64_t times_opened() const { return times_opened_; }
     using Question = std::function<std::optional<std::string>(virConnectPtr)>;
     /// Asks about a secret or a storage pool. virtqemud passes such calls on to other daemons, and
     /// reaches a daemon that has restarted only for a new connection.
@@ -51,6 +53,7 @@ public:
 
 private:
     std::string uri_;
+    std::atomic<std::uint64_t> times_opened_ = 0;
     std::mutex mutex_;
     std::shared_ptr<virConnect> connection_;
 };

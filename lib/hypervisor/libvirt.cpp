@@ -77,6 +77,7 @@ public:
     explicit Libvirt(std::string uri) : connection_(uri), inventories_(std::move(uri)) {}
 
     std::vector<Domain> domains() override { return inventories_.describe_all(); }
+    std::uint64_t session() override { return connection_.times_opened(); }
     std::uint64_t libvirt_version() override {
         unsigned long number = 0;
         check(virConnectGetLibVersion(connection_.get().get(), &number), "ask libvirt's version");
@@ -197,20 +198,11 @@ public:
               "change the block copy's speed");
     }
 
-    void start_commit(const DiskRef& disk) override {
-        // With SHALLOW, the commit goes into the image just below the overlay.
-        check(virDomainBlockCommit(
-                  connection_.require(disk.domain).get(), disk.target.c_str(), nullptr, nullptr, 0,
-                  VIR_DOMAIN_BLOCK_COMMIT_ACTIVE | VIR_DOMAIN_BLOCK_COMMIT_SHALLOW),
-              "start committing the overlay");
+    void start_commit(const DiskRef& disk, unsigned node) override {
+        commit(disk, node, VIR_DOMAIN_BLOCK_COMMIT_ACTIVE);
     }
 
-    void commit_layer(const DiskRef& disk, unsigned node) override {
-        check(virDomainBlockCommit(connection_.require(disk.domain).get(), disk.target.c_str(),
-                                   nullptr, fmt::format("{}[{}]", disk.target, node).c_str(), 0,
-                                   VIR_DOMAIN_BLOCK_COMMIT_SHALLOW),
-              "start committing the overlay");
-    }
+    void commit_layer(const DiskRef& disk, unsigned node) override { commit(disk, node, 0); }
 
     bool has_domain_job(const std::string& uuid) override {
         virDomainJobInfo info{};
@@ -334,6 +326,14 @@ private:
         check(virDomainBlockJobAbort(connection_.require(disk.domain).get(), disk.target.c_str(),
                                      flags),
               action);
+    }
+
+    /// With SHALLOW, the commit goes into the image just below that layer.
+    void commit(const DiskRef& disk, unsigned node, unsigned flags) {
+        check(virDomainBlockCommit(connection_.require(disk.domain).get(), disk.target.c_str(),
+                                   nullptr, fmt::format("{}[{}]", disk.target, node).c_str(), 0,
+                                   flags | VIR_DOMAIN_BLOCK_COMMIT_SHALLOW),
+              "start committing the overlay");
     }
 
     virt::Connection connection_;

@@ -154,7 +154,9 @@ TEST_P(HostContract, AnOverlayStandsInBothDefinitionsUntilItIsCommitted) {
         EXPECT_EQ(in(definition).backing.at(0).path, from.path());
     }
     EXPECT_TRUE(is_open(overlay) && is_open(source));
-    host->start_commit(disk);
+    const auto live = in(Definition::live);
+    EXPECT_THROW(host->start_commit(disk, live.backing.at(0).node.value()), Error);
+    host->start_commit(disk, live.source.node.value());
     EXPECT_EQ(await_ready().kind, "active-commit");
     host->pivot(disk);
     EXPECT_EQ(in(Definition::live).source.path, from.path());

@@ -347,10 +347,11 @@ void FakeHost::start_copy(const DiskRef& disk, const OriginalDisk& /*original*/,
     call("copy started");
 }
 
-void FakeHost::start_commit(const DiskRef& disk) {
+void FakeHost::start_commit(const DiskRef& disk, unsigned node) {
     auto& one = running(disk, "start commit");
     require(!one.qemu.mirror && !backing_up && one.qemu.chain.size() > 1,
             "there is nothing to commit");
+    require(one.nodes.at(one.live.front()) == node, "that layer is not the top");
     one.qemu.mirror = one.qemu.chain.at(1);
     one.qemu.synchronous = false;
     flush(one);

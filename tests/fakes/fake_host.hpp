@@ -72,7 +72,10 @@ public:
                     const CopyOptions& options) override;
     void set_bandwidth(const DiskRef& /*disk*/, std::uint64_t /*bandwidth*/) override {}
     std::uint64_t libvirt_version() override { return 0; }
-    void start_commit(const DiskRef& disk) override;
+    std::uint64_t session() override {
+        return std::uint64_t(down_until.time_since_epoch().count());
+    }
+    void start_commit(const DiskRef& disk, unsigned node) override;
     void commit_layer(const DiskRef& disk, unsigned node) override;
     bool has_domain_job(const std::string& uuid) override;
     std::optional<JobProgress> job_progress(const DiskRef& disk) override;

@@ -197,6 +197,9 @@ void Promises::check_needs_judgement(const MoveRecord& record, Meddling meddled)
             "the move is not proved: the source's size, snapshots or settings changed after the "
             "last copy")
         return;
+    // An agent that sees no processes takes a reader that libvirt has lost for stopped.
+    if (reader != nullptr && host.lost && cause.message.find("is open in") != std::string::npos)
+        return;
     throw Violation{"the move needs attention without cause: " + cause.message};
 }
 

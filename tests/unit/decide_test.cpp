@@ -247,10 +247,13 @@ TEST_F(BeforeTheCutover, AGuestsWritesDoNotWaitForAnotherCluster) {
     EXPECT_FALSE(next().record.attempt.value().request.terms.background);
     record.route.destination.image.pool.cluster = "far";
     view.source.info.value().size = view.destination.info.value().size = tib;
-    view.room = Room{gib, tib};
+    view.room = Room{tib, 4 * tib};
     const auto terms = next().record.attempt.value().request.terms;
     EXPECT_TRUE(terms.background);
     EXPECT_EQ(terms.overlay.image.pool.name, "slow");
+    // A cut would keep the overlay on for long, and a full pool stops all of its guests.
+    view.room = Room{tib / 2, 4 * tib};
+    EXPECT_EQ(next().record.attempt.value().request.terms.overlay.image.pool.cluster, "far");
 }
 
 TEST(BackingOut, KeepsTheOverlayOfASourceThatIsGone) {

@@ -32,7 +32,10 @@ bool is_mirror(const CutoverDisk& disk) { return disk.request.overlay.id.empty()
 /// Returns the image from which the block job copies.
 Side copied_side(const CutoverDisk& disk) { return is_mirror(disk) ? Side::source : Side::overlay; }
 
-bool in_background(const CutoverDisk& disk) { return disk.request.terms.background.has_value(); }
+/// The commit of a back-out is no such job: it must end, whatever has stopped the cutover.
+bool in_background(const CutoverDisk& disk) {
+    return disk.request.terms.background && disk.cutover.record().phase < Phase::ending;
+}
 
 /// After this error, the next attempt's job has synchronous writes.
 [[noreturn]] void throw_outrun() {
@@ -163,13 +166,8 @@ void require_reachable(CutoverDisk& disk) {
 Differences real_differences(CutoverDisk& disk, const JobSides& sides, const OnProgress& progress) {
     auto& cutover = disk.cutover;
     auto& clock = cutover.host().clock;
-    const auto flush = [&] {
-        // A suspension waits for the job's writes too.
-        require_answer(cutover.storage(), sides.target);
-        cutover.guest().flush();
-    };
     // The flush makes the image's tables show every write since the job's start.
-    if (sides.format != DiskFormat::raw) flush();
+    if (sides.format != DiskFormat::raw) cutover.guest().flush();
     auto left = cutover.storage().differences(sides, std::nullopt, progress);
     if (disk.live_in(cutover.guest().domain()).unflushed)
         return after_ageing(disk, sides, std::move(left), progress);
@@ -182,7 +180,7 @@ Differences real_differences(CutoverDisk& disk, const JobSides& sides, const OnP
                 return *found;
         } else if (sides.format == DiskFormat::qcow2) {
             // Nothing else makes QEMU store the destination's tables.
-            flush();
+            cutover.guest().flush();
         }
         if (left.empty()) break;
         clock.sleep(longest_poll);

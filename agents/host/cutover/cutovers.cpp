@@ -26,6 +26,16 @@ CutoverRecord refused(CutoverRecord record, const Problem& why) {
     return record;
 }
 
+/// Returns the record with no disk that needs attention, so that each is looked at again.
+CutoverRecord woken(CutoverRecord record) {
+    for (auto& disk : record.disks) {
+        if (disk.status.outcome != CutoverOutcome::needs_attention) continue;
+        disk.status.outcome = CutoverOutcome::running;
+        disk.status.problem.reset();
+    }
+    return record;
+}
+
 }  // namespace
 
 Cutovers::Cutovers(const Host& host, Spawn spawn, Cutover::OnSaved changed)
@@ -137,15 +147,24 @@ bool Cutovers::follow(const Place& place, const CutoverRequest& request) {
         return false;
     asked.request.look = request.look;
     asked.request.abandon = request.abandon;
-    for (auto& disk : record.disks) {
-        if (disk.status.outcome != CutoverOutcome::needs_attention) continue;
-        if (disk.status.problem.value_or(Problem{}).code == code::libvirt_wrong && !cancels)
+    for (const auto& disk : record.disks) {
+        if (disk.status.outcome == CutoverOutcome::needs_attention && !cancels &&
+            disk.status.problem.value_or(Problem{}).code == code::libvirt_wrong)
             record.may_save = true;
-        disk.status.outcome = CutoverOutcome::running;
-        disk.status.problem.reset();
     }
-    replace(cutover, std::move(record), true);
+    replace(cutover, woken(std::move(record)), true);
     return true;
+}
+
+Cutovers::Shared Cutovers::wake_earlier_attempt(const CutoverRequest& request) {
+    for (auto& cutover : cutovers_) {
+        auto record = cutover->snapshot();
+        if (record.phase == Phase::ended || !record.at_rest() || !has_move(record, request.move))
+            continue;
+        replace(cutover, woken(std::move(record)), true);
+        return cutover;
+    }
+    return nullptr;
 }
 
 CutoverStatus Cutovers::submit(const CutoverRequest& request, Millis longest_wait) {
@@ -155,7 +174,9 @@ CutoverStatus Cutovers::submit(const CutoverRequest& request, Millis longest_wai
     const auto place = known ? *known : admit(request);
     const bool starts = follow(place, request);
     const auto cutover = *place.cutover;
+    const auto earlier = known ? nullptr : wake_earlier_attempt(request);
     lock.unlock();
+    if (earlier) run(earlier);
     if (starts) run(cutover);
     return cutover->await_outcome(place.disk, longest_wait);
 }

@@ -39,6 +39,9 @@ private:
     void replace(Shared& cutover, CutoverRecord record, bool recovered);
     /// Applies the request to its cutover. Returns true if the cutover now needs a thread.
     bool follow(const Place& place, const CutoverRequest& request);
+    /// A rescuer may have ended an attempt that needed attention, while this host was away. Returns
+    /// that cutover, if there is one, which must be run to its end.
+    Shared wake_earlier_attempt(const CutoverRequest& request);
     void run(const Shared& cutover);
 
     const Host& host_;

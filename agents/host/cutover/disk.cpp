@@ -214,13 +214,14 @@ void CutoverDisk::rescue(Side defined) {
     claim();
     reread_claim();
     // A pivot changes the definition. A commit, or a copy in the background, leaves the two sides
-    // different even without one.
-    const bool may_lag =
-        claim().data == DataIn::leaving || (request.terms.background && job_followed);
-    const bool unpivoted =
-        may_lag && defined == (request.overlay.id.empty() ? Side::source : Side::overlay);
+    // different even without one. A libvirtd that has died since may have missed it.
+    const bool may_lag = claim().data == DataIn::leaving || request.terms.background;
+    const bool unpivoted = may_lag && unpivoted_in_ == cutover.host().hypervisor.session() &&
+                           defined == (request.overlay.id.empty() ? Side::source : Side::overlay);
     Rescue{cutover.storage(), cutover.host().clock, effects_, {}, false, unpivoted}.run(request);
 }
+
+void CutoverDisk::note_no_pivot_missed() { unpivoted_in_ = cutover.host().hypervisor.session(); }
 
 void CutoverDisk::recheck_source() {
     const auto [watchers, info] = watchers_and_info(cutover.storage(), request.source);
@@ -277,10 +278,15 @@ void CutoverDisk::note_persistent_xml() {
     if (std::exchange(record.original.persistent, present) != present) cutover.save();
 }
 
-void CutoverDisk::abort_job() {
-    // QEMU can do nothing else while it closes a destination that does not answer.
-    if (request.terms.background && claim().data != DataIn::leaving)
+void CutoverDisk::require_target_answers(const Domain& domain) {
+    const auto* live = domain.disk(Definition::live, request.disk.target);
+    if (request.terms.background && live != nullptr && live->job &&
+        target_of(*live->job) == Side::destination)
         require_answer(cutover.storage(), request.destination);
+}
+
+void CutoverDisk::abort_job() {
+    require_target_answers(cutover.guest().domain());
     cutover.guest().on_this_run([&](const Domain& domain) {
         const auto& job = live_in(domain).job;
         require(job && target_of(*job) != Side::elsewhere, "the block copy failed or was aborted");

@@ -51,6 +51,8 @@ public:
     bool try_to_note_qemu_on(const ImageRef& image);
     void note_qemu(const std::string& cluster, const std::vector<std::string>& addresses);
     void close_claim();
+    /// Call it when libvirt lists the disk's job, or is about to start one.
+    void note_no_pivot_missed();
     /// `defined` is what the persistent XML names.
     void rescue(Side defined);
     void reread_claim() { stored_.reset(); }
@@ -75,6 +77,9 @@ public:
     void effect(std::string_view name, Function&& function) {
         effects_.run(request.move, name, std::forward<Function>(function));
     }
+    /// Throws if a job in the background has a target that does not answer. The guest runs on then,
+    /// but QEMU would hang as it suspended the guest or ended the job.
+    void require_target_answers(const Domain& domain);
     /// Throws unless the job is in the cutover's own QEMU, and writes to one of its images.
     void abort_job();
     /// Makes a call that changes what QEMU has open. After a failure, libvirt may be wrong.
@@ -117,6 +122,8 @@ private:
     Claim local_;
     std::optional<PoolSpec> data_pool_;
     Time room_seen_{};
+    /// In this session, libvirt would have recorded a pivot.
+    std::optional<std::uint64_t> unpivoted_in_;
 };
 
 }  // namespace poolshift::agent

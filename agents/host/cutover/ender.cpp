@@ -110,6 +110,7 @@ private:
                     cutover_.host().still_runs(*record_.qemu);
         if (live == nullptr || domain.run != record_.run) return view;
         disk.note_snapshot_below(*live);
+        if (live->job) disk.note_no_pivot_missed();
         view.live = disk.side_of(*live);
         view.covered = view.live != disk.side_of(live->source);
         view.misnamed = disk.is_staging(live->source);
@@ -249,8 +250,10 @@ private:
                 disk.job_started = true;
                 disk.commit_checked = false;
                 ++disk.commits;
-                disk.change_qemu("start-commit",
-                                 [&](BlockJobs& jobs) { jobs.start_commit(disk.request.disk); });
+                disk.note_no_pivot_missed();
+                disk.change_qemu("start-commit", [&](BlockJobs& jobs) {
+                    jobs.start_commit(disk.request.disk, disk.live_in(domain).source.node.value());
+                });
             });
         });
     }

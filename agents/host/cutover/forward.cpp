@@ -94,6 +94,7 @@ private:
         if (const auto& job = live->job) {
             seen.job =
                 disk.target_of(*job) == Side::destination ? JobKind::copy : JobKind::someone_elses;
+            disk.note_no_pivot_missed();
             seen.ready = job->ready;
             seen.by_staging_name = disk.is_staging(job->target);
         }
@@ -226,6 +227,10 @@ private:
     /// What a job in the background has written since that flush is flushed only by the pivot.
     void pivot(CutoverDisk& disk, const TakeDigest& overlay_digest) {
         await_drained(disk);
+        // Without a digest, a death after the commit point leaves a doubt if the two sides differ.
+        // This gives the job's last writes the time to arrive.
+        if (disk.request.terms.background)
+            require_answer(cutover_.storage(), disk.request.destination);
         disk.effect("commit", [&] {
             const auto versions = overlay_digest ? std::optional(overlay_digest()) : std::nullopt;
             // The digest must be of the overlay as it was when the destination was flushed.

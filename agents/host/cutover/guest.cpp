@@ -93,6 +93,7 @@ void Guest::suspended(const std::function<void()>& work) {
         last_call_ = Time::max();
         return work();
     }
+    for (auto& disk : cutover_.disks()) disk.require_target_answers(found);
     const auto now = cutover_.host().clock.now();
     cutover_.record().suspended_at = now;
     // The resumer is armed before the save. If the agent dies now, it notes that the guest runs.
@@ -168,11 +169,15 @@ void Guest::resume() {
 }
 
 void Guest::note_resumed() {
+    auto& resumer = cutover_.host().resumer;
+    // If the resumer has ended the suspension, its note of that must last until the record is
+    // saved.
+    const auto& uuid = cutover_.record().domain();
+    if (!resumer.has_resumed(uuid, since_)) resumer.disarm(uuid);
     if (const auto since = suspended_since())
         longest_ = std::max<Millis>(longest_, cutover_.host().clock.now() - *since);
     since_ = Time();
     no_start_.reset();
-    cutover_.host().resumer.disarm(cutover_.record().domain());
 }
 
 void Guest::resume_if_suspended() {
@@ -201,11 +206,11 @@ void Guest::resume_if_suspended() {
         }
         note_resumed();
     }
-    cutover_.host().resumer.disarm(record.domain());
     record.suspended_at.reset();
     for (auto& disk : record.disks)
         disk.status.pause_ms = std::max<Millis>(disk.status.pause_ms, longest_);
     cutover_.try_to_save();
+    cutover_.host().resumer.disarm(record.domain());
 }
 
 void Guest::save() {

@@ -15,7 +15,7 @@ struct Rescue {
     std::optional<DataIn> verdict{};
     /// The only sign of QEMU's end is a start on another host, so QEMU's host may just be cut off.
     bool from_other_host = false;
-    /// The guest's own agent has followed the block job, and libvirt shows no pivot.
+    /// The libvirtd that had the block job still runs, and shows no pivot.
     bool seen_unpivoted = false;
 
     /// Ends a cutover whose QEMU is gone: blocklists its connections and the agent's, and leaves

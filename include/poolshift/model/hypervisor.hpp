@@ -46,6 +46,8 @@ public:
     virtual ~DomainReader() = default;
 
     virtual std::uint64_t libvirt_version() = 0;
+    /// Returns a number that changes when a call has found libvirtd restarted.
+    virtual std::uint64_t session() = 0;
     /// Returns every domain that has an RBD disk. Does not wait for any QEMU.
     virtual std::vector<Domain> domains() = 0;
     virtual std::optional<Domain> domain(const std::string& uuid) = 0;
@@ -77,7 +79,8 @@ public:
     virtual void start_copy(const DiskRef& disk, const OriginalDisk& original, const Location& to,
                             const CopyOptions& options) = 0;
     virtual void set_bandwidth(const DiskRef& disk, std::uint64_t bandwidth) = 0;
-    virtual void start_commit(const DiskRef& disk) = 0;
+    /// Throws unless the layer `node` is the top, since someone may just have taken a snapshot.
+    virtual void start_commit(const DiskRef& disk, unsigned node) = 0;
     /// Commits the layer `node`, which is not the top, into the layer below. No pivot is needed.
     virtual void commit_layer(const DiskRef& disk, unsigned node) = 0;
     /// Returns whether libvirt has a job on the whole domain, such as a backup, migration or dump.

@@ -34,7 +34,7 @@ constexpr Code no_authority{"no-authority",
 constexpr Code no_authority_key{
     "no-authority-key",
     "Start a coordinator that has it, or run `poolshift state restore` on one. If it is lost for "
-    "good, run `poolshift init --new-authority`."};
+    "good, stop every coordinator, and run `poolshift init --new-authority`."};
 constexpr Code internal{"internal", "See the daemon's log."};
 constexpr Code interrupted{"interrupted"};
 constexpr Code cancelled{"cancelled"};

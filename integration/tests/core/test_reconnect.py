@@ -34,7 +34,9 @@ def test_a_key_is_rotated_as_the_manual_says_and_the_old_user_deleted(lab, ceph,
     old, new = logins
     images = [ceph.create(f"volumes.hdd/{name}-{index}", 128 * MIB) for index in range(2)]
     guest = guests(old.disk(images[0]) + old.disk(images[1], "vdb"), arguments="disks=2").define("b").define().start()
-    names = {"web-1": guest.name, "cinder-2026": old.name, "cinder-2027": new.name, "volume-81cf": f"{name}-0",
+    # The lab has other tests' guests too.
+    names = {"verify --without-user": f"verify --domain {guest.name} --without-user",
+             "web-1": guest.name, "cinder-2026": old.name, "cinder-2027": new.name, "volume-81cf": f"{name}-0",
              "volume-c2d4": f"{name}-1", "457eb676-33da-42ec-9a8c-9293d545c337": new.uuid,
              "reconnect --all": f"reconnect --domain {guest.name} --max-pause 60s"}
     pid, before = guest.pid(), lab.log("agent-a").count("cutover: ending")

@@ -19,7 +19,7 @@ def test_every_error_code_can_be_looked_up_with_its_cause_and_its_remedy():
     header = (ROOT / "include/poolshift/support/codes.hpp").read_text()
     codes = re.findall(r'constexpr Code \w+\{\s*"([\w-]+)"', header)
     assert len(codes) == header.count("constexpr Code ")
-    of_drivers = re.findall(r'(?:refusal\(|\.stayed\(.*, )"([a-z-]+)"', "".join(sources(".py")))
+    of_drivers = re.findall(r'(?:refusal\(|(?:\.stayed|tell_user)\(.*, )"([a-z-]+)"', "".join(sources(".py")))
     listed = re.findall(r"(?m)^\| `([\w-]+)` \| [^|]+ \| [^|]+ \|$", (ROOT / "docs/errors.md").read_text())
     assert sorted(listed) == sorted({*codes, *of_drivers})
 

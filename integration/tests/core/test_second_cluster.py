@@ -1,10 +1,17 @@
 """Moves to another Ceph cluster, which also has the OSDs for an erasure-coded pool."""
+import os
+import signal
+import time
+from contextlib import contextmanager
+
 import pytest
 
 from harness.ceph import MIB
+from harness.failpoints import armed
 from harness.guest import WRITTEN, disk_xml
+from harness.lab import until
 from scene import assert_proved, fast
-from situations import write_behind_the_fence
+from situations import pivot_behind_libvirt, qemu_io, qmp, write_behind_the_fence
 
 pytestmark = pytest.mark.soak
 
@@ -78,3 +85,81 @@ def test_zeros_are_freed_only_where_that_frees_space(lab, second, name):
         job = lab.poolshift("move", f"second::{image}", "--to", "second::volumes", "--data-pool", data_pool)
         assert_proved(job)
         assert job["bytes_copied"] == written
+
+
+@contextmanager
+def crossing(lab, image, point, pause="60s"):
+    with armed(lab, "agent", point) as failpoint:
+        move = lab.poolshift("retype", image, "--type", "second", "--max-pause", pause, "--detach")["id"]
+        failpoint.reached()
+        yield move
+
+
+LATE = range(WRITTEN, WRITTEN + 4 * MIB, MIB // 4)
+
+
+def make_the_copy_lag(guest, second, image):
+    """As on a slow link, the job has just written to an object of which it lacks other parts."""
+    guest.domain().suspend()
+    [job] = qmp(guest, "query-jobs")
+    qmp(guest, "job-pause", id=job["id"])
+    for offset in LATE:
+        qemu_io(guest, f"write -P 7 {offset} {MIB // 8}")
+    qemu_io(guest, "flush")
+    second.corrupt(fast(image), WRITTEN, b"\7" * 4096)
+
+
+def has_late_writes(ceph, image):
+    return all(ceph.read(image, offset, MIB // 8) == b"\7" * (MIB // 8) for offset in LATE)
+
+
+def test_a_cancel_makes_a_commit_again_that_has_left_something_out(lab, ceph, second, guests, image):
+    guest = guests(disk_xml(lab, image, driver="cache='none'")).define().start()
+    with armed(lab, "agent", "after-start-commit") as committing:
+        with crossing(lab, image, "before-copy-rest") as move:
+            qemu_io(guest, f"write -P 7 {WRITTEN} 4096")
+            lab.poolshift("cancel", move, "--detach")
+            time.sleep(3)
+        committing.reached()
+        until(lambda: "ready='yes'" in guest.xml(), "the commit")
+        ceph.corrupt(f"volumes.hdd/poolshift-{move}-source", WRITTEN)
+    assert lab.wait(move)["state"] == "cancelled"
+    guest.check_on(ceph, image)
+    assert ceph.read(image, WRITTEN, 4096) == b"\7" * 4096
+
+
+@pytest.mark.parametrize("end", ["destroy", "kill"])
+def test_a_guest_that_ends_while_its_copy_lags_needs_no_operator(lab, ceph, second, guests, image, end):
+    ceph.fill(image, WRITTEN, MIB)
+    guest = guests(disk_xml(lab, image)).define().start()
+    with crossing(lab, image, "before-check-copy") as move:
+        make_the_copy_lag(guest, second, image)
+        guest.domain().destroy() if end == "destroy" else os.kill(guest.pid(), signal.SIGKILL)
+    assert_proved(lab.wait(move))
+    guest.start_when_admitted().check_on(second, fast(image))
+    assert has_late_writes(second, fast(image))
+
+
+def test_a_doubt_about_a_copy_that_lags_says_that_the_source_was_still_open(lab, ceph, second, guests, image):
+    ceph.fill(image, WRITTEN, MIB)
+    guest = guests(disk_xml(lab, image)).define().start()
+    with crossing(lab, image, "after-commit", "3s") as move:
+        make_the_copy_lag(guest.alive(20), second, image)
+        os.kill(guest.pid(), signal.SIGKILL)
+    assert "QEMU still had the source open" in lab.wait(move)["error"]["message"]
+    lab.poolshift("recover", move, "--keep", "overlay")
+    lab.wait(move)
+    guest.start_when_admitted().check_on(ceph, image)
+    assert has_late_writes(ceph, image)
+
+
+def test_a_pivot_by_hand_that_a_dying_libvirtd_has_missed_loses_no_write(lab, second, guests, image):
+    guest = guests(disk_xml(lab, image)).define().start()
+    with crossing(lab, image, "before-check-copy") as move:
+        pivot_behind_libvirt(guest)
+        with lab.killed("libvirtd-a"):
+            guest.alive(20)
+        guest.domain().destroy()
+    assert lab.wait(move)["error"]["code"] == "images-diverged"
+    lab.poolshift("recover", move, "--keep", "destination")
+    assert guest.lost_writes(second, fast(image)) == 0

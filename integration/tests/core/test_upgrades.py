@@ -12,6 +12,7 @@ import pytest
 
 from harness.ceph import MIB
 from harness.failpoints import armed
+from harness.guest import disk_xml
 from harness.lab import AGENTS, COORDINATORS, ROOT, until
 from scene import assert_proved, fast
 
@@ -215,6 +216,22 @@ def test_level_2_has_no_tombstone_so_a_move_in_place_needs_level_3_and_a_downgra
         scene.finish()
     finally:
         lab.poolshift("upgrade", "finalize", status=None)
+
+
+def test_a_downgrade_waits_for_a_job_that_level_2_cannot_hold(lab, guests, image):
+    guest = guests(disk_xml(lab, image)).define()
+    batch = lab.poolshift("reconnect", "--domain", guest.name, "--window", "2099-01-01 01:00-02:00", "--detach")["id"]
+    [entry] = lab.poolshift("show", batch)["entries"]
+    try:
+        lab.poolshift("downgrade", "enable", "--to", 2)
+        until(lambda: lab.poolshift("downgrade", "status").get("waiting_for") == [f"the job {entry['move']}"],
+              "the others", 20)
+        lab.poolshift("cancel", batch)
+        lab.await_level(2)
+    finally:
+        lab.poolshift("cancel", batch, status=None)
+        lab.await_level(2)
+        lab.set_level(3)
 
 
 def test_a_rollout_stops_at_the_first_member_that_does_not_come_back(lab):

@@ -97,6 +97,28 @@ def test_a_cut_between_the_clusters_holds_no_guest_before_its_switch(lab, ceph, 
         guest.check_on(second, fast(image))
 
 
+def test_a_back_out_during_a_cut_holds_no_guest_whose_other_disk_has_a_job(lab, ceph, second, guests, name):
+    images = [ceph.create(f"volumes.hdd/{name}-{index}", WRITTEN) for index in range(2)]
+    disks = "".join(disk_xml(lab, one, f"vd{letter}", driver="cache='none'") for one, letter in zip(images, "ab"))
+    guest = guests(disks, arguments="disks=2").define().start()
+    guest.patience = 10
+    with armed(lab, "agent", "before-check-copy") as point:
+        batch = lab.poolshift("move", "--domain", guest.name, "--to", "second::volumes", "--max-pause", "10s",
+                              "--detach")["id"]
+        point.reached()
+        assert guest.xml().count("<mirror") == 1
+        lab.poolshift("cancel", batch, "--detach")
+        time.sleep(3)
+        with lab.partitioned("second"):
+            point.release()
+            # The agent's calls for the first disk take most of this to fail.
+            for _ in range(80):
+                time.sleep(1)
+                guest.alive()
+    assert lab.wait(batch)["state"] == "cancelled"
+    assert guest.images() == images and [guest.lost_writes(ceph, image) for image in images] == [0, 0]
+
+
 @pytest.mark.parametrize("role, point", [("agent", "before-pivot"), ("coordinator", "before-remove-overlay")])
 def test_a_cut_between_the_clusters_loses_nothing_from_the_switch_on(lab, second, guests, image, role, point):
     guest = guests(disk_xml(lab, image)).define().start()

@@ -60,7 +60,7 @@ std::optional<Decision> first_pass(Decider& decider);
 std::optional<Decision> next_pass(Decider& decider);
 /// Gives the new attempt an overlay at that location, under a name of its own.
 void plan_overlay(Decider& decider, const Location& where);
-bool overlay_goes_to_destination(Room room, std::uint64_t disk_size, bool crosses);
+bool overlay_goes_to_destination(Room room, std::uint64_t disk_size);
 /// Keeps the destination out of the guest's writes, unless the guest has outrun such a job.
 void prefer_background(Decider& decider);
 /// Waits while the source's pool is full, since QEMU would hang on it.

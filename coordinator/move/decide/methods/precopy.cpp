@@ -15,16 +15,13 @@ constexpr int most_doublings = 4;
 /// The agent and QEMU take this long for an empty disk, by measurement.
 constexpr int round_trips_on_overlay = 130;
 constexpr Millis libvirt_time{300};
-/// Between clusters, an overlay stays beside its source as long as that pool has this much room.
-constexpr std::uint64_t overlay_room_at_home = gib;
 
 class Precopy : public MoveMethod {
 public:
     void add_notes(std::vector<std::string>& notes, const PlannedDisk& disk) const override {
         const Room room{disk.storage.space(disk.source.pool).free,
                         disk.storage.space(disk.destination.pool).free};
-        const bool there = overlay_goes_to_destination(
-            room, disk.size, disk.source.pool.cluster != disk.destination.pool.cluster);
+        const bool there = overlay_goes_to_destination(room, disk.size);
         notes.push_back(fmt::format(
             "During the cutover the guest writes to an overlay in {}, which has {} free. It grows "
             "by what the guest writes meanwhile, at most {}.",
@@ -52,12 +49,12 @@ public:
     void begin(Decider& decider, const Placement& /*placement*/) const override {
         const auto& record = decider.record;
         auto& request = decider.attempt().request;
-        const bool crosses = request.source.pool.cluster != request.destination.pool.cluster;
         const bool there =
-            overlay_goes_to_destination(decider.view.room.value(), decider.source().size, crosses);
+            overlay_goes_to_destination(decider.view.room.value(), decider.source().size);
         plan_overlay(decider, there ? record.route.destination : Location{record.request.source});
         // A link can be cut, and would then hold a guest whose writes wait for the other side.
-        if (crosses) prefer_background(decider);
+        if (!there && request.source.pool.cluster != request.destination.pool.cluster)
+            prefer_background(decider);
         if (request.exhaustive)
             request.terms.overlay_limit_ms +=
                 std::chrono::seconds(record.route.plan.bytes_to_copy / compared_per_second);
@@ -89,9 +86,8 @@ void plan_overlay(Decider& decider, const Location& where) {
 
 /// With the overlay in the source's pool, the guest depends on no other pool. But a pool is often
 /// drained because it is nearly full, and an overlay can grow as large as its disk.
-bool overlay_goes_to_destination(Room room, std::uint64_t disk_size, bool crosses) {
-    const auto wanted = crosses ? std::min(disk_size, overlay_room_at_home) : disk_size;
-    return room.source < wanted && room.destination / 2 > room.source;
+bool overlay_goes_to_destination(Room room, std::uint64_t disk_size) {
+    return room.source < disk_size && room.destination / 2 > room.source;
 }
 
 const MoveMethod& precopy_method() {
