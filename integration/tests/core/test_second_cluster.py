@@ -98,7 +98,7 @@ def crossing(lab, image, point, pause="60s"):
 LATE = range(WRITTEN, WRITTEN + 4 * MIB, MIB // 4)
 
 
-def make_the_copy_lag(guest, second, image):
+def make_the_copy_lag(guest, second, copy):
     """As on a slow link, the job has just written to an object of which it lacks other parts."""
     guest.domain().suspend()
     [job] = qmp(guest, "query-jobs")
@@ -106,7 +106,7 @@ def make_the_copy_lag(guest, second, image):
     for offset in LATE:
         qemu_io(guest, f"write -P 7 {offset} {MIB // 8}")
     qemu_io(guest, "flush")
-    second.corrupt(fast(image), WRITTEN, b"\7" * 4096)
+    second.corrupt(copy, WRITTEN, b"\7" * 4096)
 
 
 def has_late_writes(ceph, image):
@@ -133,7 +133,7 @@ def test_a_guest_that_ends_while_its_copy_lags_needs_no_operator(lab, ceph, seco
     ceph.fill(image, WRITTEN, MIB)
     guest = guests(disk_xml(lab, image)).define().start()
     with crossing(lab, image, "before-check-copy") as move:
-        make_the_copy_lag(guest, second, image)
+        make_the_copy_lag(guest, second, f"volumes/poolshift-{move}-staging")
         guest.domain().destroy() if end == "destroy" else os.kill(guest.pid(), signal.SIGKILL)
     assert_proved(lab.wait(move))
     guest.start_when_admitted().check_on(second, fast(image))
@@ -144,7 +144,7 @@ def test_a_doubt_about_a_copy_that_lags_says_that_the_source_was_still_open(lab,
     ceph.fill(image, WRITTEN, MIB)
     guest = guests(disk_xml(lab, image)).define().start()
     with crossing(lab, image, "after-commit", "3s") as move:
-        make_the_copy_lag(guest.alive(20), second, image)
+        make_the_copy_lag(guest.alive(20), second, fast(image))
         os.kill(guest.pid(), signal.SIGKILL)
     assert "QEMU still had the source open" in lab.wait(move)["error"]["message"]
     lab.poolshift("recover", move, "--keep", "overlay")
