@@ -37,6 +37,13 @@ bool opens_only_whole_data(const GuardEntry& entry) {
            !MoveNames::move_of(entry.image.name);
 }
 
+std::string without_agent(const GuardEntry& entry) {
+    return fmt::format(
+        "This host's agent does not answer. Start it, or start the guest on another host. "
+        "`poolshift show {}` tells more.",
+        entry.move);
+}
+
 std::string refusal(const Disk& disk, const GuardEntry& entry, const std::string& reason) {
     const auto destination = to_string(entry.destination);
     if (entry.reason == GuardReason::moved) {
@@ -78,7 +85,7 @@ bool allows(const std::string& xml, const std::filesystem::path& path, bool migr
             if (entry->reason == GuardReason::cutting_over && !migrating)
                 reply =
                     agent::ask_agent(agent::socket_beside(path), {*entry, domain.uuid}, deadline)
-                        .value_or(StartReply{opens_only_whole_data(*entry)});
+                        .value_or(StartReply{opens_only_whole_data(*entry), without_agent(*entry)});
             if (reply.allowed) continue;
             fmt::print(stderr, "poolshift-guard: {}\n",
                        printable(refusal(disk, *entry, reply.reason)));

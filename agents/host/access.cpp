@@ -12,7 +12,7 @@ void require_access(Hypervisor& hypervisor, Storage& storage, const AccessReques
     }
     const auto require = [&](const std::optional<CephLogin>& login, const std::string& who) {
         constexpr auto remedy =
-            "Extend that user's capabilities, or name another user and secret in a volume type.";
+            "Extend that user's capabilities, or give the guest another user and secret.";
         for (const auto& pool : request.pools) {
             if (storage.may_write(pool, login)) continue;
             throw Error(code::no_access,

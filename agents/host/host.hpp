@@ -39,9 +39,12 @@ public:
 
     /// Has that run of the guest resumed, if it is paused, at the deadline or when the agent dies.
     virtual void arm(const DiskRef& disk, int run, Time deadline) = 0;
+    /// Disarms it, and leaves a note for the agent's successor that the suspension has ended.
+    virtual void note_resumed(const std::string& uuid) = 0;
+    /// Also takes that note away, so call it once the agent's own record has no suspension.
     virtual void disarm(const std::string& uuid) = 0;
-    /// Returns whether the resumer, since it was last armed, has ended the suspension that began at
-    /// `since`. A later pause is someone else's.
+    /// Returns whether the suspension that began at `since` has ended since the resumer was last
+    /// armed. A later pause is someone else's.
     virtual bool has_resumed(const std::string& uuid, Time since) = 0;
 
     /// Has the resumer call `withdraw_name` (claim.hpp) for this source, and any others that the

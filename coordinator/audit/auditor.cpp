@@ -200,9 +200,14 @@ std::vector<Diagnosis> Auditor::confirmed(const AuditFilter& filter, AuditReport
         note_scope(report, facts, filter);
         if (filter.observe) report.observed = observations(facts);
         for (const auto& pool : facts.survey.pools) report.images += pool.images.size();
+        if (filter.without_user) report.users.emplace();
         for_each_attachment(facts.hosts, [&](const Attachment& one) {
-            if (one.live() || one.domain->disk(Definition::live, one.disk->target) == nullptr)
-                report.disks += one.disk->definition <= Definition::persistent ? 1U : 0U;
+            if (one.disk->definition > Definition::persistent ||
+                (!one.live() && one.domain->disk(Definition::live, one.disk->target) != nullptr))
+                return;
+            ++report.disks;
+            if (report.users && one.disk->credentials)
+                ++(*report.users)[one.disk->credentials->user];
         });
         auto found = diagnose(facts);
         std::erase_if(found,

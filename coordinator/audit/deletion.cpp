@@ -94,7 +94,7 @@ private:
         if (const auto old = retired_.find(ImageRef{home, image.id}); old && image.trashed) {
             add("retired-source", to_string(old->name),
                 fmt::format("the source that move {} retired {}", old->move, how),
-                fmt::format("Run `poolshift purge --pool {} --now --yes`.",
+                fmt::format("Run `poolshift purge --pool {} --now`, and then again with `--yes`.",
                             shell_word(to_string(is_cluster() ? PoolSpec{home.cluster, home.name}
                                                               : pool_))));
         } else if (image.trashed) {

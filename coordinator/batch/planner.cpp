@@ -96,7 +96,10 @@ struct BatchPlanner {
                 planned.follows = parent != nullptr && parent->follows;
                 entry.reason = why_it_stays(parent);
             }
-            const bool skipped = entry.reason->code == code::same_place;
+            // A drain wants its images gone, but an approved plan must name what has changed.
+            const bool has_gone = entry.reason->code == code::no_such_image && !request.approved &&
+                                  (request.drain || request.cluster);
+            const bool skipped = has_gone || entry.reason->code == code::same_place;
             entry.state = skipped ? EntryState::skipped : EntryState::refused;
             if (skipped) entry.reason->remedy.clear();
         }

@@ -131,9 +131,10 @@ private:
         return move.request.reconnects() && hold_on(move) == Hold::agreement;
     }
 
-    /// A disk that is held, or past its cutover, keeps no other disk of its guest waiting.
+    /// A disk that is held, or past its cutover, keeps no other disk of its guest waiting. Disks
+    /// that are reopened have a cutover apart from those that move.
     void group_by_guest() {
-        using Guest = std::tuple<std::string_view, std::string_view, std::string_view>;
+        using Guest = std::tuple<std::string_view, std::string_view, std::string_view, bool>;
         std::map<Guest, std::vector<std::string>> guests;
         for (const auto& [id, move] : jobs_.moves) {
             const auto& plan = move.route.plan;
@@ -141,7 +142,7 @@ private:
                 move.state <= MoveState::cutting_over && !move.asked.cancel_requested &&
                 !move.restored && !(move.attempt && move.attempt->readers) &&
                 (!can_park(move) || !hold_on(move) || awaits_only_parties(move)))
-                guests[{move.batch, plan.host, plan.domain}].push_back(id);
+                guests[{move.batch, plan.host, plan.domain, move.reopens()}].push_back(id);
         }
         for (const auto& [guest, ids] : guests) {
             for (const auto& id : ids) {

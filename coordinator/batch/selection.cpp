@@ -106,6 +106,7 @@ bool matches(const std::vector<std::string>& globs, const std::string& name) {
 /// Warns of patterns that match nothing. A typo would leave images behind, or move the wrong ones.
 std::vector<std::string> unmatched_patterns(const BatchRequest& request,
                                             const std::vector<Dependent>& images) {
+    if (images.empty() && request.left_out && !request.left_out->empty()) return {};
     if (images.empty())
         return {(request.drain ? to_string(*request.drain) : "the batch") +
                 " has no image to move"};

@@ -90,7 +90,7 @@ BatchPlan summarise(const std::vector<PlannedEntry>& planned, const Planning& pl
         plan.entries.back().facts = facts_of(one);
         plan.bytes_to_copy += one.made.route.plan.bytes_to_copy;
         plan.space_needed += one.made.route.plan.space_needed;
-        plan.space_free = one.made.route.plan.space_free;
+        if (!one.made.route.plan.work) plan.space_free = one.made.route.plan.space_free;
     }
     plan.refusals = refusals_of(plan.entries);
     if (moves.empty()) return plan;

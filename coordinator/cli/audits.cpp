@@ -55,7 +55,11 @@ std::string details(const Finding& finding) {
 }
 
 std::string text_of(const AuditReport& report) {
-    const auto scope = (report.checked ? "checked " + join(*report.checked) + "\n" : "") +
+    std::vector<std::string> users;
+    for (const auto& [user, disks] : report.users.value_or(std::map<std::string, std::size_t>()))
+        users.push_back(fmt::format("{} ({})", printable(user), disks));
+    const auto scope = (users.empty() ? "" : "disks log in as " + join(users) + "\n") +
+                       (report.checked ? "checked " + join(*report.checked) + "\n" : "") +
                        cli::describe(report.unchecked.value_or(std::vector<Gap>()));
     if (report.findings.empty()) return summary(report) + "\n" + scope;
     const auto or_dash = [](const std::string& text) { return text.empty() ? "-" : text; };

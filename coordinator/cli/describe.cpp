@@ -221,6 +221,8 @@ std::string describe(const BatchPlan& plan, bool reconnects) {
                                 estimate->basis);
         rows.push_back({"time", time});
     }
+    if (plan.request && !plan.request->window.empty())
+        rows.push_back({"window", plan.request->window});
     add_changes(rows, plan.changes);
     for (const auto& warning : plan.warnings) rows.push_back({"warning", warning});
     return table(entries.rows()) + "\n" + table(rows) + table_of(plan.space) +

@@ -35,6 +35,7 @@ PurgeReport purge_one_by_one(Session& session, PurgeRequest request) {
     request.dry_run = true;
     auto report = ask(session, request);
     std::size_t number = 0;
+    bool began = false;
     std::optional<std::string> failure;
     for (auto& source : report.sources) {
         fmt::print(stderr, "{} of {}: {}\n", ++number, report.sources.size(),
@@ -44,11 +45,13 @@ PurgeReport purge_one_by_one(Session& session, PurgeRequest request) {
             if (!failure) {
                 const auto again =
                     ask(session, {.now = request.now, .ids = std::vector{source.move}});
+                began = true;
                 // An empty reply means that someone else has purged the source meanwhile.
                 if (!again.sources.empty()) source = again.sources.front();
                 continue;
             }
         } catch (const Error& error) {
+            if (error.code() == code::forbidden && !began) throw;
             // What has been removed is reported all the same.
             failure = error.what();
         }

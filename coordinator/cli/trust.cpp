@@ -40,6 +40,21 @@ std::optional<trust::Identity> present_identity(Session& session,
     return std::nullopt;
 }
 
+/// A folder that was not named may have the only admin's identity.
+std::filesystem::path folder_for(const TrustOptions& options, const Config& config, Role role,
+                                 const std::string& name) {
+    if (!options.into.empty()) return options.into;
+    if (role == Role::coordinator) return config.coordinator.value().identity;
+    if (role == Role::agent) return config.agent.value_or(default_agent()).identity;
+    const auto present = read_file(config.identity / "cert.pem", mib);
+    if (!present) return config.identity;
+    const auto own = trust::describe(*present);
+    if (own.name == name) return config.identity;
+    throw Error(code::conflict,
+                fmt::format("{} has the identity of {}", config.identity.string(), own.name),
+                "Give another folder with --into, or this one to replace that identity.");
+}
+
 int join_fleet(Session& session, const TrustOptions& options) {
     const auto token =
         parse_token(options.token == "-" ? read_input("-", 64 * kib) : options.token);
@@ -53,11 +68,7 @@ int join_fleet(Session& session, const TrustOptions& options) {
         throw Error(code::bad_config, "the configuration has no [coordinator] section",
                     "Add it first: the certificate names the host of its `url`.");
     }
-    const auto folder = !options.into.empty()             ? std::filesystem::path(options.into)
-                        : token.role == Role::coordinator ? config.coordinator->identity
-                        : token.role == Role::agent
-                            ? config.agent.value_or(default_agent()).identity
-                            : config.identity;
+    const auto folder = folder_for(options, config, token.role, name);
     auto coordinators = config.coordinators;
     coordinators.insert(coordinators.end(), token.coordinators.begin(), token.coordinators.end());
     const auto route = name == invited.name ? "/v1/join" : "/v1/join?name=" + percent_encode(name);

@@ -71,7 +71,9 @@ void add_upgrade_commands(Command& root, Session& session) {
     const auto add_to = [](Command command) {
         command
             .one("--to", "LEVEL", "One below the fleet's",
-                 [](const auto& text) { level.to = int(parse_count("--to", text, 0, 1000)); })
+                 [](const auto& text) {
+                     level.to = int(parse_count("the level in --to", text, 0, 1000));
+                 })
             .required();
     };
     add_to(session.add(down, "validate", "Check that it can be done, and change nothing", [&] {

@@ -41,8 +41,9 @@ FleetLevel downgrading(FleetLevel levels, int to, const std::vector<Member>& mem
     if (to < 2 || to != levels.level - 1) {
         throw Error(code::cannot_change_level,
                     fmt::format("the fleet is at level {}, and cannot go to {}", levels.level, to),
-                    levels.level == 2 ? "No version from 0.3.0 on runs at an earlier level."
-                                      : "Go down one level at a time.");
+                    levels.level == 2
+                        ? "No version from 0.3.0 on runs at an earlier level."
+                        : fmt::format("Give the level below its own, {}.", levels.level - 1));
     }
     require_support(to, members, "Put them on a version that supports both levels first.");
     levels.oldest = levels.writing = to;

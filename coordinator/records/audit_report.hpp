@@ -66,9 +66,11 @@ struct AuditReport {
     /// `status` rests on `checked`, and says nothing about `unchecked`.
     std::optional<std::vector<std::string>> checked{};
     std::optional<std::vector<Gap>> unchecked{};
+    /// With `without_user`, this counts the disks of each Ceph user, so that a mistyped name shows.
+    std::optional<std::map<std::string, std::size_t>> users{};
 };
 POOLSHIFT_FIELDS(AuditReport, status, at, hosts, disks, images, findings, observed, checked,
-                 unchecked)
+                 unchecked, users)
 
 struct RepairRequest {
     AuditFilter filter{};

@@ -21,8 +21,9 @@ constexpr auto day_names = std::to_array<std::string_view>(
 [[noreturn]] void refuse(const std::string& why) { throw Error(code::bad_request, why); }
 
 std::chrono::minutes time_of_day(std::string_view text) {
-    const auto colon = std::min(text.find(':'), text.size());
-    const auto minutes = text.substr(std::min(colon + 1, text.size()));
+    const auto colon = text.find(':');
+    if (colon == std::string_view::npos) refuse("write each time as HH:MM");
+    const auto minutes = text.substr(colon + 1);
     return std::chrono::hours(parse_count("the hour", text.substr(0, colon), 0, 24)) +
            std::chrono::minutes(parse_count("the minute", minutes, 0, 59));
 }

@@ -38,6 +38,11 @@ std::vector<std::pair<ImageSpec, std::string>> OpenImage::clones(bool deep) cons
     std::size_t count = listed.size();
     int result = 0;
     while ((result = list(get(), listed.data(), &count)) == -ERANGE) listed.resize(count);
+    if (result == -EPERM || result == -EACCES) {
+        throw Error(code::no_access, "the image has clones in a pool that poolshift may not read",
+                    "Find that pool with `rbd children`, and add it to the capabilities of "
+                    "poolshift's Ceph users.");
+    }
     check(result, "list an image's children");
     std::vector<std::pair<ImageSpec, std::string>> names;
     for (const auto& child : std::span(listed).first(count)) {

@@ -140,8 +140,12 @@ bool found(std::int64_t result, std::string_view action) {
 const ClusterConfig& config_of(const Clusters& clusters, const std::string& name) {
     const auto config = clusters.find(name);
     if (config != clusters.end()) return config->second;
-    throw Error(code::unknown_cluster, fmt::format("no cluster called '{}' is configured", name),
-                fmt::format("Add [clusters.{}] on the coordinators and the agents.", name));
+    throw Error(
+        code::unknown_cluster, fmt::format("no cluster called '{}' is configured", name),
+        fmt::format(
+            "Add [clusters.{}] on the coordinators and the agents. If you have left it, write "
+            "CLUSTER:: before each pool, also in journal_pool.",
+            name));
 }
 
 Cluster::Cluster(std::string name, const ClusterConfig& config, std::chrono::seconds timeout,
@@ -178,6 +182,12 @@ Cluster::Cluster(std::string name, const ClusterConfig& config, std::chrono::sec
     const int result = rados_connect(get());
     if (const auto problem = result < 0 ? blame_on_library(*this, result) : std::nullopt)
         throw Error(*problem);
+    if (login && !login->user.empty() && (result == -EPERM || result == -EACCES)) {
+        throw Error(
+            code::no_access,
+            fmt::format("the Ceph cluster '{}' refuses the login of {}", name_, login->user),
+            "Check that user's name, and that the libvirt secret holds its key.");
+    }
     check(result, fmt::format("connect to the Ceph cluster '{}'", name_));
 }
 

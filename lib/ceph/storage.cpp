@@ -447,17 +447,19 @@ private:
     }
 
     bool may(const PoolSpec& spec, const std::optional<CephLogin>& login,
-             int (*probe)(rados_ioctx_t)) try {
+             int (*probe)(rados_ioctx_t)) {
         std::optional<Cluster> other;
         if (login)
             other.emplace(spec.cluster, config_of(configs_, spec.cluster), Cluster::default_timeout,
                           login);
-        found(probe(Pool(other ? *other : cluster(spec.cluster), spec).get()),
-              "try the access to " + to_string(spec));
-        return true;
-    } catch (const Error& error) {
-        if (error.code() != code::no_access) throw;
-        return false;
+        const auto& logged_in = other ? *other : cluster(spec.cluster);
+        try {
+            found(probe(Pool(logged_in, spec).get()), "try the access to " + to_string(spec));
+            return true;
+        } catch (const Error& error) {
+            if (error.code() != code::no_access) throw;
+            return false;
+        }
     }
 
     /// Threads that need a cluster at the same time share one attempt to connect. A cluster that is

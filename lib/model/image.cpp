@@ -41,9 +41,10 @@ std::string pool_path(const PoolSpec& pool) {
 
 void check_name(std::string_view what, std::string_view name) {
     const auto refuse = [&](std::string_view why) {
-        throw Error(code::bad_request,
-                    fmt::format("the {} name '{}' {}", what, printable(name.substr(0, 60)), why),
-                    "Images are written POOL[/NAMESPACE]/IMAGE, without a snapshot.");
+        throw Error(
+            code::bad_request,
+            fmt::format("the {} name '{}' {}", what, printable(name.substr(0, 60)), why),
+            "Write [CLUSTER::]POOL[/NAMESPACE], and for an image then /IMAGE, without a snapshot.");
     };
     if (name.empty()) refuse("is empty");
     if (name.size() > max_name_length) refuse("is longer than 255 bytes");

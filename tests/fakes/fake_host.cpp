@@ -134,6 +134,8 @@ bool FakeHost::is_known(const Drive& drive) const {
 bool FakeHost::cover(std::size_t disk) {
     auto& one = drives_.at(disk);
     if (!is_known(one) || ceph_.named(cover_of(disk)) != nullptr) return false;
+    // A domain whose pivots are not stored has no snapshot stored either, whoever moves its disk.
+    if (skips_persistent && one.persistent.front() != one.live.front()) return false;
     ceph_.add(cover_of(disk));
     const auto node = open(one, cover_of(disk).path());
     one.qemu.chain.insert(one.qemu.chain.begin(), node);

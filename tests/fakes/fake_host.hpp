@@ -158,6 +158,10 @@ public:
         deadline_ = deadline;
         resumed_ = false;
     }
+    void note_resumed(const std::string& /*uuid*/) override {
+        deadline_ = Time::max();
+        resumed_ = true;
+    }
     void disarm(const std::string& /*uuid*/) override { arm({}, 0, Time::max()); }
     bool has_resumed(const std::string& /*uuid*/, Time /*since*/) override { return resumed_; }
     void watch_name(const std::string& /*uuid*/, const ImageRef& source, Time deadline,

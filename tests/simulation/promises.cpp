@@ -197,6 +197,10 @@ void Promises::check_needs_judgement(const MoveRecord& record, Meddling meddled)
             "the move is not proved: the source's size, snapshots or settings changed after the "
             "last copy")
         return;
+    // A rename of such an image that is cut short leaves it with the meddler's name too.
+    if (cause.code == code::agent_contradicted && meddled.renamed_own_image &&
+        ceph.names.contains({source.pool, "renamed-" + move}))
+        return;
     // An agent that sees no processes takes a reader that libvirt has lost for stopped.
     if (reader != nullptr && host.lost && cause.message.find("is open in") != std::string::npos)
         return;

@@ -13,6 +13,7 @@ struct Meddling {
     bool clocks_disagree = false;
     bool aborted_job = false;
     bool killed_libvirtd = false;
+    bool renamed_own_image = false;
 };
 
 /// What the guest and its owner have been told about one disk, to judge the fakes' state by.

@@ -151,6 +151,7 @@ void Scene::rename_own_image(const Promises& disk) {
         std::ranges::count_if(ceph_.names,
                               [&](const auto& one) { return one.second == disk.source_id; }) != 1)
         return;
+    meddled_.renamed_own_image = true;
     ceph_.names.erase(fenced);
     image.info.name = "renamed-" + disk.move;
     ceph_.names[{image.pool, image.info.name}] = disk.source_id;

@@ -169,15 +169,11 @@ void Guest::resume() {
 }
 
 void Guest::note_resumed() {
-    auto& resumer = cutover_.host().resumer;
-    // If the resumer has ended the suspension, its note of that must last until the record is
-    // saved.
-    const auto& uuid = cutover_.record().domain();
-    if (!resumer.has_resumed(uuid, since_)) resumer.disarm(uuid);
     if (const auto since = suspended_since())
         longest_ = std::max<Millis>(longest_, cutover_.host().clock.now() - *since);
     since_ = Time();
     no_start_.reset();
+    cutover_.host().resumer.note_resumed(cutover_.record().domain());
 }
 
 void Guest::resume_if_suspended() {

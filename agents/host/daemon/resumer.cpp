@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <fstream>
 #include <future>
 #include <iomanip>
 #include <sstream>
@@ -212,6 +213,14 @@ void ResumerProcess::arm(const DiskRef& disk, int run, Time deadline) {
     if (!tell(socket_, fmt::format("arm {} {} {} {} {}", disk.domain, (deadline - now).count(),
                                    disk.target, run, to_string(last_armed_at_))))
         throw_gone();
+}
+
+void ResumerProcess::note_resumed(const std::string& uuid) {
+    const std::lock_guard lock(mutex_);
+    // The note need not outlast the host, and a full disk must not keep the resumer armed.
+    if (const auto armed = armed_at_.find(uuid); armed != armed_at_.end())
+        std::ofstream(stamp_of(folder_, uuid)) << to_string(armed->second);
+    tell(socket_, "disarm " + uuid);
 }
 
 void ResumerProcess::disarm(const std::string& uuid) {

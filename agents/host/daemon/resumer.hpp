@@ -17,6 +17,7 @@ public:
     explicit ResumerProcess(const Config& config);
 
     void arm(const DiskRef& disk, int run, Time deadline) override;
+    void note_resumed(const std::string& uuid) override;
     void disarm(const std::string& uuid) override;
     bool has_resumed(const std::string& uuid, Time since) override;
     void watch_name(const std::string& uuid, const ImageRef& source, Time deadline,

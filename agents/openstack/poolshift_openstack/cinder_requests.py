@@ -44,7 +44,7 @@ class Request:
             quota.QUOTAS.rollback(self._admin, self.details["reservations"].split(","),
                                   project_id=self.volume.project_id)
             return
-        if "agreement" not in job or "from" in details_of(job) or details_of(job).get("type") != self.details["type"]:
+        if "agreement" not in job or "from" in details_of(job) or not batch_move_of(self.context):
             raise refusal("volume-busy", f"it is in poolshift's move {job['id']}", "Wait for that, or cancel it.")
         try:
             self._take_over(job)

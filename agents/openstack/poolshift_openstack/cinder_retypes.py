@@ -13,7 +13,7 @@ from .cinder_backend import PoolshiftDriver
 from .cinder_requests import Request, batch_move_of
 from .cinder_turns import Turns
 from .client import Json, Refused, Unavailable
-from .hand_over import is_ceph, refusal
+from .hand_over import details_of, is_ceph, refusal
 from .options import settings
 
 
@@ -36,10 +36,20 @@ class PoolshiftManager(manager.VolumeManager):
                 # The retype was called off as lost while this call was on its way.
                 quota.QUOTAS.rollback(context, reserved, project_id=volume.project_id)
                 return
-            if migration_policy != "never" and self._takes_retype(context, volume, new_type_id, host):
+            if self._awaits_a_type(volume) or \
+                    (migration_policy != "never" and self._takes_retype(context, volume, new_type_id, host)):
                 self._start(Request(self.driver, context, volume, host, new_type_id, reserved))
                 return
         super().retype(context, volume, new_type_id, host, migration_policy, reservations, old_reservations)
+
+    def _awaits_a_type(self, volume: Any) -> bool:
+        """A batch would override any other type. A retype that needs no move does not wait for a coordinator."""
+        try:
+            self.driver.hand_overs.call("GET", "/v1/leader")
+            job = self.driver.hand_overs.moving(f"{self.driver.pool}/{volume.name}")
+        except (Refused, Unavailable):
+            return False
+        return bool(job and details_of(job).get("type"))
 
     def _takes_retype(self, context: Any, volume: Any, kind: str, host: Json) -> bool:
         if batch_move_of(context):

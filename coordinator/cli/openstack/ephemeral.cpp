@@ -42,6 +42,8 @@ void choose_ephemeral_disks(Session& session, const std::string& server, BatchRe
                     "`openstack server list --all-projects` shows it.");
     Cloud::require_login();
     Cloud cloud;
+    // This comes first, since Nova tells anyone but an admin that another project has no server.
+    const auto hosts = cloud.compute_hosts();
     const auto found = cloud.server(server);
     if (found.host.empty() || found.status == "RESCUE" || found.status == "VERIFY_RESIZE")
         throw Error(code::server_busy, fmt::format("the server {} is {}", found.id, found.status));
@@ -49,7 +51,6 @@ void choose_ephemeral_disks(Session& session, const std::string& server, BatchRe
     batch.match = {found.id + "_*"};
     move.keep_parent = glance_snapshot;
     move.hand_over = {"nova", {{"server", found.id}, {"host", found.host}}, true};
-    const auto hosts = cloud.compute_hosts();
     for (;; real_clock().sleep(std::chrono::seconds(1))) {
         const auto heard = session.get<WorkflowList>("/v1/workflows");
         const auto blind = hosts_without_pool(hosts, heard, to);

@@ -19,8 +19,8 @@ class Retypes {
 public:
     explicit Retypes(const RetypeRequest& request)
         : batch_(request.batch),
-          type_(cloud_.type(request.batch.move.type)),
           backends_(cloud_.backends()),
+          type_(cloud_.type(request.batch.move.type)),
           fitting_(backends_) {
         std::erase_if(fitting_, [&](const auto& one) { return !may_have(one.second, type_); });
         aim_at(request.backend);
@@ -156,8 +156,9 @@ private:
 
     Cloud cloud_;
     BatchRequest batch_;
-    CinderType type_;
+    /// These are asked for first, since Cinder's refusal of that says that the user is no admin.
     std::map<std::string, Backend> backends_;
+    CinderType type_;
     /// These back ends can hold the new type.
     std::map<std::string, Backend> fitting_;
     std::string zone_;
@@ -178,7 +179,8 @@ int retype(Session& session, const RetypeRequest& request) {
     for (const auto& id : request.volumes) {
         if (!is_uuid(id))
             throw Error(code::bad_request, "'" + id + "' is no volume id",
-                        "Do not mix images with Cinder's volumes.");
+                        "`openstack volume list --all-projects` shows it. Do not mix images with "
+                        "Cinder's volumes.");
     }
     Cloud::require_login();
     const auto& move = request.batch.move;

@@ -91,9 +91,10 @@ void refuse_managed_image(const MoveRequest& request, const std::vector<Attachme
     throw Error(code::managed_image,
                 fmt::format("the name of {} suggests {}, which would not know of the move",
                             to_string(request.source), manager->name),
-                fmt::format("{} Move the image through {}, or give --behind-manager and change "
+                fmt::format("{} Move the image through {}{}, or give --behind-manager and change "
                             "that record yourself.",
-                            manager->needs, manager->name));
+                            manager->needs, manager->name,
+                            manager->name == cinder ? " with `poolshift retype VOLUME-ID`" : ""));
 }
 
 std::optional<std::string> manager_warning(const MoveRequest& request,

@@ -62,6 +62,11 @@ http::Response deletion_check(const Call& call) {
 
 http::Response purge(const Call& call) {
     const auto request = call.body<PurgeRequest>();
+    call.event.subject =
+        request.pool
+            ? to_string(*request.pool)
+            : fmt::format("{:.200}",
+                          printable(join(request.ids.value_or(std::vector<std::string>()))));
     if (!request.dry_run) require_role(call.request.peer, {Role::admin});
     const auto report = call.leader.audits.purge(request, call.order("purge"));
     std::vector<std::string> results;

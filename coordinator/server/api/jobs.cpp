@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "coordinator/batch/orders.hpp"
 #include "coordinator/batch/summary.hpp"
 #include "coordinator/move/recover/recover.hpp"
@@ -31,6 +33,8 @@ http::Response submit_move(const Call& call) {
     }
     const auto request = call.body<MoveRequest>();
     const auto order = call.order(request.undo ? "undo" : "move");
+    call.event.subject =
+        printable(request.undo.value_or(to_string(request.source)).substr(0, max_key_bytes));
     const auto earlier = call.flag("if_needed") && !request.undo
                              ? call.leader.intake.earlier(request)
                              : std::nullopt;
@@ -179,10 +183,22 @@ http::Response submit_as_batch(const Call& call) {
                                   : request.undo                   ? "undo"
                                   : request.move.reconnects()      ? "reconnect"
                                                                    : "move");
+    if (request.approved) call.event.what = "apply";
+    call.event.subject =
+        printable(request.undo.value_or(request.drain ? to_string(*request.drain) : "")
+                      .substr(0, max_key_bytes));
     std::string id;
     call.leader.intake.plan([&](const Planning& planning) {
         id = submit_batch(call.leader.journal, request, order, planning);
     });
+    const auto entries = call.leader.journal.batches.entries(id);
+    std::set<std::string> ways;
+    for (const auto& entry : entries) {
+        if (!entry.move.empty())
+            ways.insert(to_string(entry.source.pool) + " to " + to_string(entry.destination.pool));
+    }
+    call.event.result =
+        fmt::format("{} images: {}", entries.size(), join({ways.begin(), ways.end()}));
     return batch_accepted(call, id);
 }
 

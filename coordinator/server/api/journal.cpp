@@ -34,6 +34,12 @@ http::Response move_journal(const Call& call) {
         throw Error(code::needs_level_3, "the journal can be moved only with the fleet at level 3");
     const auto storage = leader.ceph.connect();
     require_pool(*storage, to);
+    if (std::ranges::count(storage->survey({}).pools, to, &SurveyedPool::pool) > 0) {
+        throw Error(
+            code::conflict,
+            to_string(to) + " is a pool for RBD, and whoever can write the journal is trusted",
+            "Make a pool for the journal alone, as docs/install.md does.");
+    }
     auto last = call.event;
     last.outcome = EventOutcome::done;
     leader.journal.move_to(*ceph::open_store(leader.config()->clusters, to),

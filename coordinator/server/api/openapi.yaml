@@ -240,6 +240,7 @@ components:
       status: {$ref: '#/components/schemas/Severity'}, at: {type: string, format: date-time}, hosts: {type: integer},
       disks: {type: integer}, images: {type: integer},
       findings: {type: array, items: {$ref: '#/components/schemas/Finding'}},
+      users: {type: object, additionalProperties: {type: integer}},
       observed: {$ref: '#/components/schemas/Observations'}, checked: {type: array, items: {type: string}},
       unchecked: {type: array, items: {$ref: '#/components/schemas/Gap'}}, level: {type: integer}}}
     AuthorityKey: {type: object, properties: {

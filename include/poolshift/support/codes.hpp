@@ -73,8 +73,8 @@ constexpr Code unknown_cluster{"unknown-cluster"};
 constexpr Code unknown_type{"unknown-type"};
 constexpr Code same_place{"same-place"};
 constexpr Code cannot_undo{"cannot-undo"};
-constexpr Code plan_changed{"plan-changed",
-                            "Make a new plan, or take it as it is now with `poolshift retry`."};
+constexpr Code plan_changed{
+    "plan-changed", "Make a new plan, or take it as it is now with a `retry` of its batch."};
 constexpr Code name_taken{"name-taken"};
 constexpr Code size_differs{"size-differs", "A move does not resize. Resize before or after it."};
 constexpr Code erasure_coded{"erasure-coded"};

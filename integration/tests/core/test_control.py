@@ -119,6 +119,9 @@ def test_a_saved_plan_takes_only_what_it_listed_as_it_was(lab, ceph, guests, nam
     assert "size was '67108864'" in found[grown] and f"is '{guest.name}'" in found[attached]
     assert "id was" in found[replaced] and "there is no image" in found[gone]
     assert batch["warnings"] == [f"{late} is not in the plan, and is left out"] and ceph.exists(late)
+    [event] = [one for one in events(lab) if one["subject"] == batch["id"]]
+    assert (event["what"], event["result"]) == ("apply", "5 images: volumes.hdd to volumes")
+    assert lab.poolshift("retry", batch["id"])["counts"]["skipped"] == 1
     for text in (plan[:len(plan) // 2], json.dumps(batch), ""):
         file.write_text(text)
         assert "plan" in lab.poolshift("apply", file, status=2)["error"]["message"]
@@ -136,13 +139,16 @@ def test_an_operator_steers_any_job_and_destroys_nothing(lab, ceph, image, name,
                   ("fleet", "maintenance", "exit", "agent-b"), ("reschedule", batch, "--now"), ("wait", batch)):
         operator(*words)
     assert operator("purge", batch, "--now", "--dry-run")["sources"][0]["removed"]
-    assert "needs admin" in operator("purge", batch, "--now", "--yes", status=1)["sources"][0]["detail"]
-    for words in (("token", "friend", "--role", "operator"), ("fleet", "remove", "agent-b", "--force"),
+    for words in (("purge", batch, "--now", "--yes"), ("token", "friend", "--role", "operator"),
+                  ("fleet", "remove", "agent-b", "--force"),
                   ("repair", "--yes"), ("state", "move", "--to", "volumes"), ("forget", batch[6:])):
         assert operator(*words, status=1)["error"]["code"] == "forbidden"
     assert ceph.trash("volumes.hdd", name)
     assert [(one["role"], one["what"]) for one in events(lab) if one["by"] == name and one["outcome"] == "refused"] == [
         ("operator", what) for what in ("forget", "state move", "repair", "fleet remove", "token", "purge")]
+
+    token = lab.poolshift("token", "friend", "--role", "operator")["token"]
+    assert "--into" in lab.poolshift("join", token, status=1)["error"]["remedy"]
 
     def users():
         return {one["name"]: one["role"] for one in lab.poolshift("users")["users"]}
@@ -165,13 +171,24 @@ def test_help_and_usage_errors(lab):
         assert lab.poolshift(*words, status=2)["error"]["code"] == "bad-request"
 
 
-def test_the_journal_moves_under_a_move_and_a_coordinator_finds_it_by_the_old_pool(lab, scene, pool):
+def move_journal(lab, ceph, pool):
+    """The lab's coordinators may write to no other pools than those for RBD."""
+    assert lab.poolshift("state", "move", "--to", pool, status=1)["error"]["code"] == "conflict"
+    ceph.command("osd pool application disable", pool=pool, app="rbd", yes_i_really_mean_it=True)
+    try:
+        return until(lambda: (moved := lab.poolshift("state", "move", "--to", pool, status=None)).get("pool") and moved,
+                     "the journal to move")
+    finally:
+        ceph.command("osd pool application enable", pool=pool, app="rbd")
+
+
+def test_the_journal_moves_under_a_move_and_a_coordinator_finds_it_by_the_old_pool(lab, ceph, scene, pool):
     sleeper = next(one for one in COORDINATORS if one != lab.leader())
     with lab.killed(sleeper), armed(lab, "agent", "before-copy-rest") as point:
         scene.start()
         point.reached()
         history = lab.poolshift("list")["moves"][1:]
-        assert lab.poolshift("state", "move", "--to", pool) == {"level": 3, "pool": pool}
+        assert move_journal(lab, ceph, pool) == {"level": 3, "pool": pool}
     try:
         assert_proved(scene.finish())
         with lab.killed(*set(COORDINATORS) - {sleeper}):
@@ -180,7 +197,7 @@ def test_the_journal_moves_under_a_move_and_a_coordinator_finds_it_by_the_old_po
         assert [one["outcome"] for one in events(lab) if one["what"] == "state move"][0] == "done"
         assert "set journal_pool" in str(lab.poolshift("safe-to-delete", "poolshift", status=1)).lower()
         assert lab.poolshift("state", "backup", lab.dir / "moved")["records"] > len(history)
-        lab.poolshift("state", "move", "--to", "volumes")
+        move_journal(lab, ceph, "volumes")
         assert "journal" in [one["code"] for one in lab.poolshift("safe-to-delete", pool, status=1)["reasons"]
                              if "journal_pool" in one["remedy"]]
     finally:

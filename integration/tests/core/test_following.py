@@ -247,3 +247,15 @@ def test_the_undo_of_the_batch_takes_the_clone_back_to_its_old_parent(lab, ceph,
     undo = lab.poolshift("undo", batch["id"])
     assert lab.poolshift("purge", undo["id"], "--now", "--yes")["sources"][0]["removed"]
     assert (ceph.parent(family.clone), ceph.describe(family.clone)) == (family.golden, expected)
+
+
+def test_a_guest_has_one_disk_that_moves_and_one_that_follows(lab, ceph, guests, family, name):
+    near = f"{family.pool}/{name}-other"
+    lab.run("rbd", "clone", "--rbd-default-clone-format=2", f"{family.golden}@clone", near)
+    guest = guests(disk_xml(lab, near) + disk_xml(lab, family.clone, "vdb"), arguments="disks=2").define().start()
+    plan = family.drain("--dry-run")
+    assert plan["space_free"] > plan["space_needed"]
+    family.drain("--timeout", "90s")
+    assert ceph.parent(family.clone) == family.moved
+    images = [f"volumes/{name}-other", family.clone]
+    assert guest.alive().images() == images and [guest.lost_writes(ceph, image) for image in images] == [0, 0]

@@ -72,6 +72,7 @@ def test_paused_saved_and_stopped_guests_are_left_as_they_were(lab, ceph, guests
         assert batch["changes"] == [f"the Ceph user to {new.name}, with the secret {new.uuid}"]
     assert [guest.state() for guest in made] == ["paused", "stopped", "stopped"]
     assert "old-user" not in lab.findings("--without-user", old.name)
+    assert lab.poolshift("verify", "--without-user", "mistyped", status=None)["users"][new.name] == 3
     old.revoke()
     saved.start().check_on(ceph, images[1])
     stopped.start_paused()
@@ -85,9 +86,12 @@ def test_a_wrong_value_never_reaches_qemu(lab, ceph, guests, logins, image):
 
     def refusal(*options):
         [entry] = lab.poolshift("reconnect", "--domain", guest.name, *options, status=1)["entries"]
+        reasons.append(entry["reason"]["message"])
         return entry["reason"]["code"]
+    reasons = []
     assert refusal("--monitors", lab.env["LAB_MON"] + ",127.0.0.9:1") == "unknown-cluster"
     assert refusal("--user", old.name, "--secret-uuid", new.uuid) == "no-access"
+    assert f"refuses the login of {old.name}" in reasons[-1]
     assert refusal("--user", new.name, "--secret-uuid", uuid.uuid4()) == "no-access"
     # The key stops working between the plan and the cutover.
     with armed(lab, "coordinator", "after-create-claim") as point:

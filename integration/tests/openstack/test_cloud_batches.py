@@ -58,6 +58,11 @@ def test_volumes_stay_their_users_until_the_window_and_a_cancel_leaves_nothing(l
     batch = cloud.poolshift("retype", kept, deleted, "--type", "fast", "--window", closed_window(), "--detach")["id"]
     await_hold(lab, batch, "window")
     cloud.delete("snapshot", cloud.create("snapshot", volume_id=kept))
+    for kind in ("fast", cloud.make_type("slow")["name"]):
+        told = len(cloud.messages(kept))
+        cloud.retype(kept, kind)
+        until(lambda: len(cloud.messages(kept)) > told, "the refusal", slowest=1)
+        assert (cloud.messages(kept)[0], cloud.settled(kept)["volume_type"]) == ("POOLSHIFT_VOLUME_BUSY", "slow")
     cloud.delete("volume", deleted)
     assert lab.poolshift("show", batch)["counts"]["cancelled"] == 1
     assert lab.poolshift("cancel", batch)["state"] == "cancelled"
@@ -85,6 +90,17 @@ def test_a_volume_that_needs_no_move_gets_its_type_and_a_direct_move_is_refused(
         assert lab.poolshift("list") == before
         task(cloud, "Retyping many volumes", volume, legacy=kind).finish(0, 0)
     ends_as(cloud, volume, "fast")
+
+
+def test_someone_who_is_no_admin_is_told_so(cloud, server, name):
+    project = cloud.call("identity", "/projects", {"project": {"name": name, "domain_id": "default"}})["project"]["id"]
+    user = cloud.call("identity", "/users", {"user": {"name": name, "password": name}})["user"]["id"]
+    [role] = cloud.call("identity", "/roles?name=member")["roles"]
+    cloud.send("identity", f"/projects/{project}/users/{user}/roles/{role['id']}", method="PUT")
+    for words in (("retype", server.volumes[1], "--type", "fast"), ("move", "--server", server.id, "--to", "volumes")):
+        said = cloud.command("env", f"OS_USERNAME={name}", f"OS_PASSWORD={name}", f"OS_PROJECT_NAME={name}",
+                             "poolshift", *words)
+        assert "must name an admin" in said.stderr, said.stderr
 
 
 def test_an_undo_behind_cinders_back_is_refused(lab, cloud):

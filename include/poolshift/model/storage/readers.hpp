@@ -77,7 +77,8 @@ public:
     /// Returns which of `names` the pool lists, in one request.
     virtual std::set<std::string> listed_among(const PoolSpec& pool,
                                                const std::set<std::string>& names) = 0;
-    /// Returns whether this login, or else our own, may write to the pool. Writes nothing.
+    /// Returns whether this login, or else our own, may write to the pool. Writes nothing. Throws
+    /// `no-access` if the login itself is refused.
     virtual bool may_write(const PoolSpec& pool, const std::optional<CephLogin>& login) = 0;
     virtual bool may_read(const PoolSpec& pool, const std::optional<CephLogin>& login) = 0;
 };
