@@ -39,7 +39,7 @@ std::optional<std::string> place_of_new_key(const Cluster& cluster) {
 
 }  // namespace
 
-std::optional<Problem> blame_on_library(const Cluster& cluster, int result) {
+std::optional<Problem> blame_on_library(const Cluster& cluster, std::string_view user, int result) {
     const auto major = librbd_release() / 1000 % 1000;
     const bool unreadable = result == -EIO || result == -EINVAL;
     if (major > last_major_in_doubt || (!unreadable && result != -EACCES)) return std::nullopt;
@@ -55,9 +55,9 @@ std::optional<Problem> blame_on_library(const Cluster& cluster, int result) {
     if (place || unreadable) return std::nullopt;
     return Problem{
         code::no_access,
-        fmt::format("the Ceph cluster '{}' refuses the key, which is wrong, or of the old type "
-                    "aes where only aes256k is allowed",
-                    cluster.name()),
+        fmt::format("the Ceph cluster '{}' refuses the login of {}, whose key is wrong, or of the "
+                    "old type aes where only aes256k is allowed",
+                    cluster.name(), user),
         fmt::format("Check the Ceph user's key, and auth_allowed_ciphers in `ceph mon dump`. This "
                     "librados is of Ceph {}. For a key of the type aes256k: {}",
                     major, newer_library)};

@@ -180,13 +180,14 @@ Cluster::Cluster(std::string name, const ClusterConfig& config, std::chrono::sec
     // Nobody is blocklisted as a side effect: an owner that is silent may be a stalled guest.
     set("rbd_blocklist_on_break_lock", "false");
     const int result = rados_connect(get());
-    if (const auto problem = result < 0 ? blame_on_library(*this, result) : std::nullopt)
+    const bool as_other = login && !login->user.empty();
+    const auto& user = as_other ? login->user : config.user;
+    if (const auto problem = result < 0 ? blame_on_library(*this, user, result) : std::nullopt)
         throw Error(*problem);
-    if (login && !login->user.empty() && (result == -EPERM || result == -EACCES)) {
-        throw Error(
-            code::no_access,
-            fmt::format("the Ceph cluster '{}' refuses the login of {}", name_, login->user),
-            "Check that user's name, and that the libvirt secret holds its key.");
+    if (as_other && (result == -EPERM || result == -EACCES)) {
+        throw Error(code::no_access,
+                    fmt::format("the Ceph cluster '{}' refuses the login of {}", name_, user),
+                    "Check that user's name, and that the libvirt secret holds its key.");
     }
     check(result, fmt::format("connect to the Ceph cluster '{}'", name_));
 }

@@ -42,7 +42,7 @@ def test_each_change_is_recorded_with_who_when_and_its_result(lab, ceph, image, 
     purge, refused, moved = events(lab, "--since", start)
     fields = ("by", "what", "subject", "note", "outcome")
     assert [tuple(one[field] for field in fields) for one in (moved, refused, purge)] == [
-        ("admin", "move", batch["id"], note, "done"), ("admin", "move", "", "", "refused"),
+        ("admin", "move", batch["id"], note, "done"), ("admin", "move", image, "", "refused"),
         ("admin", "purge", move, "CHG-8", "done")]
     assert refused["result"].startswith("no-such-image") and f"removed {image} (id " in purge["result"]
     assert [one["note"] for one in rows_of(lab, "events", "--since", start)] == ["CHG-8", "", "'" + note]
