@@ -81,7 +81,7 @@ def cut_at(lab, image, role, point):
     ("agent", "before-copy-rest", "complete"), ("agent", "before-publish", "complete"),
     ("agent", "after-unpublish", "complete"), ("agent", "before-check-copy", "complete"),
     ("agent", "after-check-copy", "complete"), ("agent", "before-check-copy", "cancelled")])
-def test_a_cut_between_the_clusters_holds_no_guest_before_its_switch(lab, ceph, second, guests, image, role, point, ends):
+def test_a_cut_between_clusters_holds_no_guest_before_its_switch(lab, ceph, second, guests, image, role, point, ends):
     guest = guests(disk_xml(lab, image)).define().start()
     with cut_at(lab, image, role, point) as move:
         if ends == "cancelled":
