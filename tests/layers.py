@@ -23,7 +23,7 @@ MAY_USE = {
     "coordinator/purge": "coordinator/records coordinator/journal",
     "coordinator/audit": "coordinator/records coordinator/journal coordinator/fleet config",
     "coordinator/move": "coordinator/records coordinator/journal coordinator/fleet cutover config",
-    "coordinator/batch": "coordinator/records coordinator/journal coordinator/move config",
+    "coordinator/batch": "coordinator/records coordinator/journal coordinator/fleet coordinator/move config",
     "coordinator/server": "coordinator/records coordinator/journal coordinator/fleet coordinator/purge "
                           f"coordinator/audit coordinator/move coordinator/batch {ADAPTERS}",
     "coordinator/cli": "coordinator/cli/direct coordinator/records config http program trust",

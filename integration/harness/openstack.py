@@ -85,10 +85,12 @@ class Cloud:
 
     def delete(self, kind: str, name: str) -> None:
         """Cinder removes its record first, and then gives back the quota."""
-        used = self.usage()[f"{kind}s"]["in_use"]
+        def in_use() -> int:
+            return int(self.usage()[f"{kind}s"]["in_use"])
+        used = in_use()
         self.call("volumev3", f"/{kind}s/{name}", method="DELETE")
         until(lambda: name not in str(self.call("volumev3", f"/{kind}s")), f"the {kind} to go")
-        until(lambda: self.usage()[f"{kind}s"]["in_use"] < used, f"the {kind}'s quota to be given back")
+        until(lambda: in_use() < used, f"the {kind}'s quota to be given back")
 
     def usage(self) -> Any:
         return self.call("volumev3", f"/os-quota-sets/{self.project}?usage=true")["quota_set"]
