@@ -25,10 +25,17 @@ bool was_written(const Retired& retired, Storage& storage) {
            std::cmp_greater(storage.last_write(retired.image, DiskFormat::raw), retired_at.count());
 }
 
+std::optional<ImageInfo> inspect_if_whole(const ImageRef& image, ImageReader& storage) try {
+    return storage.inspect(image);
+} catch (const Error& error) {
+    if (error.code() != code::missing_data_pool) throw;
+    return std::nullopt;
+}
+
 /// `last` is the volume's last move, which may be a later one.
 std::optional<std::string> last_copy_reason(const Retired& retired, const Retired& last,
                                             ImageReader& storage) {
-    const auto copy = storage.inspect(last.successor);
+    const auto copy = inspect_if_whole(last.successor, storage);
     if (copy && !copy->trashed) return std::nullopt;
     return fmt::format(
         "it may be the last copy, since {} (id {}) {}. If the volume was deleted on purpose, {}",
@@ -36,7 +43,7 @@ std::optional<std::string> last_copy_reason(const Retired& retired, const Retire
         copy ? "is in the trash" : "is gone or cannot be opened", removal_by_hand(retired));
 }
 
-/// An image whose parent is gone, or whose purge was cut short, is listed but cannot be opened.
+/// An image whose parent or data pool is gone, or whose purge was cut short, is still listed.
 std::optional<SurveyedImage> listing_of(const ImageRef& image, ImageReader& storage) {
     const auto listed = storage.list(image.pool).at(0).images;
     const auto found = std::ranges::find(listed, image.id, &SurveyedImage::id);
@@ -103,7 +110,7 @@ Descent descent_of(const Retired& retired, const MoveJournal& moves, ImageReader
         for (auto next = in_present_pools(retired, moves, storage).image;
              descent.depth < most_ancestors; ++descent.depth) {
             descent.pools.push_back(next.pool);
-            const auto image = storage.inspect(next);
+            const auto image = inspect_if_whole(next, storage);
             if (image) descent.pools.push_back({next.pool.cluster, image->data_pool});
             if (!image || !image->parent) break;
             next = image->parent->image;
@@ -209,7 +216,7 @@ private:
             in_present_pools(journal_.retired.index().latest(stored), journal_.moves, storage_);
         const bool early = now_ < retired.expires;
         const bool has_pool = storage_.exists(retired.image.pool);
-        const auto info = storage_.inspect(retired.image);
+        const auto info = inspect_if_whole(retired.image, storage_);
         std::optional<SurveyedImage> image;
         if (info) image = {retired.image.id, info->name, info->trashed};
         if (!info && has_pool) image = listing_of(retired.image, storage_);

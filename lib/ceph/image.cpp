@@ -151,27 +151,32 @@ bool Image::add_snapshots(ImageInfo& info) const {
     return true;
 }
 
-std::optional<ImageInfo> inspect(const Pool& pool, const std::string& id) {
+std::optional<Image> Image::try_read_with_snapshots(const Pool& pool, const std::string& id) {
     for (int rereads = 0; rereads < most_rereads; ++rereads) {
-        std::optional<Image> image;
-        std::optional<Listing> listing;
-        at_once(
-            {[&] { image = Image::try_read(pool, id); }, [&] { listing = listing_of(pool, id); }});
-        if (!image || !listing) return std::nullopt;
-        auto info = image->info_;
-        if (!image->add_snapshots(info)) continue;
-        info.name = listing->name;
-        info.trashed = listing->trashed;
-        info.half_trashed = listing->half_trashed;
-        info.mirrored = listing->mirrored;
-        if (image->data_pool_ >= 0) info.data_pool = pool.cluster().pool_name(image->data_pool_);
-        return info;
+        auto image = try_read(pool, id);
+        if (!image || image->add_snapshots(image->info_)) return image;
     }
     fail(-EAGAIN, "read the snapshots of an image, which keep being removed");
 }
 
+std::optional<ImageInfo> inspect(const Pool& pool, const std::string& id) {
+    std::optional<Image> image;
+    std::optional<Listing> listing;
+    at_once({[&] { image = Image::try_read_with_snapshots(pool, id); },
+             [&] { listing = listing_of(pool, id); }});
+    if (!image || !listing) return std::nullopt;
+    auto info = image->info_;
+    info.name = listing->name;
+    info.trashed = listing->trashed;
+    info.half_trashed = listing->half_trashed;
+    info.mirrored = listing->mirrored;
+    if (image->data_pool_ >= 0) info.data_pool = pool.cluster().pool_name(image->data_pool_);
+    return info;
+}
+
 std::vector<Snapshot> snapshots_of(const Pool& pool, const std::string& id) {
-    return inspect(pool, id).value_or(ImageInfo{}).snapshots;
+    const auto image = Image::try_read_with_snapshots(pool, id);
+    return image ? image->info_.snapshots : std::vector<Snapshot>{};
 }
 
 std::map<std::string, std::string> pool_overrides(const Pool& pool) {

@@ -45,10 +45,12 @@ public:
 
 private:
     friend std::optional<ImageInfo> inspect(const Pool& pool, const std::string& id);
+    friend std::vector<Snapshot> snapshots_of(const Pool& pool, const std::string& id);
 
     Image(Pool pool, std::string id, SnapshotId at)
         : pool_(std::move(pool)), id_(std::move(id)), at_(at) {}
 
+    static std::optional<Image> try_read_with_snapshots(const Pool& pool, const std::string& id);
     /// Returns false if a snapshot has gone since the header was read.
     bool add_snapshots(ImageInfo& info) const;
 

@@ -442,7 +442,7 @@ private:
 
     std::vector<std::pair<ImageSpec, std::string>> clones_of(const ImageRef& image, bool deep) {
         const auto home = pool(image.pool);
-        if (!has_snapshots(home, image.id) || !ceph::inspect(home, image.id)) return {};
+        if (!has_snapshots(home, image.id) || !Image::try_read(home, image.id)) return {};
         return OpenImage::reading(home, image.id).clones(deep);
     }
 

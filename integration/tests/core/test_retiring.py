@@ -84,7 +84,9 @@ def test_each_reason_has_a_remedy_and_after_the_last_the_pool_can_be_deleted(lab
 
     found = reasons(lab, pool)
     assert set(found) == {("retired-source", image) for image in digests if image != clone}
-    follow(lab, found["retired-source", golden])
+    purge, consent = re.findall("`(.*?)`", found["retired-source", golden]["remedy"])
+    assert lab.attempt("bash", "-c", purge).returncode == 1 and set(reasons(lab, pool)) == set(found)
+    lab.run("bash", "-c", f"{purge} {consent}")
     until(lambda: lab.attempt("poolshift", "safe-to-delete", pool).returncode != 3, "the snapshots to be trimmed")
     assert reasons(lab, pool, status=0) == {}
     with lab.killed("agent-b"):
@@ -216,6 +218,19 @@ def test_an_early_purge_needs_a_selection_a_yes_and_the_destination(lab, ceph, n
     assert "last copy" in deleted["detail"] and "trashed it again" in reused["detail"]
     assert (plain["removed"], plain["bytes_freed"]) == (True, 4 * MIB) and len(ceph.trash("volumes.hdd", name)) == 2
     ceph.erase(name)
+
+
+def test_a_source_is_purged_after_its_data_pool_has_been_deleted(lab, ceph, pool, name):
+    image = ceph.create(f"volumes.hdd/{name}", data_pool=pool)
+    ceph.fill(image, 0, 4 * MIB)
+    ceph.snapshot(image, "old", protect=True)
+    digest = ceph.digest(image)
+    move = lab.poolshift("move", image, "--to", "volumes")["id"]
+    ceph.command("osd pool delete", pool=pool, pool2=pool, yes_i_really_really_mean_it=True)
+    until(lambda: lab.poolshift("safe-to-delete", pool, status=None).get("error"), "the coordinator to miss the pool")
+    assert "deferment" in lab.poolshift("purge", move)["sources"][0]["detail"]
+    assert lab.poolshift("purge", move, "--now", "--yes")["sources"][0]["removed"]
+    assert ceph.trash("volumes.hdd", name) == [] and ceph.digest(fast(image)) == digest
 
 
 def test_the_history_says_where_a_volume_went_and_who_moved_it(lab, ceph, image, name):
