@@ -113,7 +113,7 @@ def test_an_overlay_that_a_start_has_merged_is_not_merged_again(lab, ceph, scene
     with lab.reloaded('patience = "3s"\n'), armed(lab, "agent", "before-copy-rest") as point:
         scene.start()
         point.reached()
-        guest.alive(20).define("b")
+        guest.alive(20).define("b", guest.xml(persistent=True))
         with guest.host_down():
             point.release()
             assert lab.wait(scene.move)["state"] == "needs-attention"

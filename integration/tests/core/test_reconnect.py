@@ -142,7 +142,7 @@ def test_a_guest_that_dies_on_the_overlay_starts_on_every_write(lab, scene, mome
 @pytest.mark.soak
 def test_a_guest_whose_host_dies_on_the_overlay_starts_on_the_other(lab, ceph, scene):
     scene.reconnects, scene.reusable = True, False
-    scene.guest.define("b")
+    scene.guest.define("b", scene.guest.xml(persistent=True))
     with armed(lab, "agent", "before-start-commit") as point:
         with held(lab, scene, "agent", "after-add-overlays"):
             scene.guest.domain().resume()
