@@ -90,7 +90,9 @@ class Server(Guest):
         for volume, image in zip(self.volumes, images):
             [attachment] = [one for one in cloud.volume(volume)["attachments"] if one["server_id"] == self.id]
             told = cloud.call("volumev3", f"/attachments/{attachment['attachment_id']}")["attachment"]
-            assert told["connection_info"]["name"] == image and len(cloud.ceph.watchers(image)) == 1
+            assert told["connection_info"]["name"] == image
+            # Ceph lists a QEMU that has died with its host for another 30 s.
+            until(lambda: len(cloud.ceph.watchers(image)) == 1, f"{image} to have one watcher", 40, 1)
         self.alive()
         for image in self.images()[:2]:
             assert self.lost_writes(cloud.readable(image), image) == 0
