@@ -49,6 +49,20 @@ void add_window(Batch& batch, Time now) {
             : std::nullopt;
 }
 
+/// An agent switches no other disk of a guest while one of its cutovers needs attention.
+bool waits_for_halted_disk(const MoveRecord& move, const Unfinished& jobs) {
+    if (move.state != MoveState::catching_up || !move.cutovers.guest_busy ||
+        move.asked.cancel_requested)
+        return false;
+    return std::ranges::any_of(jobs.moves, [&](const auto& entry) {
+        const auto& other = entry.second;
+        return other.state == MoveState::needs_attention && other.batch == move.batch &&
+               other.halted_in == MoveState::cutting_over &&
+               other.route.plan.host == move.route.plan.host &&
+               other.route.plan.domain == move.route.plan.domain;
+    });
+}
+
 }  // namespace
 
 std::vector<std::string> Dispatcher::due(const MoveLimits& limits,
@@ -246,12 +260,17 @@ Batch Dispatcher::describe(const BatchRecord& given) const {
         const auto idle = [&](const auto& entry) {
             const auto& move = entry.second;
             return move.batch != record.id || move.state == MoveState::needs_attention ||
+                   waits_for_halted_disk(move, jobs) ||
                    (move.state == MoveState::queued && !move.asked.cancel_requested &&
                     (record.too_many_failures(batch.need_attention) ||
                      (jobs.moves.contains(move.after) &&
                       !has_ended(jobs.moves.at(move.after).state))));
         };
-        if (!std::ranges::all_of(jobs.moves, idle) || !batch.active.empty()) return;
+        const auto held_up = [&](const Job& job) {
+            return waits_for_halted_disk(jobs.moves.at(job.id), jobs);
+        };
+        if (!std::ranges::all_of(jobs.moves, idle) || !std::ranges::all_of(batch.active, held_up))
+            return;
         batch.state = record.too_many_failures(batch.need_attention) &&
                               record.counts.unfinished() > batch.need_attention
                           ? BatchState::stopped

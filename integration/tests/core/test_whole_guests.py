@@ -11,7 +11,7 @@ from harness.failpoints import armed
 from harness.guest import WRITTEN, disk_xml
 from harness.lab import until
 from scene import assert_proved, failed_checks, fast
-from situations import qcow2_image
+from situations import pivot_behind_libvirt, qcow2_image
 
 soak = pytest.mark.soak
 
@@ -182,3 +182,18 @@ def test_qcow2_with_what_a_mirror_would_lose_is_refused(lab, guests, name):
     lab.run("qemu-img", "snapshot", "-c", "inside", f"rbd:{image}:conf={lab.env['CEPH_CONF']}")
     guests(as_qcow2(lab, image)).define().start_paused()
     assert "internal snapshots" in lab.poolshift("move", image, "--to", "volumes", status=1)["error"]["message"]
+
+
+@soak
+def test_a_batch_needs_attention_when_its_other_disk_only_waits_for_the_one_that_does(lab, ceph, with_disks):
+    guest, images = with_disks(2)
+    with armed(lab, "agent", "after-commit") as point:
+        batch = lab.poolshift("move", "--domain", guest.name, "--to", "volumes", "--max-pause", "60s", "--detach")["id"]
+        point.reached()
+        guest.domain().blockJobAbort("vdb")
+        pivot_behind_libvirt(guest)
+    halted = lab.poolshift("wait", batch, "--timeout", "40s", status=None)
+    assert [job["state"] for job in jobs_of(lab, halted)] == ["needs-attention", "catching-up"]
+    assert halted["state"] == "needs-attention"
+    assert lab.poolshift("retry", batch)["state"] == "complete"
+    check_on(ceph, guest, list(map(fast, images)))
