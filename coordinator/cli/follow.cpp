@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "coordinator/cli/describe.hpp"
@@ -94,6 +95,16 @@ int follow(Session& session, Batch batch, const WaitOptions& options, BatchState
     complain(fmt::format("{} is not complete: {}", batch.id, tally(batch)),
              fmt::format("Mend what it lists, then run `poolshift retry {}`.", batch.id));
     return failed;
+}
+
+int run_batch(Session& session, const BatchRequest& request, bool dry_run,
+              const WaitOptions& options) {
+    if (!dry_run)
+        return follow(session, session.post<Batch>("/v1/batches", request, planning_time), options);
+    const auto plan = session.post<BatchPlan>("/v1/batch-plans", request, planning_time);
+    session.print(encode(plan), describe(plan, request.move.reconnects()));
+    return std::ranges::count(plan.entries, EntryState::refused, &BatchEntry::state) > 0 ? failed
+                                                                                         : done;
 }
 
 }  // namespace poolshift::cli

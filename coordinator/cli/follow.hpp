@@ -1,6 +1,6 @@
 #pragma once
 
-// These functions wait for a job to come to rest.
+// These functions wait for a job to come to rest, and one starts a batch first.
 
 #include "coordinator/cli/session.hpp"
 #include "coordinator/records/batch.hpp"
@@ -26,5 +26,9 @@ int follow(Session& session, Job job, const WaitOptions& options,
 int follow(Session& session, Batch batch, const WaitOptions& options,
            BatchState goal = BatchState::complete,
            const std::function<std::string(const Batch&)>& as_json = encode<Batch>);
+
+/// A dry run prints the plan instead, and fails if that refuses an image.
+int run_batch(Session& session, const BatchRequest& request, bool dry_run,
+              const WaitOptions& options);
 
 }  // namespace poolshift::cli

@@ -78,13 +78,7 @@ int move_one(Session& session, const MoveRequest& request, const MoveOptions& op
 }
 
 int move_many(Session& session, const MoveOptions& options) {
-    if (!options.dry_run)
-        return follow(session, session.post<Batch>("/v1/batches", options.batch, planning_time),
-                      options.waiting);
-    const auto plan = session.post<BatchPlan>("/v1/batch-plans", options.batch, planning_time);
-    session.print(encode(plan), describe(plan, options.batch.move.reconnects()));
-    return std::ranges::count(plan.entries, EntryState::refused, &BatchEntry::state) > 0 ? failed
-                                                                                         : done;
+    return run_batch(session, options.batch, options.dry_run, options.waiting);
 }
 
 ImageSpec image_in(const Listed& listed, const std::optional<PoolSpec>& pool) {

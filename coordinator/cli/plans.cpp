@@ -31,14 +31,13 @@ BatchRequest saved_request(const std::string& file) {
 
 void add_plan_commands(Command& root, Session& session) {
     static std::string file;
+    static bool dry_run = false;
     static WaitOptions waiting;
     auto apply =
-        session.add(root, "apply", "Run a saved plan, without what has changed since", [&] {
-            return follow(session,
-                          session.post<Batch>("/v1/batches", saved_request(file), planning_time),
-                          waiting);
-        });
+        session.add(root, "apply", "Run a saved plan, without what has changed since",
+                    [&] { return run_batch(session, saved_request(file), dry_run, waiting); });
     apply.text("FILE", "", "From `--dry-run --format json`; - for standard input", file).required();
+    apply.flag("--dry-run", "Say what has changed since, and change nothing", dry_run);
     waiting.add_to(apply, true);
 }
 

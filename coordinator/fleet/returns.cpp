@@ -52,8 +52,10 @@ public:
         const auto& now = volumes.front();
         if (!why && now.location.image == *name && now.location.is_only_a_name())
             return std::nullopt;
-        const auto about = fmt::format("{} names {}, which was moved to {}", to_string(attachment),
-                                       to_string(*name), to_string(now.location.image));
+        const auto about =
+            fmt::format("{} names {}, which was {}", to_string(attachment), to_string(*name),
+                        now.location.image == *name ? "reconnected or moved in place"
+                                                    : "moved to " + to_string(now.location.image));
         if (!why) why = obstacle(attachment, source);
         if (!why) why = doubt(*name, volumes);
         if (why)

@@ -23,6 +23,11 @@ constexpr std::size_t max_searched = 5000;
 constexpr std::size_t max_wait_ms = 1000;
 constexpr std::size_t report_threads = 8;
 
+/// Words two pools, or two images, for an event.
+std::string way(const auto& from, const auto& to) {
+    return to_string(from) + (from == to ? " in place" : " to " + to_string(to));
+}
+
 http::Response submit_move(const Call& call) {
     require_may_start(call.request.peer);
     const auto key = call.request.header("idempotency-key");
@@ -39,8 +44,7 @@ http::Response submit_move(const Call& call) {
                              ? call.leader.intake.earlier(request)
                              : std::nullopt;
     const auto move = earlier ? *earlier : call.leader.intake.submit(request, key, order);
-    call.event.result = fmt::format("{} to {}", to_string(move.request.source),
-                                    to_string(move.route.destination.image));
+    call.event.result = way(move.request.source, move.route.destination.image);
     call.leader.schedule();
     return {accepted, encode(call.leader.dispatcher.describe(move)), "/v1/moves/" + move.id};
 }
@@ -194,8 +198,7 @@ http::Response submit_as_batch(const Call& call) {
     const auto entries = call.leader.journal.batches.entries(id);
     std::set<std::string> ways;
     for (const auto& entry : entries) {
-        if (!entry.move.empty())
-            ways.insert(to_string(entry.source.pool) + " to " + to_string(entry.destination.pool));
+        if (!entry.move.empty()) ways.insert(way(entry.source.pool, entry.destination.pool));
     }
     call.event.result =
         fmt::format("{} images: {}", entries.size(), join({ways.begin(), ways.end()}));

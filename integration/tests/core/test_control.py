@@ -113,6 +113,8 @@ def test_a_saved_plan_takes_only_what_it_listed_as_it_was(lab, ceph, guests, nam
     for image in (replaced, gone):
         lab.run("rbd", "rm", image)
     late = [ceph.create(one, 64 * MIB) for one in (replaced, f"volumes.hdd/{name}-late")][1]
+    foreseen = lab.poolshift("apply", file, "--dry-run", status=1)["entries"]
+    assert [one["source"] for one in foreseen if one["state"] == "planned"] == [same] and ceph.exists(same)
     batch = lab.poolshift("apply", file, status=1)
     found = {one["source"]: one.get("reason", {}).get("message", one["state"]) for one in batch["entries"]}
     assert found.keys() == {same, grown, attached, replaced, gone} and found[same] == "complete"

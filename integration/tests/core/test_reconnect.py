@@ -251,6 +251,8 @@ def test_a_host_that_is_down_is_named_and_learns_of_it(lab, guests, logins, imag
         until(lambda: not lab.members()["agent-b"]["online"], "the host to be missed")
         assert reconnect(lab, "--domain", guest.name, *new.options())[0]["hosts_not_asked"] == ["agent-b"]
     until(lambda: new.name in guest.xml(persistent=True, host="b"), "the host to learn of it")
+    until(lambda: f"names {image}, which was reconnected" in "".join(lab.members()["agent-b"]["notes"]), "the note")
+    assert lab.poolshift("events")["events"][0]["result"] == "1 images: volumes.hdd in place"
 
 
 def test_verify_finds_former_monitors_and_repair_mends_a_definition(lab, ceph, guests, image):
