@@ -38,7 +38,7 @@ packages_of() {
         echo meson xsltproc libxml2-utils python3-docutils gettext rpcsvc-proto libtirpc-dev \
             libglib2.0-dev libgnutls28-dev libxml2-dev libyajl-dev libjson-c-dev ;;
     glance)
-        echo python3-{glance,pymysql,rbd} ;;
+        echo python3-{glance,pymysql,rados,rbd} ;;
     openstack)
         echo python3-{keystone,placement,neutron,cinder,nova,barbican,openstackclient} \
             rabbitmq-server mariadb-{server,client}-core python3-pymysql syslinux mtools dosfstools ;;
