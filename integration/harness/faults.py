@@ -5,6 +5,7 @@ import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 from pathlib import Path
 from typing import Callable, Optional
 
@@ -51,11 +52,13 @@ class Striker:
 
     def strike(self) -> list[Fault]:
         """Returns those that have hit, once all have passed."""
-        endings = {fault: ending for fault in self.faults if (ending := self.begin(fault))}
+        def hits(fault: Fault) -> bool:
+            if end := self.begin(fault):
+                end()
+            return end is not None
+        # Each has its own thread, since a neighbour's call may not return until the other fault has passed.
         with ThreadPoolExecutor() as threads:
-            for ended in [threads.submit(ending) for ending in endings.values()]:
-                ended.result()
-        return list(endings)
+            return list(compress(self.faults, threads.map(hits, self.faults)))
 
     def begin(self, fault: Fault) -> Optional[Callable[[], None]]:
         """Returns what ends it."""
