@@ -11,8 +11,11 @@ void require_access(Hypervisor& hypervisor, Storage& storage, const AccessReques
         for (const auto& [cluster, monitors] : storage.clusters()) storage.self(cluster);
     }
     const auto require = [&](const std::optional<CephLogin>& login, const std::string& who) {
-        constexpr auto remedy =
-            "Extend that user's capabilities, or give the guest another user and secret.";
+        const auto* remedy =
+            login && !login->user.empty()
+                ? "Extend that user's capabilities, or give the guest another user and secret."
+                : "Run `ceph auth caps` with every pool, for the `user` in the agent's "
+                  "poolshift.toml.";
         for (const auto& pool : request.pools) {
             if (storage.may_write(pool, login)) continue;
             throw Error(code::no_access,

@@ -85,7 +85,7 @@ void examine_host(Checks& checks, const std::string& name, const Config& config,
         if (!stack) return "its agent is too old to say";
         if (const auto hazard = block_copy_hazard(*stack)) throw Error(*hazard);
         return named("QEMU", StackPart::qemu, stack->qemu) + ", " +
-               named("librbd", StackPart::librbd, stack->librbd);
+               named("the agent's librbd", StackPart::librbd, stack->librbd);
     });
     checks.add("guard", [&] {
         if (health.guarded && stack) members.prove_guard(name);

@@ -1,7 +1,6 @@
 #include "lib/ceph/old_library.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -27,12 +26,9 @@ bool is_aes256k(std::string_view word) { return word.starts_with("Ag") && word.s
 std::optional<std::string> place_of_new_key(const Cluster& cluster) {
     if (const auto key = cluster.setting("key"); !key.empty())
         return is_aes256k(key) ? std::optional<std::string>("the key") : std::nullopt;
-    for (const auto& path : split(cluster.setting("keyring"), ",; ")) {
-        // librados takes the first one that it can open.
-        if (access(path.c_str(), R_OK) != 0) continue;
-        const auto text = read_file(path, 16 * mib).value_or("");
-        if (std::ranges::any_of(split(text, "= \t\r\n"), is_aes256k)) return "a key in " + path;
-        break;
+    if (const auto path = cluster.keyring()) {
+        const auto text = read_file(*path, 16 * mib).value_or("");
+        if (std::ranges::any_of(split(text, "= \t\r\n"), is_aes256k)) return "a key in " + *path;
     }
     return std::nullopt;
 }

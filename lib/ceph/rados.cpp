@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <array>
 #include <mutex>
@@ -182,6 +183,13 @@ Cluster::Cluster(std::string name, const ClusterConfig& config, std::chrono::sec
     const int result = rados_connect(get());
     const bool as_other = login && !login->user.empty();
     const auto& user = as_other ? login->user : config.user;
+    // With no key, librados may only time out.
+    if (result < 0 && !as_other && !config.keyring.empty() && !keyring()) {
+        throw Error(code::bad_config,
+                    fmt::format("cannot read {}, the keyring for the Ceph cluster '{}'",
+                                config.keyring, name_),
+                    "Put it there, where this program's user can read it.");
+    }
     if (const auto problem = result < 0 ? blame_on_library(*this, user, result) : std::nullopt)
         throw Error(*problem);
     if (as_other && (result == -EPERM || result == -EACCES)) {
@@ -199,6 +207,13 @@ std::vector<Monitor> Cluster::configured_monitors(const ClusterConfig& config) {
 std::vector<Monitor> Cluster::configured_monitors() const { return mon_host(get()); }
 
 std::string Cluster::setting(const char* option) const { return setting_of(get(), option); }
+
+std::optional<std::string> Cluster::keyring() const {
+    for (const auto& path : split(setting("keyring"), ",; ")) {
+        if (access(path.c_str(), R_OK) == 0) return path;
+    }
+    return std::nullopt;
+}
 
 void Cluster::set_timeout(std::chrono::seconds timeout) const {
     check(rados_conf_set(get(), "rados_osd_op_timeout", std::to_string(timeout.count()).c_str()),

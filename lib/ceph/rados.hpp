@@ -50,6 +50,8 @@ public:
     std::string address() const;
     /// Returns an option's value, as ceph.conf and the monitors have set it for this client.
     std::string setting(const char* option) const;
+    /// Returns the one that librados takes, which is the first that it can open.
+    std::optional<std::string> keyring() const;
     /// Sets how long a request to an OSD may take.
     void set_timeout(std::chrono::seconds timeout) const;
     /// Returns each monitor's addresses. The address that every client can use comes first.

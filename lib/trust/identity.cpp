@@ -22,8 +22,9 @@ constexpr std::array files{std::pair{"ca.pem", &Identity::authority},
 void chown_like(const std::filesystem::path& path, const std::filesystem::path& model) {
     struct stat owner{};
     if (geteuid() != 0 || stat(model.c_str(), &owner) != 0) return;
-    if (lchown(path.c_str(), owner.st_uid, owner.st_gid) != 0)
-        throw Error(code::file_error, "cannot change the owner of " + path.string());
+    if (lchown(path.c_str(), owner.st_uid, owner.st_gid) == 0) return;
+    const auto cause = std::generic_category().message(errno);
+    throw Error(code::file_error, fmt::format("cannot write to {}: {}", path.string(), cause));
 }
 
 /// When run as root, gives the folder and the file to the owner of the folder's parent.
@@ -48,9 +49,11 @@ Identity load_identity(const std::filesystem::path& folder) {
     for (const auto& [name, part] : files) {
         auto text = read_file(folder / name, mib);
         if (!text) {
-            throw Error(code::bad_config, fmt::format("there is no {}", (folder / name).string()),
-                        "Run `poolshift init` on the first coordinator, and `poolshift join` on "
-                        "any other host.");
+            throw Error(
+                code::bad_config, fmt::format("there is no {}", (folder / name).string()),
+                "Run `poolshift init` on the first coordinator, and `poolshift join` elsewhere. "
+                "The command needs a person's identity, such as of `token --role admin`, "
+                "in the folder that the configuration gives as `identity`.");
         }
         identity.*part = decode_text(*text);
     }

@@ -165,9 +165,10 @@ private:
 
     void require_access(const PoolSpec& pool) {
         if (storage_.may_write(pool, std::nullopt)) return;
-        throw Error(code::no_access,
-                    "the coordinator's Ceph user may not write to " + to_string(pool),
-                    "Extend its capabilities with `ceph auth caps`.");
+        throw Error(
+            code::no_access, "the coordinator's Ceph user may not write to " + to_string(pool),
+            "Run `ceph auth caps` with every pool, for the `user` in its poolshift.toml. The "
+            "agents' user needs the pool too.");
     }
 
     void check_pools() {

@@ -41,11 +41,17 @@ def test_the_doctor_names_the_releases_which_are_all_tested_and_leaves_no_guest(
         return re.search(r"\d+\.\d+\.\d+", lab.run(*command))[0]
     seen = checks(lab)
     assert seen["agent-a", "libvirt"]["detail"] == "libvirt " + release("virsh", "--version")
-    assert seen["agent-a", "qemu"]["detail"] == "QEMU {}, librbd 1.{}.0".format(
+    assert seen["agent-a", "qemu"]["detail"] == "QEMU {}, the agent's librbd 1.{}.0".format(
         release("qemu-system-x86_64", "--version"), release("rbd", "--version").split(".")[0])
     assert seen[lab.leader(), "ceph"]["detail"].endswith("runs Ceph " + release("ceph", "version"))
     assert "trial start" in seen["agent-b", "guard"]["detail"]
     assert not list(lab.dir.glob("host-?/run/qemu/poolshift-guard-probe*"))
+
+
+def test_a_missing_keyring_is_named(lab, tmp_path):
+    (config := tmp_path / "poolshift.toml").write_text(
+        re.sub('keyring = ".*"', f'keyring = "{tmp_path}/absent"', (lab.dir / "etc/coordinator-3.toml").read_text()))
+    assert f"cannot read {tmp_path}/absent" in lab.poolshift("init", "--config", config, status=2)["error"]["message"]
 
 
 def test_a_librados_that_is_too_old_for_its_key_is_named(lab, tmp_path):

@@ -1,4 +1,4 @@
-"""The page on containers, word for word. The image is of Debian testing, and libvirt's host of this system."""
+"""The agent of the page on containers. The image is of Debian testing, and libvirt's host of this system."""
 import re
 import shutil
 import signal
@@ -28,7 +28,9 @@ def test_the_agent_in_its_container_and_the_guard_in_libvirts(lab, shell, images
     (tmp_path / "poolshift/poolshift.toml").write_text(settings)
     (tmp_path / "compute-1.token").write_text(lab.run("poolshift", "token", "agent-a"))
 
-    page = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/containers.md").read_text(), re.S))
+    _, files, start = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/containers.md").read_text(), re.S)
+    # This machine's own folders are left alone.
+    page = files[:files.index("install ")] + start
     for path, ours in {"/run/libvirt": lab.dir / "host-a/run", "/etc/libvirt/hooks": hooks, "/var/lib/poolshift": state,
                        "/etc/poolshift": tmp_path / "poolshift", "/etc/ceph": tmp_path / "ceph"}.items():
         page = page.replace(f"-v {path}:", f"-v {ours}:")

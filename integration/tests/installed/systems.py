@@ -16,6 +16,8 @@ from situations import break_status_file
 
 SLOW, FAST = "volumes.hdd/volume-81cf", "volumes/volume-81cf"
 HOOK = "/etc/libvirt/hooks/qemu.d/poolshift-guard"
+# The options of a system that runs containers of its own.
+FOR_PODMAN = ["--capability=all", "--system-call-filter=@keyring bpf"]
 
 
 def bootstrap(lab, root, codename, *packages):
@@ -48,7 +50,7 @@ def with_programs(lab, folder):
 
 class Container:
     def __init__(self, lab, system, root, shared, *options):
-        self.lab = lab
+        self.lab, self.root = lab, root
         lab.run("cp", "-a", system, root)
         (root / "etc/ceph").mkdir()
         (root / "etc/ceph/ceph.conf").write_text(f"[global]\nmon host = {lab.env['LAB_MON']}\n")
@@ -75,6 +77,19 @@ class Container:
         self.run("printf '[Service]\\nExecStart=true\\n' >/etc/systemd/system/libvirtd.service")
         (self.lab.dir / "host-a/etc/hooks/qemu.d/poolshift-guard").write_text(
             f'#!/bin/sh\n[ ! -x /proc/{self.init}/root{HOOK} ] || exec nsenter -t {self.init} -m -r {HOOK} "$@"\n')
+
+    def install_podman(self):
+        self.run("apt-get install -y podman crun dbus; systemctl start dbus")
+        (self.root / "etc/containers/storage.conf").write_text(
+            '[storage]\ndriver = "overlay"\ngraphroot = "/var/lib/containers/storage"\n'
+            'runroot = "/run/containers/storage"\n')
+        (self.root / "etc/containers/containers.conf").write_text(
+            '[containers]\ncgroups = "disabled"\ndefault_ulimits = []\n')
+        # crun refuses a machine with both kinds of cgroups, even to use neither. So it is shown one.
+        (self.root / "usr/sbin/podman").write_text(
+            "#!/bin/sh\nexec unshare --mount sh -c "
+            """'umount -l /sys/fs/cgroup/unified 2>&-; exec /usr/bin/podman "$@"' - "$@"\n""")
+        (self.root / "usr/sbin/podman").chmod(0o755)
 
     def inside(self):
         return ["nsenter", "-t", self.init, "-m", "-p", "-u", "-i", "-r", "env", "-u", "CEPH_CONF",

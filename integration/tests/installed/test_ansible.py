@@ -1,7 +1,11 @@
-"""The Ansible role, on two fresh Debian systems. The lab's own fleet does not survive this."""
+"""The Ansible role and the page on containers, on two fresh Debian systems.
+
+The lab's own fleet does not survive this.
+"""
 import json
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,9 +13,15 @@ import pytest
 
 from harness.lab import ROOT, until
 from scene import assert_proved
-from systems import FAST, SLOW, Container, clear_lab, restarts_a_libvirtd_that_has_lost_the_guest
+from systems import FAST, FOR_PODMAN, SLOW, Container, clear_lab, restarts_a_libvirtd_that_has_lost_the_guest
 
 pytestmark = pytest.mark.containers
+
+
+def playbook(lab, inventory, *options):
+    return subprocess.run(["ansible-playbook", "-i", inventory, *options, ROOT / "lib/packaging/ansible/poolshift.yml"],
+                          env={**lab.env, "LANG": "C.UTF-8", "LC_ALL": "C.UTF-8"}, stdin=subprocess.DEVNULL, text=True,
+                          capture_output=True)
 
 
 class Fleet:
@@ -43,10 +53,7 @@ class Fleet:
             "vars": {"poolshift_files": str(files), "poolshift_pools": ["volumes", "volumes.hdd"],
                      "ansible_python_interpreter": "/usr/bin/python3", "ansible_ssh_transfer_method": "piped",
                      "ansible_pipelining": True, **settings}}}))
-        result = subprocess.run(
-            ["ansible-playbook", "-i", self.folder / "inventory.json", ROOT / "lib/packaging/ansible/poolshift.yml"],
-            env={**self.lab.env, "LANG": "C.UTF-8", "LC_ALL": "C.UTF-8"}, stdin=subprocess.DEVNULL, text=True,
-            capture_output=True)
+        result = playbook(self.lab, self.folder / "inventory.json")
         assert result.returncode == 0, result.stdout[-5000:] + result.stderr + "".join(
             one.attempt("journalctl -n 20").stdout for one in self.hosts.values())
         return sum(map(int, re.findall(r"changed=(\d+)", result.stdout)))
@@ -66,6 +73,20 @@ def fleet(lab, new_system, tmp_path, request):
     yield made
     for host in made.hosts.values():
         host.stop()
+
+
+@pytest.mark.parametrize("option, cause", [
+    ("--check", "--check is not supported"),
+    ("--extra-vars=poolshift_files=/absent", "poolshift_files is /absent"),
+    ('--extra-vars={"poolshift_pools": ["volume", "volumes.hdd"]}', "lists volume, which Ceph does not have")])
+def test_the_role_refuses_a_mistake_before_it_changes_anything(lab, tmp_path, option, cause):
+    (tmp_path / "version").write_text("0.3.0")
+    (tmp_path / "inventory").write_text(f"""[poolshift_ceph]
+        localhost ansible_connection=local poolshift_files={tmp_path} poolshift_pools="['volumes']" """)
+    before = lab.run("ceph", "auth", "get", "client.poolshift")
+    result = playbook(lab, tmp_path / "inventory", option)
+    assert result.returncode != 0 and cause in result.stdout
+    assert lab.run("ceph", "auth", "get", "client.poolshift") == before
 
 
 def test_the_role_installs_packages_changes_nothing_more_and_upgrades_under_a_move(lab, ceph, guest, fleet, tmp_path):
@@ -113,27 +134,18 @@ def test_the_role_installs_packages_changes_nothing_more_and_upgrades_under_a_mo
     assert fleet.play(new, **cinder) == 0
 
 
-@pytest.mark.parametrize("fleet", [["--capability=all", "--system-call-filter=@keyring bpf"]], indirect=True)
+@pytest.mark.parametrize("fleet", [FOR_PODMAN], indirect=True)
 def test_the_role_installs_images_whose_agent_is_as_safe_as_any(lab, ceph, guest, fleet, images, tmp_path):
-    # crun refuses a machine with both kinds of cgroups, even to use neither. So it is shown one.
-    (tmp_path / "shared/engine").write_text(
-        "#!/bin/sh\nexec unshare --mount sh -c 'umount -l /sys/fs/cgroup/unified 2>&-; exec podman \"$@\"' - \"$@\"")
-    (tmp_path / "shared/engine").chmod(0o755)
     for host in fleet.hosts.values():
-        host.run("""apt-get install -y podman crun dbus; systemctl start dbus
-            printf '[storage]\\ndriver = "overlay"\\ngraphroot = "/var/lib/containers/storage"\\n' \\
-                >/etc/containers/storage.conf
-            printf 'runroot = "/run/containers/storage"\\n' >>/etc/containers/storage.conf
-            printf '[containers]\\ncgroups = "disabled"\\ndefault_ulimits = []\\n' >/etc/containers/containers.conf
-            cp /root/engine /usr/bin/engine""")
-    settings = {"poolshift_from": "images", "poolshift_engine": "engine"}
+        host.install_podman()
+    settings = {"poolshift_from": "images"}
     assert fleet.play(images, **settings) > 0
     assert fleet.play(images, **settings) == 0
     control = fleet.control
 
     def agent():
         """The oldest of its processes. The other one resumes guests."""
-        init = fleet.compute.run("engine inspect -f '{{.State.Pid}}' poolshift-agent").strip()
+        init = fleet.compute.run("podman inspect -f '{{.State.Pid}}' poolshift-agent").strip()
         return fleet.compute.run(f"pgrep --oldest --parent {init} poolshift-agent").strip()
 
     def move_back(image, pool, disturb):
@@ -150,3 +162,21 @@ def test_the_role_installs_images_whose_agent_is_as_safe_as_any(lab, ceph, guest
     assert fleet.compute.unit("MainPID") == container
     restarts_a_libvirtd_that_has_lost_the_guest(lab, control, fleet.compute, guest, tmp_path / "shared")
     guest.check_on(ceph, SLOW)
+
+
+@pytest.mark.parametrize("fleet", [FOR_PODMAN], indirect=True)
+def test_the_page_on_containers_word_for_word(lab, ceph, guest, fleet, images, tmp_path):
+    def steps(page):
+        return re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+    for host in fleet.hosts.values():
+        host.install_podman()
+    shutil.copy(images / "poolshift-images.tar", tmp_path / "shared")
+    lab.run("env", "-C", tmp_path / "shared", "bash", "-ec", steps("install.md")[0])
+    coordinator, *agent = steps("containers.md")
+    fleet.control.run(coordinator + "declare -f poolshift >.admin; declare -p options image >>.admin")
+    fleet.compute.run("".join(agent))
+    until(lambda: fleet.control.attempt(". ./.admin; poolshift doctor").returncode == 0, "a healthy fleet")
+    assert_proved(json.loads(fleet.control.run(
+        f". ./.admin; poolshift move {SLOW} --to volumes --max-pause 60s --format json")))
+    guest.check_on(ceph, FAST)
+    fleet.control.run(". ./.admin; poolshift renew; poolshift state backup /etc/poolshift/backup")

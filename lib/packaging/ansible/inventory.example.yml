@@ -15,3 +15,6 @@ all:
       hosts:
         compute-1:
         compute-2:
+    # OpenStack's hosts, if it has any.
+    poolshift_cinder:
+    poolshift_nova:

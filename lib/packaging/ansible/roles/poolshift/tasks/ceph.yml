@@ -1,7 +1,22 @@
+- name: Refuse check mode
+  ansible.builtin.fail: {msg: "--check is not supported, since each step needs the results of those before it."}
+  when: ansible_check_mode
+
+- name: Look for the build's files
+  ansible.builtin.fail: {msg: "poolshift_files is {{ poolshift_files }}, which lib/packaging/build has not filled."}
+  when: (poolshift_files ~ '/version') is not file
+
 - name: List the pools
   ansible.builtin.command: ceph osd pool ls detail --format json
   register: pools
   changed_when: false
+
+# A mistyped name would take a pool away from a fleet that uses it.
+- name: Look for each pool
+  vars:
+    absent: "{{ poolshift_pools | difference(pools.stdout | from_json | map(attribute='pool_name') | list) }}"
+  ansible.builtin.fail: {msg: "poolshift_pools lists {{ absent | join(', ') }}, which Ceph does not have."}
+  when: absent != []
 
 - name: Create the journal's pool
   ansible.builtin.shell: ceph osd pool create poolshift 8 && ceph osd pool application enable poolshift poolshift
