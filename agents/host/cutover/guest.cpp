@@ -19,6 +19,16 @@ bool is_saved(const Domain& domain) {
     return std::ranges::count(domain.disks, Definition::saved, &Disk::definition) > 0;
 }
 
+/// The commit of an overlay from under a snapshot ends by itself. QEMU aborts if that happens while
+/// it flushes its disks for a suspension. No release is known to have mended this.
+void require_no_layer_commit(const CutoverDisk& disk, const Domain& domain, BlockJobs& jobs) {
+    const auto* live = domain.disk(Definition::live, disk.request.disk.target);
+    const bool covered = live != nullptr && disk.side_of(*live) == Side::overlay &&
+                         disk.side_of(live->source) != Side::overlay;
+    if (covered && !jobs.job_progress(disk.request.disk).value_or(JobProgress{}).pivots)
+        throw Error(code::busy, "a job under the snapshot of " + live->target + " has yet to end");
+}
+
 }  // namespace
 
 Guest::Guest(Cutover& cutover)
@@ -93,7 +103,10 @@ void Guest::suspended(const std::function<void()>& work) {
         last_call_ = Time::max();
         return work();
     }
-    for (auto& disk : cutover_.disks()) disk.require_target_answers(found);
+    for (auto& disk : cutover_.disks()) {
+        disk.require_target_answers(found);
+        require_no_layer_commit(disk, found, cutover_.host().hypervisor);
+    }
     const auto now = cutover_.host().clock.now();
     cutover_.record().suspended_at = now;
     // The resumer is armed before the save. If the agent dies now, it notes that the guest runs.
