@@ -194,7 +194,9 @@ def never_flushing(lab, guests, image, tmp_path):
         conf = tmp_path / "ceph.conf"
         with open(lab.env["CEPH_CONF"]) as usual:
             conf.write_text(usual.read() + "[client]\nrbd cache policy = writeback\n"
-                            f"rbd cache writethrough until flush = false\nrbd cache max dirty age = {age}\n")
+                            f"rbd cache writethrough until flush = false\nrbd cache max dirty age = {age}\n"
+                            # By default 16 MiB are written out whatever their age, and the guest soon has that.
+                            "rbd cache size = 256M\nrbd cache max dirty = 192M\nrbd cache target dirty = 128M\n")
         disk = disk_xml(lab, image, driver="cache='unsafe'", inside=f"<config file='{conf}'/>", beside="")
         return guests(disk).define().start()
     return start
