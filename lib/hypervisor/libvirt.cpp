@@ -44,6 +44,16 @@ bool is_active(const DomainHandle& domain) {
     return check(virDomainIsActive(domain.get()), "read a domain's state") != 0;
 }
 
+/// A disk that has just been unplugged has no job.
+std::optional<virDomainBlockJobInfo> block_job(const DomainHandle& domain,
+                                               const std::string& target) {
+    virDomainBlockJobInfo info{};
+    const int found = virDomainGetBlockJobInfo(domain.get(), target.c_str(), &info,
+                                               VIR_DOMAIN_BLOCK_JOB_INFO_BANDWIDTH_BYTES);
+    if (found < 0 && virGetLastErrorCode() == VIR_ERR_INVALID_ARG) return std::nullopt;
+    return check(found, "read the block job") == 0 ? std::nullopt : std::optional(info);
+}
+
 qmp::Send monitor_of(const DomainHandle& domain) {
     return [&domain](const std::string& command) {
         char* reply = nullptr;
@@ -204,6 +214,16 @@ public:
 
     void commit_layer(const DiskRef& disk, unsigned node) override { commit(disk, node, 0); }
 
+    std::optional<std::string> find_layer_commit(const std::string& uuid) override {
+        const auto domain = connection_.require(uuid);
+        // The XML does not show this kind of job.
+        for (const auto& target : xml::layered_disks(virt::live_xml(domain))) {
+            const auto job = block_job(domain, target);
+            if (job && job->type == VIR_DOMAIN_BLOCK_JOB_TYPE_COMMIT) return target;
+        }
+        return std::nullopt;
+    }
+
     bool has_domain_job(const std::string& uuid) override {
         virDomainJobInfo info{};
         check(virDomainGetJobInfo(connection_.require(uuid).get(), &info), "read the domain's job");
@@ -211,16 +231,11 @@ public:
     }
 
     std::optional<JobProgress> job_progress(const DiskRef& disk) override {
-        virDomainBlockJobInfo info{};
-        if (check(virDomainGetBlockJobInfo(connection_.require(disk.domain).get(),
-                                           disk.target.c_str(), &info,
-                                           VIR_DOMAIN_BLOCK_JOB_INFO_BANDWIDTH_BYTES),
-                  "read the block job") == 0) {
-            return std::nullopt;
-        }
-        return JobProgress{info.cur, info.end,
-                           info.type == VIR_DOMAIN_BLOCK_JOB_TYPE_COPY ||
-                               info.type == VIR_DOMAIN_BLOCK_JOB_TYPE_ACTIVE_COMMIT};
+        const auto job = block_job(connection_.require(disk.domain), disk.target);
+        if (!job) return std::nullopt;
+        return JobProgress{job->cur, job->end,
+                           job->type == VIR_DOMAIN_BLOCK_JOB_TYPE_COPY ||
+                               job->type == VIR_DOMAIN_BLOCK_JOB_TYPE_ACTIVE_COMMIT};
     }
 
     void pivot(const DiskRef& disk) override {

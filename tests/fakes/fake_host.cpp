@@ -279,8 +279,9 @@ std::optional<std::string> FakeHost::secret(const Credentials& /*credentials*/) 
     return std::nullopt;
 }
 
-void FakeHost::suspend(const std::string& /*uuid*/) {
+void FakeHost::suspend(const std::string& uuid) {
     require_running("suspend");
+    if (find_layer_commit(uuid)) throw Violation{"the guest was suspended beside a layer's commit"};
     paused = true;
     for (auto& one : drives_) flush(one);
     call("suspended");
@@ -368,6 +369,10 @@ void FakeHost::commit_layer(const DiskRef& disk, unsigned node) {
             "there is no such layer");
     take_out(one, 1);
     call("layer committed");
+}
+
+std::optional<std::string> FakeHost::find_layer_commit(const std::string& /*uuid*/) {
+    return ceph_.world.now() < layer_commit_until ? std::optional("vdz") : std::nullopt;
 }
 
 bool FakeHost::has_domain_job(const std::string& /*uuid*/) {

@@ -39,6 +39,8 @@ public:
     bool paused = false;
     bool read_only = false;
     bool backing_up = false;
+    /// Until then, someone commits a layer of a local disk.
+    Time layer_commit_until{};
     /// libvirtd cannot load the domain's status, and reports it as shut off.
     bool lost = false;
     /// A pivot silently leaves the persistent XML as it is.
@@ -77,6 +79,7 @@ public:
     }
     void start_commit(const DiskRef& disk, unsigned node) override;
     void commit_layer(const DiskRef& disk, unsigned node) override;
+    std::optional<std::string> find_layer_commit(const std::string& uuid) override;
     bool has_domain_job(const std::string& uuid) override;
     std::optional<JobProgress> job_progress(const DiskRef& disk) override;
     void pivot(const DiskRef& disk) override;

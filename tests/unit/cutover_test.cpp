@@ -3,6 +3,7 @@
 #include "agents/host/cutover/ender.hpp"
 #include "agents/host/cutover/forward.hpp"
 #include "agents/host/starts.hpp"
+#include "poolshift/model/codec.hpp"
 #include "tests/fakes/fake_host.hpp"
 #include "tests/fakes/fake_store.hpp"
 #include "tests/unit/expect.hpp"
@@ -219,6 +220,30 @@ TEST_F(CuttingOver, WaitsForABackupWithNothingChanged) {
     go_forward(cutover);
     end(cutover);
     EXPECT_EQ(rests, 10);
+    EXPECT_EQ(cutover.record().disks.at(0).status.outcome, CutoverOutcome::switched);
+}
+
+TEST_F(CuttingOver, KeepsItsMirrorThroughALongCommitOnAnotherDisk) {
+    auto& cutover = begin();
+    at("copy started", [&] { libvirt.layer_commit_until = world.now() + std::chrono::hours(1); });
+    go_forward(cutover);
+    end(cutover);
+    EXPECT_GT(world.now(), libvirt.layer_commit_until);
+    EXPECT_EQ(cutover.record().disks.at(0).status.outcome, CutoverOutcome::switched);
+}
+
+TEST_F(CuttingOver, InPlaceLetsTheGuestBeEvacuatedWhileItWaitsForACommit) {
+    auto& cutover = begin("slow/x");
+    at("copy started", [&] { libvirt.layer_commit_until = world.now() + std::chrono::minutes(1); });
+    int rests = 0;
+    world.on_sleep = [&] {
+        if (world.now() >= libvirt.layer_commit_until) return;
+        ++rests;
+        EXPECT_FALSE(decode<Claim>(ceph.images.at(request.source.id).claim).opening);
+    };
+    go_forward(cutover);
+    end(cutover);
+    EXPECT_GT(rests, 10);
     EXPECT_EQ(cutover.record().disks.at(0).status.outcome, CutoverOutcome::switched);
 }
 

@@ -276,6 +276,8 @@ void unpublish_copy(CutoverDisk& disk) {
 void copy_by_name(CutoverDisk& disk) {
     auto& cutover = disk.cutover;
     require_reachable(disk);
+    // While the claim says `opening`, the guest cannot be evacuated. So the wait comes before that.
+    cutover.guest().require_no_layer_commit();
     disk.job_followed = false;
     // The guest's next QEMU can look just like this one. Only the claim shows that the guest has
     // not been started again, so starts are refused from before the claim is checked.

@@ -21,7 +21,8 @@ void require(bool holds, const char* what_changed) {
 
 bool is_temporary(const Error& error) {
     return error.code() == code::unreachable || error.code() == code::over_budget ||
-           error.code() == code::busy || error.code() == code::file_error;
+           error.code() == code::busy || error.code() == code::block_job ||
+           error.code() == code::file_error;
 }
 
 Cutover::Cutover(const Host& host, CutoverRecord record, bool recovered, OnSaved on_saved)

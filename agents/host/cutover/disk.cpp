@@ -255,7 +255,8 @@ void CutoverDisk::recheck_destination(std::size_t watchers) {
 
 void CutoverDisk::require_no_job() const {
     auto& hypervisor = cutover.host().hypervisor;
-    if (!hypervisor.has_domain_job(request.disk.domain) && !hypervisor.job_progress(request.disk))
+    if (!hypervisor.has_domain_job(request.disk.domain) && !hypervisor.job_progress(request.disk) &&
+        !hypervisor.find_layer_commit(request.disk.domain))
         return;
     throw Error(code::busy, "libvirt has someone else's job on the guest, such as a backup",
                 "The move goes on when that has ended. `virsh domjobinfo` and `virsh blockjob` "

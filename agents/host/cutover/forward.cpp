@@ -24,17 +24,21 @@ public:
           clock_(cutover.host().clock) {}
 
     void run() {
-        std::optional<Time> failing_since;
+        auto failing_since = Time::max();
         for (auto rest = first_retry; record_.phase < Phase::ending;) {
             const auto written = bytes_written();
             try {
                 step();
-                failing_since.reset();
+                failing_since = Time::max();
             } catch (const std::exception& exception) {
                 const auto error = as_error(exception);
                 if (error.outcome() == Outcome::unknown) cutover_.drop_storage();
-                if (!failing_since || bytes_written() > written) failing_since = clock_.now();
-                if (!is_temporary(error) || clock_.now() - *failing_since > patience)
+                const auto now = clock_.now();
+                // Backing out would lose a copy's work, or wait for the same job to end.
+                const bool outwaits = error.code() == code::block_job;
+                if (now < failing_since || outwaits || bytes_written() > written)
+                    failing_since = now;
+                if (!is_temporary(error) || now - failing_since > patience)
                     return stop(error.problem());
                 cutover_.report(error.problem());
                 clock_.sleep(rest);

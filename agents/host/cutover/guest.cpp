@@ -19,16 +19,6 @@ bool is_saved(const Domain& domain) {
     return std::ranges::count(domain.disks, Definition::saved, &Disk::definition) > 0;
 }
 
-/// The commit of an overlay from under a snapshot ends by itself. QEMU aborts if that happens while
-/// it flushes its disks for a suspension. No release is known to have mended this.
-void require_no_layer_commit(const CutoverDisk& disk, const Domain& domain, BlockJobs& jobs) {
-    const auto* live = domain.disk(Definition::live, disk.request.disk.target);
-    const bool covered = live != nullptr && disk.side_of(*live) == Side::overlay &&
-                         disk.side_of(live->source) != Side::overlay;
-    if (covered && !jobs.job_progress(disk.request.disk).value_or(JobProgress{}).pivots)
-        throw Error(code::busy, "a job under the snapshot of " + live->target + " has yet to end");
-}
-
 }  // namespace
 
 Guest::Guest(Cutover& cutover)
@@ -74,6 +64,14 @@ std::optional<Time> Guest::suspended_since() const {
     return since == Time() ? std::nullopt : std::optional(since);
 }
 
+void Guest::require_no_layer_commit() const {
+    const auto disk = cutover_.host().hypervisor.find_layer_commit(cutover_.record().domain());
+    if (!disk) return;
+    throw Error(code::block_job,
+                fmt::format("a commit between the backing images of {} has yet to end", *disk),
+                "The move goes on when that has ended. `virsh blockjob` shows it.");
+}
+
 void Guest::suspend(const Domain& domain, Millis budget, std::shared_ptr<void>& watchdog) {
     const auto& host = cutover_.host();
     const auto& disk = cutover_.record().disks.at(0).request.disk;
@@ -103,10 +101,7 @@ void Guest::suspended(const std::function<void()>& work) {
         last_call_ = Time::max();
         return work();
     }
-    for (auto& disk : cutover_.disks()) {
-        disk.require_target_answers(found);
-        require_no_layer_commit(disk, found, cutover_.host().hypervisor);
-    }
+    for (auto& disk : cutover_.disks()) disk.require_target_answers(found);
     const auto now = cutover_.host().clock.now();
     cutover_.record().suspended_at = now;
     // The resumer is armed before the save. If the agent dies now, it notes that the guest runs.
@@ -118,6 +113,7 @@ void Guest::suspended(const std::function<void()>& work) {
     std::shared_ptr<void> watchdog;
     try {
         cutover_.effect("suspend", [&] {
+            require_no_layer_commit();
             on_this_run([&](const Domain& domain) {
                 // The guest's owner may have paused it since the check above.
                 if (domain.state == DomainState::running) return suspend(domain, budget, watchdog);

@@ -25,6 +25,9 @@ public:
     /// Passes `domain()` to `call`, and refuses starts meanwhile, so the call reaches no later run.
     void on_this_run(const std::function<void(const Domain&)>& call);
 
+    /// Throws `block-job` while a commit between two backing images runs on any disk. That job ends
+    /// by itself, and QEMU aborts if it does so within the flush of a suspension.
+    void require_no_layer_commit() const;
     /// Runs `work` with the guest suspended and its disks flushed, until the time is up.
     void suspended(const std::function<void()>& work);
     /// Makes a call from within `work`, and keeps the watchdog from resuming the guest during it.

@@ -129,6 +129,7 @@ void reopen_disks(const Disks& disks, CutoverDisk*& current) {
 
 void reopen_committed(CutoverDisk& disk) {
     auto& cutover = disk.cutover;
+    cutover.guest().require_no_layer_commit();
     ++disk.reopen_tries;
     require_logins({&disk});
     const auto under_way = cutover.host().calls.add(disk.request.disk.domain);

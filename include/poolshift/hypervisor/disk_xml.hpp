@@ -23,6 +23,8 @@ std::vector<Disk> read_snapshot(std::string_view snapshot, const StoragePools& p
 /// Returns the <disk> element with that target, or an empty string.
 std::string disk_element(std::string_view domain, const std::string& target);
 std::string disk_alias(std::string_view domain, const std::string& target);
+/// Returns the targets of the disks, on RBD or not, that have a backing image.
+std::vector<std::string> layered_disks(std::string_view domain);
 
 /// Changes only the disk layers that name the old image, in a <domain> or a <domainsnapshot>.
 /// Returns nothing if no layer names it. An overlay gives its place to the image below it.

@@ -83,6 +83,8 @@ public:
     virtual void start_commit(const DiskRef& disk, unsigned node) = 0;
     /// Commits the layer `node`, which is not the top, into the layer below. No pivot is needed.
     virtual void commit_layer(const DiskRef& disk, unsigned node) = 0;
+    /// Returns the target of a disk, of any kind, on which anyone has such a commit under way.
+    virtual std::optional<std::string> find_layer_commit(const std::string& uuid) = 0;
     /// Returns whether libvirt has a job on the whole domain, such as a backup, migration or dump.
     virtual bool has_domain_job(const std::string& uuid) = 0;
     /// Reports any block job, even one that the XML does not show, such as a backup's.

@@ -1,7 +1,6 @@
 """Others act on the guest or its volume during a move. CI runs a sample of the cases, and the soak runs all."""
 import json
 import os
-import re
 import signal
 import time
 
@@ -89,28 +88,6 @@ def test_an_overlay_that_lands_on_someones_snapshot_goes_back_into_it(lab, ceph,
     commit()
     scene.finish()
     ceph.erase(scene.name + "-layer")
-
-
-def test_a_guest_is_not_suspended_while_an_overlay_is_committed_from_under_a_snapshot(lab, ceph, guests, name):
-    """QEMU aborts if that job ends within the suspension. The test starts it, so that it can be slow."""
-    images = [ceph.create(f"volumes.hdd/{name}-{index}") for index in range(2)]
-    guest = guests(disk_xml(lab, images[0]) + disk_xml(lab, images[1], "vdb")).define().start()
-    with armed(lab, "agent", "before-copy-rest") as point:
-        batch = lab.poolshift("move", "--domain", guest.name, "--to", "volumes", "--max-pause", "60s", "--detach")["id"]
-        point.reached()
-        qemu_io(guest, f"write -P 1 {WRITTEN} {24 * MIB}")
-        commit = take_snapshot(guest)
-        overlay = re.search(r"(?s)<backingStore type='network' index='(\d+)'", guest.xml())[1]
-        guest.domain().blockCommit("vda", None, f"vda[{overlay}]", bandwidth=1)
-        with armed(lab, "agent", "before-suspend") as suspension:
-            point.release()
-            until(lambda: suspension.hit_by() or "snapshot of vda has yet to end" in str(lab.poolshift("show", batch)),
-                  "the other disk to back out")
-            assert not any(file.with_suffix(".hit").exists() for file in suspension.files)
-    guest.domain().blockJobSetSpeed("vda", 0)
-    commit()
-    assert lab.poolshift("wait", batch)["state"] == "complete"
-    assert guest.images() == [fast(one) for one in images] and guest.alive().lost_writes(ceph, fast(images[0])) == 0
 
 
 def test_a_guest_that_dies_under_a_snapshot_of_its_overlay_starts_on_every_write(lab, scene):

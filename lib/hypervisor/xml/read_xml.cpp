@@ -193,6 +193,16 @@ std::string disk_alias(std::string_view domain, const std::string& target) {
         value(find_disk(parse(domain).child("domain"), target).child("alias"), "name"));
 }
 
+std::vector<std::string> layered_disks(std::string_view domain) {
+    const auto document = parse(domain);
+    std::vector<std::string> targets;
+    for (const auto disk : document.child("domain").child("devices").children("disk")) {
+        if (!disk.child("backingStore").child("source").empty())
+            targets.emplace_back(value(disk.child("target"), "dev"));
+    }
+    return targets;
+}
+
 std::string source_path(std::string_view disk) {
     return read_source(parse(disk).child("disk").child("source")).path;
 }
