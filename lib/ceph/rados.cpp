@@ -121,7 +121,9 @@ void fail(std::int64_t result, std::string_view action) {
             throw Error(code::no_space, message, "Free space in the pool, or raise its quota.");
         case EPERM:
         case EACCES:
-            throw Error(code::no_access, message, "Check the Ceph user's key and capabilities.");
+            throw Error(code::no_access, message,
+                        "Check the key and the capabilities of the Ceph user that poolshift.toml "
+                        "names. \"Ceph capabilities\" in docs/security.md lists them.");
         case EEXIST:
             throw Error(code::name_taken, message, "Rename or remove what has taken the name.");
         default: throw Error(code::ceph_error, message, "Check `ceph status` and the image.");
