@@ -5,7 +5,8 @@ in its later commands.
 """
 import re
 import subprocess
-from typing import Optional, Sequence
+from pathlib import Path
+from typing import Optional, Sequence, Union
 
 from .lab import ROOT, Lab
 
@@ -23,8 +24,14 @@ def lines(text: str) -> list[str]:
     return [line for line in text.splitlines() if line.strip()]
 
 
-def section(path: str, title: str) -> str:
-    return str(re.findall(rf"(?ms)^#+ {title}\n(.*?)(?=^#+ \w|\Z)", (ROOT / path).read_text())[0])
+def section(path: Union[str, Path], title: str) -> str:
+    """With no title, the whole page."""
+    page = (ROOT / path).read_text()
+    return str(re.findall(rf"(?ms)^#+ {title}\n(.*?)(?=^#+ \w|\Z)", page)[0]) if title else page
+
+
+def scripts(path: Union[str, Path], title: str = "", language: str = "sh") -> list[str]:
+    return re.findall(rf"(?s)```{language}\n(.*?)```", section(path, title))
 
 
 class Page:
@@ -32,7 +39,7 @@ class Page:
                  through: Sequence[str] = ()) -> None:
         """`values` replace words of the commands and of what they print. `through` is a command that runs the shell."""
         self.lab, self.through, self.ids = lab, through, dict[str, str]()
-        self.text = section(path, title) if title else (ROOT / path).read_text()
+        self.text = section(path, title)
         for word, value in (values or {}).items():
             self.text = self.text.replace(word, value)
         self.steps = [step.partition("\n")[::2] for block in re.findall(r"```console\n(.*?)```", self.text, re.S)

@@ -1,5 +1,4 @@
 """The manual's tasks, word for word. They audit the whole lab, so they need a fresh one."""
-import re
 from contextlib import ExitStack
 
 import pytest
@@ -8,7 +7,7 @@ from harness.ceph import GIB, MIB
 from harness.failpoints import armed
 from harness.guest import WRITTEN, Guest, disk_xml
 from harness.lab import ROOT, until
-from harness.manual import Page
+from harness.manual import Page, scripts
 from scene import fenced
 
 FIRST, SECOND = "volumes.hdd/volume-81cf", "volumes.hdd/volume-90d2"
@@ -87,7 +86,7 @@ def test_the_readmes_move(lab, web):
 
 @pytest.mark.soak
 def test_trying_it(lab):
-    demo, up, guest, down = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/trying.md").read_text(), re.S)
+    demo, up, guest, down = scripts("docs/trying.md")
     shell = "env", "-C", ROOT, "-u", "LAB_PROGRAMS", f"LAB_DIR={lab.dir}-own", "bash", "-ec"
     assert "\n0 writes lost\n" in lab.run(*shell, demo)
     try:

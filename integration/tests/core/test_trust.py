@@ -15,6 +15,7 @@ import yaml
 
 from harness.guest import auth_xml, disk_xml
 from harness.lab import AGENTS, COORDINATORS, ROOT, request, tls, until
+from harness.manual import scripts
 from scene import assert_proved
 
 DOCUMENT = yaml.safe_load((ROOT / "coordinator/server/api/openapi.yaml").read_text())
@@ -98,7 +99,7 @@ def test_real_replies_match_the_document(lab, scene, image):
 
 
 def test_the_manuals_curl_example_retypes_a_volume(lab, image, identities):
-    script = re.search(r"```sh\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S)[1]
+    script = scripts("docs/api.md")[0]
     script = re.sub(r"(?m)^api=.*", f"api={lab.url('coordinator-2')} identity={identities['workflow']}", script)
     script = script.replace("volumes.hdd/volume-81cf", image).replace("4711", image)
     assert lab.run("env", "no_proxy=*", "bash", "-e", stdin=script) == "complete\n"

@@ -8,6 +8,7 @@ import pytest
 
 from harness.guest import disk_xml
 from harness.lab import ROOT, until
+from harness.manual import scripts
 
 
 def test_the_agent_in_its_container_and_the_guard_in_libvirts(lab, shell, images, scene, guests, tmp_path):
@@ -28,7 +29,7 @@ def test_the_agent_in_its_container_and_the_guard_in_libvirts(lab, shell, images
     (tmp_path / "poolshift/poolshift.toml").write_text(settings)
     (tmp_path / "compute-1.token").write_text(lab.run("poolshift", "token", "agent-a"))
 
-    _, files, start = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/containers.md").read_text(), re.S)
+    _, files, start = scripts("docs/containers.md")
     # This machine's own folders are left alone.
     page = files[:files.index("install ")] + start
     for path, ours in {"/run/libvirt": lab.dir / "host-a/run", "/etc/libvirt/hooks": hooks, "/var/lib/poolshift": state,

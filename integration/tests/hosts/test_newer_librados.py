@@ -1,10 +1,9 @@
 """Debian 13's packages, on a cluster of Debian testing that allows only keys of the type aes256k."""
-import re
 import shlex
 import subprocess
 
 from harness.lab import AGENTS, COORDINATORS, ROOT
-from harness.manual import section
+from harness.manual import scripts
 from systems import bootstrap, with_programs
 
 
@@ -20,7 +19,7 @@ def test_their_own_librados_is_named_and_with_a_newer_one_they_move_a_volume(lab
     old = lab.attempt(*inside, "poolshift", "init", "--config", lab.dir / "etc/coordinator-3.toml")
     assert "librados, of Ceph 18, is too old for the cluster 'ceph'" in old.stderr
 
-    [steps] = re.findall(r"```sh\n(.*?)```", section("docs/stacks.md", "Keys of the type aes256k"), re.S)
+    [steps] = scripts("docs/stacks.md", "Keys of the type aes256k")
     lab.run(*inside, "sh", "-ec", steps)
     for program in ("poolshift-agent", "poolshift-coordinator"):
         (tmp_path / program).write_text(f'#!/bin/sh\nexec {shlex.join(inside)} {program} "$@"\n')

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness.lab import ROOT, until
+from harness.manual import scripts
 from scene import assert_proved
 from systems import FAST, FOR_PODMAN, SLOW, Container, clear_lab, restarts_a_libvirtd_that_has_lost_the_guest
 
@@ -166,13 +167,11 @@ def test_the_role_installs_images_whose_agent_is_as_safe_as_any(lab, ceph, guest
 
 @pytest.mark.parametrize("fleet", [FOR_PODMAN], indirect=True)
 def test_the_page_on_containers_word_for_word(lab, ceph, guest, fleet, images, tmp_path):
-    def steps(page):
-        return re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
     for host in fleet.hosts.values():
         host.install_podman()
     shutil.copy(images / "poolshift-images.tar", tmp_path / "shared")
-    lab.run("env", "-C", tmp_path / "shared", "bash", "-ec", steps("install.md")[0])
-    coordinator, *agent = steps("containers.md")
+    lab.run("env", "-C", tmp_path / "shared", "bash", "-ec", scripts("docs/install.md")[0])
+    coordinator, *agent = scripts("docs/containers.md")
     fleet.control.run(coordinator + "declare -f poolshift >.admin; declare -p options image >>.admin")
     fleet.compute.run("".join(agent))
     until(lambda: fleet.control.attempt(". ./.admin; poolshift doctor").returncode == 0, "a healthy fleet")

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from harness.lab import ROOT
+from harness.manual import scripts
 from scene import assert_proved
 from systems import with_programs
 
@@ -95,7 +96,7 @@ def test_the_notify_protocol_on_a_real_socket(lab, tmp_path):
 
 def test_an_authority_of_ones_own(lab, ceph, image, tmp_path):
     """A second fleet, of one coordinator, by the commands in the manual."""
-    script = re.search(r"own authority\n.*?```sh\n(.*?)```", (ROOT / "docs/security.md").read_text(), re.S)[1]
+    script = scripts("docs/security.md", "Your own authority")[0]
     lab.run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=own",
             "-keyout", tmp_path / "ca.key", "-out", tmp_path / "ca.pem")
     for role in ("coordinator", "admin"):

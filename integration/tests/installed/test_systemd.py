@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness.lab import ROOT, until
-from harness.manual import Page
+from harness.manual import Page, scripts
 from scene import assert_proved
 from systems import FAST, HOOK, SLOW, Container, clear_lab, restarts_a_libvirtd_that_has_lost_the_guest
 
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.containers
 
 def build_packages(lab, system, folder, packages):
     """The page's first step, on a system that has no compiler yet. It borrows only this machine's ccache."""
-    [step] = re.findall(r"```shell\n(.*?)```", (ROOT / "docs/install.md").read_text(), re.S)
+    [step] = scripts("docs/install.md", language="shell")
     lab.run("cp", "-a", system, folder)
     (folder / "checkout").mkdir()
     lab.run("env", "-C", ROOT, "sh", "-c", 'git ls-files -coz --exclude-standard | cpio -0pd "$0"', folder / "checkout")
@@ -50,7 +50,7 @@ def install(lab, ceph, new_system, tmp_path):
             started.append(Container(lab, new_system, tmp_path / name, shared))
         coordinator, host = started
         host.borrow_libvirtd()
-        steps = re.findall(r"```sh\n(.*?)```", (source / "docs/install.md").read_text(), re.S)
+        steps = scripts(source / "docs/install.md")
         lab.run("env", "-C", shared, "bash", "-ec", steps[0])
         coordinator.run(steps[1])
         host.run(steps[2])

@@ -1,9 +1,8 @@
 """What the tests on OpenStack share."""
-import re
 
 from harness.ceph import MIB
 from harness.lab import ROOT, until
-from harness.manual import Page, section
+from harness.manual import Page, scripts
 
 PURGING = "[backend_defaults]\nenable_deferred_deletion = true\ndeferred_deletion_purge_interval = 1"
 
@@ -55,7 +54,7 @@ def task(cloud, title, volume, **words):
 
 def follow(cloud, page, title, **values):
     """Runs the commands under a heading of the manual, with the lab's hosts and files."""
-    script = "".join(re.findall(r"```sh\n(.*?)```", section(f"docs/{page}", title), re.S))
+    script = "".join(scripts(f"docs/{page}", title))
     for name in ("a", "b"):
         script = script.replace(f"qemu+ssh://compute-{name}/system", f"'{cloud.lab.env[f'LAB_HOST_{name.upper()}']}'")
     assert script
