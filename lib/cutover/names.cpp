@@ -14,8 +14,13 @@ void give_name(ImageWriter& storage, const ImageRef& image, std::string usual,
     if (info && info->trashed) {
         storage.restore(image, usual);
     } else if (info && info->name != usual && info->name != wanted) {
-        usual = info->name;
-        leave = Leave::nothing;
+        if (storage.find({image.pool, usual}) == image) {
+            // A rename back from that name was cut short.
+            storage.rename(image, info->name, usual, Leave::nothing);
+        } else {
+            usual = info->name;
+            leave = Leave::nothing;
+        }
     }
     storage.rename(image, usual, wanted, leave);
 }

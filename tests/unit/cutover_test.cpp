@@ -112,6 +112,18 @@ TEST_F(CuttingOver, LeavesASourceAloneThatItsOwnerRenamedBeforeTheFence) {
     EXPECT_EQ(ceph.images.at(request.source.id).info.name, "y");
 }
 
+TEST_F(CuttingOver, UnfencesARenamedSourceWhoseSecondFenceWasCutShort) {
+    begin("slow/x");
+    const auto storage = ceph.connect();
+    fence(*storage, request);
+    storage->rename(request.source, MoveNames(request.move).fenced(), "y", Leave::nothing);
+    at("rename's first write", [] { throw Error(code::unreachable, "cut off"); });
+    EXPECT_THROW(fence(*storage, request), Error);
+    Source::of(request).unfence(*storage);
+    EXPECT_EQ(Source::of(request).naming(*storage), Naming::permanent);
+    EXPECT_EQ(ceph.named({name.pool, "y"}), nullptr);
+}
+
 TEST_F(CuttingOver, AStartTakesAnOverlayWhoseClaimIsGoneOutOfTheDefinition) {
     begin("slow/x");
     libvirt.kill_qemu({});
