@@ -37,6 +37,8 @@ struct Promises {
     FakeHost* reader = nullptr;
     /// The guest's first QEMU ran before the move began.
     bool was_open = false;
+    /// The overlay landed on someone's snapshot, and was rescued before the agent could note that.
+    bool rescued_past_snapshot = false;
 
     std::optional<Claim> claim() const;
     /// Puts an older copy of the disk into the destination's trash, and returns the move's id.
@@ -50,6 +52,8 @@ struct Promises {
     void note_qemus_end(bool clean);
     /// Must hold after every step.
     void check_always() const;
+    /// Someone's snapshot has yet to be committed.
+    bool awaits_neighbour() const;
     /// For a moment at which the guest runs, and its agent is dead.
     void check_name_is_not_stale() const;
     void check_ended(const Journal& journal, bool should_be_paused, Meddling meddled) const;

@@ -84,6 +84,8 @@ struct Scene {
     bool cancel_ = false;
     bool depose_ = false;
     bool restarts_ = false;
+    /// A start was refused for a doubt. More starts would hold the agent still for ever.
+    bool starts_given_up_ = false;
     Meddling meddled_;
 };
 

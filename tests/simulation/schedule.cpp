@@ -201,8 +201,7 @@ private:
             note("! the agent that was asked about the start died");
         } catch (const Error& error) {
             note(error.what());
-            // The manager gives up. Its starts hold our agent still, which would never get a turn.
-            if (error.code() == code::images_diverged) restarts_ = false;
+            starts_given_up_ |= error.code() == code::images_diverged;
         }
         starting_ = was_starting;
         return !allowed;
@@ -213,7 +212,8 @@ private:
         for (auto& [name, agent] : agents_) agent.watch_suspension();
         let_neighbours_finish();
         if (chance(3)) write_once(any_disk());
-        if (restarts_ && !starting_ && host_.libvirtd_up() && chance(20) && host_.start(false)) {
+        if (restarts_ && !starts_given_up_ && !starting_ && host_.libvirtd_up() && chance(20) &&
+            host_.start(false)) {
             note("! the guest is started");
             should_be_paused_ = false;
         }
@@ -319,10 +319,7 @@ private:
         if (held_up_) deliver_held_up_request();
         ceph_.deliver_late_writes();
         world_.sleep(seconds(10));
-        while (std::ranges::any_of(disks_, [&](const Promises& disk) {
-            return ceph_.named(FakeHost::cover_of(disk.disk)) != nullptr;
-        }))
-            world_.sleep(seconds(1));
+        while (std::ranges::any_of(disks_, &Promises::awaits_neighbour)) world_.sleep(seconds(1));
         // A deposed leader may have been the last to act.
         acting_epoch_ = leader_->journal.epoch();
         wake();
