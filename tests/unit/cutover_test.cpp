@@ -235,6 +235,21 @@ TEST_F(CuttingOver, WaitsForABackupWithNothingChanged) {
     EXPECT_EQ(cutover.record().disks.at(0).status.outcome, CutoverOutcome::switched);
 }
 
+TEST_F(CuttingOver, DoesNotPutBackASnapshotThatCameAsTheDiskWasReadAndHasGone) {
+    auto& cutover = begin("slow/x");
+    int reads = 0;
+    world.on_step = [&](std::string_view what) {
+        if (what == "read disk" && ++reads == 2) libvirt.cover(0);
+        if (what == "watchers") libvirt.uncover(0);
+    };
+    go_forward(cutover);
+    libvirt.uncover(0);
+    end(cutover);
+    EXPECT_GE(reads, 2);
+    EXPECT_FALSE(cutover.record().disks.at(0).original.persistent.starts_with("backups/"));
+    EXPECT_EQ(libvirt.describe().disk(Definition::persistent, "vda")->source.path, name.path());
+}
+
 TEST_F(CuttingOver, KeepsItsMirrorThroughALongCommitOnAnotherDisk) {
     auto& cutover = begin();
     at("copy started", [&] { libvirt.layer_commit_until = world.now() + std::chrono::hours(1); });

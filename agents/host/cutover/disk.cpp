@@ -271,11 +271,20 @@ void CutoverDisk::require_past_writes(const ImageRef& image, DiskFormat format) 
                 "Synchronise the hosts' clocks.");
 }
 
+OriginalDisk CutoverDisk::read_original() const {
+    auto original = cutover.host().hypervisor.original_disk(request.disk);
+    // Otherwise someone's snapshot would be saved as the disk to put back, and may be gone by then.
+    if (original != record.original)
+        require(side_of(live_in(cutover.guest().domain()).source) != Side::elsewhere,
+                "the disk was given another image");
+    return original;
+}
+
 void CutoverDisk::note_persistent_xml() {
     const auto domain = cutover.guest().domain();
     const auto* defined = domain.disk(Definition::persistent, request.disk.target);
     if (defined != nullptr && side_of(*defined) == Side::overlay) return;
-    auto present = cutover.host().hypervisor.original_disk(request.disk).persistent;
+    auto present = read_original().persistent;
     if (std::exchange(record.original.persistent, present) != present) cutover.save();
 }
 

@@ -70,6 +70,7 @@ public:
     /// Throws if a write to the image, made on another host, lies in this host's future. At level 2
     /// the rescuer may be of version 0.2, which judges by the times of those writes.
     void require_past_writes(const ImageRef& image, DiskFormat format);
+    OriginalDisk read_original() const;
     /// Reads the persistent XML again, since someone may have edited it during a long copy.
     void note_persistent_xml();
 

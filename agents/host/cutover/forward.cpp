@@ -154,7 +154,7 @@ private:
             require(!live.job, "a block job was started");
             disk.require_no_job();
             disk.recheck_source();
-            disk.record.original = hypervisor_.original_disk(disk.request.disk);
+            disk.record.original = disk.read_original();
             disk.record.status.destination_written = true;
         }
         record_.run = domain.run;

@@ -6,7 +6,6 @@ namespace poolshift::agent {
 
 void require_fit_for_overlay(CutoverDisk& disk) {
     const auto live = disk.live_in(disk.cutover.guest().domain());
-    // Otherwise someone's snapshot would be saved as the disk to put back, and may be gone by then.
     require(disk.side_of(live.source) == Side::source, "the disk was given another image");
     require(live.raw && !live.encrypted && !live.unflushed, "the disk became unfit for an overlay");
     disk.require_no_job();
