@@ -76,7 +76,12 @@ void Promises::note_claim() {
 
 void Promises::note_qemus_end(bool clean) {
     const auto present = claim();
-    if (!present || present->closed() || present->synced_at == 0) return;
+    if (!present || present->closed()) return;
+    // A commit has made the last write, and QEMU's cache takes its earlier ones with it.
+    in_doubt |=
+        present->committing && !clean &&
+        ceph.images.at(source_id).written > ceph.images.at(present->request.overlay.id).written;
+    if (present->synced_at == 0) return;
     const bool locked = ceph.images.at(source_id).lock_owner == host.address();
     // A job in the background catches up after the suspension's flush.
     in_doubt |= present->request.terms.background && present->data == DataIn::switching;
@@ -184,8 +189,10 @@ void Promises::check_ended(const Journal& journal, bool should_be_paused, Meddli
     if (reader != nullptr) std::ranges::copy(reader->describe().disks, std::back_inserter(disks));
     for (const auto& one : disks) {
         if (std::size_t(one.target.back() - 'a') != disk) continue;
-        require(one.source.path == home.path() && one.backing.empty() && !one.job,
-                "an XML does not name the volume alone");
+        if (one.source.path == home.path() && one.backing.empty() && !one.job) continue;
+        throw Violation{fmt::format("the {} XML names {}, with {} layers below and {} job",
+                                    name_of(one.definition), one.source.path, one.backing.size(),
+                                    one.job ? "a" : "no")};
     }
     require(host.describe().disk(Definition::saved, "vda") == nullptr, "the guest was left saved");
     require(!host.alive() || host.paused == should_be_paused,
