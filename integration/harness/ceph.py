@@ -52,13 +52,16 @@ class Ceph:
         with self.pool(pool_spec) as pool, rbd.Image(pool, name, **options) as image:
             yield image
 
+    def toward_quota(self, pool: str, of: str = "bytes") -> int:
+        return int(self.command("osd pool get-quota", pool=pool)[f"current_num_{of}"])
+
     @contextmanager
-    def quota(self, pool: str, size: int) -> Iterator[None]:
-        self.command("osd pool set-quota", pool=pool, field="max_bytes", val=str(size))
+    def quota(self, pool: str, size: int, of: str = "bytes") -> Iterator[None]:
+        self.command("osd pool set-quota", pool=pool, field=f"max_{of}", val=str(size))
         try:
             yield
         finally:
-            self.command("osd pool set-quota", pool=pool, field="max_bytes", val="0")
+            self.command("osd pool set-quota", pool=pool, field=f"max_{of}", val="0")
             until(lambda: not self.is_full(pool), f"{pool} to take writes")
 
     @contextmanager

@@ -8,6 +8,7 @@
 #include <regex>
 
 #include "poolshift/support/text.hpp"
+#include "poolshift/support/units.hpp"
 
 namespace poolshift::ceph {
 namespace {
@@ -56,13 +57,14 @@ PoolTraits traits_of(const Json& pool) {
     constexpr int erasure_type = 3;
     const auto flags = split(pool.at("flags_names").get<std::string>(), ",");
     const auto has_flag = [&](const char* name) { return std::ranges::count(flags, name) > 0; };
-    PoolTraits traits{.erasure_coded = pool.at("type") == erasure_type,
-                      .overwrites = has_flag("ec_overwrites"),
-                      .ec_optimizations = has_flag("ec_optimizations"),
-                      .crimson = has_flag("crimson"),
-                      .full = has_flag("full"),
-                      .nearfull = has_flag("nearfull") || has_flag("backfillfull"),
-                      .quota = pool.at("quota_max_bytes")};
+    PoolTraits traits{
+        .erasure_coded = pool.at("type") == erasure_type,
+        .overwrites = has_flag("ec_overwrites"),
+        .ec_optimizations = has_flag("ec_optimizations"),
+        .crimson = has_flag("crimson"),
+        .full = has_flag("full"),
+        .nearfull = has_flag("nearfull") || has_flag("backfillfull"),
+        .has_quota = pool.at("quota_max_bytes") > 0 || pool.value("quota_max_objects", 0ULL) > 0};
     for (const auto& one : pool.at("application_metadata").items())
         traits.applications.push_back(one.key());
     return traits;
@@ -106,10 +108,21 @@ PoolSpace read_space(const PoolMap& map, const std::string& df, const std::strin
     const auto margin = std::uint64_t(report.at("stats").at("total_bytes").get<double>() *
                                       traits.weight * map.margin / space.raw_rate);
     space.below_nearfull = traits.nearfull ? 0 : space.free - std::min(space.free, margin);
-    // Only this flag shows that clients' writes hang: a quota counts objects, and their holes too.
     if (traits.full) space.free = 0;
-    if (traits.quota > 0)
-        space.free = std::min(space.free, traits.quota - std::min(traits.quota, space.used));
+    return space;
+}
+
+PoolSpace within_quota(PoolSpace space, const std::string& quota) {
+    const auto report = Json::parse(quota);
+    // RBD's objects are of 4 MiB by default.
+    for (const auto& [what, bytes] :
+         {std::pair<std::string, std::uint64_t>{"bytes", 1}, {"objects", 4 * mib}}) {
+        const std::uint64_t most = report.at("quota_max_" + what);
+        const std::uint64_t used = report.at("current_num_" + what);
+        const auto left = most - std::min(most, used);
+        if (most > 0 && left <= space.free / bytes) space.free = left * bytes;
+    }
+    space.used = report.at("current_num_bytes");
     return space;
 }
 

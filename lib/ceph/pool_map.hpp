@@ -21,7 +21,7 @@ struct PoolTraits {
     bool full = false;
     /// One of the pool's OSDs is nearly full.
     bool nearfull = false;
-    std::uint64_t quota = 0;
+    bool has_quota = false;
     /// The pool's rule can choose these OSDs. `weight` is their share of the cluster's weight.
     std::set<int> osds{};
     double weight = 0;
@@ -38,6 +38,8 @@ struct PoolMap {
 PoolMap read_pool_map(const std::string& osd_dump, const std::string& crush_dump);
 /// `df` is what `df detail` prints.
 PoolSpace read_space(const PoolMap& map, const std::string& df, const std::string& pool);
+/// Applies what `osd pool get-quota` prints. A quota counts the holes in objects, unlike `df`.
+PoolSpace within_quota(PoolSpace space, const std::string& quota);
 /// Returns the releases of the monitors and the OSDs, from what `versions` prints.
 std::vector<Release> read_releases(const std::string& versions);
 /// Returns the reason, if any, why a copy must not be written to this pool on these releases.

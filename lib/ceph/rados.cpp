@@ -287,7 +287,11 @@ std::vector<Release> Cluster::releases() const {
 PoolSpace Cluster::space(const std::string& pool) const {
     const auto map = pool_map();
     if (!map->pools.contains(pool)) fail(-ENOENT, "learn the space of " + pool);
-    return read_space(*map, command(R"({"prefix":"df","detail":"detail","format":"json"})"), pool);
+    auto space =
+        read_space(*map, command(R"({"prefix":"df","detail":"detail","format":"json"})"), pool);
+    if (!map->pools.at(pool).has_quota) return space;
+    const nlohmann::json ask{{"prefix", "osd pool get-quota"}, {"pool", pool}, {"format", "json"}};
+    return within_quota(space, command(ask.dump()));
 }
 
 std::optional<std::string> Cluster::find_pool(std::int64_t id) const {

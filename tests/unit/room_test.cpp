@@ -2,6 +2,8 @@
 
 #include "coordinator/move/plan/room.hpp"
 
+#include <fmt/core.h>
+
 #include "lib/ceph/pool_map.hpp"
 #include "poolshift/support/units.hpp"
 #include "tests/unit/expect.hpp"
@@ -36,6 +38,21 @@ TEST(Room, EndsWhereThePoolsOwnOsdsAreNearfull) {
     EXPECT_EQ(space.osds, std::set{1});
     for (const char* flag : {"nearfull", "backfillfull"})
         EXPECT_EQ(space_with(flag).below_nearfull, 0U);
+}
+
+TEST(Room, EndsAtEitherQuota) {
+    const auto free_with = [](std::uint64_t bytes, std::uint64_t objects) {
+        return ceph::within_quota(
+                   {.free = 100 * mib},
+                   fmt::format(
+                       R"({{"quota_max_bytes":{},"current_num_bytes":1000,"quota_max_objects":{},"current_num_objects":10}})",
+                       bytes, objects))
+            .free;
+    };
+    EXPECT_EQ(free_with(1500, 0), 500U);
+    EXPECT_EQ(free_with(900, 12), 0U);
+    EXPECT_EQ(free_with(0, 12), 8 * mib);
+    EXPECT_EQ(free_with(UINT64_MAX, UINT64_MAX), 100 * mib);
 }
 
 TEST(Room, IsSharedByThePoolsOnTheSameOsds) {

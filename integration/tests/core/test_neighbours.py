@@ -248,7 +248,7 @@ def test_a_start_waits_for_an_agent_that_is_coming_up(lab, ceph, scene):
 @pytest.mark.soak
 def test_a_mirror_backs_out_before_its_destination_is_full(lab, ceph, scene):
     def stored():
-        return next(one["stats"]["stored"] for one in ceph.command("df")["pools"] if one["name"] == scene.other)
+        return ceph.toward_quota(scene.other)
     filler, empty = ceph.create(f"{scene.other}/{scene.name}-filler", 512 * MIB), stored()
     ceph.fill(filler, 0, 512 * MIB)
     scene.start("--method", "mirror", "--bandwidth", "64K")

@@ -88,8 +88,26 @@ def small_pool(lab, ceph, name):
     """Of the three pools that the lab's users may write to, the one that it does not have."""
     lab.run("ceph", "osd", "pool", "create", "volumes.ec", "1")
     lab.run("rbd", "pool", "init", "volumes.ec")
+    # The tests' own client may still know an earlier pool of that name.
+    ceph.cluster.wait_for_latest_osdmap()
     yield "volumes.ec"
     lab.run("ceph", "osd", "pool", "rm", "volumes.ec", "volumes.ec", "--yes-i-really-really-mean-it")
+
+
+def test_a_quota_counts_as_ceph_counts_it(lab, ceph, small_pool, name):
+    """Ceph counts an object's holes too, and holds every writer of the pool once the quota is reached."""
+    sparse = ceph.create(f"{small_pool}/{name}-sparse")
+    for end in range(4 * MIB, 101 * MIB, 4 * MIB):
+        ceph.fill(sparse, end - 4096, 4096)
+    image = ceph.create(f"volumes/{name}")
+    ceph.fill(image, 0, 32 * MIB)
+    until(lambda: ceph.toward_quota(small_pool) >= 100 * MIB, "Ceph's statistics")
+    move = "move", image, "--to", small_pool
+    for of, left in (("bytes", 16 * MIB), ("objects", 4)):
+        with ceph.quota(small_pool, ceph.toward_quota(small_pool, of) + left, of):
+            assert lab.poolshift(*move, "--dry-run", status=1)["error"]["code"] == "no-space"
+    with ceph.quota(small_pool, 200 * MIB):
+        assert_proved(lab.poolshift(*move))
 
 
 def test_a_pool_at_its_quota_can_be_emptied(lab, ceph, guests, small_pool, name):
