@@ -106,9 +106,10 @@ void Scene::be_a_neighbour() {
         neighbours_finish_ = world_.now() + Millis(below(5000));
     if (kind == 1 && host_.begin_backup()) neighbours_finish_ = world_.now() + Millis(below(5000));
     if (kind == 2) rename_own_image(any_disk());
-    // libvirt cannot tell an agent that is about to suspend the guest of another's pause.
-    if (kind == 3 && !in_agent_ && host_.alive() && !host_.lost && host_.libvirtd_up() &&
-        !host_.paused)
+    // libvirt cannot tell an agent that is about to suspend the guest of another's pause. Nor can
+    // an agent whose disk is full note that its own suspension has ended.
+    if (kind == 3 && !in_agent_ && world_.now() >= folder_.full_until && host_.alive() &&
+        !host_.lost && host_.libvirtd_up() && !host_.paused)
         host_.paused = should_be_paused_ = true;
     if (kind != 4) return;
     const auto whose = below(3);
