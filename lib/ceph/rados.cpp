@@ -421,6 +421,18 @@ std::vector<Watcher> Pool::answering_watchers(const std::string& image_id) const
     return all;
 }
 
+void Pool::ask_to_unlock(const std::string& image_id) const {
+    // librbd's notification in version 6, with 21 bytes: REQUEST_LOCK, no client's id, and no
+    // force.
+    constexpr std::array<char, 27> request{6, 1, 21, 0, 0, 0, 2};
+    char* reply = nullptr;
+    std::size_t length = 0;
+    const int result = rados_notify2(get(), header_of(image_id).c_str(), request.data(),
+                                     request.size(), ping_timeout_ms, &reply, &length);
+    const Handle<char*, rados_buffer_free> owner(reply);
+    if (result != -ETIMEDOUT || length == 0) found(result, "ask for an image's lock");
+}
+
 std::vector<Lock> Pool::locks(const std::string& image_id) const {
     std::list<librados::locker_t> lockers;
     int exclusive = 0;

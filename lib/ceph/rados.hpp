@@ -123,6 +123,7 @@ public:
     std::optional<std::string> image_id(const std::string& name) const;
     std::vector<Watcher> watchers(const std::string& image_id) const;
     std::vector<Watcher> answering_watchers(const std::string& image_id) const;
+    void ask_to_unlock(const std::string& image_id) const;
     std::vector<Lock> locks(const std::string& image_id) const;
     /// Returns the addresses of the clients that hold a lock on the image.
     std::vector<std::string> lock_owners(const std::string& image_id) const;

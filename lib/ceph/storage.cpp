@@ -183,6 +183,8 @@ public:
         return pool(image.pool).lock_owners(image.id);
     }
 
+    void ask_to_unlock(const ImageRef& image) override { pool(image.pool).ask_to_unlock(image.id); }
+
     std::vector<std::string> children(const ImageRef& image) override {
         std::vector<std::string> names;
         for (const auto& [name, id] : clones_of(image, false)) names.push_back(to_string(name));

@@ -59,6 +59,12 @@ public:
     bool may_read(const PoolSpec& pool, const std::optional<CephLogin>& key) override {
         return may_write(pool, key);
     }
+    void ask_to_unlock(const ImageRef& ref) override {
+        auto& one = image(ref);
+        const auto owner = one.watchers.find(one.lock_owner);
+        if (owner != one.watchers.end() && owner->second == Time::max()) one.lock_owner.clear();
+    }
+
     std::vector<std::string> lock_owners(const ImageRef& ref) override {
         const auto& owner = image(ref).lock_owner;
         return owner.empty() ? std::vector<std::string>() : std::vector{owner};

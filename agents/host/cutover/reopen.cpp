@@ -12,6 +12,8 @@ namespace {
 
 using Disks = std::vector<CutoverDisk*>;
 
+constexpr Millis unlock_poll{2};
+
 /// QEMU can do nothing else while it connects, and waits five minutes for a monitor that is gone.
 void require_logins(const Disks& disks) {
     auto& cutover = disks.front()->cutover;
@@ -54,9 +56,24 @@ void note_new_connections(CutoverDisk& disk, const std::vector<std::string>& oth
     disk.job_followed = true;
 }
 
+/// The new connection takes the lock at its first write. If the old one had that, and a stall had
+/// let its watch lapse, librbd would blocklist it, and the guest could not read below its overlay.
+void await_unlocked(CutoverDisk& disk) {
+    auto& storage = disk.cutover.storage();
+    auto& clock = disk.cutover.host().clock;
+    const auto deadline = clock.now() + disk.cutover.guest().max_pause();
+    while (std::ranges::count(storage.lock_owners(disk.request.source), disk.request.watcher) > 0) {
+        if (clock.now() > deadline)
+            throw Error(code::over_budget, "the guest's connection has not given up its lock");
+        storage.ask_to_unlock(disk.request.source);
+        clock.sleep(unlock_poll);
+    }
+}
+
 /// On a disk that has no overlay, this job would copy everything, and first zero its target. So
 /// `start_job` looks at the disk just before, and no other run of the guest can start meanwhile.
 void start_reopening(CutoverDisk& disk) {
+    await_unlocked(disk);
     const auto others = disk.cutover.storage().watchers(disk.request.source);
     disk.job_followed = disk.commit_checked = false;
     start_job(disk, "start-copy-by-name", disk.request.relocation.to);
@@ -81,6 +98,8 @@ void reopen_in_suspension(const Disks& disks, const std::vector<TakeDigest>& dig
     auto& cutover = disks.front()->cutover;
     auto& guest = cutover.guest();
     for (const auto* disk : disks) watch_name_of(*disk);
+    // QEMU lets go of the locks while it opens the overlays.
+    for (const auto* disk : disks) cutover.storage().ask_to_unlock(disk->request.source);
     guest.while_suspended([&](const Domain& domain) { log_in_by_overlays(disks, domain); });
     for (auto* disk : disks) {
         current = disk;

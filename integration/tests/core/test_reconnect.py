@@ -30,6 +30,21 @@ def reconnect(lab, *options):
     return batch, jobs
 
 
+@pytest.mark.parametrize("runs_on_overlay", [False, True])
+def test_the_old_connection_has_no_lock_that_the_new_one_could_break(lab, ceph, scene, runs_on_overlay):
+    """After a stall of 30 s, librbd would blocklist it, and the guest's reads below the overlay would fail."""
+    scene.reconnects = True
+    assert scene.guest.alive() and ceph.lock_owners(scene.image)
+    with armed(lab, "agent", "before-start-copy-by-name") as point:
+        with held(lab, scene, "agent", "after-add-overlays"):
+            if runs_on_overlay:
+                scene.guest.domain().resume()
+                scene.guest.alive()
+        point.reached()
+        assert ceph.lock_owners(scene.image) == []
+    scene.finish()
+
+
 def test_a_key_is_rotated_as_the_manual_says_and_the_old_user_deleted(lab, ceph, guests, logins, name):
     old, new = logins
     images = [ceph.create(f"volumes.hdd/{name}-{index}", 128 * MIB) for index in range(2)]

@@ -98,6 +98,8 @@ public:
     /// Returns only the watchers that answer, because a dead client's watch lingers for 30 s.
     virtual std::vector<std::string> live_watchers(const ImageRef& image) = 0;
     virtual std::vector<std::string> lock_owners(const ImageRef& image) = 0;
+    /// Asks the owner of the exclusive lock to let go, which it does soon. Never breaks the lock.
+    virtual void ask_to_unlock(const ImageRef& image) = 0;
     /// Returns a digest of the versions of the head's objects. Any write changes the digest.
     virtual std::string version_digest(const ImageRef& image, const OnProgress& progress) = 0;
     virtual SweepCost cost_of_sweep(const ImageRef& image) = 0;
