@@ -14,8 +14,9 @@ void give_name(ImageWriter& storage, const ImageRef& image, std::string usual,
     if (info && info->trashed) {
         storage.restore(image, usual);
     } else if (info && info->name != usual && info->name != wanted) {
-        if (storage.find({image.pool, usual}) == image) {
-            // A rename back from that name was cut short.
+        if (needed == Needed::yes || storage.find({image.pool, usual}) == image) {
+            // Nobody would see that a rename from that name was cut short, unless `usual` is the
+            // other name that it left.
             storage.rename(image, info->name, usual, Leave::nothing);
         } else {
             usual = info->name;
