@@ -81,10 +81,11 @@ bool allows(const std::string& xml, const std::filesystem::path& path, bool migr
         for (const auto& source : disk.all_sources()) {
             const auto entry = find_in_guard_file(file, source);
             if (!entry) continue;
+            const StartRequest request{*entry, domain.uuid, disk.path_below(source.path)};
             StartReply reply;
             if (entry->reason == GuardReason::cutting_over && !migrating)
                 reply =
-                    agent::ask_agent(agent::socket_beside(path), {*entry, domain.uuid}, deadline)
+                    agent::ask_agent(agent::socket_beside(path), request, deadline)
                         .value_or(StartReply{opens_only_whole_data(*entry), without_agent(*entry)});
             if (reply.allowed) continue;
             fmt::print(stderr, "poolshift-guard: {}\n",

@@ -66,8 +66,14 @@ StartReply rescue_for_start(const Host& host, const StartRequest& request, const
     if (has_source_back()) return {true};
     const bool ran_here =
         std::ranges::any_of(own, [&](const auto& one) { return claim->is_of(one); });
+    const Rescue rescue{.storage = *storage,
+                        .clock = host.clock,
+                        .effects = host.effects,
+                        .from_other_host = !ran_here,
+                        .seen_on_snapshot = wanted == cutover.terms.overlay.image &&
+                                            request.below.value_or(source.path()) != source.path()};
     try {
-        claim = Rescue{*storage, host.clock, host.effects, {}, !ran_here}.run(cutover);
+        claim = rescue.run(cutover);
     } catch (const Error&) {
         if (has_source_back()) return {true};
         throw;

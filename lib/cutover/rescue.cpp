@@ -113,6 +113,7 @@ private:
             claim.holder = Holder::rescuer;
             claim.rescued = true;
             claim.qemu = found.qemu;
+            if (rescue_.seen_on_snapshot) claim.on_snapshot = true;
             ++claim.beats;
             for (const auto& client : own) {
                 if (std::ranges::count(claim.clients, client) == 0) claim.clients.push_back(client);

@@ -106,6 +106,14 @@ std::vector<DiskSource> Disk::all_sources() const {
     return all;
 }
 
+std::optional<std::string> Disk::path_below(const std::string& path) const {
+    const auto* above = &source;
+    for (const auto& layer : backing) {
+        if (std::exchange(above, &layer)->path == path) return layer.path;
+    }
+    return std::nullopt;
+}
+
 const Disk* Domain::disk(Definition definition, std::string_view target) const {
     const auto found = std::ranges::find_if(disks, [&](const Disk& disk) {
         return disk.definition == definition && disk.target == target;

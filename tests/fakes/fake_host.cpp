@@ -170,14 +170,6 @@ bool FakeHost::uncover(std::size_t disk) {
     return true;
 }
 
-bool FakeHost::is_covered(std::size_t disk) const {
-    return std::ranges::count(drives_.at(disk).persistent, cover_of(disk).path()) > 0;
-}
-
-bool FakeHost::has_overlay_on_cover(std::size_t disk) const {
-    return is_covered(disk) && drives_.at(disk).persistent.front() != cover_of(disk).path();
-}
-
 bool FakeHost::begin_backup() {
     if (!std::ranges::all_of(drives_, [&](const Drive& one) { return is_known(one); }))
         return false;

@@ -24,8 +24,6 @@ public:
     /// A backup's external snapshot, and its commit. Each is false if libvirt refuses it.
     bool cover(std::size_t disk);
     bool uncover(std::size_t disk);
-    bool is_covered(std::size_t disk) const;
-    bool has_overlay_on_cover(std::size_t disk) const;
     /// The snapshot's image, if the disk has one.
     static ImageSpec cover_of(std::size_t disk);
     /// A backup in pull mode: a job on the domain, and one on each disk that no XML shows.

@@ -65,11 +65,8 @@ void Promises::note_write() {
 
 /// The agent has allowed a step that QEMU did not live to take, and nothing shows that it did not.
 void Promises::note_claim() {
-    if (host.alive()) return;
+    if (host.alive() || in_doubt) return;
     const auto& text = ceph.images.at(source_id).claim;
-    if (host.has_overlay_on_cover(disk) && text.find(R"("rescued":true)") != std::string::npos)
-        rescued_past_snapshot |= !claim().value().on_snapshot;
-    if (in_doubt) return;
     if (text.find(R"("data":"leaving")") != std::string::npos)
         in_doubt = text.find(R"("synced_at":0)") == std::string::npos;
 }
@@ -121,11 +118,7 @@ void Promises::check_always() const {
     require(kept, "a write is lost: no image has it");
 }
 
-bool Promises::awaits_neighbour() const {
-    if (ceph.named(FakeHost::cover_of(disk)) == nullptr) return false;
-    // docs/architecture.md has this limit: the rescuer could not know of the snapshot.
-    return host.is_covered(disk) || !rescued_past_snapshot;
-}
+bool Promises::awaits_neighbour() const { return ceph.named(FakeHost::cover_of(disk)) != nullptr; }
 
 void Promises::check_name_is_not_stale() const {
     const auto* named = ceph.named(source);

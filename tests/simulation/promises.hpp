@@ -37,8 +37,6 @@ struct Promises {
     FakeHost* reader = nullptr;
     /// The guest's first QEMU ran before the move began.
     bool was_open = false;
-    /// The overlay landed on someone's snapshot, and was rescued before the agent could note that.
-    bool rescued_past_snapshot = false;
 
     std::optional<Claim> claim() const;
     /// Puts an older copy of the disk into the destination's trash, and returns the move's id.

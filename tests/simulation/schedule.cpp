@@ -194,8 +194,11 @@ private:
             // There is one libvirt, so the guest starts where its cutover is.
             std::vector<CutoverRequest> own;
             if (const auto claim = disk.claim()) own = {claim->request};
-            allowed = admit_start(agents_.at("host").host(), {*entry, "uuid"}, disk.source, own,
-                                  afterwards)
+            StartRequest request{*entry, "uuid"};
+            for (const auto& defined : host_.describe().disks) {
+                if (auto below = defined.path_below(path)) request.below = below;
+            }
+            allowed = admit_start(agents_.at("host").host(), request, disk.source, own, afterwards)
                           .allowed;
         } catch (const Crash&) {
             note("! the agent that was asked about the start died");

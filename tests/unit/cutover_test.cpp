@@ -124,6 +124,18 @@ TEST_F(CuttingOver, UnfencesARenamedSourceWhoseSecondFenceWasCutShort) {
     EXPECT_EQ(ceph.named({name.pool, "y"}), nullptr);
 }
 
+TEST_F(CuttingOver, EndsTheUnfencingOfARenamedSourceThatWasCutShort) {
+    begin("slow/x");
+    const auto storage = ceph.connect();
+    fence(*storage, request);
+    storage->rename(request.source, MoveNames(request.move).fenced(), "y", Leave::nothing);
+    at("rename's first write", [] { throw Error(code::unreachable, "cut off"); });
+    EXPECT_THROW(Source::of(request).unfence(*storage), Error);
+    settle_names(*storage, effects, request, DataIn::source);
+    EXPECT_EQ(ceph.images.at(request.source.id).info.name, "x");
+    EXPECT_EQ(ceph.named({name.pool, "y"}), nullptr);
+}
+
 TEST_F(CuttingOver, AStartTakesAnOverlayWhoseClaimIsGoneOutOfTheDefinition) {
     begin("slow/x");
     libvirt.kill_qemu({});
@@ -235,6 +247,21 @@ TEST_F(CuttingOver, WaitsForABackupWithNothingChanged) {
     EXPECT_EQ(cutover.record().disks.at(0).status.outcome, CutoverOutcome::switched);
 }
 
+TEST_F(CuttingOver, WaitsForABackupThatBeginsJustBeforeItsSuspension) {
+    auto& cutover = begin("slow/x");
+    at("suspend", [&] { libvirt.begin_backup(); });
+    int rests = 0;
+    world.on_sleep = [&] {
+        if (!libvirt.backing_up) return;
+        EXPECT_FALSE(libvirt.paused);
+        libvirt.backing_up = ++rests < 10;
+    };
+    go_forward(cutover);
+    EXPECT_EQ(rests, 10);
+    end(cutover);
+    EXPECT_EQ(cutover.record().disks.at(0).status.outcome, CutoverOutcome::switched);
+}
+
 TEST_F(CuttingOver, DoesNotPutBackASnapshotThatCameAsTheDiskWasReadAndHasGone) {
     auto& cutover = begin("slow/x");
     int reads = 0;
@@ -248,6 +275,40 @@ TEST_F(CuttingOver, DoesNotPutBackASnapshotThatCameAsTheDiskWasReadAndHasGone) {
     EXPECT_GE(reads, 2);
     EXPECT_FALSE(cutover.record().disks.at(0).original.persistent.starts_with("backups/"));
     EXPECT_EQ(libvirt.describe().disk(Definition::persistent, "vda")->source.path, name.path());
+}
+
+/// Someone's snapshot comes between the agent's look and its overlay, and then the host dies.
+struct OverlayOnASnapshot : CuttingOver {
+    struct HostDies {};
+
+    void SetUp() override {
+        auto& cutover = begin("slow/x");
+        world.on_step = [&](std::string_view what) {
+            if (what == "overlays added") throw HostDies{};
+            if (what == "add overlays" && libvirt.cover(0) && !libvirt.paused)
+                libvirt.write(0, 1, acknowledged.at(1) = 7);
+        };
+        EXPECT_THROW(go_forward(cutover), HostDies);
+        world.on_step = [](std::string_view /*what*/) {};
+        cutovers.clear();
+        libvirt.kill_qemu({});
+        ASSERT_EQ(libvirt.describe().disk(Definition::persistent, "vda")->backing.size(), 2);
+    }
+
+    Blocks acknowledged = ceph.named(name)->head;
+};
+
+TEST_F(OverlayOnASnapshot, AnotherHostStartsTheGuestOnEveryWrite) {
+    EXPECT_TRUE(ask_to_start().allowed);
+    EXPECT_EQ(ceph.named(name)->head, acknowledged);
+}
+
+TEST_F(OverlayOnASnapshot, AStartOnItsOwnHostLeavesTheSnapshotInTheDefinition) {
+    std::optional<RepointRequest> afterwards;
+    const StartRequest start{guard_entries(request).back(), "uuid", FakeHost::cover_of(0).path()};
+    EXPECT_THROW(admit_start(host, start, name, {request}, afterwards), Error);
+    EXPECT_TRUE(StoredClaim::read(*ceph.connect(), request).value()->on_snapshot);
+    EXPECT_FALSE(afterwards);
 }
 
 TEST_F(CuttingOver, KeepsItsMirrorThroughALongCommitOnAnotherDisk) {

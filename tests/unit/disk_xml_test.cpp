@@ -130,6 +130,18 @@ TEST(DiskXml, ThatIsCutShortIsAnErrorAndNotADomainWithoutDisks) {
               "bad-xml");
 }
 
+TEST(DiskXml, ListsAFileBelowAnOverlayThatHasASnapshotOnTop) {
+    const auto* const text = R"(<domain><devices>
+        <disk type='file'><source file='/second'/><target dev='vda'/>
+          <backingStore type='network'><source protocol='rbd' name='fast/poolshift-01-overlay-1'/>
+            <backingStore type='file'><source file='/first'/>
+              <backingStore type='network'><source protocol='rbd' name='slow/volume'/>
+        </backingStore></backingStore></backingStore></disk></devices></domain>)";
+    const auto disk = xml::read_domain(text, Definition::live).disks.at(0);
+    EXPECT_EQ(disk.path_below("fast/poolshift-01-overlay-1"), "");
+    EXPECT_EQ(disk.path_below("slow/volume"), std::nullopt);
+}
+
 TEST(Relocate, TakesAnOverlayOutFromUnderSomeonesSnapshotAndOutOfItsRecord) {
     const auto layers = [](const std::string& root) {
         return "<" + root + R"(><devices><disk type='file'><source file='/top'/><target dev='vda'/>

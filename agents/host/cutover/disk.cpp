@@ -19,6 +19,12 @@ constexpr std::uint64_t most_spare_bytes = 10 * gib;
                 "Check whether it is stalled, or cut off from Ceph.");
 }
 
+[[noreturn]] void throw_busy() {
+    throw Error(code::busy, "libvirt has someone else's job on the guest, such as a backup",
+                "The move goes on when that has ended. `virsh domjobinfo` and `virsh blockjob` "
+                "show it.");
+}
+
 auto watchers_and_info(ImageReader& storage, const ImageRef& image) {
     std::pair<std::vector<std::string>, std::optional<ImageInfo>> seen;
     storage.ask_together({[&] { seen.first = storage.watchers(image); },
@@ -166,8 +172,8 @@ void CutoverDisk::change_claim(const std::function<void(Claim&)>& edit) {
 }
 
 void CutoverDisk::note_snapshot_below(const Disk& disk) {
-    if (side_of(disk.source) != Side::overlay || disk.backing.empty() ||
-        disk.backing.front().path == request.relocation.from.path() || claim().on_snapshot ||
+    const auto below = disk.path_below(request.terms.overlay.image.path());
+    if (!below || below == request.relocation.from.path() || claim().on_snapshot ||
         claim().holder != Holder::agent)
         return;
     change_claim([](Claim& claim) { claim.on_snapshot = true; });
@@ -254,13 +260,14 @@ void CutoverDisk::recheck_destination(std::size_t watchers) {
 }
 
 void CutoverDisk::require_no_job() const {
+    require_no_domain_job();
     auto& hypervisor = cutover.host().hypervisor;
-    if (!hypervisor.has_domain_job(request.disk.domain) && !hypervisor.job_progress(request.disk) &&
-        !hypervisor.find_layer_commit(request.disk.domain))
-        return;
-    throw Error(code::busy, "libvirt has someone else's job on the guest, such as a backup",
-                "The move goes on when that has ended. `virsh domjobinfo` and `virsh blockjob` "
-                "show it.");
+    if (hypervisor.job_progress(request.disk) || hypervisor.find_layer_commit(request.disk.domain))
+        throw_busy();
+}
+
+void CutoverDisk::require_no_domain_job() const {
+    if (cutover.host().hypervisor.has_domain_job(request.disk.domain)) throw_busy();
 }
 
 void CutoverDisk::require_past_writes(const ImageRef& image, DiskFormat format) {

@@ -67,6 +67,7 @@ public:
     void recheck_destination(std::size_t watchers);
     /// Throws `busy` while someone else has a job on the domain or on this disk.
     void require_no_job() const;
+    void require_no_domain_job() const;
     /// Throws if a write to the image, made on another host, lies in this host's future. At level 2
     /// the rescuer may be of version 0.2, which judges by the times of those writes.
     void require_past_writes(const ImageRef& image, DiskFormat format);

@@ -62,7 +62,7 @@ private:
         cutover_.require_not_stopped();
         if (record_.phase == Phase::starting) return start();
         hold_claims();
-        // These disks wait for one call, or one suspension, that serves them all.
+        // These disks wait until all are ready for the same step.
         std::vector<CutoverDisk*> waiting;
         for (auto& disk : cutover_.disks()) {
             current_ = &disk;

@@ -45,28 +45,41 @@ void add_overlays(const std::vector<CutoverDisk*>& disks, CutoverDisk*& current)
         prepare_overlay(*disk);
     }
     current = nullptr;
-    cutover.record().overlaid_at = cutover.host().clock.now();
+    if (std::ranges::none_of(cutover.disks(), &CutoverDisk::overlay_checked))
+        cutover.record().overlaid_at = cutover.host().clock.now();
     cutover.save();
-    cutover.guest().on_this_run([&](const Domain& domain) { put_overlays_on(disks, domain); });
+    // QEMU opens one overlay after the other, which together could outlast a pause.
+    for (auto* disk : disks) {
+        current = disk;
+        // libvirt resumes no guest while someone saves its memory.
+        disk->require_no_job();
+        cutover.guest().suspended([&] { put_overlays_on({disk}); });
+    }
 }
 
-void put_overlays_on(const std::vector<CutoverDisk*>& disks, const Domain& domain) {
-    auto& cutover = disks.front()->cutover;
-    std::vector<NewOverlay> overlays;
-    for (const auto* disk : disks) {
-        disk->require_on(domain, Side::source);
-        const auto& request = disk->request;
-        overlays.push_back({request.disk.target, request.terms.overlay,
-                            request.overlay.pool.cluster == request.source.pool.cluster});
-    }
-    try {
-        // This call flushes the sources, which do not change from then on.
-        cutover.disks().front().change_qemu(
-            "add-overlays", [&](BlockJobs& jobs) { jobs.add_overlays(domain.uuid, overlays); });
-    } catch (const Error&) {
-        for (auto& disk : cutover.disks()) disk.libvirt_in_doubt = true;
-        throw;
-    }
+void put_overlays_on(const std::vector<CutoverDisk*>& disks) {
+    auto& guest = disks.front()->cutover.guest();
+    // The call would queue behind such a job. This also waits for a snapshot that is under way.
+    disks.front()->require_no_domain_job();
+    guest.while_suspended([&](const Domain& domain) {
+        std::vector<NewOverlay> overlays;
+        for (const auto* disk : disks) {
+            disk->require_on(domain, Side::source);
+            const auto& request = disk->request;
+            overlays.push_back({request.disk.target, request.terms.overlay,
+                                request.overlay.pool.cluster == request.source.pool.cluster});
+        }
+        try {
+            // This call flushes the sources, which do not change from then on.
+            disks.front()->change_qemu(
+                "add-overlays", [&](BlockJobs& jobs) { jobs.add_overlays(domain.uuid, overlays); });
+        } catch (const Error&) {
+            for (auto* disk : disks) disk->libvirt_in_doubt = true;
+            throw;
+        }
+    });
+    const auto domain = guest.domain();
+    for (auto* disk : disks) disk->note_snapshot_below(disk->live_in(domain));
 }
 
 /// libvirt has put the overlay into the persistent XML too, and it stays there. Only then does

@@ -8,13 +8,14 @@
 namespace poolshift::agent {
 
 void sweep_copy(CutoverDisk& disk);
-/// Fences the sources, and puts their overlays on in one call. `current` is the disk that a failure
-/// is about, if it is about one.
+/// Fences the sources, and then puts their overlays on. `current` is the disk that a failure is
+/// about, if it is about one.
 void add_overlays(const std::vector<CutoverDisk*>& disks, CutoverDisk*& current);
 /// Throws unless the disk is on its source as planned, and nothing stands in an overlay's way.
 void require_fit_for_overlay(CutoverDisk& disk);
-/// Makes the one call of `add_overlays`. `domain` is how libvirt has the guest just now.
-void put_overlays_on(const std::vector<CutoverDisk*>& disks, const Domain& domain);
+/// The guest must be suspended. libvirt puts an overlay on whatever the disk has by then, and a
+/// snapshot that someone has slipped under it must hold no write that a rescuer would miss.
+void put_overlays_on(const std::vector<CutoverDisk*>& disks);
 void check_overlay(CutoverDisk& disk);
 /// Ends a job that has brought the source up to the overlay. The guest must be suspended.
 void pivot_to_source(CutoverDisk& disk);

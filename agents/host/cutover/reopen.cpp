@@ -58,14 +58,20 @@ void note_new_connections(CutoverDisk& disk, const std::vector<std::string>& oth
 
 /// The new connection takes the lock at its first write. If the old one had that, and a stall had
 /// let its watch lapse, librbd would blocklist it, and the guest could not read below its overlay.
-void await_unlocked(CutoverDisk& disk) {
+/// Returns the source's watchers.
+std::vector<std::string> await_unlocked(CutoverDisk& disk) {
     auto& storage = disk.cutover.storage();
     auto& clock = disk.cutover.host().clock;
-    const auto deadline = clock.now() + disk.cutover.guest().max_pause();
-    while (std::ranges::count(storage.lock_owners(disk.request.source), disk.request.watcher) > 0) {
+    const auto& source = disk.request.source;
+    for (const auto deadline = clock.now() + disk.cutover.guest().max_pause();;) {
+        std::vector<std::string> owners;
+        std::vector<std::string> watchers;
+        storage.ask_together({[&] { owners = storage.lock_owners(source); },
+                              [&] { watchers = storage.watchers(source); }});
+        if (std::ranges::count(owners, disk.request.watcher) == 0) return watchers;
         if (clock.now() > deadline)
             throw Error(code::over_budget, "the guest's connection has not given up its lock");
-        storage.ask_to_unlock(disk.request.source);
+        storage.ask_to_unlock(source);
         clock.sleep(unlock_poll);
     }
 }
@@ -73,8 +79,7 @@ void await_unlocked(CutoverDisk& disk) {
 /// On a disk that has no overlay, this job would copy everything, and first zero its target. So
 /// `start_job` looks at the disk just before, and no other run of the guest can start meanwhile.
 void start_reopening(CutoverDisk& disk) {
-    await_unlocked(disk);
-    const auto others = disk.cutover.storage().watchers(disk.request.source);
+    const auto others = await_unlocked(disk);
     disk.job_followed = disk.commit_checked = false;
     start_job(disk, "start-copy-by-name", disk.request.relocation.to);
     note_new_connections(disk, others);
@@ -82,28 +87,27 @@ void start_reopening(CutoverDisk& disk) {
 
 /// This is where QEMU first uses the new key. It keeps the librbd that it was started with, which
 /// nothing but this try can judge.
-void log_in_by_overlays(const Disks& disks, const Domain& domain) try {
-    put_overlays_on(disks, domain);
+void log_in_by_overlays(const Disks& disks) try {
+    put_overlays_on(disks);
 } catch (const Error& error) {
     if (error.code() != code::libvirt_error ||
         std::string_view(error.what()).find("error connecting") == std::string_view::npos)
         throw;
+    const auto guest = disks.front()->cutover.guest().any_run().name;
     throw Error(code::qemu_login,
-                fmt::format("the QEMU of {} cannot log in to Ceph: {}", domain.name, error.what()));
+                fmt::format("the QEMU of {} cannot log in to Ceph: {}", guest, error.what()));
 }
 
 /// The overlays' digests show that the guest has written nothing since before the suspension.
 void reopen_in_suspension(const Disks& disks, const std::vector<TakeDigest>& digests,
                           const std::vector<std::string>& unwritten, CutoverDisk*& current) {
     auto& cutover = disks.front()->cutover;
-    auto& guest = cutover.guest();
     for (const auto* disk : disks) watch_name_of(*disk);
     // QEMU lets go of the locks while it opens the overlays.
     for (const auto* disk : disks) cutover.storage().ask_to_unlock(disk->request.source);
-    guest.while_suspended([&](const Domain& domain) { log_in_by_overlays(disks, domain); });
+    log_in_by_overlays(disks);
     for (auto* disk : disks) {
         current = disk;
-        disk->note_snapshot_below(disk->live_in(guest.domain()));
         start_reopening(*disk);
     }
     for (auto* disk : disks) {

@@ -17,6 +17,8 @@ struct Rescue {
     bool from_other_host = false;
     /// The libvirtd that had the block job still runs, and shows no pivot.
     bool seen_unpivoted = false;
+    /// The guest's definition has someone's snapshot under the overlay.
+    bool seen_on_snapshot = false;
 
     /// Ends a cutover whose QEMU is gone: blocklists its connections and the agent's, and leaves
     /// every acknowledged write in one image that has its name. Returns the closed claim, or

@@ -104,6 +104,8 @@ struct Disk {
 
     /// Returns the disk's source, its backing chain and its block job's target.
     std::vector<DiskSource> all_sources() const;
+    /// Returns the path of the next layer of the chain, if `path` is a layer and not the last.
+    std::optional<std::string> path_below(const std::string& path) const;
 };
 POOLSHIFT_FIELDS(Disk, definition, target, source, backing, snapshot, credentials, raw, read_only,
                  shareable, encrypted, job, qcow2, unflushed, extra)

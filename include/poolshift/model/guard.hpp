@@ -34,8 +34,10 @@ POOLSHIFT_FIELDS(GuardList, clusters, entries)
 struct StartRequest {
     GuardEntry entry{};
     std::string domain{};
+    /// The path of the layer that the definition has under the entry's image.
+    std::optional<std::string> below{};
 };
-POOLSHIFT_FIELDS(StartRequest, entry, domain)
+POOLSHIFT_FIELDS(StartRequest, entry, domain, below)
 
 struct StartReply {
     bool allowed = false;

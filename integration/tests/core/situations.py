@@ -141,7 +141,7 @@ def stray_copy(lab, scene):
 @contextmanager
 def saved_on_overlay(lab, scene):
     """The guest writes to the overlay, and then its QEMU ends."""
-    with held(lab, scene, "agent", "after-add-overlays"):
+    with held(lab, scene, "agent", "after-resume"):
         scene.guest.alive().domain().managedSave()
     yield {"running": False}
 

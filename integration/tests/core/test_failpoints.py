@@ -11,7 +11,7 @@ from harness.lab import ROOT
 from situations import SITUATIONS, survives
 
 AGENT = {
-    "plain": "save-phase sweep-copy fence add-overlays copy-rest publish suspend start-copy resume unpublish "
+    "plain": "save-phase sweep-copy fence suspend add-overlays resume copy-rest publish start-copy unpublish "
              "check-copy commit pivot note-switched unpublish-overlay name-destination close-claim write-definitions "
              "finish",
     "default_pause": "suspend start-copy commit pivot",

@@ -34,7 +34,7 @@ def assert_waits_unsuspended(lab, job, point):
         assert not suspension.hit_by()
 
 
-@pytest.mark.parametrize("moment", ["before-sweep-copy", "before-suspend"])
+@pytest.mark.parametrize("moment", ["before-sweep-copy", "before-suspend", "before-copy-rest"])
 def test_on_a_local_disk(lab, ceph, guests, name, moment):
     image = ceph.create(f"volumes.hdd/{name}")
     local, middle = local_disk(lab, name, "vdb")
@@ -44,7 +44,7 @@ def test_on_a_local_disk(lab, ceph, guests, name, moment):
         point.reached()
         guest.domain().blockCommit("vdb", None, str(middle), bandwidth=1)
         assert_waits_unsuspended(lab, move, point)
-    assert ("-overlay-" in guest.xml()) == (moment == "before-suspend")
+    assert ("-overlay-" in guest.xml()) == (moment == "before-copy-rest")
     guest.domain().blockJobSetSpeed("vdb", 0)
     assert_proved(lab.wait(move))
     assert guest.alive().lost_writes(ceph, fast(image)) == 0

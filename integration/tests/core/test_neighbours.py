@@ -3,6 +3,8 @@ import json
 import os
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import libvirt
 import pytest
@@ -18,8 +20,8 @@ from scene import assert_proved, fast, fenced
 from situations import held, qemu_io
 
 MOMENTS = {
-    "precopy": "before-fence before-add-overlays before-copy-rest after-publish before-start-copy before-check-copy "
-               "before-commit before-note-switched",
+    "precopy": "before-fence before-suspend before-add-overlays before-copy-rest after-publish before-start-copy "
+               "before-check-copy before-commit before-note-switched",
     "mirror": "before-start-copy before-free-zero-objects before-check-copy before-note-switched",
     "in-place": "before-copy-rest after-publish before-check-copy before-note-switched",
     "reconnect": "before-suspend after-add-overlays after-start-copy-by-name after-note-leaving before-close-claim",
@@ -57,6 +59,22 @@ def test_a_backup_that_runs_already_is_waited_for(lab, scene):
     assert scene.finish()["cutover_attempts"] == 1
 
 
+@pytest.mark.parametrize("moment", ["after-resume", "before-suspend"])
+def test_a_backup_that_begins_among_a_guests_overlays_is_waited_for(lab, ceph, guests, name, moment):
+    images = [ceph.create(f"volumes.hdd/{name}-{index}") for index in range(2)]
+    guest = guests(disk_xml(lab, images[0]) + disk_xml(lab, images[1], "vdb")).define().start()
+    with armed(lab, "agent", moment) as point:
+        batch = lab.poolshift("move", "--domain", guest.name, "--to", "volumes", "--max-pause", "60s", "--detach")["id"]
+        point.reached()
+        end_it = begin_backup(guest)
+    moves = [entry["move"] for entry in lab.poolshift("show", batch)["entries"]]
+    until(lambda: "such as a backup" in str(lab.poolshift("show", moves[0])), "the moves to wait", 20)
+    guest.alive()
+    end_it()
+    assert [lab.wait(move)["cutover_attempts"] for move in moves] == [1, 1]
+    assert guest.images() == [fast(one) for one in images] and guest.alive().lost_writes(ceph, fast(images[0])) == 0
+
+
 def test_a_job_that_someone_starts_as_a_cutover_backs_out_is_left_alone(lab, scene, tmp_path):
     domain = scene.guest.domain()
     with armed(lab, "agent", "before-close-unused-images") as point, \
@@ -71,12 +89,21 @@ def test_a_job_that_someone_starts_as_a_cutover_backs_out_is_left_alone(lab, sce
     scene.finish()
 
 
-def test_an_overlay_that_lands_on_someones_snapshot_goes_back_into_it(lab, ceph, scene):
-    layer = f"volumes/{scene.name}-layer"
-    lab.run("qemu-img", "create", "-f", "qcow2", f"rbd:{layer}:conf={lab.env['CEPH_CONF']}",
+@pytest.fixture
+def layer(lab, ceph, scene):
+    """An image for someone's external snapshot."""
+    name = f"volumes/{scene.name}-layer"
+    lab.run("qemu-img", "create", "-f", "qcow2", f"rbd:{name}:conf={lab.env['CEPH_CONF']}",
             str(json.loads(lab.run("rbd", "info", scene.image, "--format", "json"))["size"]))
+    yield name
+    until(lambda: not ceph.watchers(name), "a dead QEMU's watch to lapse")
+    ceph.erase(scene.name + "-layer")
+
+
+def test_an_overlay_that_lands_on_someones_snapshot_goes_back_into_it(lab, scene, layer):
     with held(lab, scene, "agent", "before-add-overlays"):
         commit = take_snapshot(scene.guest, image=layer)
+        scene.guest.domain().resume()
         scene.guest.alive(20)
 
     def cutover_is_over():
@@ -87,7 +114,44 @@ def test_an_overlay_that_lands_on_someones_snapshot_goes_back_into_it(lab, ceph,
         assert layer in xml and "-overlay-" not in xml
     commit()
     scene.finish()
-    ceph.erase(scene.name + "-layer")
+
+
+@contextmanager
+def overlay_on_a_snapshot(lab, scene, layer):
+    """The agent is held before it has seen that. The guest has had time to write to the snapshot."""
+    scene.reusable = False
+    with armed(lab, "agent", "after-add-overlays") as added:
+        with held(lab, scene, "agent", "before-add-overlays"):
+            take_snapshot(scene.guest, image=layer)
+            time.sleep(1)
+        added.reached()
+        yield added
+
+
+def test_a_host_that_dies_with_a_snapshot_under_its_overlay_loses_no_write(lab, ceph, scene, layer):
+    guest = scene.guest
+    guest.define("b", guest.xml(persistent=True))
+    with overlay_on_a_snapshot(lab, scene, layer) as added, guest.host_down():
+        added.release()
+        guest.host = "b"
+        guest.insist_on_start(120).check_on(ceph, scene.image)
+    [snapshot] = guest.domain("a").listAllSnapshots()
+    snapshot.delete(libvirt.VIR_DOMAIN_SNAPSHOT_DELETE_METADATA_ONLY)
+    scene.finish()
+
+
+def test_a_start_tells_the_agent_of_a_snapshot_under_the_overlay(lab, ceph, scene, layer):
+    with overlay_on_a_snapshot(lab, scene, layer) as added, lab.killed("agent-a"):
+        added.release()
+        scene.guest.domain().destroy()
+        # The guard waits for the agent, and libvirt keeps the agent's own look waiting for the guard.
+        start = ThreadPoolExecutor().submit(scene.guest.domain().create)
+        time.sleep(1)
+    assert "external snapshot" in str(start.exception())
+    assert lab.wait(scene.move)["error"]["code"] == "images-diverged"
+    assert layer in scene.guest.xml(persistent=True)
+    lab.poolshift("recover", scene.move, "--keep", "source")
+    assert scene.guest.lost_writes(ceph, scene.image) == 0
 
 
 def test_a_guest_that_dies_under_a_snapshot_of_its_overlay_starts_on_every_write(lab, scene):

@@ -25,8 +25,8 @@ void read_chain(pugi::xml_node element, const StoragePools& pools, Disk& disk) {
     for (auto layer = element; !layer.empty(); layer = layer.child("backingStore")) {
         const auto source = layer.child("source");
         // A file below an overlay is listed without a path: the overlay must lie on the source.
-        const auto& first = disk.source.path;
-        if (!source.empty() && MoveNames::is_overlay(first.substr(first.rfind('/') + 1)) &&
+        const auto& above = (disk.backing.empty() ? disk.source : disk.backing.back()).path;
+        if (!source.empty() && MoveNames::is_overlay(above.substr(above.rfind('/') + 1)) &&
             sources_in(source, pools).empty())
             disk.backing.emplace_back();
         for (const auto part : {source, source.child("dataStore").child("source")}) {
