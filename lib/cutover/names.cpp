@@ -46,7 +46,10 @@ Naming Source::naming(ImageReader& storage) const {
 }
 
 void Source::unfence(ImageWriter& storage) const {
-    give_name(storage, image, fenced_name(storage), name, Needed::yes);
+    // A renamed source goes by way of the name that another fence would look for.
+    const bool by_fence = storage.has_tombstone({image.pool, name}) &&
+                          storage.find({image.pool, names.retired(name)}) != image;
+    give_name(storage, image, by_fence ? names.fenced() : fenced_name(storage), name, Needed::yes);
 }
 
 std::string Source::name_for_trash(ImageWriter& storage) const {

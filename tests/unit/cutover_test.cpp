@@ -127,13 +127,17 @@ TEST_F(CuttingOver, UnfencesARenamedSourceWhoseSecondFenceWasCutShort) {
 TEST_F(CuttingOver, EndsTheUnfencingOfARenamedSourceThatWasCutShort) {
     begin("slow/x");
     const auto storage = ceph.connect();
-    fence(*storage, request);
-    storage->rename(request.source, MoveNames(request.move).fenced(), "y", Leave::nothing);
-    at("rename's first write", [] { throw Error(code::unreachable, "cut off"); });
-    EXPECT_THROW(Source::of(request).unfence(*storage), Error);
-    settle_names(*storage, effects, request, DataIn::source);
-    EXPECT_EQ(ceph.images.at(request.source.id).info.name, "x");
-    EXPECT_EQ(ceph.named({name.pool, "y"}), nullptr);
+    for (const bool fenced_again : {false, true}) {
+        fence(*storage, request);
+        storage->rename(request.source, MoveNames(request.move).fenced(), "y", Leave::nothing);
+        at("rename's first write", [] { throw Error(code::unreachable, "cut off"); });
+        EXPECT_THROW(Source::of(request).unfence(*storage), Error);
+        if (fenced_again) fence(*storage, request);
+        settle_names(*storage, effects, request, DataIn::source);
+        EXPECT_EQ(ceph.images.at(request.source.id).info.name, "x");
+        const auto is_sources = [&](const auto& one) { return one.second == request.source.id; };
+        EXPECT_EQ(std::ranges::count_if(ceph.names, is_sources), 1);
+    }
 }
 
 TEST_F(CuttingOver, AStartTakesAnOverlayWhoseClaimIsGoneOutOfTheDefinition) {
