@@ -112,14 +112,15 @@ TEST_F(Proof, IsNeverGivenUpForAFullPoolOrACancel) {
 }
 
 TEST_F(Proof, PlanningWaitsForAStalledGuestAndLooksTwiceAtAStranger) {
-    const auto after = [&](Code cause) {
-        record = decide_after(Error(cause, "seen"), record, {{}, minutes(10)}).record;
+    const auto after = [&](Code cause, const char* seen = "seen") {
+        record = decide_after(Error(cause, seen), record, {{}, minutes(10)}).record;
         return record.state;
     };
     record.state = MoveState::planning;
     for (const auto cause : {code::no_watcher, code::no_watcher, code::unaccounted_watcher})
         EXPECT_EQ(after(cause), MoveState::planning);
-    EXPECT_EQ(after(code::unaccounted_watcher), MoveState::backing_out);
+    EXPECT_EQ(after(code::unaccounted_watcher, "another"), MoveState::planning);
+    EXPECT_EQ(after(code::unaccounted_watcher, "another"), MoveState::backing_out);
 }
 
 TEST_F(Proof, IsRepeatedIfTheSourceIsOpenedBeforeItIsRetired) {

@@ -22,9 +22,9 @@ bool can_back_out(const MoveRecord& record) {
 /// Returns whether to wait the error out. It is new, since the move passed these checks before.
 bool is_temporary_in_planning(const Error& error, const MoveRecord& record) {
     const auto& cause = error.code();
-    // A guest may have started after its host was asked and before Ceph was.
-    if (cause == code::unaccounted_watcher)
-        return !record.waiting || record.waiting->code != code::unaccounted_watcher;
+    // A guest may have started after its host was asked and before Ceph was. So only the same
+    // watchers at a second look are strangers.
+    if (cause == code::unaccounted_watcher) return record.waiting != error.problem();
     // A stalled QEMU lets its watch lapse.
     return error.outcome() == Outcome::unknown || cause == code::unreachable ||
            cause == code::host_unreachable || cause == code::busy || cause == code::no_watcher ||
