@@ -90,6 +90,8 @@ def small_pool(lab, ceph, name):
     lab.run("rbd", "pool", "init", "volumes.ec")
     # The tests' own client may still know an earlier pool of that name.
     ceph.cluster.wait_for_latest_osdmap()
+    # The monitors answer for a pool's quota only once the manager has reported on that pool.
+    until(lambda: "volumes.ec" in [pool["name"] for pool in ceph.command("df")["pools"]], "the pool's statistics")
     yield "volumes.ec"
     lab.run("ceph", "osd", "pool", "rm", "volumes.ec", "volumes.ec", "--yes-i-really-really-mean-it")
 
